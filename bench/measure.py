@@ -30,10 +30,10 @@ class CommandFailed(Exception):
     pass
 
 
-def run(command: Command) -> None:
+def run(command: Command, launcher: Command = ()) -> None:
     """Run command quietly. A failure raises, since its time would mean nothing."""
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL,
-                          stderr=subprocess.PIPE, text=True, errors="replace")
+    done = subprocess.run([*launcher, *command], stdin=subprocess.DEVNULL,
+                          stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace")
     if done.returncode != 0:
         raise CommandFailed(f"{command[0]} ended with status {done.returncode}\n{done.stderr}")
 
@@ -55,7 +55,7 @@ def peak_rss_kib(job: Job) -> int:
     """A process inherits its parent's peak across exec, so GNU time, being small, starts it."""
     job.prepare()
     with tempfile.NamedTemporaryFile("r") as report:
-        run(["/usr/bin/time", "--format=%M", f"--output={report.name}", *job.command])
+        run(job.command, launcher=["/usr/bin/time", "--format=%M", f"--output={report.name}"])
         return int(report.read())
 
 
