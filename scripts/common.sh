@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts: packages and build trees. Source it, then call `prepare`.
+
+root=$(cd "$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")/.." && pwd)
+jobs=$(nproc)
+
+say() {
+	printf '%s: %s\n' "${0##*/}" "$*" >&2
+}
+
+die() {
+	say "$@"
+	exit 1
+}
+
+# quietly COMMAND...: show the command's output only if it fails.
+quietly() {
+	local output
+
+	output=$("$@" 2>&1) && return
+	printf '%s\n' "$output" >&2
+	die "failed: $*"
+}
+
+is_provided() {
+	case $1 in
+	/*) [[ -e $1 ]] ;;
+	*.pc) pkg-config --exists "${1%.pc}" ;;
+	*.h) cc -E - <<<"#if !__has_include(<$1>)"$'\n#error\n#endif' ;;
+	*) command -v "$1" ;;
+	esac &>/dev/null
+}
+
+# missing_packages GROUP...: print those packages of the groups that this system lacks.
+missing_packages() {
+	local fields thing
+
+	while read -ra fields; do
+		[[ " $* " == *" ${fields[0]-} "* ]] || continue
+		for thing in "${fields[@]:2}"; do
+			if ! is_provided "$thing"; then
+				echo "${fields[1]}"
+				break
+			fi
+		done
+	done <"$root/scripts/packages"
+}
+
+# install_packages GROUP...
+install_packages() {
+	local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300)
+
+	mapfile -t missing < <(missing_packages "$@")
+	((${#missing[@]})) || return 0
+
+	is_provided apt-get ||
+		die "install this system's equivalents of these Debian packages: ${missing[*]}"
+	if ((EUID != 0)); then
+		is_provided sudo || die "as root, run: apt-get install ${missing[*]}"
+		apt=(sudo "${apt[@]}")
+	fi
+	say "installing ${missing[*]}"
+	# One unreachable third-party source fails the update, but rarely the installation.
+	"${apt[@]}" -qq update || true
+	quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+# configure_tree VARIANT: make sure that build/VARIANT has a Makefile.
+configure_tree() {
+	local tree=$root/build/$1 flags=() inputs
+
+	case $1 in
+	release) ;;
+	sanitize) flags=(--enable-sanitizers --enable-werror) ;;
+	*) die "no build variant is called '$1'" ;;
+	esac
+
+	# make notices changed sources by itself, but not that an optional library has arrived.
+	inputs="$root ${flags[*]} without $(missing_packages test)"
+	if [[ -f $root/configure && -f $root/Makefile.in && -f $tree/Makefile &&
+		-f $tree/configured && $(<"$tree/configured") == "$inputs" ]]; then
+		return
+	fi
+
+	say "setting up build/$1"
+	[[ -f $root/configure && -f $root/Makefile.in ]] || quietly autoreconf --install "$root"
+	mkdir -p "$tree"
+	quietly env -C "$tree" ../../configure "${flags[@]}"
+	echo "$inputs" >"$tree/configured"
+}
+
+# prepare VARIANT GROUP...: install the groups' packages and bring build/VARIANT up to date.
+# Standard input and output are left to the command that the caller runs next.
+prepare() {
+	{
+		# Locking the folder needs no file that root and a user would both have to own.
+		flock 9
+		install_packages "${@:2}"
+		configure_tree "$1"
+		quietly make -C "$root/build/$1" -j"$jobs"
+	} 9<"$root" </dev/null >&2
+}
