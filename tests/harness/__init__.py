@@ -1,0 +1,1 @@
+"""What the command-line tests share: running deltac, input files, and a private bpffs."""
