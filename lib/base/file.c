@@ -1,0 +1,203 @@
+#include "base/file.h"
+
+#include <fcntl.h>
+#include <fts.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+bool file_open(struct file *file, const char *path, struct deltac_error *err)
+{
+	return file_adopt(file, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), path,
+			  err);
+}
+
+bool file_adopt(struct file *file, int fd, const char *path, struct deltac_error *err)
+{
+	scoped_fd int owned = fd;
+
+	*file = (struct file){ .fd = -1, .path = path };
+	if (fd < 0 || fstat(fd, &file->stat) != 0)
+		return fail_errno(err, "cannot open");
+	if (!S_ISREG(file->stat.st_mode))
+		return fail(err, DELTAC_WRONG_TYPE, "%s",
+			    S_ISDIR(file->stat.st_mode) ? "is a folder" : "not a regular file");
+	file->fd = take_fd(&owned);
+	return true;
+}
+
+bool file_from_memory(struct file *file, const void *data, size_t size, const char *name,
+		      struct deltac_error *err)
+{
+	scoped_fd int fd = memfd_create("deltac", MFD_CLOEXEC);
+
+	if (fd < 0 || write(fd, data, size) != (ssize_t)size)
+		return fail_errno(err, "cannot copy");
+	return file_adopt(file, take_fd(&fd), name, err);
+}
+
+void file_close(struct file *file)
+{
+	drop_fd(&file->fd);
+}
+
+static bool check_range(const struct file *file, uint64_t offset, uint64_t size,
+			struct deltac_error *err)
+{
+	return lies_within(offset, size, file->stat.st_size) ||
+	       fail(err, DELTAC_TRUNCATED,
+		    "cut short: %" PRIu64 " bytes at offset 0x%" PRIx64 " lie past its end", size,
+		    offset);
+}
+
+bool file_read(const struct file *file, uint64_t offset, void *to, size_t size,
+	       struct deltac_error *err)
+{
+	if (!check_range(file, offset, size, err))
+		return false;
+	for (size_t done = 0; done < size;) {
+		ssize_t got = TEMP_FAILURE_RETRY(
+			pread(file->fd, (char *)to + done, size - done, (off_t)(offset + done)));
+
+		if (got < 0)
+			return fail_errno(err, "cannot read");
+		if (got == 0)
+			return fail(err, DELTAC_TRUNCATED, "it shrank while it was read");
+		done += got;
+	}
+	return true;
+}
+
+bool file_read_vec(const struct file *file, uint64_t offset, uint64_t size, byte_vec *bytes,
+		   struct deltac_error *err)
+{
+	bytes->len = 0;
+	if (!check_range(file, offset, size, err))
+		return false;
+	if (!vec_reserve(bytes, size))
+		return fail_memory(err);
+	if (!file_read(file, offset, bytes->at, size, err))
+		return false;
+	bytes->len = size;
+	return true;
+}
+
+bool file_check_unchanged(const struct file *file, struct deltac_error *err)
+{
+	struct stat now;
+
+	if (fstat(file->fd, &now) != 0)
+		return fail_errno(err, "cannot read");
+	if (now.st_size != file->stat.st_size || now.st_mtim.tv_sec != file->stat.st_mtim.tv_sec ||
+	    now.st_mtim.tv_nsec != file->stat.st_mtim.tv_nsec)
+		return fail(err, DELTAC_MISMATCH, "it changed while it was read");
+	return true;
+}
+
+/* Closes fd in any case; errno tells a failure's cause. */
+static bool write_and_close(int fd, const void *data, size_t size)
+{
+	if (fd < 0)
+		return false;
+	for (size_t done = 0; done < size;) {
+		ssize_t put = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+
+		if (put < 0) {
+			int cause = errno;
+
+			close(fd);
+			errno = cause;
+			return false;
+		}
+		done += put;
+	}
+	return close(fd) == 0;
+}
+
+bool file_replace(const char *path, const void *data, size_t size, struct deltac_error *err)
+{
+	const char *slash = strrchr(path, '/');
+	char temporary[PATH_MAX];
+	struct stat old;
+	int fd;
+
+	if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
+		return write_and_close(open(path, O_WRONLY | O_CLOEXEC), data, size) ||
+		       fail_errno(err, "cannot write %s", path);
+	if (!path_format(temporary, "%.*s" FILE_TEMPORARY_PREFIX "XXXXXX",
+			 slash ? (int)(slash - path + 1) : 0, path) ||
+	    (fd = mkostemp(temporary, O_CLOEXEC)) < 0)
+		return fail_errno(err, "cannot write %s", path);
+	/* File systems without modes refuse this, and lose nothing by it. */
+	(void)fchmod(fd, 0644);
+	if (write_and_close(fd, data, size) && rename(temporary, path) == 0)
+		return true;
+	error_set(err, DELTAC_SYSTEM, errno, "cannot write %s", path);
+	unlink(temporary);
+	return false;
+}
+
+bool make_folders(const char *path, struct deltac_error *err)
+{
+	char part[PATH_MAX];
+	const char *end = path;
+
+	while (*end) {
+		end = strchrnul(end + 1, '/');
+		if (!path_format(part, "%.*s", (int)(end - path), path) ||
+		    (mkdir(part, 0755) == 0 ? chmod(part, 0755) != 0 : errno != EEXIST))
+			return fail_errno(err, "cannot create %s", path);
+	}
+	return true;
+}
+
+bool path_format(char *path, const char *format, ...)
+{
+	va_list args;
+	int length;
+
+	va_start(args, format);
+	length = vsnprintf(path, PATH_MAX, format, args);
+	va_end(args);
+	if (length >= 0 && length < PATH_MAX)
+		return true;
+	errno = ENAMETOOLONG;
+	return false;
+}
+
+static int by_name(const FTSENT **a, const FTSENT **b)
+{
+	return strcmp((*a)->fts_name, (*b)->fts_name);
+}
+
+static void drop_fts(FTS **fts)
+{
+	if (*fts)
+		fts_close(*fts);
+}
+
+bool walk_folder(const char *folder, string_vec *paths, warning_sink *sink, size_t *unreadable,
+		 struct deltac_error *err)
+{
+	char *roots[] = { (char *)folder, NULL };
+	scoped(drop_fts) FTS *fts =
+		fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
+
+	if (!fts)
+		return fail_errno(err, "cannot read");
+	for (FTSENT *entry; (entry = fts_read(fts));) {
+		int info = entry->fts_info;
+
+		if (info == FTS_F && !strings_add(paths, entry->fts_path))
+			return fail_memory(err);
+		if ((info == FTS_DNR || info == FTS_ERR || info == FTS_NS) &&
+		    entry->fts_errno != ENOENT) {
+			warn_about(sink, entry->fts_path, "cannot read: %s",
+				   strerror(entry->fts_errno));
+			++*unreadable;
+		}
+	}
+	return true;
+}

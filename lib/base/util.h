@@ -1,0 +1,57 @@
+/* Small macros, and clean-up at the end of a scope. */
+#ifndef BASE_UTIL_H
+#define BASE_UTIL_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define ARRAY_LEN(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF_LIKE(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define likely(condition) __builtin_expect(!!(condition), 1)
+#define unlikely(condition) __builtin_expect(!!(condition), 0)
+
+/* Calls release(&variable) when the variable leaves its scope. */
+#define scoped(release) __attribute__((cleanup(release)))
+
+static inline void drop_fd(int *fd)
+{
+	if (*fd >= 0)
+		close(*fd);
+	*fd = -1;
+}
+
+static inline void drop_memory(void *pointer)
+{
+	free(*(void **)pointer);
+}
+
+#define scoped_fd scoped(drop_fd)
+#define scoped_free scoped(drop_memory)
+
+/* Moves a descriptor out of a scoped variable. */
+static inline int take_fd(int *fd)
+{
+	int taken = *fd;
+
+	*fd = -1;
+	return taken;
+}
+
+/* The result that qsort wants, without the overflow of a subtraction. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static inline bool fits_s32(int64_t value)
+{
+	return value == (int32_t)value;
+}
+
+/* Is [offset, offset + size) inside [0, total)? */
+static inline bool lies_within(uint64_t offset, uint64_t size, uint64_t total)
+{
+	return offset <= total && size <= total - offset;
+}
+
+#endif

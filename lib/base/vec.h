@@ -1,0 +1,51 @@
+/* Growing arrays. A zeroed one is empty. */
+#ifndef BASE_VEC_H
+#define BASE_VEC_H
+
+#include "base/util.h"
+
+#define VEC(type)            \
+	struct {             \
+		type *at;    \
+		size_t len;  \
+		size_t room; \
+	}
+
+bool vec_grow(void *at, size_t *room, size_t want, size_t item_size);
+
+/* These two are false when memory runs out, and leave the array as it was. */
+#define vec_reserve(vec, more)                         \
+	(likely((vec)->room - (vec)->len >= (more)) || \
+	 vec_grow(&(vec)->at, &(vec)->room, (vec)->len + (more), sizeof(*(vec)->at)))
+#define vec_push(vec, ...) (vec_reserve(vec, 1) && ((vec)->at[(vec)->len++] = (__VA_ARGS__), true))
+
+#define vec_last(vec) (&(vec)->at[(vec)->len - 1])
+#define vec_each(item, vec)                            \
+	for (__typeof__(*(vec)->at) *item = (vec)->at; \
+	     (vec)->len && item < (vec)->at + (vec)->len; item++)
+#define vec_sort(vec, compare) \
+	((vec)->len > 1 ? qsort((vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : (void)0)
+#define vec_find(vec, key, compare) \
+	((vec)->len ? bsearch(key, (vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : NULL)
+
+/* The array pointer comes first, so scoped_free also releases a VEC. */
+#define vec_free(vec) (free((vec)->at), (vec)->at = NULL, (vec)->len = (vec)->room = 0)
+
+typedef VEC(uint8_t) byte_vec;
+typedef VEC(uint32_t) u32_vec;
+typedef VEC(uint64_t) u64_vec;
+
+/* Orders and searches arrays whose items begin with a uint64_t. */
+int compare_u64(const void *a, const void *b);
+
+/* How many of those items, sorted, begin with a number that is at most key. */
+size_t count_up_to(const void *items, size_t count, size_t item_size, uint64_t key);
+#define vec_count_up_to(vec, key) count_up_to((vec)->at, (vec)->len, sizeof(*(vec)->at), key)
+
+/* Owns its strings. */
+typedef VEC(char *) string_vec;
+
+bool strings_add(string_vec *strings, const char *text);
+void strings_free(string_vec *strings);
+
+#endif

@@ -1,0 +1,14 @@
+#include "elf/binary.h"
+
+bool binary_open(struct binary *binary, const struct file *file, struct deltac_error *err)
+{
+	*binary = (struct binary){ 0 };
+	return image_open(&binary->image, file, err) &&
+	       frames_read(&binary->image, &binary->frames, err);
+}
+
+void binary_close(struct binary *binary)
+{
+	frames_free(&binary->frames);
+	image_close(&binary->image);
+}

@@ -1,0 +1,346 @@
+#include "elf/image.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/cursor.h"
+
+static const char *machine_name(unsigned int machine)
+{
+	static const struct {
+		unsigned int machine;
+		const char *name;
+	} names[] = {
+		{ EM_386, "i386" },	   { EM_X86_64, "x86-64" }, { EM_ARM, "ARM" },
+		{ EM_AARCH64, "aarch64" }, { EM_RISCV, "RISC-V" },  { EM_PPC, "PowerPC" },
+		{ EM_PPC64, "PowerPC64" }, { EM_S390, "s390" },	    { EM_MIPS, "MIPS" },
+		{ EM_SPARCV9, "SPARC" },   { EM_BPF, "BPF" },	    { 258, "LoongArch" },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		if (names[i].machine == machine)
+			return names[i].name;
+	return "unknown";
+}
+
+/* Judged before libelf sees the file, since libelf hides what a short file lacks. */
+static bool check_header(struct image *image, struct deltac_error *err)
+{
+	uint64_t size = image->file->stat.st_size;
+	Elf64_Ehdr header = { 0 };
+	Elf64_Shdr first = { 0 };
+	uint64_t sections;
+	unsigned int machine;
+	bool big, wide;
+
+	if (!size)
+		return fail(err, DELTAC_WRONG_TYPE, "empty file, not an ELF file");
+	if (!file_read(image->file, 0, &header, MIN(size, sizeof(header)), err))
+		return false;
+	if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+		return fail(err, DELTAC_WRONG_TYPE, "not an ELF file");
+	if (size < sizeof(header))
+		return fail(err, DELTAC_TRUNCATED, "cut short inside its ELF header");
+
+	big = header.e_ident[EI_DATA] != ELFDATA2LSB;
+	wide = header.e_ident[EI_CLASS] == ELFCLASS64;
+	machine = big ? be16toh(header.e_machine) : le16toh(header.e_machine);
+	image->arch = arch_by_machine(machine);
+	if (big || !wide || !image->arch)
+		return fail(
+			err, DELTAC_UNSUITABLE,
+			"unsupported architecture: %s%s%s (ELF machine %u); deltac handles x86-64 and aarch64",
+			wide ? "" : "32-bit ", big ? "big-endian " : "",
+			!wide && machine == EM_X86_64 ? "x32" : machine_name(machine), machine);
+	if (header.e_type == ET_REL)
+		return fail(err, DELTAC_UNSUITABLE,
+			    "a relocatable object: its addresses are not final until it is linked");
+	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+		return fail(err, DELTAC_UNSUITABLE, "%s, not an executable or a shared library",
+			    header.e_type == ET_CORE ? "a core file"
+						     : "an unknown type of ELF file");
+
+	sections = header.e_shoff ? header.e_shnum : 0;
+	if (header.e_shoff && !sections) {
+		if (!file_read(image->file, header.e_shoff, &first, sizeof(first), err))
+			return false;
+		sections = first.sh_size;
+	}
+	if (sections > LIMIT_HEADERS || header.e_phnum == PN_XNUM)
+		return fail(err, DELTAC_TOO_LARGE, "past the limit of %u sections or segments",
+			    LIMIT_HEADERS);
+	if (!lies_within(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), size) ||
+	    (sections && !lies_within(header.e_shoff, sections * sizeof(Elf64_Shdr), size)))
+		return fail(err, DELTAC_TRUNCATED, "cut short: its ELF headers lie past its end");
+	image->segment_count = header.e_phoff ? header.e_phnum : 0;
+	image->section_count = sections;
+	return true;
+}
+
+bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
+{
+	*image = (struct image){ .file = file };
+	if (!check_header(image, err))
+		return false;
+	elf_version(EV_CURRENT);
+	image->elf = elf_begin(file->fd, ELF_C_READ, NULL);
+	image->header = elf64_getehdr(image->elf);
+	if (!image->header ||
+	    (image->segment_count && !(image->segments = elf64_getphdr(image->elf))) ||
+	    (image->section_count > 1 && (!image_section_at(image, image->section_count - 1) ||
+					  elf_getshdrstrndx(image->elf, &image->section_names))))
+		return fail(err, DELTAC_CORRUPT, "bad ELF headers: %s", elf_errmsg(-1));
+	return true;
+}
+
+static bool is_code_section(const Elf64_Shdr *section)
+{
+	const uint64_t flags = SHF_ALLOC | SHF_EXECINSTR;
+
+	return (section->sh_flags & flags) == flags && section->sh_size;
+}
+
+/* A separate debug file keeps the section headers of the code but none of its bytes. */
+static bool is_debug_file(const struct image *image)
+{
+	bool hollow = false;
+
+	for (size_t i = 1; i < image->section_count; i++) {
+		const Elf64_Shdr *section = image_section_at(image, i);
+
+		if (is_code_section(section) && section->sh_type != SHT_NOBITS)
+			return false;
+		hollow |= section->sh_type == SHT_NOBITS &&
+			  (is_code_section(section) ||
+			   strcmp(image_section_name(image, section), ".eh_frame") == 0);
+	}
+	return hollow;
+}
+
+/* Sorts the ranges and joins those that touch. */
+static void join_ranges(range_vec *ranges)
+{
+	size_t kept = 0;
+
+	vec_sort(ranges, compare_u64);
+	vec_each (range, ranges) {
+		if (kept && range->start <= ranges->at[kept - 1].end)
+			ranges->at[kept - 1].end = MAX(ranges->at[kept - 1].end, range->end);
+		else
+			ranges->at[kept++] = *range;
+	}
+	ranges->len = kept;
+}
+
+static bool find_code_segments(struct image *image, struct deltac_error *err)
+{
+	uint64_t size = image->file->stat.st_size;
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+		struct range range = { segment->p_vaddr, segment->p_vaddr + segment->p_filesz };
+
+		if (segment->p_type != PT_LOAD || !segment->p_filesz)
+			continue;
+		if (!lies_within(segment->p_offset, segment->p_filesz, size))
+			return fail(err, DELTAC_TRUNCATED,
+				    "cut short: segment %zu lies past its end", i);
+		if (!(segment->p_flags & PF_X))
+			continue;
+		total += segment->p_filesz;
+		if (range.end < range.start || total / 2 > size)
+			return fail(err, DELTAC_CORRUPT, "segment %zu claims an impossible range",
+				    i);
+		if (!vec_push(&image->code, range))
+			return fail_memory(err);
+	}
+	if (total > LIMIT_CODE_BYTES)
+		return fail(err, DELTAC_TOO_LARGE, "its code is past the limit of %llu GiB",
+			    LIMIT_CODE_BYTES >> 30);
+	join_ranges(&image->code);
+	return true;
+}
+
+/* An executable segment often holds headers and constants too; sections tell them apart. */
+static bool narrow_to_sections(struct image *image, struct deltac_error *err)
+{
+	range_vec sections = { 0 };
+
+	for (size_t i = 1; i < image->section_count; i++) {
+		const Elf64_Shdr *section = image_section_at(image, i);
+		const struct range *segment = image_code_at(image, section->sh_addr);
+		struct range range = { section->sh_addr, section->sh_addr };
+
+		if (!is_code_section(section) || !segment)
+			continue;
+		range.end += MIN(section->sh_size, segment->end - range.start);
+		if (!vec_push(&sections, range)) {
+			vec_free(&sections);
+			return fail_memory(err);
+		}
+	}
+	if (image->section_count > 1) {
+		join_ranges(&sections);
+		vec_free(&image->code);
+		image->code = sections;
+	}
+	return true;
+}
+
+bool image_open(struct image *image, const struct file *file, struct deltac_error *err)
+{
+	if (!image_open_headers(image, file, err))
+		return false;
+	if (is_debug_file(image))
+		return fail(
+			err, DELTAC_UNSUITABLE,
+			"a separate debug file, which holds no code: name its binary, and its folder with --debug-dir");
+	if (!find_code_segments(image, err) || !narrow_to_sections(image, err))
+		return false;
+	vec_each (range, &image->code)
+		image->code_bytes += range->end - range->start;
+	return true;
+}
+
+void image_close(struct image *image)
+{
+	elf_end(image->elf);
+	vec_free(&image->code);
+	*image = (struct image){ 0 };
+}
+
+const Elf64_Shdr *image_section_at(const struct image *image, size_t index)
+{
+	return elf64_getshdr(elf_getscn(image->elf, index));
+}
+
+const char *image_section_name(const struct image *image, const Elf64_Shdr *section)
+{
+	const char *name = elf_strptr(image->elf, image->section_names, section->sh_name);
+
+	return name ? name : "";
+}
+
+const Elf64_Shdr *image_section(const struct image *image, const char *name)
+{
+	for (size_t i = 1; i < image->section_count; i++) {
+		const Elf64_Shdr *section = image_section_at(image, i);
+
+		if (section->sh_type != SHT_NOBITS &&
+		    strcmp(image_section_name(image, section), name) == 0)
+			return section;
+	}
+	return NULL;
+}
+
+const Elf64_Phdr *image_segment(const struct image *image, uint32_t type)
+{
+	for (size_t i = 0; i < image->segment_count; i++)
+		if (image->segments[i].p_type == type)
+			return &image->segments[i];
+	return NULL;
+}
+
+uint64_t image_locate(const struct image *image, uint64_t vaddr, uint64_t *file_off)
+{
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+		uint64_t into = vaddr - segment->p_vaddr;
+
+		if (segment->p_type == PT_LOAD && into < segment->p_filesz) {
+			*file_off = segment->p_offset + into;
+			return segment->p_filesz - into;
+		}
+	}
+	*file_off = 0;
+	return 0;
+}
+
+bool image_peek(const struct image *image, uint64_t vaddr, void *to, size_t size)
+{
+	struct deltac_error ignored;
+	uint64_t file_off;
+
+	return image_locate(image, vaddr, &file_off) >= size &&
+	       file_read(image->file, file_off, to, size, &ignored);
+}
+
+bool image_read(const struct image *image, struct range range, byte_vec *bytes,
+		struct deltac_error *err)
+{
+	bytes->len = 0;
+	while (range.start < range.end) {
+		uint64_t file_off;
+		uint64_t size = image_locate(image, range.start, &file_off);
+
+		size = MIN(size, range.end - range.start);
+		if (!size)
+			return fail(err, DELTAC_CORRUPT, "no segment holds address 0x%" PRIx64,
+				    range.start);
+		if (!vec_reserve(bytes, size))
+			return fail_memory(err);
+		if (!file_read(image->file, file_off, bytes->at + bytes->len, size, err))
+			return false;
+		bytes->len += size;
+		range.start += size;
+	}
+	return true;
+}
+
+const struct range *image_code_at(const struct image *image, uint64_t vaddr)
+{
+	size_t before = vec_count_up_to(&image->code, vaddr);
+
+	return before && vaddr < image->code.at[before - 1].end ? &image->code.at[before - 1]
+								: NULL;
+}
+
+static bool find_build_id(const struct image *image, uint64_t file_off, uint64_t size,
+			  uint64_t align, struct build_id *id)
+{
+	uint8_t notes[4096];
+	struct cursor c = cursor_over(notes, MIN(size, sizeof(notes)));
+	struct deltac_error ignored;
+
+	align = align == 8 ? 8 : 4;
+	if (!file_read(image->file, file_off, notes, cursor_left(&c), &ignored))
+		return false;
+	while (cursor_left(&c)) {
+		uint32_t name_size = cursor_u32(&c);
+		uint32_t value_size = cursor_u32(&c);
+		uint32_t type = cursor_u32(&c);
+		const uint8_t *name = cursor_take(&c, name_size);
+		const uint8_t *value;
+
+		cursor_take(&c, -(uint64_t)(c.at - notes) % align);
+		value = cursor_take(&c, value_size);
+		if (!c.failed && type == NT_GNU_BUILD_ID && name_size == 4 &&
+		    memcmp(name, "GNU", 4) == 0) {
+			id->size = MIN(value_size, sizeof(id->bytes));
+			memcpy(id->bytes, value, id->size);
+			return true;
+		}
+		cursor_take(&c, -(uint64_t)(c.at - notes) % align);
+	}
+	return false;
+}
+
+struct build_id image_build_id(const struct image *image)
+{
+	const Elf64_Shdr *section = image_section(image, ".note.gnu.build-id");
+	struct build_id id = { 0 };
+
+	if (section &&
+	    find_build_id(image, section->sh_offset, section->sh_size, section->sh_addralign, &id))
+		return id;
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+
+		if (segment->p_type == PT_NOTE &&
+		    find_build_id(image, segment->p_offset, segment->p_filesz, segment->p_align,
+				  &id))
+			break;
+	}
+	return id;
+}

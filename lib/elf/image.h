@@ -1,0 +1,63 @@
+/* An ELF executable or shared library: its headers, and its bytes by address. */
+#ifndef ELF_IMAGE_H
+#define ELF_IMAGE_H
+
+#include <gelf.h>
+
+#include "base/arch.h"
+#include "base/bounds.h"
+#include "base/file.h"
+
+struct range {
+	uint64_t start, end;
+};
+
+typedef VEC(struct range) range_vec;
+
+struct build_id {
+	uint8_t size; /* 0: the file has none */
+	uint8_t bytes[LIMIT_BUILD_ID_BYTES];
+};
+
+struct image {
+	const struct file *file; /* the caller's, open for as long as the image */
+	Elf *elf;
+	const struct arch *arch;
+	const Elf64_Ehdr *header;
+	const Elf64_Phdr *segments;
+	size_t segment_count, section_count, section_names;
+	/* Executable sections, or segments in a file without sections; sorted and apart. */
+	range_vec code;
+	uint64_t code_bytes;
+};
+
+/*
+ * Fails with DELTAC_WRONG_TYPE for a file that is not ELF, and DELTAC_UNSUITABLE
+ * for one that is not a program or library of a machine that we handle.
+ * A zeroed image may be closed, and so may one that failed to open.
+ */
+bool image_open(struct image *image, const struct file *file, struct deltac_error *err);
+/* The same for a separate debug file, which has headers but no code. */
+bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err);
+void image_close(struct image *image);
+
+/* Sections count from 1. A section's header is never NULL in an open image. */
+const Elf64_Shdr *image_section_at(const struct image *image, size_t index);
+const char *image_section_name(const struct image *image, const Elf64_Shdr *section);
+/* The first with that name and with contents in the file, or NULL. */
+const Elf64_Shdr *image_section(const struct image *image, const char *name);
+const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
+
+/* Finds an address in the file: its offset, and the bytes left in its segment, or 0. */
+uint64_t image_locate(const struct image *image, uint64_t vaddr, uint64_t *file_off);
+/* False where the file has no such bytes. */
+bool image_peek(const struct image *image, uint64_t vaddr, void *to, size_t size);
+bool image_read(const struct image *image, struct range range, byte_vec *bytes,
+		struct deltac_error *err);
+
+/* The range of code that holds an address, or NULL. */
+const struct range *image_code_at(const struct image *image, uint64_t vaddr);
+
+struct build_id image_build_id(const struct image *image);
+
+#endif

@@ -1,0 +1,55 @@
+/* The DW_EH_PE pointer encodings of .eh_frame and .eh_frame_hdr. */
+#ifndef ELF_POINTER_H
+#define ELF_POINTER_H
+
+#include <dwarf.h>
+
+#include "base/cursor.h"
+
+/* The number alone, whatever it is relative to. An unknown format fails the cursor. */
+static inline uint64_t pointer_raw(struct cursor *c, uint8_t encoding)
+{
+	if (likely((encoding & 0x0f) == DW_EH_PE_sdata4))
+		return (int32_t)cursor_u32(c);
+	switch (encoding & 0x0f) {
+	case DW_EH_PE_absptr:
+	case DW_EH_PE_signed:
+	case DW_EH_PE_udata8:
+	case DW_EH_PE_sdata8:
+		return cursor_u64(c);
+	case DW_EH_PE_udata2:
+		return cursor_u16(c);
+	case DW_EH_PE_sdata2:
+		return (int16_t)cursor_u16(c);
+	case DW_EH_PE_udata4:
+		return cursor_u32(c);
+	case DW_EH_PE_uleb128:
+		return cursor_uleb(c);
+	case DW_EH_PE_sleb128:
+		return cursor_sleb(c);
+	default:
+		return cursor_fail(c);
+	}
+}
+
+/*
+ * An address, read from a cursor that stands at field_vaddr. Neither machine's
+ * ABI has a text or data base, so such encodings fail the cursor, as do
+ * indirect ones.
+ */
+static inline uint64_t pointer_read(struct cursor *c, uint8_t encoding, uint64_t field_vaddr)
+{
+	switch (encoding & 0xf0) {
+	case DW_EH_PE_pcrel:
+		return field_vaddr + pointer_raw(c, encoding);
+	case DW_EH_PE_absptr:
+		return pointer_raw(c, encoding);
+	case DW_EH_PE_aligned:
+		cursor_take(c, -field_vaddr % 8);
+		return cursor_u64(c);
+	default:
+		return cursor_fail(c);
+	}
+}
+
+#endif
