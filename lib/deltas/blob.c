@@ -1,0 +1,36 @@
+#include "deltas/blob.h"
+
+void blob_free(struct blob *blob)
+{
+	table_free(&blob->table);
+	free(blob->path);
+	*blob = (struct blob){ 0 };
+}
+
+bool blob_count(struct blob *blob, struct deltac_error *err)
+{
+	if (!table_coverage(&blob->table, &blob->details, err))
+		return false;
+	blob->info.rows = blob->table.rows;
+	blob->info.pages = blob->table.pages.len;
+	blob->info.covered_bytes = blob->details.covered;
+	blob->info.inferred_bytes = blob->details.inferred;
+	blob->info.unsupported_bytes = blob->details.unsupported;
+	return true;
+}
+
+bool blob_drop_inferred(struct blob *blob, struct deltac_error *err)
+{
+	if (!(blob->info.sources & SOURCE_BIT(DELTAC_FROM_INFERENCE)))
+		return true;
+	blob->info.sources &= ~SOURCE_BIT(DELTAC_FROM_INFERENCE);
+	blob->info.identity.code_digest = 0;
+	blob->info.size = 0;
+	return table_drop_source(&blob->table, DELTAC_FROM_INFERENCE, err) && blob_count(blob, err);
+}
+
+uint32_t blob_rank(unsigned int sources, unsigned int revision)
+{
+	return !!(sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)) << 17 |
+	       !!(sources & SOURCE_BIT(DELTAC_FROM_INFERENCE)) << 16 | revision;
+}

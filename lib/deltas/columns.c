@@ -1,0 +1,93 @@
+/* Columns of bytes under zstd. */
+#include <zstd.h>
+
+#include "deltas/format.h"
+
+#define ZSTD_LEVEL 1
+/* A column of this size pays for an entropy table of its own. */
+#define OWN_BLOCK_BYTES 384
+
+void put_bytes(struct output *out, const void *data, size_t size)
+{
+	if (!vec_reserve(&out->bytes, size)) {
+		out->failed = true;
+	} else if (size) {
+		memcpy(out->bytes.at + out->bytes.len, data, size);
+		out->bytes.len += size;
+	}
+}
+
+void put_uint(struct output *out, uint64_t value, size_t size)
+{
+	value = htole64(value);
+	put_bytes(out, &value, size);
+}
+
+static void drop_compressor(ZSTD_CCtx **zstd)
+{
+	ZSTD_freeCCtx(*zstd);
+}
+
+static bool compress(const struct output *columns, size_t count, size_t total, byte_vec *bytes)
+{
+	scoped(drop_compressor) ZSTD_CCtx *zstd = ZSTD_createCCtx();
+	ZSTD_outBuffer to;
+	size_t pending = 0;
+
+	if (!zstd || !vec_reserve(bytes, ZSTD_compressBound(total) + 16 * count))
+		return false;
+	to = (ZSTD_outBuffer){ bytes->at, bytes->room, bytes->len };
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	ZSTD_CCtx_setPledgedSrcSize(zstd, total);
+	for (size_t i = 0; i < count; i++) {
+		ZSTD_inBuffer from = { columns[i].bytes.at, columns[i].bytes.len, 0 };
+		ZSTD_EndDirective mode = ZSTD_e_continue;
+
+		pending += from.size;
+		if (i + 1 == count || pending >= OWN_BLOCK_BYTES) {
+			mode = i + 1 == count ? ZSTD_e_end : ZSTD_e_flush;
+			pending = 0;
+		}
+		if (ZSTD_isError(ZSTD_compressStream2(zstd, &to, &from, mode)))
+			return false;
+	}
+	bytes->len = to.pos;
+	return true;
+}
+
+void columns_pack(struct output *columns, size_t count, struct output *out)
+{
+	size_t total = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		put_uleb(out, columns[i].bytes.len);
+		total += columns[i].bytes.len;
+		out->failed |= columns[i].failed;
+	}
+	out->failed = out->failed || !compress(columns, count, total, &out->bytes);
+	for (size_t i = 0; i < count; i++)
+		vec_free(&columns[i].bytes);
+}
+
+bool columns_unpack(struct cursor c, uint64_t max_bytes, byte_vec *storage, struct cursor *columns,
+		    size_t count, struct deltac_error *err)
+{
+	struct cursor sizes = c, all;
+	uint64_t total = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		uint64_t size = cursor_uleb(&c);
+
+		if (c.failed || size > max_bytes - total)
+			return fail_damaged(err, "a column's size is impossible");
+		total += size;
+	}
+	if (!vec_reserve(storage, total + 1))
+		return fail_memory(err);
+	if (ZSTD_decompress(storage->at, total, c.at, cursor_left(&c)) != total)
+		return fail_damaged(err, "a section does not decompress");
+	all = cursor_over(storage->at, total);
+	for (size_t i = 0; i < count; i++)
+		columns[i] = cursor_cut(&all, cursor_uleb(&sizes));
+	return true;
+}

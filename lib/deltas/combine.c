@@ -1,0 +1,124 @@
+#include "deltas/combine.h"
+
+/* Copies rows of one table to another, which numbers its rules differently. */
+struct copier {
+	struct row row;
+	bool has_row;
+	uint32_t *new_ids; /* 0 until a rule is first copied */
+};
+
+static bool copier_start(struct copier *copier, const struct table *from)
+{
+	copier->row = table_rows(from);
+	copier->has_row = row_next(&copier->row);
+	copier->new_ids = calloc(from->rules.count + 1, sizeof(*copier->new_ids));
+	return copier->new_ids;
+}
+
+static void copier_free(struct copier *copier)
+{
+	free(copier->new_ids);
+}
+
+/* Copies what lies in [start, end). Calls come in rising order. */
+static void copy_range(struct copier *copier, uint64_t start, uint64_t end, struct table *to)
+{
+	struct row *row = &copier->row;
+
+	for (; copier->has_row && row->start < end; copier->has_row = row_next(row)) {
+		uint32_t *id = &copier->new_ids[row->rule_id];
+
+		if (row->end > start && row->rule_id != RULE_NONE) {
+			if (!*id)
+				*id = table_intern(to, row_rule(row));
+			table_add(to, MAX(row->start, start), MIN(row->end, end), *id);
+		}
+		if (row->end > end)
+			break;
+	}
+}
+
+/* Starts a table that has the rules of another under the same numbers. */
+static void start_like(struct table *table, const struct table *model, size_t rows)
+{
+	table_init(table, model->arch);
+	for (uint32_t id = 1; id < model->rules.count; id++)
+		table_intern(table, table_rule(model, id));
+	table_reserve(table, rows);
+}
+
+static void swap_tables(struct table *a, struct table *b)
+{
+	struct table old = *a;
+
+	*a = *b;
+	*b = old;
+}
+
+bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err)
+{
+	scoped(table_free) struct table spent = { 0 };
+	scoped(table_free) struct table merged = { 0 };
+	scoped(copier_free) struct copier copier = { 0 };
+	uint64_t covered_to = 0;
+
+	swap_tables(&spent, filler);
+	if (!spent.rows)
+		return true;
+	if (!table->rows) {
+		swap_tables(table, &spent);
+		return true;
+	}
+	if (!copier_start(&copier, &spent))
+		return fail_memory(err);
+	start_like(&merged, table, table->rows + spent.rows);
+	for (struct row row = table_rows(table); row_next(&row);) {
+		if (row.rule_id == RULE_NONE)
+			continue;
+		if (covered_to < row.start)
+			copy_range(&copier, covered_to, row.start, &merged);
+		table_add(&merged, row.start, row.end, row.rule_id);
+		covered_to = row.end;
+	}
+	if (covered_to < UINT64_MAX)
+		copy_range(&copier, covered_to, UINT64_MAX, &merged);
+	swap_tables(table, &merged);
+	return table_finish(table, err);
+}
+
+bool table_drop_source(struct table *table, enum deltac_source source, struct deltac_error *err)
+{
+	scoped(table_free) struct table kept = { 0 };
+
+	start_like(&kept, table, table->rows);
+	for (struct row row = table_rows(table); row_next(&row);)
+		if (row_rule(&row)->source != source)
+			table_add(&kept, row.start, row.end, row.rule_id);
+	swap_tables(table, &kept);
+	return table_finish(table, err);
+}
+
+bool table_coverage(const struct table *table, struct coverage *coverage, struct deltac_error *err)
+{
+	scoped_free uint64_t *bytes = calloc(table->rules.count + 1, sizeof(*bytes));
+
+	*coverage = (struct coverage){ 0 };
+	if (!bytes)
+		return fail_memory(err);
+	for (struct row row = table_rows(table); row_next(&row);)
+		bytes[row.rule_id] += row.end - row.start;
+	for (uint32_t id = 1; id < table->rules.count; id++) {
+		const struct deltac_rule *rule = table_rule(table, id);
+
+		if (rule->kind == DELTAC_UNSUPPORTED) {
+			coverage->unsupported += bytes[id];
+			coverage->by_reason[rule->reason < REASON_COUNT ? rule->reason : 0] +=
+				bytes[id];
+		} else {
+			coverage->covered += bytes[id];
+			coverage->by_source[rule->source] += bytes[id];
+		}
+	}
+	coverage->inferred = coverage->by_source[DELTAC_FROM_INFERENCE];
+	return true;
+}

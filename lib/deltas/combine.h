@@ -1,0 +1,24 @@
+/* Tables made from other tables, and what a table covers. */
+#ifndef DELTAS_COMBINE_H
+#define DELTAS_COMBINE_H
+
+#include "deltas/table.h"
+
+/* Gives each "none" of table the rule of filler, which it frees. */
+bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err);
+
+/* Turns every rule of one source into "none". */
+bool table_drop_source(struct table *table, enum deltac_source source, struct deltac_error *err);
+
+/* In bytes of code. */
+struct coverage {
+	uint64_t covered;  /* with a rule, stop, signal or plt */
+	uint64_t inferred; /* the part of covered that is flagged so */
+	uint64_t unsupported;
+	uint64_t by_source[SOURCE_COUNT]; /* covered */
+	uint64_t by_reason[REASON_COUNT]; /* unsupported */
+};
+
+bool table_coverage(const struct table *table, struct coverage *coverage, struct deltac_error *err);
+
+#endif

@@ -1,0 +1,126 @@
+/* Puts a blob together from its header and sections. */
+#include <xxhash.h>
+
+#include "base/parallel.h"
+#include "deltas/format.h"
+
+/* A rows section ends with the page that gives it this many; sections are encoded in parallel. */
+#define SECTION_ROWS_MIN (1U << 17)
+
+struct piece {
+	size_t first_page, end_page;
+	struct output out;
+};
+
+struct writer {
+	const struct table *table;
+	const uint32_t *numbers;
+	VEC(struct piece) pieces;
+	struct output out;
+};
+
+static void put_header(struct output *out, const struct blob_info *info)
+{
+	const struct identity *identity = &info->identity;
+
+	put_bytes(out, BLOB_MAGIC, MAGIC_BYTES);
+	put_uint(out, 0, 8); /* the checksum */
+	put_uint(out, BLOB_VERSION, 2);
+	put_uint(out, info->arch->machine, 2);
+	put_uint(out, 0, 4); /* the size */
+	put_bytes(out, identity->id.bytes, sizeof(identity->id.bytes));
+	put_uint(out, identity->digest, 8);
+	put_uint(out, identity->code_digest, 8);
+	put_uint(out, info->code_bytes, 8);
+	put_uint(out, info->covered_bytes, 8);
+	put_uint(out, info->inferred_bytes, 8);
+	put_uint(out, info->unsupported_bytes, 8);
+	put_uint(out, info->rows, 4);
+	put_uint(out, info->pages, 4);
+	put_uint(out, info->revision, 2);
+	put_u8(out, info->sources);
+	put_u8(out, identity->build_id.size);
+	put_bytes(out, identity->build_id.bytes, identity->build_id.size);
+}
+
+/* Frees the contents. */
+static void put_section(struct output *out, enum section_tag tag, struct output *contents)
+{
+	put_u8(out, tag);
+	put_uleb(out, contents->bytes.len);
+	put_bytes(out, contents->bytes.at, contents->bytes.len);
+	out->failed |= contents->failed;
+	vec_free(&contents->bytes);
+}
+
+static void encode_piece(void *context, size_t index)
+{
+	struct writer *writer = context;
+	struct piece *piece = &writer->pieces.at[index];
+
+	rows_encode(writer->table, writer->numbers, piece->first_page, piece->end_page,
+		    &piece->out);
+}
+
+static void put_rows(struct writer *writer, unsigned int threads)
+{
+	const struct table *table = writer->table;
+	size_t first = 0;
+
+	for (size_t page = 0; page < table->pages.len; page++) {
+		size_t end = table_page_end(table, page);
+
+		if (end < table->rows &&
+		    (end - table->pages.at[first].first_row < SECTION_ROWS_MIN ||
+		     table->rows - end < SECTION_ROWS_MIN / 2))
+			continue;
+		writer->out.failed |=
+			!vec_push(&writer->pieces, (struct piece){ first, page + 1, {} });
+		first = page + 1;
+	}
+	parallel_run(&(struct parallel){
+		.count = writer->pieces.len,
+		.threads = threads,
+		.context = writer,
+		.work = encode_piece,
+	});
+	vec_each (piece, &writer->pieces)
+		put_section(&writer->out, SECTION_ROWS, &piece->out);
+	vec_free(&writer->pieces);
+}
+
+bool blob_encode(struct blob *blob, unsigned int threads, byte_vec *bytes, struct deltac_error *err)
+{
+	scoped_free uint32_t *numbers = calloc(blob->table.rules.count + 1, sizeof(*numbers));
+	struct writer writer = { .table = &blob->table, .numbers = numbers };
+	struct output contents = { 0 };
+	uint64_t checksum;
+	uint32_t size;
+
+	if (!numbers)
+		return fail_memory(err);
+	put_header(&writer.out, &blob->info);
+	if (blob->path) {
+		put_bytes(&contents, blob->path, strlen(blob->path));
+		put_section(&writer.out, SECTION_PATH, &contents);
+	}
+	if (blob->table.rows) {
+		rules_encode(&blob->table, numbers, &contents);
+		put_section(&writer.out, SECTION_RULES, &contents);
+		put_rows(&writer, threads);
+	}
+	vec_free(bytes);
+	*bytes = writer.out.bytes;
+	if (writer.out.failed)
+		return fail_memory(err);
+	if (bytes->len > LIMIT_BLOB_BYTES)
+		return fail(err, DELTAC_TOO_LARGE, "its blob would be past the limit of %u MiB",
+			    LIMIT_BLOB_BYTES >> 20);
+
+	blob->info.size = bytes->len;
+	size = htole32(bytes->len);
+	memcpy(bytes->at + SIZE_AT, &size, sizeof(size));
+	checksum = htole64(XXH3_64bits(bytes->at + CHECKED_FROM, bytes->len - CHECKED_FROM));
+	memcpy(bytes->at + CHECKSUM_AT, &checksum, sizeof(checksum));
+	return true;
+}
