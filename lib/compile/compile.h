@@ -1,0 +1,39 @@
+/* From an ELF file to a blob: runs each source of rules and merges their rows. */
+#ifndef COMPILE_COMPILE_H
+#define COMPILE_COMPILE_H
+
+#include "deltas/blob.h"
+
+/* Raise it whenever some file would compile to other rules, so that stores catch up. */
+#define COMPILER_REVISION 1
+
+struct compile_options {
+	string_vec debug_dirs; /* searched before the standard places */
+	bool only_debug_dirs;  /* and those are not */
+	bool no_infer;
+	unsigned int threads; /* for one file; 0: all cores */
+	warning_sink *warn;
+};
+
+/* An ELF file that is ready to be compiled, or to be matched with a blob. */
+struct input {
+	struct binary binary;
+	struct identity identity;
+};
+
+/* The file stays the caller's. A zeroed input may be closed, and one that failed to open. */
+bool input_open(struct input *input, const struct file *file, struct deltac_error *err);
+void input_close(struct input *input);
+
+/* Fails with DELTAC_MISMATCH, saying how they differ, unless the identity is the input's. */
+bool input_check_match(struct input *input, const struct identity *identity,
+		       struct deltac_error *err);
+
+/* Of the sources beyond the file's own tables, the SOURCE_BITs of those that compile would read. */
+unsigned int compile_sources(struct input *input, const struct compile_options *options);
+
+/* The caller frees the blob in any case. */
+bool compile(struct input *input, const struct compile_options *options, struct blob *blob,
+	     struct deltac_error *err);
+
+#endif

@@ -1,0 +1,156 @@
+#include "ehframe/ehframe.h"
+
+#include <dwarf.h>
+
+#include "ehframe/expression.h"
+#include "ehframe/interpret.h"
+
+#define TRAMPOLINE_MAX_BYTES 64
+#define SECTION_BYTES_PER_ROW 4 /* a little less than real files take */
+
+struct compilation {
+	const struct ehframe_request *request;
+	struct records records;
+	struct record_faults faults;
+	struct table *table;
+};
+
+/* Is the CFA read from where the kernel saves the interrupted stack pointer? */
+static bool describes_signal_frame(const struct compilation *job, const struct fde *fde)
+{
+	const struct arch *arch = job->table->arch;
+	struct cursor c =
+		cursor_over(job->records.section->bytes.at + fde->program_off, fde->program_size);
+	struct deltac_cfa cfa;
+	enum deltac_reason why;
+
+	return cursor_u8(&c) == DW_CFA_def_cfa_expression &&
+	       expression_as_cfa(arch, cursor_cut(&c, cursor_uleb(&c)), &cfa, &why) &&
+	       cfa.form == DELTAC_CFA_LOADED && cfa.reg == arch->sp && !cfa.scale && !cfa.addend &&
+	       cfa.offset == arch->signal_sp_offset;
+}
+
+static bool has_no_instructions(const struct compilation *job, const struct fde *fde)
+{
+	return !fde->program_size || job->records.section->bytes.at[fde->program_off] == DW_CFA_nop;
+}
+
+/*
+ * The augmentation "S" alone does not make a signal return: it only says that
+ * the caller's pc is exact. And some trampolines have an ordinary CIE, whose
+ * rule is then untrue. The code decides.
+ */
+static bool is_trampoline(const struct compilation *job, const struct fde *fde)
+{
+	const struct arch *arch = job->table->arch;
+	bool marked = job->records.cies.at[fde->cie].is_signal;
+	uint8_t code[TRAMPOLINE_MAX_BYTES];
+	bool was_read = false;
+
+	if (marked && describes_signal_frame(job, fde))
+		return true;
+	if (fde->size > sizeof(code) || !(marked || has_no_instructions(job, fde)))
+		return false;
+	for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++) {
+		/* An FDE may begin one nop early, for unwinders that look up pc - 1. */
+		if (!marked && fde->size != pattern->size &&
+		    fde->size != pattern->size + arch->instruction_align)
+			continue;
+		if (!was_read && !image_peek(job->request->image, fde->start, code, fde->size))
+			return false;
+		was_read = true;
+		if (memmem(code, fde->size, pattern->bytes, pattern->size))
+			return true;
+	}
+	return false;
+}
+
+static void compile_fde(struct compilation *job, struct interpreter *in, const struct fde *fde,
+			const struct cie_start *start)
+{
+	static const struct {
+		const char *cause;
+		enum deltac_reason why;
+	} failures[] = {
+		[OUTCOME_DAMAGED] = { "its instructions are damaged", 0 },
+		[OUTCOME_FOREIGN_OPCODE] = { "it has an unknown opcode", DELTAC_WHY_OPCODE },
+		[OUTCOME_TOO_DEEP] = { "its state nesting is past the limit of 1024",
+				       DELTAC_WHY_NESTING },
+	};
+	enum deltac_source source = job->request->source;
+	struct table_mark mark = table_mark(job->table);
+	enum outcome outcome = start->outcome;
+	uint64_t end = fde->start + fde->size;
+
+	if (is_trampoline(job, fde)) {
+		table_add_rule(job->table, fde->start, end, rule_of_kind(DELTAC_SIGNAL, source));
+		return;
+	}
+	if (outcome == OUTCOME_OK)
+		outcome = interpret_fde(in, fde, &start->state);
+	if (outcome == OUTCOME_OK)
+		return;
+	/* Damage can show long after it began, so none of the FDE's rows are kept. */
+	table_undo(job->table, mark);
+	record_fault(&job->faults, fde->program_off, failures[outcome].cause);
+	if (outcome != OUTCOME_DAMAGED)
+		table_add_rule(job->table, fde->start, end,
+			       rule_unsupported(failures[outcome].why, source));
+}
+
+static bool compile_fdes(struct compilation *job, bool track_extra, struct deltac_error *err)
+{
+	const struct records *records = &job->records;
+	const struct arch *arch = job->request->image->arch;
+	scoped_free struct cie_start *starts = calloc(records->cies.len + 1, sizeof(*starts));
+	scoped_free struct interpreter *in = malloc(sizeof(*in));
+
+	table_free(job->table);
+	table_init(job->table, arch);
+	if (!starts || !in)
+		return fail_memory(err);
+	job->faults = records->faults;
+	in->records = records;
+	in->extra = track_extra ? arch->extra : UINT64_MAX;
+	in->writer = (struct row_writer){ .table = job->table, .source = job->request->source };
+	if (records->fdes.len)
+		table_reserve(job->table, records->section->bytes.len / SECTION_BYTES_PER_ROW);
+
+	for (size_t i = 0; i < records->cies.len; i++)
+		starts[i] = interpret_cie(in, &records->cies.at[i]);
+	for (size_t i = 0; i < records->fdes.len && !job->table->failure; i++)
+		compile_fde(job, in, &records->fdes.at[i], &starts[records->fdes.at[i].cie]);
+	return table_finish(job->table, err);
+}
+
+static bool has_cfa_in_extra(const struct table *table)
+{
+	for (uint32_t id = 1; id < table->rules.count; id++) {
+		const struct deltac_rule *rule = table_rule(table, id);
+
+		if (rule->kind == DELTAC_FRAME && rule->cfa.reg == table->arch->extra)
+			return true;
+	}
+	return false;
+}
+
+bool ehframe_compile(const struct ehframe_request *request, struct table *table,
+		     struct deltac_error *err)
+{
+	struct compilation job = { .request = request, .table = table };
+	bool ok;
+
+	*table = (struct table){ 0 };
+	/* Few files need the extra column, and it multiplies the rules: they take a second pass. */
+	ok = records_find(&job.records, request->image, request->section, err) &&
+	     compile_fdes(&job, false, err) &&
+	     (!has_cfa_in_extra(table) || compile_fdes(&job, true, err));
+	if (ok && job.faults.count)
+		warn_about(request->warn, request->image->file->path,
+			   "%zu unusable record%s in .%s; the first, at offset 0x%zx: %s",
+			   job.faults.count, job.faults.count == 1 ? "" : "s",
+			   request->section->is_eh ? "eh_frame" : "debug_frame",
+			   job.faults.first_offset, job.faults.first_cause);
+	records_free(&job.records);
+	return ok;
+}

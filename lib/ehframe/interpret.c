@@ -1,0 +1,285 @@
+#include "ehframe/interpret.h"
+
+#include "ehframe/expression.h"
+#include "elf/pointer.h"
+
+/* aarch64; both only say how the return address is signed, and the unwinder strips that. */
+#define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
+#define CFA_NEGATE_RA_STATE 0x2d
+
+/* One CIE's or FDE's instructions being run. */
+struct run {
+	struct interpreter *in;
+	const struct arch *arch;
+	const struct cie *cie;
+	const struct frame_state *initial;
+	struct frame_state state;
+	size_t depth;
+	uint64_t at, end; /* the addresses that still need rows */
+};
+
+static inline enum column column_of(const struct run *run, uint64_t reg)
+{
+	if (reg == run->arch->fp)
+		return COLUMN_FP;
+	if (reg == run->cie->ra_column)
+		return COLUMN_RA;
+	if (reg == run->arch->sp)
+		return COLUMN_SP;
+	return reg == run->in->extra ? COLUMN_EXTRA : COLUMN_COUNT;
+}
+
+static inline void set_saved(struct run *run, uint64_t reg, struct deltac_saved saved)
+{
+	enum column column = column_of(run, reg);
+
+	if (column != COLUMN_COUNT)
+		run->state.key.columns[column] = column_pack(saved);
+}
+
+static inline void restore_saved(struct run *run, uint64_t reg)
+{
+	enum column column = column_of(run, reg);
+
+	if (column != COLUMN_COUNT)
+		run->state.key.columns[column] = run->initial->key.columns[column];
+}
+
+/* Saturates, so that an offset too large for a rule cannot wrap into a small one. */
+static inline int64_t factored(const struct run *run, int64_t units)
+{
+	int64_t bytes;
+
+	return __builtin_mul_overflow(units, run->cie->data_align, &bytes) ? INT64_MAX : bytes;
+}
+
+static inline struct deltac_saved at_offset(const struct run *run, int64_t units)
+{
+	int64_t bytes = factored(run, units);
+
+	return fits_s32(bytes) ? saved_at_cfa((int32_t)bytes) : saved_as(PLACE_OTHER);
+}
+
+static struct deltac_saved in_register(const struct arch *arch, uint64_t reg)
+{
+	return arch_has_register(arch, reg) ? saved_in_reg(reg) : saved_as(PLACE_OTHER);
+}
+
+/* A return address that was never saved is still in the register that its column names. */
+static struct deltac_saved unchanged(const struct run *run, uint64_t reg)
+{
+	return column_of(run, reg) == COLUMN_RA ? in_register(run->arch, reg)
+						: saved_as(DELTAC_SAME);
+}
+
+/* Only "the stack pointer is the CFA" can be said, and it is the default. */
+static struct deltac_saved value_at_offset(const struct run *run, uint64_t reg, int64_t units)
+{
+	return saved_as(reg == run->arch->sp && !units ? DELTAC_SAME : PLACE_OTHER);
+}
+
+static struct deltac_saved by_expression(const struct arch *arch, struct cursor expression,
+					 bool is_value)
+{
+	struct deltac_saved saved;
+
+	return expression_as_saved(arch, expression, is_value, &saved) ? saved
+								       : saved_as(PLACE_OTHER);
+}
+
+static inline void advance(struct run *run, uint64_t bytes)
+{
+	bytes = MIN(bytes, run->end - run->at);
+	if (bytes)
+		row_writer_add(&run->in->writer, &run->state, run->at, run->at + bytes);
+	run->at += bytes;
+}
+
+static inline void define_cfa(struct run *run, uint64_t reg, uint64_t offset)
+{
+	run->state.key.cfa_reg = reg;
+	run->state.key.cfa_offset = offset;
+	run->state.cfa_expression = NULL;
+}
+
+/* The instructions whose first operand is the register that they give a rule. */
+static inline void run_register_rule(struct run *run, uint8_t op, struct cursor *c)
+{
+	uint64_t reg = cursor_uleb(c);
+	struct deltac_saved saved;
+
+	switch (op) {
+	case DW_CFA_restore_extended:
+		restore_saved(run, reg);
+		return;
+	case DW_CFA_offset_extended:
+		saved = at_offset(run, (int64_t)cursor_uleb(c));
+		break;
+	case DW_CFA_offset_extended_sf:
+		saved = at_offset(run, cursor_sleb(c));
+		break;
+	case DW_CFA_GNU_negative_offset_extended:
+		saved = at_offset(run, (int64_t)-cursor_uleb(c));
+		break;
+	case DW_CFA_undefined:
+		saved = saved_as(DELTAC_UNDEFINED);
+		break;
+	case DW_CFA_same_value:
+		saved = unchanged(run, reg);
+		break;
+	case DW_CFA_register:
+		saved = in_register(run->arch, cursor_uleb(c));
+		break;
+	case DW_CFA_val_offset:
+	case DW_CFA_val_offset_sf:
+		saved = value_at_offset(run, reg, cursor_sleb(c));
+		break;
+	default:
+		saved = by_expression(run->arch, cursor_cut(c, cursor_uleb(c)),
+				      op == DW_CFA_val_expression);
+	}
+	set_saved(run, reg, saved);
+}
+
+static inline enum outcome run_extended(struct run *run, uint8_t op, struct cursor *c)
+{
+	const struct cie *cie = run->cie;
+	uint64_t operand;
+
+	switch (op) {
+	case DW_CFA_nop:
+		break;
+	case DW_CFA_advance_loc1:
+		advance(run, cursor_u8(c) * cie->code_align);
+		break;
+	case DW_CFA_advance_loc2:
+		advance(run, cursor_u16(c) * cie->code_align);
+		break;
+	case DW_CFA_advance_loc4:
+		advance(run, cursor_u32(c) * cie->code_align);
+		break;
+	case DW_CFA_set_loc:
+		operand = pointer_read(c, cie->pointer_encoding,
+				       records_vaddr_of(run->in->records, c->at));
+		if (operand < run->at)
+			return OUTCOME_DAMAGED;
+		advance(run, operand - run->at);
+		break;
+	case DW_CFA_def_cfa:
+		operand = cursor_uleb(c);
+		define_cfa(run, operand, cursor_uleb(c));
+		break;
+	case DW_CFA_def_cfa_sf:
+		operand = cursor_uleb(c);
+		define_cfa(run, operand, factored(run, cursor_sleb(c)));
+		break;
+	case DW_CFA_def_cfa_register:
+		/* After an expression the earlier offset returns, as in libgcc and readelf. */
+		define_cfa(run, cursor_uleb(c), run->state.key.cfa_offset);
+		break;
+	case DW_CFA_def_cfa_offset:
+		run->state.key.cfa_offset = cursor_uleb(c);
+		break;
+	case DW_CFA_def_cfa_offset_sf:
+		run->state.key.cfa_offset = factored(run, cursor_sleb(c));
+		break;
+	case DW_CFA_def_cfa_expression:
+		run->state.cfa_expression_size = cursor_uleb(c);
+		run->state.cfa_expression = cursor_take(c, run->state.cfa_expression_size);
+		break;
+	case DW_CFA_remember_state:
+		if (run->depth == LIMIT_STATE_NESTING)
+			return OUTCOME_TOO_DEEP;
+		run->in->remembered[run->depth++] = run->state;
+		break;
+	case DW_CFA_restore_state:
+		if (!run->depth)
+			return OUTCOME_DAMAGED;
+		run->state = run->in->remembered[--run->depth];
+		break;
+	case DW_CFA_offset_extended:
+	case DW_CFA_offset_extended_sf:
+	case DW_CFA_GNU_negative_offset_extended:
+	case DW_CFA_restore_extended:
+	case DW_CFA_undefined:
+	case DW_CFA_same_value:
+	case DW_CFA_register:
+	case DW_CFA_val_offset:
+	case DW_CFA_val_offset_sf:
+	case DW_CFA_expression:
+	case DW_CFA_val_expression:
+		run_register_rule(run, op, c);
+		break;
+	case DW_CFA_GNU_args_size:
+		cursor_uleb(c);
+		break;
+	case CFA_NEGATE_RA_STATE:
+	case CFA_NEGATE_RA_STATE_WITH_PC:
+		return run->arch->machine == EM_AARCH64 ? OUTCOME_OK : OUTCOME_FOREIGN_OPCODE;
+	default:
+		return OUTCOME_FOREIGN_OPCODE;
+	}
+	return OUTCOME_OK;
+}
+
+static enum outcome run_program(struct run *run, struct cursor c)
+{
+	while (cursor_left(&c)) {
+		uint8_t op = cursor_u8(&c);
+		uint8_t low = op & 0x3f;
+		enum outcome outcome;
+
+		if ((op & 0xc0) == DW_CFA_advance_loc)
+			advance(run, low * run->cie->code_align);
+		else if (op == DW_CFA_def_cfa_offset)
+			run->state.key.cfa_offset = cursor_uleb(&c);
+		else if ((op & 0xc0) == DW_CFA_offset)
+			set_saved(run, low, at_offset(run, (int64_t)cursor_uleb(&c)));
+		else if ((op & 0xc0) == DW_CFA_restore)
+			restore_saved(run, low);
+		else if (op && (outcome = run_extended(run, op, &c)) != OUTCOME_OK)
+			return outcome;
+	}
+	if (c.failed)
+		return OUTCOME_DAMAGED;
+	advance(run, UINT64_MAX);
+	return OUTCOME_OK;
+}
+
+struct cie_start interpret_cie(struct interpreter *in, const struct cie *cie)
+{
+	const struct arch *arch = in->writer.table->arch;
+	struct frame_state blank = {
+		.key.cfa_reg = UINT64_MAX,
+		.key.columns = {
+			[COLUMN_RA] = column_pack(in_register(arch, cie->ra_column)),
+			[COLUMN_FP] = column_pack(saved_as(DELTAC_SAME)),
+			[COLUMN_SP] = column_pack(saved_as(DELTAC_SAME)),
+			[COLUMN_EXTRA] = column_pack(
+				saved_as(in->extra == arch->extra ? DELTAC_SAME : DELTAC_UNTRACKED)),
+		},
+	};
+	struct run run = { .in = in, .arch = arch, .cie = cie, .initial = &blank, .state = blank };
+	enum outcome outcome = OUTCOME_DAMAGED;
+
+	if (cie->usable && cie->ra_column != arch->fp && cie->ra_column != arch->sp)
+		outcome = run_program(&run, cie->program);
+	return (struct cie_start){ run.state, outcome };
+}
+
+enum outcome interpret_fde(struct interpreter *in, const struct fde *fde,
+			   const struct frame_state *initial)
+{
+	struct run run = {
+		.in = in,
+		.arch = in->writer.table->arch,
+		.cie = &in->records->cies.at[fde->cie],
+		.initial = initial,
+		.state = *initial,
+		.at = fde->start,
+		.end = fde->start + fde->size,
+	};
+
+	return run_program(&run, cursor_over(in->records->section->bytes.at + fde->program_off,
+					     fde->program_size));
+}
