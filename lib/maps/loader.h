@@ -1,0 +1,56 @@
+/* Puts files into the maps, many at a time. */
+#ifndef MAPS_LOADER_H
+#define MAPS_LOADER_H
+
+#include "deltas/blob.h"
+#include "maps/registry.h"
+
+enum load_outcome {
+	LOAD_PENDING,
+	LOAD_ADDED,
+	LOAD_REPLACED,
+	LOAD_KEPT, /* it was there already, from a blob at least as good */
+	LOAD_FAILED,
+};
+
+struct load_job {
+	struct loaded_file file;
+	const struct arch *arch;
+	struct lowered lowered;
+	enum load_outcome outcome;
+	struct deltac_error err; /* with LOAD_FAILED */
+
+	/* The loader's. */
+	bool replaces;
+	uint16_t *slots;
+	int inner_fd;
+};
+
+struct loader {
+	struct registry registry;
+	bool had_maps; /* when it was opened */
+	size_t used[MAP_ROLES];
+	VEC(struct load_job *) queue;
+	size_t queued_bytes, queue_max;
+};
+
+/* A zeroed loader may be closed, and one that failed to open. */
+bool loader_open(struct loader *loader, const struct pins_options *options, enum pins_access access,
+		 struct deltac_error *err);
+void loader_close(struct loader *loader);
+
+/*
+ * A job goes through these three in turn, unless one settles its outcome. Any
+ * thread may call the first two. An untrusted blob replaces none, and gives way
+ * to any other.
+ */
+void loader_describe(const struct loader *loader, struct load_job *job,
+		     const struct blob_info *info, const char *path, bool untrusted);
+void loader_lower(const struct loader *loader, struct load_job *job, const struct table *table);
+/* The job must live until it is settled, here or by a later call. */
+void loader_add(struct loader *loader, struct load_job *job);
+
+/* Settles every job that is still pending. */
+void loader_flush(struct loader *loader);
+
+#endif
