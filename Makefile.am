@@ -1,0 +1,101 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/lib -I$(top_srcdir)/include -I$(top_builddir) \
+	$(CORE_CFLAGS) $(JANSSON_CFLAGS)
+AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-strict-aliasing \
+	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-pointer-sign
+AM_LDFLAGS = -Wl,--as-needed
+if WERROR
+AM_CFLAGS += -Werror
+endif
+if SANITIZERS
+AM_CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+endif
+
+EXTRA_DIST = LICENSE README.md docs format-spec
+CLEANFILES =
+check_PROGRAMS =
+
+pkginclude_HEADERS = include/deltac/otel.h include/deltac/pins.h include/deltac/rule.h
+include_HEADERS = include/deltac.h
+
+noinst_LTLIBRARIES = libcore.la
+libcore_la_LIBADD = $(CORE_LIBS)
+libcore_la_SOURCES = \
+	lib/base/arch.c lib/base/arch.h \
+	lib/base/arch_aarch64.c \
+	lib/base/arch_x86_64.c \
+	lib/base/bounds.h \
+	lib/base/cursor.h \
+	lib/base/error.c lib/base/error.h \
+	lib/base/file.c lib/base/file.h \
+	lib/base/intern.c lib/base/intern.h \
+	lib/base/parallel.c lib/base/parallel.h \
+	lib/base/rule.c lib/base/rule.h \
+	lib/base/text.c lib/base/text.h \
+	lib/base/util.h \
+	lib/base/vec.c lib/base/vec.h \
+	lib/compile/compile.c lib/compile/compile.h \
+	lib/deltas/blob.c lib/deltas/blob.h \
+	lib/deltas/columns.c \
+	lib/deltas/combine.c lib/deltas/combine.h \
+	lib/deltas/format.h \
+	lib/deltas/read.c \
+	lib/deltas/rows_decode.c \
+	lib/deltas/rows_encode.c \
+	lib/deltas/rules.c \
+	lib/deltas/table.c lib/deltas/table.h \
+	lib/deltas/verdict.h \
+	lib/deltas/write.c \
+	lib/ehframe/ehframe.c lib/ehframe/ehframe.h \
+	lib/ehframe/expression.c lib/ehframe/expression.h \
+	lib/ehframe/interpret.c lib/ehframe/interpret.h \
+	lib/ehframe/records.c lib/ehframe/records.h \
+	lib/ehframe/state.c lib/ehframe/state.h \
+	lib/elf/binary.c lib/elf/binary.h \
+	lib/elf/frames.c lib/elf/frames.h \
+	lib/elf/image.c lib/elf/image.h \
+	lib/elf/pointer.h \
+	lib/fileid/fileid.c lib/fileid/fileid.h \
+	lib/maps/bpffs.c \
+	lib/maps/bpfmap.c lib/maps/bpfmap.h \
+	lib/maps/layout.c lib/maps/layout.h \
+	lib/maps/load.c lib/maps/load.h \
+	lib/maps/loader.c lib/maps/loader.h \
+	lib/maps/otel.h \
+	lib/maps/otel2024.c \
+	lib/maps/otel2026.c \
+	lib/maps/otel_entry.c \
+	lib/maps/otel_lower.c \
+	lib/maps/otel_maps.c \
+	lib/maps/pins.c lib/maps/pins.h \
+	lib/maps/readback.c lib/maps/readback.h \
+	lib/maps/registry.c lib/maps/registry.h \
+	lib/maps/slots.c lib/maps/slots.h \
+	lib/process/process.c lib/process/process.h \
+	lib/store/build.c lib/store/build.h \
+	lib/store/paths.c lib/store/paths.h \
+	lib/store/store.c lib/store/store.h \
+	lib/store/target.c lib/store/target.h \
+	lib/verify/simulate.c lib/verify/simulate.h \
+	lib/verify/verify.c lib/verify/verify.h \
+	lib/verify/witness.c lib/verify/witness.h
+
+bin_PROGRAMS = deltac
+deltac_LDADD = libcore.la $(JANSSON_LIBS)
+deltac_SOURCES = \
+	cmd/build.c \
+	cmd/commands.c cmd/commands.h \
+	cmd/describe.c cmd/describe.h \
+	cmd/dump.c \
+	cmd/id.c \
+	cmd/info.c \
+	cmd/load.c \
+	cmd/lookup.c \
+	cmd/main.c \
+	cmd/options.c cmd/options.h \
+	cmd/output.c cmd/output.h \
+	cmd/validate.c
+
+include bench/bench.am
+include tests/tests.am

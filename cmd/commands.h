@@ -1,0 +1,46 @@
+/* The commands, and the steps that several of them share. Those print their own errors. */
+#ifndef CMD_COMMANDS_H
+#define CMD_COMMANDS_H
+
+#include "describe.h"
+#include "maps/registry.h"
+#include "options.h"
+
+extern const struct command command_build, command_dump, command_id, command_info, command_load,
+	command_lookup, command_validate;
+
+static inline enum exit_status status_of(bool ok)
+{
+	return ok ? EXIT_DONE : EXIT_FAILED;
+}
+
+bool open_store(const struct options *options, struct store *store);
+bool open_registry(const struct options *options, enum pins_access access,
+		   struct registry *registry);
+/* Opens the store for this one target. */
+bool open_target(const struct options *options, const char *path, struct blob *blob);
+
+/* A file to work on. One that was found in a folder may turn out to be of no interest. */
+struct operand {
+	char *path;
+	bool was_named;
+};
+
+typedef VEC(struct operand) operand_vec;
+
+/* The arguments, with each folder replaced by its files. False if some could not be listed. */
+bool expand_folders(const struct options *options, operand_vec *operands);
+void operands_free(operand_vec *operands);
+
+/* These two print nothing. */
+bool read_target(struct store *store, const struct options *options, const char *path,
+		 struct blob *blob, struct deltac_error *err);
+/* The loaded file that an ID, a blob, an ELF file or the path that it was loaded by names. */
+bool find_named(const struct registry *registry, const char *name, struct loaded_file *file,
+		struct deltac_error *err);
+
+/* Reports a failed input on standard error and, with --json, as an item. Returns false. */
+bool report_failure(const struct options *options, const char *path,
+		    const struct deltac_error *err);
+
+#endif

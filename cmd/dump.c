@@ -1,0 +1,37 @@
+#include "commands.h"
+
+static enum exit_status run(const struct options *options)
+{
+	scoped(blob_free) struct blob blob = { 0 };
+
+	if (!open_target(options, options->args[0], &blob))
+		return EXIT_FAILED;
+	if (options->json)
+		report_begin("rows");
+	for (struct row row = table_rows(&blob.table); row_next(&row);) {
+		if (options->json) {
+			report_item(json_merged(json_pack("{s:o, s:o}", "start",
+							  json_address(row.start), "end",
+							  json_address(row.end)),
+						json_rule(blob.info.arch, row_rule(&row))));
+			continue;
+		}
+		printf("0x%" PRIx64 " 0x%" PRIx64 " ", row.start, row.end);
+		print_rule(blob.info.arch, row_rule(&row), options->long_form);
+	}
+	if (options->json)
+		report_end(NULL);
+	return EXIT_DONE;
+}
+
+const struct command command_dump = {
+	.name = "dump",
+	.arguments = "TARGET",
+	.summary = "Print every row",
+	.details =
+		"A line is a row's first address, the address after its last, and its rule. " TARGET_HELP,
+	.min_args = 1,
+	.max_args = 1,
+	.options = { TARGET_OPTIONS, OPT_LONG, OPT_JSON },
+	.run = run,
+};

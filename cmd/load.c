@@ -1,0 +1,175 @@
+#include "maps/load.h"
+
+#include "commands.h"
+
+struct tally {
+	const struct options *options;
+	const struct load_run *run;
+	size_t by_outcome[LOAD_FAILED + 1], skipped;
+	struct losses losses;
+};
+
+static struct long_text losses_text(const struct losses *losses)
+{
+	struct long_text out = { "" };
+
+	if (losses->invalid_rows || losses->no_fp_rows)
+		snprintf(out.text, sizeof(out.text),
+			 "; the layout cannot express %u row%s (%" PRIu64
+			 " bytes), nor the saved fp in %u (%" PRIu64 " bytes)",
+			 losses->invalid_rows, plural(losses->invalid_rows), losses->invalid_bytes,
+			 losses->no_fp_rows, losses->no_fp_bytes);
+	return out;
+}
+
+static json_t *json_losses(const struct losses *losses)
+{
+	return json_pack("{s:i, s:I, s:i, s:I}", "invalid_rows", losses->invalid_rows,
+			 "invalid_bytes", losses->invalid_bytes, "no_fp_rows", losses->no_fp_rows,
+			 "no_fp_bytes", losses->no_fp_bytes);
+}
+
+static void report_loaded(struct tally *tally, const struct load_item *item)
+{
+	static const char *const statuses[] = {
+		[LOAD_ADDED] = "loaded",
+		[LOAD_REPLACED] = "replaced",
+		[LOAD_KEPT] = "current",
+	};
+	const struct load_job *job = item->job;
+	const struct losses *losses = &job->lowered.losses;
+	const char *name = item->origin == ORIGIN_NAMED ? item->path : job->file.path;
+
+	if (job->outcome != LOAD_KEPT) {
+		tally->losses.invalid_rows += losses->invalid_rows;
+		tally->losses.invalid_bytes += losses->invalid_bytes;
+		tally->losses.no_fp_rows += losses->no_fp_rows;
+		tally->losses.no_fp_bytes += losses->no_fp_bytes;
+	}
+	if (tally->options->json)
+		report_item(json_merged(json_pack("{s:o, s:s, s:o, s:i}", "path", json_name(name),
+						  "status", statuses[job->outcome], "id",
+						  json_key(job->file.key), "rows", job->file.rows),
+					job->outcome == LOAD_KEPT ? json_object()
+								  : json_losses(losses)));
+	else if (!tally->options->quiet && job->outcome == LOAD_KEPT)
+		print_line("%s: already loaded (ID " KEY_FORMAT ")", name, job->file.key);
+	else if (!tally->options->quiet)
+		print_line("%s: %s (ID " KEY_FORMAT ", %u row%s%s)", name, statuses[job->outcome],
+			   job->file.key, job->file.rows, plural(job->file.rows),
+			   losses_text(losses).text);
+}
+
+static void report(void *context, const struct load_item *item)
+{
+	struct tally *tally = context;
+	const struct deltac_error *err = &item->job->err;
+	bool is_blob = item->origin == ORIGIN_STORE || item->origin == ORIGIN_SIDECAR;
+
+	++*(item->skipped ? &tally->skipped : &tally->by_outcome[item->job->outcome]);
+	if (item->is_loaded)
+		report_loaded(tally, item);
+	else if (!item->skipped)
+		report_failure(tally->options, item->path, err);
+	else if (!is_blob)
+		print_skipped(item->path, err);
+	else if (err->code != DELTAC_UNSUITABLE)
+		warn_about(print_warning, item->path, "skipped: %s", err->cause);
+	if (tally->run->items.len > 1)
+		print_progress("%zu of %zu files", tally->run->reported + 1, tally->run->items.len);
+}
+
+static void report_summary(const struct tally *tally, const struct pins *pins)
+{
+	const size_t *counts = tally->by_outcome;
+
+	if (tally->options->json)
+		report_end(json_merged(json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I}", "pin_dir",
+						 json_name(pins->dir), "layout", pins->layout->name,
+						 "loaded", counts[LOAD_ADDED], "replaced",
+						 counts[LOAD_REPLACED], "current",
+						 counts[LOAD_KEPT], "skipped", tally->skipped,
+						 "failed", counts[LOAD_FAILED]),
+				       json_losses(&tally->losses)));
+	else if (!tally->options->quiet && counts[LOAD_FAILED] < MAX(tally->run->items.len, 1))
+		print_line(
+			"%s (%s): %zu loaded, %zu replaced, %zu already loaded, %zu skipped, %zu failed%s",
+			pins->dir, pins->layout->name, counts[LOAD_ADDED], counts[LOAD_REPLACED],
+			counts[LOAD_KEPT], tally->skipped, counts[LOAD_FAILED],
+			tally->run->items.len > 1 ? losses_text(&tally->losses).text : "");
+}
+
+/* False if some of what was named is missing; the rest is still added. */
+static bool add_items(const struct options *options, struct load_run *run)
+{
+	scoped(operands_free) operand_vec operands = { 0 };
+	bool ok = expand_folders(options, &operands);
+	struct deltac_error err;
+
+	vec_each (operand, &operands)
+		if (!load_add(run, operand->path, operand->was_named ? ORIGIN_NAMED : ORIGIN_FOLDER,
+			      &err))
+			return print_error(NULL, &err);
+	if (options->vdso && !load_add(run, VDSO_NAME, ORIGIN_VDSO, &err))
+		return print_error(NULL, &err);
+	return ok;
+}
+
+static bool add_everything(struct load_run *run)
+{
+	struct registry *registry = &run->loader->registry;
+	const struct arch *host = arch_of_host();
+	struct deltac_error err;
+
+	if (!host || (registry->pins.arch && registry->pins.arch != host))
+		error_set(&err, DELTAC_MISMATCH, 0,
+			  "these pins are not for this host's machine: name the files to load");
+	else if ((registry->pins.arch || registry_create(registry, host, &err)) &&
+		 load_add_everything(run, &err))
+		return true;
+	return print_error(registry->pins.dir, &err);
+}
+
+static enum exit_status run_load(const struct options *options)
+{
+	scoped(store_close) struct store store = { 0 };
+	scoped(loader_close) struct loader loader = { 0 };
+	struct tally tally = { .options = options };
+	scoped(load_run_free) struct load_run run = {
+		.loader = &loader,
+		.store = &store,
+		.target = options->target,
+		.report = report,
+		.context = &tally,
+	};
+	struct deltac_error err;
+	bool ok;
+
+	tally.run = &run;
+	run.target.save = true;
+	if (!open_store(options, &store))
+		return EXIT_FAILED;
+	ok = add_items(options, &run);
+	if (!loader_open(&loader, &options->pins, PINS_CREATE, &err))
+		return status_of(print_error(loader.registry.pins.dir, &err));
+	if (!options->arg_count && !options->vdso && !add_everything(&run))
+		return EXIT_FAILED;
+
+	if (options->json)
+		report_begin("files");
+	ok &= load_run(&run, &err) || print_error(NULL, &err);
+	report_summary(&tally, &loader.registry.pins);
+	return status_of(ok && !tally.by_outcome[LOAD_FAILED]);
+}
+
+const struct command command_load = {
+	.name = "load",
+	.arguments = "[TARGET|DIR...]",
+	.summary = "Put rules into pinned BPF maps",
+	.details = TARGET_HELP
+	" With nothing named, loads the whole store and every package's sidecars. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
+	.max_args = ANY_NUMBER,
+	.options = { TARGET_OPTIONS, PIN_OPTIONS, OPT_VDSO, OPT_MAX_FILES, OPT_MAX_PAGES,
+		     OPT_MAX_RULES, OPT_MODE, OPT_GROUP, OPT_JOBS, OPT_QUIET, OPT_JSON },
+	.run = run_load,
+};

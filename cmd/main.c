@@ -1,0 +1,74 @@
+#include <bpf/libbpf.h>
+#include <malloc.h>
+#include <signal.h>
+
+#include "base/text.h"
+#include "commands.h"
+#include "config.h"
+
+static const struct command *const commands[] = {
+	&command_build,	 &command_id,	    &command_info, &command_dump,
+	&command_lookup, &command_validate, &command_load,
+};
+
+static void print_usage(FILE *out)
+{
+	fputs("Usage: deltac COMMAND [OPTION...] [ARGUMENT...]\n"
+	      "Compiles the unwind tables of ELF files, and loads them into BPF maps.\n\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+		fprintf(out, "  %-10s%s\n", commands[i]->name, commands[i]->summary);
+	fputs("\n`deltac COMMAND --help' describes one; `deltac --version' prints the release.\n"
+	      "The exit status is 0 when done, 1 if an input or a check failed, and 2 for a wrong call.\n",
+	      out);
+}
+
+static enum exit_status dispatch(int argc, char **argv)
+{
+	scoped(options_free) struct options options = { 0 };
+	const char *name = argc > 1 ? argv[1] : NULL;
+
+	if (!name) {
+		print_usage(stderr);
+		return EXIT_USAGE;
+	}
+	if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {
+		print_usage(stdout);
+		return EXIT_DONE;
+	}
+	if (strcmp(name, "--version") == 0) {
+		puts(PACKAGE_STRING);
+		return EXIT_DONE;
+	}
+	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
+		if (strcmp(name, commands[i]->name) != 0)
+			continue;
+		options_parse(commands[i], argc - 1, argv + 1, &options);
+		return commands[i]->run(&options);
+	}
+	fputs("deltac: unknown command '", stderr);
+	text_put(name, stderr);
+	fputs("'\nTry `deltac --help'.\n", stderr);
+	return EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+	struct deltac_error err;
+	enum exit_status status;
+
+	/* One file after another needs the same memory; giving it back costs page faults. */
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	mallopt(M_TRIM_THRESHOLD, 256 << 20);
+	/* A write past the limit on file size then fails, and is cleaned up. */
+	signal(SIGXFSZ, SIG_IGN);
+	setvbuf(stderr, NULL, _IOLBF, 0);
+	libbpf_set_print(NULL);
+
+	status = dispatch(argc, argv);
+	end_progress();
+	if (fflush(stdout) == 0 && !ferror(stdout))
+		return status;
+	error_set(&err, DELTAC_SYSTEM, errno, "cannot write to standard output");
+	return status_of(print_error(NULL, &err));
+}

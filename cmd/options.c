@@ -1,0 +1,217 @@
+#include "options.h"
+
+#include <argp.h>
+#include <grp.h>
+#include <stdarg.h>
+
+#include "base/text.h"
+#include "output.h"
+
+#define OPTION(name, key, argument, help)       \
+	{                                       \
+		name, key, argument, 0, help, 0 \
+	}
+
+static const struct argp_option every_option[] = {
+	OPTION("against", OPT_AGAINST, "ELF",
+	       "compare each row and gap with libdw's reading of ELF"),
+	OPTION("all", OPT_ALL, NULL, "all of them"),
+	OPTION("debug-dir", OPT_DEBUG_DIR, "DIR",
+	       "look for separate debug files in DIR too; may be repeated"),
+	OPTION("destroy", OPT_DESTROY, NULL, "remove the pins themselves"),
+	OPTION("force", OPT_FORCE, NULL, "compile even what the store has, and replace it"),
+	OPTION("group", OPT_GROUP, "GROUP", "the group of new pins"),
+	OPTION("jobs", OPT_JOBS, "N", "use N threads (default: one for each core)"),
+	OPTION("json", OPT_JSON, NULL, "print one JSON object"),
+	OPTION("layout", OPT_LAYOUT, "LAYOUT", "otel-2024 (the default) or otel-2026"),
+	OPTION("long", OPT_LONG, NULL,
+	       "also print each rule's source, and rbx where it is tracked"),
+	OPTION("max-files", OPT_MAX_FILES, "N", "files in each new outer map (default: 4096)"),
+	OPTION("max-pages", OPT_MAX_PAGES, "N", "entries in a new page map (default: 40000)"),
+	OPTION("max-rules", OPT_MAX_RULES, "N",
+	       "slots in a new rule array (default: 16384; at most 32768)"),
+	OPTION("mode", OPT_MODE, "OCTAL",
+	       "the mode of new pins (default: 600, or 640 with --group)"),
+	OPTION("no-infer", OPT_NO_INFER, NULL, "use no rules that are inferred from machine code"),
+	OPTION("output", OPT_OUTPUT, "FILE", "write to FILE"),
+	OPTION("pid", OPT_PID, "PID", "the running process PID"),
+	OPTION("pid-map", OPT_PID_MAP, "PIN",
+	       "with --pid, enter the process in this pinned pid_page_to_mapping_info"),
+	OPTION("pin-dir", OPT_PIN_DIR, "DIR",
+	       "the folder of the pinned maps (default: " PIN_ROOT "/deltac/LAYOUT)"),
+	OPTION("quiet", OPT_QUIET, NULL, "print only errors and warnings"),
+	OPTION("store", OPT_STORE, "DIR",
+	       "the folder of blobs (default: $DELTAC_STORE, else /var/cache/deltac for root, else ~/.cache/deltac)"),
+	OPTION("strict", OPT_STRICT, NULL, "fail for what would otherwise only be reported"),
+	OPTION("vdso", OPT_VDSO, NULL, "also take the running kernel's vDSO"),
+};
+
+/* "deltac COMMAND", for argp's messages and ours. */
+static char program_name[32];
+
+enum exit_status usage_error(const char *format, ...)
+{
+	char message[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(message, sizeof(message), format, args);
+	va_end(args);
+	fprintf(stderr, "%s: ", program_name);
+	text_put(message, stderr);
+	fprintf(stderr, "\nTry `%s --help'.\n", program_name);
+	return EXIT_USAGE;
+}
+
+static uint32_t number(const char *option, const char *text, int base, uint32_t most)
+{
+	char *end;
+	unsigned long long value = strtoull(text, &end, base);
+
+	if (*text < '0' || *text > '9' || *end || !value || value > most)
+		exit(usage_error(base == 8 ? "%s takes an octal number from 1 to %o, not '%s'"
+					   : "%s takes a number from 1 to %u, not '%s'",
+				 option, most, text));
+	return value;
+}
+
+static gid_t group_id(const char *text)
+{
+	const struct group *group = getgrnam(text);
+
+	if (group)
+		return group->gr_gid;
+	if (!*text || text[strspn(text, "0123456789")])
+		exit(usage_error("there is no group '%s'", text));
+	return strtoul(text, NULL, 10);
+}
+
+static bool set_pin_option(struct pins_options *pins, int key, const char *value)
+{
+	switch (key) {
+	case OPT_PIN_DIR:
+		pins->dir = value;
+		break;
+	case OPT_LAYOUT:
+		pins->layout = layout_by_name(value);
+		if (!pins->layout)
+			exit(usage_error("unknown layout '%s': use otel-2024 or otel-2026", value));
+		break;
+	case OPT_MAX_FILES:
+		pins->capacities.files = number("--max-files", value, 10, 1U << 20);
+		break;
+	case OPT_MAX_PAGES:
+		pins->capacities.pages = number("--max-pages", value, 10, 1U << 24);
+		break;
+	case OPT_MAX_RULES:
+		pins->capacities.rules = number("--max-rules", value, 10, MAX_RULE_SLOTS);
+		break;
+	case OPT_MODE:
+		pins->mode = number("--mode", value, 8, 0777);
+		break;
+	case OPT_GROUP:
+		pins->group = group_id(value);
+		pins->has_group = true;
+		break;
+	default:
+		return false;
+	}
+	return true;
+}
+
+static bool *flag_for(struct options *options, int key)
+{
+	const struct {
+		int key;
+		bool *flag;
+	} flags[] = {
+		{ OPT_ALL, &options->all },
+		{ OPT_DESTROY, &options->destroy },
+		{ OPT_FORCE, &options->force },
+		{ OPT_JSON, &options->json },
+		{ OPT_LONG, &options->long_form },
+		{ OPT_NO_INFER, &options->target.compile.no_infer },
+		{ OPT_QUIET, &options->quiet },
+		{ OPT_STRICT, &options->strict },
+		{ OPT_VDSO, &options->vdso },
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(flags); i++)
+		if (flags[i].key == key)
+			return flags[i].flag;
+	return NULL;
+}
+
+static error_t take_option(int key, char *value, struct argp_state *state)
+{
+	struct options *options = state->input;
+	bool *flag = flag_for(options, key);
+
+	if (value && !*value && key != ARGP_KEY_ARG)
+		exit(usage_error("an option's value is empty"));
+	switch (key) {
+	case OPT_AGAINST:
+		options->against = value;
+		break;
+	case OPT_DEBUG_DIR:
+		return strings_add(&options->target.compile.debug_dirs, value) ? 0 : ENOMEM;
+	case OPT_JOBS:
+		options->target.compile.threads = number("--jobs", value, 10, 4096);
+		break;
+	case OPT_OUTPUT:
+		options->output = value;
+		break;
+	case OPT_PID:
+		options->pid = (pid_t)number("--pid", value, 10, INT32_MAX);
+		break;
+	case OPT_PID_MAP:
+		options->pid_map = value;
+		break;
+	case OPT_STORE:
+		options->store = value;
+		break;
+	default:
+		if (flag)
+			*flag = true;
+		else if (!set_pin_option(&options->pins, key, value))
+			return ARGP_ERR_UNKNOWN;
+	}
+	return 0;
+}
+
+void options_parse(const struct command *command, int argc, char **argv, struct options *options)
+{
+	struct argp_option taken[ARRAY_LEN(command->options)] = { 0 };
+	struct argp parser = { .options = taken,
+			       .parser = take_option,
+			       .args_doc = command->arguments };
+	char doc[2048];
+	int first;
+
+	for (size_t i = 0; command->options[i] != OPT_END; i++)
+		for (size_t j = 0; j < ARRAY_LEN(every_option); j++)
+			if (every_option[j].key == (int)command->options[i])
+				taken[i] = every_option[j];
+	snprintf(doc, sizeof(doc), "%s.\v%s", command->summary, command->details);
+	parser.doc = doc;
+	snprintf(program_name, sizeof(program_name), "deltac %s", command->name);
+	argv[0] = program_name;
+	argp_err_exit_status = EXIT_USAGE;
+
+	*options = (struct options){ .target.compile.warn = print_warning };
+	if (argp_parse(&parser, argc, argv, 0, &first, options) != 0)
+		exit(EXIT_USAGE);
+	options->args = argv + first;
+	options->arg_count = argc - first;
+	if (options->pins.has_group && !options->pins.mode)
+		options->pins.mode = 0640;
+	if (options->arg_count < command->min_args)
+		exit(usage_error("expected %s", command->arguments));
+	if (options->arg_count > command->max_args)
+		exit(usage_error("unexpected argument '%s'", options->args[command->max_args]));
+}
+
+void options_free(struct options *options)
+{
+	strings_free(&options->target.compile.debug_dirs);
+}

@@ -1,0 +1,162 @@
+#include "output.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <time.h>
+
+#include "base/text.h"
+
+#define PROGRESS_INTERVAL_MS 100
+
+/* Guarded by the lock of stderr. */
+static bool progress_shown;
+
+void end_progress(void)
+{
+	flockfile(stderr);
+	if (progress_shown) {
+		fputs("\r\033[K", stderr);
+		fflush(stderr);
+	}
+	progress_shown = false;
+	funlockfile(stderr);
+}
+
+void print_progress(const char *format, ...)
+{
+	static int is_terminal = -1;
+	static int64_t shown_ms;
+	struct timespec now;
+	int64_t now_ms;
+	va_list args;
+
+	if (is_terminal < 0)
+		is_terminal = isatty(STDERR_FILENO);
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	now_ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
+	flockfile(stderr);
+	if (is_terminal && (!progress_shown || now_ms - shown_ms >= PROGRESS_INTERVAL_MS)) {
+		fputs("\r\033[K", stderr);
+		va_start(args, format);
+		vfprintf(stderr, format, args);
+		va_end(args);
+		fflush(stderr);
+		progress_shown = true;
+		shown_ms = now_ms;
+	}
+	funlockfile(stderr);
+}
+
+void print_line(const char *format, ...)
+{
+	scoped_free char *line = NULL;
+	va_list args;
+
+	va_start(args, format);
+	if (vasprintf(&line, format, args) < 0)
+		line = NULL;
+	va_end(args);
+	end_progress();
+	text_put(line ? line : "(out of memory)", stdout);
+	putchar('\n');
+}
+
+static void print_message(const char *path, const char *kind, const char *text)
+{
+	flockfile(stderr);
+	end_progress();
+	fputs("deltac: ", stderr);
+	if (path) {
+		text_put(path, stderr);
+		fputs(": ", stderr);
+	}
+	fputs(kind, stderr);
+	text_put(text, stderr);
+	fputc('\n', stderr);
+	funlockfile(stderr);
+}
+
+bool print_error(const char *path, const struct deltac_error *err)
+{
+	print_message(path, "", err->cause);
+	return false;
+}
+
+void print_warning(const char *path, const char *text)
+{
+	print_message(path, "warning: ", text);
+}
+
+void print_skipped(const char *path, const struct deltac_error *err)
+{
+	if (err->code != DELTAC_WRONG_TYPE)
+		print_message(path, "skipped: ", err->cause);
+}
+
+struct short_text percent(uint64_t part, uint64_t whole)
+{
+	double share = whole ? 100.0 * (double)part / (double)whole : 0;
+	struct short_text out;
+
+	if (part && part < whole)
+		share = MIN(MAX(share, 0.01), 99.99);
+	snprintf(out.text, sizeof(out.text), "%.2f%%", share);
+	return out;
+}
+
+static size_t items_printed;
+
+void report_begin(const char *list_name)
+{
+	printf("{\"%s\": [", list_name);
+	items_printed = 0;
+}
+
+void report_item(json_t *item)
+{
+	end_progress();
+	fputs(items_printed++ ? ",\n" : "\n", stdout);
+	json_dumpf(item ? item : json_null(), stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+	json_decref(item);
+}
+
+void report_end(json_t *rest)
+{
+	fputs("\n]", stdout);
+	if (json_object_size(rest)) {
+		fputs(", ", stdout);
+		json_dumpf(rest, stdout, JSON_EMBED | JSON_ENSURE_ASCII);
+	}
+	json_decref(rest);
+	puts("}");
+}
+
+json_t *json_name(const char *name)
+{
+	json_t *string = json_string(name);
+	scoped_free char *escaped = string ? NULL : text_escape(name);
+
+	return string ? string : json_string(escaped);
+}
+
+json_t *json_address(uint64_t address)
+{
+	return json_sprintf("0x%" PRIx64, address);
+}
+
+json_t *json_key(uint64_t key)
+{
+	return json_sprintf("%016" PRIx64, key);
+}
+
+json_t *json_merged(json_t *object, json_t *more)
+{
+	json_object_update_new(object, more);
+	return object;
+}
+
+json_t *json_failure(const char *path, const struct deltac_error *err)
+{
+	return json_pack("{s:o, s:s, s:o}", "path", json_name(path), "status", "failed", "error",
+			 json_name(err->cause));
+}

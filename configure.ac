@@ -1,0 +1,26 @@
+AC_INIT([deltac], [0.1.0])
+AC_CONFIG_SRCDIR([cmd/main.c])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT([disable-static])
+
+PKG_CHECK_MODULES([CORE], [libelf libdw zlib libzstd libxxhash >= 0.8 libmd libbpf >= 1.0])
+PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
+PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
+AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AM_CONDITIONAL([SANITIZERS], [test "$enable_sanitizers" = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT
