@@ -6,15 +6,8 @@
  */
 #include "deltas/format.h"
 
-#include <stdlib.h>
-static unsigned T(void)
-{
-	static int t;
-	if (!t)
-		t = getenv("T") ? atoi(getenv("T")) : 8;
-	return t;
-}
-#define SHORT_STEP_MAX T()
+/* Pushes and pops. With longer steps inside phrases, too few of them repeat. */
+#define SHORT_STEP_MAX 2
 
 struct phrase {
 	uint32_t hash;
