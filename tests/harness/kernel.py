@@ -33,6 +33,7 @@ class KernelTest(CommandTest):
         if obstacle := leave_mount_namespace():
             self.skipTest(obstacle)
         super().setUp()
+        self.dir.chmod(0o755)
         # The default pin folder is covered too, so that no test can reach the system's pins.
         self.mount("tmpfs", "/sys/fs/bpf")
         self.bpffs = self.dir / "bpffs"

@@ -1,0 +1,153 @@
+"""deltac load, read back from the kernel as OpenTelemetry's unwinder would read it."""
+
+from pathlib import Path
+
+from harness.inputs import AARCH64_FILES, LIBC, X86_64_FILES, assemble, fixture, fixture_names
+from harness.kernel import AS_NOBODY, KernelTest
+from witness import bpf
+from witness.file_id import file_key
+from witness.otel_maps import BUCKETS, PAGES, RULES, Pins
+from witness.ranges import Verdict
+from witness.readelf import AARCH64, X86_64, expected_ranges, machine_of
+
+FRAMES = "x86_64/frames.s"
+
+# What upstream's BPF object declares, which libbpf compares when it reuses a pin:
+# (type, key size, value size, entries, flags)
+DECLARED = {
+    PAGES: (bpf.HASH, 16, 8, 40000, 0),
+    RULES: (bpf.ARRAY, 4, 12, 16384, 0),
+    **{name: (bpf.HASH_OF_MAPS, 8, 4, 4096, 0) for name in BUCKETS.values()},
+}
+
+
+def rows_in_one_page(count):
+    """A function of one-byte rows that neither merge nor repeat."""
+    return assemble(f"""
+        .balign 0x10000
+        .cfi_startproc
+        .rept {count // 2}
+        .cfi_def_cfa_offset 32
+        nop
+        .cfi_def_cfa_offset 64
+        nop
+        .endr
+        .cfi_endproc
+    """)
+
+
+class ReadBack(KernelTest):
+    def check(self, pins, elf):
+        tally = pins.compare(file_key(elf), expected_ranges(elf))
+        self.assertEqual(tally.counts[Verdict.WRONG], 0, tally)
+        self.assertEqual(tally.counts[Verdict.MISSING], 0, tally)
+        self.assertGreater(tally.counts[Verdict.EXACT], 0, tally)
+        return tally
+
+    def test_debian_files(self):
+        self.load(*X86_64_FILES)
+        pins = self.pins()
+        for elf in X86_64_FILES:
+            with self.subTest(str(elf)):
+                tally = self.check(pins, elf)
+                print(f"# {elf}: {tally}")
+                self.assertGreaterEqual(tally.exact_share, 0.999, tally)
+
+    def test_foreign_debian_files(self):
+        """The layout restores x29 only from a frame record at the bottom of the frame."""
+        self.load(*AARCH64_FILES)
+        pins = self.pins(AARCH64)
+        for elf in AARCH64_FILES:
+            with self.subTest(str(elf)):
+                tally = self.check(pins, elf)
+                print(f"# {elf}: {tally}")
+                self.assertLessEqual(tally.counts[Verdict.UNSUPPORTED] / tally.counts.total(),
+                                     0.001, tally)
+
+    def test_fixtures(self):
+        for name in fixture_names():
+            with self.subTest(name):
+                elf = fixture(name)
+                self.pin_dir = self.bpffs / machine_of(elf).name
+                self.load(elf)
+                self.check(self.pins(machine_of(elf)), elf)
+
+    def test_blob_above_4_gib(self):
+        elf = fixture(FRAMES, "-Ttext-segment=0x7000000000")
+        self.load(self.build(elf))
+        pins = self.pins()
+        self.assertEqual(self.check(pins, elf).exact_share, 1)
+        self.assertEqual(list(pins.pages), [(file_key(elf), 0x7000000000)])
+
+    def test_bucket_edges(self):
+        # One more delta ends the function.
+        for rows, bucket in [(254, 8), (256, 9), (510, 9), (512, 10), (65534, 16)]:
+            with self.subTest(rows=rows):
+                elf = rows_in_one_page(rows)
+                self.load(elf)
+                pins = self.pins()
+                self.assertEqual(self.check(pins, elf).exact_share, 1)
+                inner = pins.inner[bucket, file_key(elf)]
+                self.assertEqual((inner.type, inner.key_size, inner.value_size, inner.max_entries),
+                                 (bpf.ARRAY, 4, 4, 1 << bucket))
+
+    def test_page_with_more_rows_than_its_count_can_hold(self):
+        elf = rows_in_one_page(65536)
+        self.assert_refused(["load", "--pin-dir", self.pin_dir, elf], elf, "65535 rows")
+        self.load(fixture(FRAMES))
+        self.assertEqual({key for key, _ in self.pins().pages}, {file_key(fixture(FRAMES))})
+
+    def test_later_load_keeps_earlier_files(self):
+        elves = [fixture(FRAMES), LIBC, fixture("x86_64/expressions.s")]
+        for elf in elves:
+            self.load(elf)
+        pins = self.pins()
+        for elf in elves:
+            self.check(pins, elf)
+
+
+class PinFolder(KernelTest):
+    def test_maps_are_as_upstream_declares(self):
+        self.load(fixture(FRAMES))
+        self.assertEqual({name: (m.type, m.key_size, m.value_size, m.max_entries, m.flags)
+                          for name, m in self.pins().maps.items()}, DECLARED)
+
+    def test_loading_twice_changes_nothing(self):
+        self.load(LIBC)
+        before = self.pins()
+        self.load(LIBC, self.build(LIBC))
+        after = self.pins()
+        self.assertTrue(before.inner)
+        self.assertTrue((before.maps, before.inner) == (after.maps, after.inner))
+
+    def test_default_folder_gets_one_bpffs(self):
+        for _ in range(2):
+            before = Path("/proc/self/mounts").read_text()
+            self.deltac("load", fixture(FRAMES))
+        self.assertEqual(Path("/proc/self/mounts").read_text(), before)
+        pins = Pins("/sys/fs/bpf/deltac/otel-2024", X86_64)
+        self.assertEqual({key for key, _ in pins.pages}, {file_key(fixture(FRAMES))})
+
+    def test_folder_outside_bpffs(self):
+        self.pin_dir = self.dir / "ordinary"
+        self.assert_refused(["load", "--pin-dir", self.pin_dir, LIBC], self.pin_dir, "bpf|BPF")
+
+    def test_second_machine_is_refused(self):
+        foreign = fixture("aarch64/frames.s")
+        self.load(fixture(FRAMES))
+        before = self.pins().maps
+        self.assert_refused(["load", "--pin-dir", self.pin_dir, foreign], foreign, "aarch64")
+        self.assertTrue(self.pins().maps == before)
+
+    def test_bad_target_does_not_stop_the_others(self):
+        blob = self.write("cut.deltac", self.build(LIBC).read_bytes()[:-1])
+        self.assert_refused(["load", "--pin-dir", self.pin_dir, blob, fixture(FRAMES)], blob, r"\w")
+        self.assertEqual({key for key, _ in self.pins().pages}, {file_key(fixture(FRAMES))})
+
+    def test_user_on_a_writable_bpffs_is_told_what_is_needed(self):
+        said = self.load(fixture(FRAMES), status=1, wrapper=AS_NOBODY).stderr
+        self.assertRegex(said, r"\A.*(root|sudo|CAP_).*\n\Z")
+
+    def test_user_without_a_bpffs_is_told_what_is_needed(self):
+        said = self.deltac("load", fixture(FRAMES), status=1, wrapper=AS_NOBODY).stderr
+        self.assertRegex(said, r"\A.*(root|sudo|CAP_).*\n\Z")
