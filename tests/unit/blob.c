@@ -1,0 +1,248 @@
+/* Blobs through the writer and the reader, whole and damaged. */
+#include <xxhash.h>
+
+#include "deltas/format.h"
+#include "run.h"
+
+#define VERSION_AT 16
+
+/* A table of seeded random ranges. */
+struct shape {
+	const char *name;
+	const struct arch *arch;
+	uint64_t start;
+	unsigned int ranges, max_range_bytes;
+	unsigned int gap_one_in; /* 0: no gaps */
+	uint64_t max_gap_bytes;
+};
+
+static const struct shape shapes[] = {
+	{ "small", &arch_x86_64, 0xff80, 24, 20, 4, 20 },
+	{ "no rows", &arch_x86_64, 0x1000, 0, 1 },
+	{ "one byte at address 0", &arch_x86_64, 0, 1, 1 },
+	{ "ends with its page", &arch_x86_64, 0xfff0, 16, 1 },
+	{ "a row at every byte", &arch_x86_64, 0x10000, 70000, 1 },
+	{ "one long function", &arch_x86_64, 0x1000, 5000, 300 },
+	{ "rows longer than pages", &arch_x86_64, 0x1000, 200, 200000, 3, 200000 },
+	{ "gaps past 4 GiB", &arch_x86_64, 0x1000, 200, 50, 3, 1ULL << 40 },
+	{ "top of the address space", &arch_x86_64, 0xffffffffffff0000, 500, 50, 3, 16 },
+	{ "aarch64", &arch_aarch64, 0x1000, 5000, 100, 5, 64 },
+	{ "several rows sections", &arch_x86_64, 0x1000, 300000, 40, 8, 16 },
+};
+
+static uint64_t below(unsigned short seed[3], uint64_t limit)
+{
+	uint64_t high = nrand48(seed);
+
+	return (high << 31 | nrand48(seed)) % limit;
+}
+
+static struct deltac_rule random_rule(const struct arch *arch, unsigned short seed[3])
+{
+	static const int32_t offsets[] = { 0, 8, -8, 12, 4096, INT32_MAX, INT32_MIN };
+	enum deltac_source source = 1 + below(seed, SOURCE_COUNT - 1);
+	struct deltac_rule rule = rule_at_entry(arch, source);
+	int32_t offset = offsets[below(seed, ARRAY_LEN(offsets))];
+	uint8_t reg = below(seed, 16);
+
+	switch (below(seed, 12)) {
+	case 0:
+		return rule_of_kind(below(seed, 2) ? DELTAC_STOP : DELTAC_SIGNAL, source);
+	case 1:
+		return rule_unsupported(below(seed, REASON_COUNT), source);
+	case 2:
+		rule.cfa = (struct deltac_cfa){ DELTAC_CFA_LOADED, reg, 9, 8, offset, ~offset };
+		return rule;
+	case 3:
+		rule.ra = saved_in_reg(reg);
+		rule.fp = (struct deltac_saved){ DELTAC_AT_REG, reg, .offset = offset };
+		return rule;
+	case 4:
+		rule.fp = saved_at_cfa(offset);
+		return rule;
+	default:
+		rule.cfa.offset = 8 * (int32_t)below(seed, 64);
+		return rule;
+	}
+}
+
+/* Makes the next range of a shape; `range` holds the one before. */
+static struct deltac_rule next_range(const struct shape *shape, unsigned short seed[3],
+				     struct range *range)
+{
+	range->start = range->end;
+	if (shape->gap_one_in && !below(seed, shape->gap_one_in))
+		range->start += 1 + below(seed, shape->max_gap_bytes);
+	range->end = range->start + 1 + below(seed, shape->max_range_bytes);
+	return random_rule(shape->arch, seed);
+}
+
+static byte_vec encode(const struct shape *shape)
+{
+	scoped(blob_free) struct blob blob = {
+		.info = {
+			.arch = shape->arch,
+			.identity = { { "sixteen bytes..." }, { 3, "abc" }, 0x1122334455667788, 9 },
+			.revision = 0x102,
+			.sources = SOURCE_BIT(SOURCE_COUNT) - 2,
+			.code_bytes = 1U << 30,
+		},
+	};
+	struct range range = { .end = shape->start };
+	unsigned short seed[3] = { 1, 2, 3 };
+	byte_vec bytes = { 0 };
+
+	table_init(&blob.table, shape->arch);
+	for (unsigned int i = 0; i < shape->ranges; i++) {
+		struct deltac_rule rule = next_range(shape, seed, &range);
+
+		table_add_rule(&blob.table, range.start, range.end, rule);
+	}
+	assert_ok(table_finish(&blob.table, &err) && blob_count(&blob, &err));
+	assert_ok(blob_encode(&blob, 1, &bytes, &err));
+	return bytes;
+}
+
+static enum deltac_code decode(const byte_vec *bytes)
+{
+	scoped(blob_free) struct blob blob = { 0 };
+	struct deltac_error err = { 0 };
+	bool ok = blob_decode(bytes, &blob, &err);
+
+	ck_assert(ok || (err.code != DELTAC_OK && *err.cause));
+	return ok ? DELTAC_OK : err.code;
+}
+
+/* Makes the size and the checksum right again. */
+static void seal(byte_vec *bytes)
+{
+	uint32_t size = htole32(bytes->len);
+	uint64_t checksum;
+
+	memcpy(bytes->at + SIZE_AT, &size, sizeof(size));
+	checksum = htole64(XXH3_64bits(bytes->at + CHECKED_FROM, bytes->len - CHECKED_FROM));
+	memcpy(bytes->at + CHECKSUM_AT, &checksum, sizeof(checksum));
+}
+
+START_TEST(round_trip)
+{
+	const struct shape *shape = &shapes[_i];
+	scoped_free byte_vec bytes = encode(shape);
+	scoped_free byte_vec again = { 0 };
+	scoped(blob_free) struct blob blob = { 0 };
+	struct range range = { .end = shape->start };
+	unsigned short seed[3] = { 1, 2, 3 };
+
+	assert_ok(blob_decode(&bytes, &blob, &err));
+	for (unsigned int i = 0; i < shape->ranges; i++) {
+		uint64_t gap = range.end;
+		struct deltac_rule rule = next_range(shape, seed, &range);
+
+		/* Check writes to a file for each assertion, even one that holds. */
+		if (!rule_equal(table_lookup(&blob.table, range.start), &rule) ||
+		    !rule_equal(table_lookup(&blob.table, range.end - 1), &rule) ||
+		    (gap < range.start && (table_lookup(&blob.table, gap)->kind ||
+					   table_lookup(&blob.table, range.start - 1)->kind)))
+			ck_abort_msg("%s: range %u differs", shape->name, i);
+	}
+	ck_assert_uint_eq(table_lookup(&blob.table, shape->start - 1)->kind, DELTAC_NONE);
+	ck_assert_uint_eq(table_lookup(&blob.table, range.end)->kind, DELTAC_NONE);
+
+	/* That covers the header, and shows that neither threads nor rule numbers matter. */
+	assert_ok(blob_encode(&blob, 4, &again, &err));
+	ck_assert_msg(again.len == bytes.len && memcmp(again.at, bytes.at, bytes.len) == 0,
+		      "%s: the second encoding differs", shape->name);
+}
+END_TEST
+
+START_TEST(every_flipped_bit_is_refused)
+{
+	scoped_free byte_vec bytes = encode(&shapes[0]);
+
+	for (size_t bit = 0; bit < 8 * bytes.len; bit++) {
+		bytes.at[bit / 8] ^= 1U << bit % 8;
+		ck_assert_msg(decode(&bytes) != DELTAC_OK, "bit %zu", bit);
+		bytes.at[bit / 8] ^= 1U << bit % 8;
+	}
+	ck_assert_int_eq(decode(&bytes), DELTAC_OK);
+}
+END_TEST
+
+/* Each copy has its exact size, so that ASan sees a read past the end. */
+START_TEST(every_truncation_is_refused)
+{
+	scoped_free byte_vec bytes = encode(&shapes[0]);
+
+	for (size_t size = 1; size < bytes.len; size++) {
+		scoped_free byte_vec part = { malloc(size), size, size };
+
+		memcpy(part.at, bytes.at, size);
+		ck_assert_msg(decode(&part) == DELTAC_TRUNCATED, "%zu bytes", size);
+		if (size < HEADER_BYTES)
+			continue;
+		seal(&part);
+		ck_assert_msg(decode(&part) == DELTAC_CORRUPT, "%zu bytes, sealed", size);
+	}
+}
+END_TEST
+
+/* The checksum catches accidents only; a faulty writer gets past it. */
+START_TEST(whatever_is_accepted_is_well_formed)
+{
+	scoped_free byte_vec bytes = encode(&shapes[0]);
+
+	for (size_t bit = 8 * CHECKED_FROM; bit < 8 * bytes.len; bit++) {
+		scoped(blob_free) struct blob blob = { 0 };
+		struct deltac_error err;
+
+		bytes.at[bit / 8] ^= 1U << bit % 8;
+		seal(&bytes);
+		if (blob_decode(&bytes, &blob, &err))
+			for (struct row row = table_rows(&blob.table); row_next(&row);)
+				ck_assert_msg(row.start < row.end &&
+						      rule_is_valid(blob.info.arch, row_rule(&row)),
+					      "bit %zu", bit);
+		bytes.at[bit / 8] ^= 1U << bit % 8;
+	}
+}
+END_TEST
+
+START_TEST(newer_version_is_told_from_damage)
+{
+	scoped_free byte_vec bytes = encode(&shapes[0]);
+
+	bytes.at[VERSION_AT] = BLOB_VERSION + 1;
+	seal(&bytes);
+	ck_assert_int_eq(decode(&bytes), DELTAC_TOO_NEW);
+}
+END_TEST
+
+static const struct {
+	uint8_t tag;
+	enum deltac_code code;
+} added_sections[] = {
+	{ 0x7f, DELTAC_TOO_NEW },
+	{ 0x7f | SECTION_IGNORABLE, DELTAC_OK },
+	{ SECTION_RULES, DELTAC_CORRUPT },
+};
+
+START_TEST(added_section)
+{
+	scoped_free byte_vec bytes = encode(&shapes[0]);
+
+	ck_assert(vec_push(&bytes, added_sections[_i].tag) && vec_push(&bytes, 1) &&
+		  vec_push(&bytes, 0xff));
+	seal(&bytes);
+	ck_assert_int_eq(decode(&bytes), added_sections[_i].code);
+}
+END_TEST
+
+UNIT_TESTS(blob)
+{
+	add_table_test(tc, round_trip, shapes);
+	tcase_add_test(tc, every_flipped_bit_is_refused);
+	tcase_add_test(tc, every_truncation_is_refused);
+	tcase_add_test(tc, whatever_is_accepted_is_well_formed);
+	tcase_add_test(tc, newer_version_is_told_from_damage);
+	add_table_test(tc, added_section, added_sections);
+}
