@@ -2,9 +2,11 @@
 #ifndef UNIT_RUN_H
 #define UNIT_RUN_H
 
-#include <check.h>
-
 #include "base/error.h"
+
+/* Check has a macro of this name too, and tests use neither. */
+#undef fail
+#include <check.h>
 
 struct bytes {
 	const char *at;
