@@ -36,6 +36,9 @@ libcore_la_SOURCES = \
 	lib/base/util.h \
 	lib/base/vec.c lib/base/vec.h \
 	lib/compile/compile.c lib/compile/compile.h \
+	lib/decode/aarch64.c \
+	lib/decode/decode.c lib/decode/decode.h \
+	lib/decode/x86_64.c \
 	lib/deltas/blob.c lib/deltas/blob.h \
 	lib/deltas/columns.c \
 	lib/deltas/combine.c lib/deltas/combine.h \
@@ -53,10 +56,17 @@ libcore_la_SOURCES = \
 	lib/ehframe/records.c lib/ehframe/records.h \
 	lib/ehframe/state.c lib/ehframe/state.h \
 	lib/elf/binary.c lib/elf/binary.h \
+	lib/elf/debugfile.c lib/elf/debugfile.h \
+	lib/elf/dynamic.c lib/elf/dynamic.h \
 	lib/elf/frames.c lib/elf/frames.h \
+	lib/elf/gotable.c lib/elf/gotable.h \
 	lib/elf/image.c lib/elf/image.h \
 	lib/elf/pointer.h \
 	lib/fileid/fileid.c lib/fileid/fileid.h \
+	lib/golang/frame.c lib/golang/frame.h \
+	lib/golang/functions.c lib/golang/functions.h \
+	lib/golang/golang.c lib/golang/golang.h \
+	lib/infer/infer.c lib/infer/infer.h \
 	lib/maps/bpffs.c \
 	lib/maps/bpfmap.c lib/maps/bpfmap.h \
 	lib/maps/layout.c lib/maps/layout.h \

@@ -13,6 +13,9 @@ AM_PROG_AR
 LT_INIT([disable-static])
 
 PKG_CHECK_MODULES([CORE], [libelf libdw zlib libzstd libxxhash >= 0.8 libmd libbpf >= 1.0])
+AC_CHECK_HEADER([Zydis/Zydis.h], [], [AC_MSG_ERROR([Zydis 4 is needed])])
+AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeOperands], [CORE_LIBS="$CORE_LIBS -lZydis"],
+	[AC_MSG_ERROR([Zydis 4 is needed])])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

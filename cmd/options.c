@@ -154,7 +154,7 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		options->against = value;
 		break;
 	case OPT_DEBUG_DIR:
-		return strings_add(&options->target.compile.debug_dirs, value) ? 0 : ENOMEM;
+		return strings_add(&options->target.compile.debug.dirs, value) ? 0 : ENOMEM;
 	case OPT_JOBS:
 		options->target.compile.threads = number("--jobs", value, 10, 4096);
 		break;
@@ -213,5 +213,5 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 
 void options_free(struct options *options)
 {
-	strings_free(&options->target.compile.debug_dirs);
+	strings_free(&options->target.compile.debug.dirs);
 }

@@ -6,6 +6,7 @@ struct validation {
 	const struct options *options;
 	struct file file; /* of --against */
 	struct input input;
+	frame_vec debug_frames;
 	struct registry registry;
 };
 
@@ -68,8 +69,8 @@ static bool compare(struct validation *v, const struct blob *blob, struct compar
 	if (options->against) {
 		if (!input_check_match(&v->input, &blob->info.identity, err))
 			return fail_in(err, options->against);
-		with_libdw->was_made =
-			verify_blob(blob, &v->input.binary, NULL, &with_libdw->verdict, err);
+		with_libdw->was_made = verify_blob(blob, &v->input.binary, &v->debug_frames,
+						   &with_libdw->verdict, err);
 		if (!with_libdw->was_made || !judge(with_libdw, options->strict, err))
 			return false;
 	}
@@ -121,6 +122,7 @@ static bool validate(struct validation *v, const char *path)
 static void validation_close(struct validation *v)
 {
 	registry_close(&v->registry);
+	frames_free(&v->debug_frames);
 	input_close(&v->input);
 	file_close(&v->file);
 }
@@ -132,7 +134,8 @@ static enum exit_status run(const struct options *options)
 	bool ok = true;
 
 	if (options->against &&
-	    (!file_open(&v.file, options->against, &err) || !input_open(&v.input, &v.file, &err)))
+	    (!file_open(&v.file, options->against, &err) || !input_open(&v.input, &v.file, &err) ||
+	     !input_read_debug_frames(&v.input, &options->target.compile, &v.debug_frames, &err)))
 		return status_of(print_error(options->against, &err));
 	if (options_name_pins(options) && !open_registry(options, PINS_READ, &v.registry))
 		return EXIT_FAILED;

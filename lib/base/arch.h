@@ -16,6 +16,7 @@ struct arch {
 	const char *name;
 	uint16_t machine;
 	unsigned int instruction_align;
+	uint32_t relative_relocation;
 
 	/* DWARF register numbers. */
 	uint32_t sp, fp;

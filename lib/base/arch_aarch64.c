@@ -7,6 +7,7 @@ const struct arch arch_aarch64 = {
 	.name = "aarch64",
 	.machine = EM_AARCH64,
 	.instruction_align = 4,
+	.relative_relocation = R_AARCH64_RELATIVE,
 	.sp = DELTAC_AARCH64_SP,
 	.fp = DELTAC_AARCH64_FP,
 	.link = DELTAC_AARCH64_LR,

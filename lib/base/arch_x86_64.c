@@ -7,6 +7,7 @@ const struct arch arch_x86_64 = {
 	.name = "x86_64",
 	.machine = EM_X86_64,
 	.instruction_align = 1,
+	.relative_relocation = R_X86_64_RELATIVE,
 	.sp = DELTAC_X86_64_SP,
 	.fp = DELTAC_X86_64_FP,
 	.link = ARCH_NO_REGISTER,

@@ -167,6 +167,17 @@ bool path_format(char *path, const char *format, ...)
 	return false;
 }
 
+bool path_lies_under(const char *path, const char *folder)
+{
+	char real[PATH_MAX], top[PATH_MAX];
+	size_t size;
+
+	if (!realpath(path, real) || !realpath(folder, top))
+		return false;
+	size = top[1] ? strlen(top) : 0;
+	return strncmp(real, top, size) == 0 && (real[size] == '/' || !real[size]);
+}
+
 static int by_name(const FTSENT **a, const FTSENT **b)
 {
 	return strcmp((*a)->fts_name, (*b)->fts_name);

@@ -49,6 +49,9 @@ bool make_folders(const char *path, struct deltac_error *err);
 /* Fills a buffer of PATH_MAX bytes; false, with ENAMETOOLONG, if the path is longer. */
 bool path_format(char *path, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Is it the folder or below it, once all links are followed? */
+bool path_lies_under(const char *path, const char *folder);
+
 /*
  * Adds the regular files below a folder to paths, sorted, following no link
  * but the folder itself. An unreadable subfolder is passed to the sink and

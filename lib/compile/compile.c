@@ -2,6 +2,8 @@
 
 #include "deltas/combine.h"
 #include "ehframe/ehframe.h"
+#include "golang/golang.h"
+#include "infer/infer.h"
 
 bool input_open(struct input *input, const struct file *file, struct deltac_error *err)
 {
@@ -35,46 +37,119 @@ bool input_check_match(struct input *input, const struct identity *identity,
 
 unsigned int compile_sources(struct input *input, const struct compile_options *options)
 {
-	(void)input;
-	(void)options;
-	return 0;
+	scoped(debug_file_close) struct debug_file debug;
+	bool has_debug_file = debug_file_find(&debug, &input->binary.image, &options->debug,
+					      frames_debug_section, NULL);
+
+	return (has_debug_file ? SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) : 0) |
+	       (options->no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE));
 }
 
-/* Fills the blob's gaps from one section. */
-static bool add_frames(const struct input *input, const struct frame_section *section,
-		       enum deltac_source source, const struct compile_options *options,
-		       struct blob *blob, struct deltac_error *err)
+bool input_read_debug_frames(const struct input *input, const struct compile_options *options,
+			     frame_vec *frames, struct deltac_error *err)
 {
-	struct ehframe_request request = {
-		.image = &input->binary.image,
-		.section = section,
-		.source = source,
-		.warn = options->warn,
-	};
+	const struct image *image = &input->binary.image;
+	scoped(debug_file_close) struct debug_file debug;
+
+	if (!debug_file_find(&debug, image, &options->debug, frames_debug_section, options->warn) ||
+	    frames_read_debug(&debug.image, frames, err))
+		return true;
+	frames_free(frames);
+	if (err->sys_errno == ENOMEM)
+		return false;
+	warn_about(options->warn, image->file->path, "ignoring debug file %s: %s", debug.path,
+		   err->cause);
+	return true;
+}
+
+/* Each source fills the gaps that those before it have left. */
+struct merge {
+	struct input *input;
+	const struct compile_options *options;
+	struct blob *blob;
+	struct deltac_error *err;
+};
+
+static bool add_frames(const struct merge *m, const frame_vec *frames, enum deltac_source source)
+{
+	vec_each (section, frames) {
+		struct ehframe_request request = {
+			.image = &m->input->binary.image,
+			.section = section,
+			.source = source,
+			.warn = m->options->warn,
+		};
+		scoped(table_free) struct table table = { 0 };
+
+		if (section->is_eh != (source == DELTAC_FROM_EH_FRAME))
+			continue;
+		m->blob->info.sources |= SOURCE_BIT(source);
+		/* Go's .debug_frame claims that rbp never changes, so it cannot stand in. */
+		if (!section->is_eh && m->input->binary.go.problem)
+			continue;
+		if (!ehframe_compile(&request, &table, m->err) ||
+		    !table_fill_gaps(&m->blob->table, &table, m->err))
+			return false;
+	}
+	return true;
+}
+
+static bool add_go(const struct merge *m)
+{
+	const struct binary *binary = &m->input->binary;
 	scoped(table_free) struct table table = { 0 };
 
-	blob->info.sources |= SOURCE_BIT(source);
-	return ehframe_compile(&request, &table, err) && table_fill_gaps(&blob->table, &table, err);
+	if (binary->go.problem)
+		warn_about(m->options->warn, binary->image.file->path,
+			   "its Go code gets no rules: %s", binary->go.problem);
+	if (!binary->go.bytes.len)
+		return true;
+	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_GO);
+	return golang_compile(&binary->image, &binary->go, m->options->warn, &table, m->err) &&
+	       table_fill_gaps(&m->blob->table, &table, m->err);
+}
+
+static bool add_debug_file(const struct merge *m)
+{
+	scoped(frames_free) frame_vec frames = { 0 };
+
+	return input_read_debug_frames(m->input, m->options, &frames, m->err) &&
+	       add_frames(m, &frames, DELTAC_FROM_DEBUG_FILE);
+}
+
+static bool add_inferred(const struct merge *m)
+{
+	const struct image *image = &m->input->binary.image;
+	scoped(table_free) struct table table = { 0 };
+
+	if (m->options->no_infer)
+		return true;
+	if (!identity_add_code(image, &m->input->identity, m->err))
+		return false;
+	m->blob->info.identity = m->input->identity;
+	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
+	return infer_rules(image, &m->blob->table, &table, m->err) &&
+	       table_fill_gaps(&m->blob->table, &table, m->err);
 }
 
 bool compile(struct input *input, const struct compile_options *options, struct blob *blob,
 	     struct deltac_error *err)
 {
-	const struct image *image = &input->binary.image;
+	const struct binary *binary = &input->binary;
+	const struct merge m = { input, options, blob, err };
 
 	*blob = (struct blob){ .info = {
-				       .arch = image->arch,
+				       .arch = binary->image.arch,
 				       .identity = input->identity,
 				       .version = BLOB_VERSION,
 				       .revision = COMPILER_REVISION,
-				       .code_bytes = image->code_bytes,
+				       .code_bytes = binary->image.code_bytes,
 			       } };
 	blob->info.identity.code_digest = 0;
-	table_init(&blob->table, image->arch);
-	vec_each (section, &input->binary.frames)
-		if (!add_frames(input, section,
-				section->is_eh ? DELTAC_FROM_EH_FRAME : DELTAC_FROM_DEBUG_FRAME,
-				options, blob, err))
-			return false;
-	return file_check_unchanged(image->file, err) && blob_count(blob, err);
+	table_init(&blob->table, binary->image.arch);
+	/* .eh_frame comes first, since tools that rewrite code leave .debug_frame stale. */
+	return add_frames(&m, &binary->frames, DELTAC_FROM_EH_FRAME) && add_go(&m) &&
+	       add_frames(&m, &binary->frames, DELTAC_FROM_DEBUG_FRAME) && add_debug_file(&m) &&
+	       add_inferred(&m) && file_check_unchanged(binary->image.file, err) &&
+	       blob_count(blob, err);
 }

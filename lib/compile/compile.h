@@ -3,13 +3,13 @@
 #define COMPILE_COMPILE_H
 
 #include "deltas/blob.h"
+#include "elf/debugfile.h"
 
 /* Raise it whenever some file would compile to other rules, so that stores catch up. */
 #define COMPILER_REVISION 1
 
 struct compile_options {
-	string_vec debug_dirs; /* searched before the standard places */
-	bool only_debug_dirs;  /* and those are not */
+	struct debug_search debug;
 	bool no_infer;
 	unsigned int threads; /* for one file; 0: all cores */
 	warning_sink *warn;
@@ -31,6 +31,10 @@ bool input_check_match(struct input *input, const struct identity *identity,
 
 /* Of the sources beyond the file's own tables, the SOURCE_BITs of those that compile would read. */
 unsigned int compile_sources(struct input *input, const struct compile_options *options);
+
+/* Adds the CFI of the input's separate debug file, if one is found that has some. */
+bool input_read_debug_frames(const struct input *input, const struct compile_options *options,
+			     frame_vec *frames, struct deltac_error *err);
 
 /* The caller frees the blob in any case. */
 bool compile(struct input *input, const struct compile_options *options, struct blob *blob,

@@ -3,10 +3,12 @@
 #define ELF_BINARY_H
 
 #include "elf/frames.h"
+#include "elf/gotable.h"
 
 struct binary {
 	struct image image;
 	frame_vec frames;
+	struct go_table go;
 };
 
 /* The file stays the caller's. A zeroed binary may be closed, and one that failed to open. */

@@ -58,6 +58,9 @@ bool identity_of(const struct binary *binary, struct identity *identity, struct 
 	vec_each (section, &binary->frames)
 		identity->digest = XXH3_64bits_withSeed(section->bytes.at, section->bytes.len,
 							identity->digest);
+	if (binary->go.bytes.len)
+		identity->digest = XXH3_64bits_withSeed(binary->go.bytes.at, binary->go.bytes.len,
+							identity->digest);
 	return file_id_of(binary->image.file, &identity->id, err);
 }
 

@@ -53,7 +53,7 @@ void target_find(struct store *store, struct input *input, const struct target_o
 	const uint8_t debug_file = SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
 
 	/* Whoever names debug files wants them used. */
-	if (store_find(store, input, found) && options->compile.debug_dirs.len &&
+	if (store_find(store, input, found) && options->compile.debug.dirs.len &&
 	    !(found->info.sources & debug_file) &&
 	    compile_sources(input, &options->compile) & debug_file)
 		stored_free(found);

@@ -1,0 +1,166 @@
+#include "elf/debugfile.h"
+
+#include <libgen.h>
+#include <stdarg.h>
+#include <zlib.h>
+
+#include "base/cursor.h"
+#include "base/text.h"
+
+#define STANDARD_DIR "/usr/lib/debug"
+#define CRC_CHUNK_BYTES (256U << 10)
+
+struct finder {
+	struct debug_file *found;
+	const struct image *binary;
+	const struct debug_search *search;
+	const Elf64_Shdr *(*pick)(const struct image *);
+	warning_sink *warn;
+	struct build_id build_id;
+	char link[NAME_MAX + 1]; /* "": the binary has no .gnu_debuglink */
+	uint32_t link_crc;
+};
+
+static void read_link(struct finder *f)
+{
+	const Elf64_Shdr *section = image_section(f->binary, ".gnu_debuglink");
+	uint8_t bytes[NAME_MAX + 9];
+	struct deltac_error ignored;
+	const char *name;
+	struct cursor c;
+
+	if (!section || section->sh_size > sizeof(bytes) ||
+	    !file_read(f->binary->file, section->sh_offset, bytes, section->sh_size, &ignored))
+		return;
+	c = cursor_over(bytes, section->sh_size);
+	name = cursor_string(&c);
+	cursor_take(&c, -(strlen(name) + 1) % 4);
+	f->link_crc = cursor_u32(&c);
+	if (!c.failed && !strchr(name, '/'))
+		snprintf(f->link, sizeof(f->link), "%.255s", name);
+}
+
+static bool has_crc(const struct file *file, uint32_t wanted)
+{
+	scoped_free byte_vec chunk = { 0 };
+	uint64_t size = file->stat.st_size;
+	struct deltac_error ignored;
+	uLong crc = 0;
+
+	for (uint64_t at = 0; at < size; at += chunk.len) {
+		if (!file_read_vec(file, at, MIN(size - at, CRC_CHUNK_BYTES), &chunk, &ignored))
+			return false;
+		crc = crc32(crc, chunk.at, chunk.len);
+	}
+	return crc == wanted;
+}
+
+static bool belongs(const struct finder *f, struct deltac_error *err)
+{
+	struct build_id theirs = image_build_id(&f->found->image);
+
+	if (f->found->image.arch != f->binary->arch)
+		return fail(err, DELTAC_MISMATCH, "it is for another machine");
+	if (f->build_id.size && theirs.size)
+		return memcmp(&theirs, &f->build_id, sizeof(theirs)) == 0 ||
+		       fail(err, DELTAC_MISMATCH, "its build ID does not match");
+	return (*f->link && has_crc(&f->found->file, f->link_crc)) ||
+	       fail(err, DELTAC_MISMATCH, "its CRC does not match the .gnu_debuglink");
+}
+
+static bool stays_inside(const struct debug_search *search, const char *path)
+{
+	vec_each (dir, &search->dirs)
+		if (path_lies_under(path, *dir))
+			return true;
+	return path_lies_under(path, search->root);
+}
+
+static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...)
+{
+	const struct stat *own = &f->binary->file->stat;
+	struct debug_file *found = f->found;
+	struct deltac_error err = { 0 };
+	va_list args;
+	int length;
+
+	va_start(args, format);
+	length = vsnprintf(found->path, sizeof(found->path), format, args);
+	va_end(args);
+	if (length >= PATH_MAX || (f->search->root && !stays_inside(f->search, found->path)) ||
+	    !file_open(&found->file, found->path, &err)) {
+		if (err.sys_errno == EACCES)
+			warn_about(f->warn, found->path, "debug file ignored: %s", err.cause);
+		return false;
+	}
+	found->is_open = true;
+	if ((found->file.stat.st_dev != own->st_dev || found->file.stat.st_ino != own->st_ino) &&
+	    image_open_headers(&found->image, &found->file, &err) && f->pick(&found->image) &&
+	    belongs(f, &err))
+		return true;
+	if (err.code)
+		warn_about(f->warn, f->binary->file->path, "ignoring debug file %s: %s",
+			   found->path, err.cause);
+	debug_file_close(found);
+	return false;
+}
+
+static bool try_build_id(struct finder *f, const char *dir, const char *below)
+{
+	char hex[2 * LIMIT_BUILD_ID_BYTES + 1];
+
+	text_hex(hex, f->build_id.bytes, f->build_id.size);
+	return f->build_id.size > 1 &&
+	       try_path(f, "%s%s/.build-id/%.2s/%s.debug", dir, below, hex, hex + 2);
+}
+
+static bool try_link(struct finder *f)
+{
+	const char *root = f->search->root;
+	char real[PATH_MAX], real_root[PATH_MAX];
+	const char *folder = NULL, *installed = "";
+
+	if (f->binary->file->stat.st_nlink && realpath(f->binary->file->path, real))
+		installed = folder = dirname(real);
+	if (folder && root && path_lies_under(folder, root) && realpath(root, real_root))
+		installed += strlen(real_root) - (real_root[1] == '\0');
+	vec_each (dir, &f->search->dirs)
+		if (try_path(f, "%s/%s", *dir, f->link) ||
+		    try_path(f, "%s%s/%s", *dir, installed, f->link))
+			return true;
+	return folder && (try_path(f, "%s/%s", folder, f->link) ||
+			  try_path(f, "%s/.debug/%s", folder, f->link) ||
+			  try_path(f, "%s" STANDARD_DIR "%s/%s", root ?: "", installed, f->link));
+}
+
+bool debug_file_find(struct debug_file *found, const struct image *binary,
+		     const struct debug_search *search,
+		     const Elf64_Shdr *(*pick)(const struct image *), warning_sink *warn)
+{
+	struct finder f = { found, binary, search, pick, warn, image_build_id(binary), "", 0 };
+
+	found->is_open = false;
+	found->image = (struct image){ 0 };
+	read_link(&f);
+	/* A folder may also be the root of an unpacked debug package. */
+	vec_each (dir, &search->dirs)
+		if (try_build_id(&f, *dir, "") || try_build_id(&f, *dir, STANDARD_DIR))
+			return true;
+	if (try_build_id(&f, search->root ?: "", STANDARD_DIR) || (*f.link && try_link(&f)))
+		return true;
+	vec_each (dir, &search->dirs)
+		if (f.build_id.size && !*f.link &&
+		    try_path(&f, "%s/%s.debug", *dir,
+			     strrchr(binary->file->path, '/') ?: binary->file->path))
+			return true;
+	return false;
+}
+
+void debug_file_close(struct debug_file *found)
+{
+	if (!found->is_open)
+		return;
+	image_close(&found->image);
+	file_close(&found->file);
+	found->is_open = false;
+}

@@ -1,0 +1,36 @@
+#include "elf/dynamic.h"
+
+#define MAX_ENTRIES 512
+
+uint64_t dynamic_value(const struct image *image, int64_t tag)
+{
+	const Elf64_Phdr *segment = image_segment(image, PT_DYNAMIC);
+	size_t count = segment ? MIN(segment->p_filesz / sizeof(Elf64_Dyn), MAX_ENTRIES) : 0;
+	Elf64_Dyn entries[MAX_ENTRIES];
+
+	if (!count || !image_peek(image, segment->p_vaddr, entries, count * sizeof(*entries)))
+		return 0;
+	for (size_t i = 0; i < count && entries[i].d_tag != DT_NULL; i++)
+		if (entries[i].d_tag == tag)
+			return entries[i].d_un.d_val;
+	return 0;
+}
+
+bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t size_tag,
+			 rela_vec *relocations, struct deltac_error *err)
+{
+	uint64_t vaddr = dynamic_value(image, table_tag);
+	uint64_t size = vaddr ? dynamic_value(image, size_tag) : 0;
+	size_t count = size / sizeof(Elf64_Rela);
+	uint64_t file_off;
+
+	if (!count || size > LIMIT_SECTION_BYTES || size > image_locate(image, vaddr, &file_off))
+		return true;
+	if (!vec_reserve(relocations, count))
+		return fail_memory(err);
+	if (!file_read(image->file, file_off, relocations->at + relocations->len,
+		       count * sizeof(Elf64_Rela), err))
+		return false;
+	relocations->len += count;
+	return true;
+}

@@ -1,0 +1,167 @@
+#include "elf/gotable.h"
+
+#include <string.h>
+
+#include "elf/dynamic.h"
+
+#define FUNCTION_RECORD_BYTES 44 /* the fixed part, at its longest */
+#define MODULE_TEXT_AT 176
+#define SCAN_CHUNK_BYTES (1U << 20)
+#define MAX_CANDIDATES 16
+
+struct locator {
+	const struct image *image;
+	struct go_table *table;
+	struct deltac_error *err;
+	bool failed;
+};
+
+static bool has_known_magic(const struct go_header *header)
+{
+	return header->magic == GO_MAGIC_1_18 || header->magic == GO_MAGIC_1_20;
+}
+
+/* The size of the table at vaddr, whose header it reads; 0 if there is none. */
+static uint64_t measure(const struct image *image, uint64_t vaddr, struct go_header *h)
+{
+	uint64_t file_off;
+	uint64_t room = image_locate(image, vaddr, &file_off);
+	uint32_t last_record;
+
+	if (!image_peek(image, vaddr, h, sizeof(*h)) || !has_known_magic(h) || h->zero[0] ||
+	    h->zero[1] || h->quantum != image->arch->instruction_align || h->pointer_size != 8 ||
+	    h->names_at < sizeof(*h) || h->units_at <= h->names_at || h->files_at <= h->units_at ||
+	    h->values_at <= h->files_at || h->functions_at <= h->values_at || !h->function_count ||
+	    h->function_count > UINT32_MAX ||
+	    !lies_within(h->functions_at, 8 * h->function_count + 4, room) ||
+	    !image_peek(image, vaddr + h->functions_at + 8 * h->function_count - 4, &last_record,
+			4))
+		return 0;
+	/* The records follow the list of functions, in the same order. */
+	return last_record < 8 * h->function_count
+		       ? 0
+		       : MIN(h->functions_at + last_record + FUNCTION_RECORD_BYTES, room);
+}
+
+static void apply_relocations(const struct image *image, const rela_vec *relocations,
+			      uint64_t vaddr, byte_vec *bytes)
+{
+	vec_each (rela, relocations)
+		if (relocation_is_relative(image, rela) &&
+		    lies_within(rela->r_offset - vaddr, 8, bytes->len))
+			memcpy(bytes->at + (rela->r_offset - vaddr), &rela->r_addend, 8);
+}
+
+/*
+ * The runtime's module data begins with the addresses of the header and of the
+ * names. It has the start of the text where the header lacks it: from Go 1.26,
+ * and after lld, which leaves both to relocations.
+ */
+static uint64_t text_from_module(struct locator *l, uint64_t vaddr, const struct go_header *header)
+{
+	const uint64_t beginning[2] = { vaddr, vaddr + header->names_at };
+	const struct image *image = l->image;
+	scoped_free rela_vec relocations = { 0 };
+	scoped_free byte_vec data = { 0 };
+	size_t segments = 0;
+	uint64_t text = 0;
+
+	l->failed = !dynamic_relocations(image, DT_RELA, DT_RELASZ, &relocations, l->err);
+	for (size_t i = 0; i < image->segment_count && !text && !l->failed; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+		const uint8_t *module;
+
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W) ||
+		    !segment->p_filesz || segment->p_filesz > LIMIT_SECTION_BYTES ||
+		    ++segments > MAX_CANDIDATES)
+			continue;
+		l->failed = !file_read_vec(image->file, segment->p_offset, segment->p_filesz, &data,
+					   l->err);
+		if (l->failed)
+			break;
+		apply_relocations(image, &relocations, segment->p_vaddr, &data);
+		module = memmem(data.at, data.len, beginning, sizeof(beginning));
+		if (module && lies_within(module - data.at, MODULE_TEXT_AT + 8, data.len))
+			memcpy(&text, module + MODULE_TEXT_AT, sizeof(text));
+	}
+	return text;
+}
+
+/* A table that was only scanned for may be that of an embedded program, which has no module. */
+static bool try_table(struct locator *l, uint64_t vaddr, bool scanned)
+{
+	struct go_header *header = &l->table->header;
+	uint64_t size = measure(l->image, vaddr, header);
+
+	if (size && (scanned || !header->text_start))
+		header->text_start = text_from_module(l, vaddr, header);
+	if (!size || !header->text_start)
+		return l->failed;
+	if (size > LIMIT_SECTION_BYTES)
+		l->failed =
+			!fail(l->err, DELTAC_TOO_LARGE, ".gopclntab is past the limit of %u MiB",
+			      LIMIT_SECTION_BYTES >> 20);
+	else
+		l->failed = !image_read(l->image, (struct range){ vaddr, vaddr + size },
+					&l->table->bytes, l->err);
+	return true;
+}
+
+static void scan_for_table(struct locator *l)
+{
+	const struct image *image = l->image;
+	const uint8_t pattern[] = { 0xff, 0xff, 0xff, 0, 0, image->arch->instruction_align, 8 };
+	uint64_t budget = 2 * image->file->stat.st_size;
+	scoped_free byte_vec chunk = { 0 };
+	size_t candidates = 0;
+
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+
+		/* The header is aligned, so no chunk's end cuts the pattern. */
+		for (uint64_t at = -segment->p_vaddr % 8;
+		     segment->p_type == PT_LOAD && at < segment->p_filesz; at += chunk.len) {
+			const uint8_t *hit;
+
+			l->failed = !file_read_vec(image->file, segment->p_offset + at,
+						   MIN(segment->p_filesz - at, SCAN_CHUNK_BYTES),
+						   &chunk, l->err);
+			if (l->failed || chunk.len > budget)
+				return;
+			budget -= chunk.len;
+			for (size_t from = 1; (hit = memmem(chunk.at + from, chunk.len - from,
+							    pattern, sizeof(pattern)));
+			     from = hit - chunk.at + 1) {
+				if ((hit[-1] & 0xfe) == (GO_MAGIC_1_18 & 0xff) &&
+				    (++candidates > MAX_CANDIDATES ||
+				     try_table(l, segment->p_vaddr + at + (hit - 1 - chunk.at),
+					       true)))
+					return;
+			}
+		}
+	}
+}
+
+bool go_table_read(const struct image *image, struct go_table *table, struct deltac_error *err)
+{
+	struct locator l = { image, table, err, false };
+	const Elf64_Shdr *own = NULL;
+	bool is_go = false;
+
+	for (size_t i = 1; i < image->section_count; i++) {
+		const Elf64_Shdr *section = image_section_at(image, i);
+		const char *name = image_section_name(image, section);
+
+		if (strcmp(name, ".gopclntab") == 0 || strcmp(name, ".data.rel.ro.gopclntab") == 0)
+			own = section;
+		is_go |= own || strcmp(name, ".go.buildinfo") == 0;
+	}
+	if (own && own->sh_size)
+		try_table(&l, own->sh_addr, false);
+	else if (is_go || image->section_count <= 1)
+		scan_for_table(&l);
+	if (is_go && !table->bytes.len)
+		table->problem =
+			"its .gopclntab is damaged, or from a Go before 1.18 or after 1.26";
+	return !l.failed;
+}

@@ -1,0 +1,287 @@
+#include "golang/frame.h"
+
+#define MAX_PASSES 16
+
+/* What may be so on some path to an instruction. */
+enum go_fact {
+	REACHED = 1,
+	FP_UNSAVED = 2,
+	FP_CHANGED = 4,	  /* it is no longer the caller's */
+	FP_ASTRAY = 8,	  /* it does not point at its own slot */
+	SP_ASTRAY = 16,	  /* the frame's size is untrue */
+	SP_SWITCHED = 32, /* and that because sp was given a new value */
+	LR_CHANGED = 64,
+};
+
+#define FACTS_AT_ENTRY (REACHED | FP_UNSAVED | FP_ASTRAY)
+
+/* What holds for the whole function. Offsets are from the CFA. */
+struct shape {
+	const struct arch *arch;
+	int32_t entry_size; /* the return address that a call pushed */
+	int32_t ra_slot;
+	int32_t fp_slot; /* 0: none is known */
+};
+
+static struct deltac_rule plain_rule(const struct shape *shape, int32_t size, bool fp_is_saved)
+{
+	struct deltac_rule rule = rule_at_entry(shape->arch, DELTAC_FROM_GO);
+
+	rule.cfa.offset += size;
+	if (shape->ra_slot && rule.cfa.offset >= -shape->ra_slot)
+		rule.ra = saved_at_cfa(shape->ra_slot);
+	/* On aarch64 the slot lies just below the frame, where callees leave it alone. */
+	if (fp_is_saved && size > 0 && rule.cfa.offset + 8 - shape->entry_size >= -shape->fp_slot)
+		rule.fp = saved_at_cfa(shape->fp_slot);
+	return rule;
+}
+
+static struct deltac_rule rule_for(const struct go_frame *frame, const struct shape *shape,
+				   const struct go_step *step)
+{
+	struct deltac_rule rule = plain_rule(shape, step->size, !(step->facts & FP_UNSAVED));
+
+	if (step->flow == FLOW_RETURN && !step->size &&
+	    !(step->facts & SP_SWITCHED && frame->becomes_root))
+		return rule_at_entry(shape->arch, DELTAC_FROM_GO);
+	if (step->facts & SP_SWITCHED && frame->becomes_root)
+		return rule_of_kind(DELTAC_STOP, DELTAC_FROM_GO);
+	if (step->size < 0 || (step->facts & SP_ASTRAY && step->facts & (FP_ASTRAY | FP_UNSAVED)))
+		return rule_unsupported(DELTAC_WHY_STACK_SWITCH, DELTAC_FROM_GO);
+	if (step->facts & SP_ASTRAY) {
+		rule.cfa.reg = shape->arch->fp;
+		rule.cfa.offset = -shape->fp_slot;
+	}
+	if (rule.ra.place == DELTAC_IN_REG && step->facts & LR_CHANGED)
+		return rule_unsupported(DELTAC_WHY_RA, DELTAC_FROM_GO);
+	if (rule.fp.place == DELTAC_SAME && step->facts & FP_CHANGED)
+		rule.fp = step->facts & FP_UNSAVED ? saved_as(DELTAC_UNDEFINED)
+						   : saved_at_cfa(shape->fp_slot);
+	return rule;
+}
+
+static void change(struct go_step *step, uint8_t sets, uint8_t clears)
+{
+	step->sets = (step->sets & ~clears) | sets;
+	step->clears = (step->clears & ~sets) | clears;
+}
+
+static void note_fp(struct shape *shape, const struct effect *effect, int64_t sp_at,
+		    struct go_step *step)
+{
+	bool from_sp = effect_is_based_on(effect, shape->arch->sp);
+	int64_t slot = sp_at + effect->number;
+	bool is_slot = from_sp && shape->fp_slot && slot == shape->fp_slot;
+
+	if (effect->operation == OP_STORE) {
+		/* A large aarch64 frame is filled through a scratch register before sp moves. */
+		if (!shape->entry_size && !shape->fp_slot && effect->number == -8 && shape->ra_slot)
+			shape->fp_slot = shape->ra_slot - 8;
+		else if (!shape->fp_slot && from_sp && fits_s32(slot) && slot <= -16 &&
+			 effect->number >= (step->size ? 0 : -8))
+			shape->fp_slot = (int32_t)slot;
+		else if (!is_slot)
+			return;
+		change(step, 0, FP_UNSAVED);
+	} else if (effect->operation == OP_LOAD && is_slot) {
+		/* The epilogue, which shows that sp is back as well. */
+		change(step, FP_ASTRAY, FP_CHANGED | SP_ASTRAY | SP_SWITCHED);
+	} else if (effect->operation == OP_SET && is_slot) {
+		change(step, FP_CHANGED, FP_ASTRAY);
+	} else {
+		change(step, FP_CHANGED | FP_ASTRAY, 0);
+	}
+}
+
+/* Notes what an instruction does to the facts, and returns how much it lowers sp by a constant. */
+static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
+			    const struct insn *insn, struct go_step *step)
+{
+	const struct arch *arch = shape->arch;
+	int64_t sp_at = -(int64_t)step->size - shape->entry_size, lowered = 0;
+	bool switches = insn->clobbers >> arch->sp & 1;
+	bool is_assembly = frame->function->flags & GO_ASSEMBLY;
+
+	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
+		if (e->reg == arch->fp && e->operation != OP_COMPARE)
+			note_fp(shape, e, sp_at - lowered, step);
+		else if (effect_writes(e, arch->link) && !shape->ra_slot && is_assembly)
+			change(step, LR_CHANGED, 0);
+		else if (!effect_writes(e, arch->sp))
+			continue;
+		else if (e->operation == OP_SET && effect_is_based_on(e, arch->sp))
+			lowered -= e->number;
+		else
+			switches = true;
+	}
+	if (insn->clobbers >> arch->fp & 1)
+		change(step, FP_CHANGED | FP_ASTRAY, 0);
+	if (insn_is_call(insn) && !shape->entry_size && !shape->ra_slot && is_assembly)
+		change(step, LR_CHANGED, 0);
+	if (switches && frame->function->flags & GO_WRITES_SP)
+		change(step, SP_ASTRAY | SP_SWITCHED, 0);
+	/* A new thread comes out of the call on a stack of its own. */
+	if (insn->flow == FLOW_SYSCALL && frame->becomes_root)
+		change(step, SP_ASTRAY, 0);
+	return lowered;
+}
+
+static bool list_steps(struct go_frame *frame, struct shape *shape)
+{
+	uint64_t start = frame->function->range.start, at = start;
+	uint64_t end = vec_last(&frame->stretches)->end;
+
+	frame->steps.len = 0;
+	vec_each (stretch, &frame->stretches) {
+		/* One step of the table can be two instructions, where an offset is large. */
+		for (int64_t size = stretch->size; at < stretch->end;) {
+			struct go_step step = { .vaddr = at, .size = (int32_t)size };
+			struct insn insn;
+			int64_t lowered;
+
+			decode(shape->arch, frame->code + (at - start), end - at, at, &insn);
+			step.flow = insn.flow;
+			step.target = insn.target;
+			lowered = note_effects(frame, shape, &insn, &step);
+			if (!(frame->function->flags & GO_WRITES_SP) &&
+			    llabs(size + lowered) < 1 << 30)
+				size += lowered;
+			if (!insn_falls_through(&insn))
+				size = stretch->size;
+			at = MIN(at + insn.size, stretch->end);
+			if (!vec_push(&frame->steps, step))
+				return false;
+			/* The sp that a large aarch64 prologue computes is no switch. */
+			if (at == stretch->end && !stretch->size && at < end &&
+			    stretch[1].size == -shape->ra_slot)
+				change(vec_last(&frame->steps), 0, SP_ASTRAY | SP_SWITCHED);
+		}
+	}
+	return true;
+}
+
+static bool pass_on(struct go_step *to, uint8_t facts)
+{
+	bool is_news = facts & ~to->facts;
+
+	to->facts |= facts;
+	return is_news;
+}
+
+/* One pass in address order; true if a jump backwards calls for another. */
+static bool spread_facts(struct go_frame *frame)
+{
+	uint8_t in_body = FACTS_AT_ENTRY;
+	bool again = false;
+
+	vec_each (step, &frame->steps) {
+		size_t target = vec_count_up_to(&frame->steps, step->target);
+		uint8_t after;
+
+		/* Jump tables and recovered panics lead to code that no branch names. */
+		if (!step->facts)
+			step->facts = step->size ? in_body : FACTS_AT_ENTRY;
+		after = (step->facts & ~step->clears) | step->sets;
+		if (step->size > 0 && step->flow != FLOW_NEXT && step->flow != FLOW_RETURN)
+			in_body = after;
+		/* A jump to the entry starts the function afresh. */
+		if ((step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH) && target > 1 &&
+		    frame->steps.at[target - 1].vaddr == step->target)
+			again |= pass_on(&frame->steps.at[target - 1], after) &&
+				 step->target <= step->vaddr;
+		if (step != vec_last(&frame->steps) && step->flow != FLOW_JUMP &&
+		    step->flow != FLOW_JUMP_INDIRECT && step->flow != FLOW_RETURN &&
+		    (step[1].size > 0 || step->flow == FLOW_NEXT || step->size <= 0))
+			pass_on(step + 1, after);
+	}
+	return again;
+}
+
+static bool add_by_steps(struct go_frame *frame, struct shape *shape)
+{
+	uint64_t end = vec_last(&frame->stretches)->end;
+	const struct go_step *before = NULL;
+	uint32_t rule_id = RULE_NONE;
+	size_t passes = 0;
+
+	if (!list_steps(frame, shape))
+		return false;
+	while (spread_facts(frame))
+		if (++passes == MAX_PASSES)
+			return true;
+	vec_each (step, &frame->steps) {
+		if (!before || step->size != before->size || step->facts != before->facts ||
+		    step->flow == FLOW_RETURN || before->flow == FLOW_RETURN) {
+			struct deltac_rule rule = rule_for(frame, shape, step);
+
+			rule_id = table_intern(frame->table, &rule);
+		}
+		table_add(frame->table, step->vaddr,
+			  step == vec_last(&frame->steps) ? end : step[1].vaddr, rule_id);
+		before = step;
+	}
+	return true;
+}
+
+/*
+ * Compiled x86-64 code saves rbp with the instruction that opens the frame, or
+ * the one after, and then leaves it alone; decoding the rest would tell nothing.
+ * Returns where it is saved from, or 0.
+ */
+static uint64_t find_usual_save(const struct go_frame *frame)
+{
+	const struct go_stretch *first = frame->stretches.at;
+	const uint8_t *after = frame->code + (first->end - frame->function->range.start);
+	const struct effect *store;
+	struct insn insn;
+
+	if (frame->function->flags || frame->stretches.len < 2 || first->size)
+		return 0;
+	if (first[1].size == 8 && after[-1] == 0x55) /* push %rbp */
+		return first->end;
+	decode(&arch_x86_64, after, first[1].end - first->end, first->end, &insn);
+	store = insn.effects;
+	return insn.effect_count == 1 && store->operation == OP_STORE &&
+			       store->reg == arch_x86_64.fp &&
+			       effect_is_based_on(store, arch_x86_64.sp) &&
+			       store->number == first[1].size - 8
+		       ? first->end + insn.size
+		       : 0;
+}
+
+static void add_by_stretches(struct go_frame *frame, struct shape *shape, uint64_t saved_from)
+{
+	uint64_t at = frame->function->range.start;
+
+	shape->fp_slot = -16;
+	vec_each (stretch, &frame->stretches) {
+		while (at < stretch->end) {
+			uint64_t until =
+				at < saved_from ? MIN(saved_from, stretch->end) : stretch->end;
+
+			table_add_rule(frame->table, at, until,
+				       plain_rule(shape, stretch->size, at >= saved_from));
+			at = until;
+		}
+	}
+}
+
+bool go_frame_add_rows(struct go_frame *frame)
+{
+	struct shape shape = { .arch = frame->table->arch };
+	uint64_t saved_from = 0;
+
+	if (shape.arch->link == ARCH_NO_REGISTER) {
+		shape.entry_size = 8;
+		shape.ra_slot = -8;
+		saved_from = find_usual_save(frame);
+	}
+	/* aarch64 code keeps x30 at the bottom of the frame that its prologue makes. */
+	vec_each (stretch, &frame->stretches)
+		if (!shape.ra_slot && stretch->size > 0)
+			shape.ra_slot = -stretch->size;
+	if (!saved_from)
+		return add_by_steps(frame, &shape);
+	add_by_stretches(frame, &shape, saved_from);
+	return true;
+}
