@@ -118,6 +118,7 @@ static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
 		change(step, FP_CHANGED | FP_ASTRAY, 0);
 	if (insn_is_call(insn) && !shape->entry_size && !shape->ra_slot && is_assembly)
 		change(step, LR_CHANGED, 0);
+	step->moves_sp = switches || lowered;
 	if (switches && frame->function->flags & GO_WRITES_SP)
 		change(step, SP_ASTRAY | SP_SWITCHED, 0);
 	/* A new thread comes out of the call on a stack of its own. */
@@ -143,18 +144,18 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 			step.flow = insn.flow;
 			step.target = insn.target;
 			lowered = note_effects(frame, shape, &insn, &step);
+			/* The sp that a large aarch64 prologue computes is no switch. */
+			if (!shape->entry_size && !size && at + insn.size == stretch->end &&
+			    stretch->end < end && stretch[1].size == -shape->ra_slot)
+				change(&step, 0, SP_ASTRAY | SP_SWITCHED);
 			if (!(frame->function->flags & GO_WRITES_SP) &&
-			    llabs(size + lowered) < 1 << 30)
+			    llabs(size + lowered) < GO_FRAME_MAX_BYTES)
 				size += lowered;
 			if (!insn_falls_through(&insn))
 				size = stretch->size;
 			at = MIN(at + insn.size, stretch->end);
 			if (!vec_push(&frame->steps, step))
 				return false;
-			/* The sp that a large aarch64 prologue computes is no switch. */
-			if (at == stretch->end && !stretch->size && at < end &&
-			    stretch[1].size == -shape->ra_slot)
-				change(vec_last(&frame->steps), 0, SP_ASTRAY | SP_SWITCHED);
 		}
 	}
 	return true;
@@ -186,12 +187,18 @@ static bool spread_facts(struct go_frame *frame)
 			in_body = after;
 		/* A jump to the entry starts the function afresh. */
 		if ((step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH) && target > 1 &&
-		    frame->steps.at[target - 1].vaddr == step->target)
-			again |= pass_on(&frame->steps.at[target - 1], after) &&
-				 step->target <= step->vaddr;
+		    frame->steps.at[target - 1].vaddr == step->target) {
+			struct go_step *to = &frame->steps.at[target - 1];
+
+			/* The assembler adds up pushes and pops in address order, and can err. */
+			again |= pass_on(to, after | (to->size != step->size ? SP_ASTRAY : 0)) &&
+				 to <= step;
+		}
+		/* A frame does not change by itself: such code follows a call that never returns.
+		 */
 		if (step != vec_last(&frame->steps) && step->flow != FLOW_JUMP &&
 		    step->flow != FLOW_JUMP_INDIRECT && step->flow != FLOW_RETURN &&
-		    (step[1].size > 0 || step->flow == FLOW_NEXT || step->size <= 0))
+		    (step->moves_sp || step[1].size == step->size))
 			pass_on(step + 1, after);
 	}
 	return again;

@@ -15,6 +15,7 @@ struct go_step {
 	uint64_t target;
 	int32_t size; /* of the frame */
 	uint8_t flow;
+	bool moves_sp;
 	/* Bits of enum go_fact: those that hold before it, and those that it changes. */
 	uint8_t facts, sets, clears;
 };

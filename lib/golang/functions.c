@@ -5,7 +5,6 @@
 #define NAME_AT 4
 #define SIZES_AT 16
 #define NAME_MAX_BYTES 4096
-#define FRAME_MAX_BYTES (1 << 30)
 
 bool go_function_at(const struct go_table *table, size_t index, struct go_function *function)
 {
@@ -43,7 +42,7 @@ bool go_frame_sizes(const struct go_table *table, const struct go_function *func
 
 		size += change & 1 ? -(int64_t)(uint32_t)(change / 2) - 1 : (uint32_t)(change / 2);
 		if (!steps || steps > (function->range.end - at) / table->header.quantum ||
-		    size < -FRAME_MAX_BYTES || size > FRAME_MAX_BYTES) {
+		    size < -GO_FRAME_MAX_BYTES || size > GO_FRAME_MAX_BYTES) {
 			cursor_fail(&c);
 			break;
 		}

@@ -4,6 +4,8 @@
 
 #include "elf/gotable.h"
 
+#define GO_FRAME_MAX_BYTES (3 << 29) /* runtime.call1073741824 has the largest */
+
 enum go_flag {
 	GO_TOP_FRAME = 1,
 	GO_WRITES_SP = 2,

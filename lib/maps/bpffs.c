@@ -51,8 +51,11 @@ bool bpffs_make_folder(const char *dir, struct deltac_error *err)
 	    !mount_bpffs(err))
 		return false;
 	path_format(copy, "%s", dir);
-	while (access(existing, F_OK) != 0 && strcmp(existing, ".") != 0)
+	while (access(existing, F_OK) != 0 && strcmp(existing, ".") != 0) {
+		if (errno == EACCES)
+			return fail_in_folder(err, "open it");
 		existing = dirname(existing);
+	}
 	if (!bpffs_holds(existing))
 		return fail(
 			err, DELTAC_INVALID,

@@ -180,6 +180,7 @@ struct unwound simulate_libdw(const struct arch *arch, Dwarf_Frame *frame, uint6
 	struct thread thread = { arch, pc, &result };
 	int ra_column = dwarf_frame_info(frame, NULL, NULL, &result.marked_signal);
 	bool ignored = false;
+	struct location sp;
 	Dwarf_Op *ops;
 	size_t count;
 
@@ -193,7 +194,8 @@ struct unwound simulate_libdw(const struct arch *arch, Dwarf_Frame *frame, uint6
 	if (arch->extra != ARCH_NO_REGISTER)
 		result.extra = recover(&thread, frame, arch->extra, &ignored);
 	/* No rule for the stack pointer means that it is the CFA. */
-	if (result.sp.kind == OUTCOME_UNDEFINED || result.sp.number == register_value(arch->sp))
+	locate(frame, (int)arch->sp, &sp);
+	if (sp.kind == LOCATION_UNDEFINED || sp.kind == LOCATION_SAME)
 		result.sp = result.cfa;
 	result.is_plain &= result.sp.number == result.cfa.number;
 	/* libdw presumes only x30 to be live on entry, but some CIEs name another register. */
