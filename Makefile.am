@@ -69,6 +69,7 @@ libcore_la_SOURCES = \
 	lib/infer/infer.c lib/infer/infer.h \
 	lib/maps/bpffs.c \
 	lib/maps/bpfmap.c lib/maps/bpfmap.h \
+	lib/maps/gc.c lib/maps/gc.h \
 	lib/maps/layout.c lib/maps/layout.h \
 	lib/maps/load.c lib/maps/load.h \
 	lib/maps/loader.c lib/maps/loader.h \
@@ -82,6 +83,7 @@ libcore_la_SOURCES = \
 	lib/maps/readback.c lib/maps/readback.h \
 	lib/maps/registry.c lib/maps/registry.h \
 	lib/maps/slots.c lib/maps/slots.h \
+	lib/maps/trie.c lib/maps/trie.h \
 	lib/process/process.c lib/process/process.h \
 	lib/store/build.c lib/store/build.h \
 	lib/store/paths.c lib/store/paths.h \
@@ -98,13 +100,16 @@ deltac_SOURCES = \
 	cmd/commands.c cmd/commands.h \
 	cmd/describe.c cmd/describe.h \
 	cmd/dump.c \
+	cmd/gc.c \
 	cmd/id.c \
 	cmd/info.c \
+	cmd/list.c \
 	cmd/load.c \
 	cmd/lookup.c \
 	cmd/main.c \
 	cmd/options.c cmd/options.h \
 	cmd/output.c cmd/output.h \
+	cmd/unload.c \
 	cmd/validate.c
 
 include bench/bench.am

@@ -6,8 +6,8 @@
 #include "maps/registry.h"
 #include "options.h"
 
-extern const struct command command_build, command_dump, command_id, command_info, command_load,
-	command_lookup, command_validate;
+extern const struct command command_build, command_dump, command_gc, command_id, command_info,
+	command_list, command_load, command_lookup, command_unload, command_validate;
 
 static inline enum exit_status status_of(bool ok)
 {

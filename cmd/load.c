@@ -130,10 +130,46 @@ static bool add_everything(struct load_run *run)
 	return print_error(registry->pins.dir, &err);
 }
 
+/* With --pid and --pid-map. */
+struct subject {
+	struct process process;
+	struct map trie;
+};
+
+static void subject_free(struct subject *subject)
+{
+	process_free(&subject->process);
+	drop_fd(&subject->trie.fd);
+}
+
+static bool add_process(const struct options *options, struct subject *subject,
+			struct load_run *run)
+{
+	struct deltac_error err;
+
+	if (options->pid_map && !trie_open(&subject->trie, options->pid_map, &err))
+		return print_error(options->pid_map, &err);
+	return (process_read(&subject->process, options->pid, &err) &&
+		load_add_process(run, &subject->process, &err)) ||
+	       print_error(process_name(options->pid).text, &err);
+}
+
+static bool enter_process(const struct options *options, const struct subject *subject,
+			  const struct load_run *run)
+{
+	scoped_free placement_vec placements = { 0 };
+	struct deltac_error err;
+
+	return (load_placements(run, &placements, &err) &&
+		trie_enter(&subject->trie, subject->process.pid, &placements, &err)) ||
+	       print_error(options->pid_map, &err);
+}
+
 static enum exit_status run_load(const struct options *options)
 {
 	scoped(store_close) struct store store = { 0 };
 	scoped(loader_close) struct loader loader = { 0 };
+	scoped(subject_free) struct subject subject = { .trie.fd = -1 };
 	struct tally tally = { .options = options };
 	scoped(load_run_free) struct load_run run = {
 		.loader = &loader,
@@ -147,17 +183,20 @@ static enum exit_status run_load(const struct options *options)
 
 	tally.run = &run;
 	run.target.save = true;
-	if (!open_store(options, &store))
+	if (options->pid_map && !options->pid)
+		return usage_error("--pid-map needs --pid");
+	if (!open_store(options, &store) || (options->pid && !add_process(options, &subject, &run)))
 		return EXIT_FAILED;
 	ok = add_items(options, &run);
 	if (!loader_open(&loader, &options->pins, PINS_CREATE, &err))
 		return status_of(print_error(loader.registry.pins.dir, &err));
-	if (!options->arg_count && !options->vdso && !add_everything(&run))
+	if (!options->arg_count && !options->vdso && !options->pid && !add_everything(&run))
 		return EXIT_FAILED;
 
 	if (options->json)
 		report_begin("files");
 	ok &= load_run(&run, &err) || print_error(NULL, &err);
+	ok &= !options->pid_map || enter_process(options, &subject, &run);
 	report_summary(&tally, &loader.registry.pins);
 	return status_of(ok && !tally.by_outcome[LOAD_FAILED]);
 }
@@ -167,9 +206,10 @@ const struct command command_load = {
 	.arguments = "[TARGET|DIR...]",
 	.summary = "Put rules into pinned BPF maps",
 	.details = TARGET_HELP
-	" With nothing named, loads the whole store and every package's sidecars. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
+	" With nothing named, loads the whole store and every package's sidecars. --pid loads all that a process has mapped. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
 	.max_args = ANY_NUMBER,
-	.options = { TARGET_OPTIONS, PIN_OPTIONS, OPT_VDSO, OPT_MAX_FILES, OPT_MAX_PAGES,
-		     OPT_MAX_RULES, OPT_MODE, OPT_GROUP, OPT_JOBS, OPT_QUIET, OPT_JSON },
+	.options = { TARGET_OPTIONS, PIN_OPTIONS, OPT_PID, OPT_PID_MAP, OPT_VDSO, OPT_MAX_FILES,
+		     OPT_MAX_PAGES, OPT_MAX_RULES, OPT_MODE, OPT_GROUP, OPT_JOBS, OPT_QUIET,
+		     OPT_JSON },
 	.run = run_load,
 };

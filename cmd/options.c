@@ -19,6 +19,7 @@ static const struct argp_option every_option[] = {
 	OPTION("debug-dir", OPT_DEBUG_DIR, "DIR",
 	       "look for separate debug files in DIR too; may be repeated"),
 	OPTION("destroy", OPT_DESTROY, NULL, "remove the pins themselves"),
+	OPTION("dry-run", OPT_DRY_RUN, NULL, "only say what would go"),
 	OPTION("force", OPT_FORCE, NULL, "compile even what the store has, and replace it"),
 	OPTION("group", OPT_GROUP, "GROUP", "the group of new pins"),
 	OPTION("jobs", OPT_JOBS, "N", "use N threads (default: one for each core)"),
@@ -127,6 +128,7 @@ static bool *flag_for(struct options *options, int key)
 	} flags[] = {
 		{ OPT_ALL, &options->all },
 		{ OPT_DESTROY, &options->destroy },
+		{ OPT_DRY_RUN, &options->dry_run },
 		{ OPT_FORCE, &options->force },
 		{ OPT_JSON, &options->json },
 		{ OPT_LONG, &options->long_form },

@@ -16,6 +16,7 @@ enum option_key {
 	OPT_ALL,
 	OPT_DEBUG_DIR,
 	OPT_DESTROY,
+	OPT_DRY_RUN,
 	OPT_GROUP,
 	OPT_JSON,
 	OPT_LAYOUT,
@@ -46,7 +47,7 @@ struct options {
 	struct target_options target;
 	struct pins_options pins;
 	pid_t pid;
-	bool all, destroy, force, json, long_form, quiet, strict, vdso;
+	bool all, destroy, dry_run, force, json, long_form, quiet, strict, vdso;
 };
 
 enum exit_status {

@@ -93,6 +93,14 @@ void print_skipped(const char *path, const struct deltac_error *err)
 		print_message(path, "skipped: ", err->cause);
 }
 
+struct short_text process_name(pid_t pid)
+{
+	struct short_text out;
+
+	snprintf(out.text, sizeof(out.text), "process %d", pid);
+	return out;
+}
+
 struct short_text percent(uint64_t part, uint64_t whole)
 {
 	double share = whole ? 100.0 * (double)part / (double)whole : 0;

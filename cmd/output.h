@@ -29,6 +29,9 @@ struct short_text {
 	char text[32];
 };
 
+/* "process N", to stand where a path would. */
+struct short_text process_name(pid_t pid);
+
 /* Never rounds a part to 0% or to 100%. */
 struct short_text percent(uint64_t part, uint64_t whole);
 

@@ -56,7 +56,7 @@ bool map_create(struct map *map, struct deltac_error *err)
 	return map->fd >= 0 || fail_bpf(err, "create", map);
 }
 
-static bool read_shape(struct map *map, struct deltac_error *err)
+bool map_read_shape(struct map *map, struct deltac_error *err)
 {
 	struct bpf_map_info info = { 0 };
 	uint32_t size = sizeof(info);
@@ -73,7 +73,7 @@ bool map_open(struct map *map, const char *pin_path, bool read_only, struct delt
 	LIBBPF_OPTS(bpf_obj_get_opts, options, .file_flags = read_only ? BPF_F_RDONLY : 0);
 
 	map->fd = bpf_obj_get_opts(pin_path, &options);
-	return read_shape(map, err);
+	return map_read_shape(map, err);
 }
 
 void map_entries_free(struct map_entries *entries)
@@ -162,7 +162,7 @@ bool inner_view_open(struct array_view *view, const struct map *outer, uint64_t 
 	if (at == entries.count)
 		return fail(err, DELTAC_MISMATCH, "it is missing from map %s", outer->name);
 	inner.fd = fd = bpf_map_get_fd_by_id(((const uint32_t *)entries.values.at)[at]);
-	return read_shape(&inner, err) &&
+	return map_read_shape(&inner, err) &&
 	       array_view_open(view, &inner,
 			       (size_t)roundup(inner.shape.value_size, 8) * inner.shape.capacity,
 			       false, err);

@@ -276,3 +276,27 @@ bool load_run(struct load_run *run, struct deltac_error *err)
 	report_settled(run, run->items.len);
 	return !run->lacked_memory || fail_memory(err);
 }
+
+bool load_placements(const struct load_run *run, placement_vec *placements,
+		     struct deltac_error *err)
+{
+	vec_each (item, &run->items) {
+		scoped(file_close) struct file file = FILE_CLOSED;
+		scoped(image_close) struct image image = { 0 };
+		struct deltac_error ignored;
+
+		if (!item->mapping || !item->is_loaded ||
+		    !mapping_open(run->process->pid, item->mapping, &file, &ignored) ||
+		    !image_open_headers(&image, &file, &ignored))
+			continue;
+		vec_each (mapping, &run->process->mappings) {
+			struct placement placement = { mapping->start, mapping->end, item->key, 0 };
+
+			if (mappings_share_file(mapping, item->mapping) &&
+			    mapping_bias(mapping, &image, &placement.bias) &&
+			    !vec_push(placements, placement))
+				return fail_memory(err);
+		}
+	}
+	return true;
+}

@@ -3,6 +3,7 @@
 #define MAPS_LOAD_H
 
 #include "maps/loader.h"
+#include "maps/trie.h"
 #include "process/process.h"
 #include "store/target.h"
 
@@ -51,6 +52,10 @@ bool load_add_everything(struct load_run *run, struct deltac_error *err);
 /* Each file that it has mapped. At most one process, which must outlive the run. */
 bool load_add_process(struct load_run *run, const struct process *process,
 		      struct deltac_error *err);
+
+/* After the run: where the process has those of its files that are loaded. */
+bool load_placements(const struct load_run *run, placement_vec *placements,
+		     struct deltac_error *err);
 
 bool load_run(struct load_run *run, struct deltac_error *err);
 

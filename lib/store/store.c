@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <glob.h>
 #include <stdio.h>
 
@@ -145,9 +146,9 @@ void store_note_path(struct store *store, const struct input *input)
 	const struct file *file = input->binary.image.file;
 	char real[PATH_MAX];
 
-	/* An image in memory, or a deleted file, has no path to come back to. */
+	/* An image in memory or a deleted file keeps its name, by which nothing will be found. */
 	if (!file->stat.st_nlink || !realpath(file->path, real))
-		return;
+		snprintf(real, sizeof(real), "%s", file->path);
 	store_paths(store);
 	pthread_mutex_lock(&store->lock);
 	paths_add(&store->paths, file_key(&input->identity.id), real);
@@ -219,10 +220,9 @@ bool sidecar_is_exposed(const char *path)
 	       others_can_write(folder);
 }
 
-static bool blob_path(const struct store *store, const struct input *input, char *path)
+static bool blob_path(const struct store *store, uint64_t key, char *path)
 {
-	return path_format(path, "%s/" KEY_FORMAT BLOB_SUFFIX, store->dir,
-			   file_key(&input->identity.id));
+	return path_format(path, "%s/" KEY_FORMAT BLOB_SUFFIX, store->dir, key);
 }
 
 bool store_find(struct store *store, struct input *input, struct stored *best)
@@ -230,20 +230,26 @@ bool store_find(struct store *store, struct input *input, struct stored *best)
 	char path[PATH_MAX];
 
 	stored_free(best);
-	if (*store->dir && store->trusted && blob_path(store, input, path))
+	if (*store->dir && store->trusted && blob_path(store, file_key(&input->identity.id), path))
 		consider(path, !store->named, input, store->warn, best);
 	sidecars_pick(&store->sidecars, true, input, store->warn, best);
 	return best->bytes.len;
 }
 
-bool file_has_identity(const char *path, const struct identity *identity)
+bool file_may_have_identity(const char *path, const struct identity *identity)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	scoped(input_close) struct input input = { 0 };
-	struct deltac_error err;
+	scoped(stored_free) struct stored stored = { 0 };
+	struct deltac_error err = { 0 };
 
-	return file_open(&file, path, &err) && input_open(&input, &file, &err) &&
-	       input_check_match(&input, identity, &err);
+	if (file_open(&file, path, &err) &&
+	    (file_is_blob(&file) ? stored_read(&stored, path, false, &err) &&
+					   identity_matches(&stored.info.identity, identity)
+				 : input_open(&input, &file, &err) &&
+					   input_check_match(&input, identity, &err)))
+		return true;
+	return err.code == DELTAC_SYSTEM && err.sys_errno != ENOENT && err.sys_errno != ENOTDIR;
 }
 
 /* May the blob of another file with this ID be replaced? Only if that file is known to be gone. */
@@ -256,7 +262,7 @@ static bool check_rival_is_gone(struct store *store, const struct stored *rival,
 	const char *name = count ? NULL : "another file";
 
 	for (size_t i = 0; i < count && !name; i++)
-		if (file_has_identity(entries[i].path, &rival->info.identity))
+		if (file_may_have_identity(entries[i].path, &rival->info.identity))
 			name = entries[i].path;
 	return !name ||
 	       fail(err, DELTAC_MISMATCH,
@@ -292,7 +298,7 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 	if (!*store->dir)
 		return fail(err, DELTAC_INVALID,
 			    "there is no store: set HOME or DELTAC_STORE, or use --store");
-	if (!blob_path(store, input, stored->path))
+	if (!blob_path(store, file_key(&input->identity.id), stored->path))
 		return fail_errno(err, "cannot write in %s", store->dir);
 	store_paths(store);
 	pthread_mutex_lock(&store->lock);
@@ -305,4 +311,38 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 	if (ok)
 		store_note_path(store, input);
 	return ok;
+}
+
+/* What a killed writer left. One that is at work finishes long before. */
+static void remove_old_temporaries(const struct store *store)
+{
+	DIR *dir = opendir(store->dir);
+	struct stat status;
+
+	if (!dir)
+		return;
+	for (struct dirent *entry; (entry = readdir(dir));)
+		if (fnmatch(FILE_TEMPORARY_PREFIX "??????", entry->d_name, 0) == 0 &&
+		    fstatat(dirfd(dir), entry->d_name, &status, 0) == 0 &&
+		    status.st_mtime < time(NULL) - 3600)
+			unlinkat(dirfd(dir), entry->d_name, 0);
+	closedir(dir);
+}
+
+bool store_tidy(struct store *store, struct deltac_error *err)
+{
+	scoped(paths_free) struct path_list now = { 0 };
+	scoped(paths_free) struct path_list kept = { 0 };
+	bool changed = false;
+	char path[PATH_MAX];
+
+	remove_old_temporaries(store);
+	paths_read(&now, store->dir);
+	vec_each (entry, &now.entries) {
+		if (blob_path(store, entry->key, path) && access(path, F_OK) == 0)
+			paths_add(&kept, entry->key, entry->path);
+		else
+			changed = true;
+	}
+	return !changed || paths_rewrite(&kept, store->dir, err);
 }

@@ -76,8 +76,11 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 /* Notes that the file is one that a stored blob serves. */
 void store_note_path(struct store *store, const struct input *input);
 
-/* Is the file at path the one that has this identity? */
-bool file_has_identity(const char *path, const struct identity *identity);
+/* Forgets the paths of blobs that are gone, and removes what killed writers left. */
+bool store_tidy(struct store *store, struct deltac_error *err);
+
+/* False only if the file or blob at path is known to be another, or to be gone. */
+bool file_may_have_identity(const char *path, const struct identity *identity);
 
 /* Would the effective user be unwise to use what lies in or at this path? Only root can be. */
 bool others_can_write(const char *path);
