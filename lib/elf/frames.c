@@ -3,17 +3,39 @@
 #include <inttypes.h>
 #include <zlib.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 #include "elf/pointer.h"
 
 /* Newer than Debian 12's elf.h, and than its libelf: hence we decompress for ourselves. */
 #define COMPRESSED_WITH_ZSTD 2
 
+#define USUAL_RATIO 8 /* real tables shrink by less than this */
+
 static bool check_size(uint64_t size, struct deltac_error *err)
 {
 	return size <= LIMIT_SECTION_BYTES ||
 	       fail(err, DELTAC_TOO_LARGE, "%" PRIu64 " bytes are past the limit of %u MiB", size,
 		    LIMIT_SECTION_BYTES >> 20);
+}
+
+static bool unpack(uint32_t method, struct cursor packed, byte_vec *bytes, size_t room,
+		   bool *wants_room)
+{
+	uLongf got = room;
+	int status;
+
+	if (method == COMPRESSED_WITH_ZSTD) {
+		size_t result = ZSTD_decompress(bytes->at, room, packed.at, cursor_left(&packed));
+
+		*wants_room = ZSTD_getErrorCode(result) == ZSTD_error_dstSize_tooSmall;
+		bytes->len = ZSTD_isError(result) ? 0 : result;
+		return !ZSTD_isError(result);
+	}
+	status = uncompress(bytes->at, &got, packed.at, cursor_left(&packed));
+	*wants_room = status == Z_BUF_ERROR;
+	bytes->len = got;
+	return status == Z_OK;
 }
 
 /* Replaces bytes with what they stand for. */
@@ -23,7 +45,6 @@ static bool decompress(byte_vec *bytes, bool gnu_style, struct deltac_error *err
 	struct cursor c = cursor_over(packed.at, packed.len);
 	uint32_t method = cursor_u32(&c);
 	uint64_t size;
-	bool whole;
 
 	*bytes = (byte_vec){ 0 };
 	if (gnu_style) {
@@ -38,17 +59,19 @@ static bool decompress(byte_vec *bytes, bool gnu_style, struct deltac_error *err
 		return fail(err, DELTAC_CORRUPT, "compressed by an unknown method (%u)", method);
 	if (!check_size(size, err))
 		return fail_in(err, "decompressed size");
-	if (!vec_reserve(bytes, size + 1))
-		return fail_memory(err);
-	if (method == ELFCOMPRESS_ZLIB) {
-		uLongf got = size;
+	/* The stated size is only a claim: memory is taken as the data proves to need it. */
+	for (uint64_t room = USUAL_RATIO * packed.len;; room *= USUAL_RATIO) {
+		bool wants_room;
 
-		whole = uncompress(bytes->at, &got, c.at, cursor_left(&c)) == Z_OK && got == size;
-	} else {
-		whole = ZSTD_decompress(bytes->at, size, c.at, cursor_left(&c)) == size;
+		room = MIN(room, size);
+		vec_free(bytes);
+		if (!vec_reserve(bytes, room + 1))
+			return fail_memory(err);
+		if (unpack(method, c, bytes, room, &wants_room) && bytes->len == size)
+			return true;
+		if (!wants_room || room == size)
+			return fail(err, DELTAC_CORRUPT, "its compressed data is damaged");
 	}
-	bytes->len = size;
-	return whole || fail(err, DELTAC_CORRUPT, "its compressed data is damaged");
 }
 
 static bool add_section(const struct image *image, const Elf64_Shdr *section, const char *name,
