@@ -72,6 +72,7 @@ configure_tree() {
 	case $1 in
 	release) ;;
 	sanitize) flags=(--enable-sanitizers --enable-werror) ;;
+	fuzz) flags=(--enable-sanitizers CC=clang-14 'CFLAGS=-O2 -g -fsanitize=fuzzer-no-link') ;;
 	*) die "no build variant is called '$1'" ;;
 	esac
 
