@@ -127,7 +127,7 @@ bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed
 		    !slots_release(&registry->slots, &kept, err))
 			return false;
 	}
-	return sweep_map(registry, MAP_FILES, NULL, err);
+	return claimed || sweep_map(registry, MAP_FILES, NULL, err);
 }
 
 size_t registry_use(const struct registry *registry, enum map_role role)

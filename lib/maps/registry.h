@@ -33,7 +33,10 @@ bool registry_put(const struct registry *registry, const struct loaded_file *fil
 bool registry_condemn(const struct registry *registry, const struct loaded_file *file,
 		      struct deltac_error *err);
 
-/* Rule slots in `claimed`, which may be NULL, stay although no whole file uses them. */
+/*
+ * Rule slots in `claimed`, which may be NULL, stay although no whole file uses
+ * them. The marks then stay too, so that a repair would come for those slots.
+ */
 bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed,
 		    struct deltac_error *err);
 
