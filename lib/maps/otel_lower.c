@@ -6,6 +6,8 @@
 #define MAX_MERGE_DISTANCE 2
 /* Pages inside a longer gap get no entry; the unwinder then finds no rule there either. */
 #define MAX_GAP_PAGES 1024
+/* A few rows can span any number of pages, each of which takes memory here. */
+#define MAX_PAGES (1U << 20)
 #define NO_INFO UINT16_MAX
 
 /* What one of the table's rules becomes. */
@@ -88,6 +90,10 @@ static void open_page(struct lowering *l, uint64_t vaddr)
 		if (*vec_last(&out->words) >> 16 != DELTAC_OTEL_INVALID ||
 		    (last - l->page) >> PAGE_BITS <= MAX_GAP_PAGES)
 			page = l->page + PAGE_LOW_MASK + 1;
+	}
+	if (out->pages.len + ((last - page) >> PAGE_BITS) >= MAX_PAGES) {
+		l->excess = "1048576 pages of 64 KiB";
+		page = last;
 	}
 	for (;; page += PAGE_LOW_MASK + 1) {
 		l->out_of_memory |=
