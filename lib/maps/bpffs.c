@@ -24,11 +24,23 @@ static bool fail_in_folder(struct deltac_error *err, const char *action)
 	return false;
 }
 
+static bool is_bpffs(const struct statfs *status)
+{
+	return (uint32_t)status->f_type == BPF_FS_MAGIC;
+}
+
+bool bpffs_excludes(const char *path)
+{
+	struct statfs status;
+
+	return statfs(path, &status) == 0 && !is_bpffs(&status);
+}
+
 bool bpffs_holds(const char *path)
 {
 	struct statfs status;
 
-	return statfs(path, &status) == 0 && (uint32_t)status.f_type == BPF_FS_MAGIC;
+	return statfs(path, &status) == 0 && is_bpffs(&status);
 }
 
 static bool mount_bpffs(struct deltac_error *err)
@@ -46,21 +58,29 @@ bool bpffs_make_folder(const char *dir, struct deltac_error *err)
 {
 	char copy[PATH_MAX];
 	char *existing = copy;
+	struct statfs system;
+	struct stat link;
 
 	if (strncmp(dir, PIN_ROOT "/", sizeof(PIN_ROOT)) == 0 && !bpffs_holds(PIN_ROOT) &&
 	    !mount_bpffs(err))
 		return false;
 	path_format(copy, "%s", dir);
-	while (access(existing, F_OK) != 0 && strcmp(existing, ".") != 0) {
-		if (errno == EACCES)
+	while (statfs(existing, &system) != 0) {
+		if (errno != ENOENT || strcmp(existing, ".") == 0)
 			return fail_in_folder(err, "open it");
+		for (size_t end = strlen(existing); end > 1 && existing[end - 1] == '/';)
+			existing[--end] = '\0';
+		if (lstat(existing, &link) == 0 && S_ISLNK(link.st_mode))
+			return fail(err, DELTAC_INVALID,
+				    "a symbolic link in its path leads nowhere");
 		existing = dirname(existing);
 	}
-	if (!bpffs_holds(existing))
+	if (!is_bpffs(&system))
 		return fail(
 			err, DELTAC_INVALID,
 			"not on a bpffs: mount one with `mount -t bpf bpf DIR`, or leave out --pin-dir");
-	if (make_folders(dir, err))
+	/* `unload --destroy` can remove the folder while it is being made. */
+	if (make_folders(dir, err) || (err->sys_errno == ENOENT && make_folders(dir, err)))
 		return true;
 	errno = err->sys_errno;
 	return errno == EPERM && geteuid() == 0

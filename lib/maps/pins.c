@@ -146,7 +146,7 @@ bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_
 	    strlen(pins->dir) > PATH_MAX - 64)
 		return fail(err, DELTAC_INVALID, "the folder's name is too long");
 	if (access != PINS_CREATE) {
-		if (stat(pins->dir, &status) == 0 && !bpffs_holds(pins->dir))
+		if (bpffs_excludes(pins->dir))
 			return fail(err, DELTAC_INVALID, "not on a bpffs");
 		/* Leave no lock in a folder that is not ours. */
 		if (access == PINS_READ && stat(pin_path(pins, MAP_META, meta), &status) != 0 &&

@@ -71,7 +71,9 @@ static inline bool pins_have(const struct pins *pins, enum map_role role)
 
 /* Makes sure that the folder exists on a bpffs, and mounts the usual one if it is missing. */
 bool bpffs_make_folder(const char *dir, struct deltac_error *err);
+/* Both are false for a path that does not exist. */
 bool bpffs_holds(const char *path);
+bool bpffs_excludes(const char *path);
 
 /*
  * Takes the folder's lock, which only its owner and root can. *fd is -1 if the
