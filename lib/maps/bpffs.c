@@ -94,6 +94,26 @@ static bool is_ours(const struct stat *status)
 	return status->st_uid == 0 || status->st_uid == geteuid();
 }
 
+/* Whoever can write to a folder above it on the bpffs can swap it for another. */
+static bool is_guarded(int folder)
+{
+	char path[PATH_MAX] = ".";
+	struct stat status, below = { 0 };
+
+	for (size_t end = 1; end + 4 < sizeof(path); end += 3) {
+		if (fstatat(folder, path, &status, 0) != 0)
+			return errno == ENOENT;
+		if (end > 1 && (status.st_dev != below.st_dev || status.st_ino == below.st_ino))
+			return true;
+		if (!is_ours(&status) ||
+		    (status.st_mode & (S_IWGRP | S_IWOTH) && !(status.st_mode & S_ISVTX)))
+			return false;
+		below = status;
+		memcpy(path + end, "/..", 4);
+	}
+	return false;
+}
+
 bool bpffs_lock(const char *dir, int *fd, struct deltac_error *err)
 {
 	for (*fd = -1; *fd < 0;) {
@@ -103,11 +123,10 @@ bool bpffs_lock(const char *dir, int *fd, struct deltac_error *err)
 
 		if (folder < 0)
 			return errno == ENOENT || fail_in_folder(err, "open it");
-		if (fstat(folder, &status) != 0 || !is_ours(&status) ||
-		    (status.st_mode & (S_IWGRP | S_IWOTH) && !(status.st_mode & S_ISVTX)))
+		if (!is_guarded(folder))
 			return fail(
 				err, DELTAC_MISMATCH,
-				"another user owns this folder or can write to it, and could replace the pins");
+				"another user owns or can write to this folder or one above it, and could replace the pins");
 		if (mkdirat(folder, LOCK_NAME, 0700) == 0 || errno == EEXIST)
 			lock = openat(folder, LOCK_NAME,
 				      O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
