@@ -65,6 +65,8 @@ static enum exit_status run(const struct options *options)
 
 	if (!open_registry(options, PINS_READ, &registry))
 		return EXIT_FAILED;
+	/* A pager can take any time over the output. */
+	pins_unlock(&registry.pins);
 	vec_sort(&registry.files, by_path);
 	vec_each (file, &registry.files)
 		kernel_bytes += file->inner_bytes;

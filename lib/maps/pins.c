@@ -156,12 +156,17 @@ bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_
 	return lock_folder(pins, access, err) && open_maps(pins, err);
 }
 
-void pins_close(struct pins *pins)
+void pins_unlock(struct pins *pins)
 {
-	close_maps(pins);
 	if (pins->is_locked)
 		drop_fd(&pins->lock_fd);
 	pins->is_locked = false;
+}
+
+void pins_close(struct pins *pins)
+{
+	close_maps(pins);
+	pins_unlock(pins);
 }
 
 static bool pin(const struct pins *pins, enum map_role role, struct deltac_error *err)

@@ -59,6 +59,8 @@ struct pins {
 bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_access access,
 	       struct deltac_error *err);
 void pins_close(struct pins *pins);
+/* Lets other commands go on. The maps stay open, and may change. */
+void pins_unlock(struct pins *pins);
 
 bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err);
 /* Removes the pins, the lock and, if nothing else is in it, the folder. */
