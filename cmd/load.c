@@ -115,17 +115,25 @@ static bool add_items(const struct options *options, struct load_run *run)
 	return ok;
 }
 
+static bool check_host(const struct pins *pins)
+{
+	struct deltac_error err;
+
+	if (arch_of_host() && (!pins->arch || pins->arch == arch_of_host()))
+		return true;
+	error_set(
+		&err, DELTAC_MISMATCH, 0,
+		"these pins are not for this host's machine: name the files to load, or use another --pin-dir");
+	return print_error(pins->dir, &err);
+}
+
 static bool add_everything(struct load_run *run)
 {
 	struct registry *registry = &run->loader->registry;
-	const struct arch *host = arch_of_host();
 	struct deltac_error err;
 
-	if (!host || (registry->pins.arch && registry->pins.arch != host))
-		error_set(&err, DELTAC_MISMATCH, 0,
-			  "these pins are not for this host's machine: name the files to load");
-	else if ((registry->pins.arch || registry_create(registry, host, &err)) &&
-		 load_add_everything(run, &err))
+	if ((registry->pins.arch || registry_create(registry, arch_of_host(), &err)) &&
+	    load_add_everything(run, &err))
 		return true;
 	return print_error(registry->pins.dir, &err);
 }
@@ -178,7 +186,9 @@ static enum exit_status run_load(const struct options *options)
 		.report = report,
 		.context = &tally,
 	};
+	const struct pins *pins = &loader.registry.pins;
 	struct deltac_error err;
+	const char *unmet;
 	bool ok;
 
 	tally.run = &run;
@@ -189,7 +199,14 @@ static enum exit_status run_load(const struct options *options)
 		return EXIT_FAILED;
 	ok = add_items(options, &run);
 	if (!loader_open(&loader, &options->pins, PINS_CREATE, &err))
-		return status_of(print_error(loader.registry.pins.dir, &err));
+		return status_of(print_error(pins->dir, &err));
+	if ((!options->arg_count || options->vdso || options->pid) && !check_host(pins))
+		return EXIT_FAILED;
+	if ((unmet = pins_unmet_option(pins)))
+		warn_about(
+			print_warning, pins->dir,
+			"%s has no effect on maps that exist: run `deltac unload --destroy` first",
+			unmet);
 	if (!options->arg_count && !options->vdso && !options->pid && !add_everything(&run))
 		return EXIT_FAILED;
 
@@ -197,7 +214,7 @@ static enum exit_status run_load(const struct options *options)
 		report_begin("files");
 	ok &= load_run(&run, &err) || print_error(NULL, &err);
 	ok &= !options->pid_map || enter_process(options, &subject, &run);
-	report_summary(&tally, &loader.registry.pins);
+	report_summary(&tally, pins);
 	return status_of(ok && !tally.by_outcome[LOAD_FAILED]);
 }
 

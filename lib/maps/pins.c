@@ -169,6 +169,27 @@ void pins_close(struct pins *pins)
 	pins_unlock(pins);
 }
 
+const char *pins_unmet_option(const struct pins *pins)
+{
+	const struct pins_options *options = &pins->options;
+	const uint32_t wanted[MAP_ROLES] = {
+		[MAP_OUTER] = options->capacities.files,
+		[MAP_PAGES] = options->capacities.pages,
+		[MAP_RULES] = options->capacities.rules,
+	};
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (!pins->arch || stat(pin_path(pins, MAP_META, path), &status) != 0)
+		return NULL;
+	for (size_t i = 0; i < MAP_ROLES; i++)
+		if (wanted[i] && pins_have(pins, i) && wanted[i] != pins->maps[i].shape.capacity)
+			return pins->maps[i].option;
+	if (options->has_group && options->group != status.st_gid)
+		return "--group";
+	return options->mode && options->mode != (status.st_mode & 0777) ? "--mode" : NULL;
+}
+
 static bool pin(const struct pins *pins, enum map_role role, struct deltac_error *err)
 {
 	const struct pins_options *options = &pins->options;

@@ -62,6 +62,9 @@ void pins_close(struct pins *pins);
 /* Lets other commands go on. The maps stay open, and may change. */
 void pins_unlock(struct pins *pins);
 
+/* An option for creation that the existing pins differ from, or NULL. */
+const char *pins_unmet_option(const struct pins *pins);
+
 bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err);
 /* Removes the pins, the lock and, if nothing else is in it, the folder. */
 bool pins_destroy(struct pins *pins, struct deltac_error *err);
