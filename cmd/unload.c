@@ -15,26 +15,55 @@ static bool unload(const struct options *options, const struct registry *registr
 	return true;
 }
 
+struct choice {
+	struct intern keys;
+	VEC(struct loaded_file) files;
+};
+
+static void choice_free(struct choice *choice)
+{
+	intern_free(&choice->keys);
+	vec_free(&choice->files);
+}
+
+static bool choose(struct choice *choice, const struct loaded_file *file, struct deltac_error *err)
+{
+	return intern_add(&choice->keys, &file->key) < choice->files.len ||
+	       vec_push(&choice->files, *file) || fail_memory(err);
+}
+
+/* A path also names all that was loaded from it, though another file may lie there now. */
+static bool choose_named(struct choice *choice, const struct registry *registry, const char *name,
+			 struct deltac_error *err)
+{
+	scoped_free char *real = realpath(name, NULL);
+	struct loaded_file file;
+	bool found = find_named(registry, name, &file, err);
+
+	if (found && !choose(choice, &file, err))
+		return false;
+	vec_each (loaded, &registry->files) {
+		if (strcmp(loaded->path, real ?: name) != 0)
+			continue;
+		if (!choose(choice, loaded, err))
+			return false;
+		found = true;
+	}
+	return found;
+}
+
 static bool unload_named(const struct options *options, const struct registry *registry)
 {
 	scoped(operands_free) operand_vec operands = { 0 };
-	scoped(intern_free) struct intern done = INTERN_OF(uint64_t);
-	scoped_free VEC(struct loaded_file) files = { 0 };
+	scoped(choice_free) struct choice choice = { .keys = INTERN_OF(uint64_t) };
 	bool ok = expand_folders(options, &operands);
+	struct deltac_error err;
 
 	/* All are found before any goes, since two names can be one file. */
-	vec_each (operand, &operands) {
-		struct loaded_file file;
-		struct deltac_error err;
-
-		if (find_named(registry, operand->path, &file, &err) &&
-		    (intern_add(&done, &file.key) < files.len || vec_push(&files, file) ||
-		     fail_memory(&err)))
-			continue;
-		if (operand->was_named)
+	vec_each (operand, &operands)
+		if (!choose_named(&choice, registry, operand->path, &err) && operand->was_named)
 			ok = report_failure(options, operand->path, &err);
-	}
-	vec_each (file, &files)
+	vec_each (file, &choice.files)
 		ok &= unload(options, registry, file);
 	return ok;
 }
