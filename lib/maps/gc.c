@@ -116,8 +116,9 @@ static bool look_in_processes(struct collector *c, struct deltac_error *err)
 		vec_each (mapping, &process.mappings) {
 			const uint64_t file[2] = { mapping->device, mapping->inode };
 
+			/* A vDSO has no inode, and a 32-bit process has another one. */
 			if (intern_find(&seen, file) == INTERN_NONE &&
-			    keep_if_mapped(c, process.pid, mapping))
+			    keep_if_mapped(c, process.pid, mapping) && mapping->inode)
 				intern_add(&seen, file);
 		}
 	}

@@ -110,6 +110,9 @@ static bool prepare_elf(struct load_run *run, struct load_item *item, const stru
 	if (!target_open_input(&input, file, &job->err))
 		return false;
 	target_find(run->store, &input, &options, &found);
+	/* Each copy counts for gc, not only the one that was compiled. */
+	if (found.bytes.len && !is_foreign && options.save && run->store->trusted)
+		store_note_path(run->store, &input);
 	if (is_foreign && !found.bytes.len) {
 		sidecars_pick(&run->own_sidecars, false, &input, options.compile.warn, &found);
 		untrusted = found.bytes.len;
