@@ -155,16 +155,14 @@ static bool use_sidecar(struct load_run *run, struct load_job *job, const struct
 			const struct file *file)
 {
 	scoped(input_close) struct input input = { 0 };
-	struct file_id id;
+	struct identity identity = stored->info.identity;
 
-	/* Rescans mostly meet files that are loaded; those need no more than this. */
-	if (!file_id_of(file, &id, &job->err))
-		return false;
+	/* Rescans mostly meet files that are loaded; their code need not be read again. */
 	describe_stored(run, job, stored, file->path, false);
-	if (job->outcome == LOAD_KEPT && file_key(&id) == job->file.key)
-		return true;
+	if (job->outcome == LOAD_KEPT)
+		identity.code_digest = 0;
 	if (!input_open(&input, file, &job->err) ||
-	    !input_check_match(&input, &stored->info.identity, &job->err))
+	    !input_check_match(&input, &identity, &job->err))
 		return fail_in(&job->err, "stale");
 	return lower_stored(run, job, stored, file->path);
 }
