@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fnmatch.h>
 #include <glob.h>
+#include <libgen.h>
 #include <stdio.h>
 
 static bool choose_dir(struct store *store, const char *dir)
@@ -29,12 +30,16 @@ static bool open_to_others(const struct stat *status)
 
 bool others_can_write(const char *path)
 {
-	char real[PATH_MAX];
+	char copy[PATH_MAX], real[PATH_MAX];
 	size_t depth = 0;
 	struct stat status;
 
-	if (geteuid() != 0 || !realpath(path, real))
+	if (geteuid() != 0 || !path_format(copy, "%s", path))
 		return false;
+	/* What is yet to be made is as safe as the folder that it will be made in. */
+	for (char *known = copy; !realpath(known, real); known = dirname(known), depth++)
+		if (strcmp(known, ".") == 0)
+			return false;
 	for (char *slash = strchr(real, '\0'); slash; slash = strrchr(real, '/'), depth++) {
 		*slash = '\0';
 		if (stat(*real ? real : "/", &status) != 0)
@@ -65,7 +70,8 @@ bool sidecars_find(const char *folder, sidecar_vec *sidecars, struct deltac_erro
 	    glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE)
 		return fail_errno(err, "cannot list %s", folder);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
-		struct sidecar sidecar = { strtoull(basename(found.gl_pathv[i]), NULL, 16), NULL };
+		struct sidecar sidecar = { strtoull(strrchr(found.gl_pathv[i], '/') + 1, NULL, 16),
+					   NULL };
 
 		if (!vec_push(sidecars, sidecar) ||
 		    !(vec_last(sidecars)->path = strdup(found.gl_pathv[i])))
