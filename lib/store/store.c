@@ -195,6 +195,7 @@ static void consider(const char *path, bool must_trust, struct input *input, war
 		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR)
 			warn_about(warn, path, "ignored: %s", err.cause);
 	} else if ((!best->bytes.len || rank_of(&candidate) > rank_of(best)) &&
+		   candidate.info.arch == input->binary.image.arch &&
 		   input_check_match(input, &candidate.info.identity, &err)) {
 		stored_free(best);
 		*best = candidate;
