@@ -1,6 +1,7 @@
 #include "store/store.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <glob.h>
 #include <libgen.h>
@@ -166,17 +167,39 @@ void stored_free(struct stored *stored)
 	vec_free(&stored->bytes);
 }
 
-bool stored_read(struct stored *stored, const char *path, bool must_trust, struct deltac_error *err)
+enum provenance {
+	VOUCHED_FOR,
+	MUST_TRUST,
+	FOREIGN, /* it may be a link to a device, which opening might disturb */
+};
+
+static bool open_regular(struct file *file, const char *path, struct deltac_error *err)
+{
+	scoped(file_close) struct file handle = FILE_CLOSED;
+	char again[PATH_MAX];
+
+	return file_adopt(&handle, open(path, O_PATH | O_CLOEXEC), path, err) &&
+	       path_format(again, "/proc/self/fd/%d", handle.fd) &&
+	       file_adopt(file, open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, err);
+}
+
+static bool read_stored(struct stored *stored, const char *path, enum provenance provenance,
+			struct deltac_error *err)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 
-	if (!file_open(&file, path, err))
+	if (!(provenance == FOREIGN ? open_regular : file_open)(&file, path, err))
 		return false;
-	if (must_trust && geteuid() == 0 && open_to_others(&file.stat))
+	if (provenance == MUST_TRUST && geteuid() == 0 && open_to_others(&file.stat))
 		return fail(err, DELTAC_MISMATCH, "not trusted, since others can write to it");
 	snprintf(stored->path, sizeof(stored->path), "%s", path);
 	return blob_read_bytes(&file, &stored->bytes, err) &&
 	       blob_decode_info(&stored->bytes, &stored->info, err);
+}
+
+bool stored_read(struct stored *stored, const char *path, bool must_trust, struct deltac_error *err)
+{
+	return read_stored(stored, path, must_trust ? MUST_TRUST : VOUCHED_FOR, err);
 }
 
 static uint32_t rank_of(const struct stored *stored)
@@ -184,14 +207,14 @@ static uint32_t rank_of(const struct stored *stored)
 	return blob_rank(stored->info.sources, stored->info.revision);
 }
 
-static void consider(const char *path, bool must_trust, struct input *input, warning_sink *warn,
-		     struct stored *best)
+static void consider(const char *path, enum provenance provenance, struct input *input,
+		     warning_sink *warn, struct stored *best)
 {
 	scoped(stored_free) struct stored candidate;
 	struct deltac_error err;
 
 	candidate.bytes = (byte_vec){ 0 };
-	if (!stored_read(&candidate, path, must_trust, &err)) {
+	if (!read_stored(&candidate, path, provenance, &err)) {
 		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR)
 			warn_about(warn, path, "ignored: %s", err.cause);
 	} else if ((!best->bytes.len || rank_of(&candidate) > rank_of(best)) &&
@@ -215,7 +238,7 @@ void sidecars_pick(const sidecar_vec *sidecars, bool must_trust, struct input *i
 			warn_about(warn, path,
 				   "ignored: not trusted, since others can write to its folder");
 		else
-			consider(path, must_trust, input, warn, best);
+			consider(path, must_trust ? MUST_TRUST : FOREIGN, input, warn, best);
 	}
 }
 
@@ -238,7 +261,7 @@ bool store_find(struct store *store, struct input *input, struct stored *best)
 
 	stored_free(best);
 	if (*store->dir && store->trusted && blob_path(store, file_key(&input->identity.id), path))
-		consider(path, !store->named, input, store->warn, best);
+		consider(path, store->named ? VOUCHED_FOR : MUST_TRUST, input, store->warn, best);
 	sidecars_pick(&store->sidecars, true, input, store->warn, best);
 	return best->bytes.len;
 }
