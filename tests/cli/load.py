@@ -4,11 +4,12 @@ from pathlib import Path
 
 from harness.inputs import AARCH64_FILES, LIBC, X86_64_FILES, assemble, fixture, fixture_names
 from harness.kernel import AS_NOBODY, KernelTest
+from harness.loaded import rules_of
 from witness import bpf
 from witness.file_id import file_key
 from witness.otel_maps import BUCKETS, PAGES, RULES, Pins
 from witness.ranges import Verdict
-from witness.readelf import AARCH64, X86_64, expected_ranges, machine_of
+from witness.readelf import AARCH64, X86_64, machine_of
 
 FRAMES = "x86_64/frames.s"
 
@@ -38,7 +39,7 @@ def rows_in_one_page(count):
 
 class ReadBack(KernelTest):
     def check(self, pins, elf):
-        tally = pins.compare(file_key(elf), expected_ranges(elf))
+        tally = pins.compare(file_key(elf), rules_of(elf))
         self.assertEqual(tally.counts[Verdict.WRONG], 0, tally)
         self.assertEqual(tally.counts[Verdict.MISSING], 0, tally)
         self.assertGreater(tally.counts[Verdict.EXACT], 0, tally)
@@ -54,7 +55,7 @@ class ReadBack(KernelTest):
                 self.assertGreaterEqual(tally.exact_share, 0.999, tally)
 
     def test_foreign_debian_files(self):
-        """The layout restores x29 only from a frame record at the bottom of the frame."""
+        """otel-2024 restores x29 only from a frame record at the bottom of the frame."""
         self.load(*AARCH64_FILES)
         pins = self.pins(AARCH64)
         for elf in AARCH64_FILES:
@@ -93,7 +94,8 @@ class ReadBack(KernelTest):
 
     def test_page_with_more_rows_than_its_count_can_hold(self):
         elf = rows_in_one_page(65536)
-        self.assert_refused(["load", "--pin-dir", self.pin_dir, elf], elf, "65535 rows")
+        self.assert_refused(["load", "--pin-dir", self.pin_dir, "--layout", self.layout, elf], elf,
+                            "65535 rows")
         self.load(fixture(FRAMES))
         self.assertEqual({key for key, _ in self.pins().pages}, {file_key(fixture(FRAMES))})
 
@@ -104,6 +106,10 @@ class ReadBack(KernelTest):
         pins = self.pins()
         for elf in elves:
             self.check(pins, elf)
+
+
+class ReadBack2026(ReadBack):
+    layout = "otel-2026"
 
 
 class PinFolder(KernelTest):

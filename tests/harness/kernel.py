@@ -29,6 +29,8 @@ def leave_mount_namespace():
 
 
 class KernelTest(CommandTest):
+    layout = "otel-2024"
+
     def setUp(self):
         if obstacle := leave_mount_namespace():
             self.skipTest(obstacle)
@@ -41,16 +43,17 @@ class KernelTest(CommandTest):
         self.mount("bpf", self.bpffs)
         self.pin_dir = self.bpffs / "pins"
 
-    def mount(self, kind, where):
-        subprocess.run(["mount", "-t", kind, kind, where], check=True)
+    def mount(self, kind, where, options="defaults"):
+        subprocess.run(["mount", "-t", kind, "-o", options, kind, where], check=True)
         self.addCleanup(self.unmount, where)
 
     @staticmethod
     def unmount(where):
-        subprocess.run(["umount", "--recursive", where], check=True)
+        subprocess.run(["umount", "--recursive", "--lazy", where], check=True)
 
     def load(self, *targets, **options):
-        return self.deltac("load", "--pin-dir", self.pin_dir, *targets, **options)
+        return self.deltac("load", "--pin-dir", self.pin_dir, "--layout", self.layout, *targets,
+                           **options)
 
     def pins(self, machine=X86_64):
-        return Pins(self.pin_dir, machine)
+        return Pins(self.pin_dir, machine, self.layout)

@@ -9,7 +9,9 @@ from dataclasses import dataclass
 
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
 OBJ_GET, MAP_GET_FD_BY_ID, OBJ_GET_INFO_BY_FD, MAP_LOOKUP_BATCH = 7, 14, 15, 24
-HASH, ARRAY, HASH_OF_MAPS = 1, 2, 13
+MAP_CREATE, PROG_LOAD, OBJ_PIN, PROG_TEST_RUN = 0, 5, 6, 10
+HASH, ARRAY, LPM_TRIE, HASH_OF_MAPS = 1, 2, 11, 13
+NO_PREALLOC = 1
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -64,9 +66,23 @@ def read_and_close(fd: int) -> Map:
                keys.raw[:count * key_size], values.raw[:count * value_size])
 
 
-def read_pinned(path: str | os.PathLike[str]) -> Map:
+def open_pinned(path: str | os.PathLike[str]) -> int:
     name = ctypes.create_string_buffer(os.fsencode(path))
-    return read_and_close(bpf(OBJ_GET, struct.pack("QII", ctypes.addressof(name), 0, 0))[0])
+    return bpf(OBJ_GET, struct.pack("QII", ctypes.addressof(name), 0, 0))[0]
+
+
+def read_pinned(path: str | os.PathLike[str]) -> Map:
+    return read_and_close(open_pinned(path))
+
+
+def pin_new(path: str | os.PathLike[str], kind: int, key_size: int, value_size: int, entries: int,
+            flags: int = 0) -> None:
+    name = ctypes.create_string_buffer(os.fsencode(path))
+    fd, _ = bpf(MAP_CREATE, struct.pack("5I", kind, key_size, value_size, entries, flags))
+    try:
+        bpf(OBJ_PIN, struct.pack("QII", ctypes.addressof(name), fd, 0))
+    finally:
+        os.close(fd)
 
 
 def read_by_id(map_id: int) -> Map:

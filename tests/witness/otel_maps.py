@@ -1,4 +1,4 @@
-"""What the OpenTelemetry profiler's unwinder would find in pinned maps of layout otel-2024.
+"""What the OpenTelemetry profiler's unwinder would find in pinned maps, in either layout.
 
 Answers are in the notation of `deltac lookup`, with two more: `invalid` for the INVALID command,
 and `error N` for a look-up that the unwinder would abandon with its error N.
@@ -26,6 +26,12 @@ IS_COMMAND = 0x8000
 COMMANDS = {0: "invalid", 1: "stop", 2: "plt", 3: "signal"}
 BASE_CFA, BASE_SP, BASE_FP, BASE_LR, BASE_REG, DEREF = 1, 2, 3, 4, 5, 0x80
 GENERAL_REGISTERS = {0: "rax", 9: "r9", 11: "r11", 15: "r15"}
+REGISTERS_2026 = {
+    "x86_64": (None, "cfa", "pc", "rsp", "rbp", None, *"rax rdi r8 r9 r11 r13 r15".split()),
+    "aarch64": (None, "cfa", "pc", "sp", "x29", "x30"),
+}
+FRAME, DEREF_CFA, REGISTER_RA = 0x02, 0x08, 0x10
+LAYOUTS = ("otel-2024", "otel-2026")
 NO_PAGE, BEFORE_FIRST_DELTA = "error 4000", "error 4003"
 
 RULE = re.compile(r"cfa=(\S+) ra=(\S+) fp=(\S+)")
@@ -65,32 +71,64 @@ def rule_text(machine: Machine, opcode: int, param: int, aux_opcode: int, aux_pa
     return f"cfa={cfa} ra=[{base}{offset:+}] fp={fp}"
 
 
-def fp_fits(machine: Machine, cfa: str, ra: str, fp: str) -> bool:
+@cache
+def rule_text_2026(machine: Machine, flags: int, base: int, param: int, aux_base: int,
+                   aux_param: int) -> str:
+    """The same for a record of layout otel-2026."""
+    names = dict(enumerate(REGISTERS_2026[machine.name]))
+    register, aux = names.get(base), names.get(aux_base)
+    if not register or (aux_param and not aux):
+        return "error 4007"
+    cfa = f"{register}{param:+}"
+    if machine is X86_64:
+        if flags & DEREF_CFA:
+            cfa = f"[{register}{param & ~7:+}]+{(param & 7) * 8}"
+        if flags & REGISTER_RA:
+            return f"cfa={cfa} ra={aux}{f'{aux_param:+}' if aux_param else ''} fp=undefined"
+        fp = f"[{aux}{aux_param:+}]" if aux else "undefined" if register == "rbp" else "same"
+        return f"cfa={cfa} ra=[cfa-8] fp={fp}"
+
+    if not aux or (aux == "x30" and aux_param):
+        return "error 4007"
+    if aux == "x30":
+        return f"cfa={cfa} ra=x30 fp=same"
+    fp = f"[{aux}{aux_param - 8:+}]" if flags & FRAME else "same"
+    return f"cfa={cfa} ra=[{aux}{aux_param:+}] fp={fp}"
+
+
+def fp_fits(layout: str, machine: Machine, cfa: str, ra: str, fp: str) -> bool:
     """Whether some record could restore the caller's fp."""
     if machine is X86_64:
+        if not ra.startswith("["):
+            return False
         if fp == "same":
-            return not cfa.startswith("rbp")
+            return not cfa.startswith("rbp" if layout == "otel-2024" else ("rbp", "[rbp"))
         return fp.startswith(("[cfa", "[rsp", "[rbp"))
     if fp == "same":
         return True
-    # Only a frame record that lies exactly at the CFA's base register.
     ra_slot, fp_slot = SLOT.fullmatch(ra), SLOT.fullmatch(fp)
-    return bool(ra_slot and fp_slot and int(fp_slot[2]) == int(ra_slot[2]) - 8 and
-                cfa in (f"sp{-int(fp_slot[2]):+}", f"x29{-int(fp_slot[2]):+}"))
+    if not (ra_slot and fp_slot and int(fp_slot[2]) == int(ra_slot[2]) - 8):
+        return False
+    # In otel-2024, only a frame record that lies exactly at the CFA's base register.
+    return layout != "otel-2024" or cfa in (f"sp{-int(fp_slot[2]):+}", f"x29{-int(fp_slot[2]):+}")
 
 
 class Pins:
     """A snapshot of the maps in a pin folder. Opening inner maps takes root."""
 
-    def __init__(self, folder: str | os.PathLike[str], machine: Machine) -> None:
+    def __init__(self, folder: str | os.PathLike[str], machine: Machine,
+                 layout: str = "otel-2024") -> None:
         self.machine = machine
+        self.layout = layout
         self.maps = {name: bpf.read_pinned(Path(folder, name))
                      for name in (PAGES, RULES, *BUCKETS.values())}
         # (file key, page) -> (firstDelta, numDeltas, mapID)
         self.pages = {struct.unpack("<QQ", key): struct.unpack("<IHH", value)
                       for key, value in self.maps[PAGES].items().items()}
-        # (opcode, fpOpcode, mergeOpcode, param, fpParam)
-        self.rules = list(struct.iter_unpack("<BBBxii", self.maps[RULES].values))
+        # otel-2024: (opcode, fpOpcode, mergeOpcode, padding, param, fpParam)
+        # otel-2026: (flags, baseReg, auxBaseReg, mergeOpcode, param, auxParam)
+        self.rules = list(struct.iter_unpack("<4Bii", self.maps[RULES].values))
+        self.merge_at = 2 if layout == "otel-2024" else 3
         # (bucket, file key) -> the inner map, and its (addrLow, unwindInfo) records
         self.inner = {(n, int.from_bytes(key, "little")):
                       bpf.read_by_id(int.from_bytes(value, "little"))
@@ -132,11 +170,14 @@ class Pins:
             return COMMANDS.get(info & ~IS_COMMAND, "error 1")
         if info >= len(self.rules):
             return "error 4015"
-        opcode, aux_opcode, merge, param, aux_param = self.rules[info]
+        *codes, param, aux_param = self.rules[info]
+        merge = codes[self.merge_at]
         distance = low - delta_low + (PAGE_SIZE if i == first else 0)
         if merge and distance >= merge & 0x7f:
             param += -8 if merge & 0x80 else 8
-        return rule_text(self.machine, opcode, param, aux_opcode, aux_param)
+        if self.layout == "otel-2024":
+            return rule_text(self.machine, codes[0], param, codes[1], aux_param)
+        return rule_text_2026(self.machine, codes[0], codes[1], param, codes[2], aux_param)
 
     def turning_points(self, key: int, page: int) -> list[int]:
         """Every offset in a page at which `lookup` can change its answer."""
@@ -145,7 +186,7 @@ class Pins:
         for low, info in self.deltas.get((bucket, key), [])[max(first - 1, 0):first + count]:
             points.add(low)
             if info < len(self.rules):
-                points.add((low + (self.rules[info][2] & 0x7f)) % PAGE_SIZE)
+                points.add((low + (self.rules[info][self.merge_at] & 0x7f)) % PAGE_SIZE)
         return sorted(points)
 
     def ranges(self, key: int) -> list[Range]:
@@ -170,7 +211,8 @@ class Pins:
             return Verdict.EXACT
         wanted, found = RULE.fullmatch(want), RULE.fullmatch(got)
         if (wanted and found and wanted.group(1, 2) == found.group(1, 2) and
-                found[3] in ("same", "undefined") and not fp_fits(self.machine, *wanted.groups())):
+                found[3] in ("same", "undefined") and
+                not fp_fits(self.layout, self.machine, *wanted.groups())):
             return Verdict.WITHOUT_FP
         return Verdict.WRONG
 

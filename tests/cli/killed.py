@@ -1,0 +1,134 @@
+"""Commands that are killed, at each step and at random while others run.
+
+DELTAC_RACE_ROUNDS and DELTAC_RACE_SEED set the length and the choices of the race.
+"""
+
+import os
+import random
+import re
+import signal
+import subprocess
+from collections import Counter
+
+from harness.command import DELTAC, HANG_SECONDS
+from harness.loaded import SMALL_MAPS, LoaderTest, frames, rules_of
+from witness.file_id import file_key
+from witness.ranges import Verdict
+
+A, B, C = frames(16, 32, step=0x9000), frames(32, 48, 64), frames(80, 96, step=0x11000)
+
+CALLS = "bpf,membarrier,/^(mkdir|rmdir|unlink|rename|f?chmod|f?chown)"
+CHANGES_NOTHING = re.compile(r"bpf\(BPF_\w*(LOOKUP|GET|CREATE|LOAD)")
+
+
+class KillTest(LoaderTest):
+    def setUp(self):
+        super().setUp()
+        # The leak checker cannot run under a tracer.
+        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+
+    def killer(self, call, number):
+        """Kills a command as it enters a system call for the given time."""
+        return ("strace", "-o", os.devnull, "-e", f"trace={call}",
+                "-e", f"inject={call}:signal=KILL:when={number}")
+
+    def assert_no_wrong_rule(self, choices):
+        """Whatever is found under a key is right for one of the files given for it."""
+        pins = self.pins()
+        for key in {key for key, _ in pins.pages}:
+            self.assertIn(0, [pins.compare(key, rules_of(elf)).counts[Verdict.WRONG]
+                              for elf in choices[key]])
+
+
+class EachStep(KillTest):
+    def kill_everywhere(self, prepare, *command):
+        """Yields after each death, at one call after another that changes something."""
+        prepare()
+        self.on_pins(*command, wrapper=("strace", "-o", "trace", "-e", f"trace={CALLS}"))
+        seen, steps = Counter(), []
+        for line in (self.dir / "trace").read_text().splitlines()[:-1]:
+            seen[call := line.partition("(")[0]] += 1
+            if not CHANGES_NOTHING.match(line):
+                steps.append((call, seen[call]))
+        self.assertGreater(len(steps), 4)
+        for step in steps:
+            prepare()
+            self.on_pins(*command, wrapper=self.killer(*step), status=-signal.SIGKILL)
+            yield step
+
+    def reset(self, *elves):
+        self.on_pins("unload", "--destroy")
+        if elves:
+            self.load(*elves, *SMALL_MAPS)
+
+    def check_one_file(self, before, *command):
+        """B is never touched; A is whole, in one version, or gone."""
+        for step in self.kill_everywhere(lambda: self.reset(*before), *command):
+            with self.subTest(step):
+                self.assert_no_wrong_rule({file_key(A): (A, C), file_key(B): (B,)})
+                path = self.listed().get(file_key(A))
+                self.assert_holds(B, by_key={file_key(A): C if path.endswith(".deltac") else A}
+                                  if path else {})
+
+    def test_first_load(self):
+        blob = self.build(A)
+        for step in self.kill_everywhere(self.reset, "load", blob, *SMALL_MAPS, "--mode", "644"):
+            with self.subTest(step):
+                self.load(blob, *SMALL_MAPS, "--mode", "644")
+                self.assert_holds(A)
+                self.assertEqual({pin.stat().st_mode & 0o777 for pin in self.pin_dir.iterdir()
+                                  if not pin.is_dir()}, {0o644})
+
+    def test_load(self):
+        self.deltac("build", A)
+        self.check_one_file([B], "load", A)
+
+    def test_replace(self):
+        self.check_one_file([A, B], "load", self.write("new.deltac", self.revised(A, C)))
+
+    def test_unload(self):
+        self.check_one_file([A, B], "unload", A)
+
+    def test_destroy(self):
+        for step in self.kill_everywhere(lambda: self.reset(A), "unload", "--destroy"):
+            with self.subTest(step):
+                kept = [A] if self.listed() else []
+                self.load(B, *SMALL_MAPS)
+                self.assert_holds(B, *kept)
+
+
+class Race(KillTest):
+    def test_loads_and_unloads(self):
+        rounds = int(os.environ.get("DELTAC_RACE_ROUNDS", 12))
+        dice = random.Random(int(os.environ.get("DELTAC_RACE_SEED", 1)))
+        files = {file_key(elf): elf for elf in
+                 (frames(16, 32 * n, 32 * n + 32, step=0x4000 * n) for n in range(1, 9))}
+        better = {key: self.write(f"{key:x}.deltac", self.revised(elf, C))
+                  for key, elf in list(files.items())[:3]}
+        self.load(*files.values(), *SMALL_MAPS)
+        deaths = 0
+
+        def start():
+            command = dice.choice([
+                ["load", *dice.sample([*files.values(), *better.values()], 5)],
+                ["load", *dice.sample([*files.values(), *better.values()], 5)],
+                ["unload", *dice.sample(list(files.values()), 3)],
+                ["unload", "--all"]])
+            killer = self.killer("bpf", dice.randint(45, 90)) if dice.random() < 0.7 else ()
+            return subprocess.Popen([*killer, DELTAC, *command, "--pin-dir", self.pin_dir, "-q"],
+                                    env=self.env, stderr=subprocess.PIPE, text=True)
+
+        for _ in range(rounds):
+            racers = [start() for _ in range(4)]
+            errors = [racer.communicate(timeout=HANG_SECONDS)[1] for racer in racers]
+            for racer, said in zip(racers, errors):
+                self.assertIn(racer.returncode, (0, 1, -signal.SIGKILL), said)
+                self.assertRegex(said, r"\A(.*not loaded in.*\n)*\Z")
+                deaths += racer.returncode < 0
+            self.assert_no_wrong_rule({key: (elf, C) for key, elf in files.items()})
+            self.assert_holds(by_key={key: C if path.endswith(".deltac") else files[key]
+                                      for key, path in self.listed().items()})
+        print(f"# {rounds} rounds, {deaths} of {4 * rounds} commands killed")
+        self.assertGreater(deaths, 0)
+        self.on_pins("unload", "--all")
+        self.assert_holds()
