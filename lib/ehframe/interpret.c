@@ -122,7 +122,8 @@ static inline void run_register_rule(struct run *run, uint8_t op, struct cursor 
 		saved = at_offset(run, (int64_t)-cursor_uleb(c));
 		break;
 	case DW_CFA_undefined:
-		saved = saved_as(DELTAC_UNDEFINED);
+		/* For the stack pointer that is the default, as in libgcc: it is the CFA. */
+		saved = saved_as(reg == run->arch->sp ? DELTAC_SAME : DELTAC_UNDEFINED);
 		break;
 	case DW_CFA_same_value:
 		saved = unchanged(run, reg);

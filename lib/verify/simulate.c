@@ -197,7 +197,9 @@ struct unwound simulate_libdw(const struct arch *arch, Dwarf_Frame *frame, uint6
 	locate(frame, (int)arch->sp, &sp);
 	if (sp.kind == LOCATION_UNDEFINED || sp.kind == LOCATION_SAME)
 		result.sp = result.cfa;
-	result.is_plain &= result.sp.number == result.cfa.number;
+	/* A register or an expression that happens to equal the CFA need not be seen through. */
+	result.is_plain &= result.sp.number == result.cfa.number && sp.kind != LOCATION_REGISTER &&
+			   (sp.kind != LOCATION_VALUE || sp.ops == sp.memory);
 	/* libdw presumes only x30 to be live on entry, but some CIEs name another register. */
 	if (result.ra.kind == OUTCOME_UNDEFINED && (uint32_t)ra_column != arch->link &&
 	    arch_has_register(arch, ra_column))
