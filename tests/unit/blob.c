@@ -2,6 +2,7 @@
 #include <xxhash.h>
 
 #include "deltas/format.h"
+#include "random.h"
 #include "run.h"
 
 #define VERSION_AT 16
@@ -30,51 +31,15 @@ static const struct shape shapes[] = {
 	{ "several rows sections", &arch_x86_64, 0x1000, 300000, 40, 8, 16 },
 };
 
-static uint64_t below(unsigned short seed[3], uint64_t limit)
-{
-	uint64_t high = nrand48(seed);
-
-	return (high << 31 | nrand48(seed)) % limit;
-}
-
-static struct deltac_rule random_rule(const struct arch *arch, unsigned short seed[3])
-{
-	static const int32_t offsets[] = { 0, 8, -8, 12, 4096, INT32_MAX, INT32_MIN };
-	enum deltac_source source = 1 + below(seed, SOURCE_COUNT - 1);
-	struct deltac_rule rule = rule_at_entry(arch, source);
-	int32_t offset = offsets[below(seed, ARRAY_LEN(offsets))];
-	uint8_t reg = below(seed, 16);
-
-	switch (below(seed, 12)) {
-	case 0:
-		return rule_of_kind(below(seed, 2) ? DELTAC_STOP : DELTAC_SIGNAL, source);
-	case 1:
-		return rule_unsupported(below(seed, REASON_COUNT), source);
-	case 2:
-		rule.cfa = (struct deltac_cfa){ DELTAC_CFA_LOADED, reg, 9, 8, offset, ~offset };
-		return rule;
-	case 3:
-		rule.ra = saved_in_reg(reg);
-		rule.fp = (struct deltac_saved){ DELTAC_AT_REG, reg, .offset = offset };
-		return rule;
-	case 4:
-		rule.fp = saved_at_cfa(offset);
-		return rule;
-	default:
-		rule.cfa.offset = 8 * (int32_t)below(seed, 64);
-		return rule;
-	}
-}
-
 /* Makes the next range of a shape; `range` holds the one before. */
-static struct deltac_rule next_range(const struct shape *shape, unsigned short seed[3],
+static struct deltac_rule next_range(const struct shape *shape, struct dice *dice,
 				     struct range *range)
 {
 	range->start = range->end;
-	if (shape->gap_one_in && !below(seed, shape->gap_one_in))
-		range->start += 1 + below(seed, shape->max_gap_bytes);
-	range->end = range->start + 1 + below(seed, shape->max_range_bytes);
-	return random_rule(shape->arch, seed);
+	if (shape->gap_one_in && !roll_below(dice, shape->gap_one_in))
+		range->start += 1 + roll_below(dice, shape->max_gap_bytes);
+	range->end = range->start + 1 + roll_below(dice, shape->max_range_bytes);
+	return roll_rule(dice, shape->arch);
 }
 
 static byte_vec encode(const struct shape *shape)
@@ -89,12 +54,12 @@ static byte_vec encode(const struct shape *shape)
 		},
 	};
 	struct range range = { .end = shape->start };
-	unsigned short seed[3] = { 1, 2, 3 };
+	struct dice dice = dice_seeded(1);
 	byte_vec bytes = { 0 };
 
 	table_init(&blob.table, shape->arch);
 	for (unsigned int i = 0; i < shape->ranges; i++) {
-		struct deltac_rule rule = next_range(shape, seed, &range);
+		struct deltac_rule rule = next_range(shape, &dice, &range);
 
 		table_add_rule(&blob.table, range.start, range.end, rule);
 	}
@@ -131,12 +96,12 @@ START_TEST(round_trip)
 	scoped_free byte_vec again = { 0 };
 	scoped(blob_free) struct blob blob = { 0 };
 	struct range range = { .end = shape->start };
-	unsigned short seed[3] = { 1, 2, 3 };
+	struct dice dice = dice_seeded(1);
 
 	assert_ok(blob_decode(&bytes, &blob, &err));
 	for (unsigned int i = 0; i < shape->ranges; i++) {
 		uint64_t gap = range.end;
-		struct deltac_rule rule = next_range(shape, seed, &range);
+		struct deltac_rule rule = next_range(shape, &dice, &range);
 
 		/* Check writes to a file for each assertion, even one that holds. */
 		if (!rule_equal(table_lookup(&blob.table, range.start), &rule) ||

@@ -9,6 +9,7 @@
 #define SAMPLE_CODE 0x1000 /* where the code and the FDE's range begin */
 #define SAMPLE_FDE_BYTES 0x800
 #define SAMPLE_FDE_FIELDS 0x2048 /* the address of the FDE's first pointer */
+#define SAMPLE_PROGRAM 0x2051	 /* and of its instructions, after the default fields */
 
 /* The rule that the default x86-64 CIE gives, and its parts. */
 #define RA_FP " ra=[cfa-8] fp=same"

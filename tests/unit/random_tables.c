@@ -1,0 +1,166 @@
+/* Random tables come back from a blob as they went in, and give the same bytes however made. */
+#include "deltas/format.h"
+#include "random.h"
+#include "run.h"
+
+#define SMALL_TABLES 40 /* for each seed */
+#define LARGE_RANGES 280000
+
+struct ruled_range {
+	struct range range;
+	uint32_t rule; /* an index in rules */
+};
+
+struct model {
+	const struct arch *arch;
+	VEC(struct deltac_rule) rules;
+	VEC(struct ruled_range) ranges;
+};
+
+static void model_free(struct model *model)
+{
+	vec_free(&model->rules);
+	vec_free(&model->ranges);
+}
+
+/* Check writes to a file for each assertion, even one that holds. */
+#define require(condition, seed) \
+	((condition) ? (void)0 : ck_abort_msg("seed %u: not so: %s", seed, #condition))
+
+/* Ranges of whole units, from address 0. Few rules and short ranges make phrases repeat. */
+static struct model roll_ranges(struct dice *dice, const struct arch *arch, size_t count)
+{
+	uint64_t unit = roll_one_in(dice, 4) ? 1 : arch->instruction_align;
+	unsigned int size_bits = roll_below(dice, count < 1000 ? 20 : 11);
+	unsigned int gap_bits = roll_below(dice, 44);
+	uint64_t gap_one_in = 1 + roll_bits(dice, 10), rules = 6 + roll_bits(dice, 12);
+	struct model model = { .arch = arch };
+	uint64_t at = 0;
+
+	ck_assert(vec_reserve(&model.rules, rules) && vec_reserve(&model.ranges, count));
+	while (model.rules.len < rules)
+		model.rules.at[model.rules.len++] = roll_rule(dice, arch);
+	while (model.ranges.len < count) {
+		struct ruled_range *next = &model.ranges.at[model.ranges.len++];
+
+		if (roll_one_in(dice, gap_one_in))
+			at = roll_one_in(dice, 2) ? next_multiple_of_16(at)
+						  : at + unit * roll_bits(dice, gap_bits);
+		next->range.start = at;
+		next->range.end = at += unit * (1 + roll_bits(dice, size_bits));
+		next->rule = roll_below(dice, rules);
+	}
+	return model;
+}
+
+static struct model roll_model(struct dice *dice, const struct arch *arch, size_t count)
+{
+	struct model model = roll_ranges(dice, arch, count);
+	uint64_t highest = UINT64_MAX - vec_last(&model.ranges)->range.end;
+	const uint64_t bases[] = {
+		0, 0x400000, 0xfffffff0, INT64_MAX - 15, highest & ~15ULL, highest,
+	};
+	uint64_t base = roll_among(dice, bases);
+
+	vec_each (next, &model.ranges) {
+		next->range.start += base;
+		next->range.end += base;
+	}
+	return model;
+}
+
+/* With `reversed`, the table numbers the rules otherwise, and has some that no row uses. */
+static byte_vec encode(const struct model *model, unsigned int threads, bool reversed)
+{
+	scoped(blob_free) struct blob blob = {
+		.info = { .arch = model->arch, .code_bytes = LIMIT_CODE_BYTES },
+	};
+	byte_vec bytes = { 0 };
+
+	table_init(&blob.table, model->arch);
+	for (size_t i = model->rules.len; reversed && i--;)
+		table_intern(&blob.table, &model->rules.at[i]);
+	vec_each (next, &model->ranges)
+		table_add_rule(&blob.table, next->range.start, next->range.end,
+			       model->rules.at[next->rule]);
+	assert_ok(table_finish(&blob.table, &err) && blob_count(&blob, &err) &&
+		  blob_encode(&blob, threads, &bytes, &err));
+	return bytes;
+}
+
+static void assert_decodes_to(const byte_vec *bytes, const struct model *model, unsigned int seed)
+{
+	scoped(blob_free) struct blob blob = { 0 };
+	uint64_t ruled_bytes = 0;
+	struct row row;
+
+	assert_ok(blob_decode(bytes, &blob, &err));
+	row = table_rows(&blob.table);
+	vec_each (next, &model->ranges) {
+		while (row.end <= next->range.start)
+			require(row_next(&row), seed);
+		require(row.start <= next->range.start && next->range.end <= row.end, seed);
+		require(rule_equal(row_rule(&row), &model->rules.at[next->rule]), seed);
+		require(table_lookup(&blob.table, next->range.start) == row_rule(&row), seed);
+		ruled_bytes += next->range.end - next->range.start;
+	}
+	/* So no other byte has a rule. */
+	require(blob.info.covered_bytes + blob.info.unsupported_bytes == ruled_bytes, seed);
+}
+
+static size_t count_rows_sections(const byte_vec *bytes)
+{
+	struct cursor c = cursor_from(cursor_over(bytes->at, bytes->len), HEADER_BYTES);
+	size_t count = 0;
+
+	while (cursor_left(&c)) {
+		count += cursor_u8(&c) == SECTION_ROWS;
+		cursor_take(&c, cursor_uleb(&c));
+	}
+	return count;
+}
+
+static const struct arch *arch_for(unsigned int seed)
+{
+	return seed % 2 ? &arch_aarch64 : &arch_x86_64;
+}
+
+START_TEST(small_tables_survive)
+{
+	for (unsigned int i = 0; i < SMALL_TABLES; i++) {
+		unsigned int seed = _i * SMALL_TABLES + i;
+		struct dice dice = dice_seeded(seed);
+		scoped(model_free) struct model model =
+			roll_model(&dice, arch_for(seed), 1 + roll_bits(&dice, 11));
+		scoped_free byte_vec bytes = encode(&model, 1, false);
+		scoped_free byte_vec again = encode(&model, 1, true);
+
+		assert_decodes_to(&bytes, &model, seed);
+		require(again.len == bytes.len && memcmp(again.at, bytes.at, bytes.len) == 0, seed);
+	}
+}
+END_TEST
+
+START_TEST(large_tables_survive_with_any_threads)
+{
+	static const unsigned int threads[] = { 0, 2, 7 };
+	struct dice dice = dice_seeded(_i);
+	scoped(model_free) struct model model = roll_model(&dice, arch_for(_i), LARGE_RANGES);
+	scoped_free byte_vec bytes = encode(&model, 1, false);
+
+	ck_assert_uint_gt(count_rows_sections(&bytes), 1);
+	assert_decodes_to(&bytes, &model, _i);
+	for (size_t i = 0; i < ARRAY_LEN(threads); i++) {
+		scoped_free byte_vec again = encode(&model, threads[i], i % 2);
+
+		ck_assert_msg(again.len == bytes.len && memcmp(again.at, bytes.at, bytes.len) == 0,
+			      "seed %d: %u threads give other bytes", _i, threads[i]);
+	}
+}
+END_TEST
+
+UNIT_TESTS(random_tables)
+{
+	tcase_add_loop_test(tc, small_tables_survive, 0, 8);
+	tcase_add_loop_test(tc, large_tables_survive_with_any_threads, 0, 4);
+}
