@@ -5,7 +5,7 @@ bool binary_open(struct binary *binary, const struct file *file, struct deltac_e
 	*binary = (struct binary){ 0 };
 	return image_open(&binary->image, file, err) &&
 	       frames_read(&binary->image, &binary->frames, err) &&
-	       go_table_read(&binary->image, &binary->go, err);
+	       go_table_read(&binary->image, binary->frames.len, &binary->go, err);
 }
 
 void binary_close(struct binary *binary)

@@ -142,7 +142,8 @@ static void scan_for_table(struct locator *l)
 	}
 }
 
-bool go_table_read(const struct image *image, struct go_table *table, struct deltac_error *err)
+bool go_table_read(const struct image *image, bool has_cfi, struct go_table *table,
+		   struct deltac_error *err)
 {
 	struct locator l = { image, table, err, false };
 	const Elf64_Shdr *own = NULL;
@@ -158,7 +159,7 @@ bool go_table_read(const struct image *image, struct go_table *table, struct del
 	}
 	if (own && own->sh_size)
 		try_table(&l, own->sh_addr, false);
-	else if (is_go || image->section_count <= 1)
+	else if (is_go || image->section_count <= 1 || (image->code_bytes && !has_cfi))
 		scan_for_table(&l);
 	if (is_go && !table->bytes.len)
 		table->problem =

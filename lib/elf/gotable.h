@@ -23,6 +23,8 @@ struct go_table {
 	const char *problem;	 /* why it cannot be used, if the file is Go's all the same */
 };
 
-bool go_table_read(const struct image *image, struct go_table *table, struct deltac_error *err);
+/* A file without CFI is searched even if no section speaks of Go: some tools garble the names. */
+bool go_table_read(const struct image *image, bool has_cfi, struct go_table *table,
+		   struct deltac_error *err);
 
 #endif

@@ -10,28 +10,33 @@ enum go_fact {
 	FP_ASTRAY = 8,	  /* it does not point at its own slot */
 	SP_ASTRAY = 16,	  /* the frame's size is untrue */
 	SP_SWITCHED = 32, /* and that because sp was given a new value */
-	LR_CHANGED = 64,
+	LR_UNSAVED = 64,
+	LR_CHANGED = 128,
 };
 
-#define FACTS_AT_ENTRY (REACHED | FP_UNSAVED | FP_ASTRAY)
+#define FACTS_AT_ENTRY (REACHED | FP_UNSAVED | FP_ASTRAY | LR_UNSAVED)
+/* An aarch64 frame from this size is filled through a scratch register before sp moves. */
+#define LARGE_FRAME_BYTES 240
 
 /* What holds for the whole function. Offsets are from the CFA. */
 struct shape {
 	const struct arch *arch;
 	int32_t entry_size; /* the return address that a call pushed */
+	int32_t first_size; /* of the frame that the prologue makes */
 	int32_t ra_slot;
 	int32_t fp_slot; /* 0: none is known */
 };
 
-static struct deltac_rule plain_rule(const struct shape *shape, int32_t size, bool fp_is_saved)
+static struct deltac_rule plain_rule(const struct shape *shape, int32_t size, uint8_t facts)
 {
 	struct deltac_rule rule = rule_at_entry(shape->arch, DELTAC_FROM_GO);
 
 	rule.cfa.offset += size;
-	if (shape->ra_slot && rule.cfa.offset >= -shape->ra_slot)
+	if (!(facts & LR_UNSAVED) && rule.cfa.offset >= -shape->ra_slot)
 		rule.ra = saved_at_cfa(shape->ra_slot);
 	/* On aarch64 the slot lies just below the frame, where callees leave it alone. */
-	if (fp_is_saved && size > 0 && rule.cfa.offset + 8 - shape->entry_size >= -shape->fp_slot)
+	if (!(facts & FP_UNSAVED) && size > 0 &&
+	    rule.cfa.offset + 8 - shape->entry_size >= -shape->fp_slot)
 		rule.fp = saved_at_cfa(shape->fp_slot);
 	return rule;
 }
@@ -39,7 +44,7 @@ static struct deltac_rule plain_rule(const struct shape *shape, int32_t size, bo
 static struct deltac_rule rule_for(const struct go_frame *frame, const struct shape *shape,
 				   const struct go_step *step)
 {
-	struct deltac_rule rule = plain_rule(shape, step->size, !(step->facts & FP_UNSAVED));
+	struct deltac_rule rule = plain_rule(shape, step->size, step->facts);
 
 	if (step->flow == FLOW_RETURN && !step->size &&
 	    !(step->facts & SP_SWITCHED && frame->becomes_root))
@@ -74,11 +79,10 @@ static void note_fp(struct shape *shape, const struct effect *effect, int64_t sp
 	bool is_slot = from_sp && shape->fp_slot && slot == shape->fp_slot;
 
 	if (effect->operation == OP_STORE) {
-		/* A large aarch64 frame is filled through a scratch register before sp moves. */
-		if (!shape->entry_size && !shape->fp_slot && effect->number == -8 && shape->ra_slot)
-			shape->fp_slot = shape->ra_slot - 8;
+		if (!shape->entry_size && !shape->fp_slot && !from_sp && effect->number == -8)
+			shape->fp_slot = -shape->first_size - 8;
 		else if (!shape->fp_slot && from_sp && fits_s32(slot) && slot <= -16 &&
-			 effect->number >= (step->size ? 0 : -8))
+			 effect->number >= (step->size && shape->entry_size ? 0 : -8))
 			shape->fp_slot = (int32_t)slot;
 		else if (!is_slot)
 			return;
@@ -93,6 +97,27 @@ static void note_fp(struct shape *shape, const struct effect *effect, int64_t sp
 	}
 }
 
+static void note_link(struct shape *shape, const struct effect *effect, int64_t sp_at,
+		      struct go_step *step)
+{
+	bool from_sp = effect_is_based_on(effect, shape->arch->sp);
+	bool is_link = effect->reg == shape->arch->link;
+	int64_t slot = from_sp ? sp_at + effect->number : -shape->first_size;
+
+	if (effect->operation == OP_STORE && is_link && !shape->ra_slot && slot < 0 &&
+	    fits_s32(slot) && (from_sp || (!effect->number && !step->size)))
+		shape->ra_slot = (int32_t)slot;
+	else if (!from_sp || !shape->ra_slot)
+		slot = 1;
+	/* Leaves in assembly sometimes use the slot for something else. */
+	if (effect->operation == OP_STORE && slot == shape->ra_slot)
+		change(step, is_link ? 0 : LR_UNSAVED, is_link ? LR_UNSAVED : 0);
+	else if (effect->operation == OP_LOAD && is_link && slot == shape->ra_slot)
+		change(step, 0, LR_CHANGED);
+	else if (effect_writes(effect, shape->arch->link))
+		change(step, LR_CHANGED, 0);
+}
+
 /* Notes what an instruction does to the facts, and returns how much it lowers sp by a constant. */
 static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
 			    const struct insn *insn, struct go_step *step)
@@ -103,10 +128,10 @@ static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
 	bool is_assembly = frame->function->flags & GO_ASSEMBLY;
 
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
+		if (!shape->entry_size)
+			note_link(shape, e, sp_at - lowered, step);
 		if (e->reg == arch->fp && e->operation != OP_COMPARE)
 			note_fp(shape, e, sp_at - lowered, step);
-		else if (effect_writes(e, arch->link) && !shape->ra_slot && is_assembly)
-			change(step, LR_CHANGED, 0);
 		else if (!effect_writes(e, arch->sp))
 			continue;
 		else if (e->operation == OP_SET && effect_is_based_on(e, arch->sp))
@@ -116,7 +141,8 @@ static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
 	}
 	if (insn->clobbers >> arch->fp & 1)
 		change(step, FP_CHANGED | FP_ASTRAY, 0);
-	if (insn_is_call(insn) && !shape->entry_size && !shape->ra_slot && is_assembly)
+	/* Compiled code without a frame calls only morestack, which gives x30 back. */
+	if (insn_is_call(insn) && (step->size || is_assembly))
 		change(step, LR_CHANGED, 0);
 	step->moves_sp = switches || lowered;
 	if (switches && frame->function->flags & GO_WRITES_SP)
@@ -134,7 +160,7 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 
 	frame->steps.len = 0;
 	vec_each (stretch, &frame->stretches) {
-		/* One step of the table can be two instructions, where an offset is large. */
+		/* The table misses the first half of a large step, and steps made by hand. */
 		for (int64_t size = stretch->size; at < stretch->end;) {
 			struct go_step step = { .vaddr = at, .size = (int32_t)size };
 			struct insn insn;
@@ -144,14 +170,13 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 			step.flow = insn.flow;
 			step.target = insn.target;
 			lowered = note_effects(frame, shape, &insn, &step);
-			/* The sp that a large aarch64 prologue computes is no switch. */
-			if (!shape->entry_size && !size && at + insn.size == stretch->end &&
-			    stretch->end < end && stretch[1].size == -shape->ra_slot)
+			/* The sp that such a prologue computes is no switch. */
+			if (!shape->entry_size && !size && shape->first_size >= LARGE_FRAME_BYTES &&
+			    at + insn.size == stretch->end && stretch == frame->stretches.at)
 				change(&step, 0, SP_ASTRAY | SP_SWITCHED);
-			if (!(frame->function->flags & GO_WRITES_SP) &&
-			    llabs(size + lowered) < GO_FRAME_MAX_BYTES)
+			if (llabs(size + lowered) < GO_FRAME_MAX_BYTES)
 				size += lowered;
-			if (!insn_falls_through(&insn))
+			if (!insn_falls_through(&insn) || step.sets & SP_SWITCHED)
 				size = stretch->size;
 			at = MIN(at + insn.size, stretch->end);
 			if (!vec_push(&frame->steps, step))
@@ -189,9 +214,12 @@ static bool spread_facts(struct go_frame *frame)
 		if ((step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH) && target > 1 &&
 		    frame->steps.at[target - 1].vaddr == step->target) {
 			struct go_step *to = &frame->steps.at[target - 1];
+			/* Only the new thread takes the branch after the call that makes it. */
+			uint8_t parted = frame->becomes_root && after & SP_ASTRAY ? SP_SWITCHED : 0;
 
 			/* The assembler adds up pushes and pops in address order, and can err. */
-			again |= pass_on(to, after | (to->size != step->size ? SP_ASTRAY : 0)) &&
+			again |= pass_on(to, after | parted |
+						     (to->size != step->size ? SP_ASTRAY : 0)) &&
 				 to <= step;
 		}
 		/* A frame does not change by itself: such code follows a call that never returns.
@@ -267,7 +295,8 @@ static void add_by_stretches(struct go_frame *frame, struct shape *shape, uint64
 				at < saved_from ? MIN(saved_from, stretch->end) : stretch->end;
 
 			table_add_rule(frame->table, at, until,
-				       plain_rule(shape, stretch->size, at >= saved_from));
+				       plain_rule(shape, stretch->size,
+						  at >= saved_from ? 0 : FP_UNSAVED));
 			at = until;
 		}
 	}
@@ -283,10 +312,9 @@ bool go_frame_add_rows(struct go_frame *frame)
 		shape.ra_slot = -8;
 		saved_from = find_usual_save(frame);
 	}
-	/* aarch64 code keeps x30 at the bottom of the frame that its prologue makes. */
 	vec_each (stretch, &frame->stretches)
-		if (!shape.ra_slot && stretch->size > 0)
-			shape.ra_slot = -stretch->size;
+		if (!shape.first_size && stretch->size > 0)
+			shape.first_size = stretch->size;
 	if (!saved_from)
 		return add_by_steps(frame, &shape);
 	add_by_stretches(frame, &shape, saved_from);
