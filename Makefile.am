@@ -86,6 +86,7 @@ libcore_la_SOURCES = \
 	lib/maps/trie.c lib/maps/trie.h \
 	lib/process/process.c lib/process/process.h \
 	lib/store/build.c lib/store/build.h \
+	lib/store/package.c lib/store/package.h \
 	lib/store/paths.c lib/store/paths.h \
 	lib/store/store.c lib/store/store.h \
 	lib/store/target.c lib/store/target.h \
@@ -93,6 +94,17 @@ libcore_la_SOURCES = \
 	lib/verify/verify.c lib/verify/verify.h \
 	lib/verify/witness.c lib/verify/witness.h
 
+lib_LTLIBRARIES = libdeltac.la
+libdeltac_la_SOURCES = lib/api/api.h lib/api/blob.c lib/api/maps.c lib/api/options.c
+libdeltac_la_LIBADD = libcore.la
+libdeltac_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 \
+	-Wl,--version-script=$(srcdir)/lib/api/libdeltac.map
+EXTRA_libdeltac_la_DEPENDENCIES = lib/api/libdeltac.map
+EXTRA_DIST += lib/api/libdeltac.map examples/rules.c
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = libdeltac.pc
+
+# The command holds its own copy of the code, which starts faster than a shared library.
 bin_PROGRAMS = deltac
 deltac_LDADD = libcore.la $(JANSSON_LIBS)
 deltac_SOURCES = \
@@ -109,6 +121,7 @@ deltac_SOURCES = \
 	cmd/main.c \
 	cmd/options.c cmd/options.h \
 	cmd/output.c cmd/output.h \
+	cmd/sidecar.c \
 	cmd/unload.c \
 	cmd/validate.c
 

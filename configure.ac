@@ -25,5 +25,5 @@ AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
 AM_CONDITIONAL([SANITIZERS], [test "$enable_sanitizers" = yes])
 
-AC_CONFIG_FILES([Makefile])
+AC_CONFIG_FILES([Makefile libdeltac.pc:lib/api/libdeltac.pc.in])
 AC_OUTPUT

@@ -46,17 +46,7 @@ static void report_built(struct build *build, const char *path, const struct bui
 	++*(built->was_written ? &build->written : &build->kept);
 	build->rows += info->rows;
 	build->bytes += info->size;
-	if (build->options->json)
-		report_item(
-			json_merged(json_pack("{s:o, s:s, s:o}", "path", json_name(path), "status",
-					      built->was_written ? "built" : "current", "blob",
-					      json_name(built->blob_path)),
-				    json_blob_info(info, details)));
-	else if (!build->options->quiet)
-		print_line("%s: %s %s (ID " KEY_FORMAT ", %u row%s, %u bytes; %s)", path,
-			   built->was_written ? "wrote" : "up to date in", built->blob_path,
-			   file_key(&info->identity.id), info->rows, plural(info->rows), info->size,
-			   coverage_text(info, details).text);
+	print_built(build->options, path, built->was_written, built->blob_path, info, details);
 	if (built->was_written || build->count == 1)
 		warn_of_low_coverage(path, info);
 }

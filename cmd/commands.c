@@ -118,3 +118,19 @@ bool report_failure(const struct options *options, const char *path, const struc
 		report_item(json_failure(path, err));
 	return print_error(path, err);
 }
+
+void print_built(const struct options *options, const char *path, bool was_written,
+		 const char *blob_path, const struct blob_info *info,
+		 const struct coverage *details)
+{
+	if (options->json)
+		report_item(json_merged(json_pack("{s:o, s:s, s:o}", "path", json_name(path),
+						  "status", was_written ? "built" : "current",
+						  "blob", json_name(blob_path)),
+					json_blob_info(info, details)));
+	else if (!options->quiet)
+		print_line("%s: %s %s (ID " KEY_FORMAT ", %u row%s, %u bytes; %s)", path,
+			   was_written ? "wrote" : "up to date in", blob_path,
+			   file_key(&info->identity.id), info->rows, plural(info->rows), info->size,
+			   coverage_text(info, details).text);
+}

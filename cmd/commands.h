@@ -7,7 +7,8 @@
 #include "options.h"
 
 extern const struct command command_build, command_dump, command_gc, command_id, command_info,
-	command_list, command_load, command_lookup, command_unload, command_validate;
+	command_list, command_load, command_lookup, command_sidecar, command_unload,
+	command_validate;
 
 static inline enum exit_status status_of(bool ok)
 {
@@ -38,6 +39,11 @@ bool read_target(struct store *store, const struct options *options, const char 
 /* The loaded file that an ID, a blob, an ELF file or the path that it was loaded by names. */
 bool find_named(const struct registry *registry, const char *name, struct loaded_file *file,
 		struct deltac_error *err);
+
+/* Reports a file whose blob was written, or was there already. details may be NULL. */
+void print_built(const struct options *options, const char *path, bool was_written,
+		 const char *blob_path, const struct blob_info *info,
+		 const struct coverage *details);
 
 /* Reports a failed input on standard error and, with --json, as an item. Returns false. */
 bool report_failure(const struct options *options, const char *path,

@@ -35,6 +35,7 @@ static const struct argp_option every_option[] = {
 	       "the mode of new pins (default: 600, or 640 with --group)"),
 	OPTION("no-infer", OPT_NO_INFER, NULL, "use no rules that are inferred from machine code"),
 	OPTION("output", OPT_OUTPUT, "FILE", "write to FILE"),
+	OPTION("package", OPT_PACKAGE, "NAME", "the package's name"),
 	OPTION("pid", OPT_PID, "PID", "the running process PID"),
 	OPTION("pid-map", OPT_PID_MAP, "PIN",
 	       "with --pid, enter the process in this pinned pid_page_to_mapping_info"),
@@ -162,6 +163,9 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		break;
 	case OPT_OUTPUT:
 		options->output = value;
+		break;
+	case OPT_PACKAGE:
+		options->package = value;
 		break;
 	case OPT_PID:
 		options->pid = (pid_t)number("--pid", value, 10, INT32_MAX);

@@ -25,6 +25,7 @@ enum option_key {
 	OPT_MAX_RULES,
 	OPT_MODE,
 	OPT_NO_INFER,
+	OPT_PACKAGE,
 	OPT_PID,
 	OPT_PID_MAP,
 	OPT_PIN_DIR,
@@ -43,7 +44,7 @@ struct options {
 	char **args;
 	size_t arg_count;
 
-	const char *store, *output, *against, *pid_map;
+	const char *store, *output, *against, *pid_map, *package;
 	struct target_options target;
 	struct pins_options pins;
 	pid_t pid;

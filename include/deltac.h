@@ -1,8 +1,27 @@
 /* SPDX-License-Identifier: MIT */
+/*
+ * libdeltac: compile an ELF file's unwind tables, read them, and load them into
+ * BPF maps. Link with `pkg-config --cflags --libs libdeltac`.
+ *
+ * A function that fails returns NULL or -1, and fills in `err` unless that is
+ * NULL. Nothing is printed. Any number of threads may read one blob; a
+ * deltac_maps is for one thread at a time.
+ *
+ * Options travel in a struct that begins with its own size. A field that is 0
+ * has its default, and so has all of a NULL struct:
+ *
+ *	struct deltac_maps_options options = { sizeof(options), .layout = "otel-2026" };
+ */
 #ifndef DELTAC_H
 #define DELTAC_H
 
 #include <deltac/rule.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
 
 /* Append only. */
 enum deltac_code {
@@ -19,11 +38,80 @@ enum deltac_code {
 	DELTAC_INVALID,	  /* a wrong argument */
 };
 
-/* The caller owns it; a function that fails fills it in. */
 struct deltac_error {
-	int code;      /* enum deltac_code */
-	int sys_errno; /* 0 unless a system call failed */
-	char cause[504];
+	int code;	 /* enum deltac_code */
+	int sys_errno;	 /* 0 unless a system call failed */
+	char cause[504]; /* for people; it does not repeat the path that was passed */
 };
+
+/* The rules of one file. */
+struct deltac_blob;
+
+enum deltac_compile_flag {
+	DELTAC_NO_INFER = 1, /* derive no rules from machine code */
+};
+
+struct deltac_compile_options {
+	size_t size;
+	const char *const *debug_dirs; /* ends with NULL; searched before the standard places */
+	unsigned int flags;
+	unsigned int threads; /* default: the caller's alone */
+};
+
+struct deltac_blob *deltac_compile(const char *elf_path,
+				   const struct deltac_compile_options *options,
+				   struct deltac_error *err);
+struct deltac_blob *deltac_blob_open(const char *blob_path, struct deltac_error *err);
+int deltac_blob_save(const struct deltac_blob *blob, const char *blob_path,
+		     struct deltac_error *err);
+/* Takes NULL too. */
+void deltac_blob_free(struct deltac_blob *blob);
+
+/* The 64-bit file ID, and the ELF e_machine. */
+__u64 deltac_blob_id(const struct deltac_blob *blob);
+unsigned int deltac_blob_machine(const struct deltac_blob *blob);
+
+/* The rule at an ELF virtual address. Never NULL; it lives as long as the blob. */
+const struct deltac_rule *deltac_blob_lookup(const struct deltac_blob *blob, __u64 address);
+
+/*
+ * Visits each row [start, end) in address order, gaps included. Stops at the
+ * first result that is not 0, and returns it.
+ */
+int deltac_blob_for_each(const struct deltac_blob *blob,
+			 int (*visit)(void *context, __u64 start, __u64 end,
+				      const struct deltac_rule *rule),
+			 void *context);
+
+/* Writes what `deltac lookup` prints for a rule, and returns what snprintf does. */
+int deltac_rule_format(unsigned int machine, const struct deltac_rule *rule, char *text,
+		       size_t size);
+
+/* A set of BPF maps. Pins are locked only during a call, so a handle may be kept for good. */
+struct deltac_maps;
+
+struct deltac_maps_options {
+	size_t size;
+	const char *pin_dir; /* default: /sys/fs/bpf/deltac/LAYOUT */
+	const char *layout;  /* default: that of the pins, or else "otel-2024" */
+};
+
+struct deltac_maps *deltac_maps_open(const struct deltac_maps_options *options,
+				     struct deltac_error *err);
+/* Takes NULL too. Pinned maps stay. */
+void deltac_maps_close(struct deltac_maps *maps);
+
+/*
+ * The first load makes the maps. `deltac gc` keeps the rules while the ELF file
+ * or blob that they came from exists, or a process maps the file.
+ */
+int deltac_maps_load(struct deltac_maps *maps, const struct deltac_blob *blob,
+		     struct deltac_error *err);
+int deltac_maps_unload(struct deltac_maps *maps, __u64 id, struct deltac_error *err);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
 
 #endif

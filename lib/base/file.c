@@ -3,10 +3,12 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 
 bool file_open(struct file *file, const char *path, struct deltac_error *err)
 {
@@ -200,7 +202,14 @@ bool walk_folder(const char *folder, string_vec *paths, warning_sink *sink, size
 		return fail_errno(err, "cannot read");
 	for (FTSENT *entry; (entry = fts_read(fts));) {
 		int info = entry->fts_info;
+		struct statfs system;
 
+		/* These hold no programs, and reading some of their files has effects. */
+		if (info == FTS_D && entry->fts_level > 0 &&
+		    entry->fts_statp->st_dev != entry->fts_parent->fts_statp->st_dev &&
+		    statfs(entry->fts_path, &system) == 0 &&
+		    (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC))
+			fts_set(fts, entry, FTS_SKIP);
 		if (info == FTS_F && !strings_add(paths, entry->fts_path))
 			return fail_memory(err);
 		if ((info == FTS_DNR || info == FTS_ERR || info == FTS_NS) &&

@@ -128,7 +128,7 @@ static bool look_in_processes(struct collector *c, struct deltac_error *err)
 static bool find_candidates(struct collector *c, const struct registry *registry,
 			    struct deltac_error *err)
 {
-	if (c->store->trusted && !store_list(c->store, &c->blobs, err))
+	if (c->store->trusted && !list_blobs(c->store->dir, &c->blobs, err))
 		return false;
 	if (!vec_reserve(&c->candidates, registry->files.len + c->blobs.len))
 		return fail_memory(err);

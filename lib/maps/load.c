@@ -26,7 +26,7 @@ bool load_add_everything(struct load_run *run, struct deltac_error *err)
 	vec_each (sidecar, &run->store->sidecars)
 		if (!load_add(run, sidecar->path, ORIGIN_SIDECAR, err))
 			return false;
-	if (run->store->trusted && !store_list(run->store, &blobs, err))
+	if (run->store->trusted && !list_blobs(run->store->dir, &blobs, err))
 		return false;
 	vec_each (path, &blobs)
 		if (!load_add(run, *path, ORIGIN_STORE, err))

@@ -121,21 +121,21 @@ static int is_blob_name(const struct dirent *entry)
 	       strcmp(entry->d_name + 16, BLOB_SUFFIX) == 0;
 }
 
-bool store_list(const struct store *store, string_vec *paths, struct deltac_error *err)
+bool list_blobs(const char *dir, string_vec *paths, struct deltac_error *err)
 {
 	scoped_free struct dirent **entries = NULL;
-	int count = scandir(store->dir, &entries, is_blob_name, alphasort);
+	int count = scandir(dir, &entries, is_blob_name, alphasort);
 	char path[PATH_MAX];
 	bool ok = true;
 
 	if (count < 0)
-		return errno == ENOENT || fail_errno(err, "cannot list %s", store->dir);
+		return errno == ENOENT || fail_errno(err, "cannot list %s", dir);
 	for (int i = 0; i < count; i++) {
-		ok = ok && path_format(path, "%s/%s", store->dir, entries[i]->d_name) &&
+		ok = ok && path_format(path, "%s/%s", dir, entries[i]->d_name) &&
 		     strings_add(paths, path);
 		free(entries[i]);
 	}
-	return ok || fail_errno(err, "cannot list %s", store->dir);
+	return ok || fail_errno(err, "cannot list %s", dir);
 }
 
 const struct path_list *store_paths(struct store *store)

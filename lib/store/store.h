@@ -38,8 +38,8 @@ struct store {
 bool store_open(struct store *store, const char *dir, warning_sink *warn, struct deltac_error *err);
 void store_close(struct store *store);
 
-/* The paths of its blobs, sorted. */
-bool store_list(const struct store *store, string_vec *paths, struct deltac_error *err);
+/* The paths of the ID.deltac files in a folder, sorted. */
+bool list_blobs(const char *dir, string_vec *paths, struct deltac_error *err);
 
 /* Read on first use. */
 const struct path_list *store_paths(struct store *store);

@@ -1,0 +1,78 @@
+#include "commands.h"
+#include "store/package.h"
+
+struct tally {
+	const struct options *options;
+	size_t by_event[PACKAGE_DROPPED + 1];
+};
+
+static void report_unusable(const struct options *options, const struct package_report *report)
+{
+	if (options->json)
+		report_item(json_failure(report->path, report->err));
+	if (options->strict)
+		print_error(report->path, report->err);
+	else
+		warn_about(print_warning, report->path, "no sidecar: %s", report->err->cause);
+}
+
+static void report_event(void *context, const struct package_report *report)
+{
+	struct tally *tally = context;
+	const struct options *options = tally->options;
+
+	tally->by_event[report->event]++;
+	if (report->event == PACKAGE_UNUSABLE)
+		report_unusable(options, report);
+	else if (report->event != PACKAGE_DROPPED)
+		print_built(options, report->path, report->event == PACKAGE_WROTE,
+			    report->blob_path, report->info, NULL);
+	else if (options->json)
+		report_item(json_pack("{s:s, s:o}", "status", "removed", "blob",
+				      json_name(report->blob_path)));
+	else if (!options->quiet)
+		print_line("%s: removed, since no file matches it", report->blob_path);
+	if (report->event == PACKAGE_WROTE)
+		warn_of_low_coverage(report->path, report->info);
+}
+
+static enum exit_status run(const struct options *options)
+{
+	struct tally tally = { .options = options };
+	const size_t *counts = tally.by_event;
+	struct package package = { options->package, options->args[0], options->target.compile,
+				   report_event, &tally };
+	struct deltac_error err;
+	bool ok;
+
+	if (!options->package)
+		return usage_error("expected --package NAME");
+	if (!package_name_is_valid(options->package))
+		return usage_error("'%s' cannot name a folder of sidecars", options->package);
+	if (options->json)
+		report_begin("files");
+	ok = package_write_sidecars(&package, &err) || print_error(package.root, &err);
+	if (options->json)
+		report_end(json_pack("{s:I, s:I, s:I}", "built", counts[PACKAGE_WROTE], "removed",
+				     counts[PACKAGE_DROPPED], "failed", counts[PACKAGE_UNUSABLE]));
+	else if (ok && !options->quiet)
+		print_line("%s: %zu sidecar%s, %zu removed, %zu unusable file%s", package.name,
+			   counts[PACKAGE_WROTE], plural(counts[PACKAGE_WROTE]),
+			   counts[PACKAGE_DROPPED], counts[PACKAGE_UNUSABLE],
+			   plural(counts[PACKAGE_UNUSABLE]));
+	return status_of(ok && !(options->strict && counts[PACKAGE_UNUSABLE]));
+}
+
+const struct command command_sidecar = {
+	.name = "sidecar",
+	.arguments = "--package NAME ROOT",
+	.summary = "Add blobs to a package that is being built",
+	.details =
+		"Compiles each executable and library under ROOT into ROOT" SIDECAR_DIR
+		"/NAME, and removes the blobs there that match no file. Run it after the last step that rewrites a binary, such as strip. Debug files come only from ROOT and --debug-dir. A file that cannot be used is a warning, or with --strict an error.",
+	.min_args = 1,
+	.max_args = 1,
+	.options = { OPT_PACKAGE, OPT_DEBUG_DIR, OPT_NO_INFER, OPT_STRICT, OPT_JOBS, OPT_QUIET,
+		     OPT_JSON },
+	.run = run,
+};

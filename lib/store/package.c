@@ -1,0 +1,234 @@
+#include "store/package.h"
+
+#include <libgen.h>
+
+#include "base/parallel.h"
+
+#define WINDOW 256
+
+struct member {
+	bool ok;
+	bool is_link; /* a hard link to an earlier one */
+	struct blob_info info;
+	byte_vec bytes;
+	struct deltac_error *err;
+};
+
+struct run {
+	const struct package *package;
+	struct compile_options compile;
+	char dir[PATH_MAX];
+	size_t root_length;
+	string_vec paths;
+	struct member *members;
+	struct intern keys;
+	u32_vec owners; /* for each key, the member that it was written for */
+	bool failed;
+	struct deltac_error *err;
+};
+
+static void run_free(struct run *run)
+{
+	strings_free(&run->paths);
+	free(run->members);
+	intern_free(&run->keys);
+	vec_free(&run->owners);
+}
+
+bool package_name_is_valid(const char *name)
+{
+	return *name && *name != '.' && !strchr(name, '/') && strlen(name) <= NAME_MAX;
+}
+
+static bool compile_member(const struct run *run, const char *path, struct member *member,
+			   struct deltac_error *err)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	scoped(input_close) struct input input = { 0 };
+	scoped(blob_free) struct blob blob = { 0 };
+
+	if (!file_open(&file, path, err) || !input_open(&input, &file, err) ||
+	    !compile(&input, &run->compile, &blob, err))
+		return false;
+	blob.path = strdup(path + run->root_length);
+	if (!blob.path)
+		return fail_memory(err);
+	if (!blob_encode(&blob, 1, &member->bytes, err))
+		return false;
+	member->info = blob.info;
+	return true;
+}
+
+static void work(void *context, size_t index)
+{
+	const struct run *run = context;
+	struct member *member = &run->members[index];
+	const char *path = run->paths.at[index];
+	struct deltac_error err;
+
+	/* RPM keeps the debug files in the same tree. */
+	if (member->is_link || strncmp(path + run->root_length, "/usr/lib/debug/", 15) == 0)
+		return;
+	member->ok = compile_member(run, path, member, &err);
+	if (!member->ok && err.code != DELTAC_WRONG_TYPE && (member->err = malloc(sizeof(err))))
+		*member->err = err;
+}
+
+/* Each folder on the way is checked before anything is made in it. */
+static bool check_stays_inside(const struct run *run, struct deltac_error *err)
+{
+	char part[PATH_MAX];
+	struct stat status;
+
+	for (const char *end = run->dir + run->root_length; *end;) {
+		end = strchrnul(end + 1, '/');
+		path_format(part, "%.*s", (int)(end - run->dir), run->dir);
+		if (lstat(part, &status) == 0 && !path_lies_under(part, run->package->root))
+			return fail(err, DELTAC_INVALID, "%.400s is a link that leads out of it",
+				    part);
+	}
+	return true;
+}
+
+static bool write_sidecar(struct run *run, const struct member *member, const char *path)
+{
+	if (!make_folders(run->dir, run->err))
+		return false;
+	/* Whatever is there goes first, lest it be a link to a device. */
+	unlink(path);
+	return file_replace(path, member->bytes.at, member->bytes.len, run->err);
+}
+
+static void settle(struct run *run, size_t index, struct package_report *report,
+		   struct deltac_error *clash)
+{
+	const struct member *member = &run->members[index];
+	uint64_t key = file_key(&member->info.identity.id);
+	uint32_t number = intern_add(&run->keys, &key);
+
+	if (number < run->owners.len) {
+		uint32_t owner = run->owners.at[number];
+
+		report->event = PACKAGE_SHARED;
+		if (identity_matches(&run->members[owner].info.identity, &member->info.identity))
+			return;
+		error_set(clash, DELTAC_MISMATCH, 0,
+			  "its ID is also that of %s, but their digests differ",
+			  run->paths.at[owner]);
+		*report = (struct package_report){ PACKAGE_UNUSABLE, report->path, .err = clash };
+	} else if (number == INTERN_NONE || !vec_push(&run->owners, index)) {
+		run->failed = !fail_memory(run->err);
+	} else {
+		run->failed = !write_sidecar(run, member, report->blob_path);
+	}
+}
+
+static void finish(void *context, size_t index)
+{
+	struct run *run = context;
+	struct member *member = &run->members[index];
+	struct package_report report = { PACKAGE_UNUSABLE, run->paths.at[index],
+					 .err = member->err };
+	char blob_path[PATH_MAX];
+	struct deltac_error clash;
+
+	if (member->ok && !run->failed) {
+		path_format(blob_path, "%s/" KEY_FORMAT BLOB_SUFFIX, run->dir,
+			    file_key(&member->info.identity.id));
+		report = (struct package_report){ PACKAGE_WROTE, report.path, blob_path,
+						  &member->info, NULL };
+		settle(run, index, &report, &clash);
+	}
+	if (!run->failed && (member->ok || member->err))
+		run->package->report(run->package->context, &report);
+	free(member->err);
+	vec_free(&member->bytes);
+}
+
+static bool mark_links(struct run *run)
+{
+	scoped(intern_free) struct intern inodes = INTERN_OF(uint64_t[2]);
+
+	run->members = calloc(run->paths.len + 1, sizeof(*run->members));
+	for (size_t i = 0; run->members && i < run->paths.len; i++) {
+		uint32_t known = inodes.count;
+		struct stat status;
+
+		run->members[i].is_link =
+			lstat(run->paths.at[i], &status) == 0 && status.st_nlink > 1 &&
+			intern_add(&inodes, (uint64_t[2]){ status.st_dev, status.st_ino }) < known;
+	}
+	return run->members;
+}
+
+static bool drop_stale(struct run *run)
+{
+	scoped(strings_free) string_vec blobs = { 0 };
+
+	if (!list_blobs(run->dir, &blobs, run->err))
+		return false;
+	vec_each (path, &blobs) {
+		uint64_t key = strtoull(strrchr(*path, '/') + 1, NULL, 16);
+
+		if (intern_find(&run->keys, &key) != INTERN_NONE)
+			continue;
+		if (unlink(*path) != 0)
+			return fail_errno(run->err, "cannot remove %s", *path);
+		run->package->report(
+			run->package->context,
+			&(struct package_report){ PACKAGE_DROPPED, .blob_path = *path });
+	}
+	/* A package without programs gets no folders, and the others the modes that all expect. */
+	for (int depth = 0; depth < 2; depth++, dirname(run->dir))
+		if (rmdir(run->dir) != 0 && errno != ENOENT)
+			chmod(run->dir, 0755);
+	return true;
+}
+
+bool package_write_sidecars(const struct package *package, struct deltac_error *err)
+{
+	scoped(run_free) struct run run = {
+		.package = package,
+		.compile = package->compile,
+		.root_length = strlen(package->root),
+		.keys = INTERN_OF(uint64_t),
+		.err = err,
+	};
+	char top[PATH_MAX];
+	size_t unreadable = 0;
+	struct stat status;
+
+	if (stat(package->root, &status) != 0)
+		return fail_errno(err, "cannot open");
+	if (!S_ISDIR(status.st_mode))
+		return fail(err, DELTAC_INVALID, "not a folder");
+	while (run.root_length && package->root[run.root_length - 1] == '/')
+		run.root_length--;
+	if (!path_format(top, "%.*s/", (int)run.root_length, package->root) ||
+	    !path_format(run.dir, "%.*s" SIDECAR_DIR "/%s", (int)run.root_length, top,
+			 package->name) ||
+	    strlen(run.dir) > PATH_MAX - 64)
+		return fail(err, DELTAC_INVALID, "the folder's name is too long");
+	run.compile.debug.root = package->root;
+	run.compile.threads = 1;
+	if (!check_stays_inside(&run, err) ||
+	    !walk_folder(top, &run.paths, package->compile.warn, &unreadable, err))
+		return false;
+	if (!mark_links(&run))
+		return fail_memory(err);
+	if (unreadable) {
+		error_set(err, DELTAC_SYSTEM, 0, "part of it cannot be read");
+		package->report(
+			package->context,
+			&(struct package_report){ PACKAGE_UNUSABLE, package->root, .err = err });
+	}
+	parallel_run(&(struct parallel){
+		.count = run.paths.len,
+		.threads = package->compile.threads,
+		.context = &run,
+		.work = work,
+		.finish = finish,
+		.window = WINDOW,
+	});
+	return !run.failed && drop_stale(&run);
+}
