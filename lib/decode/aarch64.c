@@ -140,6 +140,7 @@ static void take_immediate(uint32_t word, uint64_t vaddr, struct insn *insn)
 			clobber(insn, to);
 	} else if (matches(word, 0x1f800000, 0x12800000) && kind == 3) {
 		insn_add(insn, OP_INSERT, to, to, bits(word, 5, 16))->scale = (int32_t)shift;
+		insn->effects[0].size = width_of(word);
 	} else if (matches(word, 0x1f800000, 0x12800000)) {
 		number = (uint64_t)bits(word, 5, 16) << shift;
 		insn_add(insn, OP_SET, to, REG_ZERO, (int64_t)(kind ? number : ~number))->size =
@@ -249,6 +250,19 @@ static void take_single(uint32_t word, struct insn *insn)
 		write_back(insn, word, offset);
 }
 
+static void take_literal(uint32_t word, uint64_t vaddr, struct insn *insn)
+{
+	unsigned int kind = word >> 30;
+	struct effect *effect;
+
+	if (bits(word, 26, 1) || kind == 3)
+		return; /* a vector, or a prefetch */
+	effect = insn_add(insn, OP_LOAD, reg_or_zero(word, 0), REG_ZERO,
+			  (int64_t)(vaddr + 4 * signed_bits(word, 5, 19)));
+	effect->size = kind == 1 ? 8 : 4;
+	effect->is_signed = kind == 2;
+}
+
 static void take_memory(uint32_t word, uint64_t vaddr, struct insn *insn)
 {
 	if (matches(word, 0x38000000, 0x28000000)) {
@@ -256,10 +270,14 @@ static void take_memory(uint32_t word, uint64_t vaddr, struct insn *insn)
 	} else if (matches(word, 0x38000000, 0x38000000)) {
 		take_single(word, insn);
 	} else if (matches(word, 0x3b000000, 0x18000000)) {
-		if (!bits(word, 26, 1) && word >> 30 != 3)
-			insn_add(insn, OP_LOAD, reg_or_zero(word, 0), REG_ZERO,
-				 (int64_t)(vaddr + 4 * signed_bits(word, 5, 19)))
-				->size = word >> 30 == 1 ? 8 : 4;
+		take_literal(word, vaddr, insn);
+	} else if (matches(word, 0x3b200c00, 0x19000400)) {
+		/* Copying and setting memory advance their pointers and their count. */
+		clobber(insn, reg_or_zero(word, 0));
+		clobber(insn, reg_or_zero(word, 5));
+		if (bits(word, 22, 2) != 3)
+			clobber(insn, reg_or_zero(word, 16));
+		insn->sets_flags = true;
 	} else if (matches(word, 0xbe000000, 0x0c000000)) {
 		/* Vector structures: only the base can change. */
 		if (bits(word, 23, 1) && bits(word, 16, 5) == 31 && !bits(word, 24, 1)) {
