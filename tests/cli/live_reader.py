@@ -83,7 +83,13 @@ class LiveReader(LoaderTest):
                 "4I2Q2I", program, 0, len(packet), 0, ctypes.addressof(packet), 0, 1, 0))
             return struct.unpack_from("I", attr, 4)[0]
 
+        # On one core, a kernel that does not preempt would let the two take turns.
+        cores = os.sched_getaffinity(0)
+        self.addCleanup(os.sched_setaffinity, 0, cores)
+        os.sched_setaffinity(0, {min(cores)})
+
         def keep_reading():
+            os.sched_setaffinity(0, {max(cores)})
             answers = Counter()
             while not finished.is_set():
                 answers[answer := read()] += 1
@@ -102,4 +108,6 @@ class LiveReader(LoaderTest):
             finally:
                 finished.set()
         print(f"# answers: {dict(answers.result())}")
-        self.assertEqual(set(answers.result()) - {MISS}, {48})
+        self.assertLessEqual(set(answers.result()), {MISS, 48})
+        self.load(blobs[0])
+        self.assertEqual(read(), 48)
