@@ -85,6 +85,7 @@ libcore_la_SOURCES = \
 	lib/maps/slots.c lib/maps/slots.h \
 	lib/maps/trie.c lib/maps/trie.h \
 	lib/process/process.c lib/process/process.h \
+	lib/report/profile.h \
 	lib/store/build.c lib/store/build.h \
 	lib/store/package.c lib/store/package.h \
 	lib/store/paths.c lib/store/paths.h \
