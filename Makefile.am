@@ -86,6 +86,7 @@ libcore_la_SOURCES = \
 	lib/maps/trie.c lib/maps/trie.h \
 	lib/process/process.c lib/process/process.h \
 	lib/report/profile.h \
+	lib/report/report.h \
 	lib/store/build.c lib/store/build.h \
 	lib/store/package.c lib/store/package.h \
 	lib/store/paths.c lib/store/paths.h \

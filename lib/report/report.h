@@ -1,0 +1,30 @@
+/* What people read of a profile: a file in one of several formats, or its hottest functions. */
+#ifndef REPORT_REPORT_H
+#define REPORT_REPORT_H
+
+#include "report/profile.h"
+
+/* A writer flushes the stream and leaves it open. */
+struct report_format {
+	const char *suffix;
+	bool (*write)(const struct profile *, FILE *, struct deltac_error *);
+};
+
+/* The format of a path that ends in .svg, .folded or .pb.gz; else NULL. */
+const struct report_format *report_format_for(const char *path);
+
+/* The strings are the profile's own, unescaped. */
+struct hot_function {
+	const char *function, *file;
+	uint64_t self, total;
+};
+
+typedef VEC(struct hot_function) hot_vec;
+
+/*
+ * Fills an empty vector, which the caller frees, in falling order of self, then
+ * total. A stack counts once in a function's total, however often it recurs.
+ */
+bool report_hottest(const struct profile *, hot_vec *, struct deltac_error *);
+
+#endif
