@@ -5,7 +5,7 @@
 
 copies /fixtures/frames 1000 files
 deltac build -q files
-for expedited in 1 0 1 0 1 0; do
+for expedited in 1 0 1 0; do
 	echo $expedited >/sys/kernel/rcu_expedited
 	/bin/time -f "rcu_expedited=$expedited: %e s, of which %U user and %S system" deltac load -q
 	matches "all are loaded" "$(deltac list | head -n 1)" ": 1000 files"

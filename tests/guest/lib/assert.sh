@@ -16,7 +16,7 @@ report() {
 exits() {
 	wanted_status=$1 case_name=$2 status=0
 	shift 2
-	output=$("$@" 2>&1) || status=$?
+	output=$({ "$@" || exit; } 2>&1) || status=$?
 	if [ "$status" = "$wanted_status" ]; then
 		report ok "$case_name"
 	else
