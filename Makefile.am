@@ -128,4 +128,5 @@ deltac_SOURCES = \
 	cmd/validate.c
 
 include bench/bench.am
+include examples/examples.am
 include tests/tests.am
