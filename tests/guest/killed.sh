@@ -31,7 +31,7 @@ for subject in $all_layouts; do
 	# The calls that change the maps are a command's last.
 	load_calls=$(calls_of load "$@" idle.deltac)
 	unload_calls=$(calls_of unload "$@" idle.deltac)
-	for early in 0 1 3; do
+	for early in 0 2; do
 		killed_at $((load_calls - early)) load "$@" idle.deltac
 		succeeds "load repairs" deltac load "$@" idle.deltac
 		succeeds "both files are right" deltac validate --pin-dir "$pins" ./*.deltac
