@@ -5,6 +5,8 @@
 
 #include "base/cursor.h"
 
+#define NAMES_MAX_BYTES (256 * LIMIT_HEADERS)
+
 static const char *machine_name(unsigned int machine)
 {
 	static const struct {
@@ -77,8 +79,59 @@ static bool check_header(struct image *image, struct deltac_error *err)
 	return true;
 }
 
+static int compare_loads(const void *a, const void *b)
+{
+	const struct load *first = a, *second = b;
+
+	if (first->range.start != second->range.start)
+		return COMPARE(first->range.start, second->range.start);
+	if (first->range.end != second->range.end)
+		return COMPARE(second->range.end, first->range.end);
+	return COMPARE(first->file_off, second->file_off);
+}
+
+static bool list_loads(struct image *image, struct deltac_error *err)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+		uint64_t size = MIN(segment->p_filesz, UINT64_MAX - segment->p_vaddr);
+		struct load load = { { segment->p_vaddr, segment->p_vaddr + size },
+				     segment->p_offset };
+
+		if (segment->p_type == PT_LOAD && size && !vec_push(&image->loads, load))
+			return fail_memory(err);
+	}
+	vec_sort(&image->loads, compare_loads);
+	vec_each (load, &image->loads)
+		if (!kept || load->range.end > image->loads.at[kept - 1].range.end)
+			image->loads.at[kept++] = *load;
+	image->loads.len = kept;
+	return true;
+}
+
+/* libelf would search a table that lacks its last NUL anew for every name. */
+static bool read_section_names(struct image *image, size_t index, struct deltac_error *err)
+{
+	const Elf64_Shdr *table = image_section_at(image, index);
+	byte_vec *names = &image->section_names;
+
+	if (!table || table->sh_type != SHT_STRTAB ||
+	    !lies_within(table->sh_offset, table->sh_size, image->file->stat.st_size))
+		return true;
+	if (!file_read_vec(image->file, table->sh_offset, MIN(table->sh_size, NAMES_MAX_BYTES),
+			   names, err))
+		return false;
+	while (names->len && *vec_last(names))
+		names->len--;
+	return true;
+}
+
 bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
 {
+	size_t names_index = 0;
+
 	*image = (struct image){ .file = file };
 	if (!check_header(image, err))
 		return false;
@@ -88,9 +141,10 @@ bool image_open_headers(struct image *image, const struct file *file, struct del
 	if (!image->header ||
 	    (image->segment_count && !(image->segments = elf64_getphdr(image->elf))) ||
 	    (image->section_count > 1 && (!image_section_at(image, image->section_count - 1) ||
-					  elf_getshdrstrndx(image->elf, &image->section_names))))
+					  elf_getshdrstrndx(image->elf, &names_index))))
 		return fail(err, DELTAC_CORRUPT, "bad ELF headers: %s", elf_errmsg(-1));
-	return true;
+	return list_loads(image, err) &&
+	       (!names_index || read_section_names(image, names_index, err));
 }
 
 static bool is_code_section(const Elf64_Shdr *section)
@@ -206,6 +260,8 @@ bool image_open(struct image *image, const struct file *file, struct deltac_erro
 void image_close(struct image *image)
 {
 	elf_end(image->elf);
+	vec_free(&image->loads);
+	vec_free(&image->section_names);
 	vec_free(&image->code);
 	*image = (struct image){ 0 };
 }
@@ -217,9 +273,9 @@ const Elf64_Shdr *image_section_at(const struct image *image, size_t index)
 
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section)
 {
-	const char *name = elf_strptr(image->elf, image->section_names, section->sh_name);
+	const byte_vec *names = &image->section_names;
 
-	return name ? name : "";
+	return section->sh_name < names->len ? (const char *)names->at + section->sh_name : "";
 }
 
 const Elf64_Shdr *image_section(const struct image *image, const char *name)
@@ -244,17 +300,14 @@ const Elf64_Phdr *image_segment(const struct image *image, uint32_t type)
 
 uint64_t image_locate(const struct image *image, uint64_t vaddr, uint64_t *file_off)
 {
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const Elf64_Phdr *segment = &image->segments[i];
-		uint64_t into = vaddr - segment->p_vaddr;
+	size_t before = vec_count_up_to(&image->loads, vaddr);
+	const struct load *load = before ? &image->loads.at[before - 1] : NULL;
 
-		if (segment->p_type == PT_LOAD && into < segment->p_filesz) {
-			*file_off = segment->p_offset + into;
-			return segment->p_filesz - into;
-		}
-	}
 	*file_off = 0;
-	return 0;
+	if (!load || vaddr >= load->range.end)
+		return 0;
+	*file_off = load->file_off + (vaddr - load->range.start);
+	return load->range.end - vaddr;
 }
 
 bool image_peek(const struct image *image, uint64_t vaddr, void *to, size_t size)

@@ -14,6 +14,12 @@ struct range {
 
 typedef VEC(struct range) range_vec;
 
+/* The part of a loadable segment that the file holds. */
+struct load {
+	struct range range;
+	uint64_t file_off;
+};
+
 struct build_id {
 	uint8_t size; /* 0: the file has none */
 	uint8_t bytes[LIMIT_BUILD_ID_BYTES];
@@ -25,7 +31,9 @@ struct image {
 	const struct arch *arch;
 	const Elf64_Ehdr *header;
 	const Elf64_Phdr *segments;
-	size_t segment_count, section_count, section_names;
+	size_t segment_count, section_count;
+	VEC(struct load) loads; /* sorted, and none inside another */
+	byte_vec section_names; /* empty, or ending in a NUL */
 	/* Executable sections, or segments in a file without sections; sorted and apart. */
 	range_vec code;
 	uint64_t code_bytes;
