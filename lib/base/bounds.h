@@ -3,6 +3,7 @@
 #define BASE_BOUNDS_H
 
 #define LIMIT_SECTION_BYTES (512U << 20) /* one unwind table, stored or decompressed */
+#define LIMIT_EXPANSION 64U		 /* a decompressed table, against its whole file */
 #define LIMIT_CODE_BYTES (4ULL << 30)	 /* executable bytes in one file */
 #define LIMIT_HEADERS 65536U		 /* sections, and segments, in one file */
 #define LIMIT_BLOB_BYTES (256U << 20)

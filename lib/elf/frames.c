@@ -39,11 +39,13 @@ static bool unpack(uint32_t method, struct cursor packed, byte_vec *bytes, size_
 }
 
 /* Replaces bytes with what they stand for. */
-static bool decompress(byte_vec *bytes, bool gnu_style, struct deltac_error *err)
+static bool decompress(byte_vec *bytes, bool gnu_style, uint64_t file_size,
+		       struct deltac_error *err)
 {
 	scoped_free byte_vec packed = *bytes;
 	struct cursor c = cursor_over(packed.at, packed.len);
 	uint32_t method = cursor_u32(&c);
+	uint64_t most = LIMIT_EXPANSION * file_size;
 	uint64_t size;
 
 	*bytes = (byte_vec){ 0 };
@@ -63,7 +65,7 @@ static bool decompress(byte_vec *bytes, bool gnu_style, struct deltac_error *err
 	for (uint64_t room = USUAL_RATIO * packed.len;; room *= USUAL_RATIO) {
 		bool wants_room;
 
-		room = MIN(room, size);
+		room = MIN(room, MIN(size, most));
 		vec_free(bytes);
 		if (!vec_reserve(bytes, room + 1))
 			return fail_memory(err);
@@ -71,6 +73,10 @@ static bool decompress(byte_vec *bytes, bool gnu_style, struct deltac_error *err
 			return true;
 		if (!wants_room || room == size)
 			return fail(err, DELTAC_CORRUPT, "its compressed data is damaged");
+		if (room == most)
+			return fail(err, DELTAC_TOO_LARGE,
+				    "it decompresses past the limit of %u times the file's size",
+				    LIMIT_EXPANSION);
 	}
 }
 
@@ -99,7 +105,7 @@ static bool add_section(const struct image *image, const Elf64_Shdr *section, co
 	bytes = &vec_last(frames)->bytes;
 	if (!file_read_vec(image->file, section->sh_offset, section->sh_size, bytes, err) ||
 	    ((gnu_style || section->sh_flags & SHF_COMPRESSED) &&
-	     !decompress(bytes, gnu_style, err)))
+	     !decompress(bytes, gnu_style, image->file->stat.st_size, err)))
 		return fail_in(err, name);
 	return true;
 }

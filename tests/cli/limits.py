@@ -110,6 +110,14 @@ class Limits(RulesTest):
                 self.assertLess(packed.stat().st_size, elf.stat().st_size - 250_000)
                 self.assertEqual(self.rows(packed), self.rows(elf))
 
+    def test_a_table_that_dwarfs_its_file(self):
+        for method in ("zlib", "zlib-gnu", "zstd"):
+            with self.subTest(method):
+                elf = make("objcopy --dump-section .debug_frame=table a.out; truncate -s 8M table; "
+                           "objcopy --update-section .debug_frame=table a.out; "
+                           f"objcopy --compress-debug-sections={method} a.out", make(HELLO))
+                self.assert_past(elf, "limit of 64 times")
+
     def test_too_many_rows(self):
         self.assert_past(with_rows(ROW_LIMIT + 2), "limit.* rows|rows.* limit", mebibytes=1024)
 
