@@ -89,6 +89,9 @@ enum reference {
 
 #define PHRASE_MAX_ROWS 64
 #define ROWS_SECTIONS_MAX 512
+/* Far more than any file gives. They bound what a few bytes of zstd can ask a reader to hold. */
+#define SECTION_ROWS_MAX (1U << 20)
+#define PAGES_MAX (1U << 20)
 
 /* A row of a phrase in memory. */
 #define TOKEN(rule_id, step) ((uint32_t)(rule_id) << 8 | (step))
@@ -102,8 +105,18 @@ static inline uint64_t next_multiple_of_16(uint64_t vaddr)
 
 void rows_encode(const struct table *table, const uint32_t *numbers, size_t first_page,
 		 size_t end_page, struct output *out);
+
+/* Kept from one section to the next, so that each costs only what it holds. Zero it first. */
+struct followers {
+	u32_vec *by_rule; /* where the phrases that have followed each rule are */
+	u32_vec rules;	  /* those that have any */
+};
+
+void followers_free(struct followers *followers);
+
 /* Appends to the table, whose end is the address of its last row; at most max_rows. */
-bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct deltac_error *err);
+bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct followers *followers,
+		 struct deltac_error *err);
 
 #define fail_damaged(err, what) fail(err, DELTAC_CORRUPT, "damaged blob: %s", what)
 

@@ -108,6 +108,7 @@ char *blob_decode_path(const byte_vec *bytes)
 static bool decode_sections(struct cursor c, struct blob *blob, struct deltac_error *err)
 {
 	struct table *table = &blob->table;
+	scoped(followers_free) struct followers followers = { 0 };
 	size_t rows_sections = 0;
 
 	while (cursor_left(&c)) {
@@ -124,8 +125,11 @@ static bool decode_sections(struct cursor c, struct blob *blob, struct deltac_er
 		} else if (tag == SECTION_ROWS) {
 			if (++rows_sections > ROWS_SECTIONS_MAX)
 				return fail_damaged(err, "it has too many rows sections");
-			if (!rows_decode(contents, table, blob->info.rows - table->rows, err))
+			if (!rows_decode(contents, table, blob->info.rows - table->rows, &followers,
+					 err))
 				return false;
+			if (table->pages.len > PAGES_MAX)
+				return fail_damaged(err, "it has too many pages");
 		} else if (!(tag & SECTION_IGNORABLE)) {
 			return fail(
 				err, DELTAC_TOO_NEW,

@@ -8,27 +8,40 @@ struct decoder {
 	struct cursor columns[ROWS_COLUMNS];
 	/* Each phrase as its length and then its rows. */
 	u32_vec tokens;
-	/* For each rule, where in tokens the phrases that have followed it are. */
-	u32_vec *followers;
+	struct followers *followers; /* as places in tokens */
 };
+
+static void followers_clear(struct followers *followers)
+{
+	vec_each (id, &followers->rules)
+		vec_free(&followers->by_rule[*id]);
+	followers->rules.len = 0;
+}
+
+void followers_free(struct followers *followers)
+{
+	followers_clear(followers);
+	free(followers->by_rule);
+	free(followers->rules.at);
+}
 
 static void decoder_free(struct decoder *d)
 {
-	for (uint32_t id = 0; d->followers && id < d->table->rules.count; id++)
-		free(d->followers[id].at);
-	free(d->followers);
+	followers_clear(d->followers);
 	free(d->tokens.at);
 }
 
 static const uint32_t *define_phrase(struct decoder *d, uint32_t context)
 {
 	struct cursor *c = &d->columns[ROWS_PHRASES];
+	u32_vec *list = &d->followers->by_rule[context];
 	uint32_t rows = cursor_u8(c);
 	uint64_t number = context;
 	uint32_t *tokens;
 
 	if (!vec_reserve(&d->tokens, rows + 1) ||
-	    !vec_push(&d->followers[context], d->tokens.len)) {
+	    (!list->len && !vec_push(&d->followers->rules, context)) ||
+	    !vec_push(list, d->tokens.len)) {
 		d->table->failure = DELTAC_SYSTEM;
 		return NULL;
 	}
@@ -53,7 +66,7 @@ static const uint32_t *define_phrase(struct decoder *d, uint32_t context)
 static inline const uint32_t *next_phrase(struct decoder *d, uint32_t context)
 {
 	uint64_t choice = cursor_uleb(&d->columns[ROWS_CHOICES]);
-	const u32_vec *followers = &d->followers[context];
+	const u32_vec *followers = &d->followers->by_rule[context];
 
 	if (!choice)
 		return define_phrase(d, context);
@@ -99,22 +112,26 @@ static bool take_rows(struct decoder *d, uint64_t vaddr, size_t left, unsigned i
 	return true;
 }
 
-bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct deltac_error *err)
+bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct followers *followers,
+		 struct deltac_error *err)
 {
 	uint64_t page = cursor_uleb(&c);
 	uint64_t rows = cursor_uleb(&c);
 	uint8_t shift = cursor_u8(&c);
 	scoped_free byte_vec storage = { 0 };
-	scoped(decoder_free) struct decoder d = { .table = table };
+	scoped(decoder_free) struct decoder d = { .table = table, .followers = followers };
 
-	if (c.failed || page >> (64 - PAGE_BITS) || !rows || rows > max_rows ||
-	    (shift != 0 && shift != 2))
+	if (c.failed || page >> (64 - PAGE_BITS) || !rows ||
+	    rows > MIN(max_rows, SECTION_ROWS_MAX) || (shift != 0 && shift != 2))
 		return fail_damaged(err, "a rows section has a bad header");
 	if (!columns_unpack(c, rows * MAX_BYTES_PER_ROW, &storage, d.columns, ROWS_COLUMNS, err))
 		return false;
-	d.followers = calloc(table->rules.count, sizeof(*d.followers));
-	if (d.followers && take_rows(&d, page << PAGE_BITS, rows, shift) && !table->failure)
+	/* No row decodes before there are rules, so their count is final. */
+	if (!followers->by_rule)
+		followers->by_rule = calloc(table->rules.count, sizeof(*followers->by_rule));
+	if (!followers->by_rule)
+		return fail_memory(err);
+	if (take_rows(&d, page << PAGE_BITS, rows, shift) && !table->failure)
 		return true;
-	return !d.followers || table->failure ? fail_memory(err)
-					      : fail_damaged(err, "its rows do not decode");
+	return table->failure ? fail_memory(err) : fail_damaged(err, "its rows do not decode");
 }

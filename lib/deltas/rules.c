@@ -22,7 +22,7 @@ static const struct field {
 	FIELD(fp.offset),   FIELD(cfa.offset),
 };
 
-#define MAX_BYTES_PER_RULE (10 * ARRAY_LEN(fields))
+#define MAX_BYTES_PER_RULE 51 /* 2 for each field of one byte, and 5 for each of four */
 
 static int64_t get_field(const struct deltac_rule *rule, const struct field *field)
 {
@@ -102,6 +102,9 @@ bool rules_decode(struct cursor c, struct table *table, struct deltac_error *err
 		return fail_damaged(err, "its rules section has a bad header");
 	if (!columns_unpack(c, count * MAX_BYTES_PER_RULE, &storage, &column, 1, err))
 		return false;
+	/* Each rule has a source at least, so the count alone buys no memory. */
+	if (cursor_left(&column) < count)
+		return fail_damaged(err, "its rules section has the wrong size");
 	rules = calloc(count + 1, sizeof(*rules));
 	if (!rules)
 		return fail_memory(err);

@@ -202,8 +202,73 @@ START_TEST(added_section)
 }
 END_TEST
 
+/* Tables whose rows take turns between two rules, cut into sections otherwise than we do. */
+static const struct cutting {
+	const char *name;
+	size_t rows, row_bytes, pages_per_section;
+	const char *refusal;
+} cuttings[] = {
+	{ "most sections", 4 * ROWS_SECTIONS_MAX, 0x4000, 1 },
+	{ "too many sections", 4 * ROWS_SECTIONS_MAX + 1, 0x4000, 1, "too many rows sections" },
+	{ "largest section", SECTION_ROWS_MAX, 1, 100 },
+	{ "too large a section", SECTION_ROWS_MAX + 1, 1, 100, "rows section has a bad header" },
+	{ "too many pages", PAGES_MAX + 1, 0x10000, 0x10000, "too many pages" },
+};
+
+static void add_section(struct output *out, enum section_tag tag, struct output *contents)
+{
+	put_u8(out, tag);
+	put_uleb(out, contents->bytes.len);
+	put_bytes(out, contents->bytes.at, contents->bytes.len);
+	vec_free(&contents->bytes);
+}
+
+static byte_vec encode_cut(const struct cutting *cutting)
+{
+	scoped(blob_free) struct blob blob = {
+		.info = { .arch = &arch_x86_64, .code_bytes = LIMIT_CODE_BYTES },
+	};
+	struct output out = { 0 }, contents = { 0 };
+	struct table *table = &blob.table;
+	uint32_t numbers[3] = { 0 };
+
+	table_init(table, &arch_x86_64);
+	for (uint64_t row = 0; row + 1 < cutting->rows; row++)
+		table_add_rule(table, row * cutting->row_bytes, (row + 1) * cutting->row_bytes,
+			       rule_of_kind(DELTAC_STOP + row % 2, DELTAC_FROM_GO));
+	assert_ok(table_finish(table, &err) && blob_count(&blob, &err));
+	blob.info.covered_bytes = MIN(blob.info.covered_bytes, LIMIT_CODE_BYTES);
+	assert_ok(blob_encode(&blob, 1, &out.bytes, &err));
+
+	out.bytes.len = HEADER_BYTES;
+	rules_encode(table, numbers, &contents);
+	add_section(&out, SECTION_RULES, &contents);
+	for (size_t page = 0; page < table->pages.len; page += cutting->pages_per_section) {
+		rows_encode(table, numbers, page,
+			    MIN(page + cutting->pages_per_section, table->pages.len), &contents);
+		add_section(&out, SECTION_ROWS, &contents);
+	}
+	seal(&out.bytes);
+	return out.bytes;
+}
+
+START_TEST(sections_have_limits)
+{
+	const struct cutting *cutting = &cuttings[_i];
+	scoped_free byte_vec bytes = encode_cut(cutting);
+	scoped(blob_free) struct blob blob = { 0 };
+	struct deltac_error err = { 0 };
+	bool ok = blob_decode(&bytes, &blob, &err);
+
+	ck_assert_msg(cutting->refusal ? !ok && strstr(err.cause, cutting->refusal)
+				       : ok && blob.table.rows == cutting->rows,
+		      "%s: %s", cutting->name, ok ? "accepted" : err.cause);
+}
+END_TEST
+
 UNIT_TESTS(blob)
 {
+	add_table_test(tc, sections_have_limits, cuttings);
 	add_table_test(tc, round_trip, shapes);
 	tcase_add_test(tc, every_flipped_bit_is_refused);
 	tcase_add_test(tc, every_truncation_is_refused);
