@@ -75,7 +75,7 @@ static void note_fp(struct shape *shape, const struct effect *effect, int64_t sp
 		    struct go_step *step)
 {
 	bool from_sp = effect_is_based_on(effect, shape->arch->sp);
-	int64_t slot = sp_at + effect->number;
+	int64_t slot = from_sp ? sp_at + effect->number : 0;
 	bool is_slot = from_sp && shape->fp_slot && slot == shape->fp_slot;
 
 	if (effect->operation == OP_STORE) {

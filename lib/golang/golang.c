@@ -51,7 +51,17 @@ static bool is_sigreturn(const struct arch *arch, const uint8_t *code, size_t si
 	return false;
 }
 
-static bool add_function(struct go_frame *frame)
+/* Its first byte is a return address, so unwinders look up the padding before it. */
+static void add_signal(struct table *table, const struct range *code, uint64_t start, uint64_t end)
+{
+	unsigned int padding = table->arch->instruction_align;
+
+	if (table->end && start - MAX(table->end, code->start) >= padding)
+		start -= padding;
+	table_add_rule(table, start, end, rule_of_kind(DELTAC_SIGNAL, DELTAC_FROM_GO));
+}
+
+static bool add_function(struct go_frame *frame, const struct range *code)
 {
 	struct table *table = frame->table;
 	uint64_t start = frame->function->range.start, end = vec_last(&frame->stretches)->end;
@@ -59,13 +69,7 @@ static bool add_function(struct go_frame *frame)
 
 	frame->becomes_root = role == BECOMES_ROOT;
 	if (is_sigreturn(table->arch, frame->code, end - start))
-		/* Its first byte is a return address, so unwinders look up the padding before it.
-		 */
-		table_add_rule(table,
-			       table->end && table->end < start
-				       ? start - table->arch->instruction_align
-				       : start,
-			       end, rule_of_kind(DELTAC_SIGNAL, DELTAC_FROM_GO));
+		add_signal(table, code, start, end);
 	else if (role == ROOT)
 		table_add_rule(table, start, end, rule_of_kind(DELTAC_STOP, DELTAC_FROM_GO));
 	else if (role == INJECTED && table->arch->link != ARCH_NO_REGISTER)
@@ -118,7 +122,7 @@ bool golang_compile(const struct image *image, const struct go_table *go, warnin
 				return false;
 		}
 		frame.code = bytes.at + (function.range.start - window.start);
-		if (!add_function(&frame))
+		if (!add_function(&frame, code))
 			return fail_memory(err);
 	}
 	if (damaged)

@@ -156,6 +156,10 @@ text:
 	nop
 	frame	0
 
+#ifdef MORE
+	MORE
+#endif
+
 1:	VALUES
 	.byte	0
 	.popsection

@@ -1,0 +1,32 @@
+"""Go tables and code that the Go toolchain would not write."""
+
+import struct
+
+from harness.inputs import patched, section_bounds
+from harness.recipes import AT_ENTRY, SHARED, RulesTest, addresses, make
+
+
+def with_code(text):
+    """gotable.S, with more x86-64 functions at its end."""
+    return make(f"gcc {SHARED} '-DMORE={text}' gotable.S")
+
+
+class GoTable(RulesTest):
+    def test_any_constant_in_the_frame_pointer(self):
+        elf = with_code("function main.odd, ASSEMBLY; first: movabs $1 << 63, %rbp; "
+                        "second: nop; frame 0")
+        self.assert_answers(elf, addresses(elf),
+                            {"first": AT_ENTRY, "second": "cfa=rsp+8 ra=[cfa-8] fp=undefined"})
+
+    def test_the_byte_before_a_signal_return_has_to_be_code(self):
+        elf = with_code("before: int3; function main.back; back: mov $15, %rax; syscall; frame 0; "
+                        '.pushsection .spare, "ax"; .fill 9; .popsection')
+        where, data = addresses(elf), elf.read_bytes()
+        self.assert_answers(elf, where, {"before": "signal", "back": "signal"})
+
+        # End .text before that byte, and move .spare onto the trampoline.
+        text, spare = (data.rindex(struct.pack("<QQ", *section_bounds(elf, name)))
+                       for name in (".text", ".spare"))
+        data = patched(data, text + 8, struct.pack("<Q", where["before"] - where["text"]))
+        data = patched(data, spare - 8, struct.pack("<Q", where["back"]))
+        self.assert_answers(self.write("split", data), where, {"before": "none", "back": "signal"})
