@@ -85,8 +85,15 @@ libcore_la_SOURCES = \
 	lib/maps/slots.c lib/maps/slots.h \
 	lib/maps/trie.c lib/maps/trie.h \
 	lib/process/process.c lib/process/process.h \
+	lib/report/boxes.c lib/report/boxes.h \
+	lib/report/chains.c lib/report/chains.h \
+	lib/report/folded.c \
+	lib/report/formats.h \
+	lib/report/hottest.c \
+	lib/report/pprof.c \
 	lib/report/profile.h \
-	lib/report/report.h \
+	lib/report/report.c lib/report/report.h \
+	lib/report/svg.c \
 	lib/store/build.c lib/store/build.h \
 	lib/store/package.c lib/store/package.h \
 	lib/store/paths.c lib/store/paths.h \
@@ -95,6 +102,15 @@ libcore_la_SOURCES = \
 	lib/verify/simulate.c lib/verify/simulate.h \
 	lib/verify/verify.c lib/verify/verify.h \
 	lib/verify/witness.c lib/verify/witness.h
+
+# svg.c includes the flame graph's style and script as lists of character constants.
+flame_sources = lib/report/flame.css lib/report/flame.js
+flame_includes = lib/report/flame.css.inc lib/report/flame.js.inc
+EXTRA_DIST += $(flame_sources)
+CLEANFILES += $(flame_includes)
+lib/report/svg.lo: $(flame_includes)
+$(flame_includes): %.inc: %
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g" >$@
 
 lib_LTLIBRARIES = libdeltac.la
 libdeltac_la_SOURCES = lib/api/api.h lib/api/blob.c lib/api/maps.c lib/api/options.c

@@ -1,0 +1,35 @@
+/* Folded stacks, a line for each: COMMAND;ROOT;...;LEAF COUNT */
+#include <inttypes.h>
+
+#include "report/chains.h"
+#include "report/formats.h"
+
+static void write_label(const char *name, enum label_kind kind, FILE *out)
+{
+	for (; *name; name++) {
+		if (*name == ';')
+			fputs("\\x3b", out);
+		else
+			putc(*name, out);
+	}
+	if (kind == LABEL_KERNEL)
+		fputs("_[k]", out);
+	if (kind == LABEL_GUESS)
+		fputs("_[fp]", out);
+}
+
+bool folded_write(const struct profile *profile, FILE *out, struct deltac_error *err)
+{
+	scoped(chains_free) struct chains chains = { 0 };
+
+	if (!chains_build(&chains, profile, write_label))
+		return fail_memory(err);
+	vec_each (chain, &chains.list) {
+		for (size_t level = 0; level < chain->len; level++) {
+			fputs(chains.labels.at[chain_label(&chains, chain, level)], out);
+			putc(level + 1 < chain->len ? ';' : ' ', out);
+		}
+		fprintf(out, "%" PRIu64 "\n", chain->count);
+	}
+	return report_flush(out, err);
+}

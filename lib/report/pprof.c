@@ -1,0 +1,345 @@
+/* The Profile message of pprof's profile.proto, compressed with gzip. */
+#include <search.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "base/intern.h"
+#include "base/text.h"
+#include "report/formats.h"
+
+/* Field numbers, by message. */
+enum {
+	PROFILE_SAMPLE_TYPE = 1,
+	PROFILE_SAMPLE = 2,
+	PROFILE_MAPPING = 3,
+	PROFILE_LOCATION = 4,
+	PROFILE_FUNCTION = 5,
+	PROFILE_STRING = 6,
+	PROFILE_TIME = 9,
+	PROFILE_DURATION = 10,
+	PROFILE_PERIOD_TYPE = 11,
+	PROFILE_PERIOD = 12,
+	PROFILE_COMMENT = 13,
+};
+enum {
+	TYPE_NAME = 1,
+	TYPE_UNIT = 2
+};
+enum {
+	SAMPLE_LOCATIONS = 1,
+	SAMPLE_VALUE = 2,
+	SAMPLE_LABEL = 3
+};
+enum {
+	LABEL_KEY = 1,
+	LABEL_TEXT = 2
+};
+enum {
+	MAPPING_ID = 1,
+	MAPPING_LIMIT = 3,
+	MAPPING_FILE = 5,
+	MAPPING_BUILD_ID,
+	MAPPING_HAS_NAMES
+};
+enum {
+	LOCATION_ID = 1,
+	LOCATION_MAPPING = 2,
+	LOCATION_ADDRESS = 3,
+	LOCATION_LINE = 4
+};
+enum {
+	LINE_FUNCTION = 1
+};
+enum {
+	FUNCTION_ID = 1,
+	FUNCTION_NAME = 2
+};
+
+enum {
+	WIRE_VARINT = 0,
+	WIRE_BYTES = 2
+};
+
+#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
+#define GZIP_MEMORY_LEVEL 8
+
+/* Strings are indices in the string table. An ID is a number in an intern set, plus 1. */
+struct mapping {
+	uint32_t file, build_id;
+};
+
+struct location {
+	uint64_t address;
+	uint32_t mapping_id, function_id;
+};
+
+/* Running out of memory sticks, and is reported at the end. */
+struct encoder {
+	FILE *out;
+	z_stream gzip;
+	bool failed;
+	byte_vec pending;     /* fields of the Profile that are yet to be compressed */
+	byte_vec item, inner; /* a message within the Profile, and one within that */
+	void *string_tree;    /* of struct string */
+	uint32_t string_count;
+	struct intern mappings, functions, locations;
+};
+
+struct string {
+	char *text;
+	uint32_t index;
+};
+
+static void string_free(void *string)
+{
+	free(((struct string *)string)->text);
+	free(string);
+}
+
+static void encoder_free(struct encoder *enc)
+{
+	deflateEnd(&enc->gzip);
+	vec_free(&enc->pending);
+	vec_free(&enc->item);
+	vec_free(&enc->inner);
+	tdestroy(enc->string_tree, string_free);
+	intern_free(&enc->mappings);
+	intern_free(&enc->functions);
+	intern_free(&enc->locations);
+}
+
+static void put_varint(struct encoder *enc, byte_vec *to, uint64_t value)
+{
+	do {
+		enc->failed |= !vec_push(to, (value & 0x7f) | (value > 0x7f ? 0x80 : 0));
+		value >>= 7;
+	} while (value);
+}
+
+static void put_number(struct encoder *enc, byte_vec *to, unsigned field, uint64_t value)
+{
+	put_varint(enc, to, field << 3 | WIRE_VARINT);
+	put_varint(enc, to, value);
+}
+
+static void put_bytes(struct encoder *enc, byte_vec *to, unsigned field, const void *bytes,
+		      size_t size)
+{
+	put_varint(enc, to, field << 3 | WIRE_BYTES);
+	put_varint(enc, to, size);
+	enc->failed |= !vec_reserve(to, size);
+	if (enc->failed || !size)
+		return;
+	memcpy(to->at + to->len, bytes, size);
+	to->len += size;
+}
+
+static void compress_pending(struct encoder *enc, int flush)
+{
+	uint8_t chunk[16384];
+
+	enc->gzip.next_in = enc->pending.at;
+	enc->gzip.avail_in = enc->pending.len;
+	do {
+		enc->gzip.next_out = chunk;
+		enc->gzip.avail_out = sizeof(chunk);
+		deflate(&enc->gzip, flush);
+		fwrite(chunk, 1, sizeof(chunk) - enc->gzip.avail_out, enc->out);
+	} while (enc->gzip.avail_out == 0);
+	enc->pending.len = 0;
+}
+
+static void end_inner(struct encoder *enc, unsigned field)
+{
+	put_bytes(enc, &enc->item, field, enc->inner.at, enc->inner.len);
+	enc->inner.len = 0;
+}
+
+static void end_item(struct encoder *enc, unsigned field)
+{
+	put_bytes(enc, &enc->pending, field, enc->item.at, enc->item.len);
+	enc->item.len = 0;
+	compress_pending(enc, Z_NO_FLUSH);
+}
+
+static int compare_strings(const void *a, const void *b)
+{
+	return strcmp(((const struct string *)a)->text, ((const struct string *)b)->text);
+}
+
+/* Fields may come in any order, so a string is written when it is first used. */
+static uint32_t string_index(struct encoder *enc, const char *text)
+{
+	struct string key = { .text = (char *)text };
+	struct string **known = tfind(&key, &enc->string_tree, compare_strings);
+
+	if (known)
+		return (*known)->index;
+
+	scoped_free char *utf8 = text_escape(text);
+	struct string *string = malloc(sizeof(*string));
+
+	if (!string) {
+		enc->failed = true;
+		return 0;
+	}
+	*string = (struct string){ strdup(text), enc->string_count };
+	if (!utf8 || !string->text || !tsearch(string, &enc->string_tree, compare_strings)) {
+		string_free(string);
+		enc->failed = true;
+		return 0;
+	}
+	put_bytes(enc, &enc->pending, PROFILE_STRING, utf8, strlen(utf8));
+	return enc->string_count++;
+}
+
+static uint32_t id_in(struct encoder *enc, struct intern *set, const void *item)
+{
+	uint32_t number = intern_add(set, item);
+
+	enc->failed |= number == INTERN_NONE;
+	return number + 1;
+}
+
+static uint32_t mapping_id(struct encoder *enc, const struct profile_frame *frame)
+{
+	struct mapping mapping;
+
+	mapping.file = string_index(enc, frame->file);
+	mapping.build_id = string_index(enc, frame->build_id);
+	return id_in(enc, &enc->mappings, &mapping);
+}
+
+static uint32_t location_id(struct encoder *enc, const char *function, uint32_t mapping,
+			    uint64_t address)
+{
+	uint32_t name = string_index(enc, function);
+	struct location location = { address, mapping, id_in(enc, &enc->functions, &name) };
+
+	return id_in(enc, &enc->locations, &location);
+}
+
+static void put_type(struct encoder *enc, unsigned field, const char *name, const char *unit)
+{
+	put_number(enc, &enc->item, TYPE_NAME, string_index(enc, name));
+	put_number(enc, &enc->item, TYPE_UNIT, string_index(enc, unit));
+	end_item(enc, field);
+}
+
+static void put_header(struct encoder *enc, const struct profile *profile)
+{
+	/* The format demands that string 0 be empty. */
+	string_index(enc, "");
+	put_type(enc, PROFILE_SAMPLE_TYPE, profile->period_ns ? "samples" : "calls", "count");
+	if (profile->period_ns) {
+		put_type(enc, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
+		put_type(enc, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
+	} else {
+		put_type(enc, PROFILE_PERIOD_TYPE, "calls", "count");
+	}
+	put_number(enc, &enc->pending, PROFILE_PERIOD, profile->period_ns ?: 1);
+	put_number(enc, &enc->pending, PROFILE_TIME, profile->start_ns);
+	put_number(enc, &enc->pending, PROFILE_DURATION, profile->duration_ns);
+	if (profile->title)
+		put_number(enc, &enc->pending, PROFILE_COMMENT, string_index(enc, profile->title));
+}
+
+/* pprof takes the first mapping for the program, and the busiest stack's root lies in that. */
+static void map_program_first(struct encoder *enc, const struct profile *profile)
+{
+	const struct profile_frame *program = NULL;
+	uint64_t most = 0;
+
+	vec_each (stack, &profile->stacks) {
+		if (stack->incomplete || !stack->depth || stack->count <= most)
+			continue;
+		program = &profile->frames.at[stack->frames[stack->depth - 1]];
+		most = stack->count;
+	}
+	if (program)
+		mapping_id(enc, program);
+}
+
+static void put_sample(struct encoder *enc, const struct profile_stack *stack,
+		       const uint32_t *location_ids, uint64_t period_ns)
+{
+	for (size_t i = 0; i < stack->depth; i++)
+		put_varint(enc, &enc->inner, location_ids[stack->frames[i]]);
+	if (stack->incomplete) {
+		char name[256];
+
+		snprintf(name, sizeof(name), INCOMPLETE_FORMAT, stack->incomplete);
+		put_varint(enc, &enc->inner, location_id(enc, name, 0, 0));
+	}
+	end_inner(enc, SAMPLE_LOCATIONS);
+	put_number(enc, &enc->item, SAMPLE_VALUE, stack->count);
+	if (period_ns)
+		put_number(enc, &enc->item, SAMPLE_VALUE, stack->count * period_ns);
+	put_number(enc, &enc->inner, LABEL_KEY, string_index(enc, "command"));
+	put_number(enc, &enc->inner, LABEL_TEXT, string_index(enc, stack->command));
+	end_inner(enc, SAMPLE_LABEL);
+	end_item(enc, PROFILE_SAMPLE);
+}
+
+static void put_tables(struct encoder *enc)
+{
+	/* Addresses are the files' own, so each mapping starts at 0 and spans them all. */
+	for (uint32_t i = 0; i < enc->mappings.count; i++) {
+		const struct mapping *mapping = intern_at(&enc->mappings, i);
+
+		put_number(enc, &enc->item, MAPPING_ID, i + 1);
+		put_number(enc, &enc->item, MAPPING_LIMIT, UINT64_MAX);
+		put_number(enc, &enc->item, MAPPING_FILE, mapping->file);
+		put_number(enc, &enc->item, MAPPING_BUILD_ID, mapping->build_id);
+		put_number(enc, &enc->item, MAPPING_HAS_NAMES, true);
+		end_item(enc, PROFILE_MAPPING);
+	}
+	for (uint32_t i = 0; i < enc->locations.count; i++) {
+		const struct location *location = intern_at(&enc->locations, i);
+
+		put_number(enc, &enc->item, LOCATION_ID, i + 1);
+		put_number(enc, &enc->item, LOCATION_MAPPING, location->mapping_id);
+		put_number(enc, &enc->item, LOCATION_ADDRESS, location->address);
+		put_number(enc, &enc->inner, LINE_FUNCTION, location->function_id);
+		end_inner(enc, LOCATION_LINE);
+		end_item(enc, PROFILE_LOCATION);
+	}
+	for (uint32_t i = 0; i < enc->functions.count; i++) {
+		const uint32_t *name = intern_at(&enc->functions, i);
+
+		put_number(enc, &enc->item, FUNCTION_ID, i + 1);
+		put_number(enc, &enc->item, FUNCTION_NAME, *name);
+		end_item(enc, PROFILE_FUNCTION);
+	}
+}
+
+bool pprof_write(const struct profile *profile, FILE *out, struct deltac_error *err)
+{
+	scoped_free uint32_t *location_ids = calloc(profile->frames.len + 1, sizeof(*location_ids));
+	scoped(encoder_free) struct encoder enc = {
+		.out = out,
+		.mappings = INTERN_OF(struct mapping),
+		.functions = INTERN_OF(uint32_t),
+		.locations = INTERN_OF(struct location),
+	};
+
+	if (!location_ids ||
+	    deflateInit2(&enc.gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
+			 GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+		return fail_memory(err);
+	put_header(&enc, profile);
+	map_program_first(&enc, profile);
+	for (size_t i = 0; i < profile->frames.len; i++) {
+		const struct profile_frame *frame = &profile->frames.at[i];
+
+		location_ids[i] =
+			location_id(&enc, frame->function, mapping_id(&enc, frame), frame->address);
+	}
+	vec_each (stack, &profile->stacks)
+		put_sample(&enc, stack, location_ids, profile->period_ns);
+	put_tables(&enc);
+	if (enc.failed)
+		return fail_memory(err);
+	compress_pending(&enc, Z_FINISH);
+	return report_flush(out, err);
+}
