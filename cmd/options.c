@@ -20,6 +20,8 @@ static const struct argp_option every_option[] = {
 	       "look for separate debug files in DIR too; may be repeated"),
 	OPTION("destroy", OPT_DESTROY, NULL, "remove the pins themselves"),
 	OPTION("dry-run", OPT_DRY_RUN, NULL, "only say what would go"),
+	OPTION("exclude", OPT_EXCLUDE, "TEXT",
+	       "leave out files with TEXT in their installed path; may be repeated"),
 	OPTION("force", OPT_FORCE, NULL, "compile even what the store has, and replace it"),
 	OPTION("group", OPT_GROUP, "GROUP", "the group of new pins"),
 	OPTION("jobs", OPT_JOBS, "N", "use N threads (default: one for each core)"),
@@ -158,6 +160,8 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		break;
 	case OPT_DEBUG_DIR:
 		return strings_add(&options->target.compile.debug.dirs, value) ? 0 : ENOMEM;
+	case OPT_EXCLUDE:
+		return strings_add(&options->excluded, value) ? 0 : ENOMEM;
 	case OPT_JOBS:
 		options->target.compile.threads = number("--jobs", value, 10, 4096);
 		break;
@@ -219,5 +223,6 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 
 void options_free(struct options *options)
 {
+	strings_free(&options->excluded);
 	strings_free(&options->target.compile.debug.dirs);
 }

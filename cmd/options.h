@@ -17,6 +17,7 @@ enum option_key {
 	OPT_DEBUG_DIR,
 	OPT_DESTROY,
 	OPT_DRY_RUN,
+	OPT_EXCLUDE,
 	OPT_GROUP,
 	OPT_JSON,
 	OPT_LAYOUT,
@@ -45,6 +46,7 @@ struct options {
 	size_t arg_count;
 
 	const char *store, *output, *against, *pid_map, *package;
+	string_vec excluded;
 	struct target_options target;
 	struct pins_options pins;
 	pid_t pid;

@@ -40,8 +40,14 @@ static enum exit_status run(const struct options *options)
 {
 	struct tally tally = { .options = options };
 	const size_t *counts = tally.by_event;
-	struct package package = { options->package, options->args[0], options->target.compile,
-				   report_event, &tally };
+	struct package package = {
+		.name = options->package,
+		.root = options->args[0],
+		.excluded = options->excluded,
+		.compile = options->target.compile,
+		.report = report_event,
+		.context = &tally,
+	};
 	struct deltac_error err;
 	bool ok;
 
@@ -72,7 +78,7 @@ const struct command command_sidecar = {
 		"/NAME, and removes the blobs there that match no file. Run it after the last step that rewrites a binary, such as strip. Debug files come only from ROOT and --debug-dir. A file that cannot be used is a warning, or with --strict an error.",
 	.min_args = 1,
 	.max_args = 1,
-	.options = { OPT_PACKAGE, OPT_DEBUG_DIR, OPT_NO_INFER, OPT_STRICT, OPT_JOBS, OPT_QUIET,
-		     OPT_JSON },
+	.options = { OPT_PACKAGE, OPT_DEBUG_DIR, OPT_EXCLUDE, OPT_NO_INFER, OPT_STRICT, OPT_JOBS,
+		     OPT_QUIET, OPT_JSON },
 	.run = run,
 };

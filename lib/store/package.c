@@ -8,7 +8,7 @@
 
 struct member {
 	bool ok;
-	bool is_link; /* a hard link to an earlier one */
+	bool is_skipped; /* left out, or a hard link to an earlier one */
 	struct blob_info info;
 	byte_vec bytes;
 	struct deltac_error *err;
@@ -66,8 +66,7 @@ static void work(void *context, size_t index)
 	const char *path = run->paths.at[index];
 	struct deltac_error err;
 
-	/* RPM keeps the debug files in the same tree. */
-	if (member->is_link || strncmp(path + run->root_length, "/usr/lib/debug/", 15) == 0)
+	if (member->is_skipped)
 		return;
 	member->ok = compile_member(run, path, member, &err);
 	if (!member->ok && err.code != DELTAC_WRONG_TYPE && (member->err = malloc(sizeof(err))))
@@ -145,7 +144,16 @@ static void finish(void *context, size_t index)
 	vec_free(&member->bytes);
 }
 
-static bool mark_links(struct run *run)
+static bool is_left_out(const struct package *package, const char *installed_path)
+{
+	vec_each (text, &package->excluded)
+		if (strstr(installed_path, *text))
+			return true;
+	/* RPM keeps the debug files in the same tree. */
+	return strncmp(installed_path, "/usr/lib/debug/", 15) == 0;
+}
+
+static bool mark_skipped(struct run *run)
 {
 	scoped(intern_free) struct intern inodes = INTERN_OF(uint64_t[2]);
 
@@ -154,9 +162,11 @@ static bool mark_links(struct run *run)
 		uint32_t known = inodes.count;
 		struct stat status;
 
-		run->members[i].is_link =
-			lstat(run->paths.at[i], &status) == 0 && status.st_nlink > 1 &&
-			intern_add(&inodes, (uint64_t[2]){ status.st_dev, status.st_ino }) < known;
+		run->members[i].is_skipped =
+			is_left_out(run->package, run->paths.at[i] + run->root_length) ||
+			(lstat(run->paths.at[i], &status) == 0 && status.st_nlink > 1 &&
+			 intern_add(&inodes, (uint64_t[2]){ status.st_dev, status.st_ino }) <
+				 known);
 	}
 	return run->members;
 }
@@ -214,7 +224,7 @@ bool package_write_sidecars(const struct package *package, struct deltac_error *
 	if (!check_stays_inside(&run, err) ||
 	    !walk_folder(top, &run.paths, package->compile.warn, &unreadable, err))
 		return false;
-	if (!mark_links(&run))
+	if (!mark_skipped(&run))
 		return fail_memory(err);
 	if (unreadable) {
 		error_set(err, DELTAC_SYSTEM, 0, "part of it cannot be read");

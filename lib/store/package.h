@@ -21,7 +21,8 @@ struct package_report {
 
 struct package {
 	const char *name;
-	const char *root; /* the tree that will be installed at / */
+	const char *root;    /* the tree that will be installed at / */
+	string_vec excluded; /* a file with one of these in its installed path is left out */
 	struct compile_options compile;
 	/* Called in the order of the files' paths, one call at a time. */
 	void (*report)(void *context, const struct package_report *report);
