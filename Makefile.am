@@ -145,4 +145,5 @@ deltac_SOURCES = \
 
 include bench/bench.am
 include examples/examples.am
+include packaging/packaging.am
 include tests/tests.am

@@ -25,5 +25,15 @@ AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
 AM_CONDITIONAL([SANITIZERS], [test "$enable_sanitizers" = yes])
 
+dnl DELTAC_DIR(NAME, WHAT, DEFAULT): a folder of another program's, by default under our prefix.
+AC_DEFUN([DELTAC_DIR], [
+	AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where $2 go @<:@$3@:>@])],
+		[$1=$withval], [$1='$3'])
+	AC_SUBST([$1])])
+DELTAC_DIR([unitdir], [systemd units], [${prefix}/lib/systemd/system])
+DELTAC_DIR([rpmmacrodir], [RPM macros], [${prefix}/lib/rpm/macros.d])
+DELTAC_DIR([perldir], [Perl modules], [${datadir}/perl5])
+DELTAC_DIR([completiondir], [bash completions], [${datadir}/bash-completion/completions])
+
 AC_CONFIG_FILES([Makefile libdeltac.pc:lib/api/libdeltac.pc.in])
 AC_OUTPUT
