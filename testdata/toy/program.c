@@ -1,0 +1,16 @@
+#include <stdio.h>
+
+int toy_sum(int (*term)(int), int count);
+
+static int echo(int number)
+{
+	return printf("%d\n", number);
+}
+
+/* Says that it runs, and then waits for the end of its input. */
+int main(void)
+{
+	toy_sum(echo, RELEASE);
+	fflush(stdout);
+	return getchar() != EOF;
+}

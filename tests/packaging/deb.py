@@ -1,0 +1,187 @@
+"""deltac's Debian packages, dh_deltac, the dpkg trigger and the rescan behind it."""
+
+import re
+import subprocess
+
+from harness.packaging import (DEBUG_FRAME, JOBS, LIBRARY, PROGRAM, TOY_FILES, WORK,
+                               ScratchRootTest, copy_toy, once, release_tree, run, version)
+
+RESCAN = "/usr/libexec/deltac/rescan"
+NEW_PIDS = ("unshare", "--pid", "--fork", "--mount-proc")
+
+
+@once
+def own_packages():
+    tree = release_tree(WORK / "own")
+    run("dpkg-buildpackage", "--no-sign", f"--jobs={JOBS}", cwd=tree,
+        DEB_BUILD_OPTIONS="nocheck noopt noautodbgsym", DEB_CFLAGS_APPEND="-g0")
+    return tree.parent
+
+
+def deb(folder, name):
+    path, = folder.glob(f"{name}_*.deb")
+    return path
+
+
+class DebianTest(ScratchRootTest):
+    def setUp(self):
+        super().setUp()
+        self.install(own_packages(), "deltac", "dh-deltac")
+
+    def install(self, folder, *names, **options):
+        return self.inside("dpkg", "--install", *(deb(folder, name) for name in names), **options)
+
+    def toy(self, name="first", **env):
+        """The folder of the toy's packages. Each name is built once."""
+        folder = WORK / name
+        if not folder.exists():
+            self.inside("dpkg-buildpackage", "--no-sign", "-b", cwd=copy_toy(folder / "toy"), **env)
+        return folder
+
+    def configure(self, text):
+        self.path("/etc/deltac.conf").write_text(text)
+
+
+class OwnPackages(DebianTest):
+    def test_lintian_has_no_complaint(self):
+        changes, = own_packages().glob("*.changes")
+        self.assertIn(f"_{version()}_", changes.name)
+        self.assertNotRegex(run("lintian", "--fail-on", "error,warning", changes), r"(?m)^[EW]: ")
+
+    def test_installed_command_works(self):
+        self.assert_builds_python()
+        self.inside("dpkg", "--purge", "deltac", "dh-deltac")
+        for gone in ("/var/cache/deltac", "/etc/deltac.conf", "/usr/bin/deltac"):
+            self.assertFalse(self.path(gone).exists(), gone)
+
+    def test_example_builds_with_the_library_packages(self):
+        self.install(own_packages(), "libdeltac0", "libdeltac-dev")
+        flags = self.inside("pkg-config", "--cflags", "--libs", "libdeltac").split()
+        self.inside("cc", own_packages() / f"deltac-{version()}/examples/rules.c", *flags,
+                    "-o", "/run/rules")
+        self.assertIn("has answers for", self.inside("/run/rules", "/usr/bin/deltac"))
+
+    def test_unit_loads_into_empty_maps(self):
+        self.install(self.toy(), "toy")
+        unit = self.path("/lib/systemd/system/deltac.service").read_text()
+        self.assertEqual(self.inside("systemd-analyze", "verify", "--man=no", "deltac.service"), "")
+        self.assertEqual(self.inside("systemctl", "--root=/", "is-enabled", "deltac"), "enabled\n")
+        self.inside("deltac", "unload", "--destroy")
+        self.inside(*re.search(r"ExecStart=(.*)", unit)[1].split())
+        self.assert_toy_loaded()
+        self.assertIn("[vdso]", self.loaded().values())
+
+
+class Hook(DebianTest):
+    def test_sidecars_match_the_stripped_files(self):
+        self.install(self.toy(), "toy")
+        run("dpkg-deb", "--extract", deb(self.toy(), "toy-dbgsym"), WORK / "debug")
+        self.assert_toy_sidecars(WORK / "debug")
+        sums = self.path("/var/lib/dpkg/info/toy.md5sums").read_text()
+        self.assertIn(self.sidecar(PROGRAM).name, sums)
+
+    def test_another_folder_gives_the_same_bytes(self):
+        self.assertEqual(deb(self.toy(), "toy").read_bytes(),
+                         deb(self.toy("some/where/else"), "toy").read_bytes())
+
+    def test_two_packages_carry_one_binary(self):
+        self.install(self.toy(), "toy", "twin")
+        twin = "/usr/lib/twin/libtoy.so"
+        self.assertEqual(self.keys([twin]), self.keys([LIBRARY]))
+        self.assertTrue(self.path(self.sidecar(twin, "twin")).exists())
+        ours = self.keys(TOY_FILES)
+        self.inside("dpkg", "--remove", "toy")
+        self.assertEqual(self.keys_in_kernel() & ours, self.keys([twin]))
+
+    def test_debhelper_options(self):
+        tree = WORK / "options"
+        run("cp", "-a", self.toy() / "toy", tree)
+        (tree / "debian/toy/usr/lib/toy/cut").write_bytes((tree / "program").read_bytes()[:200])
+        for options, status, counts in (
+                ((), 0, [3, 1]), (("-ptwin",), 0, [0, 1]), (("-Ntwin",), 0, [3, 0]),
+                (("-Xlibtoy", "-Xprogram"), 0, [1, 0]), (("--no-act",), 0, [0, 0]),
+                (("--", "--strict"), 25, [3, 0]), (("-Xcut", "--", "--strict"), 0, [3, 1])):
+            with self.subTest(" ".join(options)):
+                folders = [tree / f"debian/{name}/usr/lib/deltac" for name in ("toy", "twin")]
+                run("rm", "-rf", *folders)
+                self.inside("dh_deltac", *options, cwd=tree, status=status)
+                self.assertEqual([len(list(each.glob("*/*"))) for each in folders], counts)
+
+
+class Trigger(DebianTest):
+    def test_rules_come_and_go_with_the_package(self):
+        before = self.keys_in_kernel()
+        self.assertIn("triggers for deltac", self.install(self.toy(), "toy"))
+        self.assert_toy_loaded()
+        self.assertEqual(self.keys_in_kernel(), before | self.keys(TOY_FILES))
+        self.inside("dpkg", "--remove", "toy")
+        self.assertEqual(self.keys_in_kernel(), before)
+
+    def test_running_program_keeps_its_rules_through_an_upgrade(self):
+        self.install(self.toy(), "toy")
+        running, idle = self.keys([PROGRAM]), self.keys([DEBUG_FRAME])
+        with subprocess.Popen(["chroot", self.root, PROGRAM], stdin=subprocess.PIPE,
+                              stdout=subprocess.PIPE) as program:
+            self.assertEqual(program.stdout.readline(), b"0\n")
+            self.install(self.toy("upgrade", RELEASE="2"), "toy")
+            self.assertNotEqual(self.keys([PROGRAM]), running)
+            self.assert_toy_loaded()
+            self.assertEqual(self.keys_in_kernel() & (running | idle), running)
+        self.inside(RESCAN, "--strict")
+        self.assertFalse(self.keys_in_kernel() & running)
+
+    def test_configuration_sets_the_maps(self):
+        self.configure("LAYOUT=otel-2026\nPIN_DIR='/sys/fs/bpf/my pins/a'\n"
+                       "LOAD_OPTIONS='--mode 640 --max-files 8'\n")
+        self.install(self.toy(), "toy")
+        self.layout, self.pin_dir = "otel-2026", self.path("/sys/fs/bpf/my pins/a")
+        self.inside("deltac", "validate", *map(self.sidecar, TOY_FILES), "--layout", self.layout,
+                    "--pin-dir", "/sys/fs/bpf/my pins/a")
+        self.assertEqual((self.pin_dir / "deltac_files").stat().st_mode & 0o777, 0o640)
+
+    def test_failure_to_load_fails_no_installation(self):
+        for text in ("LAYOUT=nonesuch", "if then (", "RESCAN=perhaps",
+                     "PIN_DIR=/sys/fs/bpf/small LOAD_OPTIONS='--max-pages 1'"):
+            with self.subTest(text):
+                self.configure(text)
+                self.assertIn("may be out of date", self.install(self.toy(), "toy"))
+                self.inside(RESCAN)
+                self.inside(RESCAN, "--strict", status=1)
+
+    def test_rescan_can_be_turned_off(self):
+        self.configure("RESCAN=never")
+        self.install(self.toy(), "toy")
+        self.assertFalse(self.keys_in_kernel() & self.keys(TOY_FILES))
+
+    def test_bare_chroot_gets_no_mount(self):
+        self.toy()
+        for mount in ("/sys/fs/bpf", "/proc"):
+            with self.subTest(f"without {mount}"):
+                run("umount", self.path(mount))
+                self.assertIn("no bpffs is mounted", self.install(self.toy(), "toy"))
+                self.assertFalse(self.path("/sys/fs/bpf").is_mount())
+
+    def in_new_pids(self, *command):
+        """Run a command in the scratch root, under a first process that stays outside it."""
+        return self.inside(*command, wrapper=(
+            *NEW_PIDS, "sh", "-ec", 'mount --bind /proc "$0"; "$@"; exit', self.path("/proc")))
+
+    def test_pins_of_the_host_are_left_alone(self):
+        """The scratch root's pins stand for the host's, and hold a file that is out of sight."""
+        self.inside("cp", "/usr/bin/true", "/run/unseen")
+        self.inside("deltac", "load", "/run/unseen")
+        self.inside("rm", "/run/unseen", "/var/cache/deltac/paths")
+        before, install = self.keys_in_kernel(), ("dpkg", "--install", deb(self.toy(), "toy"))
+        with self.subTest("chroot"):
+            self.assertIn("chroot shares the host's bpffs", self.in_new_pids(*install))
+            self.assertEqual(self.keys_in_kernel(), before)
+        with self.subTest("container"):
+            self.assertIn("this is a container", self.inside(*NEW_PIDS[:3], "sh", "-ec",
+                          'mount -t proc proc /proc; "$@"', "sh", *install,
+                          wrapper=("unshare", "--mount")))
+            self.assertEqual(self.keys_in_kernel(), before)
+        with self.subTest("RESCAN=always"):
+            self.configure("RESCAN=always")
+            self.in_new_pids(*install)
+            self.assert_toy_loaded()
+            self.assertNotIn("/run/unseen", self.loaded().values())

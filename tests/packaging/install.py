@@ -1,0 +1,140 @@
+"""`make install` from a clone and from the archive, and libdeltac as its users get it."""
+
+import re
+
+from harness.command import ROOT, CommandTest
+from harness.inputs import PYTHON, expectations, fixture
+from harness.loaded import LoaderTest
+from harness.packaging import JOBS, WORK, once, run, version
+
+PREFIX = WORK / "prefix"
+STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror")
+INSTALLED = """
+    bin/deltac bin/dh_deltac etc/deltac.conf include/deltac.h lib/libdeltac.so
+    lib/pkgconfig/libdeltac.pc lib/rpm/macros.d/macros.deltac lib/systemd/system/deltac.service
+    libexec/deltac/brp-deltac libexec/deltac/rescan share/bash-completion/completions/deltac
+    share/man/man1/deltac.1 share/man/man1/dh_deltac.1
+    share/perl5/Debian/Debhelper/Sequence/deltac.pm
+""".split()
+
+
+def build(tree, prefix):
+    run("./configure", f"--prefix={prefix}", "--disable-dependency-tracking", "CFLAGS=-O0",
+        cwd=tree)
+    run("make", f"-j{JOBS}", cwd=tree)
+
+
+def files_under(folder):
+    return {path for path in folder.rglob("*") if not path.is_dir()}
+
+
+@once
+def clone():
+    """A built clone of the working tree, with what is not committed yet."""
+    git = ("git", f"--git-dir={WORK}/origin.git", f"--work-tree={ROOT}")
+    run("git", "init", "--bare", "origin.git")
+    run(*git, "add", "--all", cwd=ROOT)
+    run(*git, "-c", "user.name=test", "-c", "user.email=", "commit", "--message=All", cwd=ROOT)
+    run("git", "clone", f"file://{WORK}/origin.git", "clone")
+    run("autoreconf", "--install", "clone")
+    build(WORK / "clone", PREFIX)
+    run("make", "-C", "clone", "install")
+    run("make", "-C", "clone", "dist")
+    # Nothing that is installed may lean on the tree.
+    return (WORK / "clone").rename(WORK / "moved")
+
+
+class FromClone:
+    def setUp(self):
+        if not (ROOT / ".gitignore").exists():
+            self.skipTest("needs a checkout")
+        super().setUp()
+        self.clone = clone()
+
+    def flags(self, *kinds):
+        return run("pkg-config", *kinds, "libdeltac",
+                   PKG_CONFIG_PATH=f"{PREFIX}/lib/pkgconfig").split()
+
+    def example(self, *args, status=0, **env):
+        run("cc", ROOT / "examples/rules.c", *self.flags("--cflags", "--libs"),
+            "-o", self.dir / "rules")
+        return run(self.dir / "rules", *args, status=status, LD_LIBRARY_PATH=f"{PREFIX}/lib", **env)
+
+
+class Install(FromClone, CommandTest):
+    def assert_builds_python(self, prefix):
+        run(prefix / "bin/deltac", "build", PYTHON, DELTAC_STORE=self.store)
+        self.deltac("validate", self.stored_blob(PYTHON), "--against", PYTHON)
+
+    def test_clone(self):
+        self.assert_builds_python(PREFIX)
+        self.assertEqual(run("git", "-C", self.clone, "diff", "--name-only"), "")
+
+    def test_archive_honours_prefix_and_destdir(self):
+        run("tar", "-xf", self.clone / f"deltac-{version()}.tar.gz", cwd=self.dir)
+        tree, prefix, stage = self.dir / f"deltac-{version()}", self.dir / "opt", self.dir / "stage"
+        staged = stage / prefix.relative_to("/")
+        build(tree, prefix)
+        run("make", "install", f"DESTDIR={stage}", cwd=tree)
+        self.assertFalse(prefix.exists())
+        self.assertEqual(files_under(stage), files_under(staged))
+        self.assertLessEqual({staged / name for name in INSTALLED}, files_under(stage))
+        for path in files_under(stage):
+            self.assertNotIn(bytes(stage), path.read_bytes(), path)
+        self.assertIn(f"ExecStart={prefix}/libexec/deltac/rescan",
+                      (staged / "lib/systemd/system/deltac.service").read_text())
+        self.assertIn(f"{prefix}/etc/deltac.conf", (staged / "libexec/deltac/rescan").read_text())
+        self.assert_builds_python(staged)
+
+        config = staged / "etc/deltac.conf"
+        config.write_text("LAYOUT=otel-2026\n")
+        for goal in ("install", "uninstall"):
+            run("make", goal, f"DESTDIR={stage}", cwd=tree)
+            self.assertEqual(config.read_text(), "LAYOUT=otel-2026\n")
+        self.assertEqual(files_under(stage), {config})
+
+    def test_manual_pages_are_found(self):
+        for page in ("deltac", "dh_deltac"):
+            text = run("man", "-M", PREFIX / "share/man", page)
+            self.assertIn("sidecar", text)
+            self.assertNotRegex(text, r"@\w+@")
+
+
+class Library(FromClone, CommandTest):
+    def test_example_prints_the_rules(self):
+        cases = expectations("x86_64/frames.s")
+        lines = self.example(fixture("x86_64/frames.s"), *(hex(at) for _, at, _ in cases))
+        self.assertEqual(lines.splitlines()[1:], [f"{at:#x} {answer}" for _, at, answer in cases])
+
+    def test_example_reports_bad_input(self):
+        self.assertIn("not an ELF file", self.example(ROOT / "LICENSE", status=1))
+
+    def test_header_serves_c_and_cxx(self):
+        source = self.write("user.c", b"#include <deltac.h>\n"
+                            b"int main(void) { deltac_blob_free(NULL); return 0; }\n")
+        for compiler in (("gcc", "-std=c11"), ("clang", "-std=c11"), ("g++", "-std=c++11"),
+                         ("clang++", "-xc++", "-std=c++17")):
+            with self.subTest(compiler[0]):
+                run(*compiler, *STRICT, source, *self.flags("--cflags", "--libs"),
+                    "-o", self.dir / "user")
+                run(self.dir / "user", LD_LIBRARY_PATH=f"{PREFIX}/lib")
+
+    def test_only_the_declared_functions_are_exported_and_have_versions(self):
+        listing = run("nm", "--dynamic", "--defined-only", PREFIX / "lib/libdeltac.so")
+        exported = [name for _, kind, name in map(str.split, listing.splitlines()) if kind != "A"]
+        for name in exported:
+            self.assertRegex(name, r"^deltac_\w+@@?DELTAC_[\d.]+$")
+        header = (PREFIX / "include/deltac.h").read_text()
+        self.assertEqual({name.split("@")[0] for name in exported},
+                         set(re.findall(r"(?m)^\w.*\b(deltac_\w+)\(", header)))
+
+    def test_command_does_not_load_the_library(self):
+        needed = run("readelf", "--dynamic", PREFIX / "bin/deltac")
+        self.assertIn("libelf", needed)
+        self.assertNotIn("libdeltac", needed)
+
+
+class LibraryLoads(FromClone, LoaderTest):
+    def test_example_loads(self):
+        self.example(PYTHON, DELTAC_PIN_DIR=self.pin_dir)
+        self.assert_holds(PYTHON)
