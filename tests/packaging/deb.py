@@ -176,9 +176,7 @@ class Trigger(DebianTest):
             self.assertIn("chroot shares the host's bpffs", self.in_new_pids(*install))
             self.assertEqual(self.keys_in_kernel(), before)
         with self.subTest("container"):
-            self.assertIn("this is a container", self.inside(*NEW_PIDS[:3], "sh", "-ec",
-                          'mount -t proc proc /proc; "$@"', "sh", *install,
-                          wrapper=("unshare", "--mount")))
+            self.assertIn("this is a container", self.inside(*NEW_PIDS, *install))
             self.assertEqual(self.keys_in_kernel(), before)
         with self.subTest("RESCAN=always"):
             self.configure("RESCAN=always")
