@@ -107,7 +107,7 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 %{_libdir}/libdeltac.so.*
 
 %files -n libdeltac-devel
-%doc examples
+%doc examples/*.c
 %{_includedir}/*
 %{_libdir}/libdeltac.so
 %{_libdir}/pkgconfig/*
