@@ -292,14 +292,16 @@ static void take_writes(struct decoded *d)
 	d->insn->effect_count = 0;
 	for (size_t i = 0; i < d->z.operand_count; i++) {
 		const ZydisDecodedOperand *operand = &d->operands[i];
+		uint8_t reg = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
+				      ? number_of(operand->reg.value)
+				      : REG_UNKNOWN;
 
 		if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
 			continue;
 		if (is_memory(operand) && !d->insn->effect_count)
 			add_access(d, OP_STORE, REG_UNKNOWN, operand);
-		else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
-			 number_of(operand->reg.value) < REG_ZERO)
-			d->insn->clobbers |= 1U << number_of(operand->reg.value);
+		else if (reg < REG_ZERO)
+			d->insn->clobbers |= 1U << reg;
 	}
 }
 

@@ -69,7 +69,7 @@ static bool add_cie(struct records *records, size_t offset, const Dwarf_CIE *ent
 		.code_align = entry->code_alignment_factor,
 		.data_align = entry->data_alignment_factor,
 		.ra_column = entry->return_address_register,
-		.program = { entry->initial_instructions, entry->initial_instructions_end },
+		.program = { entry->initial_instructions, entry->initial_instructions_end, false },
 		.pointer_encoding = DW_EH_PE_absptr,
 	};
 
