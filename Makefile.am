@@ -16,7 +16,9 @@ EXTRA_DIST = LICENSE README.md docs format-spec
 CLEANFILES =
 check_PROGRAMS =
 
-pkginclude_HEADERS = include/deltac/otel.h include/deltac/pins.h include/deltac/rule.h
+pkginclude_HEADERS = include/deltac/lookup.bpf.h include/deltac/native.h include/deltac/otel.h \
+	include/deltac/pins.h include/deltac/rule.h include/deltac/stack.h include/deltac/step.h \
+	include/deltac/unwind.bpf.h
 include_HEADERS = include/deltac.h
 
 noinst_LTLIBRARIES = libcore.la
@@ -67,12 +69,14 @@ libcore_la_SOURCES = \
 	lib/golang/functions.c lib/golang/functions.h \
 	lib/golang/golang.c lib/golang/golang.h \
 	lib/infer/infer.c lib/infer/infer.h \
+	lib/maps/bind.c lib/maps/bind.h \
 	lib/maps/bpffs.c \
 	lib/maps/bpfmap.c lib/maps/bpfmap.h \
 	lib/maps/gc.c lib/maps/gc.h \
 	lib/maps/layout.c lib/maps/layout.h \
 	lib/maps/load.c lib/maps/load.h \
 	lib/maps/loader.c lib/maps/loader.h \
+	lib/maps/native.c \
 	lib/maps/otel.h \
 	lib/maps/otel2024.c \
 	lib/maps/otel2026.c \
@@ -82,9 +86,18 @@ libcore_la_SOURCES = \
 	lib/maps/pins.c lib/maps/pins.h \
 	lib/maps/readback.c lib/maps/readback.h \
 	lib/maps/registry.c lib/maps/registry.h \
+	lib/maps/session.c lib/maps/session.h \
 	lib/maps/slots.c lib/maps/slots.h \
 	lib/maps/trie.c lib/maps/trie.h \
+	lib/process/child.c lib/process/child.h \
 	lib/process/process.c lib/process/process.h \
+	lib/profile/events.c lib/profile/events.h \
+	lib/profile/probe.c lib/profile/probe.h \
+	lib/profile/profiler.c lib/profile/profiler.h \
+	lib/profile/records.h \
+	lib/profile/samples.c lib/profile/samples.h \
+	lib/profile/tally.c lib/profile/tally.h \
+	lib/profile/tracker.c lib/profile/tracker.h \
 	lib/report/boxes.c lib/report/boxes.h \
 	lib/report/chains.c lib/report/chains.h \
 	lib/report/folded.c \
@@ -99,6 +112,10 @@ libcore_la_SOURCES = \
 	lib/store/paths.c lib/store/paths.h \
 	lib/store/store.c lib/store/store.h \
 	lib/store/target.c lib/store/target.h \
+	lib/symbols/symbols.c lib/symbols/symbols.h \
+	lib/unwind/objects.c lib/unwind/objects.h \
+	lib/unwind/space.c lib/unwind/space.h \
+	lib/unwind/walker.c \
 	lib/verify/simulate.c lib/verify/simulate.h \
 	lib/verify/verify.c lib/verify/verify.h \
 	lib/verify/witness.c lib/verify/witness.h
@@ -139,11 +156,14 @@ deltac_SOURCES = \
 	cmd/main.c \
 	cmd/options.c cmd/options.h \
 	cmd/output.c cmd/output.h \
+	cmd/profile.c \
+	cmd/profile_object.S \
 	cmd/sidecar.c \
 	cmd/unload.c \
 	cmd/validate.c
 
 include bench/bench.am
+include bpf/bpf.am
 include examples/examples.am
 include packaging/packaging.am
 include tests/tests.am

@@ -10,12 +10,16 @@ AM_SILENT_RULES([yes])
 AC_PROG_CC
 AC_PROG_AWK
 AM_PROG_AR
+AM_PROG_AS
 LT_INIT([disable-static])
 
 PKG_CHECK_MODULES([CORE], [libelf libdw zlib libzstd libxxhash >= 0.8 libmd libbpf >= 1.0])
 AC_CHECK_HEADER([Zydis/Zydis.h], [], [AC_MSG_ERROR([Zydis 4 is needed])])
 AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeOperands], [CORE_LIBS="$CORE_LIBS -lZydis"],
 	[AC_MSG_ERROR([Zydis 4 is needed])])
+AC_CHECK_PROGS([CLANG], [clang clang-14])
+AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([clang is needed for the BPF programs])])
+AC_SUBST([BPF_CPPFLAGS], ["$CORE_CFLAGS -idirafter /usr/include/$($CLANG -print-multiarch)"])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

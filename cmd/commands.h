@@ -7,8 +7,8 @@
 #include "options.h"
 
 extern const struct command command_build, command_dump, command_gc, command_id, command_info,
-	command_list, command_load, command_lookup, command_sidecar, command_unload,
-	command_validate;
+	command_list, command_load, command_lookup, command_profile, command_sidecar,
+	command_unload, command_validate;
 
 static inline enum exit_status status_of(bool ok)
 {

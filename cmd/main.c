@@ -9,7 +9,7 @@
 static const struct command *const commands[] = {
 	&command_build,	 &command_id,	    &command_info,    &command_dump,
 	&command_lookup, &command_validate, &command_load,    &command_list,
-	&command_unload, &command_gc,	    &command_sidecar,
+	&command_unload, &command_gc,	    &command_sidecar, &command_profile,
 };
 
 static void print_usage(FILE *out)
@@ -64,7 +64,9 @@ int main(int argc, char **argv)
 	/* A write past the limit on file size then fails, and is cleaned up. */
 	signal(SIGXFSZ, SIG_IGN);
 	setvbuf(stderr, NULL, _IOLBF, 0);
-	libbpf_set_print(NULL);
+	/* Its log, with the verifier's, is for developers. */
+	if (!getenv("DELTAC_LIBBPF_LOG"))
+		libbpf_set_print(NULL);
 
 	status = dispatch(argc, argv);
 	end_progress();

@@ -22,14 +22,18 @@ static const struct argp_option every_option[] = {
 	OPTION("dry-run", OPT_DRY_RUN, NULL, "only say what would go"),
 	OPTION("exclude", OPT_EXCLUDE, "TEXT",
 	       "leave out files with TEXT in their installed path; may be repeated"),
+	OPTION("duration", OPT_DURATION, "SECONDS", "stop after this long"),
 	OPTION("force", OPT_FORCE, NULL, "compile even what the store has, and replace it"),
+	OPTION("frequency", OPT_FREQUENCY, "HZ",
+	       "samples for each second of CPU time (default: 999)"),
 	OPTION("group", OPT_GROUP, "GROUP", "the group of new pins"),
 	OPTION("jobs", OPT_JOBS, "N", "use N threads (default: one for each core)"),
 	OPTION("json", OPT_JSON, NULL, "print one JSON object"),
-	OPTION("layout", OPT_LAYOUT, "LAYOUT", "otel-2024 (the default) or otel-2026"),
+	OPTION("layout", OPT_LAYOUT, "LAYOUT", "otel-2024 (the default), otel-2026 or native"),
 	OPTION("long", OPT_LONG, NULL,
 	       "also print each rule's source, and rbx where it is tracked"),
-	OPTION("max-files", OPT_MAX_FILES, "N", "files in each new outer map (default: 4096)"),
+	OPTION("max-files", OPT_MAX_FILES, "N",
+	       "files in each new outer map (default: 4096, or 16384 in layout native)"),
 	OPTION("max-pages", OPT_MAX_PAGES, "N", "entries in a new page map (default: 40000)"),
 	OPTION("max-rules", OPT_MAX_RULES, "N",
 	       "slots in a new rule array (default: 16384; at most 32768)"),
@@ -43,6 +47,8 @@ static const struct argp_option every_option[] = {
 	       "with --pid, enter the process in this pinned pid_page_to_mapping_info"),
 	OPTION("pin-dir", OPT_PIN_DIR, "DIR",
 	       "the folder of the pinned maps (default: " PIN_ROOT "/deltac/LAYOUT)"),
+	OPTION("probe", OPT_PROBE, "FILE:SYMBOL",
+	       "take a stack at each call of this function, in place of sampling"),
 	OPTION("quiet", OPT_QUIET, NULL, "print only errors and warnings"),
 	OPTION("store", OPT_STORE, "DIR",
 	       "the folder of blobs (default: $DELTAC_STORE, else /var/cache/deltac for root, else ~/.cache/deltac)"),
@@ -79,6 +85,16 @@ static uint32_t number(const char *option, const char *text, int base, uint32_t 
 	return value;
 }
 
+static uint64_t nanoseconds(const char *text)
+{
+	char *end;
+	double seconds = strtod(text, &end);
+
+	if (*end || !(seconds >= 1e-3 && seconds <= 1e9))
+		exit(usage_error("--duration takes a number of seconds, not '%s'", text));
+	return (uint64_t)(seconds * 1e9);
+}
+
 static gid_t group_id(const char *text)
 {
 	const struct group *group = getgrnam(text);
@@ -99,7 +115,8 @@ static bool set_pin_option(struct pins_options *pins, int key, const char *value
 	case OPT_LAYOUT:
 		pins->layout = layout_by_name(value);
 		if (!pins->layout)
-			exit(usage_error("unknown layout '%s': use otel-2024 or otel-2026", value));
+			exit(usage_error("unknown layout '%s': use otel-2024, otel-2026 or native",
+					 value));
 		break;
 	case OPT_MAX_FILES:
 		pins->capacities.files = number("--max-files", value, 10, 1U << 20);
@@ -162,6 +179,15 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		return strings_add(&options->target.compile.debug.dirs, value) ? 0 : ENOMEM;
 	case OPT_EXCLUDE:
 		return strings_add(&options->excluded, value) ? 0 : ENOMEM;
+	case OPT_DURATION:
+		options->duration_ns = nanoseconds(value);
+		break;
+	case OPT_FREQUENCY:
+		options->frequency = number("--frequency", value, 10, 50000);
+		break;
+	case OPT_PROBE:
+		options->probe = value;
+		break;
 	case OPT_JOBS:
 		options->target.compile.threads = number("--jobs", value, 10, 4096);
 		break;
@@ -209,10 +235,13 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 	argp_err_exit_status = EXIT_USAGE;
 
 	*options = (struct options){ .target.compile.warn = print_warning };
-	if (argp_parse(&parser, argc, argv, 0, &first, options) != 0)
+	if (argp_parse(&parser, argc, argv, command->takes_command ? ARGP_IN_ORDER : 0, &first,
+		       options) != 0)
 		exit(EXIT_USAGE);
 	options->args = argv + first;
 	options->arg_count = argc - first;
+	if (options->quiet)
+		forbid_progress();
 	if (options->pins.has_group && !options->pins.mode)
 		options->pins.mode = 0640;
 	if (options->arg_count < command->min_args)

@@ -7,7 +7,9 @@
 
 enum option_key {
 	OPT_END,
+	OPT_DURATION = 'd',
 	OPT_FORCE = 'f',
+	OPT_FREQUENCY = 'F',
 	OPT_JOBS = 'j',
 	OPT_LONG = 'l',
 	OPT_OUTPUT = 'o',
@@ -30,6 +32,7 @@ enum option_key {
 	OPT_PID,
 	OPT_PID_MAP,
 	OPT_PIN_DIR,
+	OPT_PROBE,
 	OPT_STORE,
 	OPT_STRICT,
 	OPT_VDSO,
@@ -45,11 +48,13 @@ struct options {
 	char **args;
 	size_t arg_count;
 
-	const char *store, *output, *against, *pid_map, *package;
+	const char *store, *output, *against, *pid_map, *package, *probe;
 	string_vec excluded;
 	struct target_options target;
 	struct pins_options pins;
 	pid_t pid;
+	unsigned int frequency;
+	uint64_t duration_ns;
 	bool all, destroy, dry_run, force, json, long_form, quiet, strict, vdso;
 };
 
@@ -65,6 +70,7 @@ struct command {
 	const char *summary;
 	const char *details;
 	size_t min_args, max_args;
+	bool takes_command; /* so options end at the first argument */
 	enum option_key options[24];
 	enum exit_status (*run)(const struct options *options);
 };

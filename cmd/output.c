@@ -10,6 +10,12 @@
 
 /* Guarded by the lock of stderr. */
 static bool progress_shown;
+static int is_terminal = -1;
+
+void forbid_progress(void)
+{
+	is_terminal = false;
+}
 
 void end_progress(void)
 {
@@ -24,7 +30,6 @@ void end_progress(void)
 
 void print_progress(const char *format, ...)
 {
-	static int is_terminal = -1;
 	static int64_t shown_ms;
 	struct timespec now;
 	int64_t now_ms;

@@ -19,6 +19,7 @@ void print_skipped(const char *path, const struct deltac_error *err);
 /* A line on standard error, if that is a terminal. Other output wipes it. */
 void print_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 void end_progress(void);
+void forbid_progress(void);
 
 static inline const char *plural(uint64_t count)
 {

@@ -90,10 +90,16 @@ int deltac_rule_format(unsigned int machine, const struct deltac_rule *rule, cha
 /* A set of BPF maps. Pins are locked only during a call, so a handle may be kept for good. */
 struct deltac_maps;
 
+enum deltac_maps_flag {
+	DELTAC_PRIVATE_MAPS = 1, /* no pins: the maps go when their last user does */
+};
+
 struct deltac_maps_options {
 	size_t size;
 	const char *pin_dir; /* default: /sys/fs/bpf/deltac/LAYOUT */
-	const char *layout;  /* default: that of the pins, or else "otel-2024" */
+	const char *layout;  /* default: that of the pins, else "otel-2024"; if private, "native" */
+	const char *store;   /* for deltac_maps_add_process; default: as for the command */
+	__u64 flags;
 };
 
 struct deltac_maps *deltac_maps_open(const struct deltac_maps_options *options,
@@ -108,6 +114,19 @@ void deltac_maps_close(struct deltac_maps *maps);
 int deltac_maps_load(struct deltac_maps *maps, const struct deltac_blob *blob,
 		     struct deltac_error *err);
 int deltac_maps_unload(struct deltac_maps *maps, __u64 id, struct deltac_error *err);
+
+/* Gives the maps to an object that includes deltac/unwind.bpf.h, between its opening and loading.
+ */
+struct bpf_object;
+int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct deltac_error *err);
+
+/*
+ * Loads all that a process has mapped, and tells the bound objects where it
+ * lies. Call it again after the process maps or unmaps code, or calls exec. If
+ * some file cannot be loaded it fails, but the rest is registered all the same.
+ */
+int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err);
+void deltac_maps_remove_process(struct deltac_maps *maps, int pid);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

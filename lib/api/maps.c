@@ -1,26 +1,52 @@
 #include "api/api.h"
-#include "maps/loader.h"
+
+#include "maps/load.h"
+#include "maps/session.h"
 
 struct deltac_maps {
-	struct pins_options options;
-	char dir[PATH_MAX];
+	struct session session;
+	char *store_dir;
+	struct map processes;
 };
+
+/* The loader, for the length of one call. */
+struct turn {
+	struct session *session;
+};
+
+static struct loader *take_turn(struct turn *turn, struct deltac_maps *maps,
+				struct deltac_error *err)
+{
+	turn->session = &maps->session;
+	return session_enter(turn->session, err);
+}
+
+static void end_turn(struct turn *turn)
+{
+	session_leave(turn->session);
+}
 
 static bool open_maps(struct deltac_maps *maps, const struct deltac_maps_options *given,
 		      struct deltac_error *err)
 {
 	struct deltac_maps_options options = { 0 };
-	scoped(pins_close) struct pins pins = { 0 };
+	struct pins_options pins = { 0 };
+	bool is_private;
 
+	maps->processes.fd = -1;
 	if (!options_import(&options, sizeof(options), given, err))
 		return false;
-	if (options.layout && !(maps->options.layout = layout_by_name(options.layout)))
+	is_private = options.flags & DELTAC_PRIVATE_MAPS;
+	if (options.flags & ~(__u64)DELTAC_PRIVATE_MAPS)
+		return fail(err, DELTAC_TOO_NEW, "a flag is newer than this libdeltac");
+	if (is_private && options.pin_dir)
+		return fail(err, DELTAC_INVALID, "private maps have no pin_dir");
+	if (options.layout && !(pins.layout = layout_by_name(options.layout)))
 		return fail(err, DELTAC_INVALID, "unknown layout '%.64s'", options.layout);
-	maps->options.dir = options.pin_dir;
-	if (!pins_open(&pins, &maps->options, PINS_CREATE, err))
-		return fail_in(err, pins.dir);
-	maps->options.dir = memcpy(maps->dir, pins.dir, sizeof(maps->dir));
-	return true;
+	if (options.store && !(maps->store_dir = strdup(options.store)))
+		return fail_memory(err);
+	pins.dir = options.pin_dir;
+	return session_open(&maps->session, &pins, is_private, err);
 }
 
 struct deltac_maps *deltac_maps_open(const struct deltac_maps_options *options,
@@ -37,35 +63,105 @@ struct deltac_maps *deltac_maps_open(const struct deltac_maps_options *options,
 
 void deltac_maps_close(struct deltac_maps *maps)
 {
+	if (!maps)
+		return;
+	session_close(&maps->session);
+	drop_fd(&maps->processes.fd);
+	free(maps->store_dir);
 	free(maps);
 }
 
 int deltac_maps_load(struct deltac_maps *maps, const struct deltac_blob *blob,
 		     struct deltac_error *err)
 {
-	scoped(loader_close) struct loader loader = { 0 };
-	struct load_job job;
-
 	ENSURE_ERROR(err);
-	if (!loader_open(&loader, &maps->options, PINS_CREATE, err))
-		return -1;
-	loader_describe(&loader, &job, &blob->blob.info, blob->blob.path ?: blob->origin, false);
-	loader_lower(&loader, &job, &blob->blob.table);
-	loader_add(&loader, &job);
-	loader_flush(&loader);
-	if (job.outcome == LOAD_FAILED)
-		*err = job.err;
-	return result_of(job.outcome != LOAD_FAILED);
+	return result_of(
+		session_load(&maps->session, &blob->blob, blob->blob.path ?: blob->origin, err));
 }
 
 int deltac_maps_unload(struct deltac_maps *maps, __u64 id, struct deltac_error *err)
 {
-	scoped(registry_close) struct registry registry = { 0 };
+	ENSURE_ERROR(err);
+	scoped(end_turn) struct turn turn;
+	struct loader *loader = take_turn(&turn, maps, err);
 	struct loaded_file file;
 
+	return result_of(loader &&
+			 (registry_find(&loader->registry, id, &file) ||
+			  fail(err, DELTAC_MISMATCH, "not loaded")) &&
+			 registry_condemn(&loader->registry, &file, err) &&
+			 loader_sweep(loader, err));
+}
+
+static bool ensure_processes(struct deltac_maps *maps, struct deltac_error *err)
+{
+	return maps->processes.fd >= 0 || processes_create(&maps->processes, err);
+}
+
+int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct deltac_error *err)
+{
 	ENSURE_ERROR(err);
-	return result_of(
-		registry_open(&registry, &maps->options, PINS_CHANGE, err) &&
-		(registry_find(&registry, id, &file) || fail(err, DELTAC_MISMATCH, "not loaded")) &&
-		registry_condemn(&registry, &file, err) && registry_sweep(&registry, NULL, err));
+	return result_of(ensure_processes(maps, err) &&
+			 session_bind(&maps->session, object, &maps->processes, err));
+}
+
+static void note_failure(void *first, const struct load_item *item)
+{
+	struct deltac_error *err = first;
+
+	if (!item->is_loaded && !item->skipped && !err->code) {
+		*err = item->job->err;
+		error_prefix(err, item->path);
+	}
+}
+
+static bool register_process(struct deltac_maps *maps, const struct process *process,
+			     placement_vec *placements, struct deltac_error *err)
+{
+	struct deltac_process record = { 0 };
+	struct process_start start;
+
+	if (!process_read_start(process->pid, &start, err))
+		return false;
+	record.stack_top = start.stack_top;
+	record.code_start = start.code_start;
+	vec_each (range, &process->anonymous)
+		if (!vec_push(placements, (struct placement){ range->start, range->end, 0, 0 }))
+			return fail_memory(err);
+	vec_sort(placements, compare_u64);
+	vec_each (p, placements)
+		process_add_range(&record, p->start, p->end, p->bias, p->key);
+	return ensure_processes(maps, err) &&
+	       processes_put(&maps->processes, process->pid, &record, err);
+}
+
+int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err)
+{
+	ENSURE_ERROR(err);
+	scoped(end_turn) struct turn turn;
+	scoped(store_close) struct store store = { 0 };
+	scoped(process_free) struct process process = { 0 };
+	scoped_free placement_vec placements = { 0 };
+	struct deltac_error first = { 0 };
+	scoped(load_run_free) struct load_run run = {
+		.loader = take_turn(&turn, maps, err),
+		.store = &store,
+		.target = { .compile.threads = 1, .save = true },
+		.report = note_failure,
+		.context = &first,
+	};
+
+	if (!run.loader || !store_open(&store, maps->store_dir, NULL, err) ||
+	    !process_read(&process, pid, err) || !load_add_process(&run, &process, err) ||
+	    !load_run(&run, err) || !load_placements(&run, &placements, err) ||
+	    !register_process(maps, &process, &placements, err))
+		return -1;
+	if (first.code)
+		*err = first;
+	return result_of(!first.code);
+}
+
+void deltac_maps_remove_process(struct deltac_maps *maps, int pid)
+{
+	processes_remove(&maps->processes, pid);
 }

@@ -352,7 +352,7 @@ const struct range *image_code_at(const struct image *image, uint64_t vaddr)
 static bool find_build_id(const struct image *image, uint64_t file_off, uint64_t size,
 			  uint64_t align, struct build_id *id)
 {
-	uint8_t notes[4096];
+	uint8_t notes[4096] = { 0 };
 	struct cursor c = cursor_over(notes, MIN(size, sizeof(notes)));
 	struct deltac_error ignored;
 

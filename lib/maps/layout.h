@@ -74,6 +74,7 @@ struct layout {
 
 extern const struct layout layout_otel2024;
 extern const struct layout layout_otel2026;
+extern const struct layout layout_native;
 
 /* The default comes first, and NULL last. */
 extern const struct layout *const layouts[];

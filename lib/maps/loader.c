@@ -10,6 +10,12 @@
 /* Up to Linux 6.1 each insert into a map of maps waits for RCU, but threads share the wait. */
 #define INSERT_THREADS 128
 
+static void count_use(struct loader *loader)
+{
+	for (size_t role = 0; role < MAP_ROLES; role++)
+		loader->used[role] = registry_use(&loader->registry, role);
+}
+
 bool loader_open(struct loader *loader, const struct pins_options *options, enum pins_access access,
 		 struct deltac_error *err)
 {
@@ -22,8 +28,15 @@ bool loader_open(struct loader *loader, const struct pins_options *options, enum
 	if (!registry_open(&loader->registry, options, access, err))
 		return false;
 	loader->had_maps = loader->registry.pins.arch;
-	for (size_t role = 0; role < MAP_ROLES; role++)
-		loader->used[role] = registry_use(&loader->registry, role);
+	count_use(loader);
+	return true;
+}
+
+bool loader_sweep(struct loader *loader, struct deltac_error *err)
+{
+	if (!registry_sweep(&loader->registry, NULL, err))
+		return false;
+	count_use(loader);
 	return true;
 }
 
@@ -281,7 +294,6 @@ void loader_flush(struct loader *loader)
 	}
 	loader->queue.len = loader->queued_bytes = 0;
 	/* Should this fail too, the next command repairs it. */
-	if (must_undo && registry_sweep(registry, NULL, &err))
-		for (size_t role = 0; role < MAP_ROLES; role++)
-			loader->used[role] = registry_use(registry, role);
+	if (must_undo)
+		loader_sweep(loader, &err);
 }

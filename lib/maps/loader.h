@@ -53,4 +53,7 @@ void loader_add(struct loader *loader, struct load_job *job);
 /* Settles every job that is still pending. */
 void loader_flush(struct loader *loader);
 
+/* registry_sweep, for a loader that goes on afterwards. Its queue must be empty. */
+bool loader_sweep(struct loader *loader, struct deltac_error *err);
+
 #endif

@@ -61,8 +61,10 @@ static bool add_mapping(struct process *process, char *line)
 	mapping.inode = strtoull(line, &line, 10);
 	line += strspn(line, " ");
 	line[strcspn(line, "\n")] = '\0';
-	if (!executable || (!mapping.inode && strcmp(line, VDSO_NAME) != 0))
+	if (!executable)
 		return true;
+	if (!mapping.inode && strcmp(line, VDSO_NAME) != 0)
+		return vec_push(&process->anonymous, (struct range){ mapping.start, mapping.end });
 	mapping.path = NULL;
 	return vec_push(&process->mappings, mapping) &&
 	       (vec_last(&process->mappings)->path = strdup(line));
@@ -88,6 +90,27 @@ void process_free(struct process *process)
 	vec_each (mapping, &process->mappings)
 		free(mapping->path);
 	vec_free(&process->mappings);
+	vec_free(&process->anonymous);
+}
+
+bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err)
+{
+	scoped(drop_stream) FILE *stat = open_entry(pid, "stat", err);
+	char line[1024] = "";
+	const char *at;
+
+	*start = (struct process_start){ 0 };
+	if (!stat)
+		return false;
+	/* Field 2 is the command in brackets, which may hold anything. */
+	at = fread(line, 1, sizeof(line) - 1, stat) ? strrchr(line, ')') : NULL;
+	for (int field = 3; at && (at = strchr(at + 1, ' ')); field++) {
+		if (field == 26)
+			start->code_start = strtoull(at, NULL, 10);
+		if (field == 28)
+			start->stack_top = strtoull(at, NULL, 10);
+	}
+	return true;
 }
 
 static bool shares_with_us(pid_t pid, const char *name)

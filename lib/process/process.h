@@ -17,11 +17,20 @@ struct mapping {
 struct process {
 	pid_t pid;		      /* of the thread group */
 	VEC(struct mapping) mappings; /* in address order */
+	range_vec anonymous;	      /* code that is in no file */
 };
 
 /* pid may be any thread's. A zeroed value may be freed, and one that failed to fill. */
 bool process_read(struct process *process, pid_t pid, struct deltac_error *err);
 void process_free(struct process *process);
+
+/* What the kernel noted at the last exec. Both are 0 during one, and for a process that has ended.
+ */
+struct process_start {
+	uint64_t stack_top, code_start;
+};
+
+bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err);
 
 /* Does it see other files than we do under the same paths? */
 bool process_has_own_root(pid_t pid);

@@ -1,0 +1,234 @@
+#include <signal.h>
+#include <sys/wait.h>
+
+#include "commands.h"
+#include "profile/profiler.h"
+#include "report/report.h"
+
+#define DEFAULT_FREQUENCY 999
+#define TABLE_ROWS 20
+
+/* From profile_object.S. */
+extern const char profile_object[], profile_object_end[];
+
+static volatile sig_atomic_t signal_caught;
+
+static void catch_signal(int number)
+{
+	signal_caught = number;
+}
+
+static uint64_t total_samples(const struct profiler *p)
+{
+	uint64_t total = 0;
+
+	for (size_t end = 0; end < END_COUNT; end++)
+		total += p->samples.ends[end];
+	return total;
+}
+
+static void record(const struct options *options, struct profiler *p)
+{
+	struct sigaction action = { .sa_handler = catch_signal };
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGHUP, &action, NULL);
+	while (!p->has_ended && !signal_caught &&
+	       (!options->duration_ns || profiler_elapsed_ns(p) < options->duration_ns)) {
+		profiler_poll(p);
+		if (!options->arg_count)
+			print_progress("%" PRIu64 " samples; Ctrl-C ends the profile",
+				       total_samples(p));
+	}
+	end_progress();
+}
+
+/* A command that outlives its profile is asked to end, and given a moment to. */
+static void end_command(struct profiler *p)
+{
+	if (!p->child.pid)
+		return;
+	kill(p->child.pid, SIGTERM);
+	for (int i = 0; i < 200 && p->child.pid; i++) {
+		if (waitpid(p->child.pid, NULL, WNOHANG) != 0)
+			p->child.pid = 0;
+		else
+			usleep(10000);
+	}
+}
+
+static bool write_output(const char *path, const struct profile *profile, struct deltac_error *err)
+{
+	scoped_free char *bytes = NULL;
+	size_t size = 0;
+	FILE *out = open_memstream(&bytes, &size);
+	bool ok;
+
+	if (!out)
+		return fail_memory(err);
+	ok = report_format_for(path)->write(profile, out, err);
+	return (fclose(out) == 0 || fail_memory(err)) && ok && file_replace(path, bytes, size, err);
+}
+
+static uint64_t whole_samples(const struct profiler *p)
+{
+	return p->samples.ends[DELTAC_END_ROOT] + p->samples.ends[DELTAC_END_KERNEL];
+}
+
+static void print_json(const struct profiler *p, const hot_vec *hottest)
+{
+	json_t *ends = json_object(), *kernel_ends = json_object();
+
+	report_begin("functions");
+	vec_each (hot, hottest)
+		report_item(json_pack("{s:o, s:o, s:I, s:I}", "function", json_name(hot->function),
+				      "path", json_name(hot->file), "self", hot->self, "total",
+				      hot->total));
+	for (unsigned int end = 0; end < END_COUNT; end++) {
+		if (p->samples.ends[end])
+			json_object_set_new(ends, end_name(end),
+					    json_integer((json_int_t)p->samples.ends[end]));
+		if (end < DELTAC_END_COUNT && p->kernel_ends[end])
+			json_object_set_new(kernel_ends, end_name(end),
+					    json_integer((json_int_t)p->kernel_ends[end]));
+	}
+	report_end(json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "samples",
+			     total_samples(p), "whole", whole_samples(p), "dropped", p->dropped,
+			     "guessed", p->samples.with_guesses, "finished_in_user_space",
+			     p->samples.finished_here, "ring_bytes", p->ring_bytes, "duration_ns",
+			     p->profile.duration_ns, "ends", ends, "kernel_ends", kernel_ends));
+}
+
+static void print_text(const struct options *options, const struct profiler *p,
+		       const hot_vec *hottest)
+{
+	uint64_t total = total_samples(p);
+
+	if (!options->output && total) {
+		printf("%8s %8s  %s\n", "SELF", "TOTAL", "FUNCTION");
+		for (const struct hot_function *hot = hottest->at;
+		     hot < hottest->at + MIN(hottest->len, TABLE_ROWS); hot++)
+			print_line("%8s %8s  %s (%s)", percent(hot->self, total).text,
+				   percent(hot->total, total).text, hot->function,
+				   basename(hot->file));
+		putchar('\n');
+	}
+	printf("%" PRIu64 " sample%s in %.2f s: %" PRIu64 " whole (%s), %" PRIu64
+	       " incomplete, %" PRIu64 " dropped\n",
+	       total, plural(total), (double)p->profile.duration_ns / 1e9, whole_samples(p),
+	       percent(whole_samples(p), total).text, total - whole_samples(p), p->dropped);
+	for (unsigned int end = 0; end < END_COUNT; end++)
+		if (p->samples.ends[end] && !deltac_end_is_whole(end))
+			printf("  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
+			       end_name(end));
+	if (p->samples.with_guesses)
+		printf("  %" PRIu64 " followed a frame pointer for want of a rule\n",
+		       p->samples.with_guesses);
+	if (options->output)
+		print_line("wrote %s", options->output);
+}
+
+static bool report(const struct options *options, struct profiler *p, struct deltac_error *err)
+{
+	scoped_free hot_vec hottest = { 0 };
+
+	if (p->events.lost)
+		warn_about(print_warning, NULL,
+			   "%" PRIu64
+			   " records of mappings were lost, so some stacks may be incomplete",
+			   p->events.lost);
+	if (p->status)
+		warn_about(print_warning, options->args[0], "it ended with %s %d",
+			   WIFEXITED(p->status) ? "exit status" : "signal",
+			   WIFEXITED(p->status) ? WEXITSTATUS(p->status) : WTERMSIG(p->status));
+	if ((options->output && !write_output(options->output, &p->profile, err)) ||
+	    !report_hottest(&p->profile, &hottest, err))
+		return false;
+	if (options->json)
+		print_json(p, &hottest);
+	else if (!options->quiet)
+		print_text(options, p, &hottest);
+	return true;
+}
+
+static bool profile(const struct options *options, struct store *store,
+		    const struct profiler_options *how)
+{
+	struct short_text subject =
+		options->pid ? process_name(options->pid) : (struct short_text){ "" };
+	scoped(profiler_close) struct profiler profiler;
+	struct deltac_error err;
+	bool ok;
+
+	if (!profiler_start(&profiler, store, how, &err))
+		return print_error(options->pid ? subject.text : NULL, &err);
+	profiler.profile.title = options->all	? "all processes"
+				 : options->pid ? subject.text
+						: options->args[0];
+	record(options, &profiler);
+	ok = profiler_finish(&profiler, &err);
+	end_command(&profiler);
+	return (ok && report(options, &profiler, &err)) || print_error(NULL, &err);
+}
+
+/* A mistake in the name must not cost the profile. */
+static bool check_writable(const char *path)
+{
+	scoped_free char *folder = strndup(path, basename(path) - path);
+	struct deltac_error err;
+
+	return !folder || access(*folder ? folder : ".", W_OK) == 0 ||
+	       fail_errno(&err, "cannot write") || print_error(path, &err);
+}
+
+/* Folders can have colons, and so can C++ names; Go names can have slashes. */
+static const char *probe_separator(const char *probe)
+{
+	const char *colon = strchr(basename(probe), ':');
+
+	return colon ? colon : strchr(probe, ':');
+}
+
+static enum exit_status run(const struct options *options)
+{
+	const char *colon = options->probe ? probe_separator(options->probe) : NULL;
+	scoped_free char *probe_file =
+		colon ? strndup(options->probe, colon - options->probe) : NULL;
+	scoped(store_close) struct store store = { 0 };
+	struct profiler_options how = {
+		.command = options->arg_count ? options->args : NULL,
+		.pid = options->pid,
+		.frequency = options->frequency ?: DEFAULT_FREQUENCY,
+		.probe_file = probe_file,
+		.probe_symbol = colon ? colon + 1 : NULL,
+		.pins = options->pins,
+		.target = options->target,
+		.object = profile_object,
+		.object_size = profile_object_end - profile_object,
+	};
+
+	if (!!options->arg_count + !!options->pid + options->all != 1)
+		return usage_error("expected one of --pid PID, --all and -- COMMAND...");
+	if (options->probe && (!probe_file || !*probe_file || !colon[1]))
+		return usage_error("--probe takes FILE:SYMBOL");
+	if (options->probe && options->frequency)
+		return usage_error("--probe takes a stack at each call, and so no frequency");
+	if (options->output && !report_format_for(options->output))
+		return usage_error("the name after -o must end in .svg, .folded or .pb.gz");
+	return status_of((!options->output || check_writable(options->output)) &&
+			 open_store(options, &store) && profile(options, &store, &how));
+}
+
+const struct command command_profile = {
+	.name = "profile",
+	.arguments = "-- COMMAND...\n--pid PID\n--all",
+	.summary = "Sample stacks, unwound in the kernel",
+	.details =
+		"Profiles a command with its children, a running process, or everything, until it ends, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native. Needs root.",
+	.max_args = ANY_NUMBER,
+	.takes_command = true,
+	.options = { OPT_PID, OPT_ALL, OPT_FREQUENCY, OPT_DURATION, OPT_PROBE, OPT_OUTPUT,
+		     TARGET_OPTIONS, PIN_OPTIONS, OPT_QUIET, OPT_JSON },
+	.run = run,
+};

@@ -1,0 +1,181 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The maps of each layout, and finding a file's rule in them. Include vmlinux.h
+ * or linux/bpf.h first. Only the maps of the configured layout are ever used.
+ */
+#ifndef DELTAC_LOOKUP_BPF_H
+#define DELTAC_LOOKUP_BPF_H
+
+#include <bpf/bpf_helpers.h>
+#include <deltac/native.h>
+#include <deltac/otel.h>
+#include <deltac/pins.h>
+#include <deltac/stack.h>
+
+const volatile struct deltac_config deltac_config SEC(".rodata.deltac") = {};
+
+#define DELTAC_MAP(map_name, map_type, key_bytes, value_bytes) \
+	struct {                                               \
+		__uint(type, map_type);                        \
+		__uint(key_size, key_bytes);                   \
+		__uint(value_size, value_bytes);               \
+		__uint(max_entries, 1);                        \
+	} map_name SEC(".maps")
+
+/* Stand-ins, each of which deltac_maps_bind replaces or turns off. */
+DELTAC_MAP(deltac_tables, BPF_MAP_TYPE_HASH_OF_MAPS, 8, 4);
+DELTAC_MAP(stack_delta_page_to_info, BPF_MAP_TYPE_HASH, 16, 8);
+DELTAC_MAP(unwind_info_array, BPF_MAP_TYPE_ARRAY, 4, 12);
+
+#define DELTAC_EACH_BUCKET(X) \
+	X(8)                  \
+	X(9) X(10) X(11) X(12) X(13) X(14) X(15) X(16) X(17) X(18) X(19) X(20) X(21) X(22) X(23)
+#define DELTAC_BUCKET_MAP(n) \
+	DELTAC_MAP(exe_id_to_##n##_stack_deltas, BPF_MAP_TYPE_HASH_OF_MAPS, 8, 4);
+DELTAC_EACH_BUCKET(DELTAC_BUCKET_MAP)
+
+/* All ones if a <= b, for numbers below 2^63. Without a branch, a search is one path to verify. */
+DELTAC_INLINE __u64 deltac_mask_if_not_above(__u64 a, __u64 b)
+{
+	__s64 difference = (__s64)(a - b - 1);
+
+	asm volatile("" : "+r"(difference));
+	return difference >> 63;
+}
+
+/* The `size` bytes at an offset of a native table, or NULL. `head` is its first chunk. */
+DELTAC_INLINE const void *deltac_native_at(void *table, const void *head, __u32 at, __u64 size)
+{
+	__u32 number = at / DELTAC_NATIVE_CHUNK;
+	const char *chunk = number ? bpf_map_lookup_elem(table, &number) : head;
+	__u64 within = at % DELTAC_NATIVE_CHUNK;
+
+	asm volatile("" : "+r"(within));
+	return chunk && within <= DELTAC_NATIVE_CHUNK - size ? chunk + within : NULL;
+}
+
+DELTAC_INLINE __u32 deltac_native_row(const char *chunk, __u64 within)
+{
+	asm volatile("" : "+r"(within));
+	return within <= DELTAC_NATIVE_CHUNK - 4 ? *(const __u32 *)(chunk + within) : 0;
+}
+
+/* Where the index has the bucket of an address, or 0. */
+DELTAC_INLINE __u32 deltac_native_index_of(const struct deltac_native_header *header, __u64 address)
+{
+	for (int i = 0; i < DELTAC_NATIVE_RANGES; i++) {
+		__u64 bucket = (address - header->ranges[i].start) >> DELTAC_NATIVE_BUCKET_BITS;
+
+		if (bucket < header->ranges[i].buckets)
+			return header->ranges[i].index_at + 4 * bucket;
+	}
+	return 0;
+}
+
+DELTAC_INLINE int deltac_native_lookup(__u64 file, __u64 address, struct deltac_rule *rule)
+{
+	void *table = bpf_map_lookup_elem(&deltac_tables, &file);
+	__u32 low = address % DELTAC_NATIVE_BUCKET, zero = 0, at, row_size, count;
+	const struct deltac_native_header *header;
+	const struct deltac_rule *found;
+	const __u32 *entry;
+	const char *rows;
+
+	/* The kernel may hand a deleted hash element to another key at once. */
+	if (!table || !(header = bpf_map_lookup_elem(table, &zero)) || header->file != file)
+		return DELTAC_END_NOT_LOADED;
+	at = deltac_native_index_of(header, address);
+	if (!at || !(entry = deltac_native_at(table, header, at, 4)))
+		return 0;
+	at = *entry % DELTAC_NATIVE_CHUNK;
+	rows = deltac_native_at(table, header, *entry & -DELTAC_NATIVE_CHUNK, DELTAC_NATIVE_CHUNK);
+	if (!rows)
+		return 0;
+	row_size = header->row_size;
+	count = deltac_native_row_low(deltac_native_row(rows, at)) + 1;
+	for (int i = 0; i < DELTAC_NATIVE_BUCKET_BITS && count > 1; i++) {
+		__u32 half = count / 2, skip = half * row_size;
+
+		at += skip &
+		      deltac_mask_if_not_above(
+			      deltac_native_row_low(deltac_native_row(rows, at + skip)), low);
+		count -= half;
+	}
+	at = header->first_rule + deltac_native_row_rule(deltac_native_row(rows, at), row_size);
+	found = deltac_native_at(table, header, deltac_native_rule_at(at), sizeof(*found));
+	if (found)
+		*rule = *found;
+	return 0;
+}
+
+/* Returns the delta's info, with its distance from `low` above it; or -1. */
+DELTAC_INLINE long deltac_otel_search(void *deltas, const struct deltac_otel_page *page, __u32 low)
+{
+	/* From the last delta of an earlier page, which needs no test. */
+	__u32 first = page->first_delta, at = first - 1, count = page->deltas + 1;
+	const struct deltac_otel_delta *delta;
+
+	for (int i = 0; i < 16 && count > 1; i++) {
+		__u32 half = count / 2, probe = at + half;
+
+		delta = bpf_map_lookup_elem(deltas, &probe);
+		if (!delta)
+			return -1;
+		at += half & deltac_mask_if_not_above(delta->low, low);
+		count -= half;
+	}
+	low += at + 1 == first ? 0x10000 : 0;
+	delta = bpf_map_lookup_elem(deltas, &at);
+	return delta ? (long)(low - delta->low) << 16 | delta->info : -1;
+}
+
+#define DELTAC_BUCKET_CASE(n)                                                       \
+	case n:                                                                     \
+		deltas = bpf_map_lookup_elem(&exe_id_to_##n##_stack_deltas, &file); \
+		break;
+
+DELTAC_INLINE int deltac_otel_lookup(__u64 file, __u64 address, struct deltac_rule *rule)
+{
+	struct deltac_otel_page_key key = { file, address & ~0xffffULL };
+	const struct deltac_otel_page *found = bpf_map_lookup_elem(&stack_delta_page_to_info, &key);
+	const struct deltac_otel_info *info;
+	struct deltac_otel_page page;
+	void *deltas = NULL;
+	__u32 slot;
+	long delta;
+
+	if (!found)
+		return DELTAC_END_NOT_LOADED;
+	page = *found;
+	switch (page.bucket) {
+		DELTAC_EACH_BUCKET(DELTAC_BUCKET_CASE)
+	}
+	if (!deltas)
+		return DELTAC_END_NOT_LOADED;
+	delta = deltac_otel_search(deltas, &page, address & 0xffff);
+	if (delta < 0)
+		return 0;
+	slot = delta & 0xffff;
+	if (slot >= DELTAC_OTEL_INVALID)
+		rule->kind = deltac_otel_command_kind(slot);
+	else if (!(info = bpf_map_lookup_elem(&unwind_info_array, &slot)))
+		return 0;
+	else if (deltac_config.layout == DELTAC_LAYOUT_OTEL2024)
+		deltac_otel2024_raise(info, delta >> 16, deltac_config.aarch64, rule);
+	else
+		deltac_otel2026_raise(info, delta >> 16, deltac_config.aarch64, rule);
+	return 0;
+}
+
+/* Sets the rule at an ELF address of a file. Returns 0, or DELTAC_END_NOT_LOADED. */
+__attribute__((noinline)) int deltac_lookup(__u64 file, __u64 address, struct deltac_rule *rule)
+{
+	if (!rule)
+		return DELTAC_END_NOT_LOADED;
+	__builtin_memset(rule, 0, sizeof(*rule));
+	if (deltac_config.layout == DELTAC_LAYOUT_NATIVE)
+		return deltac_native_lookup(file, address, rule);
+	return deltac_otel_lookup(file, address, rule);
+}
+
+#endif

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/* The records of the native layout. format-spec/maps.md explains them. */
+#ifndef DELTAC_NATIVE_H
+#define DELTAC_NATIVE_H
+
+#include <deltac/rule.h>
+
+/* A file's table is one run of bytes, cut into the values of an ARRAY. No record spans two. */
+#define DELTAC_NATIVE_CHUNK 4096
+#define DELTAC_NATIVE_BUCKET_BITS 10
+#define DELTAC_NATIVE_BUCKET (1U << DELTAC_NATIVE_BUCKET_BITS)
+#define DELTAC_NATIVE_RANGES 8
+#define DELTAC_NATIVE_RULES_PER_CHUNK (DELTAC_NATIVE_CHUNK / (__u32)sizeof(struct deltac_rule))
+
+struct deltac_native_range {
+	__u64 start;
+	__u32 buckets;	/* 0 ends the list */
+	__u32 index_at; /* of a __u32 for each bucket: where its rows are */
+};
+
+struct deltac_native_header {
+	__u64 file;
+	__u32 row_size;	  /* 3 or 4 */
+	__u32 first_rule; /* the slot of rule 0 */
+	struct deltac_native_range ranges[DELTAC_NATIVE_RANGES];
+};
+
+DELTAC_INLINE __u32 deltac_native_rule_at(__u32 slot)
+{
+	return slot / DELTAC_NATIVE_RULES_PER_CHUNK * DELTAC_NATIVE_CHUNK +
+	       slot % DELTAC_NATIVE_RULES_PER_CHUNK * (__u32)sizeof(struct deltac_rule);
+}
+
+/*
+ * A row has its offset in the bucket in its low bits, and its rule above them.
+ * The first row of a bucket begins at offset 0, so it holds there the number
+ * of rows that follow it.
+ */
+DELTAC_INLINE __u32 deltac_native_row_low(__u32 word)
+{
+	return word & (DELTAC_NATIVE_BUCKET - 1);
+}
+
+DELTAC_INLINE __u32 deltac_native_row_rule(__u32 word, __u32 row_size)
+{
+	return (row_size == 3 ? word & 0xffffff : word) >> DELTAC_NATIVE_BUCKET_BITS;
+}
+
+#endif

@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: MIT */
+/* What the unwinder works on and what it gives, for BPF programs and user space alike. */
+#ifndef DELTAC_STACK_H
+#define DELTAC_STACK_H
+
+#include <deltac/rule.h>
+
+/* Define it before this header, on both sides, to change it. */
+#ifndef DELTAC_MAX_FRAMES
+#define DELTAC_MAX_FRAMES 512
+#endif
+
+/* Why a walk ended. Later releases may add reasons. */
+enum deltac_end {
+	DELTAC_END_NOT_YET,
+	DELTAC_END_ROOT,       /* the stack is whole */
+	DELTAC_END_KERNEL,     /* whole too: a kernel thread, or one amid exec or exit */
+	DELTAC_END_NO_PROCESS, /* the process is not registered, or not since its last exec */
+	DELTAC_END_NO_MAPPING, /* no registered mapping holds the address */
+	DELTAC_END_NOT_LOADED, /* the file's rules are not in the maps */
+	DELTAC_END_NO_RULE,
+	DELTAC_END_UNSUPPORTED,
+	DELTAC_END_NO_REGISTER, /* the rule needs a register whose value is lost */
+	DELTAC_END_UNREADABLE,	/* the stack's memory cannot be read */
+	DELTAC_END_NO_PROGRESS, /* the caller's frame is not above its callee's */
+	DELTAC_END_BAD_ADDRESS, /* the return address cannot be one */
+	DELTAC_END_TOO_DEEP,
+	DELTAC_END_COUNT,
+};
+
+DELTAC_INLINE int deltac_end_is_whole(__u32 end)
+{
+	return end == DELTAC_END_ROOT || end == DELTAC_END_KERNEL;
+}
+
+#ifndef __bpf__
+static inline const char *deltac_end_name(__u32 end)
+{
+	static const char *const names[DELTAC_END_COUNT] = {
+		"other",       "root",	      "kernel",	     "no-process",  "no-mapping",
+		"not-loaded",  "no-rule",     "unsupported", "no-register", "unreadable",
+		"no-progress", "bad-address", "too-deep",
+	};
+
+	return names[end < DELTAC_END_COUNT ? end : 0];
+}
+#endif
+
+/* A frame is a run-time address with these flags. */
+#define DELTAC_FRAME_EXACT (1ULL << 62) /* not a return address: name it as it is, not minus 1 */
+#define DELTAC_FRAME_GUESS (1ULL << 63) /* reached by a frame pointer, for want of a rule */
+
+DELTAC_INLINE __u64 deltac_frame_address(__u64 frame)
+{
+	return frame & ~(DELTAC_FRAME_EXACT | DELTAC_FRAME_GUESS);
+}
+
+enum deltac_walk_flag {
+	/* Where a file has no rule, follow a frame pointer that passes the checks. */
+	DELTAC_FOLLOW_FP = 1,
+	/* Also where no mapping is registered, as for JIT code. */
+	DELTAC_FOLLOW_UNMAPPED = 2,
+};
+
+/* One frame of a walk in progress. */
+struct deltac_walk {
+	__u64 regs[32]; /* by DWARF number */
+	__u64 pc;
+	__u64 stack_top;    /* the stack pointer with which the program began, or 0 */
+	__u64 address_mask; /* clears the signature of an aarch64 return address */
+	__u32 known;	    /* a bit for each register that holds this frame's value */
+	__u32 pid;
+	__u8 aarch64;
+	__u8 flags;
+	__u8 is_exact; /* pc is not a return address */
+	__u8 guessed;  /* if pc comes from a frame pointer, the end that this put off */
+	__u8 end;
+	__u8 zero;
+	__u16 mapping; /* the one that was found last */
+	struct deltac_rule rule;
+	__u64 words[33]; /* what was read last */
+};
+
+struct deltac_stack {
+	struct deltac_walk walk; /* walk.end says why it ended; the rest is the unwinder's own */
+	__u64 depth;
+	__u64 frames[DELTAC_MAX_FRAMES]; /* from the leaf to the root */
+};
+
+#define DELTAC_MAX_MAPPINGS 500
+
+struct deltac_code_range {
+	__u64 start, end;
+	__u64 bias; /* run-time address - ELF address */
+	__u64 file; /* 0: code that is in no file */
+};
+
+/* The value of deltac_processes, a HASH by process ID. */
+struct deltac_process {
+	/* The kernel's start_stack and start_code, by which an exec or a reused ID is noticed. */
+	__u64 stack_top, code_start;
+	__u32 cookie; /* for whoever registered it */
+	__u32 count;
+	struct deltac_code_range ranges[DELTAC_MAX_MAPPINGS]; /* sorted */
+};
+
+/* The section .rodata.deltac of a BPF object, which deltac_maps_bind fills in. */
+struct deltac_config {
+	__u32 layout; /* enum deltac_layout */
+	__u32 aarch64;
+	__u32 pid_namespace; /* the inode of the one whose IDs are used; 0: the first */
+	__u32 zero;
+};
+
+#endif

@@ -1,0 +1,195 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The user stack of the current thread, in one call:
+ *
+ *	deltac_unwind(stack, DELTAC_FOLLOW_FP);
+ *
+ * It works from a perf event, a uprobe or a tracepoint, also inside a system
+ * call. `stack` is too large for a BPF stack: take it from a map or a ring
+ * buffer. Include vmlinux.h or linux/bpf.h first, and declare the licence
+ * "Dual MIT/GPL" or another that is compatible with the GPL. One object serves
+ * x86-64 and aarch64. User space calls deltac_maps_bind before it loads the
+ * object, and deltac_maps_add_process for each process.
+ */
+#ifndef DELTAC_UNWIND_BPF_H
+#define DELTAC_UNWIND_BPF_H
+
+#include <deltac/lookup.bpf.h>
+/* After bpf_helpers.h, which it needs. */
+#include <bpf/bpf_core_read.h>
+
+#define DELTAC_MAX_PID_LEVELS 32
+
+DELTAC_MAP(deltac_processes, BPF_MAP_TYPE_HASH, 4, sizeof(struct deltac_process));
+
+/* The few fields of the kernel's that are read; libbpf finds them by name. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct mm_struct___deltac {
+	unsigned long start_code, start_stack;
+};
+
+struct ns_common___deltac {
+	unsigned int inum;
+};
+
+struct pid_namespace___deltac {
+	struct ns_common___deltac ns;
+};
+
+struct upid___deltac {
+	int nr;
+	struct pid_namespace___deltac *ns;
+};
+
+struct pid___deltac {
+	unsigned int level;
+	struct upid___deltac numbers[1];
+};
+
+struct task_struct___deltac {
+	struct mm_struct___deltac *mm;
+	struct task_struct___deltac *group_leader;
+	struct pid___deltac *thread_pid;
+};
+#pragma clang attribute pop
+
+DELTAC_INLINE struct task_struct___deltac *deltac_current_task(void)
+{
+	return (struct task_struct___deltac *)bpf_get_current_task();
+}
+
+/* The current process's ID as user space sees it, or 0 if it cannot. */
+__attribute__((noinline)) int deltac_current_pid(void)
+{
+	struct task_struct___deltac *task = deltac_current_task();
+	struct pid___deltac *pid;
+	unsigned int levels;
+
+	if (!deltac_config.pid_namespace)
+		return (int)(bpf_get_current_pid_tgid() >> 32);
+	pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	levels = BPF_CORE_READ(pid, level);
+	for (unsigned long i = 0; i < DELTAC_MAX_PID_LEVELS && i <= levels; i++) {
+		struct upid___deltac *number =
+			(void *)((char *)&pid->numbers[0] + i * bpf_core_type_size(*number));
+
+		if (BPF_CORE_READ(number, ns, ns.inum) == deltac_config.pid_namespace)
+			return BPF_CORE_READ(number, nr);
+	}
+	return 0;
+}
+
+DELTAC_INLINE int deltac_read(struct deltac_walk *w, void *to, __u32 size, __u64 address)
+{
+	return bpf_probe_read_user(to, size, (const void *)address) != 0;
+}
+
+DELTAC_INLINE const struct deltac_code_range *deltac_range_at(const struct deltac_process *process,
+							      __u64 index)
+{
+	asm volatile("" : "+r"(index));
+	return index < DELTAC_MAX_MAPPINGS ? &process->ranges[index] : NULL;
+}
+
+__attribute__((noinline)) int deltac_find_rule(struct deltac_walk *w, __u64 address)
+{
+	const struct deltac_process *process;
+	const struct deltac_code_range *range;
+	__u32 pid;
+
+	if (!w)
+		return DELTAC_END_NO_PROCESS;
+	__builtin_memset(&w->rule, 0, sizeof(w->rule));
+	pid = w->pid;
+	process = bpf_map_lookup_elem(&deltac_processes, &pid);
+	if (!process || process->stack_top != w->stack_top)
+		return DELTAC_END_NO_PROCESS;
+	/* Most callers are in the same file as their callee. */
+	range = deltac_range_at(process, w->mapping);
+	if (!range || address < range->start || address >= range->end) {
+		__u32 at = 0, count = process->count;
+
+		for (int i = 0; i < 9 && count > 1; i++) {
+			__u32 half = count / 2;
+
+			range = deltac_range_at(process, at + half);
+			if (!range)
+				return DELTAC_END_NO_MAPPING;
+			at += half & deltac_mask_if_not_above(range->start, address);
+			count -= half;
+		}
+		w->mapping = at;
+		range = deltac_range_at(process, at);
+	}
+	if (!range || address < range->start || address >= range->end)
+		return DELTAC_END_NO_MAPPING;
+	return range->file ? deltac_lookup(range->file, address - range->bias, &w->rule) : 0;
+}
+
+#include <deltac/step.h>
+
+/* Sets the walk to the current thread's user registers. Returns the process's cookie. */
+__attribute__((noinline)) int deltac_begin(struct deltac_walk *w, int flags)
+{
+	struct task_struct___deltac *task = deltac_current_task();
+	struct mm_struct___deltac *mm = BPF_CORE_READ(task, mm);
+	__u64 code_start = BPF_CORE_READ(mm, start_code);
+	const void *regs = (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	const struct deltac_process *process;
+	__u32 pid = deltac_current_pid();
+
+	if (!w)
+		return 0;
+	w->aarch64 = deltac_config.aarch64;
+	w->flags = flags;
+	w->pid = pid;
+	w->mapping = 0;
+	w->end = DELTAC_END_NOT_YET;
+	bpf_probe_read_kernel(w->words, deltac_config.aarch64 ? 33 * 8 : 20 * 8, regs);
+	deltac_take_registers(w, 0);
+	deltac_set_stack_top(w, BPF_CORE_READ(mm, start_stack));
+	/* exec sets start_code last; until then the registers belong to a program that is gone. */
+	if (!code_start || !w->pc) {
+		w->end = DELTAC_END_KERNEL;
+		return 0;
+	}
+	process = bpf_map_lookup_elem(&deltac_processes, &pid);
+	if (process && process->stack_top == w->stack_top && process->code_start == code_start)
+		return (int)process->cookie;
+	w->pid = 0;
+	return 0;
+}
+
+static long deltac_next_frame(__u32 depth, struct deltac_stack **stack)
+{
+	struct deltac_stack *s = *stack;
+	__u64 index = depth;
+
+	asm volatile("" : "+r"(index));
+	if (index >= DELTAC_MAX_FRAMES || s->walk.end)
+		return 1;
+	if (deltac_step(&s->walk, &s->frames[index]))
+		s->depth = index + 1;
+	return 0;
+}
+
+/* Walks from where deltac_begin left. Returns an enum deltac_end. */
+DELTAC_INLINE int deltac_finish(struct deltac_stack *stack)
+{
+	struct deltac_stack *context = stack;
+
+	stack->depth = 0;
+	bpf_loop(DELTAC_MAX_FRAMES, deltac_next_frame, &context, 0);
+	if (!stack->walk.end)
+		stack->walk.end = DELTAC_END_TOO_DEEP;
+	return stack->walk.end;
+}
+
+/* flags are of enum deltac_walk_flag. Returns an enum deltac_end. */
+DELTAC_INLINE int deltac_unwind(struct deltac_stack *stack, int flags)
+{
+	deltac_begin(&stack->walk, flags);
+	return deltac_finish(stack);
+}
+
+#endif

@@ -1,0 +1,185 @@
+#include "profile/events.h"
+
+#include <bpf/libbpf.h>
+#include <linux/perf_event.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <time.h>
+
+#include "base/cursor.h"
+
+#define RING_BYTES (512U << 10)
+
+bool events_init(struct events *events, const struct event_source *source, int poll_fd,
+		 struct deltac_error *err)
+{
+	int cpus = libbpf_num_possible_cpus();
+
+	*events = (struct events){ .source = *source, .poll_fd = poll_fd };
+	if (cpus <= 0 || !(events->rings = calloc(cpus, sizeof(*events->rings))))
+		return fail_errno(err, "cannot count the CPUs");
+	events->cpu_count = cpus;
+	return true;
+}
+
+void events_close(struct events *events)
+{
+	for (int cpu = 0; cpu < events->cpu_count; cpu++)
+		if (events->rings[cpu].page)
+			munmap(events->rings[cpu].page, getpagesize() + RING_BYTES);
+	vec_each (fd, &events->fds)
+		close(*fd);
+	vec_free(&events->fds);
+	free(events->rings);
+	*events = (struct events){ 0 };
+}
+
+/* All the events of a CPU share the ring of its first. */
+static bool give_ring(struct events *events, struct ring *ring, int fd)
+{
+	struct epoll_event wake = { .events = EPOLLIN | EPOLLET };
+	void *page;
+
+	if (ring->page)
+		return ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) == 0;
+	page = mmap(NULL, getpagesize() + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED)
+		return false;
+	*ring = (struct ring){ fd, page };
+	return epoll_ctl(events->poll_fd, EPOLL_CTL_ADD, fd, &wake) == 0;
+}
+
+bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
+{
+	const struct event_source *source = &events->source;
+	/* cpu-clock, since virtual machines often have no cycle counter. */
+	struct perf_event_attr attributes = {
+		.size = sizeof(attributes),
+		.type = source->period_ns ? PERF_TYPE_SOFTWARE : PERF_TYPE_TRACEPOINT,
+		.config = source->period_ns ? PERF_COUNT_SW_CPU_CLOCK : source->probe_id,
+		.sample_period = source->period_ns ?: 1,
+		.sample_type = PERF_SAMPLE_TIME,
+		.sample_id_all = true,
+		.use_clockid = true,
+		.clockid = CLOCK_MONOTONIC,
+		.disabled = true,
+		.enable_on_exec = from_exec,
+		.inherit = tid >= 0,
+		.exclude_idle = true,
+		.task = true,
+		.comm = true,
+		.comm_exec = true,
+		.mmap = true,
+		.mmap2 = true,
+		.watermark = true,
+		.wakeup_watermark = 1,
+	};
+
+	for (int cpu = 0; cpu < events->cpu_count; cpu++) {
+		int fd = vec_reserve(&events->fds, 1)
+				 ? (int)syscall(SYS_perf_event_open, &attributes, tid, cpu, -1,
+						PERF_FLAG_FD_CLOEXEC)
+				 : -1;
+
+		/* An offline CPU, or a thread that has ended. */
+		if (fd < 0 && (errno == ENODEV || errno == ESRCH))
+			continue;
+		if (fd < 0)
+			return fail_errno(err, "cannot open a perf event%s",
+					  errno == EACCES ? " (use sudo)" : "");
+		events->fds.at[events->fds.len++] = fd;
+		/* A trace event has one list of programs for all who use it. */
+		if (((source->period_ns || events->fds.len == 1) &&
+		     ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->program_fd) != 0) ||
+		    !give_ring(events, &events->rings[cpu], fd) ||
+		    (!from_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
+			return fail_errno(err, "cannot set up a perf event");
+	}
+	return true;
+}
+
+void events_stop(const struct events *events)
+{
+	vec_each (fd, &events->fds)
+		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+static void parse_mapping(struct cursor *c, struct change *change)
+{
+	struct mapping *mapping = &change->mapping;
+	const char *path;
+	uint32_t major;
+
+	change->type = CHANGE_MAP;
+	cursor_u32(c);
+	mapping->start = cursor_u64(c);
+	mapping->end = mapping->start + cursor_u64(c);
+	mapping->file_off = cursor_u64(c);
+	major = cursor_u32(c);
+	mapping->device = makedev(major, cursor_u32(c));
+	mapping->inode = cursor_u64(c);
+	cursor_take(c, 16);
+	path = cursor_string(c);
+	if (mapping->inode || strcmp(path, VDSO_NAME) == 0)
+		mapping->path = strdup(path);
+}
+
+/* False for a record of no interest. */
+static bool parse(struct events *events, const struct perf_event_header *header,
+		  struct change *change)
+{
+	struct cursor c = cursor_over(header + 1, header->size - sizeof(*header));
+	struct cursor time = cursor_from(c, cursor_left(&c) - 8);
+
+	*change = (struct change){ .time_ns = cursor_u64(&time), .pid = (pid_t)cursor_u32(&c) };
+	switch (header->type) {
+	case PERF_RECORD_MMAP2:
+		parse_mapping(&c, change);
+		return true;
+	case PERF_RECORD_COMM:
+		change->type = CHANGE_EXEC;
+		return header->misc & PERF_RECORD_MISC_COMM_EXEC;
+	case PERF_RECORD_FORK:
+		change->type = CHANGE_FORK;
+		change->parent = (pid_t)cursor_u32(&c);
+		return change->pid != change->parent;
+	case PERF_RECORD_EXIT:
+		change->type = CHANGE_EXIT;
+		return true;
+	case PERF_RECORD_LOST:
+		cursor_u32(&c);
+		events->lost += cursor_u64(&c);
+		return false;
+	default:
+		return false;
+	}
+}
+
+void events_drain(struct events *events, void (*take)(void *context, struct change *change),
+		  void *context)
+{
+	uint64_t record[UINT16_MAX / 8 + 1];
+
+	for (int cpu = 0; cpu < events->cpu_count; cpu++) {
+		struct perf_event_mmap_page *page = events->rings[cpu].page;
+		uint64_t head = page ? __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE) : 0;
+
+		for (uint64_t tail = page ? page->data_tail : 0; tail < head;) {
+			const char *data = (const char *)page + page->data_offset;
+			size_t at = tail % RING_BYTES;
+			size_t size = ((const struct perf_event_header *)(data + at))->size;
+			size_t before_end = MIN(size, RING_BYTES - at);
+			struct change change;
+
+			memcpy(record, data + at, before_end);
+			memcpy((char *)record + before_end, data, size - before_end);
+			tail += size;
+			__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
+			if (parse(events, (const void *)record, &change))
+				take(context, &change);
+		}
+	}
+}

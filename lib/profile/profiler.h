@@ -1,0 +1,55 @@
+/* Samples stacks with the BPF unwinder. */
+#ifndef PROFILE_PROFILER_H
+#define PROFILE_PROFILER_H
+
+#include "process/child.h"
+#include "profile/probe.h"
+#include "profile/samples.h"
+
+struct profiler_options {
+	/* What to profile: a command, a process, or with neither everything. */
+	char *const *command;
+	pid_t pid;
+	unsigned int frequency;
+	const char *probe_file, *probe_symbol; /* if set, in place of sampling */
+	struct pins_options pins;	       /* without a folder, the maps are private */
+	struct target_options target;
+	/* The profiler's BPF object. */
+	const void *object;
+	size_t object_size;
+};
+
+struct profiler {
+	struct profiler_options options;
+	struct child child;
+	struct objects objects;
+	struct session session;
+	struct map processes;
+	struct bpf_object *object;
+	struct ring_buffer *records;
+	struct probe probe;
+	struct events events;
+	struct tracker tracker;
+	struct samples samples;
+	int poll_fd, pid_fd;
+
+	bool is_behind; /* the ring buffer was not emptied */
+	bool has_ended; /* what it profiles has */
+	int status;	/* of the command, as from waitpid */
+	uint64_t started_ns;
+	/* Filled by profiler_finish. */
+	struct profile profile;
+	uint64_t dropped, ring_bytes, kernel_ends[DELTAC_END_COUNT];
+};
+
+/* Close it even if this fails. */
+bool profiler_start(struct profiler *profiler, struct store *store,
+		    const struct profiler_options *options, struct deltac_error *err);
+/* Waits up to about 100 ms, or for a signal, and takes in what has come. */
+void profiler_poll(struct profiler *profiler);
+bool profiler_finish(struct profiler *profiler, struct deltac_error *err);
+void profiler_close(struct profiler *profiler);
+
+uint64_t profiler_elapsed_ns(const struct profiler *profiler);
+
+#endif

@@ -1,0 +1,41 @@
+/* Follows the mappings of processes, and keeps the kernel's copy of them up to date. */
+#ifndef PROFILE_TRACKER_H
+#define PROFILE_TRACKER_H
+
+#include "maps/session.h"
+#include "profile/events.h"
+#include "unwind/space.h"
+
+struct tracked {
+	uint64_t pid; /* first, since it is the search key */
+	struct space space;
+	bool is_known;	/* else its mappings must be read from /proc */
+	bool is_wanted; /* in the kernel: once it has been sampled */
+	bool is_dirty;
+	/* It changes when an address gets another meaning, as those in `changed` have. */
+	uint32_t cookie;
+	struct range changed;
+	uint64_t exit_ns; /* of the last thread that was seen to end */
+};
+
+struct tracker {
+	struct objects *objects;
+	struct session *session;
+	const struct map *processes;
+	VEC(struct tracked) all;
+	uint32_t last_cookie;
+};
+
+void tracker_free(struct tracker *tracker);
+
+/* Good until the next call. NULL without memory. */
+struct tracked *tracker_get(struct tracker *tracker, pid_t pid);
+/* Reads /proc for one that is not known, unless it has called exec since it had stack_top. */
+void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t stack_top);
+void tracker_apply(struct tracker *tracker, const struct change *change);
+
+void tracker_load(struct tracker *tracker, const struct space *space);
+/* Registers the processes that changed, and forgets those that ended a while ago. */
+void tracker_sync(struct tracker *tracker, uint64_t now_ns);
+
+#endif

@@ -1,0 +1,228 @@
+#include "symbols/symbols.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <string.h>
+
+#include "golang/functions.h"
+
+struct reading {
+	const struct image *image;
+	const struct debug_search *search;
+};
+
+static const Elf64_Shdr *symbol_table(const struct image *image)
+{
+	return image_section(image, ".symtab");
+}
+
+/* Ours and not libdwfl's own, which would also ask servers on the network. */
+static int find_debug_file(Dwfl_Module *module, void **userdata, const char *name, Dwarf_Addr base,
+			   const char *file, const char *link, GElf_Word crc, char **found_path)
+{
+	const struct reading *reading = *userdata;
+	scoped(debug_file_close) struct debug_file debug = { 0 };
+
+	(void)module, (void)name, (void)base, (void)file, (void)link, (void)crc, (void)found_path;
+	if (!reading ||
+	    !debug_file_find(&debug, reading->image, reading->search, symbol_table, NULL))
+		return -1;
+	return take_fd(&debug.file.fd);
+}
+
+/* Prefers what a programmer would call it: malloc to __libc_malloc, but a local name to none. */
+static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
+{
+	return 128 * (symbol->st_size != 0) + 64 * (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) +
+	       8 * (3 - MIN(strspn(name, "_"), 3)) + (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL);
+}
+
+static void add_from_module(struct symbols *symbols, const struct image *image, Dwfl_Module *module)
+{
+	int count = dwfl_module_getsymtab(module);
+
+	for (int i = 1; i < count; i++) {
+		GElf_Sym symbol;
+		GElf_Addr vaddr;
+		const char *name =
+			dwfl_module_getsym_info(module, i, &symbol, &vaddr, NULL, NULL, NULL);
+		int type = name ? GELF_ST_TYPE(symbol.st_info) : STT_FILE;
+		const struct range *code;
+
+		/* aarch64 marks code and data with labels that begin with a dollar. */
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !*name ||
+		    *name == '$' || symbol.st_shndx == SHN_UNDEF ||
+		    !(code = image_code_at(image, vaddr)))
+			continue;
+		if (!vec_push(&symbols->list,
+			      (struct symbol){ vaddr,
+					       symbol.st_size ? vaddr + symbol.st_size : code->end,
+					       name, rank_of(&symbol, name), NULL }))
+			return;
+	}
+}
+
+static void add_from_go(struct symbols *symbols, const struct image *image)
+{
+	struct deltac_error ignored;
+	struct go_function function;
+
+	if (!go_table_read(image, image_segment(image, PT_GNU_EH_FRAME), &symbols->go, &ignored) ||
+	    !symbols->go.bytes.len)
+		return;
+	for (size_t i = 0; i < symbols->go.header.function_count; i++)
+		if (go_function_at(&symbols->go, i, &function) && *function.name &&
+		    !vec_push(&symbols->list,
+			      (struct symbol){ function.range.start, function.range.end,
+					       function.name, UINT8_MAX, NULL }))
+			return;
+}
+
+static int compare_symbols(const void *a, const void *b)
+{
+	const struct symbol *first = a, *second = b;
+
+	if (first->start != second->start)
+		return COMPARE(first->start, second->start);
+	return first->rank != second->rank ? COMPARE(first->rank, second->rank)
+					   : strcmp(second->name, first->name);
+}
+
+/* A label inside a function must not hide it. */
+static void settle(struct symbols *symbols)
+{
+	uint64_t sized_end = 0;
+	size_t kept = 0;
+
+	vec_sort(&symbols->list, compare_symbols);
+	vec_each (symbol, &symbols->list) {
+		if (symbol->rank >= 128)
+			sized_end = symbol->end;
+		else if (symbol->start < sized_end)
+			continue;
+		symbols->list.at[kept++] = *symbol;
+	}
+	symbols->list.len = kept;
+}
+
+void symbols_read(struct symbols *symbols, const struct image *image,
+		  const struct debug_search *search)
+{
+	static const Dwfl_Callbacks callbacks = { .find_debuginfo = find_debug_file };
+	scoped_fd int fd = fcntl(image->file->fd, F_DUPFD_CLOEXEC, 0);
+	struct reading reading = { image, search };
+	Dwfl_Module *module = NULL;
+	void **userdata;
+
+	*symbols = (struct symbols){ .dwfl = dwfl_begin(&callbacks) };
+	if (symbols->dwfl && fd >= 0)
+		module = dwfl_report_elf(symbols->dwfl, "", image->file->path, fd, 0, true);
+	if (module) {
+		take_fd(&fd);
+		dwfl_report_end(symbols->dwfl, NULL, NULL);
+		dwfl_module_info(module, &userdata, NULL, NULL, NULL, NULL, NULL, NULL);
+		*userdata = &reading;
+		add_from_module(symbols, image, module);
+		*userdata = NULL;
+	}
+	add_from_go(symbols, image);
+	settle(symbols);
+}
+
+void symbols_read_kernel(struct symbols *symbols)
+{
+	FILE *file = fopen("/proc/kallsyms", "re");
+	char *text = NULL, *rest;
+	size_t room = 0;
+
+	*symbols = (struct symbols){ 0 };
+	if (!file)
+		return;
+	/* ADDRESS TYPE NAME, and a tab before a module's name. */
+	for (char *line = getdelim(&text, &room, '\0', file) > 0 ? strtok_r(text, "\n", &rest)
+								 : NULL;
+	     line; line = strtok_r(NULL, "\n", &rest)) {
+		uint64_t address = strtoull(line, &line, 16);
+
+		line[strcspn(line, "\t")] = '\0';
+		if (address && strlen(line) > 3 && strchr("tTwW", line[1]) &&
+		    !vec_push(&symbols->list, (struct symbol){ address, UINT64_MAX, line + 3,
+							       line[3] != '_', NULL }))
+			break;
+	}
+	fclose(file);
+	symbols->text.at = (uint8_t *)text;
+	settle(symbols);
+}
+
+void symbols_free(struct symbols *symbols)
+{
+	vec_each (symbol, &symbols->list)
+		free(symbol->shown);
+	vec_free(&symbols->list);
+	vec_free(&symbols->go.bytes);
+	vec_free(&symbols->text);
+	dwfl_end(symbols->dwfl);
+	symbols->dwfl = NULL;
+}
+
+struct symbol *symbols_at(const struct symbols *symbols, uint64_t vaddr)
+{
+	size_t before = vec_count_up_to(&symbols->list, vaddr);
+
+	return before && vaddr < symbols->list.at[before - 1].end ? &symbols->list.at[before - 1]
+								  : NULL;
+}
+
+static char *(*demangle)(const char *name, char *buffer, size_t *size, int *status);
+
+/* Linking to libstdc++ would add a third to the start-up of every command. */
+static void find_demangler(void)
+{
+	void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
+
+	demangle = library ? dlsym(library, "__cxa_demangle") : NULL;
+}
+
+const char *symbol_name(struct symbol *symbol)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	char *plain;
+
+	if (symbol->shown)
+		return symbol->shown;
+	symbol->shown =
+		strndup(symbol->name, strcspn(symbol->name, symbol->rank == UINT8_MAX ? "" : "@"));
+	if (!symbol->shown || strncmp(symbol->shown, "_Z", 2) != 0)
+		return symbol->shown ?: symbol->name;
+	pthread_once(&once, find_demangler);
+	plain = demangle ? demangle(symbol->shown, NULL, NULL, NULL) : NULL;
+	if (plain) {
+		free(symbol->shown);
+		symbol->shown = plain;
+	}
+	return symbol->shown;
+}
+
+uint64_t symbols_find(struct symbols *symbols, const char *name)
+{
+	size_t size = strlen(name);
+	uint64_t old_version = 0;
+
+	vec_each (symbol, &symbols->list) {
+		if (strncmp(symbol->name, name, size) != 0)
+			continue;
+		if (!symbol->name[size] || strncmp(symbol->name + size, "@@", 2) == 0)
+			return symbol->start;
+		if (symbol->name[size] == '@')
+			old_version = symbol->start;
+	}
+	vec_each (symbol, &symbols->list) {
+		const char *shown = old_version ? "" : symbol_name(symbol);
+
+		if (strncmp(shown, name, size) == 0 && (!shown[size] || shown[size] == '('))
+			return symbol->start;
+	}
+	return old_version;
+}
