@@ -160,6 +160,10 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 
 	frame->steps.len = 0;
 	vec_each (stretch, &frame->stretches) {
+		/* Where the last jump went, perhaps over data, and the frame's size then. */
+		uint64_t landing = 0;
+		int64_t landing_size = 0;
+
 		/* The table misses the first half of a large step, and steps made by hand. */
 		for (int64_t size = stretch->size; at < stretch->end;) {
 			struct go_step step = { .vaddr = at, .size = (int32_t)size };
@@ -176,9 +180,16 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 				change(&step, 0, SP_ASTRAY | SP_SWITCHED);
 			if (llabs(size + lowered) < GO_FRAME_MAX_BYTES)
 				size += lowered;
+			if (insn.flow == FLOW_JUMP && at >= landing) {
+				landing = insn.target;
+				landing_size = size;
+			}
 			if (!insn_falls_through(&insn) || step.sets & SP_SWITCHED)
 				size = stretch->size;
-			at = MIN(at + insn.size, stretch->end);
+			at = MIN(at + insn.size,
+				 at < landing ? MIN(landing, stretch->end) : stretch->end);
+			if (at == landing)
+				size = landing_size;
 			if (!vec_push(&frame->steps, step))
 				return false;
 		}
