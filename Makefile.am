@@ -24,6 +24,10 @@ include_HEADERS = include/deltac.h
 noinst_LTLIBRARIES = libcore.la
 libcore_la_LIBADD = $(CORE_LIBS)
 libcore_la_SOURCES = \
+	lib/audit/check.c lib/audit/check.h \
+	lib/audit/findings.c lib/audit/findings.h \
+	lib/audit/shadow.c lib/audit/shadow.h \
+	lib/audit/tracer.c lib/audit/tracer.h \
 	lib/base/arch.c lib/base/arch.h \
 	lib/base/arch_aarch64.c \
 	lib/base/arch_x86_64.c \
@@ -63,12 +67,16 @@ libcore_la_SOURCES = \
 	lib/elf/frames.c lib/elf/frames.h \
 	lib/elf/gotable.c lib/elf/gotable.h \
 	lib/elf/image.c lib/elf/image.h \
+	lib/elf/notes.c lib/elf/notes.h \
 	lib/elf/pointer.h \
 	lib/fileid/fileid.c lib/fileid/fileid.h \
 	lib/golang/frame.c lib/golang/frame.h \
 	lib/golang/functions.c lib/golang/functions.h \
 	lib/golang/golang.c lib/golang/golang.h \
 	lib/infer/infer.c lib/infer/infer.h \
+	lib/inspect/core.c \
+	lib/inspect/live.c \
+	lib/inspect/snapshot.h \
 	lib/maps/bind.c lib/maps/bind.h \
 	lib/maps/bpffs.c \
 	lib/maps/bpfmap.c lib/maps/bpfmap.h \
@@ -91,6 +99,7 @@ libcore_la_SOURCES = \
 	lib/maps/trie.c lib/maps/trie.h \
 	lib/process/child.c lib/process/child.h \
 	lib/process/process.c lib/process/process.h \
+	lib/process/tracee.c lib/process/tracee.h \
 	lib/profile/events.c lib/profile/events.h \
 	lib/profile/probe.c lib/profile/probe.h \
 	lib/profile/profiler.c lib/profile/profiler.h \
@@ -143,6 +152,8 @@ pkgconfig_DATA = libdeltac.pc
 bin_PROGRAMS = deltac
 deltac_LDADD = libcore.la $(JANSSON_LIBS)
 deltac_SOURCES = \
+	cmd/audit.c cmd/audit.h \
+	cmd/audit_run.c \
 	cmd/build.c \
 	cmd/commands.c cmd/commands.h \
 	cmd/describe.c cmd/describe.h \
@@ -159,6 +170,7 @@ deltac_SOURCES = \
 	cmd/profile.c \
 	cmd/profile_object.S \
 	cmd/sidecar.c \
+	cmd/stack.c \
 	cmd/unload.c \
 	cmd/validate.c
 

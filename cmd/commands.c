@@ -1,5 +1,8 @@
 #include "commands.h"
 
+#include <signal.h>
+#include <sys/wait.h>
+
 #include "maps/readback.h"
 
 bool open_store(const struct options *options, struct store *store)
@@ -133,4 +136,33 @@ void print_built(const struct options *options, const char *path, bool was_writt
 			   was_written ? "wrote" : "up to date in", blob_path,
 			   file_key(&info->identity.id), info->rows, plural(info->rows), info->size,
 			   coverage_text(info, details).text);
+}
+
+static volatile sig_atomic_t signal_caught;
+
+static void note_signal(int number)
+{
+	signal_caught = number;
+}
+
+void catch_interruptions(void)
+{
+	struct sigaction action = { .sa_handler = note_signal };
+
+	sigaction(SIGINT, &action, NULL);
+	sigaction(SIGTERM, &action, NULL);
+	sigaction(SIGHUP, &action, NULL);
+}
+
+bool was_interrupted(void)
+{
+	return signal_caught;
+}
+
+void warn_of_status(const char *command, int status)
+{
+	if (status)
+		warn_about(print_warning, command, "it ended with %s %d",
+			   WIFEXITED(status) ? "exit status" : "signal",
+			   WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status));
 }

@@ -6,9 +6,9 @@
 #include "maps/registry.h"
 #include "options.h"
 
-extern const struct command command_build, command_dump, command_gc, command_id, command_info,
-	command_list, command_load, command_lookup, command_profile, command_sidecar,
-	command_unload, command_validate;
+extern const struct command command_audit, command_build, command_stack, command_dump, command_gc,
+	command_id, command_info, command_list, command_load, command_lookup, command_profile,
+	command_sidecar, command_unload, command_validate;
 
 static inline enum exit_status status_of(bool ok)
 {
@@ -44,6 +44,13 @@ bool find_named(const struct registry *registry, const char *name, struct loaded
 void print_built(const struct options *options, const char *path, bool was_written,
 		 const char *blob_path, const struct blob_info *info,
 		 const struct coverage *details);
+
+/* From now on, SIGINT, SIGTERM and SIGHUP end a wait and are noted. */
+void catch_interruptions(void);
+bool was_interrupted(void);
+
+/* Warns if a command that we ran has failed; status is as from waitpid. */
+void warn_of_status(const char *command, int status);
 
 /* Reports a failed input on standard error and, with --json, as an item. Returns false. */
 bool report_failure(const struct options *options, const char *path,

@@ -29,7 +29,7 @@ const struct command command_dump = {
 	.arguments = "TARGET",
 	.summary = "Print every row",
 	.details =
-		"A line is a row's first address, the address after its last, and its rule. " TARGET_HELP,
+		"A line is a row's first address, the address after its last, and its rule; --long adds its source, and rbx where that is tracked. " TARGET_HELP,
 	.min_args = 1,
 	.max_args = 1,
 	.options = { TARGET_OPTIONS, OPT_LONG, OPT_JSON },

@@ -16,6 +16,7 @@ static const struct argp_option every_option[] = {
 	OPTION("against", OPT_AGAINST, "ELF",
 	       "compare each row and gap with libdw's reading of ELF"),
 	OPTION("all", OPT_ALL, NULL, "all of them"),
+	OPTION("core", OPT_CORE, "FILE", "the process that dumped this core file"),
 	OPTION("debug-dir", OPT_DEBUG_DIR, "DIR",
 	       "look for separate debug files in DIR too; may be repeated"),
 	OPTION("destroy", OPT_DESTROY, NULL, "remove the pins themselves"),
@@ -30,13 +31,14 @@ static const struct argp_option every_option[] = {
 	OPTION("jobs", OPT_JOBS, "N", "use N threads (default: one for each core)"),
 	OPTION("json", OPT_JSON, NULL, "print one JSON object"),
 	OPTION("layout", OPT_LAYOUT, "LAYOUT", "otel-2024 (the default), otel-2026 or native"),
-	OPTION("long", OPT_LONG, NULL,
-	       "also print each rule's source, and rbx where it is tracked"),
+	OPTION("long", OPT_LONG, NULL, "print the details that are otherwise left out"),
 	OPTION("max-files", OPT_MAX_FILES, "N",
 	       "files in each new outer map (default: 4096, or 16384 in layout native)"),
 	OPTION("max-pages", OPT_MAX_PAGES, "N", "entries in a new page map (default: 40000)"),
 	OPTION("max-rules", OPT_MAX_RULES, "N",
 	       "slots in a new rule array (default: 16384; at most 32768)"),
+	OPTION("max-steps", OPT_MAX_STEPS, "N",
+	       "kill the command after N steps (default: 20000000)"),
 	OPTION("mode", OPT_MODE, "OCTAL",
 	       "the mode of new pins (default: 600, or 640 with --group)"),
 	OPTION("no-infer", OPT_NO_INFER, NULL, "use no rules that are inferred from machine code"),
@@ -50,6 +52,8 @@ static const struct argp_option every_option[] = {
 	OPTION("probe", OPT_PROBE, "FILE:SYMBOL",
 	       "take a stack at each call of this function, in place of sampling"),
 	OPTION("quiet", OPT_QUIET, NULL, "print only errors and warnings"),
+	OPTION("root", OPT_ROOT, "DIR", "look for the files that the core names under DIR"),
+	OPTION("run", OPT_RUN, NULL, "check the rules against a run of COMMAND"),
 	OPTION("store", OPT_STORE, "DIR",
 	       "the folder of blobs (default: $DELTAC_STORE, else /var/cache/deltac for root, else ~/.cache/deltac)"),
 	OPTION("strict", OPT_STRICT, NULL, "fail for what would otherwise only be reported"),
@@ -83,6 +87,11 @@ static uint32_t number(const char *option, const char *text, int base, uint32_t 
 					   : "%s takes a number from 1 to %u, not '%s'",
 				 option, most, text));
 	return value;
+}
+
+pid_t options_pid(const char *text)
+{
+	return (pid_t)number("PID", text, 10, INT32_MAX);
 }
 
 static uint64_t nanoseconds(const char *text)
@@ -149,6 +158,7 @@ static bool *flag_for(struct options *options, int key)
 		{ OPT_ALL, &options->all },
 		{ OPT_DESTROY, &options->destroy },
 		{ OPT_DRY_RUN, &options->dry_run },
+		{ OPT_RUN, &options->run },
 		{ OPT_FORCE, &options->force },
 		{ OPT_JSON, &options->json },
 		{ OPT_LONG, &options->long_form },
@@ -188,6 +198,15 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 	case OPT_PROBE:
 		options->probe = value;
 		break;
+	case OPT_CORE:
+		options->core = value;
+		break;
+	case OPT_ROOT:
+		options->root = value;
+		break;
+	case OPT_MAX_STEPS:
+		options->max_steps = number("--max-steps", value, 10, UINT32_MAX);
+		break;
 	case OPT_JOBS:
 		options->target.compile.threads = number("--jobs", value, 10, 4096);
 		break;
@@ -198,7 +217,7 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		options->package = value;
 		break;
 	case OPT_PID:
-		options->pid = (pid_t)number("--pid", value, 10, INT32_MAX);
+		options->pid = options_pid(value);
 		break;
 	case OPT_PID_MAP:
 		options->pid_map = value;

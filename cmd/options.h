@@ -16,6 +16,7 @@ enum option_key {
 	OPT_QUIET = 'q',
 	OPT_AGAINST = 256,
 	OPT_ALL,
+	OPT_CORE,
 	OPT_DEBUG_DIR,
 	OPT_DESTROY,
 	OPT_DRY_RUN,
@@ -26,6 +27,7 @@ enum option_key {
 	OPT_MAX_FILES,
 	OPT_MAX_PAGES,
 	OPT_MAX_RULES,
+	OPT_MAX_STEPS,
 	OPT_MODE,
 	OPT_NO_INFER,
 	OPT_PACKAGE,
@@ -33,6 +35,8 @@ enum option_key {
 	OPT_PID_MAP,
 	OPT_PIN_DIR,
 	OPT_PROBE,
+	OPT_ROOT,
+	OPT_RUN,
 	OPT_STORE,
 	OPT_STRICT,
 	OPT_VDSO,
@@ -48,14 +52,14 @@ struct options {
 	char **args;
 	size_t arg_count;
 
-	const char *store, *output, *against, *pid_map, *package, *probe;
+	const char *store, *output, *against, *pid_map, *package, *probe, *core, *root;
 	string_vec excluded;
 	struct target_options target;
 	struct pins_options pins;
 	pid_t pid;
-	unsigned int frequency;
+	unsigned int frequency, max_steps;
 	uint64_t duration_ns;
-	bool all, destroy, dry_run, force, json, long_form, quiet, strict, vdso;
+	bool all, destroy, dry_run, force, json, long_form, quiet, run, strict, vdso;
 };
 
 enum exit_status {
@@ -80,6 +84,9 @@ struct command {
 /* Exits for --help and for a wrong call. argv[0] is the command's name. */
 void options_parse(const struct command *command, int argc, char **argv, struct options *options);
 void options_free(struct options *options);
+
+/* Exits if the text is no process ID. */
+pid_t options_pid(const char *text);
 
 /* For a wrong call that only the command can tell. Returns EXIT_USAGE. */
 enum exit_status usage_error(const char *format, ...) PRINTF_LIKE(1, 2);

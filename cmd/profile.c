@@ -11,13 +11,6 @@
 /* From profile_object.S. */
 extern const char profile_object[], profile_object_end[];
 
-static volatile sig_atomic_t signal_caught;
-
-static void catch_signal(int number)
-{
-	signal_caught = number;
-}
-
 static uint64_t total_samples(const struct profiler *p)
 {
 	uint64_t total = 0;
@@ -29,12 +22,8 @@ static uint64_t total_samples(const struct profiler *p)
 
 static void record(const struct options *options, struct profiler *p)
 {
-	struct sigaction action = { .sa_handler = catch_signal };
-
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	sigaction(SIGHUP, &action, NULL);
-	while (!p->has_ended && !signal_caught &&
+	catch_interruptions();
+	while (!p->has_ended && !was_interrupted() &&
 	       (!options->duration_ns || profiler_elapsed_ns(p) < options->duration_ns)) {
 		profiler_poll(p);
 		if (!options->arg_count)
@@ -138,10 +127,7 @@ static bool report(const struct options *options, struct profiler *p, struct del
 			   "%" PRIu64
 			   " records of mappings were lost, so some stacks may be incomplete",
 			   p->events.lost);
-	if (p->status)
-		warn_about(print_warning, options->args[0], "it ended with %s %d",
-			   WIFEXITED(p->status) ? "exit status" : "signal",
-			   WIFEXITED(p->status) ? WEXITSTATUS(p->status) : WTERMSIG(p->status));
+	warn_of_status(options->args[0], p->status);
 	if ((options->output && !write_output(options->output, &p->profile, err)) ||
 	    !report_hottest(&p->profile, &hottest, err))
 		return false;

@@ -265,7 +265,8 @@ DELTAC_APART int deltac_step(struct deltac_walk *w, __u64 *frame)
 		w->end = w->guessed;
 		return 0;
 	}
-	*frame = deltac_frame_address(w->pc) | (w->is_exact ? DELTAC_FRAME_EXACT : 0) |
+	*frame = deltac_frame_address(w->pc) |
+		 (w->is_exact || w->rule.kind == DELTAC_SIGNAL ? DELTAC_FRAME_EXACT : 0) |
 		 (w->guessed ? DELTAC_FRAME_GUESS : 0);
 	/* Nothing lies above where the program began, and ld.so's entry has no CFI to say so. */
 	if (deltac_knows(w, deltac_sp_number(w)) && w->rule.kind != DELTAC_FRAME &&

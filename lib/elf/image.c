@@ -1,9 +1,8 @@
 #include "elf/image.h"
 
+#include <endian.h>
 #include <inttypes.h>
 #include <string.h>
-
-#include "base/cursor.h"
 
 #define NAMES_MAX_BYTES (256 * LIMIT_HEADERS)
 
@@ -26,7 +25,7 @@ static const char *machine_name(unsigned int machine)
 }
 
 /* Judged before libelf sees the file, since libelf hides what a short file lacks. */
-static bool check_header(struct image *image, struct deltac_error *err)
+static bool check_header(struct image *image, bool is_core, struct deltac_error *err)
 {
 	uint64_t size = image->file->stat.st_size;
 	Elf64_Ehdr header = { 0 };
@@ -54,14 +53,19 @@ static bool check_header(struct image *image, struct deltac_error *err)
 			"unsupported architecture: %s%s%s (ELF machine %u); deltac handles x86-64 and aarch64",
 			wide ? "" : "32-bit ", big ? "big-endian " : "",
 			!wide && machine == EM_X86_64 ? "x32" : machine_name(machine), machine);
+	if (is_core && header.e_type != ET_CORE)
+		return fail(err, DELTAC_WRONG_TYPE, "not a core file");
 	if (header.e_type == ET_REL)
 		return fail(err, DELTAC_UNSUITABLE,
 			    "a relocatable object: its addresses are not final until it is linked");
-	if (header.e_type != ET_EXEC && header.e_type != ET_DYN)
+	if (!is_core && header.e_type != ET_EXEC && header.e_type != ET_DYN)
 		return fail(err, DELTAC_UNSUITABLE, "%s, not an executable or a shared library",
 			    header.e_type == ET_CORE ? "a core file"
 						     : "an unknown type of ELF file");
 
+	/* gdb puts sections at the end of a core, which may be cut off; they are of no use. */
+	if (is_core)
+		header.e_shoff = 0;
 	sections = header.e_shoff ? header.e_shnum : 0;
 	if (header.e_shoff && !sections) {
 		if (!file_read(image->file, header.e_shoff, &first, sizeof(first), err))
@@ -128,12 +132,13 @@ static bool read_section_names(struct image *image, size_t index, struct deltac_
 	return true;
 }
 
-bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
+static bool open_elf(struct image *image, const struct file *file, bool is_core,
+		     struct deltac_error *err)
 {
 	size_t names_index = 0;
 
 	*image = (struct image){ .file = file };
-	if (!check_header(image, err))
+	if (!check_header(image, is_core, err))
 		return false;
 	elf_version(EV_CURRENT);
 	image->elf = elf_begin(file->fd, ELF_C_READ, NULL);
@@ -145,6 +150,16 @@ bool image_open_headers(struct image *image, const struct file *file, struct del
 		return fail(err, DELTAC_CORRUPT, "bad ELF headers: %s", elf_errmsg(-1));
 	return list_loads(image, err) &&
 	       (!names_index || read_section_names(image, names_index, err));
+}
+
+bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
+{
+	return open_elf(image, file, false, err);
+}
+
+bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err)
+{
+	return open_elf(image, file, true, err);
 }
 
 static bool is_code_section(const Elf64_Shdr *section)
@@ -347,53 +362,4 @@ const struct range *image_code_at(const struct image *image, uint64_t vaddr)
 
 	return before && vaddr < image->code.at[before - 1].end ? &image->code.at[before - 1]
 								: NULL;
-}
-
-static bool find_build_id(const struct image *image, uint64_t file_off, uint64_t size,
-			  uint64_t align, struct build_id *id)
-{
-	uint8_t notes[4096] = { 0 };
-	struct cursor c = cursor_over(notes, MIN(size, sizeof(notes)));
-	struct deltac_error ignored;
-
-	align = align == 8 ? 8 : 4;
-	if (!file_read(image->file, file_off, notes, cursor_left(&c), &ignored))
-		return false;
-	while (cursor_left(&c)) {
-		uint32_t name_size = cursor_u32(&c);
-		uint32_t value_size = cursor_u32(&c);
-		uint32_t type = cursor_u32(&c);
-		const uint8_t *name = cursor_take(&c, name_size);
-		const uint8_t *value;
-
-		cursor_take(&c, -(uint64_t)(c.at - notes) % align);
-		value = cursor_take(&c, value_size);
-		if (!c.failed && type == NT_GNU_BUILD_ID && name_size == 4 &&
-		    memcmp(name, "GNU", 4) == 0) {
-			id->size = MIN(value_size, sizeof(id->bytes));
-			memcpy(id->bytes, value, id->size);
-			return true;
-		}
-		cursor_take(&c, -(uint64_t)(c.at - notes) % align);
-	}
-	return false;
-}
-
-struct build_id image_build_id(const struct image *image)
-{
-	const Elf64_Shdr *section = image_section(image, ".note.gnu.build-id");
-	struct build_id id = { 0 };
-
-	if (section &&
-	    find_build_id(image, section->sh_offset, section->sh_size, section->sh_addralign, &id))
-		return id;
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const Elf64_Phdr *segment = &image->segments[i];
-
-		if (segment->p_type == PT_NOTE &&
-		    find_build_id(image, segment->p_offset, segment->p_filesz, segment->p_align,
-				  &id))
-			break;
-	}
-	return id;
 }

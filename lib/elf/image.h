@@ -47,6 +47,8 @@ struct image {
 bool image_open(struct image *image, const struct file *file, struct deltac_error *err);
 /* The same for a separate debug file, which has headers but no code. */
 bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err);
+/* And for a core file, which has only segments. */
+bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err);
 void image_close(struct image *image);
 
 /* Sections count from 1. A section's header is never NULL in an open image. */

@@ -1,0 +1,10 @@
+/* The two forms of `deltac audit`. Each reports by itself, and is false if the audit failed. */
+#ifndef CMD_AUDIT_H
+#define CMD_AUDIT_H
+
+#include "commands.h"
+#include "unwind/objects.h"
+
+bool audit_run(const struct options *options, struct objects *objects);
+
+#endif

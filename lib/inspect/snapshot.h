@@ -1,0 +1,37 @@
+/* The stacks of all threads of a process, alive or dumped. */
+#ifndef INSPECT_SNAPSHOT_H
+#define INSPECT_SNAPSHOT_H
+
+#include "unwind/space.h"
+
+#define SNAPSHOT_MAX_FRAMES (1U << 20)
+
+struct thread_stack {
+	pid_t tid;
+	char name[16];
+	u64_vec frames;
+	unsigned int end; /* enum deltac_end */
+};
+
+struct snapshot {
+	pid_t pid;
+	struct space space;
+	VEC(struct thread_stack) threads;
+};
+
+/* Each fills a zeroed snapshot, which the caller frees in any case. */
+bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t pid,
+		      struct deltac_error *err);
+/* The files that the core names are looked for under root, if that is not NULL. */
+bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const char *path,
+		   const char *root, struct deltac_error *err);
+
+static inline void snapshot_free(struct snapshot *snapshot)
+{
+	vec_each (thread, &snapshot->threads)
+		vec_free(&thread->frames);
+	vec_free(&snapshot->threads);
+	space_free(&snapshot->space);
+}
+
+#endif
