@@ -73,7 +73,15 @@ libcore_la_SOURCES = \
 	lib/golang/frame.c lib/golang/frame.h \
 	lib/golang/functions.c lib/golang/functions.h \
 	lib/golang/golang.c lib/golang/golang.h \
+	lib/infer/analysis.h \
+	lib/infer/describe.c \
+	lib/infer/explore.c \
+	lib/infer/function.c \
+	lib/infer/gaps.c lib/infer/gaps.h \
+	lib/infer/idioms.c \
+	lib/infer/imports.c lib/infer/imports.h \
 	lib/infer/infer.c lib/infer/infer.h \
+	lib/infer/state.c lib/infer/state.h \
 	lib/inspect/core.c \
 	lib/inspect/live.c \
 	lib/inspect/snapshot.h \

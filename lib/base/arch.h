@@ -16,10 +16,11 @@ struct arch {
 	const char *name;
 	uint16_t machine;
 	unsigned int instruction_align;
-	uint32_t relative_relocation;
+	uint32_t relative_relocation, word_relocation;
 
 	/* DWARF register numbers. */
 	uint32_t sp, fp;
+	uint32_t callee_saved;	/* a bit for each, but sp and the link register */
 	uint32_t link;		/* holds the return address on entry, if a register does */
 	uint32_t pc;		/* as expressions name it */
 	uint32_t extra;		/* tracked in files where a CFA is based on it */

@@ -84,7 +84,9 @@ static void take_branch(uint32_t word, uint64_t vaddr, struct insn *insn)
 	} else if (matches(word, 0x7c000000, 0x34000000) || matches(word, 0xff000000, 0x54000000)) {
 		insn->flow = FLOW_BRANCH;
 		insn->target = vaddr + 4 * signed_bits(word, 5, bits(word, 25, 1) ? 14 : 19);
-		insn->condition = word >> 24 == 0x54 ? conditions[word & 15] : IF_OTHER;
+		insn->condition = word >> 24 == 0x54  ? conditions[word & 15]
+				  : bits(word, 25, 1) ? IF_OTHER
+						      : conditions[bits(word, 24, 1)];
 	} else if (matches(word, 0xfe1ff000, 0xd61f0000)) {
 		insn->flow = by_register[bits(word, 21, 3)];
 		insn->via = insn->flow == FLOW_RETURN && bits(word, 11, 1) ? DELTAC_AARCH64_LR

@@ -98,6 +98,39 @@ bool table_drop_source(struct table *table, enum deltac_source source, struct de
 	return table_finish(table, err);
 }
 
+struct gap_walk table_gaps(const struct table *table, const range_vec *code)
+{
+	struct gap_walk walk = { .code = code->at,
+				 .code_end = code->len ? code->at + code->len : code->at,
+				 .row = table_rows(table) };
+
+	walk.has_row = row_next(&walk.row);
+	return walk;
+}
+
+bool gap_next(struct gap_walk *walk)
+{
+	struct row *row = &walk->row;
+	uint64_t at = walk->gap.end;
+
+	while (walk->code != walk->code_end) {
+		at = MAX(at, walk->code->start);
+		while (walk->has_row && (row->end <= at || row->rule_id == RULE_NONE))
+			walk->has_row = row_next(row);
+		if (at >= walk->code->end) {
+			walk->code++;
+		} else if (walk->has_row && row->start <= at) {
+			at = row->end;
+		} else {
+			walk->gap.start = at;
+			walk->gap.end =
+				walk->has_row ? MIN(row->start, walk->code->end) : walk->code->end;
+			return true;
+		}
+	}
+	return false;
+}
+
 bool table_coverage(const struct table *table, struct coverage *coverage, struct deltac_error *err)
 {
 	scoped_free uint64_t *bytes = calloc(table->rules.count + 1, sizeof(*bytes));

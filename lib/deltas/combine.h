@@ -3,12 +3,26 @@
 #define DELTAS_COMBINE_H
 
 #include "deltas/table.h"
+#include "elf/image.h"
 
 /* Gives each "none" of table the rule of filler, which it frees. */
 bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err);
 
 /* Turns every rule of one source into "none". */
 bool table_drop_source(struct table *table, enum deltac_source source, struct deltac_error *err);
+
+/* Walks the stretches of code that a table leaves as "none". */
+struct gap_walk {
+	struct range gap;
+	const struct range *code; /* that holds it */
+
+	const struct range *code_end;
+	struct row row;
+	bool has_row;
+};
+
+struct gap_walk table_gaps(const struct table *table, const range_vec *code);
+bool gap_next(struct gap_walk *walk);
 
 /* In bytes of code. */
 struct coverage {

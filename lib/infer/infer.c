@@ -1,68 +1,193 @@
+/* Finds where functions begin, the surest first, and turns the marks that they leave into rows. */
 #include "infer/infer.h"
 
-#define CHUNK_BYTES (1U << 20)
+#include "deltas/combine.h"
+#include "infer/analysis.h"
 
-struct scan {
-	const struct image *image;
-	struct table *table;
-	byte_vec bytes;
-};
+/* Each instruction may be looked at a few times over. */
+#define BUDGET_PER_BYTE 3
+#define BUDGET_MIN 4096
 
-/* A trampoline's first byte is a return address, so unwinders look up the one before. */
-static void add_signal(struct scan *scan, uint64_t gap_start, uint64_t start, uint64_t end)
+static void inference_free(struct inference *in)
 {
-	start -=
-		MIN(scan->image->arch->instruction_align, start - MAX(gap_start, scan->table->end));
-	if (start < end)
-		table_add_rule(scan->table, start, end,
-			       rule_of_kind(DELTAC_SIGNAL, DELTAC_FROM_INFERENCE));
+	gaps_free(&in->gaps);
+	imports_free(&in->imports);
+	vec_free(&in->steps);
+	vec_free(&in->joins);
+	vec_free(&in->paths);
+	vec_free(&in->cases);
+	vec_free(&in->doubts);
+	vec_free(&in->open_jumps);
+	vec_free(&in->deferred);
 }
 
-static bool scan_gap(struct scan *scan, struct range gap, struct deltac_error *err)
+static void note(struct inference *in, uint64_t vaddr, enum evidence evidence)
 {
-	const struct code_pattern *pattern = scan->image->arch->sigreturn;
+	struct mark *mark = gaps_mark(&in->gaps, vaddr);
 
-	for (uint64_t at = gap.start; gap.end - at >= pattern->size;) {
-		const uint8_t *hit;
+	if (!mark || mark->evidence >= evidence || mark->status == BYTE_OWNED)
+		return;
+	mark->evidence = evidence;
+	if (evidence >= EVIDENCE_SYMBOL)
+		in->lacked_memory |= !vec_push(&in->deferred, vaddr);
+}
 
-		if (!image_read(scan->image,
-				(struct range){ at, at + MIN(gap.end - at, CHUNK_BYTES) },
-				&scan->bytes, err))
-			return false;
-		hit = memmem(scan->bytes.at, scan->bytes.len, pattern->bytes, pattern->size);
-		if (hit) {
-			at += hit - scan->bytes.at + pattern->size;
-			add_signal(scan, gap.start, at - pattern->size, at);
-		} else {
-			at += scan->bytes.len - pattern->size + 1;
-		}
+static void note_data(struct inference *in, uint64_t vaddr, uint64_t size)
+{
+	const struct gap *gap = gaps_find(&in->gaps, vaddr);
+	struct mark *mark = gaps_mark(&in->gaps, vaddr);
+
+	size = gap ? MIN(size, gap->end - vaddr) : 0;
+	for (size_t i = 0; i < size && mark[i].status != BYTE_OWNED; i++)
+		mark[i] = (struct mark){ .status = BYTE_OWNED };
+}
+
+/* The cold part of a function has a symbol, but is entered with that function's frame. */
+static bool is_cold_part(const struct image *image, const Elf64_Shdr *table,
+			 const Elf64_Sym *symbol)
+{
+	const char *name = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL
+				   ? elf_strptr(image->elf, table->sh_link, symbol->st_name)
+				   : NULL;
+
+	return name && (strstr(name, ".cold") || strstr(name, ".__part."));
+}
+
+static bool note_symbols(struct inference *in, const char *section_name, struct deltac_error *err)
+{
+	const Elf64_Shdr *table = image_section(in->image, section_name);
+	scoped_free byte_vec bytes = { 0 };
+
+	if (!table || table->sh_size > LIMIT_SECTION_BYTES ||
+	    !lies_within(table->sh_offset, table->sh_size, in->image->file->stat.st_size))
+		return true;
+	if (!file_read_vec(in->image->file, table->sh_offset, table->sh_size, &bytes, err))
+		return false;
+	for (size_t i = 0; i < bytes.len / sizeof(Elf64_Sym); i++) {
+		const Elf64_Sym *symbol = (const Elf64_Sym *)bytes.at + i;
+		int type = ELF64_ST_TYPE(symbol->st_info);
+
+		if (symbol->st_shndx == SHN_UNDEF || !gaps_mark(&in->gaps, symbol->st_value))
+			continue;
+		if (type == STT_OBJECT)
+			note_data(in, symbol->st_value, symbol->st_size);
+		else if ((type == STT_FUNC || type == STT_GNU_IFUNC) &&
+			 !is_cold_part(in->image, table, symbol))
+			note(in, symbol->st_value, EVIDENCE_SYMBOL);
 	}
 	return true;
+}
+
+static void note_array(struct inference *in, int64_t array_tag, int64_t size_tag)
+{
+	uint64_t array = dynamic_value(in->image, array_tag), pointers[256];
+	size_t count = MIN(dynamic_value(in->image, size_tag) / 8, ARRAY_LEN(pointers));
+
+	if (count && image_peek(in->image, array, pointers, 8 * count))
+		while (count--)
+			note(in, pointers[count], EVIDENCE_SYMBOL);
+}
+
+static bool note_entries(struct inference *in, struct deltac_error *err)
+{
+	if (!note_symbols(in, ".dynsym", err) || !note_symbols(in, ".symtab", err) ||
+	    !imports_read(&in->imports, in->image, err))
+		return false;
+	note(in, dynamic_value(in->image, DT_INIT), EVIDENCE_SYMBOL);
+	note(in, dynamic_value(in->image, DT_FINI), EVIDENCE_SYMBOL);
+	note_array(in, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
+	note_array(in, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
+	vec_each (rela, &in->imports.relocations)
+		if (relocation_is_relative(in->image, rela))
+			note(in, rela->r_addend, EVIDENCE_POINTER);
+	return true;
+}
+
+static void analyse_deferred(struct inference *in)
+{
+	while (in->deferred.len)
+		analyse_function(in, in->deferred.at[--in->deferred.len], EVIDENCE_NONE);
+}
+
+/* Whatever is left may be functions that nothing names: each follows the end of another. */
+static void sweep(struct inference *in, const struct gap *gap)
+{
+	const struct mark *marks = in->gaps.marks + gap->at;
+	bool follows_code = true;
+
+	for (uint64_t at = gap->start; at < gap->end && in->budget > 0;) {
+		const struct mark *mark = &marks[at - gap->start];
+
+		if (mark->status != BYTE_OWNED &&
+		    (follows_code || mark->evidence ||
+		     (mark->status == BYTE_FREE && gaps_follows_an_end(&in->gaps, at)))) {
+			uint64_t code = mark->evidence ? at : gaps_skip_padding(&in->gaps, at);
+
+			if (code != at) {
+				at = code;
+				follows_code = true;
+				continue;
+			}
+			analyse_function(in, at, EVIDENCE_NONE);
+			analyse_deferred(in);
+		}
+		follows_code = mark->status == BYTE_OWNED;
+		at = roundup(at + 1, in->arch->instruction_align) ?: gap->end;
+	}
+}
+
+static void add_rows(struct inference *in)
+{
+	vec_each (gap, &in->gaps.list) {
+		const struct mark *marks = in->gaps.marks + gap->at;
+
+		for (size_t at = 0; at < gap->end - gap->start; at++)
+			if (marks[at].status == BYTE_OWNED && marks[at].rule_id != RULE_NONE)
+				table_add(in->table, gap->start + at, gap->start + at + 1,
+					  marks[at].rule_id);
+	}
+}
+
+/* Unwinders look up the byte before a trampoline, which its CFI may have left out. */
+static bool widen_known_trampolines(struct inference *in, struct deltac_error *err)
+{
+	scoped(table_free) struct table bytes = { 0 };
+	unsigned int before = in->arch->instruction_align;
+
+	table_init(&bytes, in->arch);
+	for (struct row row = table_rows(in->known); row_next(&row);)
+		if (row_rule(&row)->kind == DELTAC_SIGNAL &&
+		    row.end - row.start == in->arch->sigreturn->size &&
+		    image_code_at(in->image, row.start - before) &&
+		    table_lookup(in->known, row.start - before)->kind == DELTAC_NONE &&
+		    table_lookup(in->known, row.start - 1)->kind == DELTAC_NONE)
+			table_add_rule(&bytes, row.start - before, row.start,
+				       rule_of_kind(DELTAC_SIGNAL, DELTAC_FROM_INFERENCE));
+	return table_finish(&bytes, err) && table_fill_gaps(in->table, &bytes, err);
 }
 
 bool infer_rules(const struct image *image, const struct table *known, struct table *inferred,
 		 struct deltac_error *err)
 {
-	struct scan scan = { .image = image, .table = inferred };
-	struct row row = table_rows(known);
-	bool has_row = row_next(&row), ok = true;
+	scoped(inference_free) struct inference in = { image, image->arch, known, inferred,
+						       .depth = 0 };
 
 	table_init(inferred, image->arch);
-	vec_each (code, &image->code) {
-		for (uint64_t at = code->start; ok && at < code->end;) {
-			struct range gap = { at, code->end };
-
-			while (has_row && (row.end <= at || row.rule_id == RULE_NONE))
-				has_row = row_next(&row);
-			if (has_row && row.start < code->end)
-				gap.end = MAX(row.start, at);
-			ok = gap.end - gap.start < 16 || scan_gap(&scan, gap, err);
-			if (gap.end < code->end && row_rule(&row)->kind == DELTAC_SIGNAL &&
-			    row.end - row.start == image->arch->sigreturn->size)
-				add_signal(&scan, gap.start, gap.end, gap.end);
-			at = gap.end < code->end ? row.end : code->end;
-		}
+	if (!gaps_read(&in.gaps, image, known, err))
+		return false;
+	if (in.gaps.list.len) {
+		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.bytes.len;
+		mark_signal_returns(&in, false);
+		if (!note_entries(&in, err))
+			return false;
+		if (image->header->e_entry && claim_root(&in, image->header->e_entry))
+			release_steps(&in, 0, BYTE_OWNED);
+		analyse_deferred(&in);
+		vec_each (gap, &in.gaps.list)
+			sweep(&in, gap);
+		mark_signal_returns(&in, true);
+		add_rows(&in);
 	}
-	vec_free(&scan.bytes);
-	return ok && table_finish(inferred, err);
+	return (!in.lacked_memory || fail_memory(err)) && table_finish(inferred, err) &&
+	       widen_known_trampolines(&in, err);
 }

@@ -1,0 +1,152 @@
+/* From a state to the rule that a compiler would give, and back. */
+#include "infer/state.h"
+
+static struct value return_address(const struct arch *arch)
+{
+	return value_of(VALUE_ENTRY,
+			arch->link == ARCH_NO_REGISTER ? ENTRY_RETURN_ADDRESS : arch->link);
+}
+
+static bool cfa_from_register(const struct state *state, uint32_t reg, struct deltac_cfa *cfa)
+{
+	*cfa = (struct deltac_cfa){ .reg = reg, .offset = (int32_t)-state->regs[reg].number };
+	return state->regs[reg].kind == VALUE_STACK && fits_s32(-state->regs[reg].number);
+}
+
+/* A slot in a realigned frame can be named only from fp or sp. */
+static bool name_slot(const struct arch *arch, const struct state *state, struct value address,
+		      struct deltac_saved *saved)
+{
+	uint32_t reg = state->regs[arch->fp].kind == VALUE_ALIGNED ? arch->fp : arch->sp;
+	int64_t offset =
+		address.number - (address.kind == VALUE_STACK ? 0 : state->regs[reg].number);
+
+	*saved = saved_at_cfa((int32_t)offset);
+	if (address.kind != VALUE_STACK)
+		*saved = (struct deltac_saved){ .place = DELTAC_AT_REG,
+						.reg = reg,
+						.offset = (int32_t)offset };
+	return fits_s32(offset) &&
+	       (address.kind == VALUE_STACK || state->regs[reg].kind == VALUE_ALIGNED);
+}
+
+static bool find_cfa(const struct arch *arch, const struct state *state, struct deltac_cfa *cfa)
+{
+	struct deltac_saved saved;
+
+	if ((state->uses_fp && cfa_from_register(state, arch->fp, cfa)) ||
+	    cfa_from_register(state, arch->sp, cfa) || cfa_from_register(state, arch->fp, cfa))
+		return true;
+	for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count;
+	     slot++) {
+		if (slot->value.kind != VALUE_STACK ||
+		    !name_slot(arch, state, slot->address, &saved) ||
+		    !fits_s32(-slot->value.number))
+			continue;
+		*cfa = (struct deltac_cfa){
+			DELTAC_CFA_LOADED,	     saved.reg, 0, 0, saved.offset,
+			(int32_t)-slot->value.number
+		};
+		return true;
+	}
+	/* Best one that a call preserves. */
+	for (int preserved = 1; preserved >= 0; preserved--)
+		for (uint32_t reg = ARCH_REGISTERS; reg--;)
+			if ((int)(arch->callee_saved >> reg & 1) == preserved &&
+			    cfa_from_register(state, reg, cfa))
+				return true;
+	return false;
+}
+
+/* Its first slot for as long as that lasts; else its own register, or another. */
+static bool find_saved(const struct arch *arch, const struct state *state, struct value wanted,
+		       struct deltac_saved *saved)
+{
+	for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count;
+	     slot++)
+		if (value_equal(slot->value, wanted) &&
+		    name_slot(arch, state, slot->address, saved))
+			return true;
+	for (uint32_t i = 0; i < ARCH_REGISTERS; i++) {
+		*saved = saved_in_reg((wanted.number + i) % ARCH_REGISTERS);
+		if (value_equal(state->regs[saved->reg], wanted))
+			return true;
+	}
+	return false;
+}
+
+bool state_rule(const struct arch *arch, const struct state *state, struct deltac_rule *rule)
+{
+	struct value sp = state->regs[arch->sp];
+
+	*rule = rule_of_kind(DELTAC_FRAME, DELTAC_FROM_INFERENCE);
+	if (!find_saved(arch, state, value_of(VALUE_ENTRY, arch->fp), &rule->fp))
+		rule->fp = saved_as(DELTAC_UNDEFINED);
+	else if (saved_equal(rule->fp, saved_in_reg(arch->fp)))
+		rule->fp = saved_as(DELTAC_SAME);
+	return (sp.kind != VALUE_STACK || sp.number <= 0) && find_cfa(arch, state, &rule->cfa) &&
+	       find_saved(arch, state, return_address(arch), &rule->ra);
+}
+
+static struct value offset_by(struct value value, int64_t offset)
+{
+	return value.kind == VALUE_STACK || value.kind == VALUE_ALIGNED
+		       ? value_of(value.kind, value.number + offset)
+		       : (struct value){ 0 };
+}
+
+static struct value slot_at(const struct state *state, struct value address)
+{
+	for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count;
+	     slot++)
+		if (value_equal(slot->address, address))
+			return slot->value;
+	return (struct value){ 0 };
+}
+
+static bool holds(const struct state *state, struct deltac_saved saved, struct value wanted)
+{
+	switch (saved.place) {
+	case DELTAC_SAME:
+		return value_equal(state->regs[wanted.number], wanted);
+	case DELTAC_IN_REG:
+		return value_equal(state->regs[saved.reg], wanted);
+	case DELTAC_AT_CFA:
+		return value_equal(slot_at(state, value_of(VALUE_STACK, saved.offset)), wanted);
+	case DELTAC_AT_REG:
+		return value_equal(slot_at(state, offset_by(state->regs[saved.reg], saved.offset)),
+				   wanted);
+	default:
+		return true;
+	}
+}
+
+bool state_satisfies(const struct arch *arch, const struct state *state,
+		     const struct deltac_rule *rule)
+{
+	struct value cfa = offset_by(state->regs[rule->cfa.reg], rule->cfa.offset);
+
+	if (rule->cfa.form == DELTAC_CFA_LOADED)
+		cfa = offset_by(slot_at(state, cfa), rule->cfa.addend);
+	return rule->kind == DELTAC_FRAME && !rule->cfa.scale &&
+	       value_equal(cfa, value_of(VALUE_STACK, 0)) &&
+	       holds(state, rule->ra, return_address(arch)) &&
+	       holds(state, rule->fp, value_of(VALUE_ENTRY, arch->fp));
+}
+
+bool state_is_balanced(const struct arch *arch, const struct state *state)
+{
+	struct deltac_rule entry = rule_at_entry(arch, DELTAC_FROM_INFERENCE);
+
+	entry.fp = saved_as(DELTAC_UNDEFINED);
+	return state_satisfies(arch, state, &entry);
+}
+
+bool state_keeps_convention(const struct arch *arch, const struct state *state)
+{
+	for (uint32_t left = arch->callee_saved; left; left &= left - 1)
+		if (!value_equal(state->regs[__builtin_ctz(left)],
+				 value_of(VALUE_ENTRY, __builtin_ctz(left))))
+			return false;
+	return true;
+}

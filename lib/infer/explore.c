@@ -1,0 +1,414 @@
+/*
+ * Follows a function's paths once each. The first to reach an instruction gives
+ * it its rule, and every later one must agree with that.
+ */
+#include "infer/analysis.h"
+
+#define LAZY_BINDING_BYTES 16 /* what a PLT pushes for the resolver */
+
+enum result {
+	GO_ON,
+	PATH_ENDS,
+	FAILS,
+};
+
+bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t last_call_end,
+	      const struct state *state)
+{
+	struct path *path;
+
+	if (!vec_reserve(paths, 1)) {
+		in->lacked_memory = true;
+		return false;
+	}
+	path = &paths->at[paths->len++];
+	path->vaddr = vaddr;
+	path->last_call_end = last_call_end;
+	state_copy(&path->state, state);
+	return true;
+}
+
+bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id)
+{
+	struct mark *mark = gaps_mark(&in->gaps, vaddr);
+	struct step step = { mark, vaddr, insn->size,
+			     insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH,
+			     insn_is_call(insn) };
+
+	if (!mark || insn->flow == FLOW_INVALID || rule_id >> MARK_RULE_BITS || in->budget-- < 0)
+		return false;
+	for (size_t i = 0; i < insn->size; i++)
+		if (mark[i].status >= BYTE_ACTIVE || (i && mark[i].evidence >= EVIDENCE_SYMBOL))
+			return false;
+	if (!vec_push(&in->steps, step)) {
+		in->lacked_memory = true;
+		return false;
+	}
+	for (size_t i = 0; i < insn->size; i++) {
+		struct mark changed = mark[i];
+
+		changed.status = BYTE_ACTIVE;
+		changed.rule_id = rule_id;
+		changed.depth = in->depth;
+		changed.is_start = !i;
+		mark[i] = changed;
+	}
+	return true;
+}
+
+void release_steps(struct inference *in, size_t first, enum byte_status status)
+{
+	for (; in->steps.len > first; in->steps.len--)
+		for (size_t i = 0; i < vec_last(&in->steps)->size; i++)
+			vec_last(&in->steps)->mark[i].status = status;
+}
+
+/* Code that is called directly may have conventions of its own; other code must show none. */
+static bool may_leave(const struct function *f, const struct state *state)
+{
+	return state_is_balanced(f->in->arch, state) &&
+	       (f->evidence == EVIDENCE_CALL || state_keeps_convention(f->in->arch, state));
+}
+
+static enum result leave(struct function *f, const struct state *state, bool returns)
+{
+	if (!may_leave(f, state))
+		return FAILS;
+	f->progress.confirmations++;
+	f->progress.returns |= returns;
+	return PATH_ENDS;
+}
+
+static enum verdict_on_return verdict_on_import(struct inference *in, struct import import)
+{
+	const struct mark *mark =
+		import.defined_at ? gaps_mark(&in->gaps, import.defined_at) : NULL;
+
+	if (import.kind == IMPORT_NEVER_RETURNS)
+		return RETURN_NEVER;
+	if (mark)
+		return analyse_function(in, import.defined_at, EVIDENCE_SYMBOL);
+	return import.kind == IMPORT_MAY_NOT_RETURN ? RETURN_UNKNOWN : RETURN_DOES;
+}
+
+static enum verdict_on_return verdict_on_callee(struct inference *in, uint64_t vaddr,
+						enum evidence evidence)
+{
+	enum verdict_on_return verdict =
+		gaps_mark(&in->gaps, vaddr) ? analyse_function(in, vaddr, evidence) : RETURN_DOES;
+	struct import import = imports_resolve(&in->imports, vaddr, true);
+
+	return import.kind == IMPORT_NONE ? verdict : verdict_on_import(in, import);
+}
+
+/* A rule that is there already, from a table or from another function, must be true for us. */
+static enum result join_other(struct function *f, const struct path *path,
+			      const struct deltac_rule *rule)
+{
+	struct inference *in = f->in;
+	bool is_balanced = state_is_balanced(in->arch, &path->state);
+
+	if (rule->kind == DELTAC_PLT ? !is_balanced
+				     : !state_satisfies(in->arch, &path->state, rule))
+		return FAILS;
+	if (is_balanced)
+		return leave(f, &path->state,
+			     verdict_on_callee(in, path->vaddr, EVIDENCE_NONE) != RETURN_NEVER);
+	f->progress.confirmations++;
+	f->progress.returns = true;
+	return PATH_ENDS;
+}
+
+static enum result join_own(struct function *f, const struct path *path, struct mark *mark)
+{
+	const struct deltac_rule *rule = table_rule(f->in->table, mark->rule_id);
+	const struct arch *arch = f->in->arch;
+
+	if (state_satisfies(arch, &path->state, rule)) {
+		f->in->lacked_memory |= !vec_push(&f->in->joins, mark);
+		return PATH_ENDS;
+	}
+	f->needs_fp |= arch->link != ARCH_NO_REGISTER && rule->cfa.reg == arch->sp &&
+		       path->state.regs[arch->fp].kind == VALUE_STACK;
+	return FAILS;
+}
+
+/* Decides whether the path goes on at its address, where it may meet code that has a rule. */
+static enum result arrive(struct function *f, const struct path *path)
+{
+	struct inference *in = f->in;
+	struct mark *mark = gaps_mark(&in->gaps, path->vaddr);
+
+	if (!mark)
+		return join_other(f, path, table_lookup(in->known, path->vaddr));
+	if (mark->status < BYTE_ACTIVE) {
+		if (mark->evidence < EVIDENCE_SYMBOL || path->vaddr == f->entry)
+			return GO_ON;
+		return !may_leave(f, &path->state)
+			       ? FAILS
+			       : leave(f, &path->state,
+				       verdict_on_callee(in, path->vaddr, mark->evidence) !=
+					       RETURN_NEVER);
+	}
+	if (!mark->is_start)
+		return FAILS;
+	if (mark->status == BYTE_ACTIVE && mark->depth == in->depth)
+		return join_own(f, path, mark);
+	return join_other(f, path, table_rule(in->table, mark->rule_id));
+}
+
+/* x86-64 keeps the stack aligned at calls. A path that stops doing so has run into other code. */
+static bool note_alignment(struct function *f, struct state *state)
+{
+	struct value sp = state->regs[f->in->arch->sp];
+	bool is_aligned = sp.kind != VALUE_STACK || sp.number % 16 == 0;
+
+	f->progress.calls++;
+	f->progress.unaligned_calls += !is_aligned;
+	if (!is_aligned && state->made_aligned_call)
+		return false;
+	state->made_aligned_call |= is_aligned;
+	return true;
+}
+
+static enum result take_call(struct function *f, struct path *path, const struct insn *insn)
+{
+	struct inference *in = f->in;
+	uint64_t next = path->vaddr + insn->size, resumes;
+	struct value destination = state_destination(&path->state, insn);
+	enum verdict_on_return verdict = RETURN_DOES;
+	const struct mark *mark;
+	struct deltac_rule rule;
+	struct insn after;
+
+	if (insn->flow == FLOW_CALL &&
+	    (insn->target == next || !image_code_at(in->image, insn->target)) && insn->target)
+		return FAILS;
+	if (!note_alignment(f, &path->state))
+		return FAILS;
+	if (insn->flow == FLOW_CALL)
+		verdict = verdict_on_callee(in, insn->target, EVIDENCE_CALL);
+	else if (destination.kind == VALUE_FETCHED)
+		verdict = verdict_on_import(
+			in, imports_resolve(&in->imports, destination.number, false));
+	state_after_call(in->arch, &path->state);
+	mark = gaps_mark(&in->gaps, next);
+	if (verdict == RETURN_NEVER || !mark || mark->is_cut ||
+	    !state_rule(in->arch, &path->state, &rule))
+		return PATH_ENDS;
+
+	resumes = gaps_skip_padding(&in->gaps, next);
+	mark = gaps_mark(&in->gaps, resumes);
+	if (!mark || mark->evidence >= EVIDENCE_SYMBOL)
+		return PATH_ENDS;
+	if (resumes % 16 == 0 && verdict == RETURN_DOES)
+		gaps_decode(&in->gaps, resumes, &after);
+	else
+		after.is_landing = false;
+	/* Taken last, when the branches that lead there have had their say. */
+	if (resumes != next || verdict != RETURN_DOES || mark->evidence ||
+	    mark->status >= BYTE_ACTIVE || after.is_landing)
+		return add_path(in, &in->doubts, next, next, &path->state) ? PATH_ENDS : FAILS;
+	path->last_call_end = next;
+	return GO_ON;
+}
+
+static uint64_t table_target(const struct jump_table *table, const uint8_t *entries, size_t index,
+			     uint64_t base)
+{
+	unsigned int unused_bits = 64 - 8 * table->entry_size;
+	uint64_t entry = 0;
+
+	memcpy(&entry, entries + index * table->entry_size, table->entry_size);
+	if (table->is_signed)
+		entry = (int64_t)(entry << unused_bits) >> unused_bits;
+	return base + entry * table->scale;
+}
+
+/* A bound can be wider than its table, so the table ends at the first entry that is no label. */
+static bool take_table(struct function *f, const struct path *path, uint64_t base)
+{
+	const struct jump_table *table = &path->state.table;
+	size_t size = (size_t)table->count * table->entry_size;
+	struct inference *in = f->in;
+	scoped_free uint8_t *entries = malloc(size);
+	scoped_free u64_vec targets = { 0 };
+
+	in->budget -= table->count;
+	if (!entries || !vec_reserve(&targets, table->count) ||
+	    !image_peek(in->image, table->vaddr, entries, size))
+		return false;
+	for (size_t i = 0; i < table->count; i++) {
+		uint64_t target = table_target(table, entries, i, base);
+
+		if (!gaps_mark(&in->gaps, target))
+			break;
+		targets.at[targets.len++] = target;
+	}
+	vec_sort(&targets, compare_u64);
+	vec_each (target, &targets)
+		if (target == targets.at || target[-1] != *target)
+			add_path(in, &in->cases, *target, 0, &path->state);
+	return targets.len == table->count;
+}
+
+static enum result take_indirect_jump(struct function *f, struct path *path,
+				      const struct insn *insn)
+{
+	struct inference *in = f->in;
+	struct value destination = state_destination(&path->state, insn);
+	struct value sp = path->state.regs[in->arch->sp];
+	int64_t pushed = (in->arch->link == ARCH_NO_REGISTER ? -8 : 0) - sp.number;
+
+	if (destination.kind == VALUE_TABLE && take_table(f, path, destination.number))
+		return PATH_ENDS;
+	if (destination.kind == VALUE_FETCHED && may_leave(f, &path->state))
+		return leave(f, &path->state,
+			     verdict_on_import(in, imports_resolve(&in->imports, destination.number,
+								   false)) != RETURN_NEVER);
+	f->progress.returns = true;
+	if (destination.kind == VALUE_FETCHED && sp.kind == VALUE_STACK &&
+	    pushed == LAZY_BINDING_BYTES && !f->progress.calls &&
+	    state_keeps_convention(in->arch, &path->state))
+		f->progress.confirmations++;
+	else if (state_is_balanced(in->arch, &path->state))
+		f->progress.has_open_tail = true;
+	else if (in->open_jumps.len - f->first_open_jump < MAX_OPEN_JUMPS)
+		add_path(in, &in->open_jumps, path->vaddr, 0, &path->state);
+	return state_is_balanced(in->arch, &path->state) && !may_leave(f, &path->state) ? FAILS
+											: PATH_ENDS;
+}
+
+/* Parent and child run a few instructions each on its own stack, which no one rule describes. */
+static enum result take_thread_start(struct function *f, struct path *path,
+				     const struct thread_start *start)
+{
+	struct inference *in = f->in;
+	struct insn insn;
+
+	for (uint64_t at = path->vaddr; at < start->parted_at; at += insn.size) {
+		gaps_decode(&in->gaps, at, &insn);
+		if (!claim(in, at, &insn, RULE_NONE))
+			return FAILS;
+	}
+	if (gaps_mark(&in->gaps, start->child))
+		claim_root(in, start->child);
+	if (start->failure && !add_path(in, &in->paths, start->failure, 0, &path->state))
+		return FAILS;
+	return add_path(in, &in->paths, start->parent, 0, &path->state) ? PATH_ENDS : FAILS;
+}
+
+static enum result take_branch(struct function *f, struct path *path, const struct insn *insn)
+{
+	struct inference *in = f->in;
+
+	if (!add_path(in, &in->paths, insn->target, path->last_call_end, &path->state))
+		return FAILS;
+	state_after_branch(in->arch, &vec_last(&in->paths)->state, insn->condition, true);
+	state_after_branch(in->arch, &path->state, insn->condition, false);
+	return GO_ON;
+}
+
+/* Moves the path past an instruction whose effects have been applied. */
+static enum result transfer(struct function *f, struct path *path, const struct insn *insn)
+{
+	enum result result = GO_ON;
+	struct thread_start start;
+
+	switch (insn->flow) {
+	case FLOW_JUMP:
+		path->vaddr = insn->target;
+		return GO_ON;
+	case FLOW_RETURN:
+		/* One that pops its arguments, or goes through another register, is not ours to
+		 * judge. */
+		return (f->in->arch->link == ARCH_NO_REGISTER ? insn->size < 3
+							      : insn->via == f->in->arch->link)
+			       ? leave(f, &path->state, true)
+			       : FAILS;
+	case FLOW_TRAP:
+		return PATH_ENDS;
+	case FLOW_JUMP_INDIRECT:
+		return take_indirect_jump(f, path, insn);
+	case FLOW_BRANCH:
+		result = take_branch(f, path, insn);
+		break;
+	case FLOW_CALL:
+	case FLOW_CALL_INDIRECT:
+		result = take_call(f, path, insn);
+		break;
+	default:
+		break;
+	}
+	path->vaddr += insn->size;
+	if (insn->flow == FLOW_SYSCALL &&
+	    find_thread_start(f->in, path->vaddr, &path->state, &start))
+		return take_thread_start(f, path, &start);
+	return result;
+}
+
+static bool events_are_acceptable(struct function *f, unsigned int events)
+{
+	f->needs_fp |= events & STATE_SP_VARIES && f->in->arch->link != ARCH_NO_REGISTER;
+	return !(events & (STATE_SWITCHED | STATE_SAVED_DEAD_LINK)) &&
+	       !(events & STATE_READ_PRESERVED && f->evidence != EVIDENCE_CALL) &&
+	       (!f->needs_fp || f->prefers_fp);
+}
+
+static bool follow(struct function *f, struct path *path)
+{
+	struct inference *in = f->in;
+	unsigned int events = STATE_CHANGED;
+	uint32_t rule_id = RULE_NONE;
+	enum result result;
+
+	while ((result = arrive(f, path)) == GO_ON) {
+		struct deltac_rule rule;
+		struct insn insn;
+
+		gaps_decode(&in->gaps, path->vaddr, &insn);
+		if (begins_probe_loop(in, path->vaddr, &insn, &path->state)) {
+			path->state.regs[in->arch->sp] = (struct value){ 0 };
+			path->state.is_probing = true;
+			events = STATE_CHANGED;
+		}
+		if (events & STATE_CHANGED) {
+			if (!state_rule(in->arch, &path->state, &rule))
+				return false;
+			rule_id = table_intern(in->table, &rule);
+		}
+		if (!claim(in, path->vaddr, &insn, rule_id))
+			return false;
+		events = state_apply(in->arch, &path->state, &insn);
+		if (path->state.is_probing)
+			events &= ~STATE_SP_VARIES;
+		if (!events_are_acceptable(f, events))
+			return false;
+		if (insn_is_call(&insn) || path->state.is_probing)
+			events = STATE_CHANGED;
+		result = transfer(f, path, &insn);
+		if (result != GO_ON)
+			break;
+	}
+	return result == PATH_ENDS;
+}
+
+bool explore(struct function *f, const struct path *from)
+{
+	struct inference *in = f->in;
+	size_t first_path = in->paths.len;
+	struct path path = *from;
+
+	while (follow(f, &path)) {
+		if (in->paths.len == first_path)
+			return true;
+		path.vaddr = vec_last(&in->paths)->vaddr;
+		path.last_call_end = vec_last(&in->paths)->last_call_end;
+		state_copy(&path.state, &vec_last(&in->paths)->state);
+		in->paths.len--;
+	}
+	in->paths.len = first_path;
+	f->failed_at = path.vaddr;
+	f->blamed_call_end = path.last_call_end;
+	return false;
+}

@@ -1,0 +1,148 @@
+/* Code that is not an ordinary function: roots, signal returns, thread starts and stack probes. */
+#include "infer/analysis.h"
+
+#define MAX_ROOT_INSTRUCTIONS 64
+#define LOOK_AHEAD 4
+#define PROBE_INTERVAL_MIN 4096
+
+static uint32_t id_of_kind(struct inference *in, enum deltac_kind kind)
+{
+	struct deltac_rule rule = rule_of_kind(kind, DELTAC_FROM_INFERENCE);
+
+	return table_intern(in->table, &rule);
+}
+
+/* Only what runs straight on is taken, since what it calls or jumps to has a rule of its own. */
+bool claim_root(struct inference *in, uint64_t vaddr)
+{
+	uint32_t stop = id_of_kind(in, DELTAC_STOP);
+	size_t first = in->steps.len;
+	bool has_left = false;
+	struct insn insn = { .flow = FLOW_NEXT };
+
+	for (int i = 0; i < MAX_ROOT_INSTRUCTIONS && insn_falls_through(&insn); i++) {
+		const struct mark *mark = gaps_mark(&in->gaps, vaddr);
+		enum verdict_on_return verdict = RETURN_DOES;
+
+		if (!mark || (has_left && (mark->evidence == EVIDENCE_CALL ||
+					   gaps_skip_padding(&in->gaps, vaddr) != vaddr)))
+			break;
+		gaps_decode(&in->gaps, vaddr, &insn);
+		if (insn.flow == FLOW_RETURN || (insn.flow == FLOW_BRANCH && !has_left)) {
+			has_left = false;
+			break;
+		}
+		if (!claim(in, vaddr, &insn, stop))
+			break;
+		has_left |= insn.flow != FLOW_NEXT && (insn.flow != FLOW_JUMP || i);
+		vaddr += insn.size;
+		if ((insn.flow == FLOW_CALL || insn.flow == FLOW_JUMP) &&
+		    gaps_mark(&in->gaps, insn.target) && (insn.flow == FLOW_CALL || has_left))
+			verdict = analyse_function(in, insn.target, EVIDENCE_CALL);
+		if (verdict == RETURN_NEVER || (insn.flow == FLOW_CALL && insn.target == vaddr))
+			break;
+	}
+	if (!has_left)
+		release_steps(in, first, BYTE_FREE);
+	return has_left;
+}
+
+static void mark_signal(struct inference *in, const struct gap *gap, uint64_t start, uint64_t end)
+{
+	uint32_t signal = id_of_kind(in, DELTAC_SIGNAL);
+
+	for (uint64_t at = MAX(start, gap->start); at < end; at++) {
+		struct mark *mark = &in->gaps.marks[gap->at + (at - gap->start)];
+
+		if (mark->status != BYTE_OWNED)
+			*mark = (struct mark){ .rule_id = signal, .status = BYTE_OWNED };
+	}
+}
+
+void mark_signal_returns(struct inference *in, bool with_byte_before)
+{
+	unsigned int before = with_byte_before ? in->arch->instruction_align : 0;
+	const struct code_pattern *pattern = in->arch->sigreturn;
+
+	vec_each (gap, &in->gaps.list) {
+		const uint8_t *code = in->gaps.bytes.at + gap->at, *hit;
+		size_t size = gap->end - gap->start;
+
+		for (size_t at = 0;
+		     (hit = memmem(code + at, size - at, pattern->bytes, pattern->size));) {
+			uint64_t start = gap->start + (hit - code);
+
+			at = hit - code + pattern->size;
+			if (start % in->arch->instruction_align == 0)
+				mark_signal(in, gap, start - MIN(before, start),
+					    start + pattern->size);
+		}
+	}
+}
+
+/* A new thread clears its frame pointer, or pops what its parent left it, or has a `stop`. */
+static bool is_child(struct inference *in, uint64_t vaddr, const struct state *parent)
+{
+	struct state state = *parent;
+	struct deltac_rule rule;
+	struct insn insn;
+
+	if (!gaps_mark(&in->gaps, vaddr))
+		return table_lookup(in->known, vaddr)->kind == DELTAC_STOP;
+	for (int i = 0; i < LOOK_AHEAD; i++, vaddr += insn.size) {
+		gaps_decode(&in->gaps, vaddr, &insn);
+		if (insn.flow != FLOW_NEXT)
+			break;
+		state_apply(in->arch, &state, &insn);
+		if (!state_rule(in->arch, &state, &rule) ||
+		    (rule.fp.place == DELTAC_UNDEFINED &&
+		     state.regs[in->arch->fp].kind == VALUE_CONSTANT))
+			return true;
+	}
+	return false;
+}
+
+bool find_thread_start(struct inference *in, uint64_t after_call, const struct state *state,
+		       struct thread_start *start)
+{
+	struct insn insn;
+
+	*start = (struct thread_start){ .parted_at = after_call };
+	for (int i = 0; i < LOOK_AHEAD; i++) {
+		gaps_decode(&in->gaps, start->parted_at, &insn);
+		start->parted_at += insn.size;
+		if (insn.flow != FLOW_BRANCH && (insn.flow != FLOW_NEXT || !insn.sets_flags))
+			return false;
+		if (insn.flow != FLOW_BRANCH)
+			continue;
+		if (insn.condition != IF_EQUAL && insn.condition != IF_NOT_EQUAL) {
+			start->failure = insn.target;
+			continue;
+		}
+		start->child = insn.condition == IF_EQUAL ? insn.target : start->parted_at;
+		start->parent = insn.condition == IF_EQUAL ? start->parted_at : insn.target;
+		return is_child(in, start->child, state);
+	}
+	return false;
+}
+
+bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
+		       const struct state *state)
+{
+	const struct effect *first = insn->effects;
+	uint32_t sp = in->arch->sp;
+	bool has_limit = false;
+	struct insn next = *insn;
+
+	if (insn->effect_count != 1 || first->reg != sp || first->operation != OP_SET ||
+	    !effect_is_based_on(first, sp) || first->number > -PROBE_INTERVAL_MIN)
+		return false;
+	for (uint64_t i = 0, at = vaddr; i < LOOK_AHEAD && next.flow == FLOW_NEXT; i++) {
+		const struct effect *e = next.effects;
+
+		gaps_decode(&in->gaps, at += next.size, &next);
+		has_limit |= next.effect_count && e->operation == OP_COMPARE && e->base == sp &&
+			     e->index < ARCH_REGISTERS && state->regs[e->index].kind == VALUE_STACK;
+	}
+	return has_limit && next.flow == FLOW_BRANCH && next.target == vaddr;
+}

@@ -1,0 +1,154 @@
+#include "infer/imports.h"
+
+#include <fnmatch.h>
+
+#include "infer/state.h"
+
+#define STUB_BYTES 24
+#define NAME_BYTES 64
+
+bool imports_read(struct imports *imports, const struct image *image, struct deltac_error *err)
+{
+	*imports = (struct imports){
+		.image = image,
+		.symbols_at = dynamic_value(image, DT_SYMTAB),
+		.names_at = dynamic_value(image, DT_STRTAB),
+		.asked = INTERN_OF(uint64_t[2]),
+	};
+	return dynamic_relocations(image, DT_RELA, DT_RELASZ, &imports->relocations, err) &&
+	       dynamic_relocations(image, DT_JMPREL, DT_PLTRELSZ, &imports->relocations, err);
+}
+
+void imports_free(struct imports *imports)
+{
+	vec_free(&imports->relocations);
+	intern_free(&imports->asked);
+	vec_free(&imports->answers);
+}
+
+static enum import_kind kind_of(const char *name)
+{
+	static const char *const never[] = {
+		"abort",
+		"exit",
+		"_exit",
+		"_Exit",
+		"quick_exit",
+		"err",
+		"errx",
+		"verr",
+		"verrx",
+		"pthread_exit",
+		"thrd_exit",
+		"__pthread_unwind_next",
+		"*longjmp",
+		"__longjmp_chk",
+		"__assert",
+		"__assert_fail",
+		"__assert_perror_fail",
+		"__stack_chk_fail",
+		"__chk_fail",
+		"__fortify_fail",
+		"__libc_start_main",
+		"_Unwind_Resume",
+		"__cxa_throw*",
+		"__cxa_rethrow",
+		"__cxa_bad_*",
+		"__cxa_call_unexpected",
+		"__cxa_pure_virtual",
+		"_ZSt9terminatev",
+		"_ZSt*__throw_*",
+		"_ZSt*__glibcxx_assert_fail*",
+		"_ZSt17rethrow_exception*",
+	};
+	/* Compilers know when these do not, from their arguments or their declarations. */
+	static const char *const doubtful[] = {
+		"error", "error_at_line", "*abort*",	"*[Ff]atal*", "*panic*",
+		"*_die", "*assert*",	  "*[Tt]hrow*", "*_exit",     "*croak*",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(never); i++)
+		if (fnmatch(never[i], name, 0) == 0)
+			return IMPORT_NEVER_RETURNS;
+	for (size_t i = 0; i < ARRAY_LEN(doubtful); i++)
+		if (fnmatch(doubtful[i], name, 0) == 0)
+			return IMPORT_MAY_NOT_RETURN;
+	return IMPORT_RETURNS;
+}
+
+/* Most relocations name no symbol, so the rest are sorted only when one is wanted. */
+static const Elf64_Rela *relocation_at(struct imports *imports, uint64_t slot)
+{
+	rela_vec *relocations = &imports->relocations;
+	size_t kept = 0;
+
+	if (!imports->is_sorted) {
+		vec_each (rela, relocations)
+			if (ELF64_R_SYM(rela->r_info) &&
+			    ELF64_R_TYPE(rela->r_info) != imports->image->arch->word_relocation)
+				relocations->at[kept++] = *rela;
+		relocations->len = kept;
+		vec_sort(relocations, compare_u64);
+		imports->is_sorted = true;
+	}
+	return vec_find(relocations, &slot, compare_u64);
+}
+
+static struct import resolve_slot(struct imports *imports, uint64_t slot)
+{
+	const Elf64_Rela *rela = relocation_at(imports, slot);
+	const struct image *image = imports->image;
+	char name[NAME_BYTES + 1] = "";
+	uint64_t room, file_off;
+	Elf64_Sym symbol;
+
+	if (!rela ||
+	    !image_peek(image, imports->symbols_at + ELF64_R_SYM(rela->r_info) * sizeof(symbol),
+			&symbol, sizeof(symbol)))
+		return (struct import){ IMPORT_NONE, 0 };
+	room = image_locate(image, imports->names_at + symbol.st_name, &file_off);
+	image_peek(image, imports->names_at + symbol.st_name, name, MIN(room, NAME_BYTES));
+	return (struct import){
+		kind_of(name),
+		symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC
+			? symbol.st_value
+			: 0,
+	};
+}
+
+static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
+{
+	const struct arch *arch = imports->image->arch;
+	uint8_t code[STUB_BYTES];
+	struct state state;
+	struct insn insn;
+	uint64_t file_off;
+	size_t size = MIN(image_locate(imports->image, vaddr, &file_off), sizeof(code));
+
+	state_at_entry(arch, &state);
+	if (!imports->symbols_at || !image_peek(imports->image, vaddr, code, size))
+		size = 0;
+	for (size_t at = 0; at < size; at += insn.size) {
+		decode(arch, code + at, size - at, vaddr + at, &insn);
+		if (insn.flow == FLOW_JUMP_INDIRECT &&
+		    state_destination(&state, &insn).kind == VALUE_FETCHED)
+			return resolve_slot(imports, state_destination(&state, &insn).number);
+		if (insn.flow != FLOW_NEXT || state_apply(arch, &state, &insn) & STATE_CHANGED)
+			break;
+	}
+	return (struct import){ IMPORT_NONE, 0 };
+}
+
+struct import imports_resolve(struct imports *imports, uint64_t vaddr, bool is_stub)
+{
+	const uint64_t key[2] = { vaddr, is_stub };
+	uint32_t number = intern_find(&imports->asked, key);
+	struct import import;
+
+	if (number != INTERN_NONE)
+		return imports->answers.at[number];
+	import = is_stub ? resolve_stub(imports, vaddr) : resolve_slot(imports, vaddr);
+	if (vec_reserve(&imports->answers, 1) && intern_add(&imports->asked, key) != INTERN_NONE)
+		imports->answers.at[imports->answers.len++] = import;
+	return import;
+}
