@@ -141,13 +141,17 @@ DELTAC_APART int deltac_apply_frame(struct deltac_walk *w)
 	if (end)
 		return end;
 	pc = w->words[0] & w->address_mask;
-	if (pc < DELTAC_LOWEST_ADDRESS || pc >> 56)
+	if ((pc < DELTAC_LOWEST_ADDRESS || pc >> 56) && (pc || !w->aarch64))
 		return DELTAC_END_BAD_ADDRESS;
 
 	known = 1U << deltac_sp_number(w);
 	if (!deltac_recover(w, &w->rule.fp, deltac_fp_number(w), cfa))
 		known |= 1U << deltac_fp_number(w);
 	fp = w->words[0];
+	/* musl's aarch64 entry clears x29 and x30 and jumps, so that a later frame is the root. */
+	if (!pc)
+		return known >> DELTAC_AARCH64_FP & 1 && !fp ? DELTAC_END_ROOT
+							     : DELTAC_END_BAD_ADDRESS;
 	/* A function that has pushed nothing has not touched rbx either. */
 	if (!w->aarch64 && w->rule.extra.place == DELTAC_UNTRACKED && cfa == sp + 8)
 		w->rule.extra.place = DELTAC_SAME;

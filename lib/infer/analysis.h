@@ -13,6 +13,7 @@
 struct path {
 	uint64_t vaddr;
 	uint64_t last_call_end; /* where it last went on after a call; or 0 */
+	bool is_unlikely;	/* it follows a call to a function that was not seen to return */
 	struct state state;
 };
 
@@ -50,6 +51,7 @@ struct function {
 	uint64_t entry;
 	enum evidence evidence;
 	size_t first_step, first_open_jump;
+	uint64_t extent; /* its highest address so far */
 	bool prefers_fp;
 	bool is_partial; /* some code that may be its own was given up */
 
@@ -58,7 +60,8 @@ struct function {
 		 * right. */
 		size_t confirmations;
 		size_t calls, unaligned_calls;
-		bool returns, has_open_tail;
+		bool returns, has_open_tail, looked_out;
+		size_t open_jumps;
 	} progress;
 
 	/* What a new attempt could do better. */

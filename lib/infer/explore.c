@@ -24,6 +24,7 @@ bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t la
 	path = &paths->at[paths->len++];
 	path->vaddr = vaddr;
 	path->last_call_end = last_call_end;
+	path->is_unlikely = false;
 	state_copy(&path->state, state);
 	return true;
 }
@@ -164,7 +165,9 @@ static bool note_alignment(struct function *f, struct state *state)
 	bool is_aligned = sp.kind != VALUE_STACK || sp.number % 16 == 0;
 
 	f->progress.calls++;
-	f->progress.unaligned_calls += !is_aligned;
+	/* Nor does a sound function make a call that loses its return address. */
+	f->progress.unaligned_calls +=
+		!is_aligned || (f->in->arch->link != ARCH_NO_REGISTER && !sp.number);
 	if (!is_aligned && state->made_aligned_call)
 		return false;
 	state->made_aligned_call |= is_aligned;
@@ -207,8 +210,12 @@ static enum result take_call(struct function *f, struct path *path, const struct
 		after.is_landing = false;
 	/* Taken last, when the branches that lead there have had their say. */
 	if (resumes != next || verdict != RETURN_DOES || mark->evidence ||
-	    mark->status >= BYTE_ACTIVE || after.is_landing)
-		return add_path(in, &in->doubts, next, next, &path->state) ? PATH_ENDS : FAILS;
+	    mark->status >= BYTE_ACTIVE || after.is_landing) {
+		if (!add_path(in, &in->doubts, next, next, &path->state))
+			return FAILS;
+		vec_last(&in->doubts)->is_unlikely = verdict != RETURN_DOES;
+		return PATH_ENDS;
+	}
 	path->last_call_end = next;
 	return GO_ON;
 }
@@ -267,6 +274,7 @@ static enum result take_indirect_jump(struct function *f, struct path *path,
 			     verdict_on_import(in, imports_resolve(&in->imports, destination.number,
 								   false)) != RETURN_NEVER);
 	f->progress.returns = true;
+	f->progress.open_jumps += !state_is_balanced(in->arch, &path->state);
 	if (destination.kind == VALUE_FETCHED && sp.kind == VALUE_STACK &&
 	    pushed == LAZY_BINDING_BYTES && !f->progress.calls &&
 	    state_keeps_convention(in->arch, &path->state))
@@ -309,6 +317,16 @@ static enum result take_branch(struct function *f, struct path *path, const stru
 	return GO_ON;
 }
 
+/* A jump after the epilogue leads to another function, which is better judged by itself. */
+static enum result try_tail_call(struct function *f, const struct path *path)
+{
+	const struct mark *mark = gaps_mark(&f->in->gaps, path->vaddr);
+
+	if (mark && mark->status < BYTE_ACTIVE && may_leave(f, &path->state))
+		analyse_function(f->in, path->vaddr, EVIDENCE_POINTER);
+	return GO_ON;
+}
+
 /* Moves the path past an instruction whose effects have been applied. */
 static enum result transfer(struct function *f, struct path *path, const struct insn *insn)
 {
@@ -318,7 +336,7 @@ static enum result transfer(struct function *f, struct path *path, const struct 
 	switch (insn->flow) {
 	case FLOW_JUMP:
 		path->vaddr = insn->target;
-		return GO_ON;
+		return path->state.had_frame ? try_tail_call(f, path) : GO_ON;
 	case FLOW_RETURN:
 		/* One that pops its arguments, or goes through another register, is not ours to
 		 * judge. */
@@ -349,6 +367,7 @@ static enum result transfer(struct function *f, struct path *path, const struct 
 
 static bool events_are_acceptable(struct function *f, unsigned int events)
 {
+	f->progress.looked_out |= events & STATE_LOOKED_OUT;
 	f->needs_fp |= events & STATE_SP_VARIES && f->in->arch->link != ARCH_NO_REGISTER;
 	return !(events & (STATE_SWITCHED | STATE_SAVED_DEAD_LINK)) &&
 	       !(events & STATE_READ_PRESERVED && f->evidence != EVIDENCE_CALL) &&

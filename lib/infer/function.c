@@ -57,6 +57,14 @@ static bool is_enclosed(const struct function *f, size_t first_step)
 	       in->steps.at[first_step].vaddr - f->entry < MAX_FUNCTION_BYTES;
 }
 
+/* A label of a computed goto leads only to the next such jump. */
+static bool is_interpreter_case(const struct function *f, const struct path *path,
+				const struct progress *before)
+{
+	return f->progress.open_jumps > before->open_jumps && path->vaddr > f->entry &&
+	       path->vaddr < f->extent;
+}
+
 static bool try_extension(struct function *f, const struct path *path, bool needs_proof,
 			  unsigned int nesting)
 {
@@ -65,13 +73,15 @@ static bool try_extension(struct function *f, const struct path *path, bool need
 	const struct pending first = pending_now(in);
 	size_t first_step = in->steps.len, first_join = in->joins.len,
 	       open_jumps = in->open_jumps.len;
-	bool ok = explore(f, path);
+	bool is_sound = explore(f, path), ok = is_sound;
 
 	if (ok && needs_proof && in->steps.len > first_step) {
 		/* Its proof may lie beyond more doubts. */
 		for (int round = 0; round < 2; round++) {
 			ok = f->progress.confirmations > before.confirmations ||
-			     rejoins(f, first_step, first_join) || is_enclosed(f, first_step);
+			     rejoins(f, first_step, first_join) ||
+			     (!path->is_unlikely && is_enclosed(f, first_step)) ||
+			     is_interpreter_case(f, path, &before);
 			if (ok || round || nesting == MAX_NESTED_DOUBTS)
 				break;
 			settle_pending(f, first, nesting + 1);
@@ -87,7 +97,7 @@ static bool try_extension(struct function *f, const struct path *path, bool need
 	in->open_jumps.len = open_jumps;
 	f->progress = before;
 	/* It may still be the function's own code, and lead to a return. */
-	f->is_partial = true;
+	f->is_partial |= !is_sound && !path->is_unlikely;
 	return false;
 }
 
@@ -111,6 +121,9 @@ static bool fill_holes(struct function *f, struct pending first)
 	struct inference *in = f->in;
 	size_t count = in->steps.len;
 
+	for (size_t i = f->first_step; i < count; i++)
+		if (in->steps.at[i].vaddr - f->entry < MAX_FUNCTION_BYTES)
+			f->extent = MAX(f->extent, in->steps.at[i].vaddr);
 	for (size_t i = f->first_step; i < in->steps.len; i++) {
 		uint64_t end = in->steps.at[i].vaddr + in->steps.at[i].size;
 		uint64_t hole = in->steps.at[i].ends_block ? gaps_skip_padding(&in->gaps, end) : 0;
@@ -137,6 +150,8 @@ static bool is_convincing(const struct function *f)
 
 	if (f->evidence == EVIDENCE_CALL || p->confirmations)
 		return true;
+	if (p->looked_out && f->evidence < EVIDENCE_SYMBOL)
+		return false;
 	if (p->calls)
 		return !p->unaligned_calls;
 	return p->has_open_tail || (f->evidence == EVIDENCE_SYMBOL && !p->returns);
@@ -154,6 +169,7 @@ static bool attempt(struct function *f)
 	path.state.uses_fp = f->prefers_fp;
 	f->progress = (struct progress){ 0 };
 	f->is_partial = false;
+	f->extent = 0;
 	ok = explore(f, &path);
 	if (ok) {
 		settle_pending(f, first, 0);
@@ -232,7 +248,7 @@ enum verdict_on_return analyse_function(struct inference *in, uint64_t vaddr,
 	if (mark->verdict != RETURN_UNTRIED)
 		return mark->verdict;
 	if (mark->status >= BYTE_ACTIVE)
-		return RETURN_DOES;
+		return mark->status == BYTE_OWNED ? RETURN_DOES : RETURN_UNKNOWN;
 	if (in->depth == MAX_DEPTH) {
 		in->lacked_memory |= !vec_push(&in->deferred, vaddr);
 		return RETURN_UNKNOWN;

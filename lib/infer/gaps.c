@@ -126,6 +126,15 @@ uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr)
 		   : vaddr;
 }
 
+/* A push of a callee-saved register, sub $N, %rsp, or endbr64. */
+static bool opens_like_function(const uint8_t *code, size_t size)
+{
+	return size >= 4 && (code[0] == 0x53 || code[0] == 0x55 ||
+			     (code[0] == 0x41 && (code[1] & 0xfc) == 0x54) ||
+			     (code[0] == 0x48 && (code[1] & 0xfd) == 0x81 && code[2] == 0xec) ||
+			     memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0);
+}
+
 bool gaps_follows_an_end(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
@@ -137,7 +146,13 @@ bool gaps_follows_an_end(struct gaps *gaps, uint64_t vaddr)
 		return insn.is_padding || insn.flow == FLOW_RETURN || insn.flow == FLOW_JUMP ||
 		       insn.flow == FLOW_JUMP_INDIRECT || insn.flow == FLOW_CALL;
 	}
-	if (vaddr % 16 || vaddr - gap->start < 8)
+	if (vaddr - gap->start < 8)
+		return false;
+	/* Code that is optimised for size is not aligned. */
+	if (opens_like_function(code, gap->end - vaddr) &&
+	    (code[-1] == 0xc3 || (code[-5] & 0xfe) == 0xe8 || code[-2] == 0xeb || code[-2] == 0xff))
+		return true;
+	if (vaddr % 16)
 		return false;
 	for (size_t size = 3; size <= 8; size++)
 		if (*(code - size) == 0x0f && padding_size(gaps->arch, code - size, size) == size)

@@ -188,6 +188,7 @@ static unsigned int set_sp(const struct arch *arch, struct state *state, const s
 	}
 	if (value.kind == old.kind && is_on_stack(old) && value.number > old.number)
 		drop_slots(state, old, value.number - old.number);
+	state->had_frame = true;
 	state->regs[arch->sp] = is_on_stack(value) ? value : unknown;
 	if (value.kind == VALUE_STACK)
 		return STATE_CHANGED;
@@ -246,11 +247,13 @@ unsigned int state_apply(const struct arch *arch, struct state *state, const str
 
 	state->has_compared &= !insn->sets_flags;
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
+		struct value base = read_register(state, e->base);
 		bool is_copy = e->operation == OP_SET && e->index == REG_ZERO && !e->number;
 
-		if (!is_copy && e->operation != OP_INSERT &&
-		    is_preserved(arch, read_register(state, e->base)))
-			events |= STATE_READ_PRESERVED;
+		if (e->operation != OP_INSERT && is_preserved(arch, base))
+			events |= is_copy ? STATE_LOOKED_OUT : STATE_READ_PRESERVED;
+		if (e->operation != OP_SET && base.kind == VALUE_STACK && e->number >= -base.number)
+			events |= STATE_LOOKED_OUT;
 		if (e->operation == OP_COMPARE) {
 			state->compared = *e;
 			state->has_compared = true;

@@ -46,6 +46,7 @@ struct state {
 	bool uses_fp;	 /* the CFA is described by fp while that points into the frame */
 	bool is_probing; /* sp is on its way down to where a register points */
 	bool made_aligned_call;
+	bool had_frame;
 	uint8_t slot_count;
 	struct slot slots[MAX_SLOTS];
 };
@@ -57,6 +58,8 @@ enum state_event {
 	STATE_SWITCHED = 4,	  /* sp now points at another stack */
 	STATE_SP_VARIES = 8,
 	STATE_SAVED_DEAD_LINK = 16, /* as the prologue of another function would */
+	STATE_LOOKED_OUT =
+		32, /* at the caller's frame or registers, as the middle of a function would */
 };
 
 static inline struct value value_of(enum value_kind kind, int64_t number)
