@@ -122,8 +122,7 @@ static __always_inline __u64 pack(void *context, struct lane *lane, int with_ker
 	__u64 depth = lane->stack.depth, used;
 	long kernel_bytes = 0;
 
-	asm volatile("" : "+r"(depth));
-	if (depth > DELTAC_MAX_FRAMES)
+	if (!deltac_is_at_most(&depth, DELTAC_MAX_FRAMES))
 		return 0;
 	bpf_probe_read_kernel(lane->body, 8 * depth, lane->stack.frames);
 	if (with_kernel)
@@ -133,8 +132,7 @@ static __always_inline __u64 pack(void *context, struct lane *lane, int with_ker
 	lane->header.depth = depth;
 	lane->header.kernel_depth = used;
 	used += depth;
-	asm volatile("" : "+r"(used));
-	if (used > DELTAC_MAX_FRAMES + MAX_KERNEL_FRAMES)
+	if (!deltac_is_at_most(&used, DELTAC_MAX_FRAMES + MAX_KERNEL_FRAMES))
 		return 0;
 	if (lane->header.has_walk) {
 		bpf_probe_read_kernel(lane->body + used, sizeof(struct deltac_walk),
@@ -185,11 +183,10 @@ static __always_inline int take_stack(void *context, int with_kernel)
 		       ? BPF_RB_FORCE_WAKEUP
 		       : BPF_RB_NO_WAKEUP;
 	size = pack(context, lane, with_kernel);
-	asm volatile("" : "+r"(size), "+r"(end));
-	if (!size || size > sizeof(lane->header) + sizeof(lane->body) ||
+	if (!deltac_is_at_most(&size, sizeof(lane->header) + sizeof(lane->body)) || !size ||
 	    bpf_ringbuf_output(&records, &lane->header, size, wake)) {
 		__sync_fetch_and_add(&counts->dropped, 1);
-	} else if (end < DELTAC_END_COUNT) {
+	} else if (deltac_is_at_most(&end, DELTAC_END_COUNT - 1)) {
 		__sync_fetch_and_add(&counts->bytes, size + BPF_RINGBUF_HDR_SZ);
 		__sync_fetch_and_add(&counts->ends[end], 1);
 	}

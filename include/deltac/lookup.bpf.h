@@ -43,6 +43,19 @@ DELTAC_INLINE __u64 deltac_mask_if_not_above(__u64 a, __u64 b)
 	return difference >> 63;
 }
 
+/*
+ * A bounds check that the verifier can follow. The compiler may neither drop it
+ * nor work out an address before it, which Linux 6.1 would take as unbounded.
+ */
+DELTAC_INLINE int deltac_is_at_most(__u64 *index, __u64 limit)
+{
+	asm volatile("" : "+r"(*index));
+	if (*index > limit)
+		return 0;
+	asm volatile("" : "+r"(*index));
+	return 1;
+}
+
 /* The `size` bytes at an offset of a native table, or NULL. `head` is its first chunk. */
 DELTAC_INLINE const void *deltac_native_at(void *table, const void *head, __u32 at, __u64 size)
 {
@@ -50,14 +63,15 @@ DELTAC_INLINE const void *deltac_native_at(void *table, const void *head, __u32 
 	const char *chunk = number ? bpf_map_lookup_elem(table, &number) : head;
 	__u64 within = at % DELTAC_NATIVE_CHUNK;
 
-	asm volatile("" : "+r"(within));
-	return chunk && within <= DELTAC_NATIVE_CHUNK - size ? chunk + within : NULL;
+	return chunk && deltac_is_at_most(&within, DELTAC_NATIVE_CHUNK - size) ? chunk + within
+									       : NULL;
 }
 
 DELTAC_INLINE __u32 deltac_native_row(const char *chunk, __u64 within)
 {
-	asm volatile("" : "+r"(within));
-	return within <= DELTAC_NATIVE_CHUNK - 4 ? *(const __u32 *)(chunk + within) : 0;
+	return deltac_is_at_most(&within, DELTAC_NATIVE_CHUNK - 4)
+		       ? *(const __u32 *)(chunk + within)
+		       : 0;
 }
 
 /* Where the index has the bucket of an address, or 0. */

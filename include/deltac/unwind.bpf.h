@@ -87,8 +87,7 @@ DELTAC_INLINE int deltac_read(struct deltac_walk *w, void *to, __u32 size, __u64
 DELTAC_INLINE const struct deltac_code_range *deltac_range_at(const struct deltac_process *process,
 							      __u64 index)
 {
-	asm volatile("" : "+r"(index));
-	return index < DELTAC_MAX_MAPPINGS ? &process->ranges[index] : NULL;
+	return deltac_is_at_most(&index, DELTAC_MAX_MAPPINGS - 1) ? &process->ranges[index] : NULL;
 }
 
 __attribute__((noinline)) int deltac_find_rule(struct deltac_walk *w, __u64 address)
@@ -165,8 +164,7 @@ static long deltac_next_frame(__u32 depth, struct deltac_stack **stack)
 	struct deltac_stack *s = *stack;
 	__u64 index = depth;
 
-	asm volatile("" : "+r"(index));
-	if (index >= DELTAC_MAX_FRAMES || s->walk.end)
+	if (s->walk.end || !deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
 		return 1;
 	if (deltac_step(&s->walk, &s->frames[index]))
 		s->depth = index + 1;
