@@ -134,6 +134,8 @@ size_t registry_use(const struct registry *registry, enum map_role role)
 {
 	size_t used = 0;
 
+	if (!pins_have(&registry->pins, role))
+		return 0;
 	if (role == MAP_RULES)
 		return registry->slots.used;
 	if (role > MAP_RULES)
