@@ -22,7 +22,6 @@ static uint64_t total_samples(const struct profiler *p)
 
 static void record(const struct options *options, struct profiler *p)
 {
-	catch_interruptions();
 	while (!p->has_ended && !was_interrupted() &&
 	       (!options->duration_ns || profiler_elapsed_ns(p) < options->duration_ns)) {
 		profiler_poll(p);
@@ -147,6 +146,8 @@ static bool profile(const struct options *options, struct store *store,
 	struct deltac_error err;
 	bool ok;
 
+	/* First, or a signal could leave the uprobe defined. */
+	catch_interruptions();
 	if (!profiler_start(&profiler, store, how, &err))
 		return print_error(options->pid ? subject.text : NULL, &err);
 	profiler.profile.title = options->all	? "all processes"

@@ -52,6 +52,41 @@ static bool give_ring(struct events *events, struct ring *ring, int fd)
 	return epoll_ctl(events->poll_fd, EPOLL_CTL_ADD, fd, &wake) == 0;
 }
 
+static int open_event(struct events *events, struct perf_event_attr *attributes, pid_t tid, int cpu)
+{
+	int fd = vec_reserve(&events->fds, 1) ? (int)syscall(SYS_perf_event_open, attributes, tid,
+							     cpu, -1, PERF_FLAG_FD_CLOEXEC)
+					      : -1;
+
+	if (fd >= 0)
+		events->fds.at[events->fds.len++] = fd;
+	return fd;
+}
+
+/*
+ * A trace event has one list of programs for all who use it. The event that
+ * holds ours is not inherited: on newer kernels the first copy to end would
+ * take the program off that list.
+ */
+static bool attach_to_probe(struct events *events, pid_t tid, int cpu)
+{
+	struct perf_event_attr attributes = {
+		.size = sizeof(attributes),
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = events->source.probe_id,
+		.disabled = true,
+	};
+	int fd;
+
+	if (events->has_program)
+		return true;
+	fd = open_event(events, &attributes, tid, cpu);
+	if (fd < 0)
+		return errno == ESRCH;
+	events->has_program = ioctl(fd, PERF_EVENT_IOC_SET_BPF, events->source.program_fd) == 0;
+	return events->has_program;
+}
+
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
 {
 	const struct event_source *source = &events->source;
@@ -79,10 +114,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 	};
 
 	for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-		int fd = vec_reserve(&events->fds, 1)
-				 ? (int)syscall(SYS_perf_event_open, &attributes, tid, cpu, -1,
-						PERF_FLAG_FD_CLOEXEC)
-				 : -1;
+		int fd = open_event(events, &attributes, tid, cpu);
 
 		/* An offline CPU, or a thread that has ended. */
 		if (fd < 0 && (errno == ENODEV || errno == ESRCH))
@@ -90,10 +122,8 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 		if (fd < 0)
 			return fail_errno(err, "cannot open a perf event%s",
 					  errno == EACCES ? " (use sudo)" : "");
-		events->fds.at[events->fds.len++] = fd;
-		/* A trace event has one list of programs for all who use it. */
-		if (((source->period_ns || events->fds.len == 1) &&
-		     ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->program_fd) != 0) ||
+		if (!(source->period_ns ? ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->program_fd) == 0
+					: attach_to_probe(events, tid, cpu)) ||
 		    !give_ring(events, &events->rings[cpu], fd) ||
 		    (!from_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
 			return fail_errno(err, "cannot set up a perf event");

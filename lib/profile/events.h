@@ -20,7 +20,8 @@ struct events {
 	VEC(int) fds;
 	struct ring *rings;
 	int cpu_count;
-	int poll_fd; /* the caller's epoll */
+	int poll_fd;	  /* the caller's epoll */
+	bool has_program; /* the probe has */
 	uint64_t lost;
 };
 

@@ -91,28 +91,35 @@ static bool follow_command(struct profiler *p, struct deltac_error *err)
 	return child_check_exec(&p->child, err) || fail_in(err, p->options.command[0]);
 }
 
-static bool follow_process(struct profiler *p, pid_t pid, struct deltac_error *err)
+static bool register_as_it_is(struct profiler *p, pid_t pid, struct deltac_error *err)
 {
-	scoped(space_free) struct space space = { 0 };
-	scoped_free u64_vec threads = { 0 };
 	struct tracked *process = tracker_get(&p->tracker, pid);
-	char folder[64];
 
 	if (!process)
 		return fail_memory(err);
-	/* The slow part comes before the first sample; the mappings are read again after. */
-	if (!space_read(&space, &p->objects, pid, err))
+	if (!space_read(&process->space, &p->objects, pid, err))
 		return false;
-	tracker_load(&p->tracker, &space);
+	process->is_known = process->is_wanted = process->is_dirty = true;
+	tracker_sync(&p->tracker, 0);
+	return true;
+}
+
+static bool follow_process(struct profiler *p, pid_t pid, struct deltac_error *err)
+{
+	scoped_free u64_vec threads = { 0 };
+	struct deltac_error ignored;
+	char folder[64];
+
+	if (!register_as_it_is(p, pid, err))
+		return false;
 	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
 	if (!list_pids(folder, &threads, err))
 		return false;
 	vec_each (tid, &threads)
 		if (!events_follow(&p->events, (pid_t)*tid, false, err))
 			return false;
-	tracker_learn(&p->tracker, process, 0);
-	process->is_wanted = process->is_dirty = true;
-	tracker_sync(&p->tracker, 0);
+	/* Nothing has told of what it mapped meanwhile. It may have ended, too. */
+	register_as_it_is(p, pid, &ignored);
 	return true;
 }
 

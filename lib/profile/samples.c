@@ -132,10 +132,8 @@ static unsigned int finish_walk(struct samples *samples, struct tracked *process
 static size_t find_stale_frame(const struct tracked *process, const struct sample_header *header,
 			       const uint64_t *frames)
 {
-	for (size_t i = 0; header->cookie && header->cookie != process->cookie && i < header->depth;
-	     i++)
-		if (frame_site(frames[i]) - process->changed.start <
-		    process->changed.end - process->changed.start)
+	for (size_t i = 0; header->cookie && i < header->depth; i++)
+		if (!tracked_is_current(process, header->cookie, frame_site(frames[i])))
 			return i;
 	return SIZE_MAX;
 }

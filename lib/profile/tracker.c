@@ -37,7 +37,7 @@ void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t st
 	process->is_known =
 		space_read(&process->space, tracker->objects, (pid_t)process->pid, &ignored) &&
 		process_read_start((pid_t)process->pid, &start, &ignored) &&
-		(!stack_top || start.stack_top == stack_top);
+		start.stack_top == stack_top;
 	if (!process->is_known)
 		process->space.regions.len = 0;
 }
@@ -45,11 +45,22 @@ void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t st
 static void note_change(struct tracker *tracker, struct tracked *process, uint64_t start,
 			uint64_t end)
 {
-	struct range *changed = &process->changed;
-
+	memmove(process->remaps + 1, process->remaps, (REMAPS_KEPT - 1) * sizeof(*process->remaps));
+	process->remaps[0] = (struct remap){ { start, end }, process->cookie };
 	process->cookie = ++tracker->last_cookie;
-	*changed = (struct range){ changed->end ? MIN(changed->start, start) : start,
-				   MAX(changed->end, end) };
+}
+
+bool tracked_is_current(const struct tracked *process, uint32_t cookie, uint64_t address)
+{
+	if (cookie == process->cookie)
+		return true;
+	for (const struct remap *r = process->remaps; r < process->remaps + REMAPS_KEPT; r++) {
+		if (address >= r->range.start && address < r->range.end)
+			return false;
+		if (r->old_cookie == cookie)
+			return true;
+	}
+	return false;
 }
 
 static void start_afresh(struct tracker *tracker, struct tracked *process)

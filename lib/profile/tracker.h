@@ -6,16 +6,23 @@
 #include "profile/events.h"
 #include "unwind/space.h"
 
+#define REMAPS_KEPT 8
+
+/* Addresses that got another meaning, and the cookie that the process had until then. */
+struct remap {
+	struct range range;
+	uint32_t old_cookie;
+};
+
 struct tracked {
 	uint64_t pid; /* first, since it is the search key */
 	struct space space;
 	bool is_known;	/* else its mappings must be read from /proc */
 	bool is_wanted; /* in the kernel: once it has been sampled */
 	bool is_dirty;
-	/* It changes when an address gets another meaning, as those in `changed` have. */
-	uint32_t cookie;
-	struct range changed;
-	uint64_t exit_ns; /* of the last thread that was seen to end */
+	uint32_t cookie;		  /* each remap gives it a new one */
+	struct remap remaps[REMAPS_KEPT]; /* the latest first */
+	uint64_t exit_ns;		  /* of the last thread that was seen to end */
 };
 
 struct tracker {
@@ -33,6 +40,9 @@ struct tracked *tracker_get(struct tracker *tracker, pid_t pid);
 /* Reads /proc for one that is not known, unless it has called exec since it had stack_top. */
 void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t stack_top);
 void tracker_apply(struct tracker *tracker, const struct change *change);
+
+/* Has the address kept its meaning since the process had this cookie? */
+bool tracked_is_current(const struct tracked *process, uint32_t cookie, uint64_t address);
 
 void tracker_load(struct tracker *tracker, const struct space *space);
 /* Registers the processes that changed, and forgets those that ended a while ago. */
