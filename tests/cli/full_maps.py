@@ -44,6 +44,21 @@ class Full(LoaderTest):
             self.assert_holds(stays)
 
 
+class FullNative(LoaderTest):
+    layout = "native"
+
+    def test_outer_map(self):
+        first, excess = frames(16), frames(32)
+        self.assertRegex(self.load("--max-files", "1", first, excess, status=1).stderr,
+                         "is full.*--max-files")
+        self.assert_holds(first)
+        self.load(self.write("new.deltac", self.revised(first, excess)))
+        self.assert_holds(by_key={file_key(first): excess})
+        self.on_pins("unload", first)
+        self.load(excess)
+        self.assert_holds(excess)
+
+
 class Many(LoaderTest):
     def test_1500_files_with_1024_descriptors(self):
         elf = frames(16, 32)
@@ -52,8 +67,12 @@ class Many(LoaderTest):
         limited = ("prlimit", "--nofile=1024:1024")
         self.assertEqual(self.report("load", "many", wrapper=limited)["loaded"], 1500)
         pins = self.pins()
-        self.assertEqual({key for key, _ in pins.pages}, keys)
+        self.assertEqual(pins.keys(), keys)
         self.assertEqual({pins.lookup(key, CODE + 32) for key in keys},
                          {"cfa=rsp+32 ra=[cfa-8] fp=same"})
         self.on_pins("unload", "--all", wrapper=limited)
         self.assert_holds()
+
+
+class ManyNative(Many):
+    layout = "native"

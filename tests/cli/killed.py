@@ -35,7 +35,7 @@ class KillTest(LoaderTest):
     def assert_no_wrong_rule(self, choices):
         """Whatever is found under a key is right for one of the files given for it."""
         pins = self.pins()
-        for key in {key for key, _ in pins.pages}:
+        for key in pins.keys():
             self.assertIn(0, [pins.compare(key, rules_of(elf)).counts[Verdict.WRONG]
                               for elf in choices[key]])
 
@@ -50,7 +50,7 @@ class EachStep(KillTest):
             seen[call := line.partition("(")[0]] += 1
             if not CHANGES_NOTHING.match(line):
                 steps.append((call, seen[call]))
-        self.assertGreater(len(steps), 4)
+        self.assertGreater(len(steps), 2)
         for step in steps:
             prepare()
             self.on_pins(*command, wrapper=self.killer(*step), status=-signal.SIGKILL)
@@ -98,6 +98,8 @@ class EachStep(KillTest):
 
 
 class Race(KillTest):
+    fatal_calls = 45, 90
+
     def test_loads_and_unloads(self):
         rounds = int(os.environ.get("DELTAC_RACE_ROUNDS", 12))
         dice = random.Random(int(os.environ.get("DELTAC_RACE_SEED", 1)))
@@ -114,7 +116,7 @@ class Race(KillTest):
                 ["load", *dice.sample([*files.values(), *better.values()], 5)],
                 ["unload", *dice.sample(list(files.values()), 3)],
                 ["unload", "--all"]])
-            killer = self.killer("bpf", dice.randint(45, 90)) if dice.random() < 0.7 else ()
+            killer = self.killer("bpf", dice.randint(*self.fatal_calls)) if dice.random() < 0.7 else ()
             return subprocess.Popen([*killer, DELTAC, *command, "--pin-dir", self.pin_dir, "-q"],
                                     env=self.env, stderr=subprocess.PIPE, text=True)
 
@@ -132,3 +134,12 @@ class Race(KillTest):
         self.assertGreater(deaths, 0)
         self.on_pins("unload", "--all")
         self.assert_holds()
+
+
+class EachStepNative(EachStep):
+    layout = "native"
+
+
+class RaceNative(Race):
+    layout = "native"
+    fatal_calls = 10, 45

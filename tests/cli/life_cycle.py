@@ -6,6 +6,7 @@ import shutil
 from harness.inputs import fixture
 from harness.loaded import CODE, LoaderTest, frames, key_text
 from witness.file_id import file_key
+from witness.native_maps import TABLES
 from witness.otel_maps import BUCKETS, LAYOUTS, PAGES, RULES
 from witness.ranges import Verdict
 from witness.readelf import expected_ranges, machine_of
@@ -30,6 +31,14 @@ class List(LoaderTest):
                                     8 * pins.inner[8, int(file["id"], 16)].max_entries)
             self.assertRegex(
                 text, rf"{file['id']} +{file['rows']} +{file['kernel_bytes']} +{file['path']}\n")
+
+    def test_native_numbers_are_the_kernels(self):
+        self.layout = "native"
+        self.load(A, B, "--max-files", "5")
+        report, pins = self.report("list"), self.pins()
+        self.assertEqual(report["maps"], [{"name": TABLES, "used": 2, "capacity": 5}])
+        for file in report["files"]:
+            self.assertGreaterEqual(file["kernel_bytes"], len(pins.tables[int(file["id"], 16)].data))
 
     def test_no_maps(self):
         self.assertEqual(self.listed(), {})
@@ -64,13 +73,13 @@ class Unload(LoaderTest):
 
     def test_all_keeps_the_maps(self):
         self.load(A, B)
-        before = self.pins().maps[PAGES].id
+        before = {name: m.id for name, m in self.pins().maps.items()}
         self.on_pins("unload", "--all")
         self.assert_holds()
-        self.assertEqual(self.pins().maps[PAGES].id, before)
+        self.assertEqual({name: m.id for name, m in self.pins().maps.items()}, before)
 
     def test_destroy_also_takes_damaged_pins(self):
-        for missing in ([], [RULES]):
+        for missing in ([], [TABLES if self.layout == "native" else RULES]):
             with self.subTest(missing=missing):
                 self.load(A)
                 for name in missing:
@@ -133,7 +142,8 @@ class Replace(LoaderTest):
         self.assertEqual(file_key(first), file_key(second))
         for command in (["load", first, second], ["load", second], ["unload", second],
                         ["lookup", second, f"{CODE:x}"]):
-            self.assert_refused([*command, "--pin-dir", self.pin_dir], second, "digest differs")
+            self.assert_refused([*command, "--pin-dir", self.pin_dir, "--layout", self.layout],
+                                second, "digest differs")
             self.assert_holds(first)
         self.on_pins("unload", first)
         self.load(second)
@@ -142,7 +152,7 @@ class Replace(LoaderTest):
 
 class ReadBack(LoaderTest):
     def test_lookup_answers_from_the_kernel(self):
-        for self.layout in LAYOUTS:
+        for self.layout in (*LAYOUTS, "native"):
             with self.subTest(self.layout):
                 self.pin_dir = self.bpffs / self.layout
                 self.load(self.write("new.deltac", self.revised(A, C)))
@@ -151,7 +161,7 @@ class ReadBack(LoaderTest):
                                      f"{CODE:#x} cfa=rsp+80 ra=[cfa-8] fp=same\n0x0 none\n")
 
     def test_validate_compares_with_the_kernel(self):
-        for self.layout in LAYOUTS:
+        for self.layout in (*LAYOUTS, "native"):
             with self.subTest(self.layout):
                 self.pin_dir = self.bpffs / self.layout
                 self.load(better := self.write("new.deltac", self.revised(A, C)))
@@ -174,3 +184,15 @@ class ReadBack(LoaderTest):
                     self.assertGreater(report["invalid_rows"] + report["no_fp_rows"], 0)
                     self.on_pins("unload", "--all")
                     self.assertIn("cannot express", self.load(elf).stdout)
+
+
+class UnloadNative(Unload):
+    layout = "native"
+
+
+class GcNative(Gc):
+    layout = "native"
+
+
+class ReplaceNative(Replace):
+    layout = "native"

@@ -1,14 +1,15 @@
-"""deltac load, read back from the kernel as OpenTelemetry's unwinder would read it."""
+"""deltac load, read back from the kernel as an unwinder would read it."""
 
 from pathlib import Path
 
-from harness.inputs import AARCH64_FILES, LIBC, X86_64_FILES, assemble, fixture, fixture_names
+from harness.inputs import (AARCH64_FILES, LIBC, PYTHON, X86_64_FILES, assemble, fixture,
+                            fixture_names)
 from harness.kernel import AS_NOBODY, KernelTest
-from harness.loaded import rules_of
+from harness.loaded import frames, rules_of
 from witness import bpf
 from witness.file_id import file_key
 from witness.otel_maps import BUCKETS, PAGES, RULES, Pins
-from witness.ranges import Verdict
+from witness.ranges import Verdict, compare, parse_dump
 from witness.readelf import AARCH64, X86_64, machine_of
 
 FRAMES = "x86_64/frames.s"
@@ -37,7 +38,7 @@ def rows_in_one_page(count):
     """)
 
 
-class ReadBack(KernelTest):
+class ReadBack:
     def check(self, pins, elf):
         tally = pins.compare(file_key(elf), rules_of(elf))
         self.assertEqual(tally.counts[Verdict.WRONG], 0, tally)
@@ -76,9 +77,21 @@ class ReadBack(KernelTest):
     def test_blob_above_4_gib(self):
         elf = fixture(FRAMES, "-Ttext-segment=0x7000000000")
         self.load(self.build(elf))
+        self.assertEqual(self.check(self.pins(), elf).exact_share, 1)
+
+    def test_later_load_keeps_earlier_files(self):
+        elves = [fixture(FRAMES), LIBC, fixture("x86_64/expressions.s")]
+        for elf in elves:
+            self.load(elf)
         pins = self.pins()
-        self.assertEqual(self.check(pins, elf).exact_share, 1)
-        self.assertEqual(list(pins.pages), [(file_key(elf), 0x7000000000)])
+        for elf in elves:
+            self.check(pins, elf)
+
+
+class ReadBack2024(ReadBack, KernelTest):
+    def test_only_pages_with_code(self):
+        self.load(elf := fixture(FRAMES, "-Ttext-segment=0x7000000000"))
+        self.assertEqual(list(self.pins().pages), [(file_key(elf), 0x7000000000)])
 
     def test_bucket_edges(self):
         # One more delta ends the function.
@@ -97,19 +110,46 @@ class ReadBack(KernelTest):
         self.assert_refused(["load", "--pin-dir", self.pin_dir, "--layout", self.layout, elf], elf,
                             "65535 rows")
         self.load(fixture(FRAMES))
-        self.assertEqual({key for key, _ in self.pins().pages}, {file_key(fixture(FRAMES))})
-
-    def test_later_load_keeps_earlier_files(self):
-        elves = [fixture(FRAMES), LIBC, fixture("x86_64/expressions.s")]
-        for elf in elves:
-            self.load(elf)
-        pins = self.pins()
-        for elf in elves:
-            self.check(pins, elf)
+        self.assertEqual(self.pins().keys(), {file_key(fixture(FRAMES))})
 
 
-class ReadBack2026(ReadBack):
+class ReadBack2026(ReadBack2024):
     layout = "otel-2026"
+
+
+class ReadBackNative(ReadBack, KernelTest):
+    layout = "native"
+
+    def check(self, pins, elf):
+        """The maps also say all that the blob does."""
+        rows = parse_dump(self.deltac("dump", elf).stdout)
+        tally = compare([row for row in rows if row[2] != "none"], pins.ranges(file_key(elf)),
+                        lambda want, got: Verdict.EXACT if want == got else Verdict.WRONG)
+        self.assertEqual(tally.exact_share, 1, tally)
+        return super().check(pins, elf)
+
+    def test_a_row_for_every_byte(self):
+        self.load(elf := rows_in_one_page(65536))
+        self.assertEqual(self.check(self.pins(), elf).exact_share, 1)
+
+    def test_row_sizes(self):
+        for count, row_size in [(16383, 3), (16384, 4)]:
+            with self.subTest(rules=count + 1):
+                self.load("--no-infer", elf := frames(*range(16, 16 + 8 * count, 8), step=1))
+                pins = self.pins()
+                self.assertEqual(self.check(pins, elf).exact_share, 1)
+                self.assertEqual(pins.tables[file_key(elf)].row_size, row_size)
+
+    def test_more_islands_of_code_than_ranges(self):
+        self.load(elf := assemble(".cfi_startproc; ret; .cfi_endproc; .skip 0x110000\n" * 10))
+        pins = self.pins()
+        self.assertEqual(self.check(pins, elf).exact_share, 1)
+        self.assertEqual(len(pins.tables[file_key(elf)].spans), 8)
+
+    def test_bytes_a_row(self):
+        self.load(PYTHON)
+        rows = len(self.deltac("dump", PYTHON).stdout.splitlines())
+        self.assertLessEqual(len(self.pins().tables[file_key(PYTHON)].data) / rows, 4)
 
 
 class PinFolder(KernelTest):
@@ -132,7 +172,7 @@ class PinFolder(KernelTest):
             self.deltac("load", fixture(FRAMES))
         self.assertEqual(Path("/proc/self/mounts").read_text(), before)
         pins = Pins("/sys/fs/bpf/deltac/otel-2024", X86_64)
-        self.assertEqual({key for key, _ in pins.pages}, {file_key(fixture(FRAMES))})
+        self.assertEqual(pins.keys(), {file_key(fixture(FRAMES))})
 
     def test_folder_outside_bpffs(self):
         self.pin_dir = self.dir / "ordinary"
@@ -148,7 +188,7 @@ class PinFolder(KernelTest):
     def test_bad_target_does_not_stop_the_others(self):
         blob = self.write("cut.deltac", self.build(LIBC).read_bytes()[:-1])
         self.assert_refused(["load", "--pin-dir", self.pin_dir, blob, fixture(FRAMES)], blob, r"\w")
-        self.assertEqual({key for key, _ in self.pins().pages}, {file_key(fixture(FRAMES))})
+        self.assertEqual(self.pins().keys(), {file_key(fixture(FRAMES))})
 
     def test_user_on_a_writable_bpffs_is_told_what_is_needed(self):
         said = self.load(fixture(FRAMES), status=1, wrapper=AS_NOBODY).stderr

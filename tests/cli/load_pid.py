@@ -46,7 +46,7 @@ class Process(ProcessTest):
         pid = self.start(library := self.install("a", A))
         library.unlink()
         self.install("a", B)
-        self.load("--pid", pid)
+        self.load("--no-infer", "--pid", pid)
         mappings = self.mappings(pid)
         self.assertEqual(self.listed(), {key: name for name, (_, _, key) in mappings.items()})
         self.assertEqual(self.report("gc")["unloaded"], 0)
@@ -156,3 +156,11 @@ class PidMap(ProcessTest):
         bpf.pin_new(other := self.bpffs / "other", bpf.HASH, 16, 16, 8)
         self.assert_refused(["load", "--pin-dir", self.pin_dir, "--pid", str(os.getpid()),
                              "--pid-map", other], other, "LPM trie")
+
+
+class ProcessNative(Process):
+    layout = "native"
+
+
+class PidMapNative(PidMap):
+    layout = "native"

@@ -5,6 +5,7 @@ import os
 import subprocess
 from functools import cache
 
+from witness.native_maps import NativePins
 from witness.otel_maps import Pins
 from witness.readelf import X86_64
 
@@ -56,4 +57,6 @@ class KernelTest(CommandTest):
                            **options)
 
     def pins(self, machine=X86_64):
+        if self.layout == "native":
+            return NativePins(self.pin_dir, machine)
         return Pins(self.pin_dir, machine, self.layout)

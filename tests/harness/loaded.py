@@ -65,6 +65,8 @@ def with_path(blob, path):
 
 class LoaderTest(KernelTest):
     def on_pins(self, command, *args, **options):
+        if command == "load" and self.layout == "native":
+            args = ("--layout", self.layout, *args)
         return self.deltac(command, "--pin-dir", self.pin_dir, *args, **options)
 
     def report(self, command, *args, **options):
@@ -107,13 +109,18 @@ class LoaderTest(KernelTest):
         """The maps hold these files' rules, and no page, inner map, entry or rule besides."""
         wanted = {**{file_key(elf): elf for elf in elves}, **dict(by_key)}
         pins = self.pins()
-        self.assertEqual({key for key, _ in pins.pages}, set(wanted))
+        self.assertEqual(pins.keys(), set(wanted))
+        self.assert_records("deltac_files", wanted)
+        for key, elf in wanted.items():
+            self.assert_rules(pins, key, elf)
+        if self.layout == "native":
+            return
         self.assertEqual(sorted(key for _, key in pins.inner), sorted(wanted))
-        for name in ("deltac_files", "deltac_slots"):
-            keys = bpf.read_pinned(self.pin_dir / name).items()
-            self.assertEqual({int.from_bytes(key, "little") for key in keys}, set(wanted), name)
+        self.assert_records("deltac_slots", wanted)
         used = {info for (key, _), (first, count, bucket) in pins.pages.items()
                 for _, info in pins.deltas[bucket, key][first:first + count] if info < IS_COMMAND}
         self.assertEqual({slot for slot, rule in enumerate(pins.rules) if any(rule)}, used)
-        for key, elf in wanted.items():
-            self.assert_rules(pins, key, elf)
+
+    def assert_records(self, name, wanted):
+        keys = bpf.read_pinned(self.pin_dir / name).items()
+        self.assertEqual({int.from_bytes(key, "little") for key in keys}, set(wanted), name)

@@ -137,6 +137,9 @@ class Pins:
         self.deltas = {where: list(struct.iter_unpack("<HH", inner.values))
                        for where, inner in self.inner.items()}
 
+    def keys(self) -> set[int]:
+        return {key for key, _ in self.pages}
+
     def lookup(self, key: int, address: int) -> str:
         """The unwinder's own steps, with its limits and its errors."""
         low = address % PAGE_SIZE
