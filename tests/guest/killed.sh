@@ -18,8 +18,8 @@ killed_at() {
 deltac build -q /fixtures/frames -o frames.deltac
 deltac build -q /bin/idle -o idle.deltac
 
-all_layouts=$(layouts)
-for subject in $all_layouts; do
+# otel-2026 makes the same calls as otel-2024.
+for subject in otel-2024 native; do
 	pins=/sys/fs/bpf/$subject
 	set -- -q --layout "$subject" --pin-dir "$pins"
 

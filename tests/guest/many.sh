@@ -1,8 +1,8 @@
 # shellcheck shell=sh disable=SC3045
 # More files than the process may have descriptors.
 
-count=1100
-ulimit -n 1024
+count=150
+ulimit -n 128
 copies /fixtures/frames $count files
 deltac build -q files
 deltac build -q files/1 -o first.deltac

@@ -6,6 +6,7 @@ from harness.command import ROOT, CommandTest
 from harness.inputs import PYTHON, expectations, fixture
 from harness.loaded import LoaderTest
 from harness.packaging import JOBS, WORK, once, run, version
+from harness.programs import ProfileTest, deep
 
 PREFIX = WORK / "prefix"
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror")
@@ -138,3 +139,16 @@ class LibraryLoads(FromClone, LoaderTest):
     def test_example_loads(self):
         self.example(PYTHON, DELTAC_PIN_DIR=self.pin_dir)
         self.assert_holds(PYTHON)
+
+
+class BpfHeader(FromClone, ProfileTest):
+    def test_example_builds_from_installed_files_and_unwinds(self):
+        run("clang", "-target", "bpf", "-O2", "-g", "-Wall", "-Werror", *self.flags("--cflags"),
+            "-idirafter", f"/usr/include/{run('cc', '-print-multiarch').strip()}",
+            "-c", ROOT / "examples/stacks.bpf.c", cwd=self.dir)
+        run("cc", ROOT / "examples/stacks.c", *self.flags("--cflags", "--libs"), "-lbpf",
+            "-o", self.dir / "stacks")
+        child = self.start(deep(), "call")
+        printed = run(self.dir / "stacks", self.dir / "stacks.bpf.o", str(child.pid), deep(),
+                      "probed", LD_LIBRARY_PATH=f"{PREFIX}/lib", DELTAC_STORE=self.store)
+        self.assertRegex(printed, r"(?s)\A#0 .* (0x\w+)\n(#\d+ \1\n){98}.*\nroot\n\Z")

@@ -1,0 +1,206 @@
+"""deltac profile: its subjects, its outputs and its refusals."""
+
+import os
+import re
+import signal
+import subprocess
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+from harness.command import DELTAC, HANG_SECONDS, CommandTest
+from harness.inputs import LIBC
+from harness.kernel import AS_NOBODY
+from harness.programs import ANY, DEEP, MAIN, ProfileTest, deep, plugin, scenes
+from harness.recipes import addresses
+from witness.file_id import file_key
+
+
+def calls(count):
+    return "--probe", f"{deep()}:probed", "--", deep(), "call", str(count)
+
+
+class Running(ProfileTest):
+    def attach(self, child, *args):
+        """Returns once the profiler waits for samples."""
+        profiler = subprocess.Popen(
+            [DELTAC, "profile", "--json", "-o", "out.folded", "--pid", str(child.pid), *args],
+            cwd=self.dir, env=self.env, stdout=subprocess.PIPE, text=True)
+        self.addCleanup(profiler.communicate)
+        self.addCleanup(profiler.terminate)
+        deadline = time.monotonic() + HANG_SECONDS
+        while not re.search("ep_poll|epoll", Path(f"/proc/{profiler.pid}/wchan").read_text()):
+            self.assertIsNone(profiler.poll())
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.01)
+        return profiler
+
+    def finish(self, profiler):
+        printed = profiler.stdout.read()
+        self.assertEqual(profiler.wait(HANG_SECONDS), 0)
+        return self.results(printed)
+
+    def test_follows_what_a_process_does_later_until_it_ends(self):
+        for scene, callers, count in [
+                (["fork"], f"{MAIN};in_child", 1), (["threads"], f"{ANY}{{2}}in_thread", 3),
+                (["dlopen", plugin("first")], f"{MAIN};run_library;first", 1),
+                (["exec", scenes(), "0", "recurse", "0"], f"{MAIN}(?:;recurse)?", 2)]:
+            with self.subTest(scene[0]):
+                child = self.start(scenes(), "0", "late", *scene)
+                profiler = self.attach(child, "--probe", f"{scenes()}:probed")
+                child.stdin.write(b"!")
+                _, stacks = self.finish(profiler)
+                self.assertEqual(self.assert_stacks(stacks, "", f"scenes;{callers};work;probed"),
+                                 count)
+
+    def test_interrupt_writes_the_profile_and_spares_the_process(self):
+        child = self.start(deep(), "sleep")
+        profiler = self.attach(child)
+        profiler.send_signal(signal.SIGINT)
+        self.assertEqual(self.finish(profiler)[0]["samples"], 0)
+        self.assertIsNone(child.poll())
+
+    def test_deleted_program(self):
+        copy = self.write("deep", deep().read_bytes())
+        copy.chmod(0o755)
+        child = self.start(copy, "spin")
+        copy.unlink()
+        _, stacks = self.profile("--pid", str(child.pid), "--duration", "0.2")
+        self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
+
+    def test_duration_ends_a_command(self):
+        done = self.deltac("profile", "--duration", "0.2", "--", "sh", "-c",
+                           "echo $$; exec sleep 1000")
+        self.assertRaises(ProcessLookupError, os.kill, int(done.stdout.split()[0]), 0)
+
+
+class Probe(ProfileTest):
+    def test_every_call_and_no_other_process(self):
+        self.start(deep(), "call")
+        summary, stacks = self.profile(*calls(500))
+        self.assertEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed") +
+                         summary["dropped"], 500)
+
+    def test_children_that_take_turns_and_end(self):
+        script = f"for i in $(seq 8); do {scenes()} 10 dlopen {plugin()} {plugin()} & done; wait"
+        _, stacks = self.profile("--probe", f"{scenes()}:probed", "--", "taskset", "--cpu-list",
+                                 str(min(os.sched_getaffinity(0))), "sh", "-c", script)
+        self.assertEqual(self.assert_stacks(stacks, "", f"scenes;{MAIN};run_library;.*"), 16)
+
+    def test_address_and_library_function(self):
+        for probe, tail in [(f"{deep()}:{addresses(deep())['probed']:#x}", f"{DEEP};call;probed"),
+                            (f"{LIBC}:qsort", f"{MAIN};(?:descend;){{100}}[^;]*qsort")]:
+            with self.subTest(tail[-6:]):
+                _, stacks = self.profile("--probe", probe, "--", deep(), "call", "1")
+                self.assertEqual(self.assert_stacks(stacks, "", f"deep;{tail}"), 1)
+
+
+class Surroundings(ProfileTest):
+    def test_pins_are_made_used_and_kept(self):
+        for self.layout in ("native", "otel-2026"):
+            with self.subTest(self.layout):
+                self.pin_dir = self.bpffs / self.layout
+                self.load(LIBC)
+                child = self.start(deep(), "spin")
+                summary, stacks = self.profile("--pin-dir", self.pin_dir, "--pid", str(child.pid),
+                                               "--duration", "0.2")
+                child.kill()
+                self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
+                self.assertEqual(summary["finished_in_user_space"], 0)
+                self.assertIn(file_key(deep()), self.pins().keys())
+
+    def test_private_maps_leave_no_pins(self):
+        self.profile(*calls(1))
+        self.assertEqual(os.listdir("/sys/fs/bpf"), [])
+        self.assertIn(self.stored_blob(deep()), self.stored_blobs())
+
+    def test_pid_namespaces(self):
+        unshare = ("unshare", "--pid", "--fork", "--mount-proc")
+        for name, outside, inside in [("deltac", unshare, ()), ("the command", (), unshare),
+                                      ("both", unshare, unshare)]:
+            with self.subTest(name):
+                summary, stacks = self.profile("--", *inside, deep(), "spin", "200",
+                                               wrapper=outside)
+                self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
+                self.assertIn("root", summary["kernel_ends"])
+
+    def test_no_privilege(self):
+        self.dir.chmod(0o777)
+        said = self.deltac("profile", "--", "touch", "ran", status=1, wrapper=AS_NOBODY).stderr
+        self.assertRegex(said, r"\A.*(root|sudo|CAP_).*\n\Z")
+        self.assertFalse((self.dir / "ran").exists())
+
+    def test_refusals(self):
+        self.write("text", b"not a program\n" * 10)
+        for args, name, cause in [
+                (["--", "./absent"], "./absent", "No such file"),
+                (["--pid", "2147483647"], "2147483647", "no such process"),
+                (["-o", "absent/x.svg", "--", "true"], "absent/x.svg", "cannot write"),
+                (["--probe", "absent:main", "--", "true"], "absent", "No such file"),
+                (["--probe", "text:main", "--", "true"], "text", "not an ELF file"),
+                (["--probe", f"{deep()}:absent", "--", "true"], deep(), "no function absent"),
+                (["--pin-dir", self.dir / "plain", "--", "true"], self.dir / "plain", "bpf|BPF")]:
+            with self.subTest(cause):
+                self.assert_refused(["profile", *args], name, cause)
+
+    def test_failure_of_the_command_is_a_warning(self):
+        self.assertIn("exit status 3", self.deltac("profile", "--", "sh", "-c", "exit 3").stderr)
+
+
+class Outputs(ProfileTest):
+    def test_table(self):
+        text = self.deltac("profile", *calls(4)).stdout
+        self.assertRegex(text, r"SELF +TOTAL +FUNCTION\n +100\S*% +100\S*%  probed \(deep\)\n")
+        self.assertRegex(text, r"4 samples in .*: 4 whole \(100\S*%\), 0 incomplete, 0 dropped\n")
+
+    def test_summary_has_the_reasons(self):
+        text = self.deltac("profile", "--probe", f"{scenes()}:probed", "--",
+                           scenes(), "0", "bad-address").stdout
+        self.assertIn("\n  1 incomplete: bad-address\n", text)
+
+    def test_json(self):
+        summary, _ = self.profile(*calls(4))
+        self.assertEqual(summary["functions"][0],
+                         {"function": "probed", "path": str(deep()), "self": 4, "total": 4})
+
+    def test_flame_graph(self):
+        self.assertIn("wrote out.svg", self.deltac("profile", "-o", "out.svg", *calls(4)).stdout)
+        titles = [title.text for title in ElementTree.parse(self.dir / "out.svg").iterfind(".//{*}title")]
+        self.assertEqual(sum(title.startswith("descend") for title in titles), 100)
+
+    def test_pprof(self):
+        self.deltac("profile", "-o", "out.pb.gz", *calls(4))
+        traces = subprocess.run(["go", "tool", "pprof", "-symbolize=none", "-traces", "out.pb.gz"],
+                                cwd=self.dir, env=self.env, stdout=subprocess.PIPE, text=True,
+                                check=True).stdout
+        self.assertRegex(traces, r" 4 +probed\n +call\n +handler\n")
+        self.assertEqual(traces.count("descend\n"), 100)
+
+
+class Example(ProfileTest):
+    def test_stack_at_a_uprobe(self):
+        child = self.start(deep(), "call")
+        example = DELTAC.parent / "examples/stacks"
+        *frames, end = subprocess.run(
+            [example, f"{example}.bpf.o", str(child.pid), deep(), "probed"], env=self.env,
+            stdout=subprocess.PIPE, text=True, check=True, timeout=HANG_SECONDS).stdout.splitlines()
+        found = [int(frame.split()[1], 16) for frame in frames]
+        bias = found[0] - addresses(deep())["probed"]
+        starts = sorted((at + bias, name) for name, at in addresses(deep()).items())
+        names = [max((start for start in starts if start[0] <= at), default=(0, "?"))[1]
+                 for at in found]
+        self.assertRegex(";".join(reversed(names)), rf"\A{DEEP};call;probed\Z")
+        self.assertEqual(end, "root")
+
+
+class WrongCalls(CommandTest):
+    def test_each_is_refused_before_anything_runs(self):
+        run = ["--", "touch", "ran"]
+        for args in ([], ["--pid", "2147483647", *run], ["--pid", "x"], ["-F", "0", *run],
+                     ["-F", "x", *run], ["--duration", "-1", *run], ["-o", "out.txt", *run],
+                     ["--probe", "file", *run], ["--probe", "file:", *run],
+                     ["--probe", ":main", *run], ["--probe", "a:b", "-F", "9", *run],
+                     ["--layout", "other", *run]):
+            with self.subTest(" ".join(args)):
+                self.assertIn("--help", self.deltac("profile", *args, status=2).stderr)
+                self.assertFalse((self.dir / "ran").exists())

@@ -1,0 +1,79 @@
+"""The programs of testdata/programs/, built without frame pointers, and their profiles."""
+
+import json
+import re
+import shlex
+import subprocess
+from collections import Counter
+
+from .command import DELTAC
+from .inputs import TESTDATA
+from .kernel import KernelTest
+from .recipes import make
+
+SOURCES = shlex.quote(str(TESTDATA / "programs"))
+FLAGS = "-O2 -fomit-frame-pointer"
+
+# Patterns for folded stacks. The C library's own frames have names only with its debug file.
+ANY = "(?:[^;]+;)"
+MAIN = f"_start;{ANY}{{2}}main"
+DEEP = f"{MAIN};(?:descend;){{100}}{ANY}{{1,3}}compare;{ANY}{{2,4}}handler"
+IN_KERNEL = r"(?:;[^;]+_\[k\])"
+
+
+def named(name, recipe):
+    """A program whose file, and so whose processes, have this name."""
+    return make(f"{recipe} -o {name}").with_name(name)
+
+
+def deep(compiler="gcc"):
+    return named("deep", f"{compiler} {FLAGS} {SOURCES}/deep.c")
+
+
+def plugin(name="plugin", frame_bytes=200):
+    return named(f"{name}.so", f"gcc {FLAGS} -shared -fPIC -DNAME={name} "
+                               f"-DFRAME_BYTES={frame_bytes} {SOURCES}/plugin.c")
+
+
+def scenes():
+    return named("scenes", f"gcc {FLAGS} -pthread -Wl,-z,lazy {SOURCES}/scenes.c {plugin()}")
+
+
+def words():
+    return named("words", f"g++ {FLAGS} {SOURCES}/words.cc")
+
+
+def trees():
+    cache = shlex.quote(str(DELTAC.parent / "go-cache"))
+    return make(f"GOCACHE={cache} GOFLAGS= GOENV=off GOTOOLCHAIN=local CGO_ENABLED=0 "
+                f"go build -o trees {SOURCES}/trees.go").with_name("trees")
+
+
+class ProfileTest(KernelTest):
+    def start(self, *command):
+        """A process that has said that it is ready."""
+        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        self.addCleanup(child.communicate)
+        self.addCleanup(child.kill)
+        self.assertEqual(child.stdout.readline(), b"ready\n")
+        return child
+
+    def profile(self, *args, **options):
+        """The JSON summary, and the counts of the folded stacks."""
+        done = self.deltac("profile", "--json", "-o", "out.folded", *args, **options)
+        return self.results(done.stdout)
+
+    def results(self, printed):
+        summary = json.loads(printed[printed.index("{"):])
+        lines = (line.rpartition(" ") for line in (self.dir / "out.folded").read_text().splitlines())
+        stacks = Counter({stack: int(count) for stack, _, count in lines})
+        self.assertEqual(stacks.total(), summary["samples"])
+        return summary, stacks
+
+    def assert_stacks(self, stacks, mark, pattern):
+        """Some stacks contain `mark`, and all of those are `pattern`. Returns their samples."""
+        marked = {stack: count for stack, count in stacks.items() if re.search(mark, stack)}
+        self.assertTrue(marked, f"no {mark} in {list(stacks)[:5]}")
+        for stack in marked:
+            self.assertRegex(stack, rf"\A{pattern}\Z")
+        return sum(marked.values())
