@@ -142,4 +142,4 @@ class EachStepNative(EachStep):
 
 class RaceNative(Race):
     layout = "native"
-    fatal_calls = 10, 45
+    fatal_calls = 8, 25

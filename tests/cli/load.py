@@ -89,6 +89,10 @@ class ReadBack:
 
 
 class ReadBack2024(ReadBack, KernelTest):
+    def load(self, *targets, **options):
+        """These layouts do not mark inferred rules, of which readelf knows nothing."""
+        return super().load("--no-infer", *targets, **options)
+
     def test_only_pages_with_code(self):
         self.load(elf := fixture(FRAMES, "-Ttext-segment=0x7000000000"))
         self.assertEqual(list(self.pins().pages), [(file_key(elf), 0x7000000000)])
