@@ -62,7 +62,8 @@ struct insn {
 	bool is_padding; /* a nop of any length */
 	bool is_landing; /* endbr64, bti c or paciasp: what compilers begin functions with */
 	bool sets_flags;
-	uint8_t via; /* the register that an indirect jump or call goes through */
+	bool uses_pc; /* x86-64: it has a 4-byte distance from the pc */
+	uint8_t via;  /* the register that an indirect jump or call goes through */
 	uint8_t effect_count;
 	uint32_t clobbers; /* a bit for each register that is written and that no effect explains */
 	uint64_t target;
@@ -78,6 +79,10 @@ void decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t 
 	    struct insn *insn);
 void decode_x86_64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
 void decode_aarch64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
+
+/* The size of one nop, trap or zero with which linkers and assemblers fill, or 0; and of all. */
+size_t padding_size(const struct arch *arch, const uint8_t *code, size_t size);
+size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size);
 
 static inline struct effect *insn_add(struct insn *insn, enum operation operation, unsigned int reg,
 				      unsigned int base, int64_t number)

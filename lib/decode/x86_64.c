@@ -323,6 +323,7 @@ void decode_x86_64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn
 	flags = d.z.cpu_flags;
 	insn->size = d.z.length;
 	insn->flow = FLOW_NEXT;
+	insn->uses_pc = d.z.attributes & ZYDIS_ATTRIB_IS_RELATIVE && d.z.length > 4;
 	insn->sets_flags =
 		flags && (flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
 	if (!take_control(&d) && !take_data(&d))

@@ -1,43 +1,17 @@
 #include "infer/gaps.h"
 
-#include "base/cursor.h"
 #include "deltas/combine.h"
 
 #define WINDOW_BYTES (64U << 10)
 #define MAX_PADDING_BYTES 256 /* at a time, so that the cost of a look is bounded */
-#define AARCH64_NOP 0xd503201f
+#define X86_64_MAX_BYTES 15
+#define MEMO_BITS 13
+#define MEMO_FROM_BYTES (64U << 10)
 
-/* The size of the nop, trap or zero with which linkers and assemblers fill; or 0. */
-static size_t padding_size(const struct arch *arch, const uint8_t *code, size_t size)
-{
-	struct cursor c = cursor_over(code, size);
-	uint8_t byte;
-
-	if (arch == &arch_aarch64) {
-		uint32_t word = cursor_u32(&c);
-
-		return c.failed ? size : word == AARCH64_NOP || !word || word == 0xd4d4d4d4 ? 4 : 0;
-	}
-	byte = cursor_u8(&c);
-	while ((byte == 0x66 || byte == 0x2e) && c.at - code < 15)
-		byte = cursor_u8(&c);
-	if (byte == 0x0f && cursor_u8(&c) == 0x1f) {
-		byte = cursor_u8(&c);
-		cursor_take(&c, ((byte & 7) == 4) + (byte >> 6 == 1 ? 1 : byte >> 6 == 2 ? 4 : 0));
-	} else if (byte != 0x90 && (c.at - code > 1 || (byte != 0xcc && byte != 0))) {
-		return 0;
-	}
-	return c.failed ? 0 : c.at - code;
-}
-
-static size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size)
-{
-	size_t at = 0;
-
-	for (size_t step; at < size && (step = padding_size(arch, code + at, size - at));)
-		at += step;
-	return at;
-}
+struct memo_entry {
+	uint64_t head;
+	struct insn insn; /* with a target that is relative */
+};
 
 struct reader {
 	struct gaps *gaps;
@@ -80,6 +54,8 @@ bool gaps_read(struct gaps *gaps, const struct image *image, const struct table 
 	while (ok && gap_next(&walk))
 		ok = add_gap(&r, walk.gap, walk.code->end, err);
 	vec_free(&r.bytes);
+	if (gaps->arch == &arch_x86_64 && gaps->bytes.len >= MEMO_FROM_BYTES)
+		gaps->memo = calloc(1U << MEMO_BITS, sizeof(*gaps->memo));
 	return ok && ((gaps->marks = calloc(gaps->bytes.len + 1, sizeof(*gaps->marks))) ||
 		      fail_memory(err));
 }
@@ -89,6 +65,7 @@ void gaps_free(struct gaps *gaps)
 	vec_free(&gaps->list);
 	vec_free(&gaps->bytes);
 	free(gaps->marks);
+	free(gaps->memo);
 }
 
 const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr)
@@ -105,6 +82,38 @@ static const uint8_t *bytes_at(const struct gaps *gaps, const struct gap *gap, u
 	return gaps->bytes.at + gap->at + (vaddr - gap->start);
 }
 
+/*
+ * Most x86-64 instructions recur, and Zydis takes half of the time. No
+ * instruction is the beginning of another, so equal bytes mean the same one.
+ * Its length is not known yet: short ones are filed by 3 bytes, others by 6.
+ */
+static void decode_with_memo(struct memo_entry *memo, const uint8_t *code, uint64_t vaddr,
+			     struct insn *insn)
+{
+	struct memo_entry *places[2];
+	uint64_t head;
+
+	memcpy(&head, code, sizeof(head));
+	for (size_t i = 0; i < ARRAY_LEN(places); i++) {
+		struct memo_entry *entry = places[i] =
+			&memo[(head << (i ? 16 : 40)) * 0x9e3779b97f4a7c15ULL >> (64 - MEMO_BITS)];
+
+		if (entry->insn.size && !((head ^ entry->head) << (64 - 8 * entry->insn.size))) {
+			*insn = entry->insn;
+			insn->target += vaddr;
+			return;
+		}
+	}
+	decode(&arch_x86_64, code, X86_64_MAX_BYTES, vaddr, insn);
+	/* Those with a 4-byte distance from the pc seldom recur. */
+	if (insn->size <= sizeof(head) && insn->flow != FLOW_INVALID && !insn->uses_pc) {
+		struct memo_entry *entry = places[insn->size > 3];
+
+		*entry = (struct memo_entry){ head, *insn };
+		entry->insn.target -= vaddr;
+	}
+}
+
 void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
@@ -114,7 +123,10 @@ void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
 	/* x86-64 reads zeros as an addition that no program has. */
 	if (gaps->arch == &arch_x86_64 && size >= 2 && !code[0] && !code[1])
 		size = 0;
-	decode(gaps->arch, code, size, vaddr, insn);
+	if (gaps->memo && size >= X86_64_MAX_BYTES)
+		decode_with_memo(gaps->memo, code, vaddr, insn);
+	else
+		decode(gaps->arch, code, size, vaddr, insn);
 }
 
 uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr)

@@ -132,11 +132,12 @@ bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *
 	const struct effect *first = insn->effects;
 	uint32_t sp = in->arch->sp;
 	bool has_limit = false;
-	struct insn next = *insn;
+	struct insn next;
 
 	if (insn->effect_count != 1 || first->reg != sp || first->operation != OP_SET ||
 	    !effect_is_based_on(first, sp) || first->number > -PROBE_INTERVAL_MIN)
 		return false;
+	next = *insn;
 	for (uint64_t i = 0, at = vaddr; i < LOOK_AHEAD && next.flow == FLOW_NEXT; i++) {
 		const struct effect *e = next.effects;
 

@@ -113,6 +113,7 @@ static void analyse_deferred(struct inference *in)
 static void sweep(struct inference *in, const struct gap *gap)
 {
 	const struct mark *marks = in->gaps.marks + gap->at;
+	const uint64_t misaligned = in->arch->instruction_align - 1;
 	bool follows_code = true;
 
 	for (uint64_t at = gap->start; at < gap->end && in->budget > 0;) {
@@ -132,8 +133,17 @@ static void sweep(struct inference *in, const struct gap *gap)
 			analyse_deferred(in);
 		}
 		follows_code = mark->status == BYTE_OWNED;
-		at = roundup(at + 1, in->arch->instruction_align) ?: gap->end;
+		do
+			at++;
+		while (at < gap->end &&
+		       (at & misaligned ||
+			(follows_code && marks[at - gap->start].status == BYTE_OWNED)));
 	}
+}
+
+static uint32_t owned_rule(struct mark mark)
+{
+	return mark.status == BYTE_OWNED ? mark.rule_id : RULE_NONE;
 }
 
 static void add_rows(struct inference *in)
@@ -141,10 +151,14 @@ static void add_rows(struct inference *in)
 	vec_each (gap, &in->gaps.list) {
 		const struct mark *marks = in->gaps.marks + gap->at;
 
-		for (size_t at = 0; at < gap->end - gap->start; at++)
-			if (marks[at].status == BYTE_OWNED && marks[at].rule_id != RULE_NONE)
-				table_add(in->table, gap->start + at, gap->start + at + 1,
-					  marks[at].rule_id);
+		for (size_t at = 0, end, size = gap->end - gap->start; at < size; at = end) {
+			uint32_t rule_id = owned_rule(marks[at]);
+
+			for (end = at + 1; end < size && owned_rule(marks[end]) == rule_id;)
+				end++;
+			if (rule_id != RULE_NONE)
+				table_add(in->table, gap->start + at, gap->start + end, rule_id);
+		}
 	}
 }
 
