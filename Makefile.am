@@ -27,6 +27,7 @@ libcore_la_SOURCES = \
 	lib/audit/check.c lib/audit/check.h \
 	lib/audit/findings.c lib/audit/findings.h \
 	lib/audit/shadow.c lib/audit/shadow.h \
+	lib/audit/survey.c lib/audit/survey.h \
 	lib/audit/tracer.c lib/audit/tracer.h \
 	lib/base/arch.c lib/base/arch.h \
 	lib/base/arch_aarch64.c \
@@ -44,6 +45,7 @@ libcore_la_SOURCES = \
 	lib/compile/compile.c lib/compile/compile.h \
 	lib/decode/aarch64.c \
 	lib/decode/decode.c lib/decode/decode.h \
+	lib/decode/padding.c \
 	lib/decode/x86_64.c \
 	lib/deltas/blob.c lib/deltas/blob.h \
 	lib/deltas/columns.c \
@@ -161,6 +163,7 @@ bin_PROGRAMS = deltac
 deltac_LDADD = libcore.la $(JANSSON_LIBS)
 deltac_SOURCES = \
 	cmd/audit.c cmd/audit.h \
+	cmd/audit_files.c \
 	cmd/audit_run.c \
 	cmd/build.c \
 	cmd/commands.c cmd/commands.h \

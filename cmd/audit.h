@@ -5,6 +5,7 @@
 #include "commands.h"
 #include "unwind/objects.h"
 
+bool audit_files(const struct options *options, struct store *store);
 bool audit_run(const struct options *options, struct objects *objects);
 
 #endif

@@ -53,21 +53,18 @@ static void report_built(struct build *build, const char *path, const struct bui
 
 static void finish(void *context, size_t index)
 {
-	static const struct deltac_error no_memory = { DELTAC_SYSTEM, ENOMEM, "out of memory" };
 	struct build *build = context;
 	scoped_free struct task *task = build->tasks[index];
 	bool was_named = index >= build->operands.len || build->operands.at[index].was_named;
 	const char *path = path_of(build, index);
 
-	if (task && task->ok) {
+	if (task && task->ok)
 		report_built(build, path, &task->built);
-	} else if (task && !was_named && error_means_no_program(&task->err)) {
-		print_skipped(path, &task->err);
+	else if (report_unusable(build->options, &(struct operand){ (char *)path, was_named },
+				 task ? &task->err : NULL))
 		build->skipped++;
-	} else {
-		report_failure(build->options, path, task ? &task->err : &no_memory);
+	else
 		build->failed++;
-	}
 	if (task)
 		free(task->built.blob_path);
 	if (build->count > 1)

@@ -122,6 +122,17 @@ bool report_failure(const struct options *options, const char *path, const struc
 	return print_error(path, err);
 }
 
+bool report_unusable(const struct options *options, const struct operand *operand,
+		     const struct deltac_error *err)
+{
+	static const struct deltac_error no_memory = { DELTAC_SYSTEM, ENOMEM, "out of memory" };
+
+	if (!err || operand->was_named || !error_means_no_program(err))
+		return report_failure(options, operand->path, err ? err : &no_memory);
+	print_skipped(operand->path, err);
+	return true;
+}
+
 void print_built(const struct options *options, const char *path, bool was_written,
 		 const char *blob_path, const struct blob_info *info,
 		 const struct coverage *details)

@@ -52,6 +52,10 @@ bool was_interrupted(void);
 /* Warns if a command that we ran has failed; status is as from waitpid. */
 void warn_of_status(const char *command, int status);
 
+/* For an input that could not be used; a NULL err is lack of memory. True if it may be skipped. */
+bool report_unusable(const struct options *options, const struct operand *operand,
+		     const struct deltac_error *err);
+
 /* Reports a failed input on standard error and, with --json, as an item. Returns false. */
 bool report_failure(const struct options *options, const char *path,
 		    const struct deltac_error *err);

@@ -39,6 +39,8 @@ static const struct argp_option every_option[] = {
 	       "slots in a new rule array (default: 16384; at most 32768)"),
 	OPTION("max-steps", OPT_MAX_STEPS, "N",
 	       "kill the command after N steps (default: 20000000)"),
+	OPTION("min-coverage", OPT_MIN_COVERAGE, "PERCENT",
+	       "fail if less of a file's code has a rule; padding does not count"),
 	OPTION("mode", OPT_MODE, "OCTAL",
 	       "the mode of new pins (default: 600, or 640 with --group)"),
 	OPTION("no-infer", OPT_NO_INFER, NULL, "use no rules that are inferred from machine code"),
@@ -94,14 +96,15 @@ pid_t options_pid(const char *text)
 	return (pid_t)number("PID", text, 10, INT32_MAX);
 }
 
-static uint64_t nanoseconds(const char *text)
+static double decimal(const char *option, const char *text, double least, double most)
 {
 	char *end;
-	double seconds = strtod(text, &end);
+	double value = strtod(text, &end);
 
-	if (*end || !(seconds >= 1e-3 && seconds <= 1e9))
-		exit(usage_error("--duration takes a number of seconds, not '%s'", text));
-	return (uint64_t)(seconds * 1e9);
+	if (*end || !(value >= least && value <= most))
+		exit(usage_error("%s takes a number from %g to %.0f, not '%s'", option, least, most,
+				 text));
+	return value;
 }
 
 static gid_t group_id(const char *text)
@@ -190,7 +193,10 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 	case OPT_EXCLUDE:
 		return strings_add(&options->excluded, value) ? 0 : ENOMEM;
 	case OPT_DURATION:
-		options->duration_ns = nanoseconds(value);
+		options->duration_ns = (uint64_t)(1e9 * decimal("--duration", value, 1e-3, 1e9));
+		break;
+	case OPT_MIN_COVERAGE:
+		options->min_coverage = decimal("--min-coverage", value, 0, 100);
 		break;
 	case OPT_FREQUENCY:
 		options->frequency = number("--frequency", value, 10, 50000);

@@ -28,6 +28,7 @@ enum option_key {
 	OPT_MAX_PAGES,
 	OPT_MAX_RULES,
 	OPT_MAX_STEPS,
+	OPT_MIN_COVERAGE,
 	OPT_MODE,
 	OPT_NO_INFER,
 	OPT_PACKAGE,
@@ -59,6 +60,7 @@ struct options {
 	pid_t pid;
 	unsigned int frequency, max_steps;
 	uint64_t duration_ns;
+	double min_coverage;
 	bool all, destroy, dry_run, force, json, long_form, quiet, run, strict, vdso;
 };
 

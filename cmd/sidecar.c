@@ -6,7 +6,7 @@ struct tally {
 	size_t by_event[PACKAGE_DROPPED + 1];
 };
 
-static void report_unusable(const struct options *options, const struct package_report *report)
+static void report_no_sidecar(const struct options *options, const struct package_report *report)
 {
 	if (options->json)
 		report_item(json_failure(report->path, report->err));
@@ -23,7 +23,7 @@ static void report_event(void *context, const struct package_report *report)
 
 	tally->by_event[report->event]++;
 	if (report->event == PACKAGE_UNUSABLE)
-		report_unusable(options, report);
+		report_no_sidecar(options, report);
 	else if (report->event != PACKAGE_DROPPED)
 		print_built(options, report->path, report->event == PACKAGE_WROTE,
 			    report->blob_path, report->info, NULL);
