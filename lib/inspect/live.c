@@ -4,8 +4,12 @@
  * and starts over.
  */
 #include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "inspect/snapshot.h"
@@ -15,6 +19,13 @@
 #define ERESTARTNOHAND 514
 #define X86_64_RESULT_AT 10
 #define X86_64_SYSCALL_AT 15
+#define AARCH64_SYSCALL_AT 8
+#define AARCH64_SP_AT 31
+#define AARCH64_PC_AT 32
+#define SYSCALL_ARGUMENTS 6
+#define SIGNAL_MASK_ARGUMENT 4
+#define NUMBER_OF_EPOLL_PWAIT2 441
+#define STOPPER_STACK_BYTES (256U << 10)
 
 struct inspection {
 	struct snapshot *snapshot;
@@ -23,6 +34,19 @@ struct inspection {
 	uint64_t stack_top;
 	struct tracee_memory memory;
 	struct object *wanted;
+};
+
+/* What /proc tells of a thread that is not running. */
+struct sleep {
+	uint64_t switches[2]; /* voluntary and not */
+	int64_t call;	      /* negative outside a system call */
+	uint64_t arguments[SYSCALL_ARGUMENTS], sp, pc;
+};
+
+struct stop {
+	struct inspection *in;
+	struct thread_stack *thread;
+	int refusal; /* an errno */
 };
 
 static bool read_entry(const struct inspection *in, pid_t tid, const char *name, char *text,
@@ -59,19 +83,30 @@ static void walk_thread(struct walker *walker, struct thread_stack *thread)
 	thread->end = walker->walk.end;
 }
 
-/* The count of its context switches, and then where it sleeps: "NUMBER ARGUMENTS... SP PC". */
-static bool describe_sleep(const struct inspection *in, pid_t tid, char *text, size_t size)
+static uint64_t status_number(const char *status, const char *label)
 {
-	char status[4096];
-	const char *counts;
-	int used;
+	const char *line = strstr(status, label);
 
-	if (!read_entry(in, tid, "status", status, sizeof(status)) ||
-	    !(counts = strstr(status, "\nvoluntary_ctxt")))
+	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+static bool read_sleep(const struct inspection *in, pid_t tid, struct sleep *sleep)
+{
+	char text[8192], *at;
+
+	*sleep = (struct sleep){ .call = -1 };
+	read_entry(in, tid, "status", text, sizeof(text));
+	sleep->switches[0] = status_number(text, "\nvoluntary_ctxt_switches:");
+	sleep->switches[1] = status_number(text, "\nnonvoluntary_ctxt_switches:");
+	/* "NUMBER ARGUMENTS... SP PC", "-1 SP PC" or "running" */
+	if (!read_entry(in, tid, "syscall", text, sizeof(text)) || !strstr(text, " 0x"))
 		return false;
-	used = snprintf(text, size, "%.100s ", counts);
-	return read_entry(in, tid, "syscall", text + used, size - used) &&
-	       strstr(text + used, " 0x");
+	sleep->call = strtoll(text, &at, 10);
+	for (size_t i = 0; sleep->call >= 0 && i < SYSCALL_ARGUMENTS; i++)
+		sleep->arguments[i] = strtoull(at, &at, 16);
+	sleep->sp = strtoull(at, &at, 16);
+	sleep->pc = strtoull(at, NULL, 16);
+	return true;
 }
 
 /*
@@ -80,22 +115,29 @@ static bool describe_sleep(const struct inspection *in, pid_t tid, char *text, s
  */
 static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 {
+	static const uint8_t x86_64_arguments[SYSCALL_ARGUMENTS] = { 5, 4, 1, 10, 8, 9 };
 	struct walker walker = walker_for(in, thread->tid);
 	uint64_t registers[REGISTER_WORDS] = { 0 };
-	char before[400], after[400];
-	char *last;
+	struct sleep before, after;
 
-	if (!describe_sleep(in, thread->tid, before, sizeof(before)))
-		return false;
-	walker_start(&walker, in->arch, registers, in->stack_top);
-	last = strrchr(before, ' ');
-	walker.walk.pc = strtoull(last, NULL, 16);
-	walker.walk.regs[in->arch->sp] = strtoull(memrchr(before, ' ', last - before), NULL, 16);
-	walker.walk.known = 1U << in->arch->sp;
-	walker.walk.flags = 0;
-	walk_thread(&walker, thread);
-	if (describe_sleep(in, thread->tid, after, sizeof(after)) && strcmp(before, after) == 0)
-		return true;
+	if (read_sleep(in, thread->tid, &before)) {
+		walker_start(&walker, in->arch, registers, in->stack_top);
+		walker.walk.pc = before.pc;
+		walker.walk.regs[in->arch->sp] = before.sp;
+		walker.walk.known = 1U << in->arch->sp;
+		walker.walk.flags = 0;
+		/* vfork, which cannot be stopped, has its return address in one of these. */
+		for (size_t i = 0; before.call >= 0 && i < SYSCALL_ARGUMENTS; i++) {
+			size_t reg = walker.walk.aarch64 ? i : x86_64_arguments[i];
+
+			walker.walk.regs[reg] = before.arguments[i];
+			walker.walk.known |= 1U << reg;
+		}
+		walk_thread(&walker, thread);
+		if (read_sleep(in, thread->tid, &after) &&
+		    memcmp(&before, &after, sizeof(before)) == 0)
+			return true;
+	}
 	thread->frames.len = 0;
 	thread->end = DELTAC_END_UNREADABLE;
 	return false;
@@ -115,22 +157,50 @@ static bool wait_for_stop(pid_t tid, siginfo_t *info)
 	return false;
 }
 
-/* A few calls, such as epoll_wait, fail when a tracer stops them. They are made to start again. */
-static void hide_interruption(const struct inspection *in, pid_t tid, const uint64_t *registers)
+/*
+ * aarch64 has lost the first argument by now, and no way to restart a call only
+ * if no handler runs. A wait with a signal mask relies on that, and expects EINTR.
+ */
+static void rewind_aarch64(pid_t tid, const uint64_t *registers, const struct sleep *sleep)
 {
-	if (in->arch == &arch_x86_64 && (int64_t)registers[X86_64_SYSCALL_AT] >= 0 &&
-	    (int64_t)registers[X86_64_RESULT_AT] == -EINTR)
+	uint64_t rewound[REGISTER_WORDS];
+	struct iovec from = { rewound, sizeof(rewound) };
+
+	if ((int64_t)registers[0] != -EINTR || sleep->call < 0 || sleep->call == SYS_close ||
+	    (int64_t)registers[AARCH64_SYSCALL_AT] != sleep->call ||
+	    registers[AARCH64_SP_AT] != sleep->sp || registers[AARCH64_PC_AT] != sleep->pc ||
+	    memcmp(registers + 1, sleep->arguments + 1, sizeof(sleep->arguments) - 8) != 0 ||
+	    ((sleep->call == SYS_epoll_pwait || sleep->call == NUMBER_OF_EPOLL_PWAIT2) &&
+	     sleep->arguments[SIGNAL_MASK_ARGUMENT]))
+		return;
+	memcpy(rewound, registers, sizeof(rewound));
+	rewound[0] = sleep->arguments[0];
+	rewound[AARCH64_PC_AT] -= 4;
+	ptrace(PTRACE_SETREGSET, tid, (long)NT_PRSTATUS, &from);
+}
+
+/*
+ * A few calls, such as epoll_wait, fail when a tracer stops them. They are made
+ * to start again, except close, which has done its work even then.
+ */
+static void hide_interruption(const struct inspection *in, pid_t tid, const uint64_t *registers,
+			      const struct sleep *sleep)
+{
+	if (in->arch == &arch_aarch64)
+		rewind_aarch64(tid, registers, sleep);
+	else if ((int64_t)registers[X86_64_SYSCALL_AT] >= 0 &&
+		 registers[X86_64_SYSCALL_AT] != SYS_close &&
+		 (int64_t)registers[X86_64_RESULT_AT] == -EINTR)
 		ptrace(PTRACE_POKEUSER, tid, 8L * X86_64_RESULT_AT, (long)-ERESTARTNOHAND);
 }
 
 static bool explain_refusal(const struct inspection *in, pid_t tid, struct deltac_error *err)
 {
 	char status[4096];
-	const char *tracer = read_entry(in, tid, "status", status, sizeof(status))
-				     ? strstr(status, "\nTracerPid:")
-				     : NULL;
-	long other = tracer ? strtol(tracer + 11, NULL, 10) : 0;
+	long other;
 
+	read_entry(in, tid, "status", status, sizeof(status));
+	other = (long)status_number(status, "\nTracerPid:");
 	if (other)
 		return fail(err, DELTAC_SYSTEM,
 			    "process %ld is tracing it already: detach that first", other);
@@ -140,29 +210,62 @@ static bool explain_refusal(const struct inspection *in, pid_t tid, struct delta
 }
 
 /* A thread that will not stop, in an uninterruptible sleep, keeps what it has. */
-static bool walk_stopped(struct inspection *in, struct thread_stack *thread,
-			 struct deltac_error *err)
+static int stop_and_walk(void *context)
 {
-	struct walker walker = walker_for(in, thread->tid);
+	struct stop *stop = context;
+	struct inspection *in = stop->in;
+	pid_t tid = stop->thread->tid;
+	struct walker walker = walker_for(in, tid);
 	uint64_t registers[REGISTER_WORDS];
+	struct sleep sleep;
 	siginfo_t info;
 	bool is_ours;
 
-	if (ptrace(PTRACE_SEIZE, thread->tid, 0L, 0L) != 0)
-		return errno == ESRCH || thread->frames.len ||
-		       explain_refusal(in, thread->tid, err);
-	if (ptrace(PTRACE_INTERRUPT, thread->tid, 0L, 0L) != 0 ||
-	    !wait_for_stop(thread->tid, &info))
-		return true;
-	is_ours = info.si_status >> 8 == PTRACE_EVENT_STOP;
-	if (tracee_registers(thread->tid, registers)) {
-		if (is_ours && (info.si_status & 0xff) == SIGTRAP)
-			hide_interruption(in, thread->tid, registers);
-		walker_start(&walker, in->arch, registers, in->stack_top);
-		walk_thread(&walker, thread);
+	if (ptrace(PTRACE_SEIZE, tid, 0L, 0L) != 0) {
+		stop->refusal = errno;
+		return 0;
 	}
-	ptrace(PTRACE_DETACH, thread->tid, 0L, is_ours ? 0L : info.si_status);
-	return true;
+	read_sleep(in, tid, &sleep);
+	if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) != 0 || !wait_for_stop(tid, &info))
+		return 0;
+	is_ours = info.si_status >> 8 == PTRACE_EVENT_STOP;
+	if (tracee_registers(tid, registers)) {
+		if (is_ours && (info.si_status & 0xff) == SIGTRAP)
+			hide_interruption(in, tid, registers, &sleep);
+		walker_start(&walker, in->arch, registers, in->stack_top);
+		walk_thread(&walker, stop->thread);
+	}
+	ptrace(PTRACE_DETACH, tid, 0L, is_ours ? 0L : info.si_status);
+	return 0;
+}
+
+/*
+ * The tracer is a short-lived process that shares our memory. It finishes even
+ * if we are killed, and its exit is the only way to let go of a thread that
+ * has not stopped yet.
+ */
+static bool walk_stopped(struct inspection *in, struct thread_stack *thread,
+			 struct deltac_error *err)
+{
+	scoped_free char *stack = malloc(STOPPER_STACK_BYTES);
+	struct stop stop = { in, thread, 0 };
+	sigset_t all, former;
+	int status = 0;
+	pid_t stopper;
+
+	if (!stack)
+		return fail_memory(err);
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &former);
+	stopper = clone(stop_and_walk, stack + STOPPER_STACK_BYTES, CLONE_VM | CLONE_VFORK, &stop);
+	sigprocmask(SIG_SETMASK, &former, NULL);
+	if (stopper < 0 || waitpid(stopper, &status, __WALL) != stopper)
+		return fail_errno(err, "cannot start a process to trace it");
+	/* It may have left our heap in any state, so we share its fate. */
+	if (WIFSIGNALED(status))
+		raise(WTERMSIG(status));
+	return !stop.refusal || stop.refusal == ESRCH || thread->frames.len ||
+	       explain_refusal(in, thread->tid, err);
 }
 
 static bool take_thread(struct inspection *in, struct thread_stack *thread,
