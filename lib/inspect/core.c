@@ -102,13 +102,14 @@ static struct build_id dumped_build_id(struct core *core, uint64_t start)
 
 static void check_build_id(struct core *core, struct object *object, uint64_t head_at)
 {
-	struct build_id wanted = dumped_build_id(core, head_at), found;
+	struct build_id wanted = dumped_build_id(core, head_at), found = { 0 };
 	char hex[2 * LIMIT_BUILD_ID_BYTES + 1];
 
-	if (!object->is_usable)
+	if (object->is_usable)
+		found = image_build_id(&object->image);
+	else if (!wanted.size || object->err.code != DELTAC_WRONG_TYPE)
 		return;
-	found = image_build_id(&object->image);
-	if (object->image.arch != core->image.arch ||
+	if (!object->is_usable || object->image.arch != core->image.arch ||
 	    (wanted.size && memcmp(&wanted, &found, sizeof(found)) != 0))
 		object->is_usable = fail(
 			&object->err, DELTAC_MISMATCH,
