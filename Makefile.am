@@ -25,6 +25,7 @@ noinst_LTLIBRARIES = libcore.la
 libcore_la_LIBADD = $(CORE_LIBS)
 libcore_la_SOURCES = \
 	lib/audit/check.c lib/audit/check.h \
+	lib/audit/exclusive.c lib/audit/exclusive.h \
 	lib/audit/findings.c lib/audit/findings.h \
 	lib/audit/shadow.c lib/audit/shadow.h \
 	lib/audit/survey.c lib/audit/survey.h \

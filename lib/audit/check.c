@@ -2,6 +2,8 @@
 
 #include <sys/syscall.h>
 
+#include "audit/exclusive.h"
+
 /* A jump this soon after sp was given a new value goes to another frame. */
 #define SWITCH_WINDOW 16
 #define X86_64_NUMBER_REGISTER 0
@@ -14,6 +16,7 @@ void audited_reset(struct auditor *auditor, struct audited_thread *thread)
 	thread->space.regions.len = 0;
 	thread->pc = 0;
 	thread->flow = FLOW_NEXT;
+	thread->begins_exclusive = false;
 	thread->since_sp_replaced = SWITCH_WINDOW;
 }
 
@@ -108,13 +111,16 @@ static bool enter_handler(struct auditor *auditor, struct audited_thread *thread
 static void decode_site(struct auditor *auditor, uint64_t pc, struct site *site)
 {
 	const struct arch *arch = auditor->arch;
-	uint8_t code[16];
+	uint8_t code[16] = { 0 };
 	size_t size = sizeof(code);
+	uint32_t word;
 	struct insn insn;
 
 	while (size && !tracee_memory_read(&auditor->memory, pc, code, size))
 		size--;
 	decode(arch, code, size, pc, &insn);
+	memcpy(&word, code, sizeof(word));
+	site->begins_exclusive = arch == &arch_aarch64 && exclusive_begins(word);
 	site->flow = insn.flow;
 	site->size = insn.size;
 	site->replaces_sp = false;
@@ -248,5 +254,6 @@ bool audited_step(struct auditor *auditor, struct audited_thread *thread, bool e
 	thread->flow = site->flow;
 	thread->size = site->size;
 	thread->replaces_sp = site->replaces_sp;
+	thread->begins_exclusive = site->begins_exclusive;
 	return check(auditor, thread, &walker, site) || fail_memory(err);
 }

@@ -22,11 +22,11 @@ struct audited_thread {
 	/* The instruction that it was about to run. */
 	uint64_t pc, sp, fp;
 	uint8_t flow, size;
-	bool replaces_sp, changes_mappings;
+	bool replaces_sp, begins_exclusive, changes_mappings;
 	uint32_t since_sp_replaced;
 
 	/* The tracer's. */
-	bool was_announced, is_held, was_signalled;
+	bool was_announced, is_held, was_signalled, is_fenced;
 };
 
 /* For a thread that begins, or calls exec. */

@@ -29,6 +29,7 @@ struct site {
 
 	uint8_t flow, size;
 	bool replaces_sp; /* with a value that does not come from it */
+	bool begins_exclusive;
 
 	/* Of the first disagreement. */
 	struct deltac_rule rule;

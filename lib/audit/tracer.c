@@ -4,6 +4,8 @@
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 
+#include "audit/exclusive.h"
+
 #define TRACE_OPTIONS                                                                          \
 	(PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \
 	 PTRACE_O_EXITKILL)
@@ -39,10 +41,17 @@ static void forget(struct tracer *tracer, pid_t tid)
 		(tracer->threads.at + tracer->threads.len - thread) * sizeof(*thread));
 }
 
-static void resume(const struct tracer *tracer, struct audited_thread *thread, int signal)
+static void resume(struct tracer *tracer, struct audited_thread *thread, int signal)
 {
+	pid_t tid = (pid_t)thread->tid;
+
+	if (thread->is_fenced)
+		exclusive_unfence(tid);
+	thread->is_fenced = thread->begins_exclusive && !signal &&
+			    exclusive_fence(&tracer->auditor.memory, tid, thread->pc);
+	thread->begins_exclusive = false;
 	thread->was_signalled = signal;
-	ptrace(tracer->has_started ? PTRACE_SINGLESTEP : PTRACE_CONT, (pid_t)thread->tid, 0L,
+	ptrace(tracer->has_started && !thread->is_fenced ? PTRACE_SINGLESTEP : PTRACE_CONT, tid, 0L,
 	       (long)signal);
 }
 
