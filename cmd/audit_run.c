@@ -1,4 +1,6 @@
 /* `deltac audit --run` */
+#include <fcntl.h>
+
 #include "audit.h"
 #include "audit/tracer.h"
 
@@ -111,6 +113,21 @@ static void report(const struct options *options, const struct findings *finding
 		puts("unchecked instructions ran during such a jump, or in a frame whose call was not seen");
 }
 
+/* Standard output is to hold nothing but JSON, so the command then gets standard error for it. */
+static bool start(const struct options *options, struct tracer *tracer, struct objects *objects,
+		  struct deltac_error *err)
+{
+	scoped_fd int output = options->json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : -1;
+	bool ok;
+
+	if (output >= 0)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
+	ok = tracer_start(tracer, objects, options->args, err);
+	if (output >= 0)
+		dup2(output, STDOUT_FILENO);
+	return ok;
+}
+
 static bool trace(const struct options *options, struct tracer *tracer, bool *was_cut_short,
 		  struct deltac_error *err)
 {
@@ -144,7 +161,7 @@ bool audit_run(const struct options *options, struct objects *objects)
 	struct deltac_error err;
 	bool was_cut_short;
 
-	if (!tracer_start(&tracer, objects, options->args, &err) ||
+	if (!start(options, &tracer, objects, &err) ||
 	    !trace(options, &tracer, &was_cut_short, &err) ||
 	    !findings_by_function(&tracer.auditor.findings, objects, &functions, &err))
 		return print_error(options->args[0], &err);
