@@ -5,7 +5,7 @@
 #include "audit/exclusive.h"
 
 /* A jump this soon after sp was given a new value goes to another frame. */
-#define SWITCH_WINDOW 16
+#define SWITCH_WINDOW 64
 #define X86_64_NUMBER_REGISTER 0
 #define AARCH64_NUMBER_REGISTER 8
 
