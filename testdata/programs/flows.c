@@ -16,7 +16,7 @@
 
 #define TIMES 3
 
-static char *program;
+static const char *program;
 static int landings;
 static sigjmp_buf jump;
 static ucontext_t outer, inner;
@@ -250,7 +250,7 @@ int main(int argc, char **argv)
 		{ "never", never },
 	};
 
-	program = argv[0];
+	program = "/proc/self/exe";
 	if (argc > 2 && strcmp(argv[1], "--spawn") == 0) {
 		pid_t child = fork();
 

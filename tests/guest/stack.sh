@@ -3,6 +3,9 @@
 
 # start COMMAND...: with its standard input on descriptor 3.
 start() {
+	exec 3>&-
+	rm -f input ready
+	mkfifo input ready
 	"$@" <input >ready &
 	pid=$!
 	exec 3>input
@@ -10,7 +13,7 @@ start() {
 }
 
 asleep() {
-	until grep -q '^State:.S' "/proc/$pid/status"; do sleep 0.1; done
+	while grep -q '^State:.[RD]' "/proc/$pid/status"; do sleep 0.1; done
 }
 
 # functions: the names of the frames in $output, on one line.
@@ -26,7 +29,6 @@ deep_stack() {
 	equal "$1 has no guess" "$(echo "$output" | grep -cF '[fp]')" 0
 }
 
-mkfifo input ready
 for subject in "deep spin" "deep syscall" "deep-signed sleep 0 alternate"; do
 	# shellcheck disable=SC2086
 	start $subject
