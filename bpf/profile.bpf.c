@@ -11,6 +11,8 @@ _Static_assert(DELTAC_MAX_FRAMES == PROFILE_MAX_FRAMES, "user space walks as dee
 #define RING_BYTES (32U << 20)
 #define COPY_MAX_BYTES (8U << 20)
 #define COPY_GUESS_BYTES (64U << 10)
+#define OTHER_STACK_PAGES 8
+#define OTHER_STACK_HOPS 32
 #define RED_ZONE_BYTES 128
 
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -102,18 +104,37 @@ static long copy_page(__u32 index, const struct copy *copy)
 	return 0;
 }
 
+/* The page where frame pointers lead out of a stack, as from Go's runtime to a goroutine; or 0. */
+static __always_inline __u64 find_other_stack(__u64 fp, __u64 start, __u64 size)
+{
+	if (fp - start >= size)
+		return 0;
+	for (int i = 0; i < OTHER_STACK_HOPS; i++) {
+		if (bpf_probe_read_user(&fp, sizeof(fp), (const void *)fp))
+			return 0;
+		if (fp - start >= size)
+			return fp & -(__u64)PIECE_BYTES;
+	}
+	return 0;
+}
+
 static __always_inline void copy_stack(struct lane *lane)
 {
 	struct deltac_walk *w = &lane->stack.walk;
 	__u64 sp = *deltac_register(w, deltac_sp_number(w));
 	struct copy copy = { &lane->header, (sp - RED_ZONE_BYTES) & -(__u64)PIECE_BYTES };
-	__u64 size = w->stack_top - sp;
+	__u64 size = w->stack_top - sp, pages;
 
 	if (size > COPY_MAX_BYTES)
 		size = thread_pointer() - sp;
 	if (size > COPY_MAX_BYTES)
 		size = COPY_GUESS_BYTES;
-	bpf_loop((sp + size - copy.first_page) / PIECE_BYTES + 1, copy_page, &copy, 0);
+	pages = (sp + size - copy.first_page) / PIECE_BYTES + 1;
+	bpf_loop(pages, copy_page, &copy, 0);
+	copy.first_page = find_other_stack(*deltac_register(w, deltac_fp_number(w)),
+					   copy.first_page, pages * PIECE_BYTES);
+	if (copy.first_page)
+		bpf_loop(OTHER_STACK_PAGES, copy_page, &copy, 0);
 }
 
 /* Packs the sample after its header, and returns its size. */

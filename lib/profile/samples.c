@@ -104,6 +104,12 @@ static bool read_pieces(void *context, uint64_t address, void *to, size_t size)
 	return !size;
 }
 
+static int compare_pieces(const void *a, const void *b)
+{
+	return COMPARE(((const struct stack_piece *)a)->address,
+		       ((const struct stack_piece *)b)->address);
+}
+
 /* Goes on from the frame at which the kernel knew no mapping. */
 static unsigned int finish_walk(struct samples *samples, struct tracked *process,
 				struct pending *pending, const void *walk, u64_vec *frames)
@@ -121,6 +127,9 @@ static unsigned int finish_walk(struct samples *samples, struct tracked *process
 		process->is_wanted = process->is_dirty = true;
 	if (!process->is_known || !frames->len)
 		return walker.walk.end;
+	if (pending->pieces.len)
+		qsort(pending->pieces.at, pending->pieces.len / sizeof(struct stack_piece),
+		      sizeof(struct stack_piece), compare_pieces);
 	frames->len--;
 	walker.walk.end = DELTAC_END_NOT_YET;
 	walker_run(&walker, frames, PROFILE_MAX_FRAMES);

@@ -31,7 +31,7 @@ void samples_init(struct samples *samples, struct tracker *tracker);
 void samples_free(struct samples *samples);
 
 /* Callbacks for libbpf's ring buffer and for events_drain. */
-int samples_take_record(void *samples, void *record, size_t size);
+int samples_take_record(void *context, void *record, size_t size);
 void samples_take_change(void *samples, struct change *change);
 
 /* Works off all that happened up to a time, before which nothing more will arrive. */
