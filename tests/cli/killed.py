@@ -116,7 +116,8 @@ class Race(KillTest):
                 ["load", *dice.sample([*files.values(), *better.values()], 5)],
                 ["unload", *dice.sample(list(files.values()), 3)],
                 ["unload", "--all"]])
-            killer = self.killer("bpf", dice.randint(*self.fatal_calls)) if dice.random() < 0.7 else ()
+            is_doomed = dice.random() < 0.7
+            killer = self.killer("bpf", dice.randint(*self.fatal_calls)) if is_doomed else ()
             return subprocess.Popen([*killer, DELTAC, *command, "--pin-dir", self.pin_dir, "-q"],
                                     env=self.env, stderr=subprocess.PIPE, text=True)
 

@@ -38,7 +38,8 @@ class List(LoaderTest):
         report, pins = self.report("list"), self.pins()
         self.assertEqual(report["maps"], [{"name": TABLES, "used": 2, "capacity": 5}])
         for file in report["files"]:
-            self.assertGreaterEqual(file["kernel_bytes"], len(pins.tables[int(file["id"], 16)].data))
+            self.assertGreaterEqual(file["kernel_bytes"],
+                                    len(pins.tables[int(file["id"], 16)].data))
 
     def test_no_maps(self):
         self.assertEqual(self.listed(), {})

@@ -165,7 +165,8 @@ class Outputs(ProfileTest):
 
     def test_flame_graph(self):
         self.assertIn("wrote out.svg", self.deltac("profile", "-o", "out.svg", *calls(4)).stdout)
-        titles = [title.text for title in ElementTree.parse(self.dir / "out.svg").iterfind(".//{*}title")]
+        graph = ElementTree.parse(self.dir / "out.svg")
+        titles = [title.text for title in graph.iterfind(".//{*}title")]
         self.assertEqual(sum(title.startswith("descend") for title in titles), 100)
 
     def test_pprof(self):

@@ -117,8 +117,9 @@ class Scenes(ProfileTest):
         for name in ("first", "other"):
             self.assert_stacks(stacks, rf"^scenes;[^[].*{name};.*spin$",
                                f"scenes;{MAIN};run_library;{name};work;spin")
-        self.assert_stacks(stacks, "spin$", rf"scenes;(?:{MAIN};run_library|\[incomplete: remapped\])"
-                                            ";(?:first|other);work;spin")
+        self.assert_stacks(stacks, "spin$",
+                           rf"scenes;(?:{MAIN};run_library|\[incomplete: remapped\])"
+                           ";(?:first|other);work;spin")
 
     def test_jit_code_with_frame_pointers(self):
         summary, _ = self.check(["jit"], rf"{MAIN};run_jit_\[fp\];\[unknown\]")

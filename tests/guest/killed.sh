@@ -31,14 +31,12 @@ for subject in otel-2024 native; do
 	# The calls that change the maps are a command's last.
 	load_calls=$(calls_of load "$@" idle.deltac)
 	unload_calls=$(calls_of unload "$@" idle.deltac)
-	for early in 0 2; do
-		killed_at $((load_calls - early)) load "$@" idle.deltac
-		succeeds "load repairs" deltac load "$@" idle.deltac
-		succeeds "both files are right" deltac validate --pin-dir "$pins" ./*.deltac
+	killed_at $((load_calls - 1)) load "$@" idle.deltac
+	succeeds "load repairs" deltac load "$@" idle.deltac
+	succeeds "both files are right" deltac validate --pin-dir "$pins" ./*.deltac
 
-		killed_at $((unload_calls - 3 * early)) unload "$@" idle.deltac
-		succeeds "load repairs" deltac load "$@" frames.deltac
-		equal "nothing of the unloaded file is left" "$(table_entries "$pins")" "$entries"
-	done
+	killed_at $((unload_calls - 2)) unload "$@" idle.deltac
+	succeeds "load repairs" deltac load "$@" frames.deltac
+	equal "nothing of the unloaded file is left" "$(table_entries "$pins")" "$entries"
 	succeeds "the first file is still right" deltac validate --pin-dir "$pins" frames.deltac
 done

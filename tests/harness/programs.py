@@ -65,7 +65,8 @@ class ProfileTest(KernelTest):
 
     def results(self, printed):
         summary = json.loads(printed[printed.index("{"):])
-        lines = (line.rpartition(" ") for line in (self.dir / "out.folded").read_text().splitlines())
+        folded = (self.dir / "out.folded").read_text()
+        lines = (line.rpartition(" ") for line in folded.splitlines())
         stacks = Counter({stack: int(count) for stack, _, count in lines})
         self.assertEqual(stacks.total(), summary["samples"])
         return summary, stacks
