@@ -1,6 +1,7 @@
 #include <bpf/libbpf.h>
 #include <malloc.h>
 #include <signal.h>
+#include <sys/mman.h>
 
 #include "base/text.h"
 #include "commands.h"
@@ -53,14 +54,35 @@ static enum exit_status dispatch(int argc, char **argv)
 	return EXIT_USAGE;
 }
 
+/*
+ * Page faults took a third of the time. One file after another needs the same
+ * memory, so it is kept; and the start of the heap is asked for in huge pages.
+ */
+static void prepare_heap(void)
+{
+	const size_t huge_page = 2 << 20, size = 24 << 20;
+	static void *volatile skipped;
+	size_t to_boundary;
+	char *block;
+
+	mallopt(M_MMAP_THRESHOLD, 32 << 20);
+	mallopt(M_TRIM_THRESHOLD, 256 << 20);
+	block = malloc(size);
+	if (!block)
+		return;
+	to_boundary = -(uintptr_t)block % huge_page;
+	madvise(block + to_boundary, size - huge_page, MADV_HUGEPAGE);
+	/* What lies before the first boundary stays allocated, and unused. */
+	skipped = realloc(block, to_boundary + 1);
+	(void)skipped;
+}
+
 int main(int argc, char **argv)
 {
 	struct deltac_error err;
 	enum exit_status status;
 
-	/* One file after another needs the same memory; giving it back costs page faults. */
-	mallopt(M_MMAP_THRESHOLD, 32 << 20);
-	mallopt(M_TRIM_THRESHOLD, 256 << 20);
+	prepare_heap();
 	/* A write past the limit on file size then fails, and is cleaned up. */
 	signal(SIGXFSZ, SIG_IGN);
 	setvbuf(stderr, NULL, _IOLBF, 0);

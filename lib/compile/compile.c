@@ -78,6 +78,7 @@ static bool add_frames(const struct merge *m, const frame_vec *frames, enum delt
 			.section = section,
 			.source = source,
 			.warn = m->options->warn,
+			.threads = m->options->threads,
 		};
 		scoped(table_free) struct table table = { 0 };
 

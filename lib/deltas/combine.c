@@ -86,6 +86,47 @@ bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_er
 	return table_finish(table, err);
 }
 
+bool table_append(struct table *table, const struct table *later, struct deltac_error *err)
+{
+	scoped_free uint32_t *new_ids = calloc(later->rules.count, sizeof(*new_ids));
+	struct row row = table_rows(later);
+
+	if (!new_ids)
+		return fail_memory(err);
+	if (!row_next(&row))
+		return true;
+	for (uint32_t id = 1; id < later->rules.count; id++)
+		new_ids[id] = table_intern(table, table_rule(later, id));
+	table_reserve(table, later->rows + 1);
+	/* Only the first row can merge with what is there, and the last just ends the others. */
+	table_add(table, row.start, row.end, new_ids[row.rule_id]);
+	for (size_t page = 0; page < later->pages.len; page++) {
+		size_t from = MAX(later->pages.at[page].first_row, 1);
+		size_t end = MIN(table_page_end(later, page), later->rows - 1);
+		uint32_t *rule_ids;
+
+		if (from >= end)
+			continue;
+		if (!table_prepare_row(table, later->pages.at[page].base))
+			return true;
+		if (table->room - table->rows < end - from) {
+			table->failure =
+				table->room == LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
+			return true;
+		}
+		memcpy(table->lows + table->rows, later->lows + from,
+		       (end - from) * sizeof(*later->lows));
+		rule_ids = table->rule_ids + table->rows;
+		for (const uint32_t *id = later->rule_ids + from, *last = later->rule_ids + end;
+		     id < last; id++)
+			*rule_ids++ = new_ids[*id];
+		table->rows += end - from;
+		table->last_rule = rule_ids[-1];
+	}
+	table->end = vec_last(&later->pages)->base | later->lows[later->rows - 1];
+	return true;
+}
+
 bool table_drop_source(struct table *table, enum deltac_source source, struct deltac_error *err)
 {
 	scoped(table_free) struct table kept = { 0 };
@@ -138,8 +179,18 @@ bool table_coverage(const struct table *table, struct coverage *coverage, struct
 	*coverage = (struct coverage){ 0 };
 	if (!bytes)
 		return fail_memory(err);
-	for (struct row row = table_rows(table); row_next(&row);)
-		bytes[row.rule_id] += row.end - row.start;
+	for (size_t page = 0; page < table->pages.len; page++) {
+		const struct table_page *this = &table->pages.at[page];
+		const uint32_t *rule_ids = table->rule_ids;
+		const uint16_t *lows = table->lows;
+		size_t last = table_page_end(table, page) - 1;
+
+		for (size_t row = this->first_row; row < last; row++)
+			bytes[rule_ids[row]] += lows[row + 1] - lows[row];
+		if (last + 1 < table->rows)
+			bytes[rule_ids[last]] +=
+				(this[1].base | lows[last + 1]) - (this->base | lows[last]);
+	}
 	for (uint32_t id = 1; id < table->rules.count; id++) {
 		const struct deltac_rule *rule = table_rule(table, id);
 

@@ -8,6 +8,9 @@
 /* Gives each "none" of table the rule of filler, which it frees. */
 bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err);
 
+/* Adds the rows of a finished table to one that is not, and that ends before them. */
+bool table_append(struct table *table, const struct table *later, struct deltac_error *err);
+
 /* Turns every rule of one source into "none". */
 bool table_drop_source(struct table *table, enum deltac_source source, struct deltac_error *err);
 

@@ -2,25 +2,32 @@
 
 #include <dwarf.h>
 
+#include "base/parallel.h"
+#include "deltas/combine.h"
 #include "ehframe/expression.h"
 #include "ehframe/interpret.h"
 
+#define FDES_PER_THREAD 8192 /* at least */
+#define MAX_PARTS 16
 #define TRAMPOLINE_MAX_BYTES 64
 #define SECTION_BYTES_PER_ROW 4 /* a little less than real files take */
 
-struct compilation {
+struct part {
 	const struct ehframe_request *request;
-	struct records records;
+	const struct records *records;
+	bool tracks_extra;
+	size_t first, end; /* of its FDEs */
+	size_t expected_rows;
 	struct record_faults faults;
-	struct table *table;
-};
+	struct table table;
+} __attribute__((aligned(64)));
 
 /* Is the CFA read from where the kernel saves the interrupted stack pointer? */
-static bool describes_signal_frame(const struct compilation *job, const struct fde *fde)
+static bool describes_signal_frame(const struct part *job, const struct fde *fde)
 {
-	const struct arch *arch = job->table->arch;
+	const struct arch *arch = job->table.arch;
 	struct cursor c =
-		cursor_over(job->records.section->bytes.at + fde->program_off, fde->program_size);
+		cursor_over(job->records->section->bytes.at + fde->program_off, fde->program_size);
 	struct deltac_cfa cfa;
 	enum deltac_reason why;
 
@@ -30,9 +37,10 @@ static bool describes_signal_frame(const struct compilation *job, const struct f
 	       cfa.offset == arch->signal_sp_offset;
 }
 
-static bool has_no_instructions(const struct compilation *job, const struct fde *fde)
+static bool has_no_instructions(const struct part *job, const struct fde *fde)
 {
-	return !fde->program_size || job->records.section->bytes.at[fde->program_off] == DW_CFA_nop;
+	return !fde->program_size ||
+	       job->records->section->bytes.at[fde->program_off] == DW_CFA_nop;
 }
 
 /*
@@ -40,10 +48,10 @@ static bool has_no_instructions(const struct compilation *job, const struct fde 
  * the caller's pc is exact. And some trampolines have an ordinary CIE, whose
  * rule is then untrue. The code decides.
  */
-static bool is_trampoline(const struct compilation *job, const struct fde *fde)
+static bool is_trampoline(const struct part *job, const struct fde *fde)
 {
-	const struct arch *arch = job->table->arch;
-	bool marked = job->records.cies.at[fde->cie].is_signal;
+	const struct arch *arch = job->table.arch;
+	bool marked = job->records->cies.at[fde->cie].is_signal;
 	uint8_t code[TRAMPOLINE_MAX_BYTES];
 	bool was_read = false;
 
@@ -65,7 +73,7 @@ static bool is_trampoline(const struct compilation *job, const struct fde *fde)
 	return false;
 }
 
-static void compile_fde(struct compilation *job, struct interpreter *in, const struct fde *fde,
+static void compile_fde(struct part *job, struct interpreter *in, const struct fde *fde,
 			const struct cie_start *start)
 {
 	static const struct {
@@ -78,12 +86,12 @@ static void compile_fde(struct compilation *job, struct interpreter *in, const s
 				       DELTAC_WHY_NESTING },
 	};
 	enum deltac_source source = job->request->source;
-	struct table_mark mark = table_mark(job->table);
+	struct table_mark mark = table_mark(&job->table);
 	enum outcome outcome = start->outcome;
 	uint64_t end = fde->start + fde->size;
 
 	if (is_trampoline(job, fde)) {
-		table_add_rule(job->table, fde->start, end, rule_of_kind(DELTAC_SIGNAL, source));
+		table_add_rule(&job->table, fde->start, end, rule_of_kind(DELTAC_SIGNAL, source));
 		return;
 	}
 	if (outcome == OUTCOME_OK)
@@ -91,36 +99,84 @@ static void compile_fde(struct compilation *job, struct interpreter *in, const s
 	if (outcome == OUTCOME_OK)
 		return;
 	/* Damage can show long after it began, so none of the FDE's rows are kept. */
-	table_undo(job->table, mark);
+	table_undo(&job->table, mark);
 	record_fault(&job->faults, fde->program_off, failures[outcome].cause);
 	if (outcome != OUTCOME_DAMAGED)
-		table_add_rule(job->table, fde->start, end,
+		table_add_rule(&job->table, fde->start, end,
 			       rule_unsupported(failures[outcome].why, source));
 }
 
-static bool compile_fdes(struct compilation *job, bool track_extra, struct deltac_error *err)
+static void drop_interpreter(struct interpreter **in)
 {
-	const struct records *records = &job->records;
+	if (*in)
+		row_writer_free(&(*in)->writer);
+	free(*in);
+}
+
+static void compile_part(void *context, size_t index)
+{
+	struct part *job = (struct part *)context + index;
+	const struct records *records = job->records;
 	const struct arch *arch = job->request->image->arch;
 	scoped_free struct cie_start *starts = calloc(records->cies.len + 1, sizeof(*starts));
-	scoped_free struct interpreter *in = malloc(sizeof(*in));
+	scoped(drop_interpreter) struct interpreter *in = starts ? malloc(sizeof(*in)) : NULL;
 
-	table_free(job->table);
-	table_init(job->table, arch);
-	if (!starts || !in)
-		return fail_memory(err);
-	job->faults = records->faults;
+	table_init(&job->table, arch);
+	if (!in) {
+		job->table.failure = DELTAC_SYSTEM;
+		return;
+	}
 	in->records = records;
-	in->extra = track_extra ? arch->extra : UINT64_MAX;
-	in->writer = (struct row_writer){ .table = job->table, .source = job->request->source };
-	if (records->fdes.len)
-		table_reserve(job->table, records->section->bytes.len / SECTION_BYTES_PER_ROW);
-
+	in->extra = job->tracks_extra ? arch->extra : UINT64_MAX;
+	in->followed =
+		1ULL << arch->sp | 1ULL << arch->fp | (job->tracks_extra ? 1ULL << arch->extra : 0);
+	in->writer = (struct row_writer){ .table = &job->table, .source = job->request->source };
+	table_reserve(&job->table, job->expected_rows);
 	for (size_t i = 0; i < records->cies.len; i++)
 		starts[i] = interpret_cie(in, &records->cies.at[i]);
-	for (size_t i = 0; i < records->fdes.len && !job->table->failure; i++)
+	for (size_t i = job->first; i < job->end && !job->table.failure; i++)
 		compile_fde(job, in, &records->fdes.at[i], &starts[records->fdes.at[i].cie]);
-	return table_finish(job->table, err);
+}
+
+/* Each thread takes a range of the FDEs; the first one's table then takes in the others. */
+static bool compile_fdes(const struct ehframe_request *request, const struct records *records,
+			 bool tracks_extra, struct table *table, struct record_faults *faults,
+			 struct deltac_error *err)
+{
+	size_t fdes = records->fdes.len, count = MIN(fdes / FDES_PER_THREAD, MAX_PARTS);
+	size_t rows = fdes ? records->section->bytes.len / SECTION_BYTES_PER_ROW : 0;
+	struct part parts[MAX_PARTS];
+	bool ok = true;
+
+	count = count > 1 ? MIN(count, request->threads ?: usable_cores()) : 1;
+	for (size_t i = 0; i < count; i++)
+		parts[i] = (struct part){ request,
+					  records,
+					  tracks_extra,
+					  fdes * i / count,
+					  fdes * (i + 1) / count,
+					  i ? rows / count : rows,
+					  .faults.count = 0 };
+	parallel_run(&(struct parallel){
+		.count = count, .threads = count, .context = parts, .work = compile_part });
+
+	table_free(table);
+	*table = parts[0].table;
+	*faults = records->faults;
+	for (size_t i = 0; i < count; i++) {
+		const struct record_faults *more = &parts[i].faults;
+
+		if (more->count) {
+			record_fault(faults, more->first_offset, more->first_cause);
+			faults->count += more->count - 1;
+		}
+		if (i) {
+			ok = ok && table_finish(&parts[i].table, err) &&
+			     table_append(table, &parts[i].table, err);
+			table_free(&parts[i].table);
+		}
+	}
+	return ok && table_finish(table, err);
 }
 
 static bool has_cfa_in_extra(const struct table *table)
@@ -137,20 +193,21 @@ static bool has_cfa_in_extra(const struct table *table)
 bool ehframe_compile(const struct ehframe_request *request, struct table *table,
 		     struct deltac_error *err)
 {
-	struct compilation job = { .request = request, .table = table };
+	scoped(records_free) struct records records;
+	struct record_faults faults;
 	bool ok;
 
 	*table = (struct table){ 0 };
 	/* Few files need the extra column, and it multiplies the rules: they take a second pass. */
-	ok = records_find(&job.records, request->image, request->section, err) &&
-	     compile_fdes(&job, false, err) &&
-	     (!has_cfa_in_extra(table) || compile_fdes(&job, true, err));
-	if (ok && job.faults.count)
+	ok = records_find(&records, request->image, request->section, err) &&
+	     compile_fdes(request, &records, false, table, &faults, err) &&
+	     (!has_cfa_in_extra(table) ||
+	      compile_fdes(request, &records, true, table, &faults, err));
+	if (ok && faults.count)
 		warn_about(request->warn, request->image->file->path,
 			   "%zu unusable record%s in .%s; the first, at offset 0x%zx: %s",
-			   job.faults.count, job.faults.count == 1 ? "" : "s",
+			   faults.count, faults.count == 1 ? "" : "s",
 			   request->section->is_eh ? "eh_frame" : "debug_frame",
-			   job.faults.first_offset, job.faults.first_cause);
-	records_free(&job.records);
+			   faults.first_offset, faults.first_cause);
 	return ok;
 }

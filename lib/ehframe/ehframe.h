@@ -9,7 +9,8 @@ struct ehframe_request {
 	const struct image *image; /* the code that the section describes */
 	const struct frame_section *section;
 	enum deltac_source source;
-	warning_sink *warn; /* hears of records that had to be left out */
+	warning_sink *warn;   /* hears of records that had to be left out */
+	unsigned int threads; /* 0: all cores */
 };
 
 /* Initialises the table, which the caller frees in any case. */

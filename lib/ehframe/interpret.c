@@ -33,16 +33,20 @@ static inline void set_saved(struct run *run, uint64_t reg, struct deltac_saved 
 {
 	enum column column = column_of(run, reg);
 
-	if (column != COLUMN_COUNT)
-		run->state.key.columns[column] = column_pack(saved);
+	if (column == COLUMN_COUNT)
+		return;
+	run->state.shape.columns[column] = column_pack(saved);
+	run->state.family = NULL;
 }
 
 static inline void restore_saved(struct run *run, uint64_t reg)
 {
 	enum column column = column_of(run, reg);
 
-	if (column != COLUMN_COUNT)
-		run->state.key.columns[column] = run->initial->key.columns[column];
+	if (column == COLUMN_COUNT)
+		return;
+	run->state.shape.columns[column] = run->initial->shape.columns[column];
+	run->state.family = NULL;
 }
 
 /* Saturates, so that an offset too large for a rule cannot wrap into a small one. */
@@ -97,9 +101,10 @@ static inline void advance(struct run *run, uint64_t bytes)
 
 static inline void define_cfa(struct run *run, uint64_t reg, uint64_t offset)
 {
-	run->state.key.cfa_reg = reg;
-	run->state.key.cfa_offset = offset;
+	run->state.shape.cfa_reg = reg;
+	run->state.cfa_offset = offset;
 	run->state.cfa_expression = NULL;
+	run->state.family = NULL;
 }
 
 /* The instructions whose first operand is the register that they give a rule. */
@@ -176,15 +181,16 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 		break;
 	case DW_CFA_def_cfa_register:
 		/* After an expression the earlier offset returns, as in libgcc and readelf. */
-		define_cfa(run, cursor_uleb(c), run->state.key.cfa_offset);
+		define_cfa(run, cursor_uleb(c), run->state.cfa_offset);
 		break;
 	case DW_CFA_def_cfa_offset:
-		run->state.key.cfa_offset = cursor_uleb(c);
+		run->state.cfa_offset = cursor_uleb(c);
 		break;
 	case DW_CFA_def_cfa_offset_sf:
-		run->state.key.cfa_offset = factored(run, cursor_sleb(c));
+		run->state.cfa_offset = factored(run, cursor_sleb(c));
 		break;
 	case DW_CFA_def_cfa_expression:
+		run->state.family = NULL;
 		run->state.cfa_expression_size = cursor_uleb(c);
 		run->state.cfa_expression = cursor_take(c, run->state.cfa_expression_size);
 		break;
@@ -223,22 +229,119 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 	return OUTCOME_OK;
 }
 
+/* The padding that ends a program. An FDE's header lies before it, so 8 bytes can be read. */
+static inline bool only_zeros(const uint8_t *code, size_t size)
+{
+	uint64_t last;
+
+	memcpy(&last, code + size - sizeof(last), sizeof(last));
+	return size < sizeof(last) && !(le64toh(last) >> 8 >> (56 - 8 * size));
+}
+
+/* Can rows from here to the FDE's end go straight into the table's last page? */
+static inline bool prepare_quick_run(struct run *run, const struct cursor *c)
+{
+	struct table *table = run->in->writer.table;
+
+	if (run->at == run->end || ((run->end - 1) & ~PAGE_LOW_MASK) != table->last_base ||
+	    (table->end & ~PAGE_LOW_MASK) != table->last_base ||
+	    table->room - table->rows < cursor_left(c) + 3)
+		return false;
+	if (!run->state.family)
+		row_writer_find_family(&run->in->writer, &run->state);
+	if (!run->state.family)
+		return false;
+	/* The gap before the function, if there is one. */
+	table->lows[table->rows] = table->end;
+	table->rule_ids[table->rows] = RULE_NONE;
+	table->rows += (table->end != run->at) & (table->last_rule != RULE_NONE);
+	table->last_rule = table->end != run->at ? RULE_NONE : table->last_rule;
+	table->end = run->at;
+	return true;
+}
+
+/*
+ * Nine instructions in ten advance, set the CFA's offset, or save a register
+ * that no column follows. This loop runs those with everything in registers,
+ * and leaves the first that it cannot to run_program.
+ */
+static inline void run_quickly(struct run *run, struct cursor *c)
+{
+	struct table *table = run->in->writer.table;
+	const uint8_t *code = c->at, *const code_end = c->end;
+	const uint64_t followed = run->in->followed | 1ULL << (run->cie->ra_column & 63);
+	const uint64_t code_align = run->cie->code_align, end = run->end;
+	struct family *family = run->state.family;
+	uint64_t at = run->at, cfa_offset = run->state.cfa_offset;
+	uint32_t last_rule = table->last_rule, *rule_ids = table->rule_ids;
+	uint16_t *lows = table->lows;
+	size_t rows = table->rows;
+
+	while (at < end) {
+		size_t left = code_end - code, size = 1;
+		uint8_t op = left ? code[0] : DW_CFA_nop;
+		const uint32_t *slot;
+		uint64_t bytes;
+
+		if ((op & 0xc0) == DW_CFA_advance_loc) {
+			bytes = (op & 0x3f) * code_align;
+		} else if (left >= 2 && code[1] < 0x80 && op == DW_CFA_def_cfa_offset) {
+			cfa_offset = code[1];
+			code += 2;
+			continue;
+		} else if (left >= 2 && code[1] < 0x80 && (op & 0xc0) == DW_CFA_offset &&
+			   !(followed >> (op & 0x3f) & 1)) {
+			code += 2;
+			continue;
+		} else if (op == DW_CFA_nop && only_zeros(code, left)) {
+			bytes = end - at;
+			size = left;
+		} else if ((op == DW_CFA_advance_loc1 || op == DW_CFA_advance_loc2) && left >= 3) {
+			size = op;
+			bytes = (code[1] | (op & 1) * code[2] << 8) * code_align;
+		} else if (op == DW_CFA_def_cfa_offset && left >= 3 && code[2] < 0x80) {
+			cfa_offset = (code[1] & 0x7f) | code[2] << 7;
+			code += 3;
+			continue;
+		} else {
+			break;
+		}
+		slot = family_slot(family, cfa_offset);
+		if (unlikely(!slot || !*slot || !bytes))
+			break;
+		lows[rows] = at;
+		rule_ids[rows] = *slot;
+		rows += *slot != last_rule;
+		last_rule = *slot;
+		at += MIN(bytes, end - at);
+		code += size;
+	}
+	c->at = code;
+	run->at = table->end = at;
+	run->state.cfa_offset = cfa_offset;
+	table->last_rule = last_rule;
+	table->rows = rows;
+}
+
 static enum outcome run_program(struct run *run, struct cursor c)
 {
-	while (cursor_left(&c)) {
-		uint8_t op = cursor_u8(&c);
-		uint8_t low = op & 0x3f;
+	for (;;) {
 		enum outcome outcome;
+		uint8_t op, low;
 
+		if (prepare_quick_run(run, &c))
+			run_quickly(run, &c);
+		if (!cursor_left(&c))
+			break;
+		op = cursor_u8(&c);
+		low = op & 0x3f;
 		if ((op & 0xc0) == DW_CFA_advance_loc)
 			advance(run, low * run->cie->code_align);
-		else if (op == DW_CFA_def_cfa_offset)
-			run->state.key.cfa_offset = cursor_uleb(&c);
 		else if ((op & 0xc0) == DW_CFA_offset)
 			set_saved(run, low, at_offset(run, (int64_t)cursor_uleb(&c)));
 		else if ((op & 0xc0) == DW_CFA_restore)
 			restore_saved(run, low);
-		else if (op && (outcome = run_extended(run, op, &c)) != OUTCOME_OK)
+		else if ((outcome = run_extended(run, op, &c)) != OUTCOME_OK)
 			return outcome;
 	}
 	if (c.failed)
@@ -251,8 +354,8 @@ struct cie_start interpret_cie(struct interpreter *in, const struct cie *cie)
 {
 	const struct arch *arch = in->writer.table->arch;
 	struct frame_state blank = {
-		.key.cfa_reg = UINT64_MAX,
-		.key.columns = {
+		.shape.cfa_reg = UINT64_MAX,
+		.shape.columns = {
 			[COLUMN_RA] = column_pack(in_register(arch, cie->ra_column)),
 			[COLUMN_FP] = column_pack(saved_as(DELTAC_SAME)),
 			[COLUMN_SP] = column_pack(saved_as(DELTAC_SAME)),
@@ -265,6 +368,7 @@ struct cie_start interpret_cie(struct interpreter *in, const struct cie *cie)
 
 	if (cie->usable && cie->ra_column != arch->fp && cie->ra_column != arch->sp)
 		outcome = run_program(&run, cie->program);
+	row_writer_find_family(&in->writer, &run.state);
 	return (struct cie_start){ run.state, outcome };
 }
 

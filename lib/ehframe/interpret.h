@@ -21,7 +21,8 @@ struct cie_start {
 
 struct interpreter {
 	const struct records *records;
-	uint64_t extra; /* the extra register if it is tracked, or UINT64_MAX */
+	uint64_t extra;	   /* the extra register if it is tracked, or UINT64_MAX */
+	uint64_t followed; /* a bit for that one, sp and fp */
 	struct row_writer writer;
 	struct frame_state remembered[LIMIT_STATE_NESTING];
 };

@@ -4,6 +4,7 @@
 
 #include "elf/pointer.h"
 
+#define TYPICAL_FDE_BYTES 40
 #define RADIX_BITS 11
 #define RADIX (1U << RADIX_BITS)
 
@@ -226,7 +227,8 @@ bool records_find(struct records *records, const struct image *image,
 	};
 
 	*records = (struct records){ .section = section };
-	if ((!section->is_eh && !scan_records(&scan, true, false)) ||
+	if (!vec_reserve(&records->fdes, MIN(section->bytes.len / TYPICAL_FDE_BYTES, 1U << 20)) ||
+	    (!section->is_eh && !scan_records(&scan, true, false)) ||
 	    !scan_records(&scan, section->is_eh, true) || !sort_fdes(records))
 		return fail_memory(err);
 	separate_fdes(records);

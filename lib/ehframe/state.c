@@ -2,11 +2,13 @@
 
 #include "ehframe/expression.h"
 
+#define FAMILY_TRIES 4
+
 static struct deltac_saved column(const struct frame_state *state, enum column which)
 {
 	struct deltac_saved saved;
 
-	memcpy(&saved, &state->key.columns[which], sizeof(saved));
+	memcpy(&saved, &state->shape.columns[which], sizeof(saved));
 	return saved;
 }
 
@@ -74,29 +76,79 @@ static void add_plt(struct row_writer *writer, const struct frame_state *state,
 	}
 }
 
-void row_writer_add_slowly(struct row_writer *writer, struct memo *memo,
-			   const struct frame_state *state, uint64_t start, uint64_t end)
+void row_writer_free(struct row_writer *writer)
 {
-	const struct frame_key *key = &state->key;
-	const struct arch *arch = writer->table->arch;
+	for (size_t i = 0; i < ARRAY_LEN(writer->families); i++)
+		free(writer->families[i]);
+}
+
+void row_writer_find_family(struct row_writer *writer, struct frame_state *state)
+{
+	const struct frame_shape *shape = &state->shape;
+	uint64_t mixed = shape->cfa_reg + (shape->columns[COLUMN_FP] >> 16) +
+			 (shape->columns[COLUMN_RA] >> 4) + (shape->columns[COLUMN_EXTRA] >> 24);
+	size_t at = mixed * 0x9e3779b97f4a7c15ULL >> (64 - FAMILY_SLOT_BITS);
+
+	for (size_t tries = 0; tries < FAMILY_TRIES && !state->cfa_expression; tries++, at++) {
+		struct family **slot = &writer->families[at % ARRAY_LEN(writer->families)];
+		uint64_t differs;
+
+		if (!*slot && (*slot = calloc(1, sizeof(**slot))))
+			(*slot)->shape = *shape;
+		if (!*slot)
+			return;
+		/* Word by word: the shape was just written so, and wider loads would stall. */
+		differs = (*slot)->shape.cfa_reg ^ shape->cfa_reg;
+#pragma GCC unroll 4
+		for (size_t i = 0; i < COLUMN_COUNT; i++)
+			differs |= (*slot)->shape.columns[i] ^ shape->columns[i];
+		if (!differs) {
+			state->family = *slot;
+			return;
+		}
+	}
+}
+
+static void add_expression(struct row_writer *writer, const struct frame_state *state,
+			   uint64_t start, uint64_t end)
+{
 	struct cursor expression = cursor_over(state->cfa_expression, state->cfa_expression_size);
-	struct deltac_cfa cfa = { .reg = key->cfa_reg, .offset = (int32_t)key->cfa_offset };
-	enum deltac_reason why = DELTAC_WHY_CFA;
-	struct deltac_rule rule;
+	const struct arch *arch = writer->table->arch;
+	enum deltac_reason why;
 	struct plt_shape shape;
+	struct deltac_cfa cfa;
 	bool has_form;
 
-	if (!state->cfa_expression) {
-		has_form =
-			arch_has_register(arch, key->cfa_reg) && fits_s32((int64_t)key->cfa_offset);
-		rule = make_rule(writer, state, has_form ? &cfa : NULL, why);
-		*memo = (struct memo){ *key, table_intern(writer->table, &rule) };
-		table_add(writer->table, start, end, memo->rule_id);
-	} else if (expression_as_plt(arch, expression, &shape)) {
+	if (expression_as_plt(arch, expression, &shape)) {
 		add_plt(writer, state, shape, start, end);
-	} else {
-		has_form = expression_as_cfa(arch, expression, &cfa, &why);
-		table_add_rule(writer->table, start, end,
-			       make_rule(writer, state, has_form ? &cfa : NULL, why));
+		return;
 	}
+	has_form = expression_as_cfa(arch, expression, &cfa, &why);
+	table_add_rule(writer->table, start, end,
+		       make_rule(writer, state, has_form ? &cfa : NULL, why));
+}
+
+void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64_t start,
+		    uint64_t end)
+{
+	uint32_t *slot = state->family ? family_slot(state->family, state->cfa_offset) : NULL;
+	uint32_t rule_id = slot ? *slot : 0;
+
+	if (state->cfa_expression) {
+		add_expression(writer, state, start, end);
+		return;
+	}
+	if (!rule_id) {
+		struct deltac_cfa cfa = { .reg = state->shape.cfa_reg,
+					  .offset = (int32_t)state->cfa_offset };
+		bool has_form = arch_has_register(writer->table->arch, state->shape.cfa_reg) &&
+				fits_s32((int64_t)state->cfa_offset);
+		struct deltac_rule rule =
+			make_rule(writer, state, has_form ? &cfa : NULL, DELTAC_WHY_CFA);
+
+		rule_id = table_intern(writer->table, &rule);
+		if (slot)
+			*slot = rule_id;
+	}
+	table_add(writer->table, start, end, rule_id);
 }

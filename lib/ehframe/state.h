@@ -16,15 +16,25 @@ enum column {
 /* Beside enum deltac_place: valid DWARF that no place can say. */
 #define PLACE_OTHER 0xff
 
-/* Plain words, so that it can be hashed and compared quickly. */
-struct frame_key {
+/* All of a state but the CFA's offset, which is what most instructions change. */
+struct frame_shape {
 	uint64_t cfa_reg;
-	uint64_t cfa_offset;
 	uint64_t columns[COLUMN_COUNT]; /* each a struct deltac_saved */
 };
 
+#define FAMILY_OFFSETS 256
+
+/* The rules of one shape by the CFA's offset in words, so that a row needs no hashing. */
+struct family {
+	struct frame_shape shape;
+	uint32_t rule_ids[FAMILY_OFFSETS]; /* 0 until it is first needed */
+};
+
 struct frame_state {
-	struct frame_key key;
+	struct frame_shape shape;
+	uint64_t cfa_offset;
+	struct family
+		*family; /* of the shape; NULL if it has not been looked up since that changed */
 	/* If set, it overrides the register and offset, which a later instruction can revive. */
 	const uint8_t *cfa_expression;
 	size_t cfa_expression_size;
@@ -38,39 +48,27 @@ static inline uint64_t column_pack(struct deltac_saved saved)
 	return word;
 }
 
-#define MEMO_BITS 9
+#define FAMILY_SLOT_BITS 10
 
-/* Adds states to a table as rows. It remembers the rules of recent states. */
+/* Adds states to a table as rows. */
 struct row_writer {
 	struct table *table;
 	enum deltac_source source;
-	struct memo {
-		struct frame_key key;
-		uint32_t rule_id;
-	} memo[1U << MEMO_BITS];
+	struct family *families[1U << FAMILY_SLOT_BITS];
 };
 
-void row_writer_add_slowly(struct row_writer *writer, struct memo *memo,
-			   const struct frame_state *state, uint64_t start, uint64_t end);
+void row_writer_free(struct row_writer *writer);
 
-static inline void row_writer_add(struct row_writer *writer, const struct frame_state *state,
-				  uint64_t start, uint64_t end)
+/* Sets state->family, unless it has an expression or there are too many shapes. */
+void row_writer_find_family(struct row_writer *writer, struct frame_state *state);
+void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64_t start,
+		    uint64_t end);
+
+/* Where a family keeps the rule for an offset, or NULL. */
+static inline uint32_t *family_slot(struct family *family, uint64_t cfa_offset)
 {
-	const struct frame_key *key = &state->key;
-	uint64_t mixed = key->cfa_offset + key->cfa_reg + (key->columns[COLUMN_FP] >> 16) +
-			 (key->columns[COLUMN_RA] >> 4) + (key->columns[COLUMN_EXTRA] >> 24);
-	struct memo *memo = &writer->memo[mixed * 0x9e3779b97f4a7c15ULL >> (64 - MEMO_BITS)];
-	uint64_t differs = (key->cfa_reg ^ memo->key.cfa_reg) |
-			   (key->cfa_offset ^ memo->key.cfa_offset) |
-			   (uintptr_t)state->cfa_expression;
-
-#pragma GCC unroll 4
-	for (size_t i = 0; i < COLUMN_COUNT; i++)
-		differs |= key->columns[i] ^ memo->key.columns[i];
-	if (likely(!differs))
-		table_add(writer->table, start, end, memo->rule_id);
-	else
-		row_writer_add_slowly(writer, memo, state, start, end);
+	return cfa_offset & ~(8ULL * (FAMILY_OFFSETS - 1)) ? NULL
+							   : &family->rule_ids[cfa_offset / 8];
 }
 
 #endif
