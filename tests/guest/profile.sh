@@ -51,6 +51,7 @@ deep-signed spin 1500 >/dev/null
 kill -INT $profiler
 wait $profiler
 kill $pid
-expect "--all, a process from before" '^deep;.*spin [0-9]' "$deep;spin"
-expect "--all, a new process" '^deep-signed;.*spin [0-9]' "deep-signed${deep#deep};spin"
+# Copies of stacks can fill the ring before a process is registered, so not all need be whole.
+expect "--all, a process from before" '^deep;[^[].*spin [0-9]' "$deep;spin"
+expect "--all, a new process" '^deep-signed;[^[].*spin [0-9]' "deep-signed${deep#deep};spin"
 matches "--all: the kernel reaches roots" "$(tr -d ' \n' <report)" '"kernel_ends":\{"root":[1-9]'
