@@ -1,0 +1,253 @@
+"""A slow reader of blobs that follows format-spec/blob.md, heading by heading."""
+
+import struct
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import xxhash
+import zstandard
+
+MAGIC = b"\x7fdeltac\n"
+PATH, RULES, ROWS, IGNORABLE = 0x81, 0x01, 0x02, 0x80
+FRAME, STOP, SIGNAL, PLT, UNSUPPORTED = range(1, 6)
+INFERRED = 5
+
+SOURCES = {1: "eh_frame", 2: "debug_frame", 3: "debug_file", 4: "go", 5: "inferred"}
+REASONS = dict(enumerate("cfa ra fp sp sve opcode nesting switch".split(), 1))
+REGISTERS = {
+    62: "rax rdx rcx rbx rsi rdi rbp rsp".split() + [f"r{n}" for n in range(8, 16)],
+    183: [f"x{n}" for n in range(31)] + ["sp"],
+}
+
+
+class Refused(Exception):
+    pass
+
+
+def require(condition: object, cause: str) -> None:
+    if not condition:
+        raise Refused(cause)
+
+
+def unzigzag(value: int) -> int:
+    return value >> 1 ^ -(value & 1)
+
+
+class Stream:
+    def __init__(self, data: bytes) -> None:
+        self.data, self.at = data, 0
+
+    def left(self) -> int:
+        return len(self.data) - self.at
+
+    def take(self, size: int) -> bytes:
+        require(size <= self.left(), "ends early")
+        self.at += size
+        return self.data[self.at - size:self.at]
+
+    def u8(self) -> int:
+        return self.take(1)[0]
+
+    def uleb(self) -> int:
+        value = 0
+        for shift in range(0, 70, 7):
+            byte = self.u8()
+            value |= (byte & 0x7f) << shift
+            if byte < 0x80:
+                return value
+        raise Refused("a uleb of over 10 bytes")
+
+    def columns(self, count: int) -> list["Stream"]:
+        sizes = [self.uleb() for _ in range(count)]
+        frame = zstandard.ZstdDecompressor().decompressobj()
+        plain = Stream(frame.decompress(self.take(self.left())))
+        require(frame.eof and not frame.unused_data, "not one zstd frame")
+        require(plain.left() == sum(sizes), "the columns have other sizes")
+        return [Stream(plain.take(size)) for size in sizes]
+
+
+class Header(NamedTuple):
+    magic: bytes
+    checksum: int
+    version: int
+    machine: int
+    size: int
+    file_id: bytes
+    digest: int
+    code_digest: int
+    code_bytes: int
+    covered_bytes: int
+    inferred_bytes: int
+    unsupported_bytes: int
+    rows: int
+    pages: int
+    revision: int
+    sources: int
+    build_id_size: int
+
+
+HEADER = struct.Struct("<8sQHHI16s6QIIHBB")
+
+
+class Rule(NamedTuple):
+    """The fields, in the order of their bits."""
+
+    source: int = 0
+    kind: int = 0
+    reason: int = 0
+    cfa_form: int = 0
+    cfa_reg: int = 0
+    cfa_index: int = 0
+    cfa_scale: int = 0
+    cfa_addend: int = 0
+    ra_place: int = 0
+    ra_reg: int = 0
+    fp_place: int = 0
+    fp_reg: int = 0
+    extra_place: int = 0
+    extra_reg: int = 0
+    extra_offset: int = 0
+    ra_offset: int = 0
+    fp_offset: int = 0
+    cfa_offset: int = 0
+
+
+@dataclass
+class Blob:
+    header: Header
+    build_id: bytes
+    path: bytes | None = None
+    tags: list[int] = field(default_factory=list)
+    rules: list[Rule] = field(default_factory=lambda: [Rule()])
+    rows: list[tuple[int, int]] = field(default_factory=list)
+
+    def ranges(self) -> Iterator[tuple[int, int, Rule]]:
+        for (start, number), (end, _) in pairwise(self.rows):
+            yield start, end, self.rules[number]
+
+
+def read_rules(section: Stream) -> list[Rule]:
+    count, mask = section.uleb(), section.uleb()
+    require(mask < 1 << len(Rule._fields), "an unknown field")
+    column, = section.columns(1)
+    fields = [list(accumulate(unzigzag(column.uleb()) for _ in range(count)))
+              if mask >> bit & 1 else [0] * count for bit in range(len(Rule._fields))]
+    require(not column.left(), "bytes left over")
+    return [Rule(*values) for values in zip(*fields)]
+
+
+def read_phrase(phrases: Stream, context: int) -> list[tuple[int, int]]:
+    length = phrases.u8()
+    require(1 <= length <= 64, "a phrase's length")
+    phrase, rule = [], context
+    for _ in range(length):
+        step, reference = phrases.u8(), phrases.uleb()
+        rule = (0, context)[reference] if reference < 2 else rule + unzigzag(reference - 2)
+        phrase.append((step, rule))
+    return phrase
+
+
+def read_rows(section: Stream) -> list[tuple[int, int]]:
+    address, count, shift = section.uleb() << 16, section.uleb(), section.u8()
+    choices, lows, highs, phrases = columns = section.columns(4)
+    followers: dict[int, list[list[tuple[int, int]]]] = defaultdict(list)
+    rows: list[tuple[int, int]] = []
+    context = 0
+
+    while len(rows) < count:
+        known, choice = followers[context], choices.uleb()
+        require(choice <= len(known), "no such phrase")
+        if choice == 0:
+            known.append(read_phrase(phrases, context))
+        for step, context in known[choice - 1 if choice else -1]:
+            if step == 0:
+                low = lows.u8()
+                address += (low if low < 128 else low - 128 + 128 * highs.uleb()) << shift
+            elif step == 1:
+                address = (address // 16 + 1) * 16
+            else:
+                address += (step - 1) << shift
+            rows.append((address, context))
+    require(len(rows) == count, "a phrase runs past the rows")
+    require(not any(column.left() for column in columns), "bytes left over")
+    return rows
+
+
+def check_rows(blob: Blob) -> None:
+    header, rows = blob.header, blob.rows
+    require(len(set(blob.rules)) == len(blob.rules), "the same rule twice")
+    require(all(0 <= number < len(blob.rules) for _, number in rows), "no such rule")
+    require(all(a[0] < b[0] and a[1] != b[1] for a, b in pairwise(rows)), "rows out of order")
+    require(not rows or rows[0][1] != 0 and rows[-1][1] == 0, "the first or last rule")
+
+    covered = inferred = unsupported = 0
+    for start, end, rule in blob.ranges():
+        if rule.kind == UNSUPPORTED:
+            unsupported += end - start
+        elif rule.kind:
+            covered += end - start
+            inferred += end - start if rule.source == INFERRED else 0
+    require((len(rows), len({address >> 16 for address, _ in rows}), covered, inferred, unsupported)
+            == (header.rows, header.pages, header.covered_bytes, header.inferred_bytes,
+                header.unsupported_bytes), "the header's counts")
+
+
+def read(data: bytes) -> Blob:
+    stream = Stream(data)
+    header = Header(*HEADER.unpack(stream.take(HEADER.size)))
+    require(header.magic == MAGIC, "magic")
+    require(header.size == len(data), "size")
+    require(header.checksum == xxhash.xxh3_64_intdigest(data[16:]), "checksum")
+    require(header.version == 1, "version")
+    require(header.machine in REGISTERS, "machine")
+    blob = Blob(header, stream.take(header.build_id_size))
+
+    while stream.left():
+        tag = stream.u8()
+        section = Stream(stream.take(stream.uleb()))
+        blob.tags.append(tag)
+        if tag == PATH:
+            blob.path = section.data
+        elif tag == RULES:
+            blob.rules += read_rules(section)
+        elif tag == ROWS:
+            blob.rows += read_rows(section)
+        else:
+            require(tag & IGNORABLE, "an unknown section")
+    check_rows(blob)
+    return blob
+
+
+def answer(rule: Rule, machine: int) -> str:
+    """A rule as `deltac dump --long` prints it."""
+    names = REGISTERS[machine]
+
+    def saved(place: int, reg: int, offset: int) -> str:
+        return {1: "same", 2: "undefined", 3: f"[cfa{offset:+}]", 4: f"[{names[reg]}{offset:+}]",
+                5: names[reg]}[place]
+
+    if not rule.kind:
+        return "none"
+    if rule.kind == FRAME:
+        cfa = f"{names[rule.cfa_reg]}{rule.cfa_offset:+}"
+        if rule.cfa_scale:
+            cfa += f"+{names[rule.cfa_index]}*{rule.cfa_scale}"
+        if rule.cfa_form == 1:
+            cfa = f"[{cfa}]{rule.cfa_addend:+}"
+        text = (f"cfa={cfa} ra={saved(rule.ra_place, rule.ra_reg, rule.ra_offset)}"
+                f" fp={saved(rule.fp_place, rule.fp_reg, rule.fp_offset)}")
+        if rule.extra_place:
+            text += f" rbx={saved(rule.extra_place, rule.extra_reg, rule.extra_offset)}"
+    elif rule.kind == UNSUPPORTED:
+        text = f"unsupported {REASONS.get(rule.reason, 'other')}"
+    else:
+        text = {STOP: "stop", SIGNAL: "signal", PLT: "plt"}[rule.kind]
+    return f"{text} {SOURCES[rule.source]}"
+
+
+def dump(blob: Blob) -> str:
+    return "".join(f"{start:#x} {end:#x} {answer(rule, blob.header.machine)}\n"
+                   for start, end, rule in blob.ranges())
