@@ -7,6 +7,7 @@
 #define FUNCTION_RECORD_BYTES 44 /* the fixed part, at its longest */
 #define MODULE_TEXT_AT 176
 #define SCAN_CHUNK_BYTES (1U << 20)
+#define RUNTIME_MIN_BYTES (64U << 10) /* of code; the smallest Go program has far more */
 #define MAX_CANDIDATES 16
 
 struct locator {
@@ -159,7 +160,8 @@ bool go_table_read(const struct image *image, bool has_cfi, struct go_table *tab
 	}
 	if (own && own->sh_size)
 		try_table(&l, own->sh_addr, false);
-	else if (is_go || image->section_count <= 1 || (image->code_bytes && !has_cfi))
+	else if (is_go || image->section_count <= 1 ||
+		 (image->code_bytes >= RUNTIME_MIN_BYTES && !has_cfi))
 		scan_for_table(&l);
 	if (is_go && !table->bytes.len)
 		table->problem =

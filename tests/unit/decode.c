@@ -112,7 +112,7 @@ static const struct {
 	{ "b.eq .-8", 0x54ffffc0, "branch 0xff8 if equal" },
 	{ "b.ne .+8", 0x54000041, "branch 0x1008 if not equal" },
 	{ "b.gt .+8", 0x5400004c, "branch 0x1008" },
-	{ "cbz x0, .-0x800", 0xb4ffc000, "branch 0x800" },
+	{ "cbz x0, .-0x800", 0xb4ffc000, "branch 0x800 if equal" },
 	{ "tbnz x0, #63, .-4", 0xb7ffffe0, "branch 0xffc" },
 	{ "svc #0", 0xd4000001, "syscall; clobbers x0" },
 	{ "brk #1000", 0xd4207d00, "trap" },
