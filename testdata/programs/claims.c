@@ -7,6 +7,7 @@
  *   false_root   claims to have no caller, for one instruction
  *   bare         has no CFI
  */
+#include <stdlib.h>
 #include <string.h>
 
 #define BEGIN(name) ".text\n.globl " #name "\n.type " #name ", %function\n.p2align 4\n" #name ":\n"
@@ -63,7 +64,7 @@ int main(int argc, char **argv)
 	for (size_t i = 0; argc > 1 && i < sizeof(functions) / sizeof(*functions); i++) {
 		if (strcmp(argv[1], functions[i].name) == 0) {
 			functions[i].run();
-			return 0;
+			exit(0); /* as in flows.c */
 		}
 	}
 	return 2;

@@ -263,5 +263,6 @@ int main(int argc, char **argv)
 		for (size_t way = 0; way < sizeof(ways) / sizeof(*ways); way++)
 			for (int i = 0; i < TIMES && strcmp(argv[arg], ways[way].name) == 0; i++)
 				ways[way].run();
-	return landings != TIMES * (argc - 1);
+	/* A return would expose the false root in the CFI of glibc's start-up code for aarch64. */
+	exit(landings != TIMES * (argc - 1));
 }
