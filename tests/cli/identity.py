@@ -43,13 +43,13 @@ class Id(CommandTest):
 
 
 class Info(CommandTest):
-    def info(self, target):
-        return json.loads(self.deltac("info", "--json", target).stdout)["files"][0]
+    def info(self, target, *options):
+        return json.loads(self.deltac("info", "--json", *options, target).stdout)["files"][0]
 
     def test_header_agrees_with_readelf(self):
         for elf in (LIBC, ARM_LIBC):
             with self.subTest(str(elf)):
-                blob = self.build(elf)
+                blob = self.build(elf, options=["--no-infer"])
                 info = self.info(blob)
                 notes = subprocess.check_output(["readelf", "-n", elf], env=self.env, text=True)
                 build_id = re.search(r"Build ID: (\w+)", notes)[1]
@@ -61,7 +61,7 @@ class Info(CommandTest):
                 self.assertEqual(info["machine"], machine_of(elf).name)
                 self.assertEqual(info["blob_bytes"], blob.stat().st_size)
                 self.assertEqual(info["coverage"]["covered_bytes"], covered)
-                self.assertEqual(self.info(elf), {**info, "path": str(elf)})
+                self.assertEqual(self.info(elf, "--no-infer"), {**info, "path": str(elf)})
                 self.assertRegex(self.deltac("info", blob).stdout,
                                  f"(?s){file_id(elf)}.*{build_id}.*{info['rows']}")
 

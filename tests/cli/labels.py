@@ -21,7 +21,7 @@ class Labels(CommandTest):
         for name, source, flags in LINKS:
             labels = expectations(source, *flags)
             self.assertTrue(labels, source)
-            blob = self.build(fixture(source, *flags))
+            blob = self.build(fixture(source, *flags), options=["--no-infer"])
             lines = self.deltac("lookup", blob, *(hex(at) for _, at, _ in labels)).stdout
             lines = re.sub(r"unsupported \S+$", "unsupported", lines, flags=re.M).splitlines()
             with self.subTest(name):

@@ -47,9 +47,9 @@ class CommandTest(unittest.TestCase):
         path.write_bytes(data)
         return path
 
-    def build(self, elf, name="out.deltac"):
+    def build(self, elf, name="out.deltac", options=()):
         """Compile a file to a blob outside the store."""
-        self.deltac("build", elf, "-o", name)
+        self.deltac("build", *options, elf, "-o", name)
         return self.dir / name
 
     def stored_blob(self, elf):
