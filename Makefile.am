@@ -50,13 +50,11 @@ libcore_la_SOURCES = \
 	lib/decode/x86_64.c \
 	lib/deltas/blob.c lib/deltas/blob.h \
 	lib/deltas/columns.c \
-	lib/deltas/combine.c lib/deltas/combine.h \
 	lib/deltas/format.h \
 	lib/deltas/read.c \
 	lib/deltas/rows_decode.c \
 	lib/deltas/rows_encode.c \
 	lib/deltas/rules.c \
-	lib/deltas/table.c lib/deltas/table.h \
 	lib/deltas/verdict.h \
 	lib/deltas/write.c \
 	lib/ehframe/ehframe.c lib/ehframe/ehframe.h \
@@ -127,6 +125,8 @@ libcore_la_SOURCES = \
 	lib/report/profile.h \
 	lib/report/report.c lib/report/report.h \
 	lib/report/svg.c \
+	lib/rows/combine.c lib/rows/combine.h \
+	lib/rows/table.c lib/rows/table.h \
 	lib/store/build.c lib/store/build.h \
 	lib/store/package.c lib/store/package.h \
 	lib/store/paths.c lib/store/paths.h \

@@ -3,7 +3,7 @@
 #define EHFRAME_STATE_H
 
 #include "base/cursor.h"
-#include "deltas/table.h"
+#include "rows/table.h"
 
 enum column {
 	COLUMN_RA,

@@ -1,6 +1,6 @@
 #include "infer/gaps.h"
 
-#include "deltas/combine.h"
+#include "rows/combine.h"
 
 #define WINDOW_BYTES (64U << 10)
 #define MAX_PADDING_BYTES 256 /* at a time, so that the cost of a look is bounded */

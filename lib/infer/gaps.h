@@ -3,8 +3,8 @@
 #define INFER_GAPS_H
 
 #include "decode/decode.h"
-#include "deltas/table.h"
 #include "elf/image.h"
+#include "rows/table.h"
 
 enum byte_status {
 	BYTE_FREE,

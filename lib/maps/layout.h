@@ -5,8 +5,8 @@
 #include <deltac/otel.h>
 #include <deltac/pins.h>
 
-#include "deltas/table.h"
 #include "maps/bpfmap.h"
+#include "rows/table.h"
 
 #define MAX_OUTERS DELTAC_OTEL_BUCKETS
 #define MAX_RULE_SLOTS 32768

@@ -2,7 +2,7 @@
 #ifndef STORE_BUILD_H
 #define STORE_BUILD_H
 
-#include "deltas/combine.h"
+#include "rows/combine.h"
 #include "store/store.h"
 
 struct build_options {

@@ -1,4 +1,4 @@
-#include "deltas/combine.h"
+#include "rows/combine.h"
 
 /* Copies rows of one table to another, which numbers its rules differently. */
 struct copier {

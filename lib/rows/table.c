@@ -1,4 +1,4 @@
-#include "deltas/table.h"
+#include "rows/table.h"
 
 #include "base/bounds.h"
 

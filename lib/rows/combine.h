@@ -1,9 +1,9 @@
 /* Tables made from other tables, and what a table covers. */
-#ifndef DELTAS_COMBINE_H
-#define DELTAS_COMBINE_H
+#ifndef ROWS_COMBINE_H
+#define ROWS_COMBINE_H
 
-#include "deltas/table.h"
 #include "elf/image.h"
+#include "rows/table.h"
 
 /* Gives each "none" of table the rule of filler, which it frees. */
 bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err);

@@ -3,8 +3,8 @@
  * row's. Rows are bucketed in 64 KiB pages and hold only the low 16 bits of
  * their address. Neighbours have different rules, and the last row is "none".
  */
-#ifndef DELTAS_TABLE_H
-#define DELTAS_TABLE_H
+#ifndef ROWS_TABLE_H
+#define ROWS_TABLE_H
 
 #include "base/error.h"
 #include "base/intern.h"
