@@ -5,9 +5,10 @@ static enum exit_status run(const struct options *options)
 	scoped(store_close) struct store store = { 0 };
 	scoped(objects_free) struct objects objects = { 0 };
 
-	if (options->run ? options->min_coverage > 0 || options->strict : options->max_steps)
-		return usage_error(
-			"--max-steps goes with --run, and --min-coverage and --strict without");
+	if (options->max_steps && !options->run)
+		return usage_error("--max-steps needs --run");
+	if (options->run && (options->min_coverage > 0 || options->strict))
+		return usage_error("--run takes neither --min-coverage nor --strict");
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
 	if (!options->run)

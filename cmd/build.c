@@ -109,7 +109,7 @@ static enum exit_status run(const struct options *options)
 	build.count = build.operands.len + options->vdso;
 	if (options->output &&
 	    (build.count != 1 || (build.operands.len && !build.operands.at[0].was_named)))
-		return usage_error("-o takes exactly one file to compile");
+		return usage_error("-o needs exactly one file to compile");
 	if (!options->output && !open_store(options, &build.store))
 		return EXIT_FAILED;
 	build.tasks = calloc(build.count + 1, sizeof(struct task *));

@@ -41,11 +41,11 @@ static enum exit_status run(const struct options *options)
 		report_begin("files");
 	ok = gc_run(&registry, &store, &how, &err) || print_error(NULL, &err);
 	if (options->json)
-		report_end(json_pack("{s:I, s:I}", "unloaded", tally.unloaded, "removed",
-				     tally.removed));
+		report_end(json_pack("{s:I, s:I, s:b}", "unloaded", tally.unloaded, "removed",
+				     tally.removed, "dry_run", options->dry_run));
 	else if (!options->quiet)
 		print_line("%s%zu unloaded, %zu removed from the store",
-			   options->dry_run ? "would be: " : "", tally.unloaded, tally.removed);
+			   options->dry_run ? "dry run: " : "", tally.unloaded, tally.removed);
 	return status_of(ok);
 }
 

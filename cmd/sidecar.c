@@ -28,7 +28,7 @@ static void report_event(void *context, const struct package_report *report)
 		print_built(options, report->path, report->event == PACKAGE_WROTE,
 			    report->blob_path, report->info, NULL);
 	else if (options->json)
-		report_item(json_pack("{s:s, s:o}", "status", "removed", "blob",
+		report_item(json_pack("{s:n, s:s, s:o}", "path", "status", "removed", "blob",
 				      json_name(report->blob_path)));
 	else if (!options->quiet)
 		print_line("%s: removed, since no file matches it", report->blob_path);

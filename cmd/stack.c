@@ -90,7 +90,7 @@ static enum exit_status run(const struct options *options)
 	if (options->arg_count + !!options->pid + !!options->core != 1)
 		return usage_error("expected either PID or --core FILE");
 	if (options->root && !options->core)
-		return usage_error("--root goes with --core");
+		return usage_error("--root needs --core");
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
 	raise_descriptor_limit();

@@ -93,7 +93,7 @@ static enum exit_status run(const struct options *options)
 	bool ok = true;
 
 	if (!options->arg_count == !(options->all || options->destroy))
-		return usage_error("expected either TARGET|ID..., or --all or --destroy");
+		return usage_error("expected one of TARGET|DIR|ID..., --all and --destroy");
 	if (options->destroy)
 		return destroy(options);
 	if (!open_registry(options, PINS_CHANGE, &registry))

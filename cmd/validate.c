@@ -24,7 +24,7 @@ static json_t *json_verdict(const struct verdict *verdict)
 	for (size_t i = 0; i < verdict->first_count; i++)
 		json_array_append_new(differences,
 				      json_pack("{s:o, s:s, s:s}", "address",
-						json_address(verdict->first[i].vaddr), "blob",
+						json_address(verdict->first[i].vaddr), "rule",
 						verdict->first[i].ours.text, "witness",
 						verdict->first[i].theirs.text));
 	return json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "exact_bytes", verdict->exact,
@@ -102,16 +102,20 @@ static bool validate(struct validation *v, const char *path)
 		return report_failure(options, path, &err);
 	ok = compare(v, &blob, &comparisons[0], &comparisons[1], &err);
 	if (options->json)
-		item = ok ? json_pack("{s:o, s:s}", "path", json_name(path), "status", "ok")
-			  : json_failure(path, &err);
-	else if (ok || comparisons[0].was_made || comparisons[1].was_made)
-		print_line("%s: %s (ID " KEY_FORMAT ", %u rows)", path, ok ? "ok" : "FAILED",
-			   file_key(&blob.info.identity.id), blob.info.rows);
+		item = json_merged(
+			ok ? json_pack("{s:o, s:s}", "path", json_name(path), "status", "ok")
+			   : json_failure(path, &err),
+			json_pack("{s:o, s:i}", "id", json_key(file_key(&blob.info.identity.id)),
+				  "rows", blob.info.rows));
+	else if (!options->quiet && (ok || comparisons[0].was_made || comparisons[1].was_made))
+		print_line("%s: %s (ID " KEY_FORMAT ", %u row%s)", path, ok ? "ok" : "failed",
+			   file_key(&blob.info.identity.id), blob.info.rows,
+			   plural(blob.info.rows));
 	for (size_t i = 0; i < ARRAY_LEN(comparisons); i++) {
 		if (comparisons[i].was_made && item)
 			json_object_set_new(item, comparisons[i].witness,
 					    json_verdict(&comparisons[i].verdict));
-		else if (comparisons[i].was_made)
+		else if (comparisons[i].was_made && !options->quiet)
 			print_verdict(&comparisons[i]);
 	}
 	if (item)
@@ -156,6 +160,6 @@ const struct command command_validate = {
 		"Checks each blob's checksum and structure. With --against, compares it with libdw's own evaluation of the file's CFI; rows that libdw cannot judge are counted as unchecked, and fail only with --strict. With --pin-dir or --layout, compares it with the kernel's maps.",
 	.min_args = 1,
 	.max_args = ANY_NUMBER,
-	.options = { OPT_AGAINST, TARGET_OPTIONS, PIN_OPTIONS, OPT_STRICT, OPT_JSON },
+	.options = { OPT_AGAINST, TARGET_OPTIONS, PIN_OPTIONS, OPT_STRICT, OPT_QUIET, OPT_JSON },
 	.run = run,
 };

@@ -1,18 +1,21 @@
-"""Help, wrong calls, and output that cannot be written."""
+"""Help, wrong calls, the keys of JSON, and output that cannot be written."""
 
+import json
 import re
 
-from harness.command import CommandTest
+from harness.command import ROOT, CommandTest
 from harness.inputs import fixture
 
-COMMANDS = ["build", "id", "info", "dump", "lookup", "validate", "load"]
+NEED_NO_ARGUMENT = ["load", "list", "gc"]
+COMMANDS = ["build", "id", "info", "dump", "lookup", "validate", "unload", "sidecar", "profile",
+            "stack", "audit", *NEED_NO_ARGUMENT]
 
 WRONG_CALLS = [
     [],
     ["frobnicate"],
     ["--frobnicate"],
     *([command, "--frobnicate", "file"] for command in COMMANDS),
-    *([command] for command in COMMANDS if command != "load"),
+    *([command] for command in COMMANDS if command not in NEED_NO_ARGUMENT),
     ["build", "file", "-o"],
     ["build", "one", "two", "-o", "out"],
     ["build", "-j", "0", "file"],
@@ -20,6 +23,8 @@ WRONG_CALLS = [
     ["build", "-j", "2x", "file"],
     ["dump", "one", "two"],
     ["lookup", "file"],
+    ["audit", "--max-steps", "1", "file"],
+    ["audit", "--run", "--strict", "true"],
     ["load", "--layout", "nonesuch", "--pin-dir", "pins", "file"],
 ]
 
@@ -27,7 +32,7 @@ WRONG_CALLS = [
 class Usage(CommandTest):
     def test_help_lists_every_command(self):
         words = re.findall(r"^ +(\w+) ", self.deltac("--help").stdout, re.M)
-        self.assertLessEqual(set(COMMANDS), set(words))
+        self.assertEqual(set(COMMANDS), set(words))
 
     def test_each_command_has_help(self):
         for command in COMMANDS:
@@ -51,3 +56,34 @@ class Usage(CommandTest):
             with self.subTest(command), open("/dev/full", "w") as full:
                 done = self.deltac(command, fixture("x86_64/frames.s"), status=1, stdout=full)
                 self.assertIn("No space left", done.stderr)
+
+    def test_quiet(self):
+        blob = self.build(fixture("x86_64/frames.s"))
+        for args in (["build"], ["validate", blob, "--against"]):
+            with self.subTest(args[0]):
+                self.assertEqual(self.deltac(*args, fixture("x86_64/frames.s"), "-q").stdout, "")
+
+
+def keys_in(value):
+    if isinstance(value, dict):
+        return set(value) | keys_in([value[key] for key in value if not key.startswith("by_")])
+    return set().union(*map(keys_in, value)) if isinstance(value, list) else set()
+
+
+class Documented(CommandTest):
+    page = (ROOT / "docs/commands.md").read_text()
+
+    def test_every_command(self):
+        self.assertEqual(set(re.findall(r"(?m)^\| `([a-z]+)", self.page.partition("## Exit")[0])),
+                         set(COMMANDS))
+
+    def test_json_keys(self):
+        elf = self.write("root/usr/lib/frames.so", fixture("x86_64/frames.s").read_bytes())
+        documented = set(re.findall(r"`(\w+)`", self.page.partition("## JSON")[2]))
+        for args in (["build", elf], ["id", elf], ["info", elf], ["dump", elf],
+                     ["lookup", elf, "0"], ["validate", self.build(elf), "--against", elf],
+                     ["sidecar", "--package", "frames", "root"], ["audit", elf]):
+            with self.subTest(args[0]):
+                keys = keys_in(json.loads(self.deltac(*args, "--json").stdout))
+                self.assertGreater(len(keys), 1)
+                self.assertLessEqual(keys, documented)
