@@ -4,7 +4,8 @@
  */
 #include "infer/analysis.h"
 
-#define LAZY_BINDING_BYTES 16 /* what a PLT pushes for the resolver */
+#define LAZY_BINDING_BYTES 16	     /* what a PLT pushes for the resolver */
+#define MAX_WAITING_PATHS (1U << 15) /* each is hundreds of times as large as its branch */
 
 enum result {
 	GO_ON,
@@ -17,6 +18,8 @@ bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t la
 {
 	struct path *path;
 
+	if (paths->len == MAX_WAITING_PATHS)
+		return false;
 	if (!vec_reserve(paths, 1)) {
 		in->lacked_memory = true;
 		return false;
@@ -52,6 +55,7 @@ bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32
 		changed.rule_id = rule_id;
 		changed.depth = in->depth;
 		changed.is_start = !i;
+		changed.is_guess = false;
 		mark[i] = changed;
 	}
 	return true;
@@ -254,8 +258,9 @@ static bool take_table(struct function *f, const struct path *path, uint64_t bas
 	}
 	vec_sort(&targets, compare_u64);
 	vec_each (target, &targets)
-		if (target == targets.at || target[-1] != *target)
-			add_path(in, &in->cases, *target, 0, &path->state);
+		if ((target == targets.at || target[-1] != *target) &&
+		    !add_path(in, &in->cases, *target, 0, &path->state))
+			return false;
 	return targets.len == table->count;
 }
 
@@ -398,6 +403,7 @@ static bool follow(struct function *f, struct path *path)
 		}
 		if (!claim(in, path->vaddr, &insn, rule_id))
 			return false;
+		vec_last(&in->steps)->mark->is_guess = f->evidence < EVIDENCE_SYMBOL;
 		events = state_apply(in->arch, &path->state, &insn);
 		if (path->state.is_probing)
 			events &= ~STATE_SP_VARIES;
@@ -428,6 +434,7 @@ bool explore(struct function *f, const struct path *from)
 	}
 	in->paths.len = first_path;
 	f->failed_at = path.vaddr;
-	f->blamed_call_end = path.last_call_end;
+	/* A call is seen to return if the code after it takes down the frame. */
+	f->blamed_call_end = state_is_balanced(in->arch, &path.state) ? 0 : path.last_call_end;
 	return false;
 }

@@ -17,6 +17,8 @@ struct pending {
 };
 
 static void settle_pending(struct function *f, struct pending first, unsigned int nesting);
+static bool try_extension(struct function *f, const struct path *path, bool needs_proof,
+			  unsigned int nesting);
 
 static struct pending pending_now(const struct inference *in)
 {
@@ -65,6 +67,25 @@ static bool is_interpreter_case(const struct function *f, const struct path *pat
 	       path->vaddr < f->extent;
 }
 
+/* The start of the unexplained code that follows a step which ends a block; or 0. */
+static uint64_t hole_after(struct inference *in, const struct step *step)
+{
+	uint64_t hole =
+		step->ends_block ? gaps_skip_padding(&in->gaps, step->vaddr + step->size) : 0;
+	const struct mark *mark = hole ? gaps_mark(&in->gaps, hole) : NULL;
+
+	return mark && mark->status < BYTE_ACTIVE && mark->evidence < EVIDENCE_SYMBOL ? hole : 0;
+}
+
+/* Past the function's known end, such a label is borne out by one that follows it. */
+static bool precedes_case(struct function *f, const struct path *path, unsigned int nesting)
+{
+	struct path next = *path;
+
+	next.vaddr = hole_after(f->in, vec_last(&f->in->steps));
+	return next.vaddr && try_extension(f, &next, true, nesting + 1);
+}
+
 static bool try_extension(struct function *f, const struct path *path, bool needs_proof,
 			  unsigned int nesting)
 {
@@ -86,6 +107,9 @@ static bool try_extension(struct function *f, const struct path *path, bool need
 				break;
 			settle_pending(f, first, nesting + 1);
 		}
+		if (!ok && f->progress.open_jumps > before.open_jumps && !path->last_call_end &&
+		    nesting < MAX_NESTED_DOUBTS)
+			ok = precedes_case(f, path, nesting);
 		in->budget -= (int64_t)(in->steps.len - first_step) / 4;
 	}
 	if (ok)
@@ -125,11 +149,9 @@ static bool fill_holes(struct function *f, struct pending first)
 		if (in->steps.at[i].vaddr - f->entry < MAX_FUNCTION_BYTES)
 			f->extent = MAX(f->extent, in->steps.at[i].vaddr);
 	for (size_t i = f->first_step; i < in->steps.len; i++) {
-		uint64_t end = in->steps.at[i].vaddr + in->steps.at[i].size;
-		uint64_t hole = in->steps.at[i].ends_block ? gaps_skip_padding(&in->gaps, end) : 0;
-		const struct mark *mark = hole ? gaps_mark(&in->gaps, hole) : NULL;
+		uint64_t hole = hole_after(in, &in->steps.at[i]);
 
-		if (!mark || mark->status >= BYTE_ACTIVE || mark->evidence >= EVIDENCE_SYMBOL)
+		if (!hole)
 			continue;
 		for (size_t j = f->first_open_jump; j < in->open_jumps.len; j++) {
 			struct path path = in->open_jumps.at[j];

@@ -28,7 +28,7 @@ enum verdict_on_return {
 	RETURN_UNKNOWN, /* its analysis failed */
 };
 
-#define MARK_RULE_BITS 18
+#define MARK_RULE_BITS 17
 #define MARK_DEPTH_BITS 6
 
 struct mark {
@@ -36,6 +36,7 @@ struct mark {
 	uint32_t depth : MARK_DEPTH_BITS; /* of the analysis for which it is active */
 	uint32_t status : 2;
 	uint32_t is_start : 1; /* of an instruction */
+	uint32_t is_guess : 1; /* with is_start: no symbol or call leads to its function */
 	uint32_t evidence : 2;
 	uint32_t verdict : 2;
 	uint32_t is_cut : 1; /* the call before it does not return */

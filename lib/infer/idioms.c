@@ -17,7 +17,7 @@ bool claim_root(struct inference *in, uint64_t vaddr)
 {
 	uint32_t stop = id_of_kind(in, DELTAC_STOP);
 	size_t first = in->steps.len;
-	bool has_left = false;
+	bool has_left = false, has_called = false;
 	struct insn insn = { .flow = FLOW_NEXT };
 
 	for (int i = 0; i < MAX_ROOT_INSTRUCTIONS && insn_falls_through(&insn); i++) {
@@ -35,6 +35,10 @@ bool claim_root(struct inference *in, uint64_t vaddr)
 		if (!claim(in, vaddr, &insn, stop))
 			break;
 		has_left |= insn.flow != FLOW_NEXT && (insn.flow != FLOW_JUMP || i);
+		has_called |= insn_is_call(&insn);
+		/* The thread ends here, and glibc puts its parent's code next. */
+		if (has_called && insn.flow == FLOW_SYSCALL)
+			break;
 		vaddr += insn.size;
 		if ((insn.flow == FLOW_CALL || insn.flow == FLOW_JUMP) &&
 		    gaps_mark(&in->gaps, insn.target) && (insn.flow == FLOW_CALL || has_left))

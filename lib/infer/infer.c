@@ -7,6 +7,7 @@
 /* Each instruction may be looked at a few times over. */
 #define BUDGET_PER_BYTE 3
 #define BUDGET_MIN 4096
+#define MIN_ISLAND_BYTES 512
 
 static void inference_free(struct inference *in)
 {
@@ -141,6 +142,51 @@ static void sweep(struct inference *in, const struct gap *gap)
 	}
 }
 
+static bool vouches(struct mark mark)
+{
+	return mark.is_start && (!mark.is_guess || mark.evidence >= EVIDENCE_SYMBOL);
+}
+
+/* The end of the code from `at` that has been explained, with its padding. */
+static uint64_t explained_up_to(struct inference *in, const struct gap *gap, uint64_t at,
+				bool *is_vouched_for)
+{
+	const struct mark *marks = in->gaps.marks + gap->at;
+
+	for (uint64_t before = gap->end; at != before && at < gap->end;) {
+		before = at;
+		for (; at < gap->end && marks[at - gap->start].status == BYTE_OWNED; at++)
+			*is_vouched_for |= vouches(marks[at - gap->start]);
+		if (at == before && at < gap->end)
+			at += padding_size(in->arch,
+					   in->gaps.bytes.at + gap->at + (at - gap->start),
+					   gap->end - at);
+	}
+	return at;
+}
+
+/*
+ * A little guessed code before bytes that made no sense is likely to be chance: a
+ * constant that reads as a return, or a scrap of code with other conventions.
+ */
+static void drop_islands(struct inference *in, const struct gap *gap)
+{
+	struct mark *marks = in->gaps.marks + gap->at;
+
+	for (uint64_t at = gap->start; at < gap->end; at++) {
+		struct mark *first = &marks[at - gap->start];
+		bool is_vouched_for = false;
+		uint64_t start = at;
+
+		if (first->status != BYTE_OWNED)
+			continue;
+		at = explained_up_to(in, gap, start, &is_vouched_for);
+		if (!is_vouched_for && at < gap->end && at - start < MIN_ISLAND_BYTES)
+			for (size_t i = 0; i < at - start; i++)
+				first[i].status = BYTE_TRIED;
+	}
+}
+
 static uint32_t owned_rule(struct mark mark)
 {
 	return mark.status == BYTE_OWNED ? mark.rule_id : RULE_NONE;
@@ -199,6 +245,8 @@ bool infer_rules(const struct image *image, const struct table *known, struct ta
 		analyse_deferred(&in);
 		vec_each (gap, &in.gaps.list)
 			sweep(&in, gap);
+		vec_each (gap, &in.gaps.list)
+			drop_islands(&in, gap);
 		mark_signal_returns(&in, true);
 		add_rows(&in);
 	}
