@@ -77,6 +77,21 @@ def go_seeds():
         yield struct.pack("<BH", first, len(code)) + code + section(elf, ".gopclntab")
 
 
+def infer_seeds():
+    flags = (f"-Ttext={CODE_VADDR:#x}", f"--section-start=.rodata={TABLE_VADDR:#x}", "-e0",
+             f"-Tbss={2 * CODE_VADDR:#x}", "--unresolved-symbols=ignore-all")
+    for first, machine in enumerate(MACHINES):
+        texts = [path.read_text() for path in sorted(TESTDATA.glob(f"inferred/{machine}/*.s"))]
+        for program in ("recipes/hello.c", "programs/deep.c"):
+            texts.append(subprocess.run(
+                [f"{machine}-linux-gnu-gcc", "-O2", "-S", "-o-", TESTDATA / program],
+                stdout=subprocess.PIPE, text=True, check=True).stdout)
+        for text in texts:
+            elf = assemble(text + ".section .rodata\n.byte 0\n", machine, flags)
+            code = section(elf, ".text")
+            yield struct.pack("<BH", first, len(code)) + code + section(elf, ".rodata")
+
+
 def blob_seeds():
     blob = Path(scratch.name) / "blob"
     for machine, source in sources():

@@ -52,6 +52,8 @@ def addresses(elf, *nm_flags):
 
 
 class RulesTest(CommandTest):
+    maxDiff = None
+
     def rows(self, target, *options):
         return parse_dump(self.deltac("dump", "--no-infer", *options, target).stdout)
 

@@ -1,0 +1,59 @@
+// Frames whose size is not fixed, or is reached in steps.
+	.macro function name
+	.p2align 4
+	.type \name, %function
+\name:
+	.endm
+	.text
+	function leaf
+	ret
+
+	function alloca
+	stp x29, x30, [sp, -32]!
+fp_pushed: // expect: cfa=sp+32 ra=[cfa-24] fp=[cfa-32]
+	mov x29, sp
+	sub sp, sp, x0
+allocated: // expect: cfa=x29+32 ra=[cfa-24] fp=[cfa-32]
+	bl leaf
+	mov sp, x29
+	ldp x29, x30, [sp], 32
+left: // expect: cfa=sp+0 ra=x30 fp=same
+	ret
+
+	function realigns
+	stp x29, x30, [sp, -16]!
+	mov x29, sp
+	sub x9, sp, 112
+	and sp, x9, -64
+realigned: // expect: cfa=x29+16 ra=[cfa-8] fp=[cfa-16]
+	bl leaf
+	mov sp, x29
+	ldp x29, x30, [sp], 16
+realigned_return: // expect: cfa=sp+0 ra=x30 fp=same
+	ret
+
+	function large
+	mov x12, 0x1170
+	movk x12, 1, lsl 16
+	sub sp, sp, x12
+	stp x29, x30, [sp]
+large_body: // expect: cfa=sp+70000 ra=[cfa-69992] fp=[cfa-70000]
+	bl leaf
+	ldp x29, x30, [sp]
+	mov x12, 0x1170
+	movk x12, 1, lsl 16
+	add sp, sp, x12
+large_return: // expect: cfa=sp+0 ra=x30 fp=same
+	ret
+
+	function probe_loop
+	sub x12, sp, 0x100000
+1:
+	sub sp, sp, 0x10000
+probing: // expect: cfa=x12+1048576 ra=x30 fp=same
+	str xzr, [sp, 1024]
+	cmp sp, x12
+	b.ne 1b
+probed: // expect: cfa=sp+1048576 ra=x30 fp=same
+	add sp, sp, 0x100000
+	ret
