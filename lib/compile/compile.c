@@ -125,11 +125,9 @@ static bool add_inferred(const struct merge *m)
 
 	if (m->options->no_infer)
 		return true;
-	if (!identity_add_code(image, &m->input->identity, m->err))
-		return false;
-	m->blob->info.identity = m->input->identity;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
-	return infer_rules(image, &m->blob->table, &table, m->err) &&
+	return infer_rules(image, &m->blob->table, &table, &m->blob->info.identity.code_digest,
+			   m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err);
 }
 

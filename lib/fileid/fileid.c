@@ -67,11 +67,16 @@ bool identity_of(const struct binary *binary, struct identity *identity, struct 
 bool identity_add_code(const struct image *image, struct identity *identity,
 		       struct deltac_error *err)
 {
+	return identity->code_digest ||
+	       code_digest_of(image, NULL, NULL, &identity->code_digest, err);
+}
+
+bool code_digest_of(const struct image *image, code_visitor *visit, void *context, uint64_t *result,
+		    struct deltac_error *err)
+{
 	scoped_free byte_vec chunk = { 0 };
 	uint64_t digest = 0;
 
-	if (identity->code_digest)
-		return true;
 	vec_each (code, &image->code) {
 		for (uint64_t at = code->start; at < code->end; at += chunk.len) {
 			struct range part = { at, at + MIN(code->end - at, CODE_CHUNK_BYTES) };
@@ -79,9 +84,11 @@ bool identity_add_code(const struct image *image, struct identity *identity,
 			if (!image_read(image, part, &chunk, err))
 				return false;
 			digest = XXH3_64bits_withSeed(chunk.at, chunk.len, digest);
+			if (visit && !visit(context, part, chunk.at))
+				return fail_memory(err);
 		}
 	}
-	identity->code_digest = digest | 1;
+	*result = digest | 1;
 	return true;
 }
 

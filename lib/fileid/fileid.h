@@ -34,6 +34,13 @@ bool identity_of(const struct binary *binary, struct identity *identity, struct 
 bool identity_add_code(const struct image *image, struct identity *identity,
 		       struct deltac_error *err);
 
+/* Is shown each piece of the code in turn, so that it need not be read twice. False without memory.
+ */
+typedef bool code_visitor(void *context, struct range piece, const uint8_t *bytes);
+
+bool code_digest_of(const struct image *image, code_visitor *visit, void *context, uint64_t *result,
+		    struct deltac_error *err);
+
 /* The code digests count only if both sides have one. */
 bool identity_matches(const struct identity *a, const struct identity *b);
 

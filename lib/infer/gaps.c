@@ -1,8 +1,8 @@
 #include "infer/gaps.h"
 
+#include "fileid/fileid.h"
 #include "rows/combine.h"
 
-#define WINDOW_BYTES (64U << 10)
 #define MAX_PADDING_BYTES 256 /* at a time, so that the cost of a look is bounded */
 #define X86_64_MAX_BYTES 15
 #define MEMO_BITS 13
@@ -15,45 +15,47 @@ struct memo_entry {
 
 struct reader {
 	struct gaps *gaps;
-	const struct image *image;
-	struct range window;
-	byte_vec bytes;
+	struct gap_walk walk;
+	bool has_gap;
+	size_t gap_at; /* where its bytes begin */
 };
 
-static bool add_gap(struct reader *r, struct range gap, uint64_t code_end, struct deltac_error *err)
+/* Keeps the bytes of each gap, unless they turn out to be only padding. */
+static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 {
-	struct gaps *gaps = r->gaps;
-	size_t size = gap.end - gap.start;
-	const uint8_t *code;
+	struct reader *r = context;
+	const struct range *gap = &r->walk.gap;
+	byte_vec *kept = &r->gaps->bytes;
 
-	if (gap.end > r->window.end) {
-		r->window.start = gap.start;
-		r->window.end = MAX(gap.end, gap.start + MIN(code_end - gap.start, WINDOW_BYTES));
-		if (!image_read(r->image, r->window, &r->bytes, err))
+	for (; r->has_gap && gap->start < piece.end; r->has_gap = gap_next(&r->walk)) {
+		uint64_t start = MAX(gap->start, piece.start),
+			 size = MIN(gap->end, piece.end) - start;
+
+		if (!vec_reserve(kept, gap->end - start))
 			return false;
+		memcpy(kept->at + kept->len, bytes + (start - piece.start), size);
+		kept->len += size;
+		if (gap->end > piece.end)
+			break;
+		size = gap->end - gap->start;
+		if (skip_padding(r->gaps->arch, kept->at + r->gap_at, size) == size)
+			kept->len = r->gap_at;
+		else if (!vec_push(&r->gaps->list, (struct gap){ gap->start, gap->end, r->gap_at }))
+			return false;
+		r->gap_at = kept->len;
 	}
-	code = r->bytes.at + (gap.start - r->window.start);
-	if (skip_padding(gaps->arch, code, size) == size)
-		return true;
-	if (!vec_push(&gaps->list, (struct gap){ gap.start, gap.end, gaps->bytes.len }) ||
-	    !vec_reserve(&gaps->bytes, size))
-		return fail_memory(err);
-	memcpy(gaps->bytes.at + gaps->bytes.len, code, size);
-	gaps->bytes.len += size;
 	return true;
 }
 
 bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
-	       struct deltac_error *err)
+	       uint64_t *code_digest, struct deltac_error *err)
 {
-	struct reader r = { .gaps = gaps, .image = image };
-	struct gap_walk walk = table_gaps(known, &image->code);
-	bool ok = true;
+	struct reader r = { .gaps = gaps, .walk = table_gaps(known, &image->code) };
+	bool ok;
 
 	*gaps = (struct gaps){ .arch = image->arch };
-	while (ok && gap_next(&walk))
-		ok = add_gap(&r, walk.gap, walk.code->end, err);
-	vec_free(&r.bytes);
+	r.has_gap = gap_next(&r.walk);
+	ok = code_digest_of(image, take_piece, &r, code_digest, err);
 	if (gaps->arch == &arch_x86_64 && gaps->bytes.len >= MEMO_FROM_BYTES)
 		gaps->memo = calloc(1U << MEMO_BITS, sizeof(*gaps->memo));
 	return ok && ((gaps->marks = calloc(gaps->bytes.len + 1, sizeof(*gaps->marks))) ||

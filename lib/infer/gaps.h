@@ -58,7 +58,7 @@ struct gaps {
 
 /* A zeroed value may be freed. */
 bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
-	       struct deltac_error *err);
+	       uint64_t *code_digest, struct deltac_error *err);
 void gaps_free(struct gaps *gaps);
 
 const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr);

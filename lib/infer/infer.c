@@ -213,7 +213,12 @@ static bool widen_known_trampolines(struct inference *in, struct deltac_error *e
 {
 	scoped(table_free) struct table bytes = { 0 };
 	unsigned int before = in->arch->instruction_align;
+	bool has_any = false;
 
+	for (uint32_t id = 1; id < in->known->rules.count; id++)
+		has_any |= table_rule(in->known, id)->kind == DELTAC_SIGNAL;
+	if (!has_any)
+		return true;
 	table_init(&bytes, in->arch);
 	for (struct row row = table_rows(in->known); row_next(&row);)
 		if (row_rule(&row)->kind == DELTAC_SIGNAL &&
@@ -227,13 +232,13 @@ static bool widen_known_trampolines(struct inference *in, struct deltac_error *e
 }
 
 bool infer_rules(const struct image *image, const struct table *known, struct table *inferred,
-		 struct deltac_error *err)
+		 uint64_t *code_digest, struct deltac_error *err)
 {
 	scoped(inference_free) struct inference in = { image, image->arch, known, inferred,
 						       .depth = 0 };
 
 	table_init(inferred, image->arch);
-	if (!gaps_read(&in.gaps, image, known, err))
+	if (!gaps_read(&in.gaps, image, known, code_digest, err))
 		return false;
 	if (in.gaps.list.len) {
 		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.bytes.len;

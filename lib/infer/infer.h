@@ -8,6 +8,6 @@
 /* Initialises `inferred`, which the caller frees in any case. It has rules only in gaps of `known`.
  */
 bool infer_rules(const struct image *image, const struct table *known, struct table *inferred,
-		 struct deltac_error *err);
+		 uint64_t *code_digest, struct deltac_error *err);
 
 #endif

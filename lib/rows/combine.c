@@ -1,5 +1,7 @@
 #include "rows/combine.h"
 
+#include <wchar.h>
+
 /* Copies rows of one table to another, which numbers its rules differently. */
 struct copier {
 	struct row row;
@@ -36,6 +38,30 @@ static void copy_range(struct copier *copier, uint64_t start, uint64_t end, stru
 		if (row->end > end)
 			break;
 	}
+}
+
+/* Appends some rows of one page as they are; new_ids may be NULL. */
+static void push_rows(struct table *table, const struct table *from, size_t page, size_t first,
+		      size_t end, const uint32_t *new_ids)
+{
+	size_t count = end - first;
+	uint32_t *rule_ids;
+
+	if (first >= end || !table_prepare_row(table, from->pages.at[page].base))
+		return;
+	if (table->room - table->rows < count)
+		table_reserve(table, count + table->rows / 2);
+	if (table->room - table->rows < count) {
+		table->failure = table->room == LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
+		return;
+	}
+	memcpy(table->lows + table->rows, from->lows + first, count * sizeof(*from->lows));
+	rule_ids = memcpy(table->rule_ids + table->rows, from->rule_ids + first,
+			  count * sizeof(*rule_ids));
+	for (size_t i = 0; new_ids && i < count; i++)
+		rule_ids[i] = new_ids[rule_ids[i]];
+	table->rows += count;
+	table->last_rule = rule_ids[count - 1];
 }
 
 /* Starts a table that has the rules of another under the same numbers. */
@@ -78,6 +104,18 @@ bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_er
 		if (covered_to < row.start)
 			copy_range(&copier, covered_to, row.start, &merged);
 		table_add(&merged, row.start, row.end, row.rule_id);
+		while (copier.has_row && copier.row.rule_id == RULE_NONE)
+			copier.has_row = row_next(&copier.row);
+		/* A filler mostly has a few rows here and there, so the pages between go in bulk.
+		 */
+		if (!copier.has_row || copier.row.start > (row.end | PAGE_LOW_MASK)) {
+			size_t last = table_page_end(table, row.page) - 1;
+
+			last -= last > row.index && table->rule_ids[last - 1] == RULE_NONE;
+			push_rows(&merged, table, row.page, row.index, last, NULL);
+			row_skip_to(&row, last);
+			merged.end = row.end;
+		}
 		covered_to = row.end;
 	}
 	if (covered_to < UINT64_MAX)
@@ -100,29 +138,9 @@ bool table_append(struct table *table, const struct table *later, struct deltac_
 	table_reserve(table, later->rows + 1);
 	/* Only the first row can merge with what is there, and the last just ends the others. */
 	table_add(table, row.start, row.end, new_ids[row.rule_id]);
-	for (size_t page = 0; page < later->pages.len; page++) {
-		size_t from = MAX(later->pages.at[page].first_row, 1);
-		size_t end = MIN(table_page_end(later, page), later->rows - 1);
-		uint32_t *rule_ids;
-
-		if (from >= end)
-			continue;
-		if (!table_prepare_row(table, later->pages.at[page].base))
-			return true;
-		if (table->room - table->rows < end - from) {
-			table->failure =
-				table->room == LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
-			return true;
-		}
-		memcpy(table->lows + table->rows, later->lows + from,
-		       (end - from) * sizeof(*later->lows));
-		rule_ids = table->rule_ids + table->rows;
-		for (const uint32_t *id = later->rule_ids + from, *last = later->rule_ids + end;
-		     id < last; id++)
-			*rule_ids++ = new_ids[*id];
-		table->rows += end - from;
-		table->last_rule = rule_ids[-1];
-	}
+	for (size_t page = 0; page < later->pages.len; page++)
+		push_rows(table, later, page, MAX(later->pages.at[page].first_row, 1),
+			  MIN(table_page_end(later, page), later->rows - 1), new_ids);
 	table->end = vec_last(&later->pages)->base | later->lows[later->rows - 1];
 	return true;
 }
@@ -149,6 +167,15 @@ struct gap_walk table_gaps(const struct table *table, const range_vec *code)
 	return walk;
 }
 
+/* The last row is one, so there always is a next. */
+static size_t next_none(const struct row *row)
+{
+	const wchar_t *rule_ids = (const wchar_t *)row->table->rule_ids;
+
+	_Static_assert(sizeof(*rule_ids) == sizeof(*row->table->rule_ids), "wmemchr finds a rule");
+	return wmemchr(rule_ids + row->index, RULE_NONE, row->table->rows - row->index) - rule_ids;
+}
+
 bool gap_next(struct gap_walk *walk)
 {
 	struct row *row = &walk->row;
@@ -161,6 +188,7 @@ bool gap_next(struct gap_walk *walk)
 		if (at >= walk->code->end) {
 			walk->code++;
 		} else if (walk->has_row && row->start <= at) {
+			row_skip_to(row, next_none(row));
 			at = row->end;
 		} else {
 			walk->gap.start = at;

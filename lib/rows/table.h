@@ -131,6 +131,15 @@ static inline bool row_next(struct row *row)
 	return true;
 }
 
+/* Stretches the range up to the row with this index, with which row_next then goes on. */
+static inline void row_skip_to(struct row *row, size_t index)
+{
+	while (index >= table_page_end(row->table, row->page))
+		row->page++;
+	row->index = index;
+	row->end = row->table->pages.at[row->page].base | row->table->lows[index];
+}
+
 static inline const struct deltac_rule *row_rule(const struct row *row)
 {
 	return table_rule(row->table, row->rule_id);

@@ -308,7 +308,7 @@ static bool save_locked(struct store *store, const struct input *input, struct s
 	struct deltac_error ignored;
 
 	if (stored_read(&old, stored->path, false, &ignored) &&
-	    !identity_matches(&old.info.identity, &input->identity)) {
+	    !identity_matches(&old.info.identity, &stored->info.identity)) {
 		if (!force && !check_rival_is_gone(store, &old, err))
 			return false;
 		warn_about(

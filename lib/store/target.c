@@ -6,6 +6,7 @@ static void try_to_save(struct store *store, const struct input *input, unsigned
 	scoped(stored_free) struct stored stored = { 0 };
 	struct deltac_error ignored;
 
+	stored.info = blob->info;
 	if (blob_encode(blob, threads, &stored.bytes, &ignored))
 		store_save(store, input, &stored, false, &ignored);
 }
