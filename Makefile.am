@@ -130,7 +130,9 @@ libcore_la_SOURCES = \
 	lib/store/build.c lib/store/build.h \
 	lib/store/package.c lib/store/package.h \
 	lib/store/paths.c lib/store/paths.h \
+	lib/store/sidecars.c lib/store/sidecars.h \
 	lib/store/store.c lib/store/store.h \
+	lib/store/stored.c lib/store/stored.h \
 	lib/store/target.c lib/store/target.h \
 	lib/symbols/symbols.c lib/symbols/symbols.h \
 	lib/unwind/objects.c lib/unwind/objects.h \

@@ -39,6 +39,9 @@ bool load_add_process(struct load_run *run, const struct process *process, struc
 	scoped(intern_free) struct intern files = INTERN_OF(uint64_t[2]);
 	char folder[PATH_MAX];
 
+	if (!process->mappings.len)
+		return fail(err, DELTAC_UNSUITABLE,
+			    "it maps no files: it has ended, or is a kernel thread");
 	run->process = process;
 	run->has_own_root = process_has_own_root(process->pid);
 	path_format(folder, "/proc/%d/root" SIDECAR_DIR, process->pid);

@@ -1,24 +1,11 @@
-/* The store, a folder of ID.deltac files, and the sidecars that packages install. */
+/* The store, a folder of ID.deltac files, with the sidecars that are searched beside it. */
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
 #include <pthread.h>
 
-#include "compile/compile.h"
 #include "store/paths.h"
-
-#define SIDECAR_DIR "/usr/lib/deltac"
-
-struct sidecar {
-	uint64_t key;
-	char *path;
-};
-
-typedef VEC(struct sidecar) sidecar_vec;
-
-/* Lists FOLDER/PACKAGE/ID.deltac, sorted by key. */
-bool sidecars_find(const char *folder, sidecar_vec *sidecars, struct deltac_error *err);
-void sidecars_free(sidecar_vec *sidecars);
+#include "store/sidecars.h"
 
 /* Any number of threads may use an open store. */
 struct store {
@@ -38,33 +25,11 @@ struct store {
 bool store_open(struct store *store, const char *dir, warning_sink *warn, struct deltac_error *err);
 void store_close(struct store *store);
 
-/* The paths of the ID.deltac files in a folder, sorted. */
-bool list_blobs(const char *dir, string_vec *paths, struct deltac_error *err);
-
 /* Read on first use. */
 const struct path_list *store_paths(struct store *store);
 
-/* A blob as it lies on disk, with its checksum checked. */
-struct stored {
-	char path[PATH_MAX];
-	byte_vec bytes; /* empty: none was found */
-	struct blob_info info;
-};
-
-void stored_free(struct stored *stored);
-
-/*
- * With must_trust, root refuses a blob that another user could have written.
- * The bytes of a damaged one are kept.
- */
-bool stored_read(struct stored *stored, const char *path, bool must_trust,
-		 struct deltac_error *err);
-
 /* Finds the best blob that matches the input, and warns of those that are damaged. */
 bool store_find(struct store *store, struct input *input, struct stored *best);
-/* The same among some other sidecars; keeps *best unless it finds a better one. */
-void sidecars_pick(const sidecar_vec *sidecars, bool must_trust, struct input *input,
-		   warning_sink *warn, struct stored *best);
 
 /*
  * Saves an encoded blob, and its path. A blob of another file with the same ID
@@ -78,13 +43,5 @@ void store_note_path(struct store *store, const struct input *input);
 
 /* Forgets the paths of blobs that are gone, and removes what killed writers left. */
 bool store_tidy(struct store *store, struct deltac_error *err);
-
-/* False only if the file or blob at path is known to be another, or to be gone. */
-bool file_may_have_identity(const char *path, const struct identity *identity);
-
-/* Would the effective user be unwise to use what lies in or at this path? Only root can be. */
-bool others_can_write(const char *path);
-/* The same question about the folder that holds a sidecar. */
-bool sidecar_is_exposed(const char *path);
 
 #endif

@@ -1,0 +1,62 @@
+#include "store/sidecars.h"
+
+#include <glob.h>
+
+static int compare_sidecars(const void *a, const void *b)
+{
+	int order = compare_u64(a, b);
+
+	return order ? order
+		     : strcmp(((const struct sidecar *)a)->path, ((const struct sidecar *)b)->path);
+}
+
+bool sidecars_find(const char *folder, sidecar_vec *sidecars, struct deltac_error *err)
+{
+	scoped(globfree) glob_t found = { 0 };
+	char pattern[PATH_MAX];
+
+	if (!path_format(pattern, "%s/*/????????????????" BLOB_SUFFIX, folder) ||
+	    glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE)
+		return fail_errno(err, "cannot list %s", folder);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		struct sidecar sidecar = { strtoull(strrchr(found.gl_pathv[i], '/') + 1, NULL, 16),
+					   NULL };
+
+		if (!vec_push(sidecars, sidecar) ||
+		    !(vec_last(sidecars)->path = strdup(found.gl_pathv[i])))
+			return fail_memory(err);
+	}
+	vec_sort(sidecars, compare_sidecars);
+	return true;
+}
+
+void sidecars_free(sidecar_vec *sidecars)
+{
+	vec_each (sidecar, sidecars)
+		free(sidecar->path);
+	vec_free(sidecars);
+}
+
+void sidecars_pick(const sidecar_vec *sidecars, bool must_trust, struct input *input,
+		   warning_sink *warn, struct stored *best)
+{
+	uint64_t key = file_key(&input->identity.id);
+
+	for (size_t i = vec_count_up_to(sidecars, key); i-- && sidecars->at[i].key == key;) {
+		const char *path = sidecars->at[i].path;
+
+		if (must_trust && sidecar_is_exposed(path))
+			warn_about(warn, path,
+				   "ignored: not trusted, since others can write to its folder");
+		else
+			stored_consider(path, must_trust ? MUST_TRUST : FOREIGN, input, warn, best);
+	}
+}
+
+bool sidecar_is_exposed(const char *path)
+{
+	char folder[PATH_MAX];
+
+	return !path_format(folder, "%.*s", (int)(strrchr(path, '/') - path), path) ||
+	       others_can_write(folder);
+}

@@ -1,0 +1,133 @@
+#include "store/stored.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+
+static bool open_to_others(const struct stat *status)
+{
+	return status->st_uid != 0 || status->st_mode & (S_IWGRP | S_IWOTH);
+}
+
+bool others_can_write(const char *path)
+{
+	char copy[PATH_MAX], real[PATH_MAX];
+	size_t depth = 0;
+	struct stat status;
+
+	if (geteuid() != 0 || !path_format(copy, "%s", path))
+		return false;
+	/* What is yet to be made is as safe as the folder that it will be made in. */
+	for (char *known = copy; !realpath(known, real); known = dirname(known), depth++)
+		if (strcmp(known, ".") == 0)
+			return false;
+	for (char *slash = strchr(real, '\0'); slash; slash = strrchr(real, '/'), depth++) {
+		*slash = '\0';
+		if (stat(*real ? real : "/", &status) != 0)
+			return true;
+		/* In a sticky folder such as /tmp, others can add entries but not replace ours. */
+		if (depth && status.st_uid == 0 && status.st_mode & S_ISVTX)
+			continue;
+		if (open_to_others(&status))
+			return true;
+	}
+	return false;
+}
+
+static int is_blob_name(const struct dirent *entry)
+{
+	return strspn(entry->d_name, "0123456789abcdef") == 16 &&
+	       strcmp(entry->d_name + 16, BLOB_SUFFIX) == 0;
+}
+
+bool list_blobs(const char *dir, string_vec *paths, struct deltac_error *err)
+{
+	scoped_free struct dirent **entries = NULL;
+	int count = scandir(dir, &entries, is_blob_name, alphasort);
+	char path[PATH_MAX];
+	bool ok = true;
+
+	if (count < 0)
+		return errno == ENOENT || fail_errno(err, "cannot list %s", dir);
+	for (int i = 0; i < count; i++) {
+		ok = ok && path_format(path, "%s/%s", dir, entries[i]->d_name) &&
+		     strings_add(paths, path);
+		free(entries[i]);
+	}
+	return ok || fail_errno(err, "cannot list %s", dir);
+}
+
+void stored_free(struct stored *stored)
+{
+	vec_free(&stored->bytes);
+}
+
+static bool open_regular(struct file *file, const char *path, struct deltac_error *err)
+{
+	scoped(file_close) struct file handle = FILE_CLOSED;
+	char again[PATH_MAX];
+
+	return file_adopt(&handle, open(path, O_PATH | O_CLOEXEC), path, err) &&
+	       path_format(again, "/proc/self/fd/%d", handle.fd) &&
+	       file_adopt(file, open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, err);
+}
+
+static bool read_stored(struct stored *stored, const char *path, enum provenance provenance,
+			struct deltac_error *err)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+
+	if (!(provenance == FOREIGN ? open_regular : file_open)(&file, path, err))
+		return false;
+	if (provenance == MUST_TRUST && geteuid() == 0 && open_to_others(&file.stat))
+		return fail(err, DELTAC_MISMATCH, "not trusted, since others can write to it");
+	snprintf(stored->path, sizeof(stored->path), "%s", path);
+	return blob_read_bytes(&file, &stored->bytes, err) &&
+	       blob_decode_info(&stored->bytes, &stored->info, err);
+}
+
+bool stored_read(struct stored *stored, const char *path, bool must_trust, struct deltac_error *err)
+{
+	return read_stored(stored, path, must_trust ? MUST_TRUST : VOUCHED_FOR, err);
+}
+
+static uint32_t rank_of(const struct stored *stored)
+{
+	return blob_rank(stored->info.sources, stored->info.revision);
+}
+
+void stored_consider(const char *path, enum provenance provenance, struct input *input,
+		     warning_sink *warn, struct stored *best)
+{
+	scoped(stored_free) struct stored candidate;
+	struct deltac_error err;
+
+	candidate.bytes = (byte_vec){ 0 };
+	if (!read_stored(&candidate, path, provenance, &err)) {
+		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR)
+			warn_about(warn, path, "ignored: %s", err.cause);
+	} else if ((!best->bytes.len || rank_of(&candidate) > rank_of(best)) &&
+		   candidate.info.arch == input->binary.image.arch &&
+		   input_check_match(input, &candidate.info.identity, &err)) {
+		stored_free(best);
+		*best = candidate;
+		candidate.bytes = (byte_vec){ 0 };
+	}
+}
+
+bool file_may_have_identity(const char *path, const struct identity *identity)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	scoped(input_close) struct input input = { 0 };
+	scoped(stored_free) struct stored stored = { 0 };
+	struct deltac_error err = { 0 };
+
+	if (file_open(&file, path, &err) &&
+	    (file_is_blob(&file) ? stored_read(&stored, path, false, &err) &&
+					   identity_matches(&stored.info.identity, identity)
+				 : input_open(&input, &file, &err) &&
+					   input_check_match(&input, identity, &err)))
+		return true;
+	return err.code == DELTAC_SYSTEM && err.sys_errno != ENOENT && err.sys_errno != ENOTDIR;
+}
