@@ -13,6 +13,7 @@ _Static_assert(DELTAC_MAX_FRAMES == PROFILE_MAX_FRAMES, "user space walks as dee
 #define COPY_GUESS_BYTES (64U << 10)
 #define OTHER_STACK_PAGES 8
 #define OTHER_STACK_HOPS 32
+#define OWN_STACK_PAGES 512
 #define RED_ZONE_BYTES 128
 
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -54,6 +55,10 @@ struct thread_struct___arm {
 	} uw;
 };
 
+struct task_struct___signal {
+	unsigned long sas_ss_sp, sas_ss_size;
+};
+
 struct task_struct___x86 {
 	struct thread_struct___x86 thread;
 };
@@ -71,6 +76,13 @@ static __u64 thread_pointer(void)
 
 	return deltac_config.aarch64 ? BPF_CORE_READ(arm, thread.uw.tp_value)
 				     : BPF_CORE_READ(x86, thread.fsbase);
+}
+
+static __always_inline int is_on_alternate_stack(__u64 sp)
+{
+	struct task_struct___signal *task = (void *)bpf_get_current_task();
+
+	return sp - BPF_CORE_READ(task, sas_ss_sp) < BPF_CORE_READ(task, sas_ss_size);
 }
 
 struct copy {
@@ -123,7 +135,7 @@ static __always_inline void copy_stack(struct lane *lane)
 	struct deltac_walk *w = &lane->stack.walk;
 	__u64 sp = *deltac_register(w, deltac_sp_number(w));
 	struct copy copy = { &lane->header, (sp - RED_ZONE_BYTES) & -(__u64)PIECE_BYTES };
-	__u64 size = w->stack_top - sp, pages;
+	__u64 size = w->stack_top - sp, pages, thread = bpf_get_current_pid_tgid();
 
 	if (size > COPY_MAX_BYTES)
 		size = thread_pointer() - sp;
@@ -135,6 +147,15 @@ static __always_inline void copy_stack(struct lane *lane)
 					   copy.first_page, pages * PIECE_BYTES);
 	if (copy.first_page)
 		bpf_loop(OTHER_STACK_PAGES, copy_page, &copy, 0);
+	/* A handler on an alternate stack leads back to the thread's own, at a depth not known
+	 * here. */
+	if (is_on_alternate_stack(sp)) {
+		copy.first_page =
+			(thread >> 32 == (__u32)thread ? w->stack_top : thread_pointer()) &
+			-(__u64)PIECE_BYTES;
+		copy.first_page -= (OWN_STACK_PAGES - 1UL) * PIECE_BYTES;
+		bpf_loop(OWN_STACK_PAGES, copy_page, &copy, 0);
+	}
 }
 
 /* Packs the sample after its header, and returns its size. */

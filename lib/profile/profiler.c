@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/pidfd.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -154,6 +155,8 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	if (!find_subject(p, &pid, err))
 		return false;
 	raise_descriptor_limit();
+	/* Until we have registered a mapping, each sample in it costs a copy of the stack. */
+	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 	if (!processes_create(&p->processes, err) ||
 	    !session_open(&p->session, &options->pins, !options->pins.dir, err) ||
 	    (options->probe_file && !probe_create(&p->probe, &p->objects, options->probe_file,

@@ -78,8 +78,10 @@ class Probe(ProfileTest):
     def test_every_call_and_no_other_process(self):
         self.start(deep(), "call")
         summary, stacks = self.profile(*calls(500))
-        self.assertEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed") +
-                         summary["dropped"], 500)
+        self.assertEqual(summary["samples"] + summary["dropped"], 500)
+        # Calls that come before the process is registered can fill the ring with their stacks.
+        self.assert_stacks(stacks, "", rf"deep;({DEEP}|\[incomplete: unreadable\].*);(call;)?probed")
+        self.assert_stacks(stacks, "_start", f"deep;{DEEP};call;probed")
 
     def test_children_that_take_turns_and_end(self):
         script = f"for i in $(seq 8); do {scenes()} 10 dlopen {plugin()} {plugin()} & done; wait"
