@@ -11,7 +11,8 @@ from witness.otel_maps import BUCKETS, LAYOUTS, PAGES, RULES
 from witness.ranges import Verdict
 from witness.readelf import expected_ranges, machine_of
 
-A, B, C = frames(16, 32), frames(32, 48, 64), frames(80)
+# No other test file may use the same, since gc keeps what any process has mapped.
+A, B, C = frames(176, 192), frames(192, 208, 224), frames(80)
 
 
 class List(LoaderTest):

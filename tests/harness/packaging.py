@@ -10,7 +10,7 @@ from pathlib import Path
 
 from witness.file_id import file_id, file_key
 from witness.otel_maps import Pins
-from witness.ranges import Verdict
+from witness.ranges import Verdict, compare, within
 from witness.readelf import X86_64, expected_ranges
 
 from .command import DELTAC, HANG_SECONDS
@@ -25,6 +25,11 @@ ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C.UTF-8", "HOME": str
 
 TOY_FILES = [Path("/usr/lib/toy", name) for name in ("program", "libtoy.so", "debug-frame")]
 PROGRAM, LIBRARY, DEBUG_FRAME = TOY_FILES
+
+
+def compare_where_described(pins, key, expected):
+    """Packages also carry inferred rules, for code on which readelf has no opinion."""
+    return compare(expected, within(pins.ranges(key), expected), pins.judge)
 
 
 def run(*command, status=0, cwd=WORK, **env):
@@ -145,7 +150,7 @@ class ScratchRootTest(KernelTest):
         """The kernel has the rules that readelf finds, and they came from the sidecars."""
         pins = Pins(self.pin_dir, X86_64, self.layout)
         for file in map(self.path, (PROGRAM, LIBRARY)):
-            tally = pins.compare(file_key(file), expected_ranges(file))
+            tally = compare_where_described(pins, file_key(file), expected_ranges(file))
             self.assertEqual(tally.counts[Verdict.WRONG] + tally.counts[Verdict.MISSING], 0, tally)
             self.assertGreater(tally.counts[Verdict.EXACT], 0, tally)
         self.inside("deltac", "validate", self.sidecar(DEBUG_FRAME),

@@ -5,8 +5,11 @@ import re
 from harness.command import ROOT, CommandTest
 from harness.inputs import PYTHON, expectations, fixture
 from harness.loaded import LoaderTest
-from harness.packaging import JOBS, WORK, once, run, version
+from harness.packaging import JOBS, WORK, compare_where_described, once, run, version
 from harness.programs import ProfileTest, deep
+from witness.file_id import file_key
+from witness.ranges import Verdict
+from witness.readelf import expected_ranges
 
 PREFIX = WORK / "prefix"
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror")
@@ -138,7 +141,9 @@ class Library(FromClone, CommandTest):
 class LibraryLoads(FromClone, LoaderTest):
     def test_example_loads(self):
         self.example(PYTHON, DELTAC_PIN_DIR=self.pin_dir)
-        self.assert_holds(PYTHON)
+        self.assertEqual(self.pins().keys(), {file_key(PYTHON)})
+        tally = compare_where_described(self.pins(), file_key(PYTHON), expected_ranges(PYTHON))
+        self.assertEqual(set(tally.counts), {Verdict.EXACT}, tally)
 
 
 class BpfHeader(FromClone, ProfileTest):

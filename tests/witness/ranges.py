@@ -82,6 +82,21 @@ def judge_answer(want: str, got: str) -> Verdict:
     return Verdict.EXACT if got == want else Verdict.WRONG
 
 
+def within(ranges: Iterable[Range], described: Iterable[Range]) -> list[Range]:
+    """The parts of `ranges` that lie where `described` has an answer."""
+    rest = with_gaps(ranges)
+    got_end, got = 0, "none"
+    kept = []
+    for at, end, answer in with_gaps(described):
+        while at < end:
+            if at == got_end:
+                _, got_end, got = next(rest)
+            if answer != "none":
+                kept.append((at, min(end, got_end), got))
+            at = min(end, got_end)
+    return kept
+
+
 def compare(expected: Iterable[Range], actual: Iterable[Range], judge: Judge = judge_answer,
             run_on: int = 0) -> Tally:
     """Judge every address. An ordinary rule may run on through a gap of up to `run_on` bytes."""
