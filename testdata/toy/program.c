@@ -1,5 +1,10 @@
 #include <stdio.h>
 
+/* The tests set it, to make an upgrade. */
+#ifndef RELEASE
+#define RELEASE 1
+#endif
+
 int toy_sum(int (*term)(int), int count);
 
 static int echo(int number)

@@ -80,7 +80,8 @@ class Probe(ProfileTest):
         summary, stacks = self.profile(*calls(500))
         self.assertEqual(summary["samples"] + summary["dropped"], 500)
         # Calls that come before the process is registered can fill the ring with their stacks.
-        self.assert_stacks(stacks, "", rf"deep;({DEEP}|\[incomplete: unreadable\].*);(call;)?probed")
+        cut = r"\[incomplete: unreadable\].*"
+        self.assert_stacks(stacks, "", f"deep;({DEEP}|{cut});(call;)?probed")
         self.assert_stacks(stacks, "_start", f"deep;{DEEP};call;probed")
 
     def test_children_that_take_turns_and_end(self):
