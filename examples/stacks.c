@@ -9,9 +9,10 @@
 #include <deltac.h>
 #include <deltac/stack.h>
 #include <err.h>
+#include <errno.h>
 #include <stdlib.h>
 
-static int print_and_exit(void *context, void *record, size_t size)
+static int print_stack(void *context, void *record, size_t size)
 {
 	const struct deltac_stack *stack = record;
 
@@ -19,7 +20,7 @@ static int print_and_exit(void *context, void *record, size_t size)
 	for (__u64 i = 0; i < stack->depth; i++)
 		printf("#%llu %#llx\n", i, deltac_frame_address(stack->frames[i]));
 	puts(deltac_end_name(stack->walk.end));
-	exit(0);
+	return -ECANCELED; /* one is enough */
 }
 
 int main(int argc, char **argv)
@@ -31,6 +32,7 @@ int main(int argc, char **argv)
 	struct bpf_program *program;
 	struct deltac_error error;
 	struct ring_buffer *ring;
+	struct bpf_link *link;
 	struct deltac_maps *maps;
 
 	if (!object)
@@ -44,13 +46,17 @@ int main(int argc, char **argv)
 		bpf_object__find_program_by_name(object, argc == 5 ? "on_call" : "on_system_call");
 	if (bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata.pid"), &pid,
 				       sizeof(pid)) ||
-	    bpf_object__load(object) ||
-	    !(argc == 5 ? bpf_program__attach_uprobe_opts(program, pid, argv[3], 0, &uprobe)
-			: bpf_program__attach(program)))
-		err(1, "cannot attach");
-	ring = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "stacks"), print_and_exit,
+	    bpf_object__load(object))
+		err(1, "cannot load");
+	link = argc == 5 ? bpf_program__attach_uprobe_opts(program, pid, argv[3], 0, &uprobe)
+			 : bpf_program__attach(program);
+	ring = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "stacks"), print_stack,
 				NULL, NULL);
-	while (ring && ring_buffer__poll(ring, -1) >= 0)
-		;
-	err(1, "cannot read the ring buffer");
+	if (!link || !ring || ring_buffer__poll(ring, -1) != -ECANCELED)
+		err(1, "cannot take a stack");
+	ring_buffer__free(ring);
+	bpf_link__destroy(link);
+	bpf_object__close(object);
+	deltac_maps_close(maps);
+	return 0;
 }
