@@ -17,19 +17,19 @@ uint64_t dynamic_value(const struct image *image, int64_t tag)
 }
 
 bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t size_tag,
-			 rela_vec *relocations, struct deltac_error *err)
+			 uint64_t skipped, rela_vec *relocations, struct deltac_error *err)
 {
 	uint64_t vaddr = dynamic_value(image, table_tag);
 	uint64_t size = vaddr ? dynamic_value(image, size_tag) : 0;
-	size_t count = size / sizeof(Elf64_Rela);
+	size_t count = size / sizeof(Elf64_Rela) - MIN(skipped, size / sizeof(Elf64_Rela));
 	uint64_t file_off;
 
 	if (!count || size > LIMIT_SECTION_BYTES || size > image_locate(image, vaddr, &file_off))
 		return true;
 	if (!vec_reserve(relocations, count))
 		return fail_memory(err);
-	if (!file_read(image->file, file_off, relocations->at + relocations->len,
-		       count * sizeof(Elf64_Rela), err))
+	if (!file_read(image->file, file_off + skipped * sizeof(Elf64_Rela),
+		       relocations->at + relocations->len, count * sizeof(Elf64_Rela), err))
 		return false;
 	relocations->len += count;
 	return true;

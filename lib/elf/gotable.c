@@ -7,7 +7,6 @@
 #define FUNCTION_RECORD_BYTES 44 /* the fixed part, at its longest */
 #define MODULE_TEXT_AT 176
 #define SCAN_CHUNK_BYTES (1U << 20)
-#define RUNTIME_MIN_BYTES (64U << 10) /* of code; the smallest Go program has far more */
 #define MAX_CANDIDATES 16
 
 struct locator {
@@ -67,7 +66,7 @@ static uint64_t text_from_module(struct locator *l, uint64_t vaddr, const struct
 	size_t segments = 0;
 	uint64_t text = 0;
 
-	l->failed = !dynamic_relocations(image, DT_RELA, DT_RELASZ, &relocations, l->err);
+	l->failed = !dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &relocations, l->err);
 	for (size_t i = 0; i < image->segment_count && !text && !l->failed; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
 		const uint8_t *module;
@@ -143,6 +142,19 @@ static void scan_for_table(struct locator *l)
 	}
 }
 
+static bool has_go_note(const struct image *image)
+{
+	for (size_t i = 0; i < MIN(image->segment_count, MAX_CANDIDATES); i++) {
+		char note[16];
+
+		if (image->segments[i].p_type == PT_NOTE &&
+		    image_peek(image, image->segments[i].p_vaddr, note, sizeof(note)) &&
+		    memcmp(note + 12, "Go\0", 4) == 0)
+			return true;
+	}
+	return false;
+}
+
 bool go_table_read(const struct image *image, bool has_cfi, struct go_table *table,
 		   struct deltac_error *err)
 {
@@ -160,8 +172,7 @@ bool go_table_read(const struct image *image, bool has_cfi, struct go_table *tab
 	}
 	if (own && own->sh_size)
 		try_table(&l, own->sh_addr, false);
-	else if (is_go || image->section_count <= 1 ||
-		 (image->code_bytes >= RUNTIME_MIN_BYTES && !has_cfi))
+	else if (is_go || image->section_count <= 1 || (!has_cfi && has_go_note(image)))
 		scan_for_table(&l);
 	if (is_go && !table->bytes.len)
 		table->problem =

@@ -1,5 +1,7 @@
 #include "infer/gaps.h"
 
+#include <sys/mman.h>
+
 #include "fileid/fileid.h"
 #include "rows/combine.h"
 
@@ -8,9 +10,11 @@
 #define MEMO_BITS 13
 #define MEMO_FROM_BYTES (64U << 10)
 
-struct memo_entry {
-	uint64_t head;
-	struct insn insn; /* with a target that is relative */
+/* The keys lie apart from the instructions, so that a miss stays within the cache. */
+struct memo {
+	uint64_t heads[1U << MEMO_BITS];    /* the bytes of an instruction, shifted to the top */
+	uint8_t shifts[1U << MEMO_BITS];    /* by how much, plus 1; 0: empty */
+	struct insn insns[1U << MEMO_BITS]; /* with relative targets */
 };
 
 struct reader {
@@ -47,6 +51,21 @@ static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 	return true;
 }
 
+/* Marks are read before they are written, so each small page would fault twice. */
+static struct mark *make_marks(size_t count)
+{
+	const size_t huge_page = 2 << 20, size = roundup(count * sizeof(struct mark), huge_page);
+	struct mark *marks;
+
+	if (size == huge_page)
+		return calloc(count, sizeof(*marks));
+	marks = aligned_alloc(huge_page, size);
+	if (!marks)
+		return NULL;
+	madvise(marks, size, MADV_HUGEPAGE);
+	return memset(marks, 0, count * sizeof(*marks));
+}
+
 bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
 	       uint64_t *code_digest, struct deltac_error *err)
 {
@@ -57,9 +76,8 @@ bool gaps_read(struct gaps *gaps, const struct image *image, const struct table 
 	r.has_gap = gap_next(&r.walk);
 	ok = code_digest_of(image, take_piece, &r, code_digest, err);
 	if (gaps->arch == &arch_x86_64 && gaps->bytes.len >= MEMO_FROM_BYTES)
-		gaps->memo = calloc(1U << MEMO_BITS, sizeof(*gaps->memo));
-	return ok && ((gaps->marks = calloc(gaps->bytes.len + 1, sizeof(*gaps->marks))) ||
-		      fail_memory(err));
+		gaps->memo = calloc(1, sizeof(*gaps->memo));
+	return ok && ((gaps->marks = make_marks(gaps->bytes.len + 1)) || fail_memory(err));
 }
 
 void gaps_free(struct gaps *gaps)
@@ -89,30 +107,33 @@ static const uint8_t *bytes_at(const struct gaps *gaps, const struct gap *gap, u
  * instruction is the beginning of another, so equal bytes mean the same one.
  * Its length is not known yet: short ones are filed by 3 bytes, others by 6.
  */
-static void decode_with_memo(struct memo_entry *memo, const uint8_t *code, uint64_t vaddr,
+static void decode_with_memo(struct memo *memo, const uint8_t *code, uint64_t vaddr,
 			     struct insn *insn)
 {
-	struct memo_entry *places[2];
+	size_t places[2];
 	uint64_t head;
 
 	memcpy(&head, code, sizeof(head));
 	for (size_t i = 0; i < ARRAY_LEN(places); i++) {
-		struct memo_entry *entry = places[i] =
-			&memo[(head << (i ? 16 : 40)) * 0x9e3779b97f4a7c15ULL >> (64 - MEMO_BITS)];
+		size_t at = places[i] =
+			(head & (i ? 0xffffffffffff : 0xffffff)) * 0x9e3779b97f4a7c15ULL >>
+			(64 - MEMO_BITS);
 
-		if (entry->insn.size && !((head ^ entry->head) << (64 - 8 * entry->insn.size))) {
-			*insn = entry->insn;
-			insn->target += vaddr;
+		if (memo->shifts[at] && head << (memo->shifts[at] - 1) == memo->heads[at]) {
+			*insn = memo->insns[at];
+			insn->target = memo->insns[at].target + vaddr;
 			return;
 		}
 	}
 	decode(&arch_x86_64, code, X86_64_MAX_BYTES, vaddr, insn);
 	/* Those with a 4-byte distance from the pc seldom recur. */
 	if (insn->size <= sizeof(head) && insn->flow != FLOW_INVALID && !insn->uses_pc) {
-		struct memo_entry *entry = places[insn->size > 3];
+		size_t at = places[insn->size > 3], shift = 64 - 8 * insn->size;
 
-		*entry = (struct memo_entry){ head, *insn };
-		entry->insn.target -= vaddr;
+		memo->heads[at] = head << shift;
+		memo->shifts[at] = shift + 1;
+		memo->insns[at] = *insn;
+		memo->insns[at].target -= vaddr;
 	}
 }
 

@@ -52,8 +52,8 @@ struct gaps {
 	VEC(struct gap) list; /* but those that hold only padding */
 	byte_vec bytes;
 	struct mark *marks;
-	struct memo_entry *memo; /* of decoded instructions; may be NULL */
-	const struct gap *last;	 /* that was found */
+	struct memo *memo;	/* of decoded instructions; may be NULL */
+	const struct gap *last; /* that was found */
 };
 
 /* A zeroed value may be freed. */

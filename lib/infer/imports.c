@@ -7,16 +7,21 @@
 #define STUB_BYTES 24
 #define NAME_BYTES 64
 
-bool imports_read(struct imports *imports, const struct image *image, struct deltac_error *err)
+bool imports_read(struct imports *imports, const struct image *image, size_t most_pointers,
+		  struct deltac_error *err)
 {
+	uint64_t pointers = dynamic_value(image, DT_RELACOUNT);
+
 	*imports = (struct imports){
 		.image = image,
 		.symbols_at = dynamic_value(image, DT_SYMTAB),
 		.names_at = dynamic_value(image, DT_STRTAB),
 		.asked = INTERN_OF(uint64_t[2]),
 	};
-	return dynamic_relocations(image, DT_RELA, DT_RELASZ, &imports->relocations, err) &&
-	       dynamic_relocations(image, DT_JMPREL, DT_PLTRELSZ, &imports->relocations, err);
+	return dynamic_relocations(image, DT_RELA, DT_RELASZ,
+				   pointers > most_pointers ? pointers : 0, &imports->relocations,
+				   err) &&
+	       dynamic_relocations(image, DT_JMPREL, DT_PLTRELSZ, 0, &imports->relocations, err);
 }
 
 void imports_free(struct imports *imports)

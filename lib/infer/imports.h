@@ -26,8 +26,9 @@ struct imports {
 	VEC(struct import) answers;
 };
 
-/* A zeroed value may be freed. */
-bool imports_read(struct imports *imports, const struct image *image, struct deltac_error *err);
+/* Leaves out the plain pointers if there are too many. A zeroed value may be freed. */
+bool imports_read(struct imports *imports, const struct image *image, size_t most_pointers,
+		  struct deltac_error *err);
 void imports_free(struct imports *imports);
 
 /* What a slot of the GOT, or with is_stub a PLT entry, leads to. */

@@ -7,6 +7,8 @@
 /* Each instruction may be looked at a few times over. */
 #define BUDGET_PER_BYTE 3
 #define BUDGET_MIN 4096
+/* Beyond that, reading pointers must cost no more than the gaps that they might lead into. */
+#define POINTERS_MIN 16384
 #define MIN_ISLAND_BYTES 512
 
 static void inference_free(struct inference *in)
@@ -92,7 +94,7 @@ static void note_array(struct inference *in, int64_t array_tag, int64_t size_tag
 static bool note_entries(struct inference *in, struct deltac_error *err)
 {
 	if (!note_symbols(in, ".dynsym", err) || !note_symbols(in, ".symtab", err) ||
-	    !imports_read(&in->imports, in->image, err))
+	    !imports_read(&in->imports, in->image, POINTERS_MIN + in->gaps.bytes.len, err))
 		return false;
 	note(in, dynamic_value(in->image, DT_INIT), EVIDENCE_SYMBOL);
 	note(in, dynamic_value(in->image, DT_FINI), EVIDENCE_SYMBOL);
