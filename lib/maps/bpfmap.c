@@ -56,7 +56,7 @@ bool map_create(struct map *map, struct deltac_error *err)
 	return map->fd >= 0 || fail_bpf(err, "create", map);
 }
 
-bool map_read_shape(struct map *map, struct deltac_error *err)
+static bool map_read_shape(struct map *map, struct deltac_error *err)
 {
 	struct bpf_map_info info = { 0 };
 	uint32_t size = sizeof(info);

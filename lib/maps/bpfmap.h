@@ -27,8 +27,7 @@ bool fail_full(struct deltac_error *err, const struct map *map);
 
 /* From name, shape and inner; sets fd. */
 bool map_create(struct map *map, struct deltac_error *err);
-/* These two take the shape from the kernel. */
-bool map_read_shape(struct map *map, struct deltac_error *err);
+/* Takes the shape from the kernel. */
 bool map_open(struct map *map, const char *pin_path, bool read_only, struct deltac_error *err);
 
 struct map_entries {

@@ -24,12 +24,6 @@ bool trie_open(struct map *trie, const char *pin_path, struct deltac_error *err)
 	return map_open(trie, pin_path, false, err) && check_shape(trie, err);
 }
 
-bool trie_adopt(struct map *trie, int fd, struct deltac_error *err)
-{
-	*trie = (struct map){ .fd = fd, .name = TRIE_NAME };
-	return map_read_shape(trie, err) && check_shape(trie, err);
-}
-
 /* Deletes the process's entries but those in `keep`. */
 static bool prune(const struct map *trie, pid_t pid, const struct intern *keep,
 		  struct deltac_error *err)

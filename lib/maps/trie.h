@@ -20,8 +20,6 @@ typedef VEC(struct placement) placement_vec;
 
 /* The caller closes trie->fd in any case. */
 bool trie_open(struct map *trie, const char *pin_path, struct deltac_error *err);
-/* For a map that was opened by other means. */
-bool trie_adopt(struct map *trie, int fd, struct deltac_error *err);
 
 /* Both leave entries that lead to other programs than the native unwinder alone. */
 bool trie_forget(const struct map *trie, pid_t pid, struct deltac_error *err);
