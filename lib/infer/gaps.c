@@ -97,11 +97,6 @@ const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr)
 	return gaps->last = &gaps->list.at[before - 1];
 }
 
-static const uint8_t *bytes_at(const struct gaps *gaps, const struct gap *gap, uint64_t vaddr)
-{
-	return gaps->bytes.at + gap->at + (vaddr - gap->start);
-}
-
 /*
  * Most x86-64 instructions recur, and Zydis takes half of the time. No
  * instruction is the beginning of another, so equal bytes mean the same one.
@@ -140,7 +135,7 @@ static void decode_with_memo(struct memo *memo, const uint8_t *code, uint64_t va
 void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
-	const uint8_t *code = gap ? bytes_at(gaps, gap, vaddr) : gaps->bytes.at;
+	const uint8_t *code = gap ? gaps_bytes(gaps, gap, vaddr) : gaps->bytes.at;
 	size_t size = gap && vaddr % gaps->arch->instruction_align == 0 ? gap->end - vaddr : 0;
 
 	/* x86-64 reads zeros as an addition that no program has. */
@@ -156,7 +151,7 @@ uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
 
-	return gap ? vaddr + skip_padding(gaps->arch, bytes_at(gaps, gap, vaddr),
+	return gap ? vaddr + skip_padding(gaps->arch, gaps_bytes(gaps, gap, vaddr),
 					  MIN(gap->end - vaddr, MAX_PADDING_BYTES))
 		   : vaddr;
 }
@@ -173,7 +168,7 @@ static bool opens_like_function(const uint8_t *code, size_t size)
 bool gaps_follows_an_end(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
-	const uint8_t *code = bytes_at(gaps, gap, vaddr);
+	const uint8_t *code = gaps_bytes(gaps, gap, vaddr);
 	struct insn insn;
 
 	if (gaps->arch == &arch_aarch64) {

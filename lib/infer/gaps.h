@@ -71,6 +71,12 @@ static inline const struct gap *gaps_find(struct gaps *gaps, uint64_t vaddr)
 	return last && vaddr >= last->start && vaddr < last->end ? last : gaps_search(gaps, vaddr);
 }
 
+static inline const uint8_t *gaps_bytes(const struct gaps *gaps, const struct gap *gap,
+					uint64_t vaddr)
+{
+	return gaps->bytes.at + gap->at + (vaddr - gap->start);
+}
+
 static inline struct mark *gaps_mark(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);

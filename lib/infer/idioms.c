@@ -69,7 +69,7 @@ void mark_signal_returns(struct inference *in, bool with_byte_before)
 	const struct code_pattern *pattern = in->arch->sigreturn;
 
 	vec_each (gap, &in->gaps.list) {
-		const uint8_t *code = in->gaps.bytes.at + gap->at, *hit;
+		const uint8_t *code = gaps_bytes(&in->gaps, gap, gap->start), *hit;
 		size_t size = gap->end - gap->start;
 
 		for (size_t at = 0;

@@ -160,9 +160,7 @@ static uint64_t explained_up_to(struct inference *in, const struct gap *gap, uin
 		for (; at < gap->end && marks[at - gap->start].status == BYTE_OWNED; at++)
 			*is_vouched_for |= vouches(marks[at - gap->start]);
 		if (at == before && at < gap->end)
-			at += padding_size(in->arch,
-					   in->gaps.bytes.at + gap->at + (at - gap->start),
-					   gap->end - at);
+			at += padding_size(in->arch, gaps_bytes(&in->gaps, gap, at), gap->end - at);
 	}
 	return at;
 }
