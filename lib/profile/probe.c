@@ -2,18 +2,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/mount.h>
 #include <sys/random.h>
 
-/* A mount that is attached nowhere, and goes with its descriptor. */
-static int mount_tracefs(void)
-{
-	scoped_fd int context = fsopen("tracefs", FSOPEN_CLOEXEC);
-
-	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) != 0)
-		return -1;
-	return fsmount(context, FSMOUNT_CLOEXEC, 0);
-}
+#include "base/syscalls.h"
 
 static int open_definitions(int tracefs_fd)
 {
@@ -63,7 +54,8 @@ bool probe_create(struct probe *probe, struct objects *objects, const char *path
 	if (!object->is_usable || !find_offset(objects, object, symbol, &file_off, err))
 		return fail_in(err, path);
 
-	if (getrandom(&unique, sizeof(unique), 0) < 0 || (probe->tracefs_fd = mount_tracefs()) < 0)
+	if (getrandom(&unique, sizeof(unique), 0) < 0 ||
+	    (probe->tracefs_fd = sys_mount_detached("tracefs")) < 0)
 		return fail_errno(err, "cannot mount tracefs, which --probe needs");
 	snprintf(probe->name, sizeof(probe->name), "deltac/probe_%" PRIx64, unique);
 	definitions = open_definitions(probe->tracefs_fd);

@@ -2,11 +2,11 @@
 
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 
+#include "base/syscalls.h"
 #include "profile/records.h"
 
 #define POLL_MS 100
@@ -133,7 +133,7 @@ static bool find_subject(struct profiler *p, pid_t *pid, struct deltac_error *er
 			       : p->options.pid && !process_read(&process, p->options.pid, err))
 		return false;
 	*pid = p->options.command ? p->child.pid : process.pid;
-	return !*pid || ((p->pid_fd = pidfd_open(*pid, 0)) >= 0 && watch(p, p->pid_fd)) ||
+	return !*pid || ((p->pid_fd = sys_pidfd_open(*pid)) >= 0 && watch(p, p->pid_fd)) ||
 	       fail_errno(err, "cannot watch the process");
 }
 
