@@ -44,9 +44,9 @@ static const struct argp_option every_option[] = {
 	OPTION("mode", OPT_MODE, "OCTAL",
 	       "the mode of new pins (default: 600, or 640 with --group)"),
 	OPTION("no-infer", OPT_NO_INFER, NULL, "use no rules that are inferred from machine code"),
-	OPTION("output", OPT_OUTPUT, "FILE", "write to FILE"),
+	OPTION("output", OPT_OUTPUT, "FILE", "write to FILE; may be repeated"),
 	OPTION("package", OPT_PACKAGE, "NAME", "the package's name"),
-	OPTION("pid", OPT_PID, "PID", "the running process PID"),
+	OPTION("pid", OPT_PID, "PID", "the running process PID; may be repeated"),
 	OPTION("pid-map", OPT_PID_MAP, "PIN",
 	       "with --pid, enter the process in this pinned pid_page_to_mapping_info"),
 	OPTION("pin-dir", OPT_PIN_DIR, "DIR",
@@ -218,13 +218,13 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		break;
 	case OPT_OUTPUT:
 		options->output = value;
-		break;
+		return strings_add(&options->outputs, value) ? 0 : ENOMEM;
 	case OPT_PACKAGE:
 		options->package = value;
 		break;
 	case OPT_PID:
 		options->pid = options_pid(value);
-		break;
+		return vec_push(&options->pids, options->pid) ? 0 : ENOMEM;
 	case OPT_PID_MAP:
 		options->pid_map = value;
 		break;
@@ -278,5 +278,7 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 void options_free(struct options *options)
 {
 	strings_free(&options->excluded);
+	strings_free(&options->outputs);
+	vec_free(&options->pids);
 	strings_free(&options->target.compile.debug.dirs);
 }

@@ -54,7 +54,8 @@ struct options {
 	size_t arg_count;
 
 	const char *store, *output, *against, *pid_map, *package, *probe, *core, *root;
-	string_vec excluded;
+	string_vec excluded, outputs;
+	pid_vec pids;
 	struct target_options target;
 	struct pins_options pins;
 	pid_t pid;

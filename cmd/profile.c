@@ -56,7 +56,8 @@ static bool write_output(const char *path, const struct profile *profile, struct
 	if (!out)
 		return fail_memory(err);
 	ok = report_format_for(path)->write(profile, out, err);
-	return (fclose(out) == 0 || fail_memory(err)) && ok && file_replace(path, bytes, size, err);
+	return (fclose(out) == 0 || fail_memory(err)) && ok &&
+	       file_write_output(path, bytes, size, err);
 }
 
 static uint64_t whole_samples(const struct profiler *p)

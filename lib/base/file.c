@@ -141,6 +141,11 @@ bool file_replace(const char *path, const void *data, size_t size, struct deltac
 	return false;
 }
 
+bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err)
+{
+	return file_replace(path, data, size, err);
+}
+
 bool make_folders(const char *path, struct deltac_error *err)
 {
 	char part[PATH_MAX];

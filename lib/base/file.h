@@ -43,6 +43,9 @@ bool file_check_unchanged(const struct file *file, struct deltac_error *err);
 bool file_replace(const char *path, const void *data, size_t size, struct deltac_error *err);
 #define FILE_TEMPORARY_PREFIX ".deltac-"
 
+/* Writes a file that the user named. */
+bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err);
+
 /* Like mkdir -p; the folders that it makes have mode 0755 whatever the umask. */
 bool make_folders(const char *path, struct deltac_error *err);
 

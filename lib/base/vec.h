@@ -34,6 +34,7 @@ bool vec_grow(void *at, size_t *room, size_t want, size_t item_size);
 typedef VEC(uint8_t) byte_vec;
 typedef VEC(uint32_t) u32_vec;
 typedef VEC(uint64_t) u64_vec;
+typedef VEC(pid_t) pid_vec;
 
 /* Orders and searches arrays whose items begin with a uint64_t. */
 int compare_u64(const void *a, const void *b);
