@@ -37,7 +37,9 @@ include lib/infer/infer.am
 include lib/inspect/inspect.am
 include lib/maps/maps.am
 include lib/process/process.am
+if BPF
 include lib/profile/profile.am
+endif
 include lib/report/report.am
 include lib/rows/rows.am
 include lib/store/store.am

@@ -13,16 +13,25 @@ AM_PROG_AR
 AM_PROG_AS
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([CORE], [libelf libdw zlib libzstd libxxhash >= 0.8 libmd libbpf >= 1.0])
+PKG_CHECK_MODULES([CORE], [libelf libdw zlib libzstd libxxhash >= 0.8 libmd])
 AC_CHECK_HEADER([Zydis/Zydis.h], [], [AC_MSG_ERROR([Zydis 4 is needed])])
 AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeOperands], [CORE_LIBS="$CORE_LIBS -lZydis"],
 	[AC_MSG_ERROR([Zydis 4 is needed])])
-AC_CHECK_PROGS([CLANG], [clang clang-14])
-AS_IF([test -z "$CLANG"], [AC_MSG_ERROR([clang is needed for the BPF programs])])
-AC_SUBST([BPF_CPPFLAGS], ["$CORE_CFLAGS -idirafter /usr/include/$($CLANG -print-multiarch)"])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])
+
+AC_ARG_ENABLE([bpf], [AS_HELP_STRING([--disable-bpf],
+	[leave out all that touches the kernel, and with it the need for clang and libbpf])])
+AM_CONDITIONAL([BPF], [test "$enable_bpf" != no])
+AS_IF([test "$enable_bpf" != no], [
+	AC_DEFINE([HAVE_BPF], [1], [Define to 1 to load rules into BPF maps and to profile.])
+	PKG_CHECK_MODULES([LIBBPF], [libbpf >= 1.0], [],
+		[AC_MSG_ERROR([$LIBBPF_PKG_ERRORS
+libbpf 1.0 or later is needed, unless you pass --disable-bpf])])
+	CORE_CFLAGS="$CORE_CFLAGS $LIBBPF_CFLAGS"
+	CORE_LIBS="$CORE_LIBS $LIBBPF_LIBS"
+	DELTAC_PROG_CLANG])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
