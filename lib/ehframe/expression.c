@@ -107,6 +107,30 @@ static bool load(struct machine *m)
 	return true;
 }
 
+/* Pushes a copy of the entry that lies `index` below the top. */
+static bool pick(struct machine *m, unsigned int index)
+{
+	return index < m->depth && push(m, m->stack[m->depth - 1 - index]);
+}
+
+/* Moves the top entry below the `count` entries under it. */
+static bool sink(struct machine *m, unsigned int count)
+{
+	struct value *lowest, top;
+
+	if (count >= m->depth)
+		return false;
+	lowest = &m->stack[m->depth - 1 - count];
+	top = lowest[count];
+	memmove(lowest + 1, lowest, count * sizeof(*lowest));
+	*lowest = top;
+	return true;
+}
+
+/*
+ * Runs the operators that keep a value a sum of registers, loaded at most once. Those for bits,
+ * division, comparison, branches and absolute addresses give values that no rule can hold.
+ */
 static bool step(struct machine *m, struct cursor *c)
 {
 	uint8_t op = cursor_u8(c);
@@ -150,6 +174,18 @@ static bool step(struct machine *m, struct cursor *c)
 		return cursor_u8(c) == 8 && load(m);
 	case DW_OP_deref:
 		return load(m);
+	case DW_OP_neg:
+		return push_constant(m, UINT64_MAX) && combine(m, DW_OP_mul);
+	case DW_OP_dup:
+		return pick(m, 0);
+	case DW_OP_over:
+		return pick(m, 1);
+	case DW_OP_pick:
+		return pick(m, cursor_u8(c));
+	case DW_OP_swap:
+		return sink(m, 1);
+	case DW_OP_rot:
+		return sink(m, 2);
 	case DW_OP_drop:
 		return m->depth && m->depth--;
 	case DW_OP_nop:

@@ -3,9 +3,13 @@
 #include "ehframe/expression.h"
 #include "elf/pointer.h"
 
-/* aarch64; both only say how the return address is signed, and the unwinder strips that. */
+/* aarch64: these only say how the return address is signed; the unwinder strips any signature. */
+#define CFA_SET_RA_STATE 0x2b
 #define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
 #define CFA_NEGATE_RA_STATE 0x2d
+/* LLVM: DW_CFA_def_cfa and DW_CFA_def_cfa_sf, with an address space as a third operand. */
+#define CFA_DEF_ASPACE_CFA 0x30
+#define CFA_DEF_ASPACE_CFA_SF 0x31
 
 /* One CIE's or FDE's instructions being run. */
 struct run {
@@ -179,6 +183,14 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 		operand = cursor_uleb(c);
 		define_cfa(run, operand, factored(run, cursor_sleb(c)));
 		break;
+	case CFA_DEF_ASPACE_CFA:
+	case CFA_DEF_ASPACE_CFA_SF:
+		operand = cursor_uleb(c);
+		define_cfa(run, operand,
+			   op == CFA_DEF_ASPACE_CFA ? cursor_uleb(c)
+						    : (uint64_t)factored(run, cursor_sleb(c)));
+		/* Spaces other than the default, 0, exist only on GPUs. */
+		return cursor_uleb(c) ? OUTCOME_FOREIGN_OPCODE : OUTCOME_OK;
 	case DW_CFA_def_cfa_register:
 		/* After an expression the earlier offset returns, as in libgcc and readelf. */
 		define_cfa(run, cursor_uleb(c), run->state.cfa_offset);
@@ -220,6 +232,10 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 	case DW_CFA_GNU_args_size:
 		cursor_uleb(c);
 		break;
+	case CFA_SET_RA_STATE:
+		cursor_uleb(c); /* the state */
+		cursor_sleb(c); /* the distance to the instruction that signed */
+		__attribute__((fallthrough));
 	case CFA_NEGATE_RA_STATE:
 	case CFA_NEGATE_RA_STATE_WITH_PC:
 		return run->arch->machine == EM_AARCH64 ? OUTCOME_OK : OUTCOME_FOREIGN_OPCODE;

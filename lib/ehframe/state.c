@@ -36,6 +36,9 @@ static struct deltac_rule make_rule(const struct row_writer *writer,
 		return rule_of_kind(DELTAC_STOP, writer->source);
 	if (!cfa)
 		return rule_unsupported(why, writer->source);
+	/* The stack grows down, so the caller's stack pointer is never below this frame's. */
+	if (cfa->form == DELTAC_CFA_REGISTER && cfa->reg == arch->sp && cfa->offset < 0)
+		return rule_unsupported(DELTAC_WHY_CFA, writer->source);
 	if (column(state, COLUMN_SP).place != DELTAC_SAME)
 		return rule_unsupported(DELTAC_WHY_SP, writer->source);
 	if (rule.ra.place == PLACE_OTHER)

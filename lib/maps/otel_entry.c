@@ -40,16 +40,24 @@ struct otel_entry otel_entry_for(const struct otel_codec *codec, const struct ar
 		[DELTAC_SIGNAL] = DELTAC_OTEL_SIGNAL,	    [DELTAC_PLT] = DELTAC_OTEL_PLT,
 		[DELTAC_UNSUPPORTED] = DELTAC_OTEL_INVALID,
 	};
+	const struct otel_entry invalid = { .command = DELTAC_OTEL_INVALID, .fit = OTEL_INVALID };
 	struct otel_entry entry = { .command = commands[rule->kind] };
 	struct deltac_rule wanted = normalise(*rule), got;
 
 	if (entry.command)
 		return entry;
+	/*
+	 * Blobs from 0.1.0 can put the CFA below the stack pointer. OpenTelemetry's unwinder would
+	 * follow that to a stale word, and take a 0 there for the end of a complete stack.
+	 */
+	if (rule->cfa.form == DELTAC_CFA_REGISTER && rule->cfa.reg == arch->sp &&
+	    rule->cfa.offset < 0)
+		return invalid;
 	codec->lower(arch, &wanted, &entry.info);
 	got = otel_entry_rule(codec, arch, &entry, 0);
 	if (got.kind != DELTAC_FRAME || memcmp(&got.cfa, &wanted.cfa, sizeof(got.cfa)) != 0 ||
 	    !saved_equal(got.ra, wanted.ra))
-		return (struct otel_entry){ .command = DELTAC_OTEL_INVALID, .fit = OTEL_INVALID };
+		return invalid;
 	entry.fit = saved_equal(got.fp, wanted.fp) ? OTEL_EXACT : OTEL_NO_FP;
 	return entry;
 }

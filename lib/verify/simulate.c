@@ -84,6 +84,36 @@ static bool apply_binary(uint8_t atom, uint64_t *left, uint64_t right)
 	}
 }
 
+/* False unless the operation only copies or reorders entries of the stack, and can. */
+static bool rearrange(const Dwarf_Op *op, uint64_t *stack, size_t *depth)
+{
+	size_t back = op->atom == DW_OP_pick ? op->number : op->atom == DW_OP_over;
+	size_t moved = op->atom == DW_OP_rot ? 3 : 2;
+	uint64_t top;
+
+	switch (op->atom) {
+	case DW_OP_dup:
+	case DW_OP_over:
+	case DW_OP_pick:
+		if (back >= *depth || *depth == STACK_DEPTH)
+			return false;
+		stack[*depth] = stack[*depth - 1 - back];
+		++*depth;
+		return true;
+	case DW_OP_swap:
+	case DW_OP_rot:
+		if (*depth < moved)
+			return false;
+		top = stack[*depth - 1];
+		for (size_t i = 1; i < moved; i++)
+			stack[*depth - i] = stack[*depth - i - 1];
+		stack[*depth - moved] = top;
+		return true;
+	default:
+		return false;
+	}
+}
+
 static struct outcome evaluate(const struct thread *thread, const Dwarf_Op *ops, size_t count)
 {
 	const struct outcome unknown = { OUTCOME_UNKNOWN, 0 };
@@ -91,12 +121,14 @@ static struct outcome evaluate(const struct thread *thread, const Dwarf_Op *ops,
 	size_t depth = 0;
 
 	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
-		if (op->atom == DW_OP_nop)
+		if (op->atom == DW_OP_nop || rearrange(op, stack, &depth))
 			continue;
 		if (depth < STACK_DEPTH && operand_of(thread, op, &stack[depth]))
 			depth++;
 		else if (depth && op->atom == DW_OP_plus_uconst)
 			stack[depth - 1] += op->number;
+		else if (depth && op->atom == DW_OP_neg)
+			stack[depth - 1] = -stack[depth - 1];
 		else if (depth && (op->atom == DW_OP_deref ||
 				   (op->atom == DW_OP_deref_size && op->number == 8)))
 			stack[depth - 1] = memory_value(stack[depth - 1]);
@@ -186,7 +218,9 @@ struct unwound simulate_libdw(const struct arch *arch, Dwarf_Frame *frame, uint6
 
 	if (dwarf_frame_cfa(frame, &ops, &count) == 0 && count) {
 		result.cfa = evaluate(&thread, ops, count);
-		result.is_plain = is_register_and_offset(arch, ops, count);
+		/* A CFA below the stack pointer is false, and rightly has no rule. */
+		result.is_plain = is_register_and_offset(arch, ops, count) &&
+				  (ops->number != arch->sp || (int64_t)ops->number2 >= 0);
 	}
 	result.ra = recover(&thread, frame, ra_column, &result.is_plain);
 	result.fp = recover(&thread, frame, arch->fp, &result.is_plain);

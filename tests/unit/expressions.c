@@ -8,8 +8,14 @@
 #define R9 "\x79"
 #define DEREF "\x06"
 #define DROP "\x13"
+#define DUP "\x12"
+#define OVER "\x14"
+#define PICK "\x15"
+#define SWAP "\x16"
+#define ROT "\x17"
 #define MINUS "\x1c"
 #define MUL "\x1e"
+#define NEG "\x1f"
 #define PLUS "\x22"
 #define PLUS_UCONST "\x23"
 #define SHL "\x24"
@@ -33,19 +39,32 @@ static const struct expression cfas[] = {
 	{ "negative addend", BYTES(RSP "\0" DEREF LIT8 MINUS), "cfa=[rsp+0]-8" RA_FP },
 	{ "constant first", BYTES(LIT8 RSP "\x08" PLUS), "cfa=rsp+16" RA_FP },
 	{ "const1u", BYTES(RSP "\0\x08\xf0" PLUS), "cfa=rsp+240" RA_FP },
-	{ "const1s", BYTES(RSP "\0\x09\xf0" PLUS), "cfa=rsp-16" RA_FP },
+	{ "const1s", BYTES(RBP "\0\x09\xf0" PLUS), "cfa=rbp-16" RA_FP },
 	{ "const2u", BYTES(RSP "\0\x0a\0\x80" PLUS), "cfa=rsp+32768" RA_FP },
-	{ "const2s", BYTES(RSP "\0\x0b\0\x80" PLUS), "cfa=rsp-32768" RA_FP },
+	{ "const2s", BYTES(RBP "\0\x0b\0\x80" PLUS), "cfa=rbp-32768" RA_FP },
 	{ "const4u", BYTES(RSP "\0\x0c\0\0\1\0" PLUS), "cfa=rsp+65536" RA_FP },
-	{ "const4s", BYTES(RSP "\0\x0d\xf8\xff\xff\xff" PLUS), "cfa=rsp-8" RA_FP },
+	{ "const4s", BYTES(RBP "\0\x0d\xf8\xff\xff\xff" PLUS), "cfa=rbp-8" RA_FP },
 	{ "const8u", BYTES(RSP "\0\x0e\x20\0\0\0\0\0\0\0" PLUS), "cfa=rsp+32" RA_FP },
 	{ "constu", BYTES(RSP "\0\x10\x78" PLUS), "cfa=rsp+120" RA_FP },
-	{ "consts", BYTES(RSP "\0\x11\x78" PLUS), "cfa=rsp-8" RA_FP },
+	{ "consts", BYTES(RBP "\0\x11\x78" PLUS), "cfa=rbp-8" RA_FP },
 	{ "OpenSSL's index", BYTES(RSP "\x08" R9 "\0" LIT8 MUL PLUS DEREF PLUS_UCONST "\x08"),
 	  "cfa=[rsp+8+r9*8]+8" RA_FP },
 	{ "index first, shifted", BYTES(R9 "\1" LIT3 SHL RSP "\x08" PLUS DEREF),
 	  "cfa=[rsp+16+r9*8]+0" RA_FP },
+	{ "neg", BYTES(RSP "\x18" LIT8 NEG PLUS), "cfa=rsp+16" RA_FP },
+	{ "dup", BYTES(RSP "\0" LIT8 DUP PLUS PLUS), "cfa=rsp+16" RA_FP },
+	{ "over", BYTES(RSP "\0" LIT8 OVER PLUS), "cfa=rsp+8" RA_FP },
+	{ "pick", BYTES(RBP "\0" RSP "\0" LIT8 PICK "\2" PLUS), "cfa=rbp+8" RA_FP },
+	{ "swap", BYTES(LIT8 RSP "\x18" SWAP MINUS), "cfa=rsp+16" RA_FP },
+	{ "rot", BYTES(RSP "\x13" LIT3 LIT8 ROT MINUS PLUS), "cfa=rsp+24" RA_FP },
+	{ "loaded from below rsp", BYTES(RSP "\x78" DEREF), "cfa=[rsp-8]+0" RA_FP },
 
+	{ "below rsp", BYTES(RSP "\x78"), NOT_CFA },
+	{ "below rsp, by subtraction", BYTES(RSP "\0" LIT8 MINUS), NOT_CFA },
+	{ "negated register", BYTES(RSP "\0" NEG), NOT_CFA },
+	{ "negated load", BYTES(RSP "\0" DEREF NEG), NOT_CFA },
+	{ "pick below the stack", BYTES(RSP "\0" PICK "\1"), NOT_CFA },
+	{ "rot of two", BYTES(RSP "\0" LIT8 ROT), NOT_CFA },
 	{ "empty", BYTES(""), NOT_CFA },
 	{ "constant", BYTES(LIT8), NOT_CFA },
 	{ "two loads", BYTES(RSP "\0" DEREF DEREF), NOT_CFA },

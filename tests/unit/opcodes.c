@@ -1,4 +1,4 @@
-/* Every call-frame instruction of DWARF 5, section 6.4.2, and the GNU and Arm ones. */
+/* Every call-frame instruction of DWARF 5, section 6.4.2, and the GNU, LLVM and Arm ones. */
 #include "sample.h"
 
 #define FP_IS "cfa=rsp+8 ra=[cfa-8] fp="
@@ -35,6 +35,23 @@ static const struct {
 	  "cfa=[rbp-8]+0" RA_FP "; 1: cfa=rsp+32" RA_FP },
 	{ "largest frame", { BYTES("\x0e\xff\xff\xff\xff\7") }, "cfa=rsp+2147483647" RA_FP },
 	{ "frame past 32 bits", { BYTES("\x0e\x88\x80\x80\x80\x10") }, "unsupported cfa" },
+	{ "CFA at rsp", { BYTES("\x0e\0") }, "cfa=rsp+0" RA_FP },
+	{ "CFA below rsp",
+	  { BYTES("\x41\x13\1\x41\x13\x7f") },
+	  ENTRY "; 1: unsupported cfa; 2: " ENTRY },
+	{ "CFA below rsp, as a 64-bit number",
+	  { BYTES("\x0e\xff\xff\xff\xff\xff\xff\xff\xff\xff\1") },
+	  "unsupported cfa" },
+	{ "CFA below rbp, then rsp",
+	  { BYTES("\x12\6\2\x41\x0d\7") },
+	  "cfa=rbp-16" RA_FP "; 1: unsupported cfa" },
+	{ "CFA below rsp in a root", { BYTES("\x13\1\x07\x10") }, "stop" },
+	{ "CFA below sp", { BYTES("\x41\x13\2"), EM_AARCH64 }, LEAF "; 4: unsupported cfa" },
+	{ "LLVM_def_aspace_cfa",
+	  { BYTES("\x30\6\x90\1\0\x41\x0d\7") },
+	  "cfa=rbp+144" RA_FP "; 1: cfa=rsp+144" RA_FP },
+	{ "LLVM_def_aspace_cfa_sf", { BYTES("\x31\6\x7e\0") }, "cfa=rbp+16" RA_FP },
+	{ "CFA in a GPU's address space", { BYTES("\x30\6\x10\6") }, "unsupported opcode" },
 	{ "CFA in a vector register", { BYTES("\x0d\x11") }, "unsupported cfa" },
 	{ "CFA in register 256 + rsp", { BYTES("\x0d\x87\2") }, "unsupported cfa" },
 
@@ -80,12 +97,22 @@ static const struct {
 	       "; 12: cfa=sp+48 ra=x30 fp=same; 16: " LEAF },
 	{ "negate_ra_state", { BYTES("\x2d\x41\x2d"), EM_AARCH64 }, LEAF },
 	{ "negate_ra_state_with_pc", { BYTES("\x2c"), EM_AARCH64 }, LEAF },
+	{ "set_ra_state",
+	  { BYTES("\x2b\1\0\x41\x0e\x10"), EM_AARCH64 },
+	  LEAF "; 4: cfa=sp+16 ra=x30 fp=same" },
+	{ "set_ra_state, operands that look like opcodes",
+	  { BYTES("\x2b\2\xc1\x7e\x0e\x10"), EM_AARCH64 },
+	  "cfa=sp+16 ra=x30 fp=same" },
+	{ "RA_SIGN_STATE by an expression", { BYTES("\x16\x22\1\x31"), EM_AARCH64 }, LEAF },
 	{ "restore x30 to no rule",
 	  { BYTES("\x9e\1\x41\xde"), EM_AARCH64 },
 	  "cfa=sp+0 ra=[cfa-8] fp=same; 4: " LEAF },
 	{ "undefined x30", { BYTES("\x07\x1e"), EM_AARCH64 }, "stop" },
 
 	{ "SPARC's window_save", { BYTES("\x2d") }, "unsupported opcode" },
+	{ "set_ra_state on x86-64", { BYTES("\x2b\1\0") }, "unsupported opcode" },
+	{ "negate_ra_state_with_pc on x86-64", { BYTES("\x2c") }, "unsupported opcode" },
+	{ "MIPS_advance_loc8", { BYTES("\x1d\1\0\0\0\0\0\0\0") }, "unsupported opcode" },
 	{ "unknown opcode", { BYTES("\x41\x3f") }, "unsupported opcode" },
 	{ "restore_state with none remembered", { BYTES("\x41\x0b") }, "" },
 	{ "set_loc backwards", { BYTES("\x48\x01\xae\xef\xff\xff") }, "" },

@@ -96,9 +96,11 @@ static void put_operations(struct author *a, struct output *out)
 	static const uint8_t binary[] = {
 		DW_OP_plus, DW_OP_plus, DW_OP_minus, DW_OP_mul, DW_OP_shl, DW_OP_and, DW_OP_drop,
 	};
+	static const uint8_t shuffles[] = { DW_OP_dup, DW_OP_over, DW_OP_swap, DW_OP_rot,
+					    DW_OP_neg };
 
 	for (uint64_t left = roll_below(&a->dice, 4); left; left--) {
-		switch (roll_below(&a->dice, 6)) {
+		switch (roll_below(&a->dice, 7)) {
 		case 0:
 			put_u8(out, DW_OP_plus_uconst);
 			put_uleb(out, roll_operand(a));
@@ -111,6 +113,12 @@ static void put_operations(struct author *a, struct output *out)
 			put_register(a, out);
 			put_constant(a, out);
 			put_u8(out, roll_one_in(&a->dice, 2) ? DW_OP_mul : DW_OP_shl);
+			put_u8(out, roll_among(&a->dice, binary));
+			break;
+		case 3:
+			put_constant(a, out);
+			put_register(a, out);
+			put_u8(out, roll_among(&a->dice, shuffles));
 			put_u8(out, roll_among(&a->dice, binary));
 			break;
 		default:
