@@ -8,7 +8,7 @@ static enum exit_status run(const struct options *options)
 		return EXIT_FAILED;
 	if (options->json)
 		report_begin("rows");
-	for (struct row row = table_rows(&blob.table); row_next(&row);) {
+	for (struct row row = table_rows(&blob.table); !output_has_failed() && row_next(&row);) {
 		if (options->json) {
 			report_item(json_merged(json_pack("{s:o, s:o}", "start",
 							  json_address(row.start), "end",

@@ -49,7 +49,7 @@ static bool answer_line(const struct lookup *lookup, char *line, size_t size, si
 	}
 	if (number == 1 && strncmp(line, BYTE_ORDER_MARK, 3) == 0)
 		line += 3;
-	for (char *word = strtok_r(line, BLANKS, &rest); word;
+	for (char *word = strtok_r(line, BLANKS, &rest); word && !output_has_failed();
 	     word = strtok_r(NULL, BLANKS, &rest)) {
 		if (parse_address(word, &vaddr)) {
 			answer(lookup, vaddr);
@@ -72,12 +72,12 @@ static bool answer_input(const struct lookup *lookup)
 	bool is_dialogue = fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode);
 	bool ok = true;
 
-	for (ssize_t size; (size = getline(&line, &room, stdin)) >= 0;) {
+	for (ssize_t size; !output_has_failed() && (size = getline(&line, &room, stdin)) >= 0;) {
 		ok &= answer_line(lookup, line, size, ++number);
 		if (is_dialogue)
 			fflush(stdout);
 	}
-	if (feof(stdin))
+	if (feof(stdin) || output_has_failed())
 		return ok;
 	error_set(&err, DELTAC_SYSTEM, errno, "cannot read");
 	return print_error("standard input", &err);

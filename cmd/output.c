@@ -1,6 +1,7 @@
 #include "output.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <stdarg.h>
 #include <time.h>
 
@@ -64,6 +65,37 @@ void print_line(const char *format, ...)
 	end_progress();
 	text_put(line ? line : "(out of memory)", stdout);
 	putchar('\n');
+}
+
+/* Of the first write that failed. stdio discards its buffer then, so no later flush repeats it. */
+static int output_errno;
+
+bool output_has_failed(void)
+{
+	if (!ferror(stdout))
+		return false;
+	if (!output_errno)
+		output_errno = errno;
+	return true;
+}
+
+bool finish_output(void)
+{
+	struct deltac_error err;
+
+	end_progress();
+	fflush(stdout);
+	if (!output_has_failed())
+		return true;
+	error_set(&err, DELTAC_SYSTEM, output_errno, "cannot write to standard output");
+	return print_error(NULL, &err);
+}
+
+bool reader_has_gone(void)
+{
+	struct pollfd out = { .fd = STDOUT_FILENO };
+
+	return poll(&out, 1, 0) > 0 && out.revents & POLLERR;
 }
 
 static void print_message(const char *path, const char *kind, const char *text)

@@ -10,6 +10,17 @@
 /* To standard output, with the whole line escaped, and a newline. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/*
+ * Has a write to standard output failed? Where SIGPIPE is ignored, nothing else ends
+ * a loop whose reader has gone. Call it right after writing: it keeps errno for finish_output.
+ */
+bool output_has_failed(void);
+/* Flushes standard output. False, after an error message, if any write to it has failed. */
+bool finish_output(void);
+
+/* Is standard output a pipe with no reader? For long work that writes only at its end. */
+bool reader_has_gone(void);
+
 /* To standard error, as "deltac: PATH: ...". The first returns false. path may be NULL. */
 bool print_error(const char *path, const struct deltac_error *err);
 void print_warning(const char *path, const char *text);

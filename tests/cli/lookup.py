@@ -1,6 +1,9 @@
 """deltac lookup and dump: the forms of an address, of a target and of the output."""
 
-from harness.command import CommandTest
+import os
+import subprocess
+
+from harness.command import DELTAC, HANG_SECONDS, CommandTest
 from harness.inputs import LIBC, assemble, fixture
 from witness.ranges import parse_dump
 
@@ -50,6 +53,36 @@ class Addresses(CommandTest):
 
     def test_dump_format(self):
         self.assertEqual(self.deltac("dump", self.elf).stdout, f"0xabc0 0xabd0 {RULE}\n")
+
+
+class LostOutput(CommandTest):
+    """SIGPIPE stays ignored, as Python and systemd leave it."""
+
+    def closed_pipe(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        return writer
+
+    def test_lookup_stops_reading(self):
+        elf = assemble(ONE_FUNCTION)
+        full = self.enterContext(open("/dev/full"))
+        for cause, output in ("Broken pipe", self.closed_pipe()), ("No space left", full):
+            for form in [], ["--json"]:
+                with self.subTest(f"{cause} {form}"), subprocess.Popen(
+                        [DELTAC, "lookup", *form, elf, "-", "-"], env=self.env, text=True,
+                        stdin=subprocess.PIPE, stdout=output, stderr=subprocess.PIPE,
+                        restore_signals=False) as lookup:
+                    print("1000", file=lookup.stdin, flush=True)
+                    self.assertEqual(lookup.wait(HANG_SECONDS), 1)
+                    self.assertRegex(lookup.stderr.read(), r"\A.*write to standard output.*\n\Z")
+
+    def test_dump_stops_writing(self):
+        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+        self.assert_refused(["dump", self.build(LIBC)], "standard output", "Broken pipe",
+                            stdout=self.closed_pipe(), restore_signals=False,
+                            wrapper=("strace", "-o", "trace", "-e", "write"))
+        self.assertLessEqual((self.dir / "trace").read_text().count("EPIPE"), 2)
 
 
 class AgreesWithDump(CommandTest):
