@@ -2,6 +2,7 @@
 #include <sys/wait.h>
 
 #include "commands.h"
+#include "pids.h"
 #include "profile/profiler.h"
 #include "report/report.h"
 
@@ -22,7 +23,10 @@ static uint64_t total_samples(const struct profiler *p)
 
 static void record(const struct options *options, struct profiler *p)
 {
-	while (!p->has_ended && !was_interrupted() &&
+	/* A command is left to finish, since ending its profile would end it too. */
+	bool needs_reader = !options->arg_count && !options->outputs.len;
+
+	while (!p->has_ended && !was_interrupted() && !(needs_reader && reader_has_gone()) &&
 	       (!options->duration_ns || profiler_elapsed_ns(p) < options->duration_ns)) {
 		profiler_poll(p);
 		if (!options->arg_count)
@@ -94,7 +98,7 @@ static void print_text(const struct options *options, const struct profiler *p,
 {
 	uint64_t total = total_samples(p);
 
-	if (!options->output && total) {
+	if (!options->outputs.len && total) {
 		printf("%8s %8s  %s\n", "SELF", "TOTAL", "FUNCTION");
 		for (const struct hot_function *hot = hottest->at;
 		     hot < hottest->at + MIN(hottest->len, TABLE_ROWS); hot++)
@@ -114,13 +118,34 @@ static void print_text(const struct options *options, const struct profiler *p,
 	if (p->samples.with_guesses)
 		printf("  %" PRIu64 " followed a frame pointer for want of a rule\n",
 		       p->samples.with_guesses);
-	if (options->output)
-		print_line("wrote %s", options->output);
 }
 
-static bool report(const struct options *options, struct profiler *p, struct deltac_error *err)
+/* Adds the files that it could write to `written`, which borrows their names. */
+static bool write_outputs(const struct options *options, const struct profile *profile,
+			  string_vec *written)
+{
+	bool ok = true;
+
+	vec_each (path, &options->outputs) {
+		struct deltac_error err;
+		char **first = options->outputs.at;
+
+		while (strcmp(*first, *path) != 0)
+			first++;
+		if (first == path)
+			ok &= (write_output(*path, profile, &err) &&
+			       (vec_push(written, *path) || fail_memory(&err))) ||
+			      print_error(NULL, &err);
+	}
+	return ok;
+}
+
+static bool report(const struct options *options, struct profiler *p)
 {
 	scoped_free hot_vec hottest = { 0 };
+	scoped_free string_vec written = { 0 };
+	struct deltac_error err;
+	bool ok;
 
 	if (p->events.lost)
 		warn_about(print_warning, NULL,
@@ -128,36 +153,52 @@ static bool report(const struct options *options, struct profiler *p, struct del
 			   " records of mappings were lost, so some stacks may be incomplete",
 			   p->events.lost);
 	warn_of_status(options->args[0], p->status);
-	if ((options->output && !write_output(options->output, &p->profile, err)) ||
-	    !report_hottest(&p->profile, &hottest, err))
+	ok = write_outputs(options, &p->profile, &written);
+	if (!ok && !written.len)
 		return false;
-	if (options->json)
+	if (!report_hottest(&p->profile, &hottest, &err))
+		return print_error(NULL, &err);
+	if (options->json) {
 		print_json(p, &hottest);
-	else if (!options->quiet)
+	} else if (!options->quiet) {
 		print_text(options, p, &hottest);
-	return true;
+		vec_each (path, &written)
+			print_line("wrote %s", *path);
+	}
+	return ok;
+}
+
+/* "process 1", or "processes 1, 2, 3"; a long list is cut. */
+static void name_processes(const pid_vec *pids, char *text, size_t room)
+{
+	size_t used = snprintf(text, room, "process%s", pids->len > 1 ? "es" : "");
+
+	for (size_t i = 0; i < pids->len && used < room; i++)
+		used += snprintf(text + used, room - used, "%s %d", i ? "," : "", pids->at[i]);
+	if (used >= room)
+		memcpy(text + room - sizeof("..."), "...", sizeof("..."));
 }
 
 static bool profile(const struct options *options, struct store *store,
 		    const struct profiler_options *how)
 {
-	struct short_text subject =
-		options->pid ? process_name(options->pid) : (struct short_text){ "" };
 	scoped(profiler_close) struct profiler profiler;
 	struct deltac_error err;
+	char subject[128];
 	bool ok;
 
+	name_processes(&how->pids, subject, sizeof(subject));
 	/* First, or a signal could leave the uprobe defined. */
 	catch_interruptions();
 	if (!profiler_start(&profiler, store, how, &err))
-		return print_error(options->pid ? subject.text : NULL, &err);
-	profiler.profile.title = options->all	? "all processes"
-				 : options->pid ? subject.text
-						: options->args[0];
+		return print_error(how->pids.len == 1 ? subject : NULL, &err);
+	profiler.profile.title = options->all	 ? "all processes"
+				 : how->pids.len ? subject
+						 : options->args[0];
 	record(options, &profiler);
 	ok = profiler_finish(&profiler, &err);
 	end_command(&profiler);
-	return (ok && report(options, &profiler, &err)) || print_error(NULL, &err);
+	return ok ? report(options, &profiler) : print_error(NULL, &err);
 }
 
 /* A mistake in the name must not cost the profile. */
@@ -184,9 +225,9 @@ static enum exit_status run(const struct options *options)
 	scoped_free char *probe_file =
 		colon ? strndup(options->probe, colon - options->probe) : NULL;
 	scoped(store_close) struct store store = { 0 };
+	scoped_free pid_vec pids = { 0 };
 	struct profiler_options how = {
 		.command = options->arg_count ? options->args : NULL,
-		.pid = options->pid,
 		.frequency = options->frequency ?: DEFAULT_FREQUENCY,
 		.probe_file = probe_file,
 		.probe_symbol = colon ? colon + 1 : NULL,
@@ -195,17 +236,26 @@ static enum exit_status run(const struct options *options)
 		.object = profile_object,
 		.object_size = profile_object_end - profile_object,
 	};
+	bool ok = true;
 
-	if (!!options->arg_count + !!options->pid + options->all != 1)
+	if (!!options->arg_count + !!options->pids.len + options->all != 1)
 		return usage_error("expected one of --pid PID, --all and -- COMMAND...");
 	if (options->probe && (!probe_file || !*probe_file || !colon[1]))
 		return usage_error("--probe takes FILE:SYMBOL");
 	if (options->probe && options->frequency)
 		return usage_error("--probe takes a stack at each call, and so no frequency");
-	if (options->output && !report_format_for(options->output))
-		return usage_error("the name after -o must end in .svg, .folded or .pb.gz");
-	return status_of((!options->output || check_writable(options->output)) &&
-			 open_store(options, &store) && profile(options, &store, &how));
+	vec_each (path, &options->outputs)
+		if (!report_format_for(*path))
+			return usage_error("the name after -o must end in .svg, .folded or .pb.gz");
+	vec_each (path, &options->outputs)
+		if (!check_writable(*path))
+			return EXIT_FAILED;
+	vec_each (pid, &options->pids)
+		ok &= add_process(&pids, *pid);
+	if (!ok && !pids.len)
+		return EXIT_FAILED;
+	how.pids = pids;
+	return status_of(open_store(options, &store) && profile(options, &store, &how) && ok);
 }
 
 const struct command command_profile = {
@@ -213,7 +263,7 @@ const struct command command_profile = {
 	.arguments = "-- COMMAND...\n--pid PID\n--all",
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
-		"Profiles a command with its children, a running process, or everything, until it ends, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native. Needs root.",
+		"Profiles a command with its children, running processes, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native. Needs root, and runs COMMAND as root.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,
 	.options = { OPT_PID, OPT_ALL, OPT_FREQUENCY, OPT_DURATION, OPT_PROBE, OPT_OUTPUT,

@@ -1,6 +1,17 @@
 #include "commands.h"
 #include "inspect/snapshot.h"
+#include "pids.h"
 #include "process/child.h"
+
+/* What is printed of all the processes together. */
+struct listing {
+	const struct options *options;
+	struct objects *objects;
+	bool has_headings;
+	bool has_begun;
+	pid_t first; /* the first process that was printed */
+	json_t *processes;
+};
 
 struct named_frame {
 	uint64_t address;
@@ -25,10 +36,12 @@ static struct named_frame name_frame(const struct snapshot *snapshot, const stru
 
 static void print_json(const struct snapshot *snapshot, const struct objects *objects)
 {
-	report_begin("threads");
 	vec_each (thread, &snapshot->threads) {
-		json_t *frames = json_array();
+		json_t *frames;
 
+		if (output_has_failed())
+			return;
+		frames = json_array();
 		vec_each (frame, &thread->frames) {
 			struct named_frame named = name_frame(snapshot, objects, *frame);
 
@@ -40,17 +53,18 @@ static void print_json(const struct snapshot *snapshot, const struct objects *ob
 						  named.path ? json_name(named.path) : NULL,
 						  "guessed", !!(*frame & DELTAC_FRAME_GUESS)));
 		}
-		report_item(json_pack("{s:i, s:o, s:b, s:s, s:o}", "tid", thread->tid, "name",
-				      json_name(thread->name), "whole",
-				      deltac_end_is_whole(thread->end), "end",
-				      deltac_end_name(thread->end), "frames", frames));
+		report_item(json_pack(
+			"{s:i, s:o, s:b, s:s, s:o, s:i}", "tid", thread->tid, "name",
+			json_name(thread->name), "whole", deltac_end_is_whole(thread->end), "end",
+			deltac_end_name(thread->end), "frames", frames, "pid", snapshot->pid));
 	}
-	report_end(json_pack("{s:i}", "pid", snapshot->pid));
 }
 
 static void print_text(const struct snapshot *snapshot, const struct objects *objects)
 {
 	vec_each (thread, &snapshot->threads) {
+		if (output_has_failed())
+			return;
 		if (thread != snapshot->threads.at)
 			putchar('\n');
 		if (deltac_end_is_whole(thread->end))
@@ -79,15 +93,123 @@ static bool any_refused(const struct objects *objects)
 	return false;
 }
 
+static void print_snapshot(struct listing *listing, const struct snapshot *snapshot)
+{
+	if (listing->options->json) {
+		if (!listing->has_begun)
+			report_begin("threads");
+		print_json(snapshot, listing->objects);
+	} else {
+		if (listing->has_headings)
+			printf("%sprocess %d:\n", listing->has_begun ? "\n" : "", snapshot->pid);
+		print_text(snapshot, listing->objects);
+	}
+	if (!listing->has_begun)
+		listing->first = snapshot->pid;
+	listing->has_begun = true;
+}
+
+static void note_process(struct listing *listing, pid_t pid, const char *status, size_t missing)
+{
+	json_array_append_new(listing->processes,
+			      json_pack("{s:i, s:s, s:I}", "pid", pid, "status", status,
+					"missing_threads", (json_int_t)missing));
+}
+
+/* Says what is missing from a snapshot. False if the process did not outlast the reading. */
+static bool report_fate(struct listing *listing, const struct snapshot *snapshot)
+{
+	static const char *const names[] = {
+		[FATE_INTACT] = "ok", [FATE_ENDED] = "ended", [FATE_EXEC] = "exec"
+	};
+	struct short_text name = process_name(snapshot->pid);
+	size_t missing = snapshot->missing_threads, listed = missing + snapshot->threads.len;
+	struct deltac_error err;
+
+	note_process(listing, snapshot->pid, names[snapshot->fate], missing);
+	if (snapshot->fate != FATE_INTACT) {
+		error_set(&err, DELTAC_INVALID, 0,
+			  "it %s while it was being read: missing %zu of %zu thread%s",
+			  snapshot->fate == FATE_EXEC ? "called exec" : "ended", missing, listed,
+			  plural(listed));
+		return print_error(name.text, &err);
+	}
+	if (missing)
+		warn_about(print_warning, name.text,
+			   "%zu of its %zu threads ended while it was being read", missing, listed);
+	return true;
+}
+
+static bool list_process(struct listing *listing, pid_t pid)
+{
+	scoped(snapshot_free) struct snapshot snapshot = { 0 };
+	struct deltac_error err;
+
+	if (!snapshot_process(&snapshot, listing->objects, pid, &err)) {
+		note_process(listing, pid, "failed", 0);
+		return print_error(process_name(pid).text, &err);
+	}
+	print_snapshot(listing, &snapshot);
+	return report_fate(listing, &snapshot);
+}
+
+static bool list_processes(struct listing *listing, const pid_vec *named)
+{
+	scoped_free pid_vec pids = { 0 };
+	bool ok = true;
+
+	vec_each (id, named) {
+		if (add_process(&pids, *id))
+			continue;
+		note_process(listing, *id, "failed", 0);
+		ok = false;
+	}
+	listing->has_headings = pids.len > 1 || !ok;
+	vec_each (pid, &pids) {
+		ok &= list_process(listing, *pid);
+		/* No other process is disturbed for a reader that has gone. */
+		fflush(stdout);
+		if (output_has_failed())
+			break;
+	}
+	return ok;
+}
+
+static bool list_core(struct listing *listing, const char *path)
+{
+	scoped(snapshot_free) struct snapshot snapshot = { 0 };
+	struct deltac_error err;
+
+	if (!snapshot_core(&snapshot, listing->objects, path, listing->options->root, &err))
+		return print_error(path, &err);
+	print_snapshot(listing, &snapshot);
+	return report_fate(listing, &snapshot);
+}
+
+static bool collect_ids(const struct options *options, pid_vec *ids)
+{
+	struct deltac_error err;
+
+	if (!vec_reserve(ids, options->pids.len + options->arg_count))
+		return fail_memory(&err) || print_error(NULL, &err);
+	vec_each (pid, &options->pids)
+		ids->at[ids->len++] = *pid;
+	for (size_t i = 0; i < options->arg_count; i++)
+		ids->at[ids->len++] = options_pid(options->args[i]);
+	return true;
+}
+
 static enum exit_status run(const struct options *options)
 {
 	scoped(store_close) struct store store = { 0 };
 	scoped(objects_free) struct objects objects = { 0 };
-	scoped(snapshot_free) struct snapshot snapshot = { 0 };
-	pid_t pid = options->arg_count ? options_pid(options->args[0]) : options->pid;
-	struct deltac_error err;
+	scoped_free pid_vec ids = { 0 };
+	struct listing listing = { .options = options, .objects = &objects };
+	bool ok;
 
-	if (options->arg_count + !!options->pid + !!options->core != 1)
+	if (!collect_ids(options, &ids))
+		return EXIT_FAILED;
+	if (!ids.len == !options->core)
 		return usage_error("expected either PID or --core FILE");
 	if (options->root && !options->core)
 		return usage_error("--root needs --core");
@@ -96,20 +218,22 @@ static enum exit_status run(const struct options *options)
 	raise_descriptor_limit();
 	objects_init(&objects, &store, &options->target);
 	objects.target.compile.debug.root = options->root;
-	if (pid ? !snapshot_process(&snapshot, &objects, pid, &err)
-		: !snapshot_core(&snapshot, &objects, options->core, options->root, &err))
-		return status_of(print_error(pid ? process_name(pid).text : options->core, &err));
-	(options->json ? print_json : print_text)(&snapshot, &objects);
-	return status_of(!any_refused(&objects));
+	listing.processes = json_array();
+	ok = options->core ? list_core(&listing, options->core) : list_processes(&listing, &ids);
+	if (options->json && listing.has_begun)
+		report_end(json_pack("{s:i, s:O}", "pid", listing.first, "processes",
+				     listing.processes));
+	json_decref(listing.processes);
+	return status_of(ok && !any_refused(&objects));
 }
 
 const struct command command_stack = {
 	.name = "stack",
-	.arguments = "PID\n--core FILE",
+	.arguments = "PID...\n--core FILE",
 	.summary = "Print the stack of every thread",
 	.details =
 		"A thread is stopped only while its stack is read, and most that sleep not at all. ?? stands for a missing symbol, with the address in the file; [fp] marks a frame that was reached by a frame pointer for want of a rule. Needs no BPF.",
-	.max_args = 1,
+	.max_args = ANY_NUMBER,
 	.options = { OPT_PID, OPT_CORE, OPT_ROOT, TARGET_OPTIONS, OPT_JSON },
 	.run = run,
 };

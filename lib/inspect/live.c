@@ -26,12 +26,15 @@
 #define SIGNAL_MASK_ARGUMENT 4
 #define NUMBER_OF_EPOLL_PWAIT2 441
 #define STOPPER_STACK_BYTES (256U << 10)
+#define PF_EXITING 0x4
+#define PF_SIGNALED 0x400
 
 struct inspection {
 	struct snapshot *snapshot;
 	struct objects *objects;
 	const struct arch *arch;
-	uint64_t stack_top;
+	struct process_start start;
+	int memory_fd; /* /proc/PID/mem, which stays bound to the address space that was read */
 	struct tracee_memory memory;
 	struct object *wanted;
 };
@@ -121,7 +124,7 @@ static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 	struct sleep before, after;
 
 	if (read_sleep(in, thread->tid, &before)) {
-		walker_start(&walker, in->arch, registers, in->stack_top);
+		walker_start(&walker, in->arch, registers, in->start.stack_top);
 		walker.walk.pc = before.pc;
 		walker.walk.regs[in->arch->sp] = before.sp;
 		walker.walk.known = 1U << in->arch->sp;
@@ -232,7 +235,7 @@ static int stop_and_walk(void *context)
 	if (tracee_registers(tid, registers)) {
 		if (is_ours && (info.si_status & 0xff) == SIGTRAP)
 			hide_interruption(in, tid, registers, &sleep);
-		walker_start(&walker, in->arch, registers, in->stack_top);
+		walker_start(&walker, in->arch, registers, in->start.stack_top);
 		walk_thread(&walker, stop->thread);
 	}
 	ptrace(PTRACE_DETACH, tid, 0L, is_ours ? 0L : info.si_status);
@@ -283,59 +286,149 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 	return true;
 }
 
-static bool has_ended(const struct inspection *in, pid_t tid, char name[16])
+/* From /proc/PID/task/TID/stat. */
+struct task_state {
+	char name[16];
+	bool has_ended; /* or has let go of its address space */
+	bool is_dying;	/* or has SIGKILL pending */
+	struct process_start start;
+};
+
+static struct task_state read_state(const struct inspection *in, pid_t tid)
 {
-	char stat[512];
-	const char *open, *close;
+	struct task_state task = { .has_ended = true, .is_dying = true };
+	uint64_t fields[32] = { 0 }; /* numbered as in proc(5) */
+	const char *open, *at;
+	char stat[1024];
 
 	if (!read_entry(in, tid, "stat", stat, sizeof(stat)) || !(open = strchr(stat, '(')) ||
-	    !(close = strrchr(open, ')')))
-		return true;
-	snprintf(name, 16, "%.*s", (int)MIN(close - open - 1, 15), open + 1);
-	return close[2] == 'Z' || close[2] == 'X';
+	    !(at = strrchr(open, ')')) || at[2] == 'Z' || at[2] == 'X')
+		return task;
+	snprintf(task.name, sizeof(task.name), "%.*s", (int)MIN(at - open - 1, 15), open + 1);
+	for (size_t i = 3; i < ARRAY_LEN(fields) && (at = strchr(at + 1, ' ')); i++)
+		fields[i] = strtoull(at, NULL, 10);
+	task.start = (struct process_start){ .stack_top = fields[28], .code_start = fields[26] };
+	task.has_ended = fields[9] & PF_EXITING && !fields[23];
+	task.is_dying = fields[9] & (PF_EXITING | PF_SIGNALED) || fields[31] & 1U << (SIGKILL - 1);
+	return task;
+}
+
+/*
+ * Has the thread left the address space whose mappings were read? Without ASLR a new
+ * one can begin at the same addresses, but /proc/PID/mem of the old one is then at EOF.
+ */
+static bool has_new_program(const struct inspection *in, const struct task_state *task)
+{
+	char byte;
+
+	return memcmp(&task->start, &in->start, sizeof(in->start)) != 0 ||
+	       pread(in->memory_fd, &byte, 1, 0) == 0;
 }
 
 /* Through a thread that lives, since the first may have ended before the others. */
-static bool read_layout(struct inspection *in, pid_t tid, struct deltac_error *err)
+static bool read_layout(struct inspection *in, pid_t tid, const struct task_state *task,
+			struct deltac_error *err)
 {
-	struct process_start start;
+	char path[64];
 
-	if (!process_read_start(tid, &start, err) ||
-	    !space_read(&in->snapshot->space, in->objects, tid, err))
-		return false;
-	in->stack_top = start.stack_top;
-	return in->snapshot->space.regions.len ||
-	       fail(err, DELTAC_UNSUITABLE, "it is a kernel thread, and has no user stack");
+	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
+	drop_fd(&in->memory_fd);
+	in->memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+	in->start = task->start;
+	return space_read(&in->snapshot->space, in->objects, tid, err) &&
+	       (in->snapshot->space.regions.len ||
+		fail(err, DELTAC_UNSUITABLE, "it is a kernel thread, and has no user stack"));
+}
+
+/* A thread that does not outlast the reading of its stack is counted as missing. */
+static bool add_thread(struct inspection *in, pid_t tid, struct deltac_error *err)
+{
+	struct snapshot *snapshot = in->snapshot;
+	struct thread_stack thread = { .tid = tid, .end = DELTAC_END_UNREADABLE };
+	struct task_state task = read_state(in, tid);
+	bool ok, is_lost;
+
+	if (task.has_ended) {
+		snapshot->missing_threads++;
+		return true;
+	}
+	if (!vec_reserve(&snapshot->threads, 1))
+		return fail_memory(err);
+	memcpy(thread.name, task.name, sizeof(thread.name));
+	ok = (snapshot->space.regions.len || read_layout(in, tid, &task, err)) &&
+	     take_thread(in, &thread, err);
+	task = read_state(in, tid);
+	if (task.has_ended)
+		is_lost = !deltac_end_is_whole(thread.end);
+	else
+		is_lost = (task.is_dying && !thread.frames.len) || has_new_program(in, &task);
+	if (is_lost || !ok) {
+		vec_free(&thread.frames);
+		snapshot->missing_threads++;
+		return is_lost;
+	}
+	snapshot->threads.at[snapshot->threads.len++] = thread;
+	return true;
+}
+
+static bool list_threads(pid_t pid, u64_vec *tids, struct deltac_error *err)
+{
+	char folder[64];
+
+	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
+	return list_pids(folder, tids, err);
+}
+
+/* Tells threads that ended by themselves from those that exit, a signal or exec took away. */
+static enum snapshot_fate find_fate(const struct inspection *in)
+{
+	scoped_free u64_vec tids = { 0 };
+	struct deltac_error ignored;
+
+	list_threads(in->snapshot->pid, &tids, &ignored);
+	vec_each (tid, &tids) {
+		struct task_state task = read_state(in, (pid_t)*tid);
+		struct sleep sleep;
+
+		if (task.is_dying)
+			continue;
+		/* exec waits for the other threads to end before it replaces the address space. */
+		read_sleep(in, (pid_t)*tid, &sleep);
+		return sleep.call == SYS_execve || sleep.call == SYS_execveat ||
+				       has_new_program(in, &task)
+			       ? FATE_EXEC
+			       : FATE_INTACT;
+	}
+	return FATE_ENDED;
+}
+
+static void inspection_close(struct inspection *in)
+{
+	drop_fd(&in->memory_fd);
 }
 
 bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t pid,
 		      struct deltac_error *err)
 {
-	struct inspection in = { .snapshot = snapshot, .objects = objects, .arch = arch_of_host() };
-	scoped(process_free) struct process process = { 0 };
+	scoped(inspection_close) struct inspection in = {
+		.snapshot = snapshot, .objects = objects, .arch = arch_of_host(), .memory_fd = -1
+	};
 	scoped_free u64_vec tids = { 0 };
-	char folder[64];
+	bool has_leader;
 
 	if (!in.arch)
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
-	if (!process_read(&process, pid, err))
+	snapshot->pid = pid;
+	/* A thread group's leader stays listed, as a zombie, until the last thread has ended. */
+	has_leader = !read_state(&in, pid).has_ended;
+	if (!list_threads(pid, &tids, err) && err->sys_errno != ENOENT)
 		return false;
-	snapshot->pid = process.pid;
-	snprintf(folder, sizeof(folder), "/proc/%d/task", process.pid);
-	if (!list_pids(folder, &tids, err))
-		return false;
-	vec_each (tid, &tids) {
-		struct thread_stack thread = { .tid = (pid_t)*tid, .end = DELTAC_END_UNREADABLE };
-
-		if (has_ended(&in, thread.tid, thread.name))
-			continue;
-		if (!snapshot->space.regions.len && !read_layout(&in, thread.tid, err))
+	vec_each (tid, &tids)
+		if ((has_leader || *tid != (uint64_t)pid) && !add_thread(&in, (pid_t)*tid, err))
 			return false;
-		if (!vec_push(&snapshot->threads, thread))
-			return fail_memory(err);
-		if (!take_thread(&in, vec_last(&snapshot->threads), err) &&
-		    !has_ended(&in, thread.tid, thread.name))
-			return false;
-	}
-	return snapshot->threads.len || fail(err, DELTAC_INVALID, "it has ended");
+	if (!snapshot->threads.len && !snapshot->missing_threads)
+		return fail(err, DELTAC_INVALID, "it has ended");
+	if (snapshot->missing_threads)
+		snapshot->fate = find_fate(&in);
+	return true;
 }

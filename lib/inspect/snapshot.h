@@ -13,13 +13,22 @@ struct thread_stack {
 	unsigned int end; /* enum deltac_end */
 };
 
+/* What became of a live process while its threads were read. */
+enum snapshot_fate {
+	FATE_INTACT,
+	FATE_ENDED,
+	FATE_EXEC,
+};
+
 struct snapshot {
 	pid_t pid;
 	struct space space;
 	VEC(struct thread_stack) threads;
+	size_t missing_threads; /* ended before their stacks had been read */
+	enum snapshot_fate fate;
 };
 
-/* Each fills a zeroed snapshot, which the caller frees in any case. */
+/* Each fills a zeroed snapshot, which the caller frees in any case. pid is a thread group ID. */
 bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t pid,
 		      struct deltac_error *err);
 /* The files that the core names are looked for under root, if that is not NULL. */

@@ -124,35 +124,54 @@ static bool follow_process(struct profiler *p, pid_t pid, struct deltac_error *e
 	return true;
 }
 
-/* Sets *pid to the process to follow, or 0 for all. */
-static bool find_subject(struct profiler *p, pid_t *pid, struct deltac_error *err)
+static bool follow_processes(struct profiler *p, struct deltac_error *err)
 {
-	scoped(process_free) struct process process = { 0 };
+	char name[32];
 
-	if (p->options.command ? !child_fork(&p->child, p->options.command, err)
-			       : p->options.pid && !process_read(&process, p->options.pid, err))
-		return false;
-	*pid = p->options.command ? p->child.pid : process.pid;
-	return !*pid || ((p->pid_fd = sys_pidfd_open(*pid)) >= 0 && watch(p, p->pid_fd)) ||
-	       fail_errno(err, "cannot watch the process");
+	vec_each (pid, &p->options.pids) {
+		if (follow_process(p, *pid, err))
+			continue;
+		snprintf(name, sizeof(name), "process %d", *pid);
+		return p->options.pids.len > 1 && fail_in(err, name);
+	}
+	return true;
+}
+
+static bool watch_for_end(struct profiler *p, pid_t pid, struct deltac_error *err)
+{
+	scoped_fd int fd = sys_pidfd_open(pid);
+
+	if (fd < 0 || !watch(p, fd) || !vec_reserve(&p->pid_fds, 1))
+		return fail_errno(err, "cannot watch process %d", pid);
+	p->pid_fds.at[p->pid_fds.len++] = take_fd(&fd);
+	return true;
+}
+
+static bool find_subjects(struct profiler *p, struct deltac_error *err)
+{
+	if (p->options.command)
+		return child_fork(&p->child, p->options.command, err) &&
+		       watch_for_end(p, p->child.pid, err);
+	vec_each (pid, &p->options.pids)
+		if (!watch_for_end(p, *pid, err))
+			return false;
+	return true;
 }
 
 bool profiler_start(struct profiler *p, struct store *store, const struct profiler_options *options,
 		    struct deltac_error *err)
 {
 	struct event_source source = { 0 };
-	pid_t pid;
 
 	*p = (struct profiler){
 		.options = *options,
 		.processes.fd = -1,
 		.tracker = { &p->objects, &p->session, &p->processes },
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
-		.pid_fd = -1,
 	};
 	objects_init(&p->objects, store, &options->target);
 	samples_init(&p->samples, &p->tracker);
-	if (!find_subject(p, &pid, err))
+	if (!find_subjects(p, err))
 		return false;
 	raise_descriptor_limit();
 	/* Until we have registered a mapping, each sample in it costs a copy of the stack. */
@@ -167,9 +186,9 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	source.period_ns = p->profile.period_ns =
 		p->probe.id ? 0 : NS_PER_SECOND / options->frequency;
 	if (!events_init(&p->events, &source, p->poll_fd, err) ||
-	    !(options->command ? follow_command(p, err)
-	      : pid	       ? follow_process(p, pid, err)
-			       : events_follow(&p->events, -1, false, err)))
+	    !(options->command	  ? follow_command(p, err)
+	      : options->pids.len ? follow_processes(p, err)
+				  : events_follow(&p->events, -1, false, err)))
 		return false;
 	p->started_ns = clock_ns(CLOCK_MONOTONIC);
 	p->profile.start_ns = clock_ns(CLOCK_REALTIME);
@@ -189,13 +208,25 @@ static void take_in(struct profiler *p)
 	tracker_sync(&p->tracker, now_ns);
 }
 
+/* Closing a descriptor also takes it out of the epoll set. */
+static void note_ends(struct profiler *p)
+{
+	for (size_t i = p->pid_fds.len; i--;) {
+		if (poll(&(struct pollfd){ p->pid_fds.at[i], POLLIN, 0 }, 1, 0) <= 0)
+			continue;
+		close(p->pid_fds.at[i]);
+		p->pid_fds.at[i] = p->pid_fds.at[--p->pid_fds.len];
+		p->has_ended = !p->pid_fds.len;
+	}
+}
+
 void profiler_poll(struct profiler *p)
 {
 	struct epoll_event ready[16];
 
 	epoll_wait(p->poll_fd, ready, ARRAY_LEN(ready),
 		   p->is_behind || p->samples.queue.len ? 0 : POLL_MS);
-	p->has_ended = poll(&(struct pollfd){ p->pid_fd, POLLIN, 0 }, 1, 0) > 0;
+	note_ends(p);
 	take_in(p);
 	if (p->has_ended && p->child.pid && waitpid(p->child.pid, &p->status, 0) > 0)
 		p->child.pid = 0;
@@ -247,5 +278,7 @@ void profiler_close(struct profiler *p)
 	objects_free(&p->objects);
 	drop_fd(&p->processes.fd);
 	drop_fd(&p->poll_fd);
-	drop_fd(&p->pid_fd);
+	vec_each (fd, &p->pid_fds)
+		close(*fd);
+	vec_free(&p->pid_fds);
 }

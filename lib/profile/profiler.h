@@ -7,9 +7,9 @@
 #include "profile/samples.h"
 
 struct profiler_options {
-	/* What to profile: a command, a process, or with neither everything. */
+	/* What to profile: a command, processes, or with neither everything. */
 	char *const *command;
-	pid_t pid;
+	pid_vec pids; /* distinct thread group IDs; the caller's */
 	unsigned int frequency;
 	const char *probe_file, *probe_symbol; /* if set, in place of sampling */
 	struct pins_options pins;	       /* without a folder, the maps are private */
@@ -31,10 +31,11 @@ struct profiler {
 	struct events events;
 	struct tracker tracker;
 	struct samples samples;
-	int poll_fd, pid_fd;
+	int poll_fd;
+	VEC(int) pid_fds; /* of the subjects that have not ended */
 
 	bool is_behind; /* the ring buffer was not emptied */
-	bool has_ended; /* what it profiles has */
+	bool has_ended; /* all that it profiles has */
 	int status;	/* of the command, as from waitpid */
 	uint64_t started_ns;
 	/* Filled by profiler_finish. */

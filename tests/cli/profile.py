@@ -13,6 +13,7 @@ from harness.inputs import LIBC
 from harness.kernel import AS_NOBODY
 from harness.programs import ANY, DEEP, MAIN, ProfileTest, deep, plugin, scenes
 from harness.recipes import addresses
+from harness.targets import program
 from witness.file_id import file_key
 
 
@@ -52,6 +53,41 @@ class Running(ProfileTest):
                 _, stacks = self.finish(profiler)
                 self.assertEqual(self.assert_stacks(stacks, "", f"scenes;{callers};work;probed"),
                                  count)
+
+    def test_several_processes_until_the_last_ends(self):
+        first, second = (self.start(scenes(), "0", "late", scene) for scene in ("fork", "threads"))
+        profiler = self.attach(first, "--pid", str(second.pid), "--pid", str(first.pid),
+                               "--probe", f"{scenes()}:probed")
+        first.stdin.write(b"!")
+        first.wait()
+        second.stdin.write(b"!")
+        _, stacks = self.finish(profiler)
+        self.assertEqual(self.assert_stacks(stacks, "in_child", f"scenes;{MAIN};in_child;.*"), 1)
+        self.assertEqual(self.assert_stacks(stacks, "in_thread", ".*;work;probed"), 3)
+        self.assertEqual(stacks.total(), 4)
+
+    def test_samples_of_each_process_that_exists(self):
+        spinning, reading = self.start(deep(), "spin"), self.start(deep(), "syscall")
+        done = self.assert_refused(
+            ["profile", "--json", "-o", "out.folded", "--duration", "0.5", "--pid",
+             str(spinning.pid), "--pid", "2147483647", "--pid", str(reading.pid)],
+            "2147483647", "no such process")
+        _, stacks = self.results(done.stdout)
+        self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
+        self.assert_stacks(stacks, "read_zeros", f"deep;{DEEP};read_zeros.*")
+
+    def test_two_threads_name_one_process(self):
+        child = self.start(program("threads.cc"))
+        pids = [f"--pid={tid}" for tid in os.listdir(f"/proc/{child.pid}/task")]
+        self.deltac("profile", *pids, "--duration", "0.01", "-o", "out.svg")
+        self.assertRegex((self.dir / "out.svg").read_text(), rf"process {child.pid}\b")
+
+    def test_ends_when_its_only_reader_has_gone(self):
+        reader, writer = os.pipe()
+        os.close(reader)
+        self.addCleanup(os.close, writer)
+        self.assert_refused(["profile", "--pid", str(self.start(deep(), "sleep").pid)],
+                            "standard output", "Broken pipe", stdout=writer, restore_signals=False)
 
     def test_interrupt_writes_the_profile_and_spares_the_process(self):
         child = self.start(deep(), "sleep")
@@ -172,6 +208,19 @@ class Outputs(ProfileTest):
         titles = [title.text for title in graph.iterfind(".//{*}title")]
         self.assertEqual(sum(title.startswith("descend") for title in titles), 100)
 
+    def test_every_output_is_written(self):
+        names = ["a.folded", "b.svg", "c.pb.gz", "d.folded"]
+        text = self.deltac("profile", *(f"-o{name}" for name in names * 2), *calls(4)).stdout
+        self.assertEqual(re.findall("wrote (.*)", text), names)
+        for name, start in zip(names, [b"deep;_start;", b"<", b"\x1f\x8b", b"deep;_start;"]):
+            self.assertEqual((self.dir / name).read_bytes()[:len(start)], start)
+
+    def test_one_output_that_fails_spares_the_others(self):
+        (self.dir / "taken.svg").mkdir()
+        self.assert_refused(["profile", "-o", "taken.svg", "-o", "out.folded", *calls(4)],
+                            "taken.svg", "directory")
+        self.assertRegex((self.dir / "out.folded").read_text(), r";probed 4\n\Z")
+
     def test_pprof(self):
         self.deltac("profile", "-o", "out.pb.gz", *calls(4))
         traces = subprocess.run(["go", "tool", "pprof", "-symbolize=none", "-traces", "out.pb.gz"],
@@ -204,7 +253,7 @@ class WrongCalls(CommandTest):
                      ["-F", "x", *run], ["--duration", "-1", *run], ["-o", "out.txt", *run],
                      ["--probe", "file", *run], ["--probe", "file:", *run],
                      ["--probe", ":main", *run], ["--probe", "a:b", "-F", "9", *run],
-                     ["--layout", "other", *run]):
+                     ["--layout", "other", *run], ["-o", "out.txt", "-o", "out.svg", *run]):
             with self.subTest(" ".join(args)):
                 self.assertIn("--help", self.deltac("profile", *args, status=2).stderr)
                 self.assertFalse((self.dir / "ran").exists())

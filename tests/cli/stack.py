@@ -1,5 +1,6 @@
 """deltac stack PID."""
 
+import json
 import os
 import re
 import shutil
@@ -82,6 +83,101 @@ class Report(StackTest):
     def test_id_of_a_thread_names_its_process(self):
         threads = self.stacks(self.start(program("threads.cc")).pid)
         self.assertEqual(self.stacks(threads[-1]["tid"]), threads)
+
+
+class SeveralProcesses(StackTest):
+    def setUp(self):
+        super().setUp()
+        self.a = self.start(program("deep.c"), "sleep").pid
+        self.b = self.start(program("threads.cc")).pid
+
+    def test_each_once_in_the_order_given(self):
+        alone = self.stacks(self.b) + self.stacks(self.a)
+        self.assertEqual([thread["pid"] for thread in alone], [self.b] * 4 + [self.a])
+        for args in ([self.b, self.a], ["--pid", self.b, "--pid", self.a],
+                     ["--pid", self.b, self.a, alone[2]["tid"], self.a]):
+            self.assertEqual(self.stacks(*args), alone)
+
+    def test_text_has_headings(self):
+        a, b = (self.deltac("stack", str(pid)).stdout for pid in (self.a, self.b))
+        self.assertEqual(self.deltac("stack", str(self.a), str(self.b)).stdout,
+                         f"process {self.a}:\n{a}\nprocess {self.b}:\n{b}")
+        self.assertEqual(self.deltac("stack", str(self.a), str(self.a)).stdout, a)
+
+    def test_others_are_read_when_one_fails(self):
+        report = json.loads(self.assert_refused(["stack", "--json", "2147483647", str(self.a)],
+                                                "2147483647", "no such process").stdout)
+        self.assertEqual((report["pid"], report["threads"]), (self.a, self.stacks(self.a)))
+        self.assertEqual({process["pid"]: process["status"] for process in report["processes"]},
+                         {2147483647: "failed", self.a: "ok"})
+
+
+class ChangesMeanwhile(StackTest):
+    """strace holds deltac when it comes to one thread, while the process changes."""
+
+    SCRIPT = """if True:
+        import os, sys, threading
+        done = threading.Event()
+        for _ in range(int(sys.argv[1])):
+            threading.Thread(target=done.wait).start()
+        os.write(1, b"ready\\n")
+        if os.read(0, 1) == b"x":
+            os.execv(sys.executable, sys.orig_argv)
+        done.set()
+        os.read(0, 1)
+    """
+
+    def read_during(self, change, others, held_at, wrapper=()):
+        child = self.start(*wrapper, "/usr/bin/python3", "-ISc", self.SCRIPT, str(others),
+                           bufsize=0)
+        tid = sorted(map(int, os.listdir(f"/proc/{child.pid}/task")))[held_at]
+        trace = self.write("trace", b"")
+        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
+        with subprocess.Popen(
+                ["strace", "-f", "-o", trace, "-P", f"/proc/{child.pid}/task/{tid}/status", "-e",
+                 "inject=openat:signal=STOP:when=1", DELTAC, "stack", "--json", str(child.pid)],
+                env=self.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as strace:
+            held = wait_until(lambda: re.search(r"(\d+) +--- stopped by", trace.read_text()))
+            change(child)
+            os.kill(int(held[1]), signal.SIGCONT)
+            printed, said = strace.communicate()
+        report = json.loads(printed)
+        [process] = report["processes"]
+        self.assertEqual(len(report["threads"]) + process["missing_threads"], others + 1)
+        self.assertTrue(all(thread["whole"] for thread in report["threads"]))
+        return strace.returncode, process["status"], process["missing_threads"], said
+
+    def test_killed(self):
+        def kill(child):
+            child.kill()
+            wait_until(lambda: status_of(child.pid, "Threads") == "1")
+            wait_for_state(child.pid, "Z")
+
+        for others, held_at, missing in (4, 2, 3), (4, 4, 1), (0, 0, 1):
+            with self.subTest(f"at thread {held_at} of {others + 1}"):
+                *result, said = self.read_during(kill, others, held_at)
+                self.assertEqual(result, [1, "ended", missing])
+                self.assertIn(f"ended while it was being read: missing {missing} of", said)
+
+    def test_exec(self):
+        def run_again(child):
+            child.stdin.write(b"x")
+            self.assertEqual(child.stdout.readline(), b"ready\n")
+
+        for others, held_at, missing, wrapper in (4, 2, 3, ()), (0, 0, 1, ("setarch", "-R")):
+            with self.subTest(f"{others + 1} threads {wrapper}"):
+                *result, said = self.read_during(run_again, others, held_at, wrapper)
+                self.assertEqual(result, [1, "exec", missing])
+                self.assertIn("called exec while it was being read", said)
+
+    def test_threads_that_end_are_a_warning(self):
+        def end_threads(child):
+            child.stdin.write(b"t")
+            wait_until(lambda: status_of(child.pid, "Threads") == "1")
+
+        *result, said = self.read_during(end_threads, 4, 2)
+        self.assertEqual(result, [0, "ok", 3])
+        self.assertIn("warning: 3 of its 5 threads ended", said)
 
 
 @needs_root

@@ -1,0 +1,13 @@
+/* The processes that a user names. */
+#ifndef CMD_PIDS_H
+#define CMD_PIDS_H
+
+#include "base/vec.h"
+
+/*
+ * Adds the thread group ID of a process or thread, unless the list has it already.
+ * Prints an error if there is no such process, or it may not be read.
+ */
+bool add_process(pid_vec *pids, pid_t id);
+
+#endif
