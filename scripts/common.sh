@@ -22,13 +22,28 @@ quietly() {
 	die "failed: $*"
 }
 
+# is_provided THING: scripts/packages says what a thing may be.
 is_provided() {
 	case $1 in
-	/*) [[ -e $1 ]] ;;
+	*'|'*) is_provided "${1%%|*}" || is_provided "${1#*|}" ;;
+	/*) compgen -G "$1" ;;
 	*.pc) pkg-config --exists "${1%.pc}" ;;
 	*.h) cc -E - <<<"#if !__has_include(<$1>)"$'\n#error\n#endif' ;;
+	*'['*) compgen -c -X "!$1" ;;
 	*) command -v "$1" ;;
 	esac &>/dev/null
+}
+
+# installable 'A|B...': print the first of the packages that apt has, or else the last.
+installable() {
+	local names name
+
+	IFS='|' read -ra names <<<"$1"
+	for name in "${names[@]}"; do
+		[[ $name != "${names[-1]}" ]] || break
+		[[ $(LC_ALL=C apt-cache policy "$name") != *'Candidate: '[0-9]* ]] || break
+	done
+	echo "$name"
 }
 
 # missing_packages GROUP...: print those packages of the groups that this system lacks.
@@ -48,7 +63,7 @@ missing_packages() {
 
 # install_packages GROUP...
 install_packages() {
-	local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300)
+	local missing i apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300)
 
 	mapfile -t missing < <(missing_packages "$@")
 	((${#missing[@]})) || return 0
@@ -56,12 +71,16 @@ install_packages() {
 	is_provided apt-get ||
 		die "install this system's equivalents of these Debian packages: ${missing[*]}"
 	if ((EUID != 0)); then
-		is_provided sudo || die "as root, run: apt-get install ${missing[*]}"
+		is_provided sudo ||
+			die "${missing[*]} must be installed; as root, run: $root/scripts/install-packages $*"
 		apt=(sudo "${apt[@]}")
 	fi
-	say "installing ${missing[*]}"
 	# One unreachable third-party source fails the update, but rarely the installation.
 	"${apt[@]}" -qq update || true
+	for i in "${!missing[@]}"; do
+		missing[i]=$(installable "${missing[i]}")
+	done
+	say "installing ${missing[*]}"
 	quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
 }
 
@@ -72,7 +91,7 @@ configure_tree() {
 	case $1 in
 	release) ;;
 	sanitize) flags=(--enable-sanitizers --enable-werror) ;;
-	fuzz) flags=(--enable-sanitizers CC=clang-14 'CFLAGS=-O2 -g -fsanitize=fuzzer-no-link') ;;
+	fuzz) flags=(--enable-sanitizers CC=clang 'CFLAGS=-O2 -g -fsanitize=fuzzer-no-link') ;;
 	*) die "no build variant is called '$1'" ;;
 	esac
 
