@@ -13,7 +13,18 @@ AM_PROG_AR
 AM_PROG_AS
 LT_INIT([disable-static])
 
-PKG_CHECK_MODULES([CORE], [libelf libdw zlib libzstd libxxhash >= 0.8 libmd])
+dnl glibc 2.27 has all of these, dlopen in a library of its own. Newer system calls are made
+dnl through lib/base/syscalls.h, and need no wrapper.
+AC_DEFUN([DELTAC_NEED_FUNC], [AC_SEARCH_LIBS([$1], [$2], [],
+	[AC_MSG_ERROR([the C library lacks $1; glibc has it from 2.27 on])])])
+DELTAC_NEED_FUNC([dlopen], [dl])
+DELTAC_NEED_FUNC([argp_parse], [argp])
+DELTAC_NEED_FUNC([fts_open], [fts])
+m4_foreach_w([func], [getrandom mallopt memfd_create qsort_r reallocarray secure_getenv],
+	[DELTAC_NEED_FUNC(func)
+])
+
+PKG_CHECK_MODULES([CORE], [libelf libdw >= 0.158 zlib libzstd >= 1.4 libxxhash >= 0.8 libmd])
 AC_CHECK_HEADER([Zydis/Zydis.h], [], [AC_MSG_ERROR([Zydis 4 is needed])])
 AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeOperands], [CORE_LIBS="$CORE_LIBS -lZydis"],
 	[AC_MSG_ERROR([Zydis 4 is needed])])
@@ -29,6 +40,9 @@ AS_IF([test "$enable_bpf" != no], [
 	PKG_CHECK_MODULES([LIBBPF], [libbpf >= 1.0], [],
 		[AC_MSG_ERROR([$LIBBPF_PKG_ERRORS
 libbpf 1.0 or later is needed, unless you pass --disable-bpf])])
+	AC_CHECK_DECLS([BPF_F_INNER_MAP, BPF_MAP_TYPE_RINGBUF], [],
+		[AC_MSG_ERROR([the headers of Linux 5.10 or later are needed, unless you pass --disable-bpf])],
+		[[#include <linux/bpf.h>]])
 	CORE_CFLAGS="$CORE_CFLAGS $LIBBPF_CFLAGS"
 	CORE_LIBS="$CORE_LIBS $LIBBPF_LIBS"
 	DELTAC_PROG_CLANG])
@@ -38,12 +52,22 @@ AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
 AM_CONDITIONAL([SANITIZERS], [test "$enable_sanitizers" = yes])
 
-dnl DELTAC_DIR(NAME, WHAT, DEFAULT): a folder of another program's, by default under our prefix.
+dnl A system-wide installation puts the unit where systemd says. One with a prefix of its own, such
+dnl as an unprivileged user's or that of `make distcheck`, writes nothing outside that prefix.
+systemd_unitdir=$(PKG_CONFIG_SYSROOT_DIR= $PKG_CONFIG --variable=systemdsystemunitdir systemd 2>/dev/null)
+AS_CASE([$prefix:$systemd_unitdir],
+	[NONE:/* | :/* | /:/* | /usr:/* | /usr/local:/* | *:"$prefix"/*],
+		[default_unitdir=$systemd_unitdir],
+	[default_unitdir='${prefix}/lib/systemd/system'])
+
+dnl DELTAC_DIR(NAME, WHAT, DEFAULT, [VALUE]): a folder of another program's. VALUE is the shell's
+dnl word for the default, where DEFAULT only describes it.
 AC_DEFUN([DELTAC_DIR], [
 	AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where $2 go @<:@$3@:>@])],
-		[$1=$withval], [$1='$3'])
+		[$1=$withval], [$1=m4_default([$4], ['$3'])])
 	AC_SUBST([$1])])
-DELTAC_DIR([unitdir], [systemd units], [${prefix}/lib/systemd/system])
+DELTAC_DIR([unitdir], [systemd units], [from pkg-config, or under a private prefix],
+	[$default_unitdir])
 DELTAC_DIR([rpmmacrodir], [RPM macros], [${prefix}/lib/rpm/macros.d])
 DELTAC_DIR([perldir], [Perl modules], [${datadir}/perl5])
 DELTAC_DIR([completiondir], [bash completions], [${datadir}/bash-completion/completions])

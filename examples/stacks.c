@@ -1,7 +1,7 @@
 /*
  * Prints a process's stack at its next call of a function, or else at its next system call.
  *
- *	clang -target bpf -O2 -g -idirafter /usr/include/$(cc -print-multiarch) -c stacks.bpf.c
+ *	clang -target bpf -O2 -g -idirafter /usr/include/$(uname -m)-linux-gnu -c stacks.bpf.c
  *	cc stacks.c $(pkg-config --cflags --libs libdeltac libbpf) -o stacks
  *	sudo ./stacks stacks.bpf.o PID [FILE FUNCTION]
  */

@@ -34,6 +34,16 @@ is_provided() {
 	esac &>/dev/null
 }
 
+# first_command NAME...: print the first that is installed.
+first_command() {
+	local name
+
+	for name; do
+		command -v "$name" && return
+	done
+	die "none of these is installed: $*"
+}
+
 # installable 'A|B...': print the first of the packages that apt has, or else the last.
 installable() {
 	local names name
@@ -119,4 +129,35 @@ prepare() {
 		configure_tree "$1"
 		quietly make -C "$root/build/$1" -j"$jobs"
 	} 9<"$root" </dev/null >&2
+}
+
+# run_tests TREE [TEST...]: run `make check`, and print the failures and a total.
+run_tests() {
+	local tree=$1 log=$1/test-suite.log status=0 passed failed skipped summary
+
+	shift
+	rm -f "$log"
+	make -s -C "$tree" -j"$jobs" check ${1+"TESTS=$*"} >"$tree/check.log" 2>&1 || status=$?
+	if [[ ! -f $log ]]; then
+		cat "$tree/check.log" >&2
+		die "the tests did not run"
+	fi
+
+	# total KIND: one figure of Automake's summary, which counts single cases.
+	total() {
+		awk -v kind="$1:" '$1 == "#" && $2 == kind { print $3; exit }' "$log"
+	}
+	passed=$(total PASS)
+	failed=$(($(total FAIL) + $(total XPASS) + $(total ERROR)))
+	skipped=$(total SKIP)
+
+	if ((failed)); then
+		grep -vE '^(ok |PASS: )' "$log"
+	else
+		grep '^SKIP: ' "$tree/check.log" || true
+	fi
+	summary="$passed passed, $failed failed"
+	((skipped == 0)) || summary+=", $skipped skipped"
+	echo "$summary"
+	((status == 0 && passed > 0))
 }

@@ -19,7 +19,7 @@ BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(libmd)
 BuildRequires:  pkgconfig(libxxhash) >= 0.8
-BuildRequires:  pkgconfig(libzstd)
+BuildRequires:  pkgconfig(libzstd) >= 1.4
 BuildRequires:  pkgconfig(zlib)
 BuildRequires:  systemd-rpm-macros
 BuildRequires:  zydis-devel >= 4

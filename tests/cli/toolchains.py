@@ -17,7 +17,7 @@ EMPTY_FDE = f"clang -O2 {SHARED} -fuse-ld=lld shapes.c"
 SHAPES = f"gcc -O2 {SHARED} shapes.c"
 ARM_GCC = "aarch64-linux-gnu-gcc -O2 -shared -fPIC"
 ARM_CLANG = f"clang --target=aarch64-linux-gnu -O2 {SHARED} -fuse-ld=lld"
-NO_SECTIONS = "llvm-objcopy-14 --strip-sections a.out"
+NO_SECTIONS = "llvm-objcopy --strip-sections a.out"
 
 # name: (recipe, a function that must have a rule)
 PROGRAMS = {

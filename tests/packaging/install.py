@@ -1,5 +1,6 @@
 """`make install` from a clone and from the archive, and libdeltac as its users get it."""
 
+import platform
 import re
 
 from harness.command import ROOT, CommandTest
@@ -149,7 +150,7 @@ class LibraryLoads(FromClone, LoaderTest):
 class BpfHeader(FromClone, ProfileTest):
     def test_example_builds_from_installed_files_and_unwinds(self):
         run("clang", "-target", "bpf", "-O2", "-g", "-Wall", "-Werror", *self.flags("--cflags"),
-            "-idirafter", f"/usr/include/{run('cc', '-print-multiarch').strip()}",
+            "-idirafter", f"/usr/include/{platform.machine()}-linux-gnu",
             "-c", ROOT / "examples/stacks.bpf.c", cwd=self.dir)
         run("cc", ROOT / "examples/stacks.c", *self.flags("--cflags", "--libs"), "-lbpf",
             "-o", self.dir / "stacks")
