@@ -24,6 +24,7 @@ struct audit {
 	operand_vec operands;
 	struct audited_file **files;
 	size_t audited, failed, below_minimum, contradictions;
+	struct skipped skipped;
 };
 
 static bool examine(const struct audit *audit, const char *path, struct audited_file *f)
@@ -194,7 +195,8 @@ static void finish(void *context, size_t index)
 	if (f && f->ok)
 		report_file(audit, f);
 	else
-		audit->failed += !report_unusable(audit->options, operand, f ? &f->err : NULL);
+		audit->failed += !report_unusable(audit->options, operand, f ? &f->err : NULL,
+						  &audit->skipped);
 	if (f) {
 		symbols_free(&f->symbols);
 		survey_free(&f->survey);
@@ -212,10 +214,9 @@ bool audit_files(const struct options *options, struct store *store)
 	scoped_free struct audited_file **files =
 		calloc(operands.len + 1, sizeof(struct audited_file *));
 	struct audit audit = { options, options->target, store, operands, files, .audited = 0 };
-	struct deltac_error err;
 
 	if (!files)
-		return fail_memory(&err) || print_error(NULL, &err);
+		return print_no_memory();
 	audit.target.compile.threads = 1;
 	if (options->json)
 		report_begin("files");
@@ -225,6 +226,8 @@ bool audit_files(const struct options *options, struct store *store)
 					 .work = work,
 					 .finish = finish,
 					 .window = WINDOW });
+	skipped_print(&audit.skipped, options->long_form);
+	skipped_free(&audit.skipped);
 	if (options->json)
 		report_end(json_pack("{s:I, s:I, s:I, s:I}", "audited", audit.audited, "failed",
 				     audit.failed, "below_minimum", audit.below_minimum,

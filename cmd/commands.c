@@ -3,22 +3,11 @@
 #include <signal.h>
 #include <sys/wait.h>
 
-#include "maps/readback.h"
-
 bool open_store(const struct options *options, struct store *store)
 {
 	struct deltac_error err;
 
 	return store_open(store, options->store, print_warning, &err) || print_error(NULL, &err);
-}
-
-bool open_registry(const struct options *options, enum pins_access access,
-		   struct registry *registry)
-{
-	struct deltac_error err;
-
-	return registry_open(registry, &options->pins, access, &err) ||
-	       print_error(registry->pins.dir, &err);
 }
 
 bool read_target(struct store *store, const struct options *options, const char *path,
@@ -37,50 +26,6 @@ bool open_target(const struct options *options, const char *path, struct blob *b
 
 	return open_store(options, &store) &&
 	       (read_target(&store, options, path, blob, &err) || print_error(path, &err));
-}
-
-/* Of a blob or an ELF file, without compiling it. */
-static bool read_identity(const char *path, struct identity *identity, struct deltac_error *err)
-{
-	scoped(file_close) struct file file = FILE_CLOSED;
-	scoped(input_close) struct input input = { 0 };
-	scoped(stored_free) struct stored stored = { 0 };
-
-	if (!file_open(&file, path, err))
-		return false;
-	if (file_is_blob(&file)) {
-		if (!stored_read(&stored, path, false, err))
-			return false;
-		*identity = stored.info.identity;
-		return true;
-	}
-	if (!target_open_input(&input, &file, err) ||
-	    !identity_add_code(&input.binary.image, &input.identity, err))
-		return false;
-	*identity = input.identity;
-	return true;
-}
-
-bool find_named(const struct registry *registry, const char *name, struct loaded_file *file,
-		struct deltac_error *err)
-{
-	struct identity identity;
-	uint64_t key;
-
-	if (read_identity(name, &identity, err))
-		return find_loaded(registry, &identity, file, err);
-	if (err->sys_errno != ENOENT)
-		return false;
-	if (file_key_parse(name, &key))
-		return registry_find(registry, key, file) ||
-		       fail(err, DELTAC_MISMATCH, "not loaded in %.400s", registry->pins.dir);
-	vec_each (loaded, &registry->files) {
-		if (strcmp(loaded->path, name) == 0) {
-			*file = *loaded;
-			return true;
-		}
-	}
-	return false;
 }
 
 bool expand_folders(const struct options *options, operand_vec *operands)
@@ -122,14 +67,20 @@ bool report_failure(const struct options *options, const char *path, const struc
 	return print_error(path, err);
 }
 
-bool report_unusable(const struct options *options, const struct operand *operand,
-		     const struct deltac_error *err)
-{
-	static const struct deltac_error no_memory = { DELTAC_SYSTEM, ENOMEM, "out of memory" };
+static const struct deltac_error no_memory = { DELTAC_SYSTEM, ENOMEM, "out of memory" };
 
+bool print_no_memory(void)
+{
+	return print_error(NULL, &no_memory);
+}
+
+bool report_unusable(const struct options *options, const struct operand *operand,
+		     const struct deltac_error *err, struct skipped *skipped)
+{
 	if (!err || operand->was_named || !error_means_no_program(err))
 		return report_failure(options, operand->path, err ? err : &no_memory);
-	print_skipped(operand->path, err);
+	if (err->code != DELTAC_WRONG_TYPE)
+		skipped_add(skipped, operand->path, err);
 	return true;
 }
 

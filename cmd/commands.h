@@ -3,8 +3,8 @@
 #define CMD_COMMANDS_H
 
 #include "describe.h"
-#include "maps/registry.h"
 #include "options.h"
+#include "skipped.h"
 
 extern const struct command command_audit, command_build, command_stack, command_dump, command_gc,
 	command_id, command_info, command_list, command_load, command_lookup, command_profile,
@@ -16,8 +16,6 @@ static inline enum exit_status status_of(bool ok)
 }
 
 bool open_store(const struct options *options, struct store *store);
-bool open_registry(const struct options *options, enum pins_access access,
-		   struct registry *registry);
 /* Opens the store for this one target. */
 bool open_target(const struct options *options, const char *path, struct blob *blob);
 
@@ -33,12 +31,9 @@ typedef VEC(struct operand) operand_vec;
 bool expand_folders(const struct options *options, operand_vec *operands);
 void operands_free(operand_vec *operands);
 
-/* These two print nothing. */
+/* This prints nothing. */
 bool read_target(struct store *store, const struct options *options, const char *path,
 		 struct blob *blob, struct deltac_error *err);
-/* The loaded file that an ID, a blob, an ELF file or the path that it was loaded by names. */
-bool find_named(const struct registry *registry, const char *name, struct loaded_file *file,
-		struct deltac_error *err);
 
 /* Reports a file whose blob was written, or was there already. details may be NULL. */
 void print_built(const struct options *options, const char *path, bool was_written,
@@ -54,7 +49,10 @@ void warn_of_status(const char *command, int status);
 
 /* For an input that could not be used; a NULL err is lack of memory. True if it may be skipped. */
 bool report_unusable(const struct options *options, const struct operand *operand,
-		     const struct deltac_error *err);
+		     const struct deltac_error *err, struct skipped *skipped);
+
+/* Returns false. */
+bool print_no_memory(void);
 
 /* Reports a failed input on standard error and, with --json, as an item. Returns false. */
 bool report_failure(const struct options *options, const char *path,

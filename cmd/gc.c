@@ -1,51 +1,70 @@
-#include "maps/gc.h"
-
 #include "commands.h"
+#include "kernel.h"
+#include "store/upkeep.h"
 
-struct tally {
-	const struct options *options;
-	size_t unloaded, removed;
-};
-
-static void report(void *context, uint64_t key, const char *name, const char *blob_path)
+static void report(const struct options *options, const struct gc_candidate *gone)
 {
-	struct tally *tally = context;
-	const struct options *options = tally->options;
+	const char *blob_path = gone->blob_path;
 
-	++*(blob_path ? &tally->removed : &tally->unloaded);
 	if (options->json)
-		report_item(json_pack("{s:o, s:s, s:o, s:o?}", "path", json_name(name), "status",
-				      blob_path ? "removed" : "unloaded", "id", json_key(key),
-				      "blob", blob_path ? json_name(blob_path) : NULL));
+		report_item(json_pack("{s:o, s:s, s:o, s:o?}", "path", json_name(gone->name),
+				      "status", blob_path ? "removed" : "unloaded", "id",
+				      json_key(gone->key), "blob",
+				      blob_path ? json_name(blob_path) : NULL));
 	else if (!options->quiet)
-		print_line("%s: %s%s (ID " KEY_FORMAT ")", name,
+		print_line("%s: %s%s (ID " KEY_FORMAT ")", gone->name,
 			   options->dry_run ? "would be " : "",
-			   blob_path ? "removed from the store" : "unloaded", key);
+			   blob_path ? "removed from the store" : "unloaded", gone->key);
+}
+
+static bool remove_blobs(struct gc *gc)
+{
+	struct deltac_error err;
+	bool ok = true;
+
+	vec_each (candidate, &gc->candidates) {
+		if (candidate->exists || !candidate->blob_path ||
+		    unlink(candidate->blob_path) == 0 || errno == ENOENT)
+			continue;
+		candidate->exists = true;
+		ok = fail_errno(&err, "cannot remove %s", candidate->blob_path) ||
+		     print_error(NULL, &err);
+	}
+	return (!gc->store->trusted || store_tidy(gc->store, &err) || print_error(NULL, &err)) &&
+	       ok;
 }
 
 static enum exit_status run(const struct options *options)
 {
 	scoped(store_close) struct store store = { 0 };
-	scoped(registry_close) struct registry registry = { 0 };
-	struct tally tally = { .options = options };
-	struct gc_options how = { options->dry_run, options->target.compile.threads, report,
-				  &tally };
+	scoped(kernel_close) struct registry *registry = NULL;
+	scoped(gc_free) struct gc gc = { .store = &store };
+	size_t unloaded = 0, removed = 0;
 	struct deltac_error err;
-	bool ok;
+	bool ok = true;
 
-	if (((geteuid() == 0 || options_name_pins(options)) &&
-	     !open_registry(options, PINS_CHANGE, &registry)) ||
-	    !open_store(options, &store))
+	if (!kernel_list_for_gc(options, &registry, &gc) || !open_store(options, &store))
 		return EXIT_FAILED;
+	if (!gc_survey(&gc, options->target.compile.threads, &err))
+		return status_of(print_error(NULL, &err));
+	if (!options->dry_run) {
+		ok = kernel_unload_for_gc(registry, &gc);
+		ok &= remove_blobs(&gc);
+	}
 	if (options->json)
 		report_begin("files");
-	ok = gc_run(&registry, &store, &how, &err) || print_error(NULL, &err);
+	vec_each (candidate, &gc.candidates) {
+		if (candidate->exists)
+			continue;
+		++*(candidate->blob_path ? &removed : &unloaded);
+		report(options, candidate);
+	}
 	if (options->json)
-		report_end(json_pack("{s:I, s:I, s:b}", "unloaded", tally.unloaded, "removed",
-				     tally.removed, "dry_run", options->dry_run));
+		report_end(json_pack("{s:I, s:I, s:b}", "unloaded", unloaded, "removed", removed,
+				     "dry_run", options->dry_run));
 	else if (!options->quiet)
 		print_line("%s%zu unloaded, %zu removed from the store",
-			   options->dry_run ? "dry run: " : "", tally.unloaded, tally.removed);
+			   options->dry_run ? "dry run: " : "", unloaded, removed);
 	return status_of(ok);
 }
 

@@ -1,4 +1,4 @@
-#include "commands.h"
+#include "loaded.h"
 
 static int by_path(const void *a, const void *b)
 {
@@ -8,7 +8,7 @@ static int by_path(const void *a, const void *b)
 	return order ? order : compare_u64(a, b);
 }
 
-static void print_json(const struct registry *registry, uint64_t kernel_bytes)
+static void print_json(const struct registry *registry, uint64_t file_bytes, uint64_t fixed_bytes)
 {
 	const struct pins *pins = &registry->pins;
 	json_t *maps = json_array();
@@ -26,13 +26,13 @@ static void print_json(const struct registry *registry, uint64_t kernel_bytes)
 				maps, json_pack("{s:s, s:I, s:I}", "name", pins->maps[role].name,
 						"used", registry_use(registry, role), "capacity",
 						(json_int_t)pins->maps[role].shape.capacity));
-	report_end(json_pack("{s:o, s:s?, s:s?, s:I, s:o}", "pin_dir", json_name(pins->dir),
+	report_end(json_pack("{s:o, s:s?, s:s?, s:I, s:I, s:o}", "pin_dir", json_name(pins->dir),
 			     "layout", pins->arch ? pins->layout->name : NULL, "machine",
-			     pins->arch ? pins->arch->name : NULL, "kernel_bytes", kernel_bytes,
-			     "maps", maps));
+			     pins->arch ? pins->arch->name : NULL, "kernel_bytes",
+			     file_bytes + fixed_bytes, "fixed_bytes", fixed_bytes, "maps", maps));
 }
 
-static void print_text(const struct registry *registry, uint64_t kernel_bytes)
+static void print_text(const struct registry *registry, uint64_t file_bytes, uint64_t fixed_bytes)
 {
 	const struct pins *pins = &registry->pins;
 
@@ -42,7 +42,7 @@ static void print_text(const struct registry *registry, uint64_t kernel_bytes)
 	}
 	print_line("%s (%s, %s): %zu file%s in %" PRIu64 " kernel bytes", pins->dir,
 		   pins->layout->name, pins->arch->name, registry->files.len,
-		   plural(registry->files.len), kernel_bytes);
+		   plural(registry->files.len), file_bytes + fixed_bytes);
 	if (registry->files.len)
 		printf("\n%-16s %9s %12s  %s\n", "ID", "ROWS", "KERNEL BYTES", "FILE");
 	vec_each (file, &registry->files)
@@ -56,28 +56,30 @@ static void print_text(const struct registry *registry, uint64_t kernel_bytes)
 			       percent(registry_use(registry, role),
 				       pins->maps[role].shape.capacity)
 				       .text);
+	printf("\nThese maps and the loader's records take %" PRIu64 " of the kernel bytes.\n",
+	       fixed_bytes);
 }
 
 static enum exit_status run(const struct options *options)
 {
 	scoped(registry_close) struct registry registry = { 0 };
-	uint64_t kernel_bytes = 0;
+	uint64_t file_bytes = 0;
 
 	if (!open_registry(options, PINS_READ, &registry))
 		return EXIT_FAILED;
-	/* A pager can take any time over the output. */
-	pins_unlock(&registry.pins);
 	vec_sort(&registry.files, by_path);
 	vec_each (file, &registry.files)
-		kernel_bytes += file->inner_bytes;
-	(options->json ? print_json : print_text)(&registry, kernel_bytes);
+		file_bytes += file->inner_bytes;
+	(options->json ? print_json : print_text)(&registry, file_bytes,
+						  registry_fixed_bytes(&registry));
 	return EXIT_DONE;
 }
 
 const struct command command_list = {
 	.name = "list",
 	.summary = "Print what is loaded, and how full the maps are",
-	.details = "Kernel bytes are those of each file's inner map.",
+	.details =
+		"A file's kernel bytes are those of its inner map. The total adds the maps that all files share.",
 	.options = { PIN_OPTIONS, OPT_JSON },
 	.run = run,
 };

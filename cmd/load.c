@@ -1,13 +1,21 @@
 #include "maps/load.h"
 
 #include "commands.h"
+#include "store/unloaded.h"
 
 struct tally {
 	const struct options *options;
 	const struct load_run *run;
 	size_t by_outcome[LOAD_FAILED + 1], skipped;
+	struct skipped unsuitable, without_room;
 	struct losses losses;
 };
+
+static void tally_free(struct tally *tally)
+{
+	skipped_free(&tally->unsuitable);
+	skipped_free(&tally->without_room);
+}
 
 static struct long_text losses_text(const struct losses *losses)
 {
@@ -64,17 +72,21 @@ static void report(void *context, const struct load_item *item)
 {
 	struct tally *tally = context;
 	const struct deltac_error *err = &item->job->err;
-	bool is_blob = item->origin == ORIGIN_STORE || item->origin == ORIGIN_SIDECAR;
+	bool is_scanned = origin_is_scan(item->origin);
+	/* A blob's own name says nothing to an operator. */
+	const char *name = is_scanned && *item->job->file.path ? item->job->file.path : item->path;
 
 	++*(item->skipped ? &tally->skipped : &tally->by_outcome[item->job->outcome]);
 	if (item->is_loaded)
 		report_loaded(tally, item);
 	else if (!item->skipped)
-		report_failure(tally->options, item->path, err);
-	else if (!is_blob)
-		print_skipped(item->path, err);
-	else if (err->code != DELTAC_UNSUITABLE)
-		warn_about(print_warning, item->path, "skipped: %s", err->cause);
+		report_failure(tally->options, name, err);
+	else if (err->code == DELTAC_FULL)
+		skipped_add(&tally->without_room, name, err);
+	else if (err->code == DELTAC_TOO_LARGE)
+		skipped_add(&tally->unsuitable, name, err);
+	else if (err->code != (is_scanned ? DELTAC_UNSUITABLE : DELTAC_WRONG_TYPE))
+		skipped_add(&tally->unsuitable, item->path, err);
 	if (tally->run->items.len > 1)
 		print_progress("%zu of %zu files", tally->run->reported + 1, tally->run->items.len);
 }
@@ -82,15 +94,23 @@ static void report(void *context, const struct load_item *item)
 static void report_summary(const struct tally *tally, const struct pins *pins)
 {
 	const size_t *counts = tally->by_outcome;
+	size_t left_out = tally->run->left_out;
 
+	skipped_print(&tally->unsuitable, tally->options->long_form);
+	skipped_print(&tally->without_room, tally->options->long_form);
+	if (left_out && !tally->options->json && !tally->options->quiet)
+		print_line("left out %zu file%s that `deltac unload` took out", left_out,
+			   plural(left_out));
 	if (tally->options->json)
-		report_end(json_merged(json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I}", "pin_dir",
-						 json_name(pins->dir), "layout", pins->layout->name,
-						 "loaded", counts[LOAD_ADDED], "replaced",
-						 counts[LOAD_REPLACED], "current",
-						 counts[LOAD_KEPT], "skipped", tally->skipped,
-						 "failed", counts[LOAD_FAILED]),
-				       json_losses(&tally->losses)));
+		report_end(json_merged(
+			json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "pin_dir",
+				  json_name(pins->dir), "layout", pins->layout->name, "loaded",
+				  counts[LOAD_ADDED], "replaced", counts[LOAD_REPLACED], "current",
+				  counts[LOAD_KEPT], "skipped", tally->skipped, "failed",
+				  counts[LOAD_FAILED], "left_out", left_out, "skipped_files",
+				  skipped_json(&tally->without_room,
+					       skipped_json(&tally->unsuitable, json_array()))),
+			json_losses(&tally->losses)));
 	else if (!tally->options->quiet && counts[LOAD_FAILED] < MAX(tally->run->items.len, 1))
 		print_line(
 			"%s (%s): %zu loaded, %zu replaced, %zu already loaded, %zu skipped, %zu failed%s",
@@ -129,56 +149,85 @@ static bool check_host(const struct pins *pins)
 
 static bool add_everything(struct load_run *run)
 {
-	struct registry *registry = &run->loader->registry;
 	struct deltac_error err;
 
-	if ((registry->pins.arch || registry_create(registry, arch_of_host(), &err)) &&
-	    load_add_everything(run, &err))
-		return true;
-	return print_error(registry->pins.dir, &err);
+	return (loader_refresh(run->loader, arch_of_host(), &err) &&
+		load_add_everything(run, &err)) ||
+	       print_error(run->loader->registry.pins.dir, &err);
 }
 
 /* With --pid and --pid-map. */
-struct subject {
-	struct process process;
+struct subjects {
+	VEC(struct process) processes;
 	struct map trie;
 };
 
-static void subject_free(struct subject *subject)
+static void subjects_free(struct subjects *subjects)
 {
-	process_free(&subject->process);
-	drop_fd(&subject->trie.fd);
+	vec_each (process, &subjects->processes)
+		process_free(process);
+	vec_free(&subjects->processes);
+	drop_fd(&subjects->trie.fd);
 }
 
-static bool add_process(const struct options *options, struct subject *subject,
-			struct load_run *run)
+/* False if some process cannot be read; the others are still added. */
+static bool add_processes(const struct options *options, struct subjects *subjects,
+			  struct load_run *run)
 {
 	struct deltac_error err;
+	bool ok = true;
 
-	if (options->pid_map && !trie_open(&subject->trie, options->pid_map, &err))
-		return print_error(options->pid_map, &err);
-	return (process_read(&subject->process, options->pid, &err) &&
-		load_add_process(run, &subject->process, &err)) ||
-	       print_error(process_name(options->pid).text, &err);
+	/* The items point into this array, so it must not move. */
+	if (!vec_reserve(&subjects->processes, options->pids.len))
+		return print_no_memory();
+	vec_each (pid, &options->pids) {
+		struct process *process = &subjects->processes.at[subjects->processes.len++];
+
+		if (process_read(process, *pid, &err) && load_add_process(run, process, &err))
+			continue;
+		ok = print_error(process_name(*pid).text, &err);
+		process->pid = 0;
+	}
+	return ok;
 }
 
-static bool enter_process(const struct options *options, const struct subject *subject,
-			  const struct load_run *run)
+static bool enter_processes(const struct options *options, const struct subjects *subjects,
+			    const struct load_run *run)
 {
-	scoped_free placement_vec placements = { 0 };
+	struct deltac_error err;
+	bool ok = true;
+
+	vec_each (process, &subjects->processes) {
+		scoped_free placement_vec placements = { 0 };
+
+		if (process->pid && !(load_placements(run, process, &placements, &err) &&
+				      trie_enter(&subjects->trie, process->pid, &placements, &err)))
+			ok = print_error(options->pid_map, &err);
+	}
+	return ok;
+}
+
+/* A file that is loaded by name is wanted again at every rescan. */
+static void undo_unloading(const struct load_run *run)
+{
+	scoped_free char *pin_dir = realpath(run->loader->registry.pins.dir, NULL);
+	scoped_free u64_vec keys = { 0 };
 	struct deltac_error err;
 
-	return (load_placements(run, &placements, &err) &&
-		trie_enter(&subject->trie, subject->process.pid, &placements, &err)) ||
-	       print_error(options->pid_map, &err);
+	vec_each (item, &run->items)
+		if (item->is_loaded && !origin_is_scan(item->origin))
+			(void)vec_push(&keys, item->key);
+	vec_sort(&keys, compare_u64);
+	if (keys.len && pin_dir && !unloaded_forget(run->store, pin_dir, &keys, &err))
+		warn_about(print_warning, run->store->dir, "%s", err.cause);
 }
 
 static enum exit_status run_load(const struct options *options)
 {
 	scoped(store_close) struct store store = { 0 };
 	scoped(loader_close) struct loader loader = { 0 };
-	scoped(subject_free) struct subject subject = { .trie.fd = -1 };
-	struct tally tally = { .options = options };
+	scoped(subjects_free) struct subjects subjects = { .trie.fd = -1 };
+	scoped(tally_free) struct tally tally = { .options = options };
 	scoped(load_run_free) struct load_run run = {
 		.loader = &loader,
 		.store = &store,
@@ -187,33 +236,40 @@ static enum exit_status run_load(const struct options *options)
 		.context = &tally,
 	};
 	const struct pins *pins = &loader.registry.pins;
+	bool is_bare = !options->arg_count && !options->vdso && !options->pids.len;
 	struct deltac_error err;
 	const char *unmet;
 	bool ok;
 
 	tally.run = &run;
 	run.target.save = true;
-	if (options->pid_map && !options->pid)
+	if (options->pid_map && !options->pids.len)
 		return usage_error("--pid-map needs --pid");
-	if (!open_store(options, &store) || (options->pid && !add_process(options, &subject, &run)))
+	if (!open_store(options, &store))
 		return EXIT_FAILED;
-	ok = add_items(options, &run);
+	if (options->pid_map && !trie_open(&subjects.trie, options->pid_map, &err))
+		return status_of(print_error(options->pid_map, &err));
+	ok = add_processes(options, &subjects, &run);
+	ok &= add_items(options, &run);
+	if (!ok && !run.items.len && options->pids.len)
+		return EXIT_FAILED;
 	if (!loader_open(&loader, &options->pins, PINS_CREATE, &err))
 		return status_of(print_error(pins->dir, &err));
-	if ((!options->arg_count || options->vdso || options->pid) && !check_host(pins))
+	if ((is_bare || options->vdso || options->pids.len) && !check_host(pins))
 		return EXIT_FAILED;
 	if ((unmet = pins_unmet_option(pins)))
 		warn_about(
 			print_warning, pins->dir,
 			"%s has no effect on maps that exist: run `deltac unload --destroy` first",
 			unmet);
-	if (!options->arg_count && !options->vdso && !options->pid && !add_everything(&run))
+	if (is_bare && !add_everything(&run))
 		return EXIT_FAILED;
 
 	if (options->json)
 		report_begin("files");
 	ok &= load_run(&run, &err) || print_error(NULL, &err);
-	ok &= !options->pid_map || enter_process(options, &subject, &run);
+	ok &= !options->pid_map || enter_processes(options, &subjects, &run);
+	undo_unloading(&run);
 	report_summary(&tally, pins);
 	return status_of(ok && !tally.by_outcome[LOAD_FAILED]);
 }
@@ -223,10 +279,10 @@ const struct command command_load = {
 	.arguments = "[TARGET|DIR...]",
 	.summary = "Put rules into pinned BPF maps",
 	.details = TARGET_HELP
-	" With nothing named, loads the whole store and every package's sidecars. --pid loads all that a process has mapped. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
+	" With nothing named, loads the whole store and every package's sidecars, and compiles the files that upgrades have put in the place of stored ones; what does not fit is then a warning. --long lists every file that is skipped. --pid loads all that a process has mapped. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
 	.max_args = ANY_NUMBER,
 	.options = { TARGET_OPTIONS, PIN_OPTIONS, OPT_PID, OPT_PID_MAP, OPT_VDSO, OPT_MAX_FILES,
-		     OPT_MAX_PAGES, OPT_MAX_RULES, OPT_MODE, OPT_GROUP, OPT_JOBS, OPT_QUIET,
-		     OPT_JSON },
+		     OPT_MAX_PAGES, OPT_MAX_RULES, OPT_MODE, OPT_GROUP, OPT_JOBS, OPT_LONG,
+		     OPT_QUIET, OPT_JSON },
 	.run = run_load,
 };

@@ -1,7 +1,7 @@
 #include <ctype.h>
 
 #include "commands.h"
-#include "maps/readback.h"
+#include "kernel.h"
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\r\n"
@@ -85,15 +85,9 @@ static bool answer_input(const struct lookup *lookup)
 
 static bool read_from_kernel(const struct options *options, struct table *table)
 {
-	scoped(registry_close) struct registry registry = { 0 };
-	const char *target = options->args[0];
-	struct loaded_file file;
-	struct deltac_error err;
+	scoped(kernel_close) struct registry *registry = kernel_open(options);
 
-	return open_registry(options, PINS_READ, &registry) &&
-	       ((find_named(&registry, target, &file, &err) &&
-		 read_back(&registry, &file, table, &err)) ||
-		print_error(target, &err));
+	return registry && kernel_read_table(registry, options->args[0], table);
 }
 
 static enum exit_status run(const struct options *options)

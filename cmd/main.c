@@ -1,4 +1,3 @@
-#include <bpf/libbpf.h>
 #include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -6,6 +5,7 @@
 #include "base/text.h"
 #include "commands.h"
 #include "config.h"
+#include "kernel.h"
 
 static const struct command *const commands[] = {
 	&command_build,	   &command_id,	     &command_info,  &command_dump,   &command_lookup,
@@ -45,6 +45,8 @@ static enum exit_status dispatch(int argc, char **argv)
 	for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
 		if (strcmp(name, commands[i]->name) != 0)
 			continue;
+		if (commands[i]->refusal)
+			return status_of(print_error(name, commands[i]->refusal));
 		options_parse(commands[i], argc - 1, argv + 1, &options);
 		return commands[i]->run(&options);
 	}
@@ -86,9 +88,7 @@ int main(int argc, char **argv)
 	/* A write past the limit on file size then fails, and is cleaned up. */
 	signal(SIGXFSZ, SIG_IGN);
 	setvbuf(stderr, NULL, _IOLBF, 0);
-	/* Its log, with the verifier's, is for developers. */
-	if (!getenv("DELTAC_LIBBPF_LOG"))
-		libbpf_set_print(NULL);
+	kernel_init();
 
 	status = dispatch(argc, argv);
 	end_progress();

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 
 #include "base/text.h"
+#include "kernel.h"
 #include "output.h"
 
 #define OPTION(name, key, argument, help)       \
@@ -125,7 +126,7 @@ static bool set_pin_option(struct pins_options *pins, int key, const char *value
 		pins->dir = value;
 		break;
 	case OPT_LAYOUT:
-		pins->layout = layout_by_name(value);
+		pins->layout = kernel_layout_named(value);
 		if (!pins->layout)
 			exit(usage_error("unknown layout '%s': use otel-2024, otel-2026 or native",
 					 value));
@@ -217,14 +218,12 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		options->target.compile.threads = number("--jobs", value, 10, 4096);
 		break;
 	case OPT_OUTPUT:
-		options->output = value;
 		return strings_add(&options->outputs, value) ? 0 : ENOMEM;
 	case OPT_PACKAGE:
 		options->package = value;
 		break;
 	case OPT_PID:
-		options->pid = options_pid(value);
-		return vec_push(&options->pids, options->pid) ? 0 : ENOMEM;
+		return vec_push(&options->pids, options_pid(value)) ? 0 : ENOMEM;
 	case OPT_PID_MAP:
 		options->pid_map = value;
 		break;

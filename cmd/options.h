@@ -2,7 +2,7 @@
 #ifndef CMD_OPTIONS_H
 #define CMD_OPTIONS_H
 
-#include "maps/pins.h"
+#include "maps/pins_options.h"
 #include "store/target.h"
 
 enum option_key {
@@ -53,12 +53,11 @@ struct options {
 	char **args;
 	size_t arg_count;
 
-	const char *store, *output, *against, *pid_map, *package, *probe, *core, *root;
+	const char *store, *against, *pid_map, *package, *probe, *core, *root;
 	string_vec excluded, outputs;
 	pid_vec pids;
 	struct target_options target;
 	struct pins_options pins;
-	pid_t pid;
 	unsigned int frequency, max_steps;
 	uint64_t duration_ns;
 	double min_coverage;
@@ -80,6 +79,7 @@ struct command {
 	bool takes_command; /* so options end at the first argument */
 	enum option_key options[24];
 	enum exit_status (*run)(const struct options *options);
+	const struct deltac_error *refusal; /* in place of run, if the build leaves it out */
 };
 
 #define ANY_NUMBER SIZE_MAX

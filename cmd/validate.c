@@ -1,5 +1,5 @@
 #include "commands.h"
-#include "maps/readback.h"
+#include "kernel.h"
 #include "verify/verify.h"
 
 struct validation {
@@ -7,7 +7,7 @@ struct validation {
 	struct file file; /* of --against */
 	struct input input;
 	frame_vec debug_frames;
-	struct registry registry;
+	struct registry *registry; /* if pins are named */
 };
 
 /* One comparison of one blob. */
@@ -76,7 +76,7 @@ static bool compare(struct validation *v, const struct blob *blob, struct compar
 	}
 	if (!options_name_pins(options))
 		return true;
-	with_kernel->was_made = verify_loaded(&v->registry, blob, &with_kernel->verdict, err);
+	with_kernel->was_made = kernel_compare(v->registry, blob, &with_kernel->verdict, err);
 	return with_kernel->was_made && judge(with_kernel, options->strict, err);
 }
 
@@ -125,7 +125,7 @@ static bool validate(struct validation *v, const char *path)
 
 static void validation_close(struct validation *v)
 {
-	registry_close(&v->registry);
+	kernel_close(&v->registry);
 	frames_free(&v->debug_frames);
 	input_close(&v->input);
 	file_close(&v->file);
@@ -141,7 +141,7 @@ static enum exit_status run(const struct options *options)
 	    (!file_open(&v.file, options->against, &err) || !input_open(&v.input, &v.file, &err) ||
 	     !input_read_debug_frames(&v.input, &options->target.compile, &v.debug_frames, &err)))
 		return status_of(print_error(options->against, &err));
-	if (options_name_pins(options) && !open_registry(options, PINS_READ, &v.registry))
+	if (options_name_pins(options) && !(v.registry = kernel_open(options)))
 		return EXIT_FAILED;
 	if (options->json)
 		report_begin("files");

@@ -65,7 +65,7 @@ int deltac_blob_save(const struct deltac_blob *blob, const char *blob_path,
 
 	ENSURE_ERROR(err);
 	return result_of(blob_encode(&copy, 1, &bytes, err) &&
-			 file_replace(blob_path, bytes.at, bytes.len, err));
+			 file_write_output(blob_path, bytes.at, bytes.len, err));
 }
 
 void deltac_blob_free(struct deltac_blob *blob)

@@ -9,23 +9,6 @@ struct deltac_maps {
 	struct map processes;
 };
 
-/* The loader, for the length of one call. */
-struct turn {
-	struct session *session;
-};
-
-static struct loader *take_turn(struct turn *turn, struct deltac_maps *maps,
-				struct deltac_error *err)
-{
-	turn->session = &maps->session;
-	return session_enter(turn->session, err);
-}
-
-static void end_turn(struct turn *turn)
-{
-	session_leave(turn->session);
-}
-
 static bool open_maps(struct deltac_maps *maps, const struct deltac_maps_options *given,
 		      struct deltac_error *err)
 {
@@ -81,16 +64,14 @@ int deltac_maps_load(struct deltac_maps *maps, const struct deltac_blob *blob,
 
 int deltac_maps_unload(struct deltac_maps *maps, __u64 id, struct deltac_error *err)
 {
-	ENSURE_ERROR(err);
-	scoped(end_turn) struct turn turn;
-	struct loader *loader = take_turn(&turn, maps, err);
+	struct registry *registry = &maps->session.loader.registry;
 	struct loaded_file file;
 
-	return result_of(loader &&
-			 (registry_find(&loader->registry, id, &file) ||
-			  fail(err, DELTAC_MISMATCH, "not loaded")) &&
-			 registry_condemn(&loader->registry, &file, err) &&
-			 loader_sweep(loader, err));
+	ENSURE_ERROR(err);
+	return result_of(
+		loader_refresh(&maps->session.loader, NULL, err) &&
+		(registry_find(registry, id, &file) || fail(err, DELTAC_MISMATCH, "not loaded")) &&
+		registry_unload(registry, &(loaded_vec){ &file, 1, 1 }, err));
 }
 
 static bool ensure_processes(struct deltac_maps *maps, struct deltac_error *err)
@@ -138,22 +119,22 @@ static bool register_process(struct deltac_maps *maps, const struct process *pro
 int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err)
 {
 	ENSURE_ERROR(err);
-	scoped(end_turn) struct turn turn;
 	scoped(store_close) struct store store = { 0 };
 	scoped(process_free) struct process process = { 0 };
 	scoped_free placement_vec placements = { 0 };
 	struct deltac_error first = { 0 };
 	scoped(load_run_free) struct load_run run = {
-		.loader = take_turn(&turn, maps, err),
+		.loader = &maps->session.loader,
 		.store = &store,
 		.target = { .compile.threads = 1, .save = true },
 		.report = note_failure,
 		.context = &first,
 	};
 
-	if (!run.loader || !store_open(&store, maps->store_dir, NULL, err) ||
-	    !process_read(&process, pid, err) || !load_add_process(&run, &process, err) ||
-	    !load_run(&run, err) || !load_placements(&run, &placements, err) ||
+	if (!loader_refresh(run.loader, NULL, err) ||
+	    !store_open(&store, maps->store_dir, NULL, err) || !process_read(&process, pid, err) ||
+	    !load_add_process(&run, &process, err) || !load_run(&run, err) ||
+	    !load_placements(&run, &process, &placements, err) ||
 	    !register_process(maps, &process, &placements, err))
 		return -1;
 	if (first.code)

@@ -8,12 +8,70 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/vfs.h>
+
+/* From linux/openat2.h, which is newer than the oldest headers that we build with. */
+#define NR_OPENAT2 437
+#define RESOLVE_NO_MAGIC_LINKS 0x02
+#define RESOLVE_INSIDE_ROOT 0x10
+
+static int resolve(int dir_fd, const char *path, uint64_t restrictions)
+{
+	const uint64_t open_how[3] = { O_PATH | O_CLOEXEC, 0, restrictions };
+
+	return (int)syscall(NR_OPENAT2, dir_fd, path, open_how, sizeof(open_how));
+}
+
+bool path_resolves_plainly(const char *path)
+{
+	scoped_fd int fd = resolve(AT_FDCWD, path, RESOLVE_NO_MAGIC_LINKS);
+
+	return fd >= 0;
+}
+
+/*
+ * Opening a device can have effects, such as arming a watchdog. An O_PATH
+ * descriptor has none, so the type is checked on one of those. Reopening that
+ * through /proc gives the same inode, whatever has happened to the path since.
+ */
+static bool reopen(struct file *file, int handle_fd, const char *path, int flags,
+		   struct deltac_error *err)
+{
+	scoped(file_close) struct file handle = FILE_CLOSED;
+	char link[32];
+
+	*file = FILE_CLOSED;
+	if (!file_adopt(&handle, handle_fd, path, err))
+		return false;
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", handle.fd);
+	handle_fd = open(link, flags | O_CLOEXEC | O_NONBLOCK);
+	if (handle_fd < 0)
+		return fail_errno(err, "cannot open");
+	*file = (struct file){ .fd = handle_fd, .path = path, .stat = handle.stat };
+	return true;
+}
+
+bool file_open_for(struct file *file, const char *path, int flags, struct deltac_error *err)
+{
+	int handle_fd = open(path, O_PATH | O_CLOEXEC | (flags & O_NOFOLLOW));
+
+	if (reopen(file, handle_fd, path, flags & ~O_NOFOLLOW, err))
+		return true;
+	/* A package builder's chroot may have no /proc. The path led to a regular file just now. */
+	return handle_fd >= 0 && err->sys_errno == ENOENT &&
+	       file_adopt(file, open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), path, err);
+}
 
 bool file_open(struct file *file, const char *path, struct deltac_error *err)
 {
-	return file_adopt(file, open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), path,
-			  err);
+	return file_open_for(file, path, O_RDONLY, err);
+}
+
+bool file_open_in_root(struct file *file, int root_fd, const char *path, struct deltac_error *err)
+{
+	return reopen(file, resolve(root_fd, path, RESOLVE_INSIDE_ROOT | RESOLVE_NO_MAGIC_LINKS),
+		      path, O_RDONLY, err);
 }
 
 bool file_adopt(struct file *file, int fd, const char *path, struct deltac_error *err)
@@ -43,6 +101,9 @@ bool file_from_memory(struct file *file, const void *data, size_t size, const ch
 void file_close(struct file *file)
 {
 	drop_fd(&file->fd);
+	if (file->in_container)
+		drop_fd(&file->root_fd);
+	file->in_container = false;
 }
 
 static bool check_range(const struct file *file, uint64_t offset, uint64_t size,
@@ -96,54 +157,6 @@ bool file_check_unchanged(const struct file *file, struct deltac_error *err)
 	    now.st_mtim.tv_nsec != file->stat.st_mtim.tv_nsec)
 		return fail(err, DELTAC_MISMATCH, "it changed while it was read");
 	return true;
-}
-
-/* Closes fd in any case; errno tells a failure's cause. */
-static bool write_and_close(int fd, const void *data, size_t size)
-{
-	if (fd < 0)
-		return false;
-	for (size_t done = 0; done < size;) {
-		ssize_t put = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
-
-		if (put < 0) {
-			int cause = errno;
-
-			close(fd);
-			errno = cause;
-			return false;
-		}
-		done += put;
-	}
-	return close(fd) == 0;
-}
-
-bool file_replace(const char *path, const void *data, size_t size, struct deltac_error *err)
-{
-	const char *slash = strrchr(path, '/');
-	char temporary[PATH_MAX];
-	struct stat old;
-	int fd;
-
-	if (stat(path, &old) == 0 && !S_ISREG(old.st_mode))
-		return write_and_close(open(path, O_WRONLY | O_CLOEXEC), data, size) ||
-		       fail_errno(err, "cannot write %s", path);
-	if (!path_format(temporary, "%.*s" FILE_TEMPORARY_PREFIX "XXXXXX",
-			 slash ? (int)(slash - path + 1) : 0, path) ||
-	    (fd = mkostemp(temporary, O_CLOEXEC)) < 0)
-		return fail_errno(err, "cannot write %s", path);
-	/* File systems without modes refuse this, and lose nothing by it. */
-	(void)fchmod(fd, 0644);
-	if (write_and_close(fd, data, size) && rename(temporary, path) == 0)
-		return true;
-	error_set(err, DELTAC_SYSTEM, errno, "cannot write %s", path);
-	unlink(temporary);
-	return false;
-}
-
-bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err)
-{
-	return file_replace(path, data, size, err);
 }
 
 bool make_folders(const char *path, struct deltac_error *err)

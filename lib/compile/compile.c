@@ -35,24 +35,32 @@ bool input_check_match(struct input *input, const struct identity *identity,
 		    "the blob is for another file with the same ID: their digests differ");
 }
 
-unsigned int compile_sources(struct input *input, const struct compile_options *options)
+struct blob_info compile_forecast(const struct input *input, const struct compile_options *options)
 {
 	scoped(debug_file_close) struct debug_file debug;
 	bool has_debug_file = debug_file_find(&debug, &input->binary.image, &options->debug,
 					      frames_debug_section, NULL);
 
-	return (has_debug_file ? SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) : 0) |
-	       (options->no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE));
+	return (struct blob_info){
+		.arch = input->binary.image.arch,
+		.identity = input->identity,
+		.revision = COMPILER_REVISION,
+		.sources = (has_debug_file ? SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) : 0) |
+			   (options->no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE)),
+		.is_untrusted = has_debug_file && debug.is_from_container,
+	};
 }
 
-bool input_read_debug_frames(const struct input *input, const struct compile_options *options,
-			     frame_vec *frames, struct deltac_error *err)
+static bool read_debug_frames(const struct input *input, const struct compile_options *options,
+			      frame_vec *frames, bool *is_untrusted, struct deltac_error *err)
 {
 	const struct image *image = &input->binary.image;
 	scoped(debug_file_close) struct debug_file debug;
 
-	if (!debug_file_find(&debug, image, &options->debug, frames_debug_section, options->warn) ||
-	    frames_read_debug(&debug.image, frames, err))
+	if (!debug_file_find(&debug, image, &options->debug, frames_debug_section, options->warn))
+		return true;
+	*is_untrusted = debug.is_from_container;
+	if (frames_read_debug(&debug.image, frames, err))
 		return true;
 	frames_free(frames);
 	if (err->sys_errno == ENOMEM)
@@ -60,6 +68,14 @@ bool input_read_debug_frames(const struct input *input, const struct compile_opt
 	warn_about(options->warn, image->file->path, "ignoring debug file %s: %s", debug.path,
 		   err->cause);
 	return true;
+}
+
+bool input_read_debug_frames(const struct input *input, const struct compile_options *options,
+			     frame_vec *frames, struct deltac_error *err)
+{
+	bool is_untrusted;
+
+	return read_debug_frames(input, options, frames, &is_untrusted, err);
 }
 
 /* Each source fills the gaps that those before it have left. */
@@ -110,12 +126,25 @@ static bool add_go(const struct merge *m)
 	       table_fill_gaps(&m->blob->table, &table, m->err);
 }
 
+/* A package's sidecar often has rows from a debug file that the host does not install. */
+static bool add_earlier_debug_rows(const struct merge *m, struct blob *earlier)
+{
+	if (!earlier || !(earlier->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)))
+		return true;
+	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
+	m->blob->info.is_untrusted = earlier->info.is_untrusted;
+	return table_keep_sources(&earlier->table, SOURCE_BIT(DELTAC_FROM_DEBUG_FILE), m->err) &&
+	       table_fill_gaps(&m->blob->table, &earlier->table, m->err);
+}
+
 static bool add_debug_file(const struct merge *m)
 {
 	scoped(frames_free) frame_vec frames = { 0 };
 
-	return input_read_debug_frames(m->input, m->options, &frames, m->err) &&
-	       add_frames(m, &frames, DELTAC_FROM_DEBUG_FILE);
+	if (!read_debug_frames(m->input, m->options, &frames, &m->blob->info.is_untrusted, m->err))
+		return false;
+	return frames.len ? add_frames(m, &frames, DELTAC_FROM_DEBUG_FILE)
+			  : add_earlier_debug_rows(m, m->options->earlier);
 }
 
 static bool add_inferred(const struct merge *m)

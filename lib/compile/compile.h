@@ -6,13 +6,15 @@
 #include "elf/debugfile.h"
 
 /* Raise it whenever some file would compile to other rules, so that stores catch up. */
-#define COMPILER_REVISION 1
+#define COMPILER_REVISION 2
 
 struct compile_options {
 	struct debug_search debug;
 	bool no_infer;
 	unsigned int threads; /* for one file; 0: all cores */
 	warning_sink *warn;
+	/* An earlier blob of the file. If its debug file is gone, the rows from that are kept. */
+	struct blob *earlier;
 };
 
 /* An ELF file that is ready to be compiled, or to be matched with a blob. */
@@ -29,8 +31,8 @@ void input_close(struct input *input);
 bool input_check_match(struct input *input, const struct identity *identity,
 		       struct deltac_error *err);
 
-/* Of the sources beyond the file's own tables, the SOURCE_BITs of those that compile would read. */
-unsigned int compile_sources(struct input *input, const struct compile_options *options);
+/* The header that compile would give, without the counts and the file's own sources. */
+struct blob_info compile_forecast(const struct input *input, const struct compile_options *options);
 
 /* Adds the CFI of the input's separate debug file, if one is found that has some. */
 bool input_read_debug_frames(const struct input *input, const struct compile_options *options,

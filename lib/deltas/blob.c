@@ -26,7 +26,8 @@ bool blob_drop_inferred(struct blob *blob, struct deltac_error *err)
 	blob->info.sources &= ~SOURCE_BIT(DELTAC_FROM_INFERENCE);
 	blob->info.identity.code_digest = 0;
 	blob->info.size = 0;
-	return table_drop_source(&blob->table, DELTAC_FROM_INFERENCE, err) && blob_count(blob, err);
+	return table_keep_sources(&blob->table, ~SOURCE_BIT(DELTAC_FROM_INFERENCE), err) &&
+	       blob_count(blob, err);
 }
 
 uint32_t blob_rank(unsigned int sources, unsigned int revision)

@@ -18,6 +18,8 @@ struct blob_info {
 	uint32_t size;	   /* stored bytes; 0 for a blob that was never encoded */
 	uint32_t rows, pages;
 	uint64_t code_bytes, covered_bytes, inferred_bytes, unsupported_bytes;
+	/* Not in the header: a container's sidecar or debug file gave some of the rules. */
+	bool is_untrusted;
 };
 
 struct blob {

@@ -19,6 +19,7 @@ struct finder {
 	struct build_id build_id;
 	char link[NAME_MAX + 1]; /* "": the binary has no .gnu_debuglink */
 	uint32_t link_crc;
+	bool in_container; /* paths are now looked up under the binary's own root */
 };
 
 static void read_link(struct finder *f)
@@ -76,9 +77,19 @@ static bool stays_inside(const struct debug_search *search, const char *path)
 	return path_lies_under(path, search->root);
 }
 
+static bool open_candidate(const struct finder *f, struct deltac_error *err)
+{
+	struct debug_file *found = f->found;
+
+	found->is_from_container = f->in_container;
+	if (f->in_container)
+		return file_open_in_root(&found->file, f->binary->file->root_fd, found->path, err);
+	return (!f->search->root || stays_inside(f->search, found->path)) &&
+	       file_open(&found->file, found->path, err);
+}
+
 static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...)
 {
-	const struct stat *own = &f->binary->file->stat;
 	struct debug_file *found = f->found;
 	struct deltac_error err = { 0 };
 	va_list args;
@@ -87,14 +98,13 @@ static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...
 	va_start(args, format);
 	length = vsnprintf(found->path, sizeof(found->path), format, args);
 	va_end(args);
-	if (length >= PATH_MAX || (f->search->root && !stays_inside(f->search, found->path)) ||
-	    !file_open(&found->file, found->path, &err)) {
+	if (length >= PATH_MAX || !open_candidate(f, &err)) {
 		if (err.sys_errno == EACCES)
 			warn_about(f->warn, found->path, "debug file ignored: %s", err.cause);
 		return false;
 	}
 	found->is_open = true;
-	if ((found->file.stat.st_dev != own->st_dev || found->file.stat.st_ino != own->st_ino) &&
+	if (!is_same_inode(&found->file.stat, &f->binary->file->stat) &&
 	    image_open_headers(&found->image, &found->file, &err) && f->pick(&found->image) &&
 	    belongs(f, &err))
 		return true;
@@ -114,30 +124,72 @@ static bool try_build_id(struct finder *f, const char *dir, const char *below)
 	       try_path(f, "%s%s/.build-id/%.2s/%s.debug", dir, below, hex, hex + 2);
 }
 
-static bool try_link(struct finder *f)
+/* `installed` is the binary's folder as the system that it is installed in sees it. */
+static bool try_link_in_dirs(struct finder *f, const char *installed)
 {
-	const char *root = f->search->root;
-	char real[PATH_MAX], real_root[PATH_MAX];
-	const char *folder = NULL, *installed = "";
-
-	if (f->binary->file->stat.st_nlink && realpath(f->binary->file->path, real))
-		installed = folder = dirname(real);
-	if (folder && root && path_lies_under(folder, root) && realpath(root, real_root))
-		installed += strlen(real_root) - (real_root[1] == '\0');
 	vec_each (dir, &f->search->dirs)
 		if (try_path(f, "%s/%s", *dir, f->link) ||
 		    try_path(f, "%s%s/%s", *dir, installed, f->link))
 			return true;
-	return folder && (try_path(f, "%s/%s", folder, f->link) ||
-			  try_path(f, "%s/.debug/%s", folder, f->link) ||
-			  try_path(f, "%s" STANDARD_DIR "%s/%s", root ?: "", installed, f->link));
+	return false;
+}
+
+static bool try_link_near(struct finder *f, const char *root, const char *installed)
+{
+	return try_path(f, "%s%s/%s", root, installed, f->link) ||
+	       try_path(f, "%s%s/.debug/%s", root, installed, f->link) ||
+	       try_path(f, "%s" STANDARD_DIR "%s/%s", root, installed, f->link);
+}
+
+/* What is left of a real path below a root; all of it if it lies elsewhere. */
+static const char *below_root(const char *path, const char *root)
+{
+	char real_root[PATH_MAX];
+	size_t size = root && realpath(root, real_root) ? strlen(real_root) : 0;
+
+	return size > 1 && strncmp(path, real_root, size) == 0 && (!path[size] || path[size] == '/')
+		       ? path + size
+		       : path;
+}
+
+static bool try_link(struct finder *f)
+{
+	const char *root = f->search->root, *installed;
+	char real[PATH_MAX];
+
+	if (!f->binary->file->stat.st_nlink || !realpath(f->binary->file->path, real))
+		return try_link_in_dirs(f, "");
+	installed = below_root(dirname(real), root);
+	return try_link_in_dirs(f, installed) || try_link_near(f, root ?: "", installed);
+}
+
+static bool try_container(struct finder *f)
+{
+	const struct file *file = f->binary->file;
+	char path[PATH_MAX], root[32];
+	const char *installed;
+	bool is_found;
+
+	/* /proc shows the paths of a process under chroot with that folder's path before them. */
+	snprintf(root, sizeof(root), "/proc/self/fd/%d", file->root_fd);
+	path_format(path, "%s", file->path);
+	installed = below_root(dirname(path), root);
+	if (*f->link && try_link_in_dirs(f, installed))
+		return true;
+	f->in_container = true;
+	is_found = !f->search->host_only && (try_build_id(f, "", STANDARD_DIR) ||
+					     (*f->link && try_link_near(f, "", installed)));
+	f->in_container = false;
+	return is_found;
 }
 
 bool debug_file_find(struct debug_file *found, const struct image *binary,
 		     const struct debug_search *search,
 		     const Elf64_Shdr *(*pick)(const struct image *), warning_sink *warn)
 {
-	struct finder f = { found, binary, search, pick, warn, image_build_id(binary), "", 0 };
+	struct finder f = {
+		found, binary, search, pick, warn, image_build_id(binary), "", 0, false
+	};
 
 	found->is_open = false;
 	found->image = (struct image){ 0 };
@@ -146,7 +198,8 @@ bool debug_file_find(struct debug_file *found, const struct image *binary,
 	vec_each (dir, &search->dirs)
 		if (try_build_id(&f, *dir, "") || try_build_id(&f, *dir, STANDARD_DIR))
 			return true;
-	if (try_build_id(&f, search->root ?: "", STANDARD_DIR) || (*f.link && try_link(&f)))
+	if (try_build_id(&f, search->root ?: "", STANDARD_DIR) ||
+	    (binary->file->in_container ? try_container(&f) : *f.link && try_link(&f)))
 		return true;
 	vec_each (dir, &search->dirs)
 		if (f.build_id.size && !*f.link &&

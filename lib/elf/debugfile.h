@@ -13,10 +13,12 @@ struct debug_search {
 	 * /usr/lib/debug then stands for the host's, and no link may lead out of it.
 	 */
 	const char *root;
+	bool host_only; /* do not look in the container that a binary comes from */
 };
 
 struct debug_file {
 	bool is_open;
+	bool is_from_container;
 	char path[PATH_MAX];
 	struct file file;
 	struct image image;
@@ -24,7 +26,8 @@ struct debug_file {
 
 /*
  * Looks by build ID, then by .gnu_debuglink, for one that has the section that
- * `pick` returns. Warns of those that belong to another binary.
+ * `pick` returns. The places that are relative to a container's binary are
+ * looked up under the container's root. Warns of those that belong to another binary.
  */
 bool debug_file_find(struct debug_file *found, const struct image *binary,
 		     const struct debug_search *search,

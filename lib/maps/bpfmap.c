@@ -1,5 +1,6 @@
 #include "maps/bpfmap.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <linux/membarrier.h>
 #include <stdio.h>
@@ -8,6 +9,8 @@
 #include <sys/syscall.h>
 
 #define BATCH_BYTES (256U << 10)
+#define HASH_BUCKET_BYTES 16
+#define HASH_ELEMENT_BYTES 64
 
 bool fail_full(struct deltac_error *err, const struct map *map)
 {
@@ -74,6 +77,35 @@ bool map_open(struct map *map, const char *pin_path, bool read_only, struct delt
 
 	map->fd = bpf_obj_get_opts(pin_path, &options);
 	return map_read_shape(map, err);
+}
+
+static uint64_t read_memlock(int fd)
+{
+	char path[48], text[1024] = "";
+	scoped_fd int info = -1;
+	const char *line;
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+	info = open(path, O_RDONLY | O_CLOEXEC);
+	line = read(info, text, sizeof(text) - 1) > 0 ? strstr(text, "\nmemlock:") : NULL;
+	return line ? strtoull(strchr(line, ':') + 1, NULL, 10) : 0;
+}
+
+/*
+ * Before Linux 6.4, memlock is the capacity times the size of an entry, even if
+ * entries are allocated on demand. The size of the buckets and of the entries
+ * that exist bounds it there.
+ */
+uint64_t map_kernel_bytes(const struct map *map, size_t used)
+{
+	const struct map_shape *shape = &map->shape;
+	uint64_t charged = read_memlock(map->fd);
+
+	if (!(shape->flags & BPF_F_NO_PREALLOC))
+		return charged;
+	return MIN(charged,
+		   getpagesize() + 2ULL * HASH_BUCKET_BYTES * shape->capacity +
+			   used * (HASH_ELEMENT_BYTES + shape->key_size + shape->value_size));
 }
 
 void map_entries_free(struct map_entries *entries)

@@ -30,6 +30,9 @@ bool map_create(struct map *map, struct deltac_error *err);
 /* Takes the shape from the kernel. */
 bool map_open(struct map *map, const char *pin_path, bool read_only, struct deltac_error *err);
 
+/* What the kernel charges for a map that holds `used` entries, without any inner maps. */
+uint64_t map_kernel_bytes(const struct map *map, size_t used);
+
 struct map_entries {
 	byte_vec keys, values;
 	size_t count;

@@ -6,17 +6,10 @@
 #include <deltac/pins.h>
 
 #include "maps/bpfmap.h"
+#include "maps/pins_options.h"
 #include "rows/table.h"
 
 #define MAX_OUTERS DELTAC_OTEL_BUCKETS
-#define MAX_RULE_SLOTS 32768
-
-/* 0 means the layout's default. */
-struct capacities {
-	uint32_t files; /* in each outer map */
-	uint32_t pages;
-	uint32_t rules;
-};
 
 /* Every layout keeps an inner map for each file. Some add two maps that all files share. */
 enum map_role {

@@ -1,6 +1,8 @@
 #include "maps/load.h"
 
 #include "base/parallel.h"
+#include "store/unloaded.h"
+#include "store/upkeep.h"
 
 #define WINDOW_PER_THREAD 32
 
@@ -9,7 +11,7 @@ void load_run_free(struct load_run *run)
 	vec_each (item, &run->items)
 		free(item->path);
 	vec_free(&run->items);
-	sidecars_free(&run->own_sidecars);
+	intern_free(&run->mapped_files);
 }
 
 bool load_add(struct load_run *run, const char *path, enum origin origin, struct deltac_error *err)
@@ -19,41 +21,78 @@ bool load_add(struct load_run *run, const char *path, enum origin origin, struct
 	       fail_memory(err);
 }
 
-bool load_add_everything(struct load_run *run, struct deltac_error *err)
+struct scan {
+	struct load_run *run;
+	struct path_list unloaded;
+	char pin_dir[PATH_MAX];
+};
+
+static bool add_unless_unloaded(struct scan *scan, uint64_t key, const char *path,
+				enum origin origin, struct deltac_error *err)
+{
+	if (!paths_have(&scan->unloaded, key, scan->pin_dir))
+		return load_add(scan->run, path, origin, err);
+	scan->run->left_out++;
+	return true;
+}
+
+static bool add_store(struct scan *scan, struct deltac_error *err)
 {
 	scoped(strings_free) string_vec blobs = { 0 };
+	struct store *store = scan->run->store;
+	uint64_t last_key = 0;
 
-	vec_each (sidecar, &run->store->sidecars)
-		if (!load_add(run, sidecar->path, ORIGIN_SIDECAR, err))
-			return false;
-	if (run->store->trusted && !list_blobs(run->store->dir, &blobs, err))
+	if (!list_blobs(store->dir, &blobs, err))
 		return false;
 	vec_each (path, &blobs)
-		if (!load_add(run, *path, ORIGIN_STORE, err))
+		if (!add_unless_unloaded(scan, strtoull(basename(*path), NULL, 16), *path,
+					 ORIGIN_STORE, err))
 			return false;
+	vec_each (entry, &store_paths(store)->entries) {
+		if (entry->key == last_key || store_has_key(store, entry->key) ||
+		    !path_entry_is_current(entry))
+			continue;
+		last_key = entry->key;
+		if (!add_unless_unloaded(scan, entry->key, entry->path, ORIGIN_LISTED, err))
+			return false;
+	}
 	return true;
+}
+
+static void scan_free(struct scan *scan)
+{
+	paths_free(&scan->unloaded);
+}
+
+bool load_add_everything(struct load_run *run, struct deltac_error *err)
+{
+	scoped(scan_free) struct scan scan = { .run = run };
+
+	if (!realpath(run->loader->registry.pins.dir, scan.pin_dir))
+		return fail_errno(err, "cannot open");
+	store_follow_upgrades(run->store);
+	unloaded_read(&scan.unloaded, run->store);
+	vec_each (sidecar, &run->store->sidecars)
+		if (!add_unless_unloaded(&scan, sidecar->key, sidecar->path, ORIGIN_SIDECAR, err))
+			return false;
+	return !run->store->trusted || add_store(&scan, err);
 }
 
 bool load_add_process(struct load_run *run, const struct process *process, struct deltac_error *err)
 {
-	scoped(intern_free) struct intern files = INTERN_OF(uint64_t[2]);
-	char folder[PATH_MAX];
-
 	if (!process->mappings.len)
 		return fail(err, DELTAC_UNSUITABLE,
 			    "it maps no files: it has ended, or is a kernel thread");
-	run->process = process;
-	run->has_own_root = process_has_own_root(process->pid);
-	path_format(folder, "/proc/%d/root" SIDECAR_DIR, process->pid);
-	if (run->has_own_root && !sidecars_find(folder, &run->own_sidecars, err))
-		return false;
+	run->mapped_files.item_size = sizeof(uint64_t[2]);
 	vec_each (mapping, &process->mappings) {
-		uint32_t known = files.count;
+		uint32_t known = run->mapped_files.count;
 
-		if (intern_add(&files, (uint64_t[2]){ mapping->device, mapping->inode }) < known)
+		if (intern_add(&run->mapped_files,
+			       (uint64_t[2]){ mapping->device, mapping->inode }) < known)
 			continue;
 		if (!load_add(run, mapping->path, ORIGIN_PROCESS, err))
 			return false;
+		vec_last(&run->items)->process = process;
 		vec_last(&run->items)->mapping = mapping;
 	}
 	return true;
@@ -67,19 +106,19 @@ static const char *lasting_path(const char *path, char *buffer)
 
 /* Describes the job from the header alone, so that what is loaded already is never decoded. */
 static void describe_stored(const struct load_run *run, struct load_job *job,
-			    const struct stored *stored, const char *path, bool untrusted)
+			    const struct stored *stored, const char *path)
 {
 	struct blob_info info = stored->info;
 
 	if (run->target.compile.no_infer)
 		info.sources &= ~SOURCE_BIT(DELTAC_FROM_INFERENCE);
-	loader_describe(run->loader, job, &info, path, untrusted);
+	loader_describe(run->loader, job, &info, path);
 }
 
 static void lower_blob(const struct load_run *run, struct load_job *job, const struct blob *blob,
-		       const char *path, bool untrusted)
+		       const char *path)
 {
-	loader_describe(run->loader, job, &blob->info, path, untrusted);
+	loader_describe(run->loader, job, &blob->info, path);
 	loader_lower(run->loader, job, &blob->table);
 }
 
@@ -88,70 +127,87 @@ static bool lower_stored(const struct load_run *run, struct load_job *job,
 {
 	scoped(blob_free) struct blob blob = { 0 };
 
-	describe_stored(run, job, stored, path, false);
+	describe_stored(run, job, stored, path);
 	if (job->outcome != LOAD_PENDING)
 		return true;
 	if (!blob_decode(&stored->bytes, &blob, &job->err) ||
 	    (run->target.compile.no_infer && !blob_drop_inferred(&blob, &job->err)))
 		return false;
-	lower_blob(run, job, &blob, path, false);
+	lower_blob(run, job, &blob, path);
 	return true;
 }
 
 static bool prepare_elf(struct load_run *run, struct load_item *item, const struct file *file)
 {
-	bool is_foreign = item->origin == ORIGIN_PROCESS && run->has_own_root;
 	scoped(input_close) struct input input = { 0 };
-	scoped(stored_free) struct stored found = { 0 };
+	scoped(plan_free) struct plan plan = { 0 };
 	scoped(blob_free) struct blob blob = { 0 };
 	struct target_options options = run->target;
 	struct load_job *job = item->job;
-	bool untrusted = false;
 	char buffer[PATH_MAX];
-	const char *path = is_foreign ? file->path : lasting_path(file->path, buffer);
+	const char *path = file->in_container ? file->path : lasting_path(file->path, buffer);
 
 	if (!target_open_input(&input, file, &job->err))
 		return false;
-	target_find(run->store, &input, &options, &found);
+	options.save &= !item->process || !process_has_own_root(item->process->pid);
 	/* Each copy counts for gc, not only the one that was compiled. */
-	if (found.bytes.len && !is_foreign && options.save && run->store->trusted)
+	if (options.save && run->store->trusted)
 		store_note_path(run->store, &input);
-	if (is_foreign && !found.bytes.len) {
-		sidecars_pick(&run->own_sidecars, false, &input, options.compile.warn, &found);
-		untrusted = found.bytes.len;
-	}
-	if (found.bytes.len) {
-		describe_stored(run, job, &found, path, untrusted);
+	target_plan(&plan, run->store, &input, &options.compile);
+	/* A blob that will not be saved is worth compiling only if the maps lack one as good. */
+	if (!plan.must_compile || !target_will_save(run->store, &input, &options)) {
+		if (plan.must_compile && !options.compile.no_infer &&
+		    vec_find(&run->loader->known, &(uint64_t){ file_key(&input.identity.id) },
+			     compare_u64) &&
+		    !identity_add_code(&input.binary.image, &plan.info.identity, &job->err))
+			return false;
+		loader_describe(run->loader, job, &plan.info, path);
 		if (job->outcome != LOAD_PENDING)
 			return true;
 	}
-	options.save &= !is_foreign;
-	if (!target_from_input(run->store, &input, &found, &options, &blob, &job->err))
+	if (!target_follow_plan(&plan, run->store, &options, &blob, &job->err))
 		return false;
-	lower_blob(run, job, &blob, path, untrusted);
+	lower_blob(run, job, &blob, path);
 	return true;
+}
+
+/* Finds a file that a stored blob belongs to, so that it can be compiled again. */
+static bool open_origin(struct store *store, const struct stored *stored, struct file *file)
+{
+	const struct identity *identity = &stored->info.identity;
+	struct deltac_error ignored;
+	size_t count;
+	const struct path_entry *known =
+		paths_of(store_paths(store), file_key(&identity->id), &count);
+
+	for (size_t i = 0; i < count; i++)
+		if (*known[i].path == '/' && file_may_have_identity(known[i].path, identity) &&
+		    file_open(file, known[i].path, &ignored))
+			return true;
+	return false;
 }
 
 static bool prepare_blob(struct load_run *run, struct load_item *item)
 {
 	bool scanned = item->origin == ORIGIN_STORE;
+	scoped(file_close) struct file origin = FILE_CLOSED;
 	scoped(stored_free) struct stored stored = { 0 };
 	scoped_free char *installed = NULL;
-	const struct path_entry *known;
+	const char *name = NULL;
 	char buffer[PATH_MAX];
-	size_t count;
 
 	if (!stored_read(&stored, item->path, scanned && !run->store->named, &item->job->err))
 		return false;
 	if (scanned && stored.info.arch != arch_of_host())
 		return fail(&item->job->err, DELTAC_UNSUITABLE, "it is for %s",
 			    stored.info.arch->name);
-	installed = blob_decode_path(&stored.bytes);
-	known = paths_of(store_paths(run->store), file_key(&stored.info.identity.id), &count);
-	return lower_stored(run, item->job, &stored,
-			    installed	       ? installed
-			    : scanned && count ? known[count - 1].path
-					       : lasting_path(item->path, buffer));
+	if (scanned && blob_is_outdated(&stored.info, &run->target.compile) &&
+	    open_origin(run->store, &stored, &origin))
+		return prepare_elf(run, item, &origin);
+	name = installed = blob_decode_path(&stored.bytes);
+	if (!name && scanned)
+		name = store_name_of(run->store, file_key(&stored.info.identity.id));
+	return lower_stored(run, item->job, &stored, name ?: lasting_path(item->path, buffer));
 }
 
 static bool use_sidecar(struct load_run *run, struct load_job *job, const struct stored *stored,
@@ -161,12 +217,15 @@ static bool use_sidecar(struct load_run *run, struct load_job *job, const struct
 	struct identity identity = stored->info.identity;
 
 	/* Rescans mostly meet files that are loaded; their code need not be read again. */
-	describe_stored(run, job, stored, file->path, false);
+	describe_stored(run, job, stored, file->path);
 	if (job->outcome == LOAD_KEPT)
 		identity.code_digest = 0;
 	if (!input_open(&input, file, &job->err) ||
 	    !input_check_match(&input, &identity, &job->err))
 		return fail_in(&job->err, "stale");
+	/* Should an upgrade drop the sidecar, the path still leads to the new file. */
+	if (run->store->trusted)
+		store_note_path(run->store, &input);
 	return lower_stored(run, job, stored, file->path);
 }
 
@@ -189,6 +248,8 @@ static bool prepare_sidecar(struct load_run *run, struct load_item *item)
 		return readable && prepare_blob(run, item);
 	if (!file_open(&file, installed, err))
 		return fail_in(err, installed);
+	if (readable && blob_is_outdated(&stored.info, &run->target.compile))
+		return prepare_elf(run, item, &file);
 	if (readable && use_sidecar(run, item->job, &stored, &file))
 		return true;
 	warn_about(run->target.compile.warn, item->path, "%s; compiling %s instead", err->cause,
@@ -207,7 +268,7 @@ static bool prepare(struct load_run *run, struct load_item *item)
 	case ORIGIN_SIDECAR:
 		return prepare_sidecar(run, item);
 	case ORIGIN_PROCESS:
-		return mapping_open(run->process->pid, item->mapping, &file, err) &&
+		return mapping_open(item->process->pid, item->mapping, &file, err) &&
 		       prepare_elf(run, item, &file);
 	case ORIGIN_VDSO:
 		return vdso_open(&file, err) && prepare_elf(run, item, &file);
@@ -228,7 +289,7 @@ static void work(void *context, size_t index)
 		return;
 	item->job->outcome = LOAD_FAILED;
 	/* A blob that nobody named is a cache, and its loss costs nothing that was asked for. */
-	item->skipped = item->origin == ORIGIN_STORE || item->origin == ORIGIN_SIDECAR;
+	item->skipped = origin_is_scan(item->origin);
 }
 
 static void report_settled(struct load_run *run, size_t end)
@@ -246,6 +307,10 @@ static void report_settled(struct load_run *run, size_t end)
 		item->key = job->file.key;
 		if (!item->is_loaded && item->origin != ORIGIN_NAMED)
 			item->skipped |= error_means_no_program(&job->err);
+		/* Or one large file in the store would fail every rescan. */
+		if (!item->is_loaded && origin_is_scan(item->origin))
+			item->skipped |=
+				job->err.code == DELTAC_FULL || job->err.code == DELTAC_TOO_LARGE;
 		if (run->report)
 			run->report(run->context, item);
 		free(job);
@@ -281,8 +346,8 @@ bool load_run(struct load_run *run, struct deltac_error *err)
 	return !run->lacked_memory || fail_memory(err);
 }
 
-bool load_placements(const struct load_run *run, placement_vec *placements,
-		     struct deltac_error *err)
+bool load_placements(const struct load_run *run, const struct process *process,
+		     placement_vec *placements, struct deltac_error *err)
 {
 	vec_each (item, &run->items) {
 		scoped(file_close) struct file file = FILE_CLOSED;
@@ -290,10 +355,10 @@ bool load_placements(const struct load_run *run, placement_vec *placements,
 		struct deltac_error ignored;
 
 		if (!item->mapping || !item->is_loaded ||
-		    !mapping_open(run->process->pid, item->mapping, &file, &ignored) ||
+		    !mapping_open(item->process->pid, item->mapping, &file, &ignored) ||
 		    !image_open_headers(&image, &file, &ignored))
 			continue;
-		vec_each (mapping, &run->process->mappings) {
+		vec_each (mapping, &process->mappings) {
 			struct placement placement = { mapping->start, mapping->end, item->key, 0 };
 
 			if (mappings_share_file(mapping, item->mapping) &&

@@ -10,16 +10,25 @@
 enum origin {
 	ORIGIN_NAMED,
 	ORIGIN_FOLDER, /* found in a folder that was named */
-	ORIGIN_STORE,
-	ORIGIN_SIDECAR,
 	ORIGIN_PROCESS,
 	ORIGIN_VDSO,
+	/* Those of a bare `load`, which nobody named. */
+	ORIGIN_STORE,
+	ORIGIN_SIDECAR,
+	ORIGIN_LISTED, /* an ELF file on the store's list of paths, which has no blob yet */
 };
+
+static inline bool origin_is_scan(enum origin origin)
+{
+	return origin >= ORIGIN_STORE;
+}
 
 struct load_item {
 	char *path; /* owned */
 	enum origin origin;
-	const struct mapping *mapping; /* the first of its file, with ORIGIN_PROCESS */
+	/* With ORIGIN_PROCESS: the first mapping of its file. */
+	const struct process *process;
+	const struct mapping *mapping;
 
 	/* The results. */
 	struct load_job *job; /* until it is reported */
@@ -37,9 +46,8 @@ struct load_run {
 	void (*report)(void *context, const struct load_item *item);
 	void *context;
 
-	const struct process *process;
-	bool has_own_root;
-	sidecar_vec own_sidecars;
+	struct intern mapped_files; /* the device and inode of each ORIGIN_PROCESS item */
+	size_t left_out;	    /* blobs of files that were unloaded by name */
 	size_t reported;
 	bool lacked_memory;
 };
@@ -47,15 +55,15 @@ struct load_run {
 void load_run_free(struct load_run *run);
 
 bool load_add(struct load_run *run, const char *path, enum origin origin, struct deltac_error *err);
-/* Every blob in the store, and every sidecar. */
+/* The store, the files on its list and every sidecar, but for what was unloaded by name. */
 bool load_add_everything(struct load_run *run, struct deltac_error *err);
-/* Each file that it has mapped. At most one process, which must outlive the run. */
+/* Each file that it has mapped. The process must outlive the run. */
 bool load_add_process(struct load_run *run, const struct process *process,
 		      struct deltac_error *err);
 
-/* After the run: where the process has those of its files that are loaded. */
-bool load_placements(const struct load_run *run, placement_vec *placements,
-		     struct deltac_error *err);
+/* After the run: where a process has those of its files that are loaded. */
+bool load_placements(const struct load_run *run, const struct process *process,
+		     placement_vec *placements, struct deltac_error *err);
 
 bool load_run(struct load_run *run, struct deltac_error *err);
 

@@ -5,8 +5,8 @@
 
 #include "base/parallel.h"
 
-#define QUEUE_MAX_JOBS 256
-#define QUEUE_MAX_BYTES (32U << 20)
+#define BATCH_MAX_JOBS 256
+#define BATCH_MAX_BYTES (32U << 20)
 /* Up to Linux 6.1 each insert into a map of maps waits for RCU, but threads share the wait. */
 #define INSERT_THREADS 128
 
@@ -16,32 +16,48 @@ static void count_use(struct loader *loader)
 		loader->used[role] = registry_use(&loader->registry, role);
 }
 
+static bool take_snapshot(struct loader *loader, struct deltac_error *err)
+{
+	const loaded_vec *files = &loader->registry.files;
+
+	loader->layout = loader->registry.pins.layout;
+	loader->known.len = 0;
+	if (!vec_reserve(&loader->known, files->len))
+		return fail_memory(err);
+	vec_each (file, files)
+		loader->known.at[loader->known.len++] = *file;
+	return true;
+}
+
 bool loader_open(struct loader *loader, const struct pins_options *options, enum pins_access access,
 		 struct deltac_error *err)
 {
 	struct rlimit descriptors = { 0 };
+	bool ok;
 
 	*loader = (struct loader){ 0 };
-	/* Each queued job will hold a descriptor. */
+	/* Each job of a batch will hold a descriptor. */
 	getrlimit(RLIMIT_NOFILE, &descriptors);
-	loader->queue_max = MIN(QUEUE_MAX_JOBS, descriptors.rlim_cur / 4);
-	if (!registry_open(&loader->registry, options, access, err))
-		return false;
-	loader->had_maps = loader->registry.pins.arch;
-	count_use(loader);
-	return true;
+	loader->waiting_max = MIN(BATCH_MAX_JOBS, descriptors.rlim_cur / 4);
+	ok = registry_open(&loader->registry, options, access, err);
+	pins_unlock(&loader->registry.pins);
+	return ok && take_snapshot(loader, err);
 }
 
-bool loader_sweep(struct loader *loader, struct deltac_error *err)
+bool loader_refresh(struct loader *loader, const struct arch *arch, struct deltac_error *err)
 {
-	if (!registry_sweep(&loader->registry, NULL, err))
-		return false;
-	count_use(loader);
-	return true;
+	struct registry *registry = &loader->registry;
+	bool ok = registry_relock(registry, err) &&
+		  (!arch || registry->pins.arch || registry_create(registry, arch, err));
+
+	pins_unlock(&registry->pins);
+	return ok && take_snapshot(loader, err);
 }
 
 void loader_close(struct loader *loader)
 {
+	vec_free(&loader->known);
+	vec_free(&loader->waiting);
 	vec_free(&loader->queue);
 	registry_close(&loader->registry);
 }
@@ -68,14 +84,15 @@ static void weigh_against(struct load_job *job, const struct loaded_file *loaded
 			loaded->key, loaded->path);
 		settle(job, LOAD_FAILED);
 	} else if (job->file.rank <= loaded->rank) {
+		job->file.rows = job->file.rows ?: loaded->rows;
 		settle(job, LOAD_KEPT);
 	}
 }
 
 void loader_describe(const struct loader *loader, struct load_job *job,
-		     const struct blob_info *info, const char *path, bool untrusted)
+		     const struct blob_info *info, const char *path)
 {
-	struct loaded_file loaded;
+	const struct loaded_file *loaded;
 
 	*job = (struct load_job){
 		.file = {
@@ -84,32 +101,38 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 			.code_digest = info->identity.code_digest,
 			.id = info->identity.id,
 			.rows = info->rows,
-			.rank = untrusted ? 0 : blob_rank(info->sources, info->revision),
+			.rank = info->is_untrusted ? 0 : blob_rank(info->sources, info->revision),
 			.revision = info->revision,
 			.sources = info->sources,
 			.path_is_cut = strlen(path) >= sizeof(job->file.path),
 		},
 		.arch = info->arch,
+		.layout = loader->layout,
 		.inner_fd = -1,
 	};
 	snprintf(job->file.path, sizeof(job->file.path), "%s", path);
-	if (loader->had_maps && registry_find(&loader->registry, job->file.key, &loaded))
-		weigh_against(job, &loaded);
+	loaded = vec_find(&loader->known, &job->file.key, compare_u64);
+	if (loaded)
+		weigh_against(job, loaded);
 }
 
 void loader_lower(const struct loader *loader, struct load_job *job, const struct table *table)
 {
-	const struct layout *layout = loader->registry.pins.layout;
+	const struct layout *layout = loader->layout;
 
 	if (job->outcome == LOAD_PENDING &&
 	    !layout->lower(layout, table, job->file.key, &job->lowered, &job->err))
 		settle(job, LOAD_FAILED);
 }
 
-static bool check_machine(struct loader *loader, struct load_job *job)
+static bool check_pins(struct loader *loader, struct load_job *job)
 {
 	const struct pins *pins = &loader->registry.pins;
 
+	if (pins->layout != job->layout)
+		return fail(&job->err, DELTAC_MISMATCH,
+			    "another command has given the pins layout %s meanwhile",
+			    pins->layout->name);
 	if (!pins->arch)
 		return registry_create(&loader->registry, job->arch, &job->err);
 	return pins->arch == job->arch ||
@@ -154,41 +177,6 @@ static bool reserve_room(struct loader *loader, struct load_job *job, const stru
 		return false;
 	memcpy(loader->used, used, sizeof(used));
 	return true;
-}
-
-void loader_add(struct loader *loader, struct load_job *job)
-{
-	struct loaded_file old;
-
-	if (job->outcome != LOAD_PENDING)
-		return;
-	if (!check_machine(loader, job)) {
-		settle(job, LOAD_FAILED);
-		return;
-	}
-	for (size_t i = 0; i < loader->queue.len; i++) {
-		const struct loaded_file *queued = &loader->queue.at[i]->file;
-
-		if (queued->key != job->file.key)
-			continue;
-		weigh_against(job, queued);
-		if (job->outcome != LOAD_PENDING)
-			return;
-		loader_flush(loader);
-	}
-	job->replaces = registry_find(&loader->registry, job->file.key, &old);
-	if (job->replaces)
-		weigh_against(job, &old);
-	if (job->outcome != LOAD_PENDING)
-		return;
-	if (!reserve_room(loader, job, job->replaces ? &old : NULL)) {
-		settle(job, LOAD_FAILED);
-		return;
-	}
-	loader->queue.at[loader->queue.len++] = job;
-	loader->queued_bytes += job->lowered.used_bytes;
-	if (loader->queue.len >= loader->queue_max || loader->queued_bytes >= QUEUE_MAX_BYTES)
-		loader_flush(loader);
 }
 
 /* Enters every queued file as not yet whole, and takes out those that they replace. */
@@ -260,7 +248,7 @@ static bool publish(const struct registry *registry, struct load_job *job)
 	       registry_put(registry, &job->file, &job->err);
 }
 
-void loader_flush(struct loader *loader)
+static void write_queue(struct loader *loader)
 {
 	struct registry *registry = &loader->registry;
 	bool announced, must_undo = false;
@@ -292,8 +280,74 @@ void loader_flush(struct loader *loader)
 			settle(job, LOAD_FAILED);
 		must_undo |= job->outcome == LOAD_FAILED;
 	}
-	loader->queue.len = loader->queued_bytes = 0;
+	loader->queue.len = 0;
 	/* Should this fail too, the next command repairs it. */
-	if (must_undo)
-		loader_sweep(loader, &err);
+	if (must_undo && registry_sweep(registry, NULL, &err))
+		count_use(loader);
+}
+
+static void enqueue(struct loader *loader, struct load_job *job)
+{
+	struct loaded_file old;
+
+	if (!check_pins(loader, job)) {
+		settle(job, LOAD_FAILED);
+		return;
+	}
+	for (size_t i = 0; i < loader->queue.len; i++) {
+		const struct loaded_file *queued = &loader->queue.at[i]->file;
+
+		if (queued->key != job->file.key)
+			continue;
+		weigh_against(job, queued);
+		if (job->outcome != LOAD_PENDING)
+			return;
+		write_queue(loader);
+	}
+	job->replaces = registry_find(&loader->registry, job->file.key, &old);
+	if (job->replaces)
+		weigh_against(job, &old);
+	if (job->outcome != LOAD_PENDING)
+		return;
+	if (!reserve_room(loader, job, job->replaces ? &old : NULL)) {
+		settle(job, LOAD_FAILED);
+		return;
+	}
+	loader->queue.at[loader->queue.len++] = job;
+}
+
+void loader_flush(struct loader *loader)
+{
+	struct deltac_error err;
+	bool is_locked;
+
+	if (!loader->waiting.len)
+		return;
+	is_locked = registry_relock(&loader->registry, &err);
+	count_use(loader);
+	vec_each (job, &loader->waiting) {
+		if (is_locked) {
+			enqueue(loader, *job);
+			continue;
+		}
+		(*job)->err = err;
+		settle(*job, LOAD_FAILED);
+	}
+	write_queue(loader);
+	pins_unlock(&loader->registry.pins);
+	loader->waiting.len = loader->waiting_bytes = 0;
+}
+
+void loader_add(struct loader *loader, struct load_job *job)
+{
+	if (job->outcome != LOAD_PENDING)
+		return;
+	if (!vec_push(&loader->waiting, job)) {
+		(void)fail_memory(&job->err);
+		settle(job, LOAD_FAILED);
+		return;
+	}
+	loader->waiting_bytes += job->lowered.used_bytes;
+	if (loader->waiting.len >= loader->waiting_max || loader->waiting_bytes >= BATCH_MAX_BYTES)
+		loader_flush(loader);
 }

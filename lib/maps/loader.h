@@ -1,4 +1,7 @@
-/* Puts files into the maps, many at a time. */
+/*
+ * Puts files into the maps, many at a time. The pins are locked only while a
+ * batch is written, never while files are read or compiled.
+ */
 #ifndef MAPS_LOADER_H
 #define MAPS_LOADER_H
 
@@ -21,6 +24,7 @@ struct load_job {
 	struct deltac_error err; /* with LOAD_FAILED */
 
 	/* The loader's. */
+	const struct layout *layout;
 	bool replaces;
 	uint16_t *slots;
 	int inner_fd;
@@ -28,10 +32,14 @@ struct load_job {
 
 struct loader {
 	struct registry registry;
-	bool had_maps; /* when it was opened */
+	/* As of the last refresh. Any thread may read these two while another adds jobs. */
+	const struct layout *layout;
+	loaded_vec known;
+
 	size_t used[MAP_ROLES];
-	VEC(struct load_job *) queue;
-	size_t queued_bytes, queue_max;
+	VEC(struct load_job *) waiting; /* added, and not yet compared with the pins */
+	VEC(struct load_job *) queue;	/* with room reserved, while the lock is held */
+	size_t waiting_bytes, waiting_max;
 };
 
 /* A zeroed loader may be closed, and one that failed to open. */
@@ -39,21 +47,21 @@ bool loader_open(struct loader *loader, const struct pins_options *options, enum
 		 struct deltac_error *err);
 void loader_close(struct loader *loader);
 
+/* Learns what other commands have done. With an arch, it also makes the maps if there are none. */
+bool loader_refresh(struct loader *loader, const struct arch *arch, struct deltac_error *err);
+
 /*
  * A job goes through these three in turn, unless one settles its outcome. Any
  * thread may call the first two. An untrusted blob replaces none, and gives way
  * to any other.
  */
 void loader_describe(const struct loader *loader, struct load_job *job,
-		     const struct blob_info *info, const char *path, bool untrusted);
+		     const struct blob_info *info, const char *path);
 void loader_lower(const struct loader *loader, struct load_job *job, const struct table *table);
 /* The job must live until it is settled, here or by a later call. */
 void loader_add(struct loader *loader, struct load_job *job);
 
 /* Settles every job that is still pending. */
 void loader_flush(struct loader *loader);
-
-/* registry_sweep, for a loader that goes on afterwards. Its queue must be empty. */
-bool loader_sweep(struct loader *loader, struct deltac_error *err);
 
 #endif

@@ -8,23 +8,11 @@
 #include "fileid/fileid.h"
 #include "maps/layout.h"
 
-#define PIN_ROOT "/sys/fs/bpf"
-
 enum pins_access {
 	PINS_READ,    /* locks, and so may repair, if the user may */
 	PINS_CHANGE,  /* locks if the folder is there */
 	PINS_CREATE,  /* makes the folder if need be; pins_create makes the maps */
 	PINS_PRIVATE, /* maps without pins, which end with the process */
-};
-
-struct pins_options {
-	const char *dir;	     /* NULL: the default for the layout */
-	const struct layout *layout; /* NULL: that of the pins, or else the default */
-	/* Used at creation. */
-	struct capacities capacities;
-	mode_t mode; /* 0: 0600 */
-	bool has_group;
-	gid_t group;
 };
 
 /* The value of MAP_FILES; the pins alone say what is loaded. */
@@ -46,8 +34,9 @@ struct loaded_file {
 _Static_assert(sizeof(struct loaded_file) == 952, "with its hash element it fits in 1 KiB");
 
 struct pins {
-	char dir[PATH_MAX]; /* "": private maps */
-	struct pins_options options;
+	char dir[PATH_MAX];	     /* "": private maps */
+	struct pins_options options; /* without its dir */
+	enum pins_access access;
 	const struct layout *layout;
 	const struct arch *arch; /* NULL: there are no maps yet */
 	bool is_locked;

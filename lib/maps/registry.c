@@ -49,6 +49,20 @@ void registry_close(struct registry *registry)
 	pins_close(&registry->pins);
 }
 
+bool registry_relock(struct registry *registry, struct deltac_error *err)
+{
+	struct pins_options options = registry->pins.options;
+	enum pins_access access = registry->pins.access;
+	char dir[PATH_MAX];
+	bool has_broken;
+
+	if (access == PINS_PRIVATE)
+		return !registry->pins.arch || refresh(registry, &has_broken, err);
+	options.dir = memcpy(dir, registry->pins.dir, sizeof(dir));
+	registry_close(registry);
+	return registry_open(registry, &options, access, err);
+}
+
 bool registry_create(struct registry *registry, const struct arch *arch, struct deltac_error *err)
 {
 	return pins_create(&registry->pins, arch, err) && read_slots(registry, err);
@@ -128,6 +142,44 @@ bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed
 			return false;
 	}
 	return claimed || sweep_map(registry, MAP_FILES, NULL, err);
+}
+
+static bool unload_locked(struct registry *registry, loaded_vec *files, struct deltac_error *err)
+{
+	size_t kept = 0;
+
+	vec_each (file, files) {
+		struct loaded_file now;
+
+		if (!registry_find(registry, file->key, &now) || now.digest != file->digest ||
+		    strcmp(now.path, file->path) != 0)
+			continue;
+		if (!registry_condemn(registry, &now, err))
+			return false;
+		files->at[kept++] = now;
+	}
+	files->len = kept;
+	return !kept || registry_sweep(registry, NULL, err);
+}
+
+bool registry_unload(struct registry *registry, loaded_vec *files, struct deltac_error *err)
+{
+	bool ok = !files->len ||
+		  (registry_relock(registry, err) && unload_locked(registry, files, err));
+
+	pins_unlock(&registry->pins);
+	return ok;
+}
+
+uint64_t registry_fixed_bytes(const struct registry *registry)
+{
+	uint64_t bytes = 0;
+
+	for (size_t role = 0; registry->pins.arch && role < MAP_ROLES; role++)
+		if (pins_have(&registry->pins, role))
+			bytes += map_kernel_bytes(&registry->pins.maps[role],
+						  registry_use(registry, role));
+	return bytes;
 }
 
 size_t registry_use(const struct registry *registry, enum map_role role)

@@ -10,10 +10,12 @@
 #include "maps/pins.h"
 #include "maps/slots.h"
 
+typedef VEC(struct loaded_file) loaded_vec;
+
 struct registry {
 	struct pins pins;
 	/* The whole files, sorted by key, as of the last refresh or sweep. */
-	VEC(struct loaded_file) files;
+	loaded_vec files;
 	struct slots slots;
 };
 
@@ -21,6 +23,13 @@ struct registry {
 bool registry_open(struct registry *registry, const struct pins_options *options,
 		   enum pins_access access, struct deltac_error *err);
 void registry_close(struct registry *registry);
+
+/*
+ * Nobody reads users' files or prints under the lock, since either can block
+ * for good. After pins_unlock the registry is a snapshot; this takes the lock
+ * again, and opens the pins afresh, since they may have been destroyed.
+ */
+bool registry_relock(struct registry *registry, struct deltac_error *err);
 
 /* Makes the maps, in a registry that has none. */
 bool registry_create(struct registry *registry, const struct arch *arch, struct deltac_error *err);
@@ -39,6 +48,15 @@ bool registry_condemn(const struct registry *registry, const struct loaded_file 
  */
 bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed,
 		    struct deltac_error *err);
+
+/*
+ * Relocks, and unloads those of the files that are still loaded as they were
+ * when they were listed. The others are taken off the list. Unlocks.
+ */
+bool registry_unload(struct registry *registry, loaded_vec *files, struct deltac_error *err);
+
+/* The kernel memory of the maps that all files share, and of the loader's own. */
+uint64_t registry_fixed_bytes(const struct registry *registry);
 
 /* The entries that the listed files take in a map. */
 size_t registry_use(const struct registry *registry, enum map_role role);

@@ -1,7 +1,4 @@
-/*
- * Maps that a program uses for a long time. Pinned ones are opened afresh for
- * each change, so that their lock is free in between.
- */
+/* Maps that a program uses for a long time, and loads one file at a time into. */
 #ifndef MAPS_SESSION_H
 #define MAPS_SESSION_H
 
@@ -9,9 +6,6 @@
 #include "maps/loader.h"
 
 struct session {
-	struct pins_options options;
-	char dir[PATH_MAX];
-	bool is_private;
 	struct loader loader;
 };
 
@@ -20,11 +14,6 @@ bool session_open(struct session *session, const struct pins_options *options, b
 		  struct deltac_error *err);
 void session_close(struct session *session);
 
-/* Leave after entering, even if that failed with NULL. */
-struct loader *session_enter(struct session *session, struct deltac_error *err);
-void session_leave(struct session *session);
-
-/* These enter and leave by themselves. */
 bool session_load(struct session *session, const struct blob *blob, const char *path,
 		  struct deltac_error *err);
 bool session_bind(struct session *session, struct bpf_object *object, const struct map *processes,

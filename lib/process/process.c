@@ -120,8 +120,7 @@ static bool shares_with_us(pid_t pid, const char *name)
 
 	snprintf(ours, sizeof(ours), "/proc/self/%s", name);
 	snprintf(theirs, sizeof(theirs), "/proc/%d/%s", pid, name);
-	return stat(ours, &a) == 0 && stat(theirs, &b) == 0 && a.st_dev == b.st_dev &&
-	       a.st_ino == b.st_ino;
+	return stat(ours, &a) == 0 && stat(theirs, &b) == 0 && is_same_inode(&a, &b);
 }
 
 bool process_has_own_root(pid_t pid)
@@ -160,31 +159,23 @@ static bool copy_vdso(pid_t pid, const struct mapping *mapping, struct file *fil
 	return file_from_memory(file, image, size, VDSO_NAME, err);
 }
 
-/* Looks before it opens: a process can map a device, which opening might disturb. */
 static bool open_if_same(const char *path, const struct mapping *mapping, bool surely_same,
 			 struct file *file, struct deltac_error *err)
 {
-	struct stat status;
-
-	if (stat(path, &status) != 0)
-		return fail_errno(err, "cannot open");
-	if (!S_ISREG(status.st_mode))
-		return fail(err, DELTAC_WRONG_TYPE, "not a regular file");
-	if (!surely_same && status.st_ino != mapping->inode)
-		return fail(err, DELTAC_MISMATCH, "it was replaced since it was mapped");
 	if (!file_open(file, path, err))
 		return false;
 	file->path = mapping->path;
-	return true;
+	if (surely_same || file->stat.st_ino == mapping->inode)
+		return true;
+	file_close(file);
+	return fail(err, DELTAC_MISMATCH, "it was replaced since it was mapped");
 }
 
-bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
-		  struct deltac_error *err)
+static bool open_mapped_file(pid_t pid, const struct mapping *mapping, struct file *file,
+			     struct deltac_error *err)
 {
 	char path[PATH_MAX];
 
-	if (!mapping->inode)
-		return copy_vdso(pid, mapping, file, err);
 	path_format(path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
 		    mapping->end);
 	if (open_if_same(path, mapping, true, file, err))
@@ -199,6 +190,38 @@ bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 	    open_if_same(mapping->path, mapping, false, file, err))
 		return true;
 	return geteuid() == 0 ? false : fail_in(err, "only root can open a deleted or hidden file");
+}
+
+/*
+ * A mount namespace alone, as systemd gives to services, leaves most files the
+ * host's own. Of a process that has ended, only the file itself can tell.
+ */
+static bool is_in_container(pid_t pid, bool is_alive, const struct file *file)
+{
+	struct stat ours;
+
+	if (is_alive && !process_has_own_root(pid))
+		return false;
+	return (is_alive && !shares_with_us(pid, "root")) || stat(file->path, &ours) != 0 ||
+	       !is_same_inode(&ours, &file->stat);
+}
+
+bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
+		  struct deltac_error *err)
+{
+	scoped_fd int root_fd = -1;
+	char root[32];
+
+	if (!mapping->inode)
+		return copy_vdso(pid, mapping, file, err);
+	if (!open_mapped_file(pid, mapping, file, err))
+		return false;
+	snprintf(root, sizeof(root), "/proc/%d/root", pid);
+	root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	file->in_container = is_in_container(pid, root_fd >= 0, file);
+	if (file->in_container)
+		file->root_fd = take_fd(&root_fd);
+	return true;
 }
 
 bool mapping_bias(const struct mapping *mapping, const struct image *image, uint64_t *bias)

@@ -145,13 +145,13 @@ bool table_append(struct table *table, const struct table *later, struct deltac_
 	return true;
 }
 
-bool table_drop_source(struct table *table, enum deltac_source source, struct deltac_error *err)
+bool table_keep_sources(struct table *table, unsigned int sources, struct deltac_error *err)
 {
 	scoped(table_free) struct table kept = { 0 };
 
 	start_like(&kept, table, table->rows);
 	for (struct row row = table_rows(table); row_next(&row);)
-		if (row_rule(&row)->source != source)
+		if (sources & SOURCE_BIT(row_rule(&row)->source))
 			table_add(&kept, row.start, row.end, row.rule_id);
 	swap_tables(table, &kept);
 	return table_finish(table, err);

@@ -11,8 +11,8 @@ bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_er
 /* Adds the rows of a finished table to one that is not, and that ends before them. */
 bool table_append(struct table *table, const struct table *later, struct deltac_error *err);
 
-/* Turns every rule of one source into "none". */
-bool table_drop_source(struct table *table, enum deltac_source source, struct deltac_error *err);
+/* Turns every rule into "none" unless the SOURCE_BIT of its source is in the mask. */
+bool table_keep_sources(struct table *table, unsigned int sources, struct deltac_error *err);
 
 /* Walks the stretches of code that a table leaves as "none". */
 struct gap_walk {

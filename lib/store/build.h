@@ -1,25 +1,23 @@
-/* Brings one file's blob up to date. */
+/* The work of `deltac build` for one ELF file. */
 #ifndef STORE_BUILD_H
 #define STORE_BUILD_H
 
-#include "rows/combine.h"
-#include "store/store.h"
-
-struct build_options {
-	struct compile_options compile;
-	const char *output; /* if set, the store is not used */
-	bool force;
-};
+#include "store/target.h"
 
 struct built {
-	char *blob_path; /* the caller frees it */
+	char *blob_path; /* in the store or a package; the caller frees it */
 	struct blob_info info;
-	bool was_written;
-	bool has_details;
+	bool was_written; /* and so compiled, which gives the details */
 	struct coverage details;
 };
 
-bool build_file(struct store *store, const struct file *file, const struct build_options *options,
-		struct built *built, struct deltac_error *err);
+/* Compiles the file unless the store or a package has a blob that is as good. */
+bool build_into_store(struct store *store, const struct file *file,
+		      const struct compile_options *options, bool force, struct built *built,
+		      struct deltac_error *err);
+
+/* Compiles it in any case, and uses no store. The caller frees the bytes. */
+bool build_into_memory(const struct file *file, const struct compile_options *options,
+		       struct built *built, byte_vec *bytes, struct deltac_error *err);
 
 #endif

@@ -93,8 +93,6 @@ static bool write_sidecar(struct run *run, const struct member *member, const ch
 {
 	if (!make_folders(run->dir, run->err))
 		return false;
-	/* Whatever is there goes first, lest it be a link to a device. */
-	unlink(path);
 	return file_replace(path, member->bytes.at, member->bytes.len, run->err);
 }
 

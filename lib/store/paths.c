@@ -3,11 +3,13 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 
 #include "base/cursor.h"
 #include "fileid/fileid.h"
 
-#define LIST_NAME "paths"
+/* Whoever can open a file can lock it, so the lists, which all may read, cannot be the lock. */
+#define LOCK_NAME "lock"
 #define PATH_AT 17
 
 static int compare_entries(const void *a, const void *b)
@@ -18,16 +20,10 @@ static int compare_entries(const void *a, const void *b)
 					 : strcmp(first->path, second->path);
 }
 
-void paths_read(struct path_list *list, const char *store_dir)
+static void parse(struct path_list *list)
 {
-	scoped(file_close) struct file file = FILE_CLOSED;
-	struct deltac_error ignored;
-	char path[PATH_MAX];
+	size_t kept = 0;
 
-	*list = (struct path_list){ 0 };
-	if (!path_format(path, "%s/" LIST_NAME, store_dir) || !file_open(&file, path, &ignored) ||
-	    !file_read_vec(&file, 0, file.stat.st_size, &list->text, &ignored))
-		return;
 	for (struct cursor c = cursor_over(list->text.at, list->text.len); cursor_left(&c);) {
 		const char *record = cursor_string(&c);
 		char *end;
@@ -40,6 +36,23 @@ void paths_read(struct path_list *list, const char *store_dir)
 			break;
 	}
 	vec_sort(&list->entries, compare_entries);
+	vec_each (entry, &list->entries)
+		if (!kept || compare_entries(entry, &list->entries.at[kept - 1]) != 0)
+			list->entries.at[kept++] = *entry;
+	list->entries.len = kept;
+}
+
+void paths_read(struct path_list *list, const char *dir, const char *name)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	struct deltac_error ignored;
+	char path[PATH_MAX];
+
+	paths_free(list);
+	*list = (struct path_list){ .dir = dir, .name = name };
+	if (*dir && path_format(path, "%s/%s", dir, name) && file_open(&file, path, &ignored) &&
+	    file_read_vec(&file, 0, file.stat.st_size, &list->text, &ignored))
+		parse(list);
 }
 
 void paths_free(struct path_list *list)
@@ -58,40 +71,89 @@ const struct path_entry *paths_of(const struct path_list *list, uint64_t key, si
 	return *count ? list->entries.at + end - *count : NULL;
 }
 
-void paths_add(struct path_list *list, uint64_t key, const char *path)
+bool paths_have(const struct path_list *list, uint64_t key, const char *path)
 {
-	struct path_entry entry = { key, path };
-	size_t size = PATH_AT + strlen(path) + 1;
+	const struct path_entry entry = { key, path };
 
-	if (vec_find(&list->entries, &entry, compare_entries) || !vec_reserve(&list->added, size))
-		return;
-	snprintf((char *)list->added.at + list->added.len, size, KEY_FORMAT " %s", key, path);
-	list->added.len += size;
+	return vec_find(&list->entries, &entry, compare_entries);
 }
 
-bool paths_flush(struct path_list *list, const char *store_dir, struct deltac_error *err)
+static bool append_record(byte_vec *records, uint64_t key, const char *path)
 {
-	size_t size = list->added.len;
-	scoped_fd int fd = -1;
+	size_t size = PATH_AT + strlen(path) + 1;
+
+	if (!vec_reserve(records, size))
+		return false;
+	snprintf((char *)records->at + records->len, size, KEY_FORMAT " %s", key, path);
+	records->len += size;
+	return true;
+}
+
+void paths_add(struct path_list *list, uint64_t key, const char *path)
+{
+	if (!paths_have(list, key, path))
+		append_record(&list->added, key, path);
+}
+
+/* Creates it if need be. A link, device or FIFO that was planted under the name is refused. */
+static bool open_own(struct file *file, const char *dir, const char *name, mode_t mode,
+		     struct deltac_error *err)
+{
+	scoped_fd int created = -1;
 	char path[PATH_MAX];
+
+	if (path_format(path, "%s/%s", dir, name))
+		created = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	if (created < 0 && errno != EEXIST)
+		return fail_errno(err, "cannot write in %s", dir);
+	if (!file_open_for(file, path, O_WRONLY | O_APPEND | O_NOFOLLOW, err))
+		return fail_in(err, path);
+	file->path = name;
+	return true;
+}
+
+static bool take_lock(struct file *lock, const char *dir, struct deltac_error *err)
+{
+	return open_own(lock, dir, LOCK_NAME, 0600, err) &&
+	       (TEMP_FAILURE_RETRY(flock(lock->fd, LOCK_EX)) == 0 ||
+		fail_errno(err, "cannot lock %s", dir));
+}
+
+bool paths_flush(struct path_list *list, struct deltac_error *err)
+{
+	scoped(file_close) struct file lock = FILE_CLOSED;
+	scoped(file_close) struct file file = FILE_CLOSED;
+	size_t size = list->added.len;
 
 	if (!size)
 		return true;
 	list->added.len = 0;
-	if (path_format(path, "%s/" LIST_NAME, store_dir))
-		fd = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
-			  0644);
-	return (fd >= 0 && write(fd, list->added.at, size) == (ssize_t)size) ||
-	       fail_errno(err, "cannot write %s", path);
+	return take_lock(&lock, list->dir, err) &&
+	       open_own(&file, list->dir, list->name, 0644, err) &&
+	       (write(file.fd, list->added.at, size) == (ssize_t)size ||
+		fail_errno(err, "cannot write %s/%s", list->dir, list->name));
 }
 
-bool paths_rewrite(struct path_list *list, const char *store_dir, struct deltac_error *err)
+bool paths_drop(struct path_list *list,
+		bool (*is_dropped)(void *context, const struct path_entry *entry), void *context,
+		struct deltac_error *err)
 {
-	size_t size = list->added.len;
+	scoped(file_close) struct file lock = FILE_CLOSED;
+	scoped(paths_free) struct path_list now = { 0 };
+	scoped_free byte_vec kept = { 0 };
+	bool has_work = false;
 	char path[PATH_MAX];
 
-	list->added.len = 0;
-	if (!path_format(path, "%s/" LIST_NAME, store_dir))
-		return fail_errno(err, "cannot write in %s", store_dir);
-	return file_replace(path, list->added.at, size, err);
+	vec_each (entry, &list->entries)
+		has_work = has_work || is_dropped(context, entry);
+	if (!has_work)
+		return true;
+	if (!take_lock(&lock, list->dir, err))
+		return false;
+	paths_read(&now, list->dir, list->name);
+	vec_each (entry, &now.entries)
+		if (!is_dropped(context, entry) && !append_record(&kept, entry->key, entry->path))
+			return fail_memory(err);
+	path_format(path, "%s/%s", list->dir, list->name);
+	return file_replace(path, kept.at, kept.len, err);
 }

@@ -1,8 +1,8 @@
 #include "store/store.h"
 
-#include <dirent.h>
-#include <fnmatch.h>
 #include <stdio.h>
+
+#define PATHS_NAME "paths"
 
 static bool choose_dir(struct store *store, const char *dir)
 {
@@ -33,47 +33,102 @@ bool store_open(struct store *store, const char *dir, warning_sink *warn, struct
 		warn_about(
 			warn, store->dir,
 			"others can write to this store, so its blobs are not trusted; name it with --store to use them");
-	return sidecars_find(SIDECAR_DIR, &store->sidecars, err);
+	return sidecars_find(&store->sidecars, err);
+}
+
+static void flush_paths(struct store *store)
+{
+	struct deltac_error err;
+
+	if (!store->paths.added.len || !*store->dir)
+		return;
+	/* A store that the user may only read serves well without new paths. */
+	if (!(make_folders(store->dir, &err) && paths_flush(&store->paths, &err)) && store->has_dir)
+		warn_about(store->warn, store->dir, "%s", err.cause);
 }
 
 void store_close(struct store *store)
 {
-	struct deltac_error err;
-
-	/* A store that the user may only read serves well without new paths. */
-	if (!paths_flush(&store->paths, store->dir, &err) && store->has_dir)
-		warn_about(store->warn, store->dir, "%s", err.cause);
+	flush_paths(store);
 	paths_free(&store->paths);
 	sidecars_free(&store->sidecars);
+}
+
+void store_sync_paths(struct store *store)
+{
+	flush_paths(store);
+	paths_read(&store->paths, store->dir, PATHS_NAME);
+	store->has_paths = true;
 }
 
 const struct path_list *store_paths(struct store *store)
 {
 	pthread_mutex_lock(&store->lock);
-	if (!store->has_paths && *store->dir)
-		paths_read(&store->paths, store->dir);
-	store->has_paths = true;
+	if (!store->has_paths)
+		store_sync_paths(store);
 	pthread_mutex_unlock(&store->lock);
 	return &store->paths;
+}
+
+static void note(struct store *store, uint64_t key, const char *path)
+{
+	store_paths(store);
+	pthread_mutex_lock(&store->lock);
+	paths_add(&store->paths, key, path);
+	pthread_mutex_unlock(&store->lock);
+}
+
+/* An upgrade may point a link such as python3 at a file with another name. */
+static void note_link(struct store *store, uint64_t key, const char *link)
+{
+	char folder[PATH_MAX], real[PATH_MAX];
+
+	if (path_format(folder, "%.*s.", (int)(basename(link) - link), link) &&
+	    realpath(folder, real) &&
+	    path_format(folder, "%s/%s", real[1] ? real : "", basename(link)))
+		note(store, key, folder);
 }
 
 void store_note_path(struct store *store, const struct input *input)
 {
 	const struct file *file = input->binary.image.file;
+	uint64_t key = file_key(&input->identity.id);
 	char real[PATH_MAX];
 
 	/* An image in memory or a deleted file keeps its name, by which nothing will be found. */
-	if (!file->stat.st_nlink || !realpath(file->path, real))
-		snprintf(real, sizeof(real), "%s", file->path);
-	store_paths(store);
-	pthread_mutex_lock(&store->lock);
-	paths_add(&store->paths, file_key(&input->identity.id), real);
-	pthread_mutex_unlock(&store->lock);
+	if (!file->stat.st_nlink || !realpath(file->path, real)) {
+		note(store, key, file->path);
+		return;
+	}
+	note(store, key, real);
+	if (strcmp(basename(real), basename(file->path)) != 0 &&
+	    strncmp(file->path, "/proc/", 6) != 0 && strncmp(file->path, "/dev/", 5) != 0)
+		note_link(store, key, file->path);
 }
 
-static bool blob_path(const struct store *store, uint64_t key, char *path)
+const char *store_name_of(struct store *store, uint64_t key)
+{
+	size_t count;
+	const struct path_entry *known = paths_of(store_paths(store), key, &count);
+	struct stat status;
+
+	for (size_t i = count; count > 1 && i--;)
+		if (lstat(known[i].path, &status) != 0 || !S_ISLNK(status.st_mode))
+			return known[i].path;
+	return count ? known->path : NULL;
+}
+
+bool store_blob_path(const struct store *store, uint64_t key, char *path)
 {
 	return path_format(path, "%s/" KEY_FORMAT BLOB_SUFFIX, store->dir, key);
+}
+
+bool store_has_key(const struct store *store, uint64_t key)
+{
+	char path[PATH_MAX];
+
+	return vec_find(&store->sidecars, &key, compare_u64) ||
+	       (store_blob_path(store, key, path) && access(path, F_OK) == 0);
 }
 
 bool store_find(struct store *store, struct input *input, struct stored *best)
@@ -81,10 +136,11 @@ bool store_find(struct store *store, struct input *input, struct stored *best)
 	char path[PATH_MAX];
 
 	stored_free(best);
-	if (*store->dir && store->trusted && blob_path(store, file_key(&input->identity.id), path))
+	if (*store->dir && store->trusted &&
+	    store_blob_path(store, file_key(&input->identity.id), path))
 		stored_consider(path, store->named ? VOUCHED_FOR : MUST_TRUST, input, store->warn,
 				best);
-	sidecars_pick(&store->sidecars, true, input, store->warn, best);
+	sidecars_pick(&store->sidecars, input, store->warn, best);
 	return best->bytes.len;
 }
 
@@ -134,7 +190,7 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 	if (!*store->dir)
 		return fail(err, DELTAC_INVALID,
 			    "there is no store: set HOME or DELTAC_STORE, or use --store");
-	if (!blob_path(store, file_key(&input->identity.id), stored->path))
+	if (!store_blob_path(store, file_key(&input->identity.id), stored->path))
 		return fail_errno(err, "cannot write in %s", store->dir);
 	store_paths(store);
 	pthread_mutex_lock(&store->lock);
@@ -147,38 +203,4 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 	if (ok)
 		store_note_path(store, input);
 	return ok;
-}
-
-/* What a killed writer left. One that is at work finishes long before. */
-static void remove_old_temporaries(const struct store *store)
-{
-	DIR *dir = opendir(store->dir);
-	struct stat status;
-
-	if (!dir)
-		return;
-	for (struct dirent *entry; (entry = readdir(dir));)
-		if (fnmatch(FILE_TEMPORARY_PREFIX "??????", entry->d_name, 0) == 0 &&
-		    fstatat(dirfd(dir), entry->d_name, &status, 0) == 0 &&
-		    status.st_mtime < time(NULL) - 3600)
-			unlinkat(dirfd(dir), entry->d_name, 0);
-	closedir(dir);
-}
-
-bool store_tidy(struct store *store, struct deltac_error *err)
-{
-	scoped(paths_free) struct path_list now = { 0 };
-	scoped(paths_free) struct path_list kept = { 0 };
-	bool changed = false;
-	char path[PATH_MAX];
-
-	remove_old_temporaries(store);
-	paths_read(&now, store->dir);
-	vec_each (entry, &now.entries) {
-		if (blob_path(store, entry->key, path) && access(path, F_OK) == 0)
-			paths_add(&kept, entry->key, entry->path);
-		else
-			changed = true;
-	}
-	return !changed || paths_rewrite(&kept, store->dir, err);
 }

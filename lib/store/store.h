@@ -25,7 +25,7 @@ struct store {
 bool store_open(struct store *store, const char *dir, warning_sink *warn, struct deltac_error *err);
 void store_close(struct store *store);
 
-/* Read on first use. */
+/* The files that blobs are wanted for; blobs hold no path. Read on first use. */
 const struct path_list *store_paths(struct store *store);
 
 /* Finds the best blob that matches the input, and warns of those that are damaged. */
@@ -38,10 +38,16 @@ bool store_find(struct store *store, struct input *input, struct stored *best);
 bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
 		struct deltac_error *err);
 
-/* Notes that the file is one that a stored blob serves. */
+/* Notes that the file's rules are wanted, so that `gc` keeps them and `load` follows upgrades. */
 void store_note_path(struct store *store, const struct input *input);
+/* Writes what was noted, and reads the list again. No other thread may use the store. */
+void store_sync_paths(struct store *store);
+/* The best name for the file with this key, or NULL. */
+const char *store_name_of(struct store *store, uint64_t key);
 
-/* Forgets the paths of blobs that are gone, and removes what killed writers left. */
-bool store_tidy(struct store *store, struct deltac_error *err);
+/* Fills a buffer of PATH_MAX bytes with the place of a key's blob, whether or not it exists. */
+bool store_blob_path(const struct store *store, uint64_t key, char *path);
+/* Does the store or a package have a blob with this key? It may be damaged, or another file's. */
+bool store_has_key(const struct store *store, uint64_t key);
 
 #endif

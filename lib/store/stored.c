@@ -1,7 +1,6 @@
 #include "store/stored.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
 
@@ -63,33 +62,35 @@ void stored_free(struct stored *stored)
 	vec_free(&stored->bytes);
 }
 
-static bool open_regular(struct file *file, const char *path, struct deltac_error *err)
+static bool read_open(struct stored *stored, const struct file *file, bool must_trust,
+		      struct deltac_error *err)
 {
-	scoped(file_close) struct file handle = FILE_CLOSED;
-	char again[PATH_MAX];
-
-	return file_adopt(&handle, open(path, O_PATH | O_CLOEXEC), path, err) &&
-	       path_format(again, "/proc/self/fd/%d", handle.fd) &&
-	       file_adopt(file, open(again, O_RDONLY | O_CLOEXEC | O_NONBLOCK), path, err);
-}
-
-static bool read_stored(struct stored *stored, const char *path, enum provenance provenance,
-			struct deltac_error *err)
-{
-	scoped(file_close) struct file file = FILE_CLOSED;
-
-	if (!(provenance == FOREIGN ? open_regular : file_open)(&file, path, err))
-		return false;
-	if (provenance == MUST_TRUST && geteuid() == 0 && open_to_others(&file.stat))
+	if (must_trust && geteuid() == 0 && open_to_others(&file->stat))
 		return fail(err, DELTAC_MISMATCH, "not trusted, since others can write to it");
-	snprintf(stored->path, sizeof(stored->path), "%s", path);
-	return blob_read_bytes(&file, &stored->bytes, err) &&
+	snprintf(stored->path, sizeof(stored->path), "%s", file->path);
+	return blob_read_bytes(file, &stored->bytes, err) &&
 	       blob_decode_info(&stored->bytes, &stored->info, err);
 }
 
 bool stored_read(struct stored *stored, const char *path, bool must_trust, struct deltac_error *err)
 {
-	return read_stored(stored, path, must_trust ? MUST_TRUST : VOUCHED_FOR, err);
+	scoped(file_close) struct file file = FILE_CLOSED;
+
+	return file_open(&file, path, err) && read_open(stored, &file, must_trust, err);
+}
+
+static bool read_candidate(struct stored *stored, const char *path, enum provenance provenance,
+			   const struct input *input, struct deltac_error *err)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+
+	if (provenance != IN_CONTAINER)
+		return stored_read(stored, path, provenance == MUST_TRUST, err);
+	if (!file_open_in_root(&file, input->binary.image.file->root_fd, path, err) ||
+	    !read_open(stored, &file, false, err))
+		return false;
+	stored->info.is_untrusted = true;
+	return true;
 }
 
 static uint32_t rank_of(const struct stored *stored)
@@ -104,7 +105,7 @@ void stored_consider(const char *path, enum provenance provenance, struct input 
 	struct deltac_error err;
 
 	candidate.bytes = (byte_vec){ 0 };
-	if (!read_stored(&candidate, path, provenance, &err)) {
+	if (!read_candidate(&candidate, path, provenance, input, &err)) {
 		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR)
 			warn_about(warn, path, "ignored: %s", err.cause);
 	} else if ((!best->bytes.len || rank_of(&candidate) > rank_of(best)) &&

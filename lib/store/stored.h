@@ -23,7 +23,7 @@ bool stored_read(struct stored *stored, const char *path, bool must_trust,
 enum provenance {
 	VOUCHED_FOR,
 	MUST_TRUST,
-	FOREIGN, /* it may be a link to a device, which opening might disturb */
+	IN_CONTAINER, /* the path lies under the input's own root */
 };
 
 /* Makes the blob at path the best if it matches the input and is better; warns if it is damaged. */

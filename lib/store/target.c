@@ -11,24 +11,93 @@ static void try_to_save(struct store *store, const struct input *input, unsigned
 		store_save(store, input, &stored, false, &ignored);
 }
 
-bool target_from_input(struct store *store, struct input *input, struct stored *found,
-		       const struct target_options *options, struct blob *blob,
-		       struct deltac_error *err)
+/* The header that is left when the options have dropped the inferred rules. */
+static struct blob_info as_served(struct blob_info info, const struct compile_options *options)
 {
-	const struct compile_options *how = &options->compile;
+	if (options->no_infer)
+		info.sources &= ~SOURCE_BIT(DELTAC_FROM_INFERENCE);
+	return info;
+}
+
+bool blob_is_outdated(const struct blob_info *info, const struct compile_options *options)
+{
+	return info->revision < COMPILER_REVISION ||
+	       !(options->no_infer || info->sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
+}
+
+/* A container's files may give rules only to a binary for which the host has none. */
+static struct compile_options options_for(const struct plan *plan, struct compile_options options)
+{
+	options.debug.host_only = plan->found.bytes.len && !plan->found.info.is_untrusted;
+	return options;
+}
+
+void target_plan(struct plan *plan, struct store *store, struct input *input,
+		 const struct compile_options *options)
+{
+	const uint8_t debug_file = SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
+	const struct blob_info *found = &plan->found.info;
+	struct compile_options how;
+	bool adds_debug_file;
+
+	plan->input = input;
+	plan->found.bytes = (byte_vec){ 0 };
+	if (!store_find(store, input, &plan->found) && input->binary.image.file->in_container)
+		sidecars_pick_in_container(input, store->warn, &plan->found);
+	how = options_for(plan, *options);
+	plan->info = compile_forecast(input, &how);
+	plan->must_compile = true;
+	if (!plan->found.bytes.len)
+		return;
+	adds_debug_file = plan->info.sources & ~found->sources & debug_file;
+	plan->must_compile = adds_debug_file || blob_is_outdated(found, options);
+	if (!plan->must_compile) {
+		plan->info = as_served(*found, options);
+	} else if (found->sources & ~plan->info.sources & debug_file) {
+		plan->info.sources |= debug_file;
+		plan->info.is_untrusted = found->is_untrusted;
+	}
+}
+
+bool target_will_save(const struct store *store, const struct input *input,
+		      const struct target_options *options)
+{
+	/* A bare `load` takes the whole store, where a container's files would stay for good. */
+	return options->save && store->trusted && !options->compile.no_infer &&
+	       !input->binary.image.file->in_container;
+}
+
+static bool decode_found(const struct plan *plan, warning_sink *warn, struct blob *blob)
+{
+	struct deltac_error err;
+
+	if (blob_decode(&plan->found.bytes, blob, &err)) {
+		blob->info.is_untrusted = plan->found.info.is_untrusted;
+		return true;
+	}
+	warn_about(warn, plan->found.path, "ignored: %s", err.cause);
+	blob_free(blob);
+	return false;
+}
+
+bool target_follow_plan(struct plan *plan, struct store *store,
+			const struct target_options *options, struct blob *blob,
+			struct deltac_error *err)
+{
+	struct compile_options how = options_for(plan, options->compile);
+	scoped(blob_free) struct blob earlier = { 0 };
 
 	*blob = (struct blob){ 0 };
-	if (found->bytes.len) {
-		if (blob_decode(&found->bytes, blob, err))
-			return !how->no_infer || blob_drop_inferred(blob, err);
-		warn_about(how->warn, found->path, "ignored: %s", err->cause);
-		blob_free(blob);
-	}
-	if (!compile(input, how, blob, err))
+	if (!plan->must_compile && decode_found(plan, how.warn, blob))
+		return !how.no_infer || blob_drop_inferred(blob, err);
+	if (plan->must_compile && plan->found.bytes.len &&
+	    plan->found.info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) &&
+	    decode_found(plan, how.warn, &earlier))
+		how.earlier = &earlier;
+	if (!compile(plan->input, &how, blob, err))
 		return false;
-	/* Later commands would take a blob without inference as it is, so it is not kept. */
-	if (options->save && store->trusted && !how->no_infer)
-		try_to_save(store, input, how->threads, blob);
+	if (target_will_save(store, plan->input, options))
+		try_to_save(store, plan->input, how.threads, blob);
 	return true;
 }
 
@@ -36,7 +105,7 @@ bool target_open(struct store *store, const struct file *file, const struct targ
 		 struct blob *blob, struct deltac_error *err)
 {
 	scoped(input_close) struct input input = { 0 };
-	scoped(stored_free) struct stored found = { 0 };
+	scoped(plan_free) struct plan plan = { 0 };
 
 	*blob = (struct blob){ 0 };
 	if (file_is_blob(file))
@@ -44,20 +113,8 @@ bool target_open(struct store *store, const struct file *file, const struct targ
 		       (!options->compile.no_infer || blob_drop_inferred(blob, err));
 	if (!target_open_input(&input, file, err))
 		return false;
-	target_find(store, &input, options, &found);
-	return target_from_input(store, &input, &found, options, blob, err);
-}
-
-void target_find(struct store *store, struct input *input, const struct target_options *options,
-		 struct stored *found)
-{
-	const uint8_t debug_file = SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
-
-	/* Whoever names debug files wants them used. */
-	if (store_find(store, input, found) && options->compile.debug.dirs.len &&
-	    !(found->info.sources & debug_file) &&
-	    compile_sources(input, &options->compile) & debug_file)
-		stored_free(found);
+	target_plan(&plan, store, &input, &options->compile);
+	return target_follow_plan(&plan, store, options, blob, err);
 }
 
 bool target_open_input(struct input *input, const struct file *file, struct deltac_error *err)

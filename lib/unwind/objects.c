@@ -46,7 +46,9 @@ static struct object *add(struct objects *objects, const uint64_t key[3], const 
 		object->err = *failure;
 		return object;
 	}
-	object->file = (struct file){ take_fd(&file->fd), object->path, file->stat };
+	object->file = *file;
+	object->file.path = object->path;
+	*file = FILE_CLOSED;
 	object->is_usable = image_open(&object->image, &object->file, &object->err);
 	return object;
 }
@@ -82,29 +84,18 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 	is_open = mapping->inode ? mapping_open(pid, mapping, &file, &err) : vdso_open(&file, &err);
 	if (!is_open && object && object->file.fd < 0)
 		return object;
-	object = add(objects, key, mapping->path, &file, is_open ? NULL : &err);
-	if (object && is_open && mapping->inode) {
-		struct stat ours;
-
-		object->is_foreign = stat(mapping->path, &ours) != 0 ||
-				     ours.st_ino != object->file.stat.st_ino ||
-				     ours.st_dev != object->file.stat.st_dev;
-	}
-	return object;
+	return add(objects, key, mapping->path, &file, is_open ? NULL : &err);
 }
 
 const struct blob *object_rules(struct objects *objects, struct object *object)
 {
-	struct target_options options = objects->target;
-
-	options.save &= !object->is_foreign;
 	if (!object->tried_rules &&
-	    !(object->is_usable &&
-	      target_open(objects->store, &object->file, &options, &object->blob, &object->err))) {
+	    !(object->is_usable && target_open(objects->store, &object->file, &objects->target,
+					       &object->blob, &object->err))) {
 		blob_free(&object->blob);
 		/* JIT compilers map plain files and shared memory as code. */
 		if (object->err.code != DELTAC_WRONG_TYPE)
-			warn_about(options.compile.warn, object->path, "no rules: %s",
+			warn_about(objects->target.compile.warn, object->path, "no rules: %s",
 				   object->err.cause);
 	}
 	object->tried_rules = true;

@@ -11,8 +11,7 @@ struct object {
 	char *path;
 	struct file file;
 	struct image image;
-	bool is_usable;	 /* as an ELF file; else err says why not */
-	bool is_foreign; /* it comes from another mount namespace */
+	bool is_usable; /* as an ELF file; else err says why not */
 	struct deltac_error err;
 
 	bool tried_rules, tried_symbols;

@@ -1,6 +1,5 @@
 """list, unload, gc, lookup and validate on pinned maps, and one blob giving way to another."""
 
-import mmap
 import shutil
 
 from harness.inputs import fixture
@@ -112,8 +111,7 @@ class Gc(LoaderTest):
 
     def test_deleted_file_stays_while_it_is_mapped(self):
         self.load(copy := self.install("a", A))
-        with copy.open("rb") as file, mmap.mmap(file.fileno(), 0,
-                                                prot=mmap.PROT_READ | mmap.PROT_EXEC):
+        with self.mapped(copy):
             copy.unlink()
             self.on_pins("gc")
             self.assert_holds(A)

@@ -53,6 +53,14 @@ class Process(ProcessTest):
         self.assert_rules(pins := self.pins(), file_key(A), A)
         self.assert_rules(pins, mappings["[vdso]"][2], self.dir / "vdso")
 
+    def test_several(self):
+        pids = self.start(A), self.start(B)
+        report = self.report("load", "--pid", pids[0], "--pid", "2147483647", "--pid", pids[1],
+                             "--pid", pids[0], status=1)
+        keys = {key for pid in pids for _, _, key in self.mappings(pid).values()}
+        self.assertEqual(set(self.listed()), keys)
+        self.assertEqual(len(report["files"]), len(keys))
+
     def test_no_such_process(self):
         self.assert_refused(["load", "--pin-dir", self.pin_dir, "--pid", "2147483647"],
                             "2147483647", "no such process")
@@ -128,8 +136,8 @@ class PidMap(ProcessTest):
     def test_entries_cover_the_mappings(self):
         self.make_trie()
         pids = self.start(A), self.start(A)
-        for pid in (*pids, pids[0]):
-            self.enter(pid)
+        self.load("--pid", pids[0], "--pid", pids[1], "--pid-map", self.trie)
+        self.enter(pids[0])
         for pid in pids:
             entries, mappings = self.entries(pid), self.mappings(pid)
             self.assertEqual([entry[:3] for entry in entries],

@@ -2,8 +2,10 @@
 
 import ctypes
 import json
+import mmap
 import os
 import struct
+from contextlib import contextmanager
 from functools import cache
 
 from witness import bpf
@@ -78,6 +80,13 @@ class LoaderTest(KernelTest):
 
     def install(self, name, elf):
         return self.write(name, elf.read_bytes())
+
+    @staticmethod
+    @contextmanager
+    def mapped(path):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0,
+                                                prot=mmap.PROT_READ | mmap.PROT_EXEC):
+            yield
 
     def blob(self, elf):
         return self.build(elf).read_bytes()

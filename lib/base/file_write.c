@@ -1,0 +1,94 @@
+/* Writing files so that a failure or a kill leaves the old contents whole. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/file.h"
+
+/* Closes fd in any case; errno tells a failure's cause. */
+static bool write_and_close(int fd, const void *data, size_t size)
+{
+	if (fd < 0)
+		return false;
+	for (size_t done = 0; done < size;) {
+		ssize_t put = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
+
+		if (put < 0) {
+			int cause = errno;
+
+			close(fd);
+			errno = cause;
+			return false;
+		}
+		done += put;
+	}
+	return close(fd) == 0;
+}
+
+/* Unlike mkstemp, this leaves the mode to the umask and to the folder's default ACL. */
+static int create_beside(const char *path, char *temporary)
+{
+	const char *slash = strrchr(path, '/');
+	uint32_t unique;
+	int fd;
+
+	do {
+		if (getrandom(&unique, sizeof(unique), 0) < 0 ||
+		    !path_format(temporary, "%.*s" FILE_TEMPORARY_PREFIX "%06x",
+				 slash ? (int)(slash - path + 1) : 0, path, unique >> 8))
+			return -1;
+		fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	} while (fd < 0 && errno == EEXIST);
+	return fd;
+}
+
+/* The new file gets the mode and owner of `like`, if that is not NULL. -1 keeps an ID as it is. */
+static bool write_by_renaming(const char *path, const struct stat *like, const void *data,
+			      size_t size)
+{
+	char temporary[PATH_MAX];
+	int fd = create_beside(path, temporary), cause;
+
+	if (fd < 0)
+		return false;
+	/* Only root may give a file away, and some file systems have neither owners nor modes. */
+	if (like) {
+		(void)!fchown(fd, like->st_uid, like->st_gid);
+		(void)fchmod(fd, like->st_mode & ACCESSPERMS);
+	}
+	if (write_and_close(fd, data, size) && rename(temporary, path) == 0)
+		return true;
+	cause = errno;
+	unlink(temporary);
+	errno = cause;
+	return false;
+}
+
+bool file_replace(const char *path, const void *data, size_t size, struct deltac_error *err)
+{
+	const struct stat public = { .st_mode = 0644, .st_uid = -1, .st_gid = -1 };
+
+	return write_by_renaming(path, &public, data, size) ||
+	       fail_errno(err, "cannot write %s", path);
+}
+
+bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err)
+{
+	char target[PATH_MAX];
+	struct stat old;
+	bool ok;
+
+	if (lstat(path, &old) != 0)
+		ok = write_by_renaming(path, NULL, data, size);
+	else if (S_ISREG(old.st_mode))
+		ok = write_by_renaming(path, &old, data, size);
+	else if (stat(path, &old) == 0 && S_ISREG(old.st_mode) && path_resolves_plainly(path) &&
+		 realpath(path, target))
+		ok = write_by_renaming(target, &old, data, size);
+	else /* a device, a pipe, a dangling link, or a descriptor such as /dev/fd/3 */
+		ok = write_and_close(
+			open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666), data,
+			size);
+	return ok || fail_errno(err, "cannot write %s", path);
+}

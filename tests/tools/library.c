@@ -1,0 +1,96 @@
+/*
+ * Calls libdeltac as its arguments say, through the installed header alone:
+ *
+ *	compile ELF | open BLOB | save BLOB | rows | pins DIR | load | unload ID
+ *	bind OBJECT | add PID | remove PID | known PID
+ *
+ * A call that fails prints its code and cause, and the next still runs.
+ */
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <deltac.h>
+#include <deltac/stack.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct deltac_blob *blob;
+static struct deltac_maps *maps;
+static struct bpf_object *object;
+
+static int print_row(void *context, __u64 start, __u64 end, const struct deltac_rule *rule)
+{
+	char text[256];
+
+	(void)context;
+	deltac_rule_format(deltac_blob_machine(blob), rule, text, sizeof(text));
+	printf("0x%llx 0x%llx %s\n", start, end, text);
+	return 0;
+}
+
+static bool replace_blob(struct deltac_blob *made)
+{
+	deltac_blob_free(blob);
+	blob = made;
+	return blob;
+}
+
+/* Asks the map that the bound object would read. */
+static void print_whether_known(int pid)
+{
+	static struct deltac_process process;
+	int fd = bpf_object__find_map_fd_by_name(object, "deltac_processes");
+
+	printf("%d is %s\n", pid, bpf_map_lookup_elem(fd, &pid, &process) ? "unknown" : "known");
+}
+
+static bool call(const char *verb, const char *operand, struct deltac_error *err)
+{
+	struct deltac_maps_options options = { sizeof(options), .pin_dir = operand };
+	int pid = (int)strtol(operand, NULL, 10);
+
+	if (strcmp(verb, "compile") == 0)
+		return replace_blob(deltac_compile(operand, NULL, err));
+	if (strcmp(verb, "open") == 0)
+		return replace_blob(deltac_blob_open(operand, err));
+	if (strcmp(verb, "save") == 0)
+		return deltac_blob_save(blob, operand, err) == 0;
+	if (strcmp(verb, "pins") == 0)
+		return (maps = deltac_maps_open(&options, err));
+	if (strcmp(verb, "unload") == 0)
+		return deltac_maps_unload(maps, strtoull(operand, NULL, 16), err) == 0;
+	if (strcmp(verb, "bind") == 0)
+		return (object = bpf_object__open(operand)) &&
+		       deltac_maps_bind(maps, object, err) == 0;
+	if (strcmp(verb, "add") == 0)
+		return deltac_maps_add_process(maps, pid, err) == 0;
+	if (strcmp(verb, "remove") == 0)
+		deltac_maps_remove_process(maps, pid);
+	else if (strcmp(verb, "known") == 0)
+		print_whether_known(pid);
+	else
+		abort();
+	return true;
+}
+
+int main(int argc, char **argv)
+{
+	for (int i = 1; i < argc; i++) {
+		const char *verb = argv[i];
+		struct deltac_error err = { 0 };
+		bool ok;
+
+		if (strcmp(verb, "rows") == 0)
+			ok = deltac_blob_for_each(blob, print_row, NULL) == 0;
+		else if (strcmp(verb, "load") == 0)
+			ok = deltac_maps_load(maps, blob, &err) == 0;
+		else
+			ok = ++i < argc && call(verb, argv[i], &err);
+		if (!ok)
+			printf("%s failed with code %d: %s\n", verb, err.code, err.cause);
+	}
+	bpf_object__close(object);
+	deltac_maps_close(maps);
+	deltac_blob_free(blob);
+	return 0;
+}
