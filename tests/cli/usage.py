@@ -77,6 +77,15 @@ class Documented(CommandTest):
         self.assertEqual(set(re.findall(r"(?m)^\| `([a-z]+)", self.page.partition("## Exit")[0])),
                          set(COMMANDS))
 
+    def test_every_option(self):
+        documented = {(command, option) for option, commands
+                      in re.findall(r"(?m)^\| `(--[\w-]+).*?\| (.*?) \|", self.page)
+                      for command in commands.split(", ")}
+        taken = {(command, option) for command in COMMANDS
+                 for option in re.findall(r"\[(--[\w-]+)", self.deltac(command, "--usage").stdout)
+                 if option not in ("--help", "--usage")}
+        self.assertEqual(documented, taken)
+
     def test_json_keys(self):
         elf = self.write("root/usr/lib/frames.so", fixture("x86_64/frames.s").read_bytes())
         documented = set(re.findall(r"`(\w+)`", self.page.partition("## JSON")[2]))
