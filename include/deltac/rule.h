@@ -14,6 +14,7 @@
 
 /* DWARF register numbers. */
 enum deltac_register {
+	DELTAC_X86_64_CX = 2,
 	DELTAC_X86_64_BX = 3,
 	DELTAC_X86_64_FP = 6,
 	DELTAC_X86_64_SP = 7,
@@ -53,6 +54,27 @@ enum deltac_reason {
 	DELTAC_WHY_STACK_SWITCH, /* the code runs on another stack than its caller */
 };
 
+/*
+ * What an unwinder needs to cross from one stack to another. The rule is true
+ * without its hint, so one that is unknown may be ignored. Later releases may add more.
+ */
+enum deltac_hint {
+	DELTAC_HINT_NONE,
+	/* With DELTAC_FRAME: */
+	DELTAC_HINT_OTHER_STACK, /* the CIE marks a signal frame, so the CFA may lie below sp */
+	DELTAC_HINT_COROUTINE,	 /* no call ends here: such a return address is a planted root */
+	/* With DELTAC_WHY_STACK_SWITCH, how Go's runtime saved the stack that it left: */
+	DELTAC_HINT_GO_SYSTEMSTACK, /* the goroutine's g.sched.sp is this function's sp */
+	DELTAC_HINT_GO_MORESTACK,   /* g.sched has the caller's registers */
+	DELTAC_HINT_GO_CGOCALL,	    /* the frame holds g, and the depth of sp in its stack */
+};
+
+/* Where asmcgocall keeps these two words, from its sp. */
+#define DELTAC_GO_CGOCALL_G(aarch64) ((aarch64) ? 0 : 48)
+#define DELTAC_GO_CGOCALL_DEPTH(aarch64) ((aarch64) ? 8 : 40)
+/* The size of its frame and of systemstack's, where they have these hints. */
+#define DELTAC_GO_SWITCH_FRAME(aarch64) ((aarch64) ? 16 : 0)
+
 enum deltac_cfa_form {
 	DELTAC_CFA_REGISTER, /* reg + offset */
 	DELTAC_CFA_LOADED,   /* [reg + offset + index * scale] + addend */
@@ -89,7 +111,10 @@ struct deltac_rule {
 	__u8 kind;
 	__u8 source;
 	__u8 reason;
-	__u8 zero;
+	union {
+		__u8 hint;
+		__u8 zero; /* its name in 0.1.0 */
+	};
 	struct deltac_cfa cfa;
 	struct deltac_saved ra; /* at the CFA, at a register or in one */
 	struct deltac_saved fp; /* rbp or x29 */

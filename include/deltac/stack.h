@@ -48,7 +48,7 @@ static inline const char *deltac_end_name(__u32 end)
 
 /* A frame is a run-time address with these flags. */
 #define DELTAC_FRAME_EXACT (1ULL << 62) /* not a return address: name it as it is, not minus 1 */
-#define DELTAC_FRAME_GUESS (1ULL << 63) /* reached by a frame pointer, for want of a rule */
+#define DELTAC_FRAME_GUESS (1ULL << 63) /* rests on a frame pointer or an assumed register */
 
 DELTAC_INLINE __u64 deltac_frame_address(__u64 frame)
 {
@@ -56,7 +56,10 @@ DELTAC_INLINE __u64 deltac_frame_address(__u64 frame)
 }
 
 enum deltac_walk_flag {
-	/* Where a file has no rule, follow a frame pointer that passes the checks. */
+	/*
+	 * Guess where the walk would end, if the result passes the checks: follow a
+	 * frame pointer for want of a rule, or assume that callees left a register alone.
+	 */
 	DELTAC_FOLLOW_FP = 1,
 	/* Also where no mapping is registered, as for JIT code. */
 	DELTAC_FOLLOW_UNMAPPED = 2,
@@ -73,12 +76,18 @@ struct deltac_walk {
 	__u8 aarch64;
 	__u8 flags;
 	__u8 is_exact; /* pc is not a return address */
-	__u8 guessed;  /* if pc comes from a frame pointer, the end that this put off */
+	__u8 guessed;  /* if pc is a guess, the end that this put off */
 	__u8 end;
-	__u8 zero;
+	union {
+		struct {
+			__u8 assumed : 1;  /* the rest of the walk rests on an assumed register */
+			__u8 descents : 7; /* steps that did not go up the stack; it wraps */
+		};
+		__u8 zero; /* its name in 0.1.0 */
+	};
 	__u16 mapping; /* the one that was found last */
 	struct deltac_rule rule;
-	__u64 words[33]; /* what was read last */
+	__u64 words[33]; /* what was read last; the last is also the loop guard's landmark */
 };
 
 struct deltac_stack {

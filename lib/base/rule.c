@@ -37,6 +37,24 @@ static bool cfa_is_valid(const struct arch *arch, const struct deltac_cfa *cfa)
 	       (cfa->scale ? arch_has_register(arch, cfa->index) : !cfa->index);
 }
 
+bool hint_suits(const struct arch *arch, unsigned int hint, const struct deltac_rule *rule)
+{
+	switch (hint) {
+	case DELTAC_HINT_OTHER_STACK:
+		/* A CFA at a fixed distance from sp is on the same stack. */
+		return rule->kind == DELTAC_FRAME &&
+		       (rule->cfa.form == DELTAC_CFA_LOADED || rule->cfa.reg != arch->sp);
+	case DELTAC_HINT_COROUTINE:
+		return rule->kind == DELTAC_FRAME;
+	case DELTAC_HINT_GO_SYSTEMSTACK:
+	case DELTAC_HINT_GO_MORESTACK:
+	case DELTAC_HINT_GO_CGOCALL:
+		return rule->kind == DELTAC_UNSUPPORTED && rule->reason == DELTAC_WHY_STACK_SWITCH;
+	default:
+		return false;
+	}
+}
+
 bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule)
 {
 	struct deltac_rule bare = rule_of_kind(rule->kind, rule->source);
@@ -45,14 +63,17 @@ bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule)
 	    (rule->kind == DELTAC_NONE) != (rule->source == DELTAC_FROM_NOWHERE) ||
 	    (rule->kind == DELTAC_PLT && arch->machine != EM_X86_64))
 		return false;
+	if (rule->hint && !hint_suits(arch, rule->hint, rule))
+		return false;
 	if (rule->kind == DELTAC_FRAME)
-		return !rule->reason && !rule->zero && cfa_is_valid(arch, &rule->cfa) &&
+		return !rule->reason && cfa_is_valid(arch, &rule->cfa) &&
 		       saved_is_valid(arch, rule->ra, DELTAC_AT_CFA) &&
 		       saved_is_valid(arch, rule->fp, DELTAC_SAME) &&
 		       saved_is_valid(arch, rule->extra, DELTAC_UNTRACKED) &&
 		       (arch->extra != ARCH_NO_REGISTER || rule->extra.place == DELTAC_UNTRACKED);
 	if (rule->kind == DELTAC_UNSUPPORTED)
 		bare.reason = rule->reason;
+	bare.hint = rule->hint;
 	return rule_equal(rule, &bare);
 }
 

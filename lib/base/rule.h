@@ -52,6 +52,9 @@ static inline struct deltac_rule rule_unsupported(enum deltac_reason why, enum d
 /* The rule at a function's first instruction. */
 struct deltac_rule rule_at_entry(const struct arch *arch, enum deltac_source source);
 
+/* Is it an enum deltac_hint that means something with this rule? */
+bool hint_suits(const struct arch *arch, unsigned int hint, const struct deltac_rule *rule);
+
 /* Is every field in range for the machine, and every unused one 0? */
 bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule);
 

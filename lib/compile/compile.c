@@ -2,6 +2,7 @@
 
 #include "ehframe/ehframe.h"
 #include "golang/golang.h"
+#include "infer/coroutines.h"
 #include "infer/infer.h"
 #include "rows/combine.h"
 
@@ -151,13 +152,16 @@ static bool add_inferred(const struct merge *m)
 {
 	const struct image *image = &m->input->binary.image;
 	scoped(table_free) struct table table = { 0 };
+	scoped_free u64_vec trampolines = { 0 };
 
 	if (m->options->no_infer)
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
-	return infer_rules(image, &m->blob->table, &table, &m->blob->info.identity.code_digest,
+	return coroutines_find(image, &m->blob->table, &trampolines, m->err) &&
+	       infer_rules(image, &m->blob->table, &table, &m->blob->info.identity.code_digest,
 			   m->err) &&
-	       table_fill_gaps(&m->blob->table, &table, m->err);
+	       table_fill_gaps(&m->blob->table, &table, m->err) &&
+	       coroutines_mark(&m->blob->table, &trampolines, m->err);
 }
 
 bool compile(struct input *input, const struct compile_options *options, struct blob *blob,

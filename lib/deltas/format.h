@@ -4,6 +4,7 @@
 
 #include "base/cursor.h"
 #include "deltas/blob.h"
+#include "rows/hints.h"
 
 #define BLOB_MAGIC "\177deltac\n"
 #define MAGIC_BYTES 8
@@ -17,6 +18,7 @@ enum section_tag {
 	SECTION_ROWS = 2,
 	SECTION_IGNORABLE = 0x80, /* a bit: a reader that does not know the tag may skip it */
 	SECTION_PATH = 0x81,
+	SECTION_HINTS = 0x82,
 };
 
 /* Bytes being written. The first failure to grow sticks. */
@@ -64,6 +66,12 @@ bool columns_unpack(struct cursor c, uint64_t max_bytes, byte_vec *storage, stru
  */
 void rules_encode(const struct table *table, uint32_t *numbers, struct output *out);
 bool rules_decode(struct cursor c, struct table *table, struct deltac_error *err);
+
+#define HINTS_MAX (1U << 20)
+
+void hints_encode(const hint_vec *hints, struct output *out);
+/* Appends to the list. */
+bool hints_decode(struct cursor c, hint_vec *hints, struct deltac_error *err);
 
 /* A rows section holds the rows of some pages, as phrases. */
 enum rows_column {

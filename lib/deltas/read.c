@@ -105,7 +105,8 @@ char *blob_decode_path(const byte_vec *bytes)
 	return NULL;
 }
 
-static bool decode_sections(struct cursor c, struct blob *blob, struct deltac_error *err)
+static bool decode_sections(struct cursor c, struct blob *blob, hint_vec *hints,
+			    struct deltac_error *err)
 {
 	struct table *table = &blob->table;
 	scoped(followers_free) struct followers followers = { 0 };
@@ -130,6 +131,9 @@ static bool decode_sections(struct cursor c, struct blob *blob, struct deltac_er
 				return false;
 			if (table->pages.len > PAGES_MAX)
 				return fail_damaged(err, "it has too many pages");
+		} else if (tag == SECTION_HINTS) {
+			if (!hints_decode(contents, hints, err))
+				return false;
 		} else if (!(tag & SECTION_IGNORABLE)) {
 			return fail(
 				err, DELTAC_TOO_NEW,
@@ -143,6 +147,7 @@ static bool decode_sections(struct cursor c, struct blob *blob, struct deltac_er
 bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *err)
 {
 	struct blob_info *info = &blob->info;
+	scoped_free hint_vec hints = { 0 };
 	struct blob_info stated;
 
 	*blob = (struct blob){ 0 };
@@ -155,7 +160,7 @@ bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *
 	table_reserve(&blob->table, MIN(info->rows, 8 * bytes->len));
 	if (blob->table.failure)
 		return fail_memory(err);
-	if (!decode_sections(sections_of(bytes), blob, err))
+	if (!decode_sections(sections_of(bytes), blob, &hints, err))
 		return false;
 	if (blob->table.last_rule != RULE_NONE)
 		return fail_damaged(err, "its last row does not end");
@@ -166,7 +171,7 @@ bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *
 	    info->inferred_bytes != stated.inferred_bytes ||
 	    info->unsupported_bytes != stated.unsupported_bytes)
 		return fail_damaged(err, "its rows do not add up to what its header says");
-	return true;
+	return !hints.len || (table_add_hints(&blob->table, &hints, err) && blob_count(blob, err));
 }
 
 bool file_is_blob(const struct file *file)

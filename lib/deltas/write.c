@@ -89,7 +89,9 @@ static void put_rows(struct writer *writer, unsigned int threads)
 	vec_free(&writer->pieces);
 }
 
-bool blob_encode(struct blob *blob, unsigned int threads, byte_vec *bytes, struct deltac_error *err)
+/* The blob's own rules have no hints. */
+static bool encode(struct blob *blob, const hint_vec *hints, unsigned int threads, byte_vec *bytes,
+		   struct deltac_error *err)
 {
 	scoped_free uint32_t *numbers = calloc(blob->table.rules.count + 1, sizeof(*numbers));
 	struct writer writer = { .table = &blob->table, .numbers = numbers };
@@ -109,6 +111,10 @@ bool blob_encode(struct blob *blob, unsigned int threads, byte_vec *bytes, struc
 		put_section(&writer.out, SECTION_RULES, &contents);
 		put_rows(&writer, threads);
 	}
+	if (hints->len) {
+		hints_encode(hints, &contents);
+		put_section(&writer.out, SECTION_HINTS, &contents);
+	}
 	vec_free(bytes);
 	*bytes = writer.out.bytes;
 	if (writer.out.failed)
@@ -122,5 +128,25 @@ bool blob_encode(struct blob *blob, unsigned int threads, byte_vec *bytes, struc
 	memcpy(bytes->at + SIZE_AT, &size, sizeof(size));
 	checksum = htole64(XXH3_64bits(bytes->at + CHECKED_FROM, bytes->len - CHECKED_FROM));
 	memcpy(bytes->at + CHECKSUM_AT, &checksum, sizeof(checksum));
+	return true;
+}
+
+bool blob_encode(struct blob *blob, unsigned int threads, byte_vec *bytes, struct deltac_error *err)
+{
+	scoped(table_free) struct table table = { 0 };
+	scoped_free hint_vec hints = { 0 };
+	struct blob plain = *blob;
+
+	if (!table_has_hints(&blob->table))
+		return encode(blob, &hints, threads, bytes, err);
+	if (!table_split_hints(&blob->table, &table, &hints, err))
+		return false;
+	if (hints.len > HINTS_MAX)
+		return fail(err, DELTAC_TOO_LARGE, "it has more than %u ranges with hints",
+			    HINTS_MAX);
+	plain.table = table;
+	if (!blob_count(&plain, err) || !encode(&plain, &hints, threads, bytes, err))
+		return false;
+	blob->info.size = plain.info.size;
 	return true;
 }

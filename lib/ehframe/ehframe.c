@@ -6,6 +6,7 @@
 #include "ehframe/expression.h"
 #include "ehframe/interpret.h"
 #include "rows/combine.h"
+#include "rows/hints.h"
 
 #define FDES_PER_THREAD 8192 /* at least */
 #define MAX_PARTS 16
@@ -190,6 +191,24 @@ static bool has_cfa_in_extra(const struct table *table)
 	return false;
 }
 
+/*
+ * Runtimes mark code that changes stacks as a signal frame, since debuggers let
+ * only those go down the stack. Signal returns have rules that the hint does not suit.
+ */
+static bool hint_marked_frames(const struct records *records, struct table *table,
+			       struct deltac_error *err)
+{
+	scoped_free hint_vec hints = { 0 };
+
+	vec_each (fde, &records->fdes)
+		if (records->cies.at[fde->cie].is_signal &&
+		    table_lookup(table, fde->start)->kind != DELTAC_SIGNAL &&
+		    !vec_push(&hints, (struct hinted){ fde->start, fde->start + fde->size,
+						       DELTAC_HINT_OTHER_STACK }))
+			return fail_memory(err);
+	return table_add_hints(table, &hints, err);
+}
+
 bool ehframe_compile(const struct ehframe_request *request, struct table *table,
 		     struct deltac_error *err)
 {
@@ -202,7 +221,8 @@ bool ehframe_compile(const struct ehframe_request *request, struct table *table,
 	ok = records_find(&records, request->image, request->section, err) &&
 	     compile_fdes(request, &records, false, table, &faults, err) &&
 	     (!has_cfa_in_extra(table) ||
-	      compile_fdes(request, &records, true, table, &faults, err));
+	      compile_fdes(request, &records, true, table, &faults, err)) &&
+	     hint_marked_frames(&records, table, err);
 	if (ok && faults.count)
 		warn_about(request->warn, request->image->file->path,
 			   "%zu unusable record%s in .%s; the first, at offset 0x%zx: %s",

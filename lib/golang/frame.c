@@ -45,14 +45,19 @@ static struct deltac_rule rule_for(const struct go_frame *frame, const struct sh
 				   const struct go_step *step)
 {
 	struct deltac_rule rule = plain_rule(shape, step->size, step->facts);
+	struct deltac_rule switched = rule_unsupported(DELTAC_WHY_STACK_SWITCH, DELTAC_FROM_GO);
 
+	switched.hint = step->hint;
+	/* It never comes back, so even its return is on the other stack. */
+	if (step->facts & SP_SWITCHED && frame->hint == DELTAC_HINT_GO_MORESTACK)
+		return switched;
 	if (step->flow == FLOW_RETURN && !step->size &&
 	    !(step->facts & SP_SWITCHED && frame->becomes_root))
 		return rule_at_entry(shape->arch, DELTAC_FROM_GO);
 	if (step->facts & SP_SWITCHED && frame->becomes_root)
 		return rule_of_kind(DELTAC_STOP, DELTAC_FROM_GO);
 	if (step->size < 0 || (step->facts & SP_ASTRAY && step->facts & (FP_ASTRAY | FP_UNSAVED)))
-		return rule_unsupported(DELTAC_WHY_STACK_SWITCH, DELTAC_FROM_GO);
+		return switched;
 	if (step->facts & SP_ASTRAY) {
 		rule.cfa.reg = shape->arch->fp;
 		rule.cfa.offset = -shape->fp_slot;
@@ -153,10 +158,47 @@ static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
 	return lowered;
 }
 
+enum cgocall_slot {
+	SLOT_G = 1,
+	SLOT_DEPTH = 2,
+};
+
+/* Which of asmcgocall's slots are filled after an instruction, given those before it. */
+static unsigned int note_cgocall_slots(const struct arch *arch, const struct insn *insn,
+				       unsigned int slots)
+{
+	bool is_aarch64 = arch == &arch_aarch64;
+
+	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
+		if (effect_writes(e, arch->sp))
+			slots = 0;
+		else if (e->operation != OP_STORE || !effect_is_based_on(e, arch->sp))
+			continue;
+		else if (e->number == DELTAC_GO_CGOCALL_G(is_aarch64))
+			slots |= SLOT_G;
+		else if (e->number == DELTAC_GO_CGOCALL_DEPTH(is_aarch64))
+			slots |= SLOT_DEPTH;
+	}
+	return slots;
+}
+
+/* A hint promises a certain frame, so code that has another gets none. */
+static uint8_t hint_for(const struct go_frame *frame, const struct shape *shape, int32_t size,
+			unsigned int slots)
+{
+	if (frame->hint == DELTAC_HINT_NONE || frame->hint == DELTAC_HINT_GO_MORESTACK)
+		return frame->hint;
+	if (size != DELTAC_GO_SWITCH_FRAME(shape->arch == &arch_aarch64))
+		return DELTAC_HINT_NONE;
+	/* Until its slots are filled, asmcgocall has saved only what systemstack does. */
+	return slots == (SLOT_G | SLOT_DEPTH) ? DELTAC_HINT_GO_CGOCALL : DELTAC_HINT_GO_SYSTEMSTACK;
+}
+
 static bool list_steps(struct go_frame *frame, struct shape *shape)
 {
 	uint64_t start = frame->function->range.start, at = start;
 	uint64_t end = vec_last(&frame->stretches)->end;
+	unsigned int slots = 0;
 
 	frame->steps.len = 0;
 	vec_each (stretch, &frame->stretches) {
@@ -173,6 +215,9 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 			decode(shape->arch, frame->code + (at - start), end - at, at, &insn);
 			step.flow = insn.flow;
 			step.target = insn.target;
+			step.hint = hint_for(frame, shape, stretch->size, slots);
+			if (frame->hint == DELTAC_HINT_GO_CGOCALL)
+				slots = note_cgocall_slots(shape->arch, &insn, slots);
 			lowered = note_effects(frame, shape, &insn, &step);
 			/* The sp that such a prologue computes is no switch. */
 			if (!shape->entry_size && !size && shape->first_size >= LARGE_FRAME_BYTES &&
@@ -257,7 +302,8 @@ static bool add_by_steps(struct go_frame *frame, struct shape *shape)
 			return true;
 	vec_each (step, &frame->steps) {
 		if (!before || step->size != before->size || step->facts != before->facts ||
-		    step->flow == FLOW_RETURN || before->flow == FLOW_RETURN) {
+		    step->hint != before->hint || step->flow == FLOW_RETURN ||
+		    before->flow == FLOW_RETURN) {
 			struct deltac_rule rule = rule_for(frame, shape, step);
 
 			rule_id = table_intern(frame->table, &rule);

@@ -16,6 +16,7 @@ struct go_step {
 	int32_t size; /* of the frame */
 	uint8_t flow;
 	bool moves_sp;
+	uint8_t hint; /* that applies if it runs on another stack */
 	/* Bits of enum go_fact: those that hold before it, and those that it changes. */
 	uint8_t facts, sets, clears;
 };
@@ -26,6 +27,7 @@ struct go_frame {
 	const uint8_t *code; /* of the whole function */
 	stretch_vec stretches;
 	bool becomes_root; /* once it has left its stack, nothing called it */
+	uint8_t hint;	   /* how it saves the stack that it leaves, if that is known */
 	VEC(struct go_step) steps;
 };
 

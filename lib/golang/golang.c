@@ -10,6 +10,11 @@ enum role {
 	ORDINARY,
 	ROOT,
 	BECOMES_ROOT,
+	/* These leave a goroutine's stack for the system stack, and each saves it in its own way.
+	 */
+	SYSTEMSTACK,
+	MORESTACK,
+	CGOCALL,
 	/* A signal handler fakes a call to it; on aarch64 that pushes a frame that no rule can pop.
 	 */
 	INJECTED,
@@ -25,8 +30,10 @@ static enum role role_of(const struct go_function *function)
 		{ "runtime.sigtramp", ORDINARY },
 		/* These start over at the base of the scheduler's stack, or of a new thread's. */
 		{ "runtime.mcall", BECOMES_ROOT },
-		{ "runtime.morestack", BECOMES_ROOT },
 		{ "runtime.clone", BECOMES_ROOT },
+		{ "runtime.systemstack", SYSTEMSTACK },
+		{ "runtime.morestack", MORESTACK },
+		{ "runtime.asmcgocall", CGOCALL },
 		{ "runtime.asyncPreempt", INJECTED },
 		{ "runtime.debugCallV2", INJECTED },
 		{ "runtime.sigpanic", INJECTED },
@@ -68,6 +75,10 @@ static bool add_function(struct go_frame *frame, const struct range *code)
 	enum role role = role_of(frame->function);
 
 	frame->becomes_root = role == BECOMES_ROOT;
+	frame->hint = role == SYSTEMSTACK ? DELTAC_HINT_GO_SYSTEMSTACK
+		      : role == MORESTACK ? DELTAC_HINT_GO_MORESTACK
+		      : role == CGOCALL	  ? DELTAC_HINT_GO_CGOCALL
+					  : DELTAC_HINT_NONE;
 	if (is_sigreturn(table->arch, frame->code, end - start))
 		add_signal(table, code, start, end);
 	else if (role == ROOT)

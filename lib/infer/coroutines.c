@@ -1,0 +1,231 @@
+#include "infer/coroutines.h"
+
+#include "decode/decode.h"
+#include "elf/dynamic.h"
+#include "rows/combine.h"
+#include "rows/hints.h"
+
+#define WINDOW_BYTES (64U << 10)
+#define MAX_DISTANCE 255  /* from where a trampoline's address is taken to the trampoline */
+#define OVERLAP_BYTES 512 /* of windows, so that each idiom lies whole in one */
+#define MIN_GAP_BYTES 28
+#define MAX_TRAMPOLINE_INSTRUCTIONS 4
+#define X86_64_LEA_BYTES 7
+
+/* A piece of the code. */
+struct window {
+	const struct image *image;
+	const struct table *known;
+	struct range range;
+	byte_vec bytes;
+	u64_vec *found;
+	bool lacked_memory;
+};
+
+static void decode_at(const struct window *w, size_t at, struct insn *insn)
+{
+	at = MIN(at, w->bytes.len);
+	decode(w->image->arch, w->bytes.at + at, w->bytes.len - at, w->range.start + at, insn);
+}
+
+static uint32_t word_at(const struct window *w, size_t at)
+{
+	uint32_t word;
+
+	memcpy(&word, w->bytes.at + at, sizeof(word));
+	return le32toh(word);
+}
+
+/* After a call, the address would also be a true return address of the code before. */
+static void add_trampoline(struct window *w, size_t at)
+{
+	size_t call_size = w->image->arch == &arch_aarch64 ? 4 : 5;
+	struct insn insn;
+
+	if (at < call_size)
+		return;
+	decode_at(w, at - call_size, &insn);
+	if (!insn_is_call(&insn) || insn.size != call_size)
+		w->lacked_memory |= !vec_push(w->found, w->range.start + at);
+}
+
+/* A function must align the stack or save the link register before it calls. */
+static bool calls_without_frame(const struct window *w, size_t at)
+{
+	const struct arch *arch = w->image->arch;
+	struct insn insn;
+
+	for (int i = 0; i < MAX_TRAMPOLINE_INSTRUCTIONS; i++, at += insn.size) {
+		decode_at(w, at, &insn);
+		if (insn.flow != FLOW_NEXT)
+			return insn.flow == FLOW_CALL || insn.flow == FLOW_CALL_INDIRECT;
+		if (insn.clobbers >> arch->sp & 1)
+			return false;
+		for (size_t e = 0; e < insn.effect_count; e++)
+			if (effect_writes(&insn.effects[e], arch->sp) ||
+			    insn.effects[e].base == arch->link || insn.effects[e].reg == arch->link)
+				return false;
+	}
+	return false;
+}
+
+/* Does the instruction store an address anywhere but in its own frame? */
+static bool plants(const struct window *w, size_t at, unsigned int reg)
+{
+	struct insn insn;
+
+	decode_at(w, at, &insn);
+	for (const struct effect *e = insn.effects; e < insn.effects + insn.effect_count; e++)
+		if (e->operation == OP_STORE && e->reg == reg && e->base != w->image->arch->sp)
+			return true;
+	return false;
+}
+
+/*
+ * Boost.Context and its copies, which have no CFI: a lea or adr of a label close
+ * by, a store of that, and at the label a call of _exit.
+ */
+static void find_planted_labels(struct window *w)
+{
+	/* DWARF's numbers for the first eight registers, in the order of their encodings. */
+	static const uint8_t numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
+	const uint8_t *code = w->bytes.at;
+
+	if (w->image->arch == &arch_aarch64) {
+		for (size_t at = -w->range.start % 4; at + 4 <= w->bytes.len; at += 4) {
+			uint32_t word = word_at(w, at), distance = (word >> 5 & 0x7ffff) * 4;
+
+			if (word >> 24 == 0x10 && distance > 8 && distance <= MAX_DISTANCE &&
+			    plants(w, at + 4, word & 31) && calls_without_frame(w, at + distance))
+				add_trampoline(w, at + distance);
+		}
+		return;
+	}
+	for (size_t at = 0; at + X86_64_LEA_BYTES <= w->bytes.len; at++) {
+		const uint8_t *opcode = memchr(code + at + 1, 0x8d, w->bytes.len - at - 6);
+		size_t next, reg;
+
+		if (!opcode)
+			break;
+		at = opcode - 1 - code;
+		if ((opcode[1] & 0xc7) != 0x05 || (code[at] & 0xfb) != 0x48 ||
+		    word_at(w, at + 3) > MAX_DISTANCE)
+			continue;
+		next = at + X86_64_LEA_BYTES;
+		reg = opcode[1] >> 3 & 7;
+		if (plants(w, next, code[at] & 4 ? reg + 8 : numbers[reg]) &&
+		    calls_without_frame(w, next + opcode[2]))
+			add_trampoline(w, next + opcode[2]);
+	}
+}
+
+/*
+ * glibc's trampoline finds uc_link through a callee-saved register, which no
+ * function reads on entry. Its CFI describes it as a function all the same.
+ */
+static void find_glibc_trampoline(struct window *w)
+{
+	/* mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
+	static const struct code_pattern x86_64 = { "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff",
+						    10 };
+	/* mov x0, x19; a cbnz x0 follows */
+	static const struct code_pattern aarch64 = { "\xe0\x03\x13\xaa", 4 };
+	const struct arch *arch = w->image->arch;
+	const struct code_pattern *pattern = arch == &arch_aarch64 ? &aarch64 : &x86_64;
+	const struct deltac_rule entry = rule_at_entry(arch, DELTAC_FROM_EH_FRAME);
+	const uint8_t *hit;
+
+	for (size_t at = 0;
+	     (hit = memmem(w->bytes.at + at, w->bytes.len - at, pattern->bytes, pattern->size));
+	     at++) {
+		const struct deltac_rule *rule;
+		struct insn before;
+		uint64_t vaddr;
+
+		at = hit - w->bytes.at;
+		vaddr = w->range.start + at;
+		if (at < 4 || at + 8 > w->bytes.len || vaddr % arch->instruction_align ||
+		    (arch == &arch_aarch64 && (word_at(w, at + 4) & 0xff00001f) != 0xb5000000))
+			continue;
+		rule = table_lookup(w->known, vaddr);
+		if (rule->kind != DELTAC_FRAME ||
+		    memcmp(&rule->cfa, &entry.cfa, sizeof(entry.cfa)) != 0)
+			continue;
+		/* It may open with endbr64 or bti, or with the nop that stands in for that. */
+		decode_at(w, at - 4, &before);
+		if (before.size == 4 && (before.is_landing || before.is_padding) &&
+		    rule_equal(table_lookup(w->known, vaddr - 4), rule))
+			add_trampoline(w, at - 4);
+		else
+			add_trampoline(w, at);
+	}
+}
+
+static bool search(struct window *w, struct range range, void (*find)(struct window *),
+		   struct deltac_error *err)
+{
+	for (w->range.start = range.start;; w->range.start = w->range.end - OVERLAP_BYTES) {
+		w->range.end = w->range.start + MIN(range.end - w->range.start, WINDOW_BYTES);
+		if (!image_read(w->image, w->range, &w->bytes, err))
+			return false;
+		find(w);
+		if (w->range.end == range.end)
+			return !w->lacked_memory || fail_memory(err);
+	}
+}
+
+/* Only these files are searched whole: the C library, and those that need no library. */
+static bool may_hold_libc(const struct image *image)
+{
+	static const char libc[] = "libc.so";
+	uint64_t soname = dynamic_value(image, DT_SONAME);
+	char name[sizeof(libc) - 1];
+
+	return !dynamic_value(image, DT_NEEDED) ||
+	       (soname &&
+		image_peek(image, dynamic_value(image, DT_STRTAB) + soname, name, sizeof(name)) &&
+		memcmp(name, libc, sizeof(name)) == 0);
+}
+
+bool coroutines_find(const struct image *image, const struct table *known, u64_vec *trampolines,
+		     struct deltac_error *err)
+{
+	struct window w = { .image = image, .known = known, .found = trampolines };
+	bool ok = true;
+
+	for (struct gap_walk walk = table_gaps(known, &image->code); ok && gap_next(&walk);)
+		if (walk.gap.end - walk.gap.start >= MIN_GAP_BYTES)
+			ok = search(&w, walk.gap, find_planted_labels, err);
+	if (may_hold_libc(image))
+		vec_each (code, &image->code)
+			ok = ok && search(&w, *code, find_glibc_trampoline, err);
+	vec_free(&w.bytes);
+	vec_sort(trampolines, compare_u64);
+	return ok;
+}
+
+bool coroutines_mark(struct table *table, const u64_vec *trampolines, struct deltac_error *err)
+{
+	scoped(table_free) struct table stops = { 0 };
+	scoped_free hint_vec hints = { 0 };
+	uint64_t reached = 0;
+
+	if (!trampolines->len)
+		return true;
+	table_init(&stops, table->arch);
+	vec_each (end, trampolines) {
+		uint64_t start = *end - table->arch->instruction_align;
+
+		/* Windows overlap, so one may have been found twice. */
+		if (start < reached)
+			continue;
+		reached = *end;
+		if (table_lookup(table, start)->kind == DELTAC_NONE)
+			table_add_rule(&stops, start, *end,
+				       rule_of_kind(DELTAC_STOP, DELTAC_FROM_INFERENCE));
+		else if (!vec_push(&hints, (struct hinted){ start, *end, DELTAC_HINT_COROUTINE }))
+			return fail_memory(err);
+	}
+	return table_finish(&stops, err) && table_fill_gaps(table, &stops, err) &&
+	       table_add_hints(table, &hints, err);
+}
