@@ -507,16 +507,22 @@ DELTAC_APART int deltac_go_further(struct deltac_walk *w, int end)
 	return deltac_may_follow_fp(w, end) ? deltac_follow_fp(w, end) : end;
 }
 
+/* Of a thread that is asleep in a system call, only the arguments may be known. */
+DELTAC_INLINE int deltac_is_asleep(const struct deltac_walk *w)
+{
+	return !deltac_knows(w, w->aarch64 ? 8 : DELTAC_X86_64_CX);
+}
+
 /*
  * If the thread may be in clone or just back from it, returns the address after
  * that system call; else 0. x86-64 leaves that address in rcx, and aarch64 the
- * call's number in x8. A thread without these registers is asleep in its call.
+ * call's number in x8.
  */
 DELTAC_INLINE __u64 deltac_after_clone(const struct deltac_walk *w)
 {
 	const __u64 clone = 220, clone3 = 435;
 
-	if (!deltac_knows(w, w->aarch64 ? 8 : DELTAC_X86_64_CX))
+	if (deltac_is_asleep(w))
 		return w->pc;
 	if (w->aarch64)
 		return w->regs[8] == clone || w->regs[8] == clone3 ? w->pc : 0;
@@ -538,7 +544,7 @@ DELTAC_APART int deltac_rule_after_clone(struct deltac_walk *w)
 	if (!w)
 		return 0;
 	after = deltac_after_clone(w);
-	is_child = deltac_knows(w, 0) && !w->regs[0];
+	is_child = !deltac_is_asleep(w) && !w->regs[0];
 	has_rule = w->rule.kind != DELTAC_NONE && w->rule.reason != DELTAC_WHY_STACK_SWITCH;
 	if (!after || (has_rule && (!is_child || w->rule.kind != DELTAC_FRAME)))
 		return 0;

@@ -1,0 +1,174 @@
+"""Stacks that need more than sp and fp: assumed registers, other stacks, coroutines and clone.
+
+$DELTAC_TEST_GO names another go to test with.
+"""
+
+import os
+import re
+import shlex
+
+from harness.command import DELTAC
+from harness.programs import ANY, FLAGS, IN_KERNEL, MAIN, SOURCES, ProfileTest, named
+from harness.recipes import addresses, make
+from harness.targets import StackTest, functions, wait_until
+from witness import blob
+
+LAYOUTS = ("native", "otel-2024", "otel-2026")
+GUESS = r"_\[fp\]"
+GUESSED_MAIN = f"_start{GUESS};(?:[^;]+{GUESS};){{2}}main{GUESS}"
+HINTS_SECTION = 0x82
+
+# scene: (how the walk ends, the callers of forever)
+SCENES = {
+    "kept": ("root", f"{GUESSED_MAIN};cfa_in_register;relay"),
+    "kept-ra": ("root", f"{GUESSED_MAIN};ra_in_register;relay"),
+    "clobbered": ("no-register", "cfa_in_register;relay"),
+    # These frames are false, and no check can tell; none may pass for sure.
+    "stale": ("bad-address", f"(?:bygone{GUESS};)+cfa_in_register;relay"),
+    "lower": ("root", f"{MAIN};marked;managed;marked"),
+    "unmarked": ("no-progress", "unmarked"),
+    "saved-sp": ("root", f"{GUESSED_MAIN};marked{GUESS};managed{GUESS};saved_sp"),
+    "loop": ("no-progress", "looping(?:;looping){1,7}"),
+    "coroutine": ("root", f"{ANY}body"),
+    "planted": ("root", "plant;body"),
+    "damaged": ("no-rule", f"{ANY}body"),
+}
+
+
+def crossings(compiler="gcc", flags=""):
+    return named("crossings", f"{compiler} {FLAGS} {flags} -D_GNU_SOURCE {SOURCES}/crossings.c")
+
+
+def switches():
+    cache = shlex.quote(str(DELTAC.parent / "go-cache"))
+    go = shlex.quote(os.environ.get("DELTAC_TEST_GO", "go"))
+    return make(f"GOCACHE={cache} GOFLAGS= GOENV=off GOTOOLCHAIN=local CGO_ENABLED=1 CC=gcc "
+                f"{go} build -o switches {SOURCES}/switches.go").with_name("switches")
+
+
+class Stack(StackTest):
+    def in_leaf(self, *command):
+        """The only thread, once it has come to forever()."""
+        child = self.start(*command, states="R")
+        thread = wait_until(lambda: next((thread for thread in self.stacks(child.pid)
+                                          if functions(thread)[0] == "forever"), None))
+        child.kill()
+        return thread
+
+    def check(self, program, scene):
+        end, callers = SCENES[scene]
+        thread = self.in_leaf(program, scene)
+        folded = ";".join(f"{frame['function']}{'_[fp]' * frame['guessed']}"
+                          for frame in reversed(thread["frames"]))
+        self.assertRegex(folded, rf"\A{callers};forever\Z")
+        self.assertEqual(thread["end"], end)
+
+    def test_scenes(self):
+        for scene in SCENES:
+            with self.subTest(scene):
+                self.check(crossings(), scene)
+
+    def test_coroutine_in_a_static_program(self):
+        self.check(crossings(flags="-static"), "coroutine")
+
+    def test_boost_context(self):
+        for link in ("-lboost_context", "-l:libboost_context.a"):
+            with self.subTest(link):
+                thread = self.in_leaf(make(f"g++ {FLAGS} {SOURCES}/fiber.cc {link}"))
+                self.assertEqual(thread["end"], "root")
+                self.assertEqual(functions(thread)[-1], "make_fcontext")
+
+    def test_parent_asleep_in_clone(self):
+        child = self.start(crossings(), "vfork", states="D")
+        [thread] = self.whole_stacks(child.pid)
+        self.assertRegex(" ".join(map(str, functions(thread))), r"\A\w*clone main .* _start\Z")
+
+
+class Blobs(StackTest):
+    def test_hints_are_in_an_optional_section(self):
+        """The spec's reader skips it, as 0.1.0's does, though two rules differ only by a hint."""
+        for compiler in ("gcc", "aarch64-linux-gnu-gcc"):
+            with self.subTest(compiler):
+                elf = crossings(compiler)
+                path = self.build(elf)
+                read = blob.read(path.read_bytes())
+                self.assertIn(HINTS_SECTION, read.tags)
+                self.assertEqual(read.header.version, 1)
+                self.deltac("validate", path, "--against", elf)
+
+    def test_root_before_the_trampoline_of_each_machine(self):
+        for compiler, name in (("gcc", "__start_context"),
+                               ("aarch64-linux-gnu-gcc", "__startcontext")):
+            with self.subTest(compiler):
+                elf = crossings(compiler, "-static")
+                at = addresses(elf)[name] - 1
+                stripped = make("llvm-objcopy-14 --strip-all a.out", elf)
+                self.assertRegex(self.deltac("lookup", stripped, hex(at)).stdout, "stop inferred")
+
+
+class Profile(ProfileTest):
+    def sample(self, command, mark, *options):
+        """Stacks of a running process, some of which have the mark."""
+        child = self.start(*command)
+
+        def attempt():
+            _, stacks = self.profile(*options, "-F", "4999", "--pid", str(child.pid),
+                                     "--duration", "0.2")
+            return any(re.search(mark, stack) for stack in stacks) and stacks
+        stacks = wait_until(attempt)
+        child.kill()
+        return stacks
+
+    def check(self, scene, end, callers, *options):
+        stacks = self.sample([crossings(), scene], "forever$", *options)
+        lost = "" if end == "root" else rf"\[incomplete: {end}\];"
+        self.assert_stacks(stacks, "forever$", f"crossings;{lost}{callers};forever")
+
+    def test_scenes(self):
+        for scene, (end, callers) in SCENES.items():
+            with self.subTest(scene):
+                self.check(scene, end, callers)
+
+    def test_opentelemetry_layouts(self):
+        for layout in LAYOUTS[1:]:
+            for scene in ("kept", "clobbered", "coroutine", "planted"):
+                with self.subTest(f"{layout} {scene}"):
+                    self.check(scene, *SCENES[scene], "--layout", layout)
+            # They hold no hints, so a step down the stack is a guess.
+            with self.subTest(f"{layout} lower"):
+                self.check("lower", "root", f"{MAIN};marked;managed{GUESS};marked",
+                           "--layout", layout)
+
+    def test_clone(self):
+        for compiler, layout in (*(("gcc", layout) for layout in LAYOUTS), ("musl-gcc", "native")):
+            with self.subTest(f"{compiler} {layout}"):
+                program = named("threads", f"{compiler} {FLAGS} -pthread {SOURCES}/spawner.c")
+                stacks = self.sample([program], r"schedule_tail_\[k\]", "--layout", layout)
+                self.assert_stacks(stacks, r"kernel_clone_\[k\]",
+                                   f"threads;[^[].*;main;{ANY}*pthread_create.*")
+                self.assert_stacks(stacks, r"schedule_tail_\[k\]",
+                                   f"threads;[^;[]+{IN_KERNEL}+")
+
+    def go_stacks(self, scene, mark):
+        stacks = self.sample([switches(), scene], mark)
+        return {re.sub(r"\.abi0|runtime\.", "", stack): count for stack, count in stacks.items()}
+
+    def test_go_morestack(self):
+        stacks = self.go_stacks("morestack", "main.grower;.*copystack")
+        self.assert_stacks(stacks, "^switches;[^[].*copystack",
+                           r"switches;goexit;.*;morestack;newstack;.*")
+        self.assert_stacks(stacks, r"main\.deep.*copystack",
+                           rf"switches;goexit;{ANY}main\.grower;(?:main\.deep;)*main\.deep{GUESS};"
+                           "morestack;newstack;copystack.*")
+        self.assertEqual([stack for stack in stacks if stack.startswith("switches;morestack")], [])
+
+    def test_go_systemstack(self):
+        stacks = self.go_stacks("systemstack", "readmemstats_m")
+        self.assert_stacks(stacks, "readmemstats_m",
+                           r"switches;goexit;main;main\.main;main\.readStats;ReadMemStats;"
+                           r"systemstack;ReadMemStats\.func1;readmemstats_m.*")
+
+    def test_go_cgocall(self):
+        self.assert_stacks(self.go_stacks("cgocall", "in_c$"), ";in_c$",
+                           r"switches;goexit;main;main\.main;main\.callC;main\._Cfunc_in_c;cgocall;"
+                           f"asmcgocall;{ANY}*in_c")

@@ -1,0 +1,2 @@
+/* The host's tests use it too. */
+#include "../../../testdata/programs/crossings.c" /* NOLINT(bugprone-suspicious-include) */

@@ -1,0 +1,2 @@
+/* The host's tests use it too. */
+#include "../../../testdata/programs/spawner.c" /* NOLINT(bugprone-suspicious-include) */
