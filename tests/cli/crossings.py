@@ -6,9 +6,10 @@ $DELTAC_TEST_GO names another go to test with.
 import os
 import re
 import shlex
+import subprocess
 
-from harness.command import DELTAC
-from harness.programs import ANY, FLAGS, IN_KERNEL, MAIN, SOURCES, ProfileTest, named
+from harness.command import DELTAC, HANG_SECONDS
+from harness.programs import ANY, FLAGS, MAIN, SOURCES, ProfileTest, named
 from harness.recipes import addresses, make
 from harness.targets import StackTest, functions, wait_until
 from witness import blob
@@ -17,6 +18,7 @@ LAYOUTS = ("native", "otel-2024", "otel-2026")
 GUESS = r"_\[fp\]"
 GUESSED_MAIN = f"_start{GUESS};(?:[^;]+{GUESS};){{2}}main{GUESS}"
 HINTS_SECTION = 0x82
+ATTEMPTS = 20
 
 # scene: (how the walk ends, the callers of forever)
 SCENES = {
@@ -37,6 +39,10 @@ SCENES = {
 
 def crossings(compiler="gcc", flags=""):
     return named("crossings", f"{compiler} {FLAGS} {flags} -D_GNU_SOURCE {SOURCES}/crossings.c")
+
+
+def spawner(compiler):
+    return named("spawner", f"{compiler} {FLAGS} -pthread {SOURCES}/spawner.c")
 
 
 def switches():
@@ -83,6 +89,22 @@ class Stack(StackTest):
         [thread] = self.whole_stacks(child.pid)
         self.assertRegex(" ".join(map(str, functions(thread))), r"\A\w*clone main .* _start\Z")
 
+    def test_both_threads_just_after_clone(self):
+        script = ("catch syscall clone clone3", "run", "continue", "gcore parent", "delete",
+                  "break *$pc if $rax == 0", "continue", "gcore child")
+        for compiler in ("gcc", "musl-gcc"):
+            with self.subTest(compiler):
+                subprocess.run(["gdb", "-nx", "-batch", *(f"-ex={line}" for line in script),
+                                spawner(compiler)], cwd=self.dir, env={"PATH": "/usr/bin"},
+                               capture_output=True, check=True, timeout=HANG_SECONDS)
+                at_call = self.stacks("--core", "parent")
+                parent = next(thread for thread in at_call if "main" in functions(thread))
+                child = next(thread for thread in self.stacks("--core", "child")
+                             if thread["tid"] != parent["tid"]
+                             and thread["frames"][0] == parent["frames"][0])
+                self.assertEqual((parent["end"], child["end"], len(child["frames"])),
+                                 ("root", "root", 1))
+
 
 class Blobs(StackTest):
     def test_hints_are_in_an_optional_section(self):
@@ -102,7 +124,7 @@ class Blobs(StackTest):
             with self.subTest(compiler):
                 elf = crossings(compiler, "-static")
                 at = addresses(elf)[name] - 1
-                stripped = make("llvm-objcopy-14 --strip-all a.out", elf)
+                stripped = make(f"{compiler.removesuffix('gcc')}strip a.out", elf)
                 self.assertRegex(self.deltac("lookup", stripped, hex(at)).stdout, "stop inferred")
 
 
@@ -110,12 +132,12 @@ class Profile(ProfileTest):
     def sample(self, command, mark, *options):
         """Stacks of a running process, some of which have the mark."""
         child = self.start(*command)
-
-        def attempt():
+        # On a busy host it may not run at all in so short a time.
+        for _ in range(ATTEMPTS):
             _, stacks = self.profile(*options, "-F", "4999", "--pid", str(child.pid),
                                      "--duration", "0.2")
-            return any(re.search(mark, stack) for stack in stacks) and stacks
-        stacks = wait_until(attempt)
+            if any(re.search(mark, stack) for stack in stacks):
+                break
         child.kill()
         return stacks
 
@@ -142,12 +164,9 @@ class Profile(ProfileTest):
     def test_clone(self):
         for compiler, layout in (*(("gcc", layout) for layout in LAYOUTS), ("musl-gcc", "native")):
             with self.subTest(f"{compiler} {layout}"):
-                program = named("threads", f"{compiler} {FLAGS} -pthread {SOURCES}/spawner.c")
-                stacks = self.sample([program], r"schedule_tail_\[k\]", "--layout", layout)
+                stacks = self.sample([spawner(compiler)], r"kernel_clone_\[k\]", "--layout", layout)
                 self.assert_stacks(stacks, r"kernel_clone_\[k\]",
-                                   f"threads;[^[].*;main;{ANY}*pthread_create.*")
-                self.assert_stacks(stacks, r"schedule_tail_\[k\]",
-                                   f"threads;[^;[]+{IN_KERNEL}+")
+                                   f"spawner;[^[].*;main;{ANY}*pthread_create.*")
 
     def go_stacks(self, scene, mark):
         stacks = self.sample([switches(), scene], mark)

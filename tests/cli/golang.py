@@ -28,7 +28,9 @@ PROGRAMS = {
 
 ROOTS = ("runtime.goexit", "runtime.mstart", "runtime.rt0_go")
 # What these call through a register or by this name runs at the base of another stack.
-NEW_ROOTS = {"runtime.mcall": "", "runtime.clone": "", "runtime.morestack": "runtime.newstack"}
+# morestack does so for a goroutine, so it is no root.
+NEW_STACKS = {"runtime.mcall": ("", "stop"), "runtime.clone": ("", "stop"),
+              "runtime.morestack": ("runtime.newstack", "unsupported switch")}
 # These call on another stack and come back.
 SWITCHES = ("runtime.systemstack", "runtime.asmcgocall")
 RULE = re.compile(r"cfa=(\w+)\+(\d+) ra=(\S+) fp=(\S+)")
@@ -138,12 +140,12 @@ class Go(RulesTest):
     def test_calls_at_the_base_of_a_new_stack(self):
         for name in ("amd64 pure", "arm64 pure"):
             answer = answerer(self.rows(program(name)))
-            for function, callee in NEW_ROOTS.items():
+            for function, (callee, expected) in NEW_STACKS.items():
                 with self.subTest(f"{name} {function}"):
                     pattern = f"<{callee}" if callee else r"^(\*%r\w+|x\d+)$"
                     calls = [at for at, mnemonic, operands in go_functions(program(name))[function]
                              if mnemonic in ("call", "bl", "blr") and re.search(pattern, operands)]
-                    self.assertEqual(set(map(answer, calls)), {"stop"})
+                    self.assertEqual(set(map(answer, calls)), {expected})
 
     def test_cgo_has_both_sources(self):
         for name, entry in (("amd64 cgo", AT_ENTRY), ("arm64 cgo", "cfa=sp+0 ra=x30 fp=same")):
