@@ -111,7 +111,7 @@ struct deltac_rule {
 	__u8 kind;
 	__u8 source;
 	__u8 reason;
-	union {
+	__extension__ union {
 		__u8 hint;
 		__u8 zero; /* its name in 0.1.0 */
 	};

@@ -78,7 +78,7 @@ struct deltac_walk {
 	__u8 is_exact; /* pc is not a return address */
 	__u8 guessed;  /* if pc is a guess, the end that this put off */
 	__u8 end;
-	union {
+	__extension__ union {
 		struct {
 			__u8 assumed : 1;  /* the rest of the walk rests on an assumed register */
 			__u8 descents : 7; /* steps that did not go up the stack; it wraps */

@@ -19,11 +19,13 @@ while time.process_time() < 0.8:
 
 
 class RealPrograms(ProfileTest):
-    def check(self, share, *command):
+    def check(self, share, *command, excused=None):
         summary, stacks = self.profile("-F", "4999", "--", *command)
         print(f"# {summary['whole']} of {summary['samples']} whole: {summary['ends']}")
         self.assertGreater(summary["samples"], 500)
-        self.assertGreaterEqual(summary["whole"], share * (summary["samples"] + summary["dropped"]),
+        known = sum(n for stack, n in stacks.items() if excused and re.match(excused, stack))
+        self.assertGreaterEqual(summary["whole"] + known,
+                                share * (summary["samples"] + summary["dropped"]),
                                 [stack for stack in stacks if "[incomplete" in stack][:10])
         return stacks
 
@@ -40,7 +42,11 @@ class RealPrograms(ProfileTest):
         self.assert_stacks(stacks, "", rf"words;{MAIN};words::count\(int\);words::check.*throw")
 
     def test_go(self):
-        stacks = self.check(0.999, trees(), "800")
+        # A preempted goroutine has left its thread. And until the process is registered, only
+        # copies of stacks are at hand, which lack the runtime's records.
+        stacks = self.check(0.999, trees(), "800",
+                            excused=r"trees;\[incomplete: unsupported\];runtime\.morestack\b")
+        self.assertEqual([stack for stack in stacks if "trees;runtime.morestack" in stack], [])
         self.assert_stacks(stacks, r"^trees;[^[].*main\.grow$",
                            r"trees;runtime\.goexit[^;]*;main\.main\.func1(;main\.grow){1,16}")
 
