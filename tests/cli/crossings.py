@@ -6,7 +6,10 @@ $DELTAC_TEST_GO names another go to test with.
 import os
 import re
 import shlex
+import struct
 import subprocess
+
+import xxhash
 
 from harness.command import DELTAC, HANG_SECONDS
 from harness.programs import ANY, FLAGS, MAIN, SOURCES, ProfileTest, named
@@ -117,6 +120,28 @@ class Blobs(StackTest):
                 self.assertIn(HINTS_SECTION, read.tags)
                 self.assertEqual(read.header.version, 1)
                 self.deltac("validate", path, "--against", elf)
+
+    def with_hints(self, contents):
+        """The blob of a file without hints, with a hints section added."""
+        data = bytearray(self.build(make("gcc -O2 hello.c")).read_bytes())
+        data += bytes([HINTS_SECTION, len(contents)]) + contents
+        struct.pack_into("<I", data, 20, len(data))
+        struct.pack_into("<Q", data, 8, xxhash.xxh3_64_intdigest(data[16:]))
+        return self.write("hinted.deltac", data)
+
+    def test_unknown_and_unsuited_hints_change_nothing(self):
+        for hint in (0, 3, 200):
+            with self.subTest(hint):
+                hinted = self.with_hints(bytes([0, 0xff, 0xff, 0x7f, hint]))
+                self.assertEqual(self.deltac("dump", hinted).stdout,
+                                 self.deltac("dump", "out.deltac").stdout)
+
+    def test_damaged_hints(self):
+        for name, contents in (("cut short", b"\x01\x01"), ("empty", b"\x01\x00\x01"),
+                               ("too far", b"\xff" * 9 + b"\x01\x01\x01")):
+            with self.subTest(name):
+                hinted = self.with_hints(contents)
+                self.assert_refused(["dump", hinted], hinted, "a hint's range is impossible")
 
     def test_root_before_the_trampoline_of_each_machine(self):
         for compiler, name in (("gcc", "__start_context"),

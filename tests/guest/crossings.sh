@@ -1,4 +1,5 @@
 # shellcheck shell=sh
+# shellcheck disable=SC2034 # assert.sh reads $subject.
 # Stacks that need more than sp and fp, from the kernel's unwinder and from deltac stack.
 
 libc='([^;]+;)'
