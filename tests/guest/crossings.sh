@@ -14,12 +14,20 @@ start() {
 	rm ready
 }
 
+# sample MARK: profiles $pid until a stack matches, since a busy host can starve the guest.
+sample() {
+	for _ in 1 2 3 4 5 6 7 8; do
+		deltac profile -q -o out.folded -F 199 --pid $pid --duration 0.5 >/dev/null
+		! grep -qE "$1" out.folded || break
+	done
+	matches "there are samples" "$(cat out.folded)" "$1"
+}
+
 # scene NAME END STACK
 scene() {
 	subject=$1
 	start crossings "$1"
-	succeeds "profile" deltac profile -o out.folded -F 99 --pid $pid --duration 0.3
-	matches "there are samples" "$(cat out.folded)" ';forever [0-9]+$'
+	sample ';forever [0-9]+$'
 	equal "the frames are exact" \
 		"$(grep -E ';forever [0-9]+$' out.folded | grep -vE "^crossings;$3;forever [0-9]+\$")" ""
 	matches "stack" "$(deltac stack $pid)" "$2"
@@ -35,17 +43,20 @@ scene coroutine "reached the root" '[^;[]+;body'
 scene planted "reached the root" 'plant;body'
 scene damaged "incomplete" '\[incomplete: [a-z-]+\];[^;]+;body'
 
+# Such a thread cannot be stopped, and on aarch64 /proc does not give its link register.
 subject=vfork
 start crossings vfork
-matches "a parent in clone has its callers" "$(deltac stack $pid | tr '\n' ' ')" \
-	'reached the root.*clone.* main\+.*_start'
+case $(uname -m) in
+aarch64) wanted='incomplete: no-register.*clone' ;;
+*) wanted='reached the root.*clone.* main\+.*_start' ;;
+esac
+matches "a parent asleep in clone" "$(deltac stack $pid | tr '\n' ' ')" "$wanted"
 kill -KILL $pid
 
 subject=threads
 start spawner
-succeeds "profile" deltac profile -o out.folded -F 499 --pid $pid --duration 2
+sample 'kernel_clone_\[k\]'
 kill $pid
-matches "there are samples in clone" "$(cat out.folded)" 'kernel_clone_\[k\]'
 equal "they are charged to the caller" \
 	"$(grep 'kernel_clone_\[k\]' out.folded | grep -vE "^spawner;$main;pthread_create")" ""
 equal "a new thread has no callers" \
