@@ -82,6 +82,9 @@ bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32
 /* Ends that for the steps from `first` on. */
 void release_steps(struct inference *in, size_t first, enum byte_status status);
 
+/* True only if no instruction that a call to `entry` can reach writes the register. */
+bool callee_preserves(struct inference *in, uint64_t entry, unsigned int reg);
+
 /* Marks code that nothing calls as `stop`; it must make a call or a jump, and not return. */
 bool claim_root(struct inference *in, uint64_t vaddr);
 /* Unwinders look up the byte before a trampoline; it is marked last, if nothing else owns it. */

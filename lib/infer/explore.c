@@ -178,6 +178,27 @@ static bool note_alignment(struct function *f, struct state *state)
 	return true;
 }
 
+/*
+ * Hand-written code may keep the CFA in a caller-saved register across a call to a helper that
+ * leaves it alone. If the callee cannot be shown to do so, the call's rule holds only for its first
+ * byte: while the callee runs, unwinders look up the byte before the return address.
+ */
+static void apply_call(struct inference *in, const struct insn *insn, struct state *state,
+		       struct mark *marks)
+{
+	uint8_t reg = table_rule(in->table, marks->rule_id)->cfa.reg;
+	struct value before = state->regs[reg];
+
+	state_after_call(in->arch, state);
+	if (reg == in->arch->sp || in->arch->callee_saved >> reg & 1)
+		return;
+	if (insn->flow == FLOW_CALL && callee_preserves(in, insn->target, reg))
+		state->regs[reg] = before;
+	else
+		for (size_t i = 1; i < insn->size; i++)
+			marks[i].rule_id = RULE_NONE;
+}
+
 static enum result take_call(struct function *f, struct path *path, const struct insn *insn)
 {
 	struct inference *in = f->in;
@@ -198,7 +219,7 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	else if (destination.kind == VALUE_FETCHED)
 		verdict = verdict_on_import(
 			in, imports_resolve(&in->imports, destination.number, false));
-	state_after_call(in->arch, &path->state);
+	apply_call(in, insn, &path->state, gaps_mark(&in->gaps, path->vaddr));
 	mark = gaps_mark(&in->gaps, next);
 	if (verdict == RETURN_NEVER || !mark || mark->is_cut ||
 	    !state_rule(in->arch, &path->state, &rule))

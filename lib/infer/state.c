@@ -188,6 +188,9 @@ static unsigned int set_sp(const struct arch *arch, struct state *state, const s
 	}
 	if (value.kind == old.kind && is_on_stack(old) && value.number > old.number)
 		drop_slots(state, old, value.number - old.number);
+	/* sp is back from an unknown depth. A slot below it is free for a signal handler to use. */
+	if (value.kind == VALUE_STACK && old.kind != VALUE_STACK)
+		drop_slots(state, value_of(VALUE_STACK, value.number - INT32_MAX), INT32_MAX);
 	state->had_frame = true;
 	state->regs[arch->sp] = is_on_stack(value) ? value : unknown;
 	if (value.kind == VALUE_STACK)

@@ -57,3 +57,14 @@ probing: // expect: cfa=x12+1048576 ra=x30 fp=same
 probed: // expect: cfa=sp+1048576 ra=x30 fp=same
 	add sp, sp, 0x100000
 	ret
+
+// The frame record is read back, and then sp rises past it from an unknown depth.
+	function restores_then_rises
+	stp x29, x30, [sp, -16]!
+	mov x29, sp
+	sub sp, sp, x0
+	add x9, x29, 16
+	ldp x29, x30, [x29]
+	mov sp, x9
+record_is_below_sp: // expect: cfa=sp+0 ra=x30 fp=same
+	ret

@@ -72,3 +72,55 @@ two_pages: # expect: cfa=rsp+8208 ra=[cfa-8] fp=same
 	call leaf
 	add $8200, %rsp
 	ret
+
+# As OpenSSL's Montgomery code: after a frame of variable size, only rax leads to the CFA.
+	function cfa_in_scratch
+	mov %rsp, %rax
+	test %rdi, %rdi
+	jnz 1f
+	ret
+1:
+	sub %rdi, %rsp
+	mov %rax, (%rsp)
+scratch_call: # expect: cfa=rax+8 ra=[cfa-8] fp=same
+	.byte 0xe8
+scratch_during_call: # expect: none
+	.long clears_rax - . - 4
+	mov (%rsp), %rsp
+	ret
+
+	function clears_rax
+	jz 1f
+	ret
+1:
+	xor %eax, %eax
+	ret
+
+# As OpenSSL's AES-GCM: the helper leaves rax alone on every path.
+	function cfa_across_helper
+	mov %rsp, %rax
+	and $-64, %rsp
+	.byte 0xe8
+during_helper: # expect: cfa=rax+8 ra=[cfa-8] fp=same
+	.long keeps_rax - . - 4
+after_helper: # expect: cfa=rax+8 ra=[cfa-8] fp=same
+	mov %rax, %rsp
+	ret
+
+	function keeps_rax
+1:
+	dec %ecx
+	jnz 1b
+	ret
+
+# The registers are restored with moves, and then sp rises past their slots.
+	function restores_by_moves
+	mov %rsp, %r11
+	push %rbp
+	and $-64, %rsp
+	xor %ebp, %ebp
+	mov -8(%r11), %rbp
+slot_is_live: # expect: cfa=r11+8 ra=[cfa-8] fp=[cfa-16]
+	mov %r11, %rsp
+slot_is_below_sp: # expect: cfa=rsp+8 ra=[cfa-8] fp=same
+	ret
