@@ -117,13 +117,13 @@ class Compilers(RulesTest):
                                   (f"{ARM_CLANG} -O2", ("--calls-only",))):
             with self.subTest(compiler):
                 report = subprocess.run(
-                    [ROOT / "bench/inference", "--deltac", DELTAC, "--show", "wrong", *options,
+                    [ROOT / "bench/inference", "--deltac", DELTAC, "--show", "differs", *options,
                      make(f"{compiler} {SOURCES}/deep.c")],
                     stdout=subprocess.PIPE, text=True, check=True, env=self.env).stdout
-                count, right, wrong, _, _ = report.splitlines()[-1].replace("%", "").split()
-                self.assertGreater(int(count), 15)
-                self.assertGreaterEqual(float(right), 95, report)
-                self.assertEqual(float(wrong), 0, report)
+                _, *right, no_fp, differs, none = map(int, report.splitlines()[-2].split()[:-1])
+                self.assertGreater(sum(right), 15)
+                self.assertGreaterEqual(sum(right) / (sum(right) + none), 0.95, report)
+                self.assertEqual((no_fp, differs), (0, 0), report)
 
 
 class AwkwardCode(RulesTest):
