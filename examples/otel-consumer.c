@@ -34,7 +34,7 @@ struct consumer {
 	const char *pin_dir;
 	enum deltac_layout layout;
 	/* Offsets in upstream's struct Trace, which differ from release to release. */
-	size_t length_at, frames_at;
+	size_t length_at, frames_at, kernel_length_at;
 	size_t stacks, whole;
 };
 
@@ -107,16 +107,20 @@ static struct bpf_program *program_named(const struct consumer *c, const char *n
 }
 
 /* 0 if there is no such member. */
+static size_t member_offset(const struct btf *btf, const char *type_name, const char *member)
+{
+	const struct btf_type *type =
+		btf__type_by_id(btf, btf__find_by_name_kind(btf, type_name, BTF_KIND_STRUCT));
+
+	for (int i = 0; type && i < btf_vlen(type); i++)
+		if (strcmp(btf__name_by_offset(btf, btf_members(type)[i].name_off), member) == 0)
+			return btf_member_bit_offset(type, i) / 8;
+	return 0;
+}
+
 static size_t trace_offset(const struct consumer *c, const char *member)
 {
-	const struct btf *btf = bpf_object__btf(c->object);
-	const struct btf_type *trace =
-		btf__type_by_id(btf, btf__find_by_name_kind(btf, "Trace", BTF_KIND_STRUCT));
-
-	for (int i = 0; trace && i < btf_vlen(trace); i++)
-		if (strcmp(btf__name_by_offset(btf, btf_members(trace)[i].name_off), member) == 0)
-			return btf_member_bit_offset(trace, i) / 8;
-	return 0;
+	return member_offset(bpf_object__btf(c->object), "Trace", member);
 }
 
 /* Frames of variable length arrived in the same release as the new unwind record. */
@@ -126,6 +130,7 @@ static void read_types(struct consumer *c)
 
 	c->layout = is_2026 ? DELTAC_LAYOUT_OTEL2026 : DELTAC_LAYOUT_OTEL2024;
 	c->length_at = trace_offset(c, is_2026 ? "frame_data_len" : "stack_len");
+	c->kernel_length_at = trace_offset(c, "num_kernel_frames");
 	c->frames_at = trace_offset(c, is_2026 ? "frame_data" : "frames");
 	if (!c->length_at || !c->frames_at)
 		errx(1, "the object has no struct Trace of a known form");
@@ -178,8 +183,8 @@ static void adopt_pins(const struct consumer *c)
 	}
 }
 
-/* Sets every bit of a load-time variable, in the releases that have it. */
-static void fill_variable(const struct consumer *c, const char *name)
+/* Sets a load-time variable, in the releases that have it. */
+static void set_variable(const struct consumer *c, const char *name, uint64_t value)
 {
 	const struct btf *btf = bpf_object__btf(c->object);
 	struct bpf_map *map = map_named(c, ".rodata.var");
@@ -192,8 +197,35 @@ static void fill_variable(const struct consumer *c, const char *name)
 		uint32_t name_off = btf__type_by_id(btf, variable->type)->name_off;
 
 		if (strcmp(btf__name_by_offset(btf, name_off), name) == 0)
-			memset(values + variable->offset, 0xff, variable->size);
+			memcpy(values + variable->offset, &value, variable->size);
 	}
+}
+
+/* For a sample in kernel mode, the unwinder reads the user registers off the task's kernel stack.
+ */
+static void set_kernel_offsets(const struct consumer *c)
+{
+	struct btf *kernel = btf__load_vmlinux_btf();
+	int16_t stack_at = (int16_t)(kernel ? member_offset(kernel, "task_struct", "stack") : 0);
+	/* return bpf_task_pt_regs(task) - task->stack; */
+	const struct bpf_insn code[] = {
+		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_current_task_btf },
+		{ BPF_LDX | BPF_MEM | BPF_DW, BPF_REG_6, BPF_REG_0, stack_at, 0 },
+		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_0, 0, 0 },
+		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_task_pt_regs },
+		{ BPF_ALU | BPF_SUB | BPF_X, BPF_REG_0, BPF_REG_6, 0, 0 },
+		{ .code = BPF_JMP | BPF_EXIT },
+	};
+	int program = bpf_prog_load(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL, "Dual MIT/GPL", code,
+				    sizeof(code) / sizeof(*code), NULL);
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+
+	if (!stack_at || program < 0 || bpf_prog_test_run_opts(program, &run) != 0)
+		err(1, "cannot find where this kernel keeps user registers");
+	set_variable(c, "task_stack_offset", stack_at);
+	set_variable(c, "stack_ptregs_offset", run.retval);
+	close(program);
+	btf__free(kernel);
 }
 
 static void load_programs(const struct consumer *c)
@@ -211,8 +243,9 @@ static void load_programs(const struct consumer *c)
 	}
 	if (bpf_map__type(traces) == BPF_MAP_TYPE_RINGBUF)
 		bpf_map__set_max_entries(traces, BUFFER_BYTES);
-	fill_variable(c, "origin_id_sampling");
-	fill_variable(c, "inverse_pac_mask");
+	set_variable(c, "origin_id_sampling", 1);
+	set_variable(c, "inverse_pac_mask", UINT64_MAX);
+	set_kernel_offsets(c);
 	if (bpf_object__load(c->object) != 0)
 		err(1, "cannot load the object");
 	for (int slot = 0; slot < 2; slot++) {
@@ -248,10 +281,17 @@ static int print_trace(void *context, void *trace, size_t size)
 	bool is_2026 = c->layout == DELTAC_LAYOUT_OTEL2026;
 	struct frame frame = { .is_error = true };
 	size_t at = c->frames_at, end;
-	uint16_t length;
+	uint16_t length, kernel_length = 0;
 
 	memcpy(&length, (char *)trace + c->length_at, sizeof(length));
 	end = at + length * (is_2026 ? 8 : 24);
+	/* Newer releases put the kernel's frames first, as bare addresses. */
+	if (c->kernel_length_at)
+		memcpy(&kernel_length, (char *)trace + c->kernel_length_at, sizeof(kernel_length));
+	at += 8 * (size_t)kernel_length;
+	/* Amid exec or exit a thread has no user stack. */
+	if (at == end)
+		return 0;
 	while (at < end && end <= size) {
 		uint64_t words[3] = { 0 };
 
@@ -288,7 +328,6 @@ static pid_t start(char *const *command)
 	return pid;
 }
 
-/* Samples in kernel mode would need the offsets of the running kernel's task_struct. */
 static bool attach(const struct consumer *c, pid_t pid)
 {
 	struct perf_event_attr event = {
@@ -296,7 +335,6 @@ static bool attach(const struct consumer *c, pid_t pid)
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_CPU_CLOCK,
 		.sample_period = 1000000000 / SAMPLES_PER_SECOND,
-		.exclude_kernel = true,
 		.inherit = true,
 	};
 	int fd = syscall(SYS_perf_event_open, &event, pid, -1, -1, PERF_FLAG_FD_CLOEXEC);

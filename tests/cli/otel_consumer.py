@@ -8,7 +8,7 @@ import os
 import re
 import signal
 import subprocess
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 from harness.command import DELTAC, HANG_SECONDS
@@ -23,6 +23,15 @@ WORK = """
 import json, re, time
 while time.process_time() < 1:
     sorted(re.findall(r"\\d+", json.dumps([{"n": n} for n in range(999)])), key=lambda n: -int(n))
+"""
+
+# Nearly all of its time is spent in the kernel, below libc's read.
+READ = """
+import os, time
+zeros = os.open("/dev/zero", os.O_RDONLY)
+buffer = bytearray(1 << 24)
+while time.process_time() < 1:
+    os.readv(zeros, [buffer])
 """
 
 # Spins for ever in libc, below a callback from qsort, so that the stack stays as it is.
@@ -63,14 +72,15 @@ class Consumer(KernelTest):
                                 stdout=subprocess.PIPE, stderr=subprocess.PIPE)
 
     def test_python_has_whole_stacks(self):
-        for layout, upstream_object in OBJECTS.items():
-            with self.subTest(layout), self.start(layout, upstream_object, WORK) as consumer:
+        for (layout, upstream_object), work in product(OBJECTS.items(), (WORK, READ)):
+            with self.subTest(layout), self.start(layout, upstream_object, work) as consumer:
                 output, said = consumer.communicate(timeout=HANG_SECONDS)
                 self.assertEqual(consumer.returncode, 0, said)
                 *stacks, summary = output.splitlines()
                 whole = [stack for stack in stacks if "error" not in stack]
                 print(f"# {layout}: {summary}")
                 self.assertEqual(summary, f"{len(whole)} of {len(stacks)} stacks are whole")
+                self.assertGreater(len(whole), 250)
                 self.assertEqual(len({stack.split()[-1] for stack in whole}), 1)
                 # Only code that is not yet registered may cut a stack short.
                 self.assertLessEqual({stack.split()[-1] for stack in stacks if "error" in stack},
