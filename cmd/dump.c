@@ -1,14 +1,21 @@
 #include "commands.h"
+#include "rows/hints.h"
 
 static enum exit_status run(const struct options *options)
 {
 	scoped(blob_free) struct blob blob = { 0 };
+	scoped(table_free) struct table plain = { 0 };
+	scoped_free hint_vec hints = { 0 };
+	struct deltac_error err;
 
 	if (!open_target(options, options->args[0], &blob))
 		return EXIT_FAILED;
+	/* A hint can split a row in two that read alike. */
+	if (!table_split_hints(&blob.table, &plain, &hints, &err))
+		return status_of(print_error(options->args[0], &err));
 	if (options->json)
 		report_begin("rows");
-	for (struct row row = table_rows(&blob.table); !output_has_failed() && row_next(&row);) {
+	for (struct row row = table_rows(&plain); !output_has_failed() && row_next(&row);) {
 		if (options->json) {
 			report_item(json_merged(json_pack("{s:o, s:o}", "start",
 							  json_address(row.start), "end",

@@ -89,10 +89,11 @@ DELTAC_INLINE __u32 deltac_native_index_of(const struct deltac_native_header *he
 DELTAC_INLINE int deltac_native_lookup(__u64 file, __u64 address, struct deltac_rule *rule)
 {
 	void *table = bpf_map_lookup_elem(&deltac_tables, &file);
-	__u32 low = address % DELTAC_NATIVE_BUCKET, zero = 0, at, row_size, count;
+	__u32 low = address % DELTAC_NATIVE_BUCKET, zero = 0, at, row_size, count, number;
 	const struct deltac_native_header *header;
 	const struct deltac_rule *found;
 	const __u32 *entry;
+	const __u8 *hint;
 	const char *rows;
 
 	/* The kernel may hand a deleted hash element to another key at once. */
@@ -115,10 +116,15 @@ DELTAC_INLINE int deltac_native_lookup(__u64 file, __u64 address, struct deltac_
 			      deltac_native_row_low(deltac_native_row(rows, at + skip)), low);
 		count -= half;
 	}
-	at = header->first_rule + deltac_native_row_rule(deltac_native_row(rows, at), row_size);
-	found = deltac_native_at(table, header, deltac_native_rule_at(at), sizeof(*found));
-	if (found)
-		*rule = *found;
+	number = deltac_native_row_rule(deltac_native_row(rows, at), row_size);
+	found = deltac_native_at(table, header, deltac_native_rule_at(header->first_rule + number),
+				 sizeof(*found));
+	if (!found)
+		return 0;
+	*rule = *found;
+	at = deltac_native_hints_at(header);
+	if (at && (hint = deltac_native_at(table, header, at + number, 1)))
+		rule->hint = *hint;
 	return 0;
 }
 

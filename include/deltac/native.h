@@ -25,6 +25,22 @@ struct deltac_native_header {
 	struct deltac_native_range ranges[DELTAC_NATIVE_RANGES];
 };
 
+/* It follows the header, except in the tables of 0.1.0, whose index does. */
+struct deltac_native_extension {
+	__u32 size; /* of this struct; later releases may add fields */
+	/* Where a byte for each rule has its hint, or 0. The rules themselves have 0 there. */
+	__u32 hints_at;
+};
+
+/* The header must lie at the start of a whole chunk. */
+DELTAC_INLINE __u32 deltac_native_hints_at(const struct deltac_native_header *header)
+{
+	const struct deltac_native_extension *extension =
+		(const struct deltac_native_extension *)(header + 1);
+
+	return header->ranges[0].index_at > sizeof(*header) ? extension->hints_at : 0;
+}
+
 DELTAC_INLINE __u32 deltac_native_rule_at(__u32 slot)
 {
 	return slot / DELTAC_NATIVE_RULES_PER_CHUNK * DELTAC_NATIVE_CHUNK +

@@ -369,9 +369,13 @@ bool go_frame_add_rows(struct go_frame *frame)
 		shape.ra_slot = -8;
 		saved_from = find_usual_save(frame);
 	}
-	vec_each (stretch, &frame->stretches)
+	vec_each (stretch, &frame->stretches) {
 		if (!shape.first_size && stretch->size > 0)
 			shape.first_size = stretch->size;
+		/* A negative size puts the CFA below sp, which only add_by_steps refuses. */
+		if (stretch->size < 0)
+			saved_from = 0;
+	}
 	if (!saved_from)
 		return add_by_steps(frame, &shape);
 	add_by_stretches(frame, &shape, saved_from);

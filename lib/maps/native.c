@@ -3,6 +3,7 @@
 
 #include "base/cursor.h"
 #include "maps/layout.h"
+#include "rows/hints.h"
 
 #define CHUNK DELTAC_NATIVE_CHUNK
 #define BUCKET DELTAC_NATIVE_BUCKET
@@ -23,6 +24,7 @@ static void describe(const struct capacities *capacities, struct map maps[MAP_RO
 struct writer {
 	const struct table *table;
 	struct deltac_native_header header;
+	struct deltac_native_extension extension;
 	byte_vec bytes;
 	struct row row;
 	bool has_row;
@@ -34,8 +36,13 @@ static uint64_t choose_ranges(struct writer *w)
 {
 	struct deltac_native_range *range = w->header.ranges;
 	struct row row = table_rows(w->table);
-	uint64_t at = sizeof(w->header);
+	uint64_t at = sizeof(w->header) + sizeof(w->extension);
 
+	w->extension.size = sizeof(w->extension);
+	if (table_has_hints(w->table)) {
+		w->extension.hints_at = at;
+		at += roundup(w->table->rules.count, 4);
+	}
 	for (range->start = row.end & -(uint64_t)BUCKET;;) {
 		bool more = row_next(&row);
 		uint64_t buckets;
@@ -119,9 +126,16 @@ static bool put_table(struct writer *w, uint32_t index_end)
 	    !extend(w, deltac_native_rule_at(first + rules - 1) + rule_size))
 		return false;
 	memcpy(w->bytes.at, &w->header, sizeof(w->header));
-	for (uint32_t id = 0; id < rules; id++)
-		memcpy(w->bytes.at + deltac_native_rule_at(first + id), table_rule(w->table, id),
-		       rule_size);
+	memcpy(w->bytes.at + sizeof(w->header), &w->extension, sizeof(w->extension));
+	for (uint32_t id = 0; id < rules; id++) {
+		struct deltac_rule rule = *table_rule(w->table, id);
+
+		/* Readers that were written for 0.1.0 may insist on a 0 in this byte. */
+		if (w->extension.hints_at)
+			w->bytes.at[w->extension.hints_at + id] = rule.hint;
+		rule.hint = 0;
+		memcpy(w->bytes.at + deltac_native_rule_at(first + id), &rule, rule_size);
+	}
 	w->row = table_rows(w->table);
 	w->has_row = row_next(&w->row);
 	for (size_t i = 0; i < DELTAC_NATIVE_RANGES; i++) {
@@ -163,6 +177,21 @@ static void fill(const struct lowered *lowered, const uint16_t *slots, uint8_t *
 	memcpy(memory, lowered->words.at, lowered->used_bytes);
 }
 
+static bool read_rule(struct cursor all, const struct deltac_native_header *header, uint32_t number,
+		      struct deltac_rule *rule)
+{
+	struct cursor place = cursor_from(all, deltac_native_rule_at(header->first_rule + number));
+	struct cursor hint = cursor_from(all, (uint64_t)deltac_native_hints_at(header) + number);
+	const uint8_t *bytes = cursor_take(&place, sizeof(*rule));
+
+	if (!bytes)
+		return false;
+	memcpy(rule, bytes, sizeof(*rule));
+	if (deltac_native_hints_at(header))
+		rule->hint = cursor_u8(&hint);
+	return true;
+}
+
 static bool add_bucket(struct cursor all, const struct deltac_native_header *header, uint64_t start,
 		       uint32_t at, struct table *table)
 {
@@ -170,16 +199,16 @@ static bool add_bucket(struct cursor all, const struct deltac_native_header *hea
 	uint32_t word = cursor_uint(&rows, header->row_size), low = 0;
 
 	for (uint32_t left = deltac_native_row_low(word) + 1; left--;) {
-		uint32_t slot = header->first_rule + deltac_native_row_rule(word, header->row_size);
-		struct cursor place = cursor_from(all, deltac_native_rule_at(slot));
-		const struct deltac_rule *rule = (const void *)cursor_take(&place, sizeof(*rule));
+		struct deltac_rule rule;
+		bool has_rule = read_rule(all, header,
+					  deltac_native_row_rule(word, header->row_size), &rule);
 		uint32_t end = BUCKET;
 
 		if (left)
 			end = deltac_native_row_low(word = cursor_uint(&rows, header->row_size));
-		if (rows.failed || !rule || !rule_is_valid(table->arch, rule) || end <= low)
+		if (rows.failed || !has_rule || !rule_is_valid(table->arch, &rule) || end <= low)
 			return false;
-		table_add_rule(table, start + low, start + end, *rule);
+		table_add_rule(table, start + low, start + end, rule);
 		low = end;
 	}
 	return true;

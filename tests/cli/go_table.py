@@ -18,6 +18,12 @@ class GoTable(RulesTest):
         self.assert_answers(elf, addresses(elf),
                             {"first": AT_ENTRY, "second": "cfa=rsp+8 ra=[cfa-8] fp=undefined"})
 
+    def test_negative_frame_size(self):
+        elf = with_code("function main.odd; push %rbp; frame 0; mov %rsp, %rbp; nop; frame 8; "
+                        "below: nop; frame -16; pop %rbp; frame 8; ret; frame 0")
+        answer, = self.answers(elf, [addresses(elf)["below"]])
+        self.assertRegex(answer, "^unsupported")
+
     def test_the_byte_before_a_signal_return_has_to_be_code(self):
         elf = with_code("before: int3; function main.back; back: mov $15, %rax; syscall; frame 0; "
                         '.pushsection .spare, "ax"; .fill 9; .popsection')

@@ -25,8 +25,10 @@ def place_text(machine: Machine, record: bytes) -> str:
 
 @cache
 def rule_text(machine: Machine, record: bytes) -> str:
-    kind, source, reason, form, base, index, scale, offset, addend = struct.unpack_from(
-        "<3Bx4B2i", record)
+    kind, source, reason, zero, form, base, index, scale, offset, addend = struct.unpack_from(
+        "<8B2i", record)
+    if zero:
+        raise ValueError("a rule's spare byte is not 0")
     text = KINDS[kind]
     if text == "unsupported":
         text += f" {REASONS[reason]}"
