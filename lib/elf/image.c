@@ -24,6 +24,55 @@ static const char *machine_name(unsigned int machine)
 	return "unknown";
 }
 
+/*
+ * With PN_XNUM the count is in section 0, at the end of the core. Where that was cut
+ * off, the kernel's layout tells it: the notes come first, right after the table.
+ */
+static bool count_core_segments(const struct file *file, const Elf64_Ehdr *header, uint64_t *count,
+				struct deltac_error *err)
+{
+	Elf64_Shdr section;
+	Elf64_Phdr first;
+
+	*count = header->e_phoff ? header->e_phnum : 0;
+	if (*count != PN_XNUM)
+		return true;
+	if (header->e_shoff && lies_within(header->e_shoff, sizeof(section), file->stat.st_size)) {
+		if (!file_read(file, header->e_shoff, &section, sizeof(section), err))
+			return false;
+		*count = section.sh_info;
+		return true;
+	}
+	if (!file_read(file, header->e_phoff, &first, sizeof(first), err))
+		return false;
+	*count = (first.p_offset - header->e_phoff) / sizeof(first);
+	return (first.p_type == PT_NOTE && first.p_offset > header->e_phoff &&
+		(first.p_offset - header->e_phoff) % sizeof(first) == 0) ||
+	       fail(err, DELTAC_TRUNCATED, "cut short: the count of its segments lay past its end");
+}
+
+/* Not through libelf, which needs the sections at the end of a core that may be cut short. */
+static bool read_core_segments(struct image *image, const Elf64_Ehdr *header,
+			       struct deltac_error *err)
+{
+	uint64_t count;
+
+	if (!count_core_segments(image->file, header, &count, err))
+		return false;
+	if (count > LIMIT_SECTION_BYTES / sizeof(Elf64_Phdr))
+		return fail(err, DELTAC_TOO_LARGE,
+			    "its program headers are past the limit of %u MiB",
+			    LIMIT_SECTION_BYTES >> 20);
+	if (!lies_within(header->e_phoff, count * sizeof(Elf64_Phdr), image->file->stat.st_size))
+		return fail(err, DELTAC_TRUNCATED, "cut short: its ELF headers lie past its end");
+	if (!file_read_vec(image->file, header->e_phoff, count * sizeof(Elf64_Phdr),
+			   &image->core_segments, err))
+		return false;
+	image->segments = (const Elf64_Phdr *)image->core_segments.at;
+	image->segment_count = count;
+	return true;
+}
+
 /* Judged before libelf sees the file, since libelf hides what a short file lacks. */
 static bool check_header(struct image *image, bool is_core, struct deltac_error *err)
 {
@@ -63,9 +112,8 @@ static bool check_header(struct image *image, bool is_core, struct deltac_error 
 			    header.e_type == ET_CORE ? "a core file"
 						     : "an unknown type of ELF file");
 
-	/* gdb puts sections at the end of a core, which may be cut off; they are of no use. */
 	if (is_core)
-		header.e_shoff = 0;
+		return read_core_segments(image, &header, err);
 	sections = header.e_shoff ? header.e_shnum : 0;
 	if (header.e_shoff && !sections) {
 		if (!file_read(image->file, header.e_shoff, &first, sizeof(first), err))
@@ -132,13 +180,12 @@ static bool read_section_names(struct image *image, size_t index, struct deltac_
 	return true;
 }
 
-static bool open_elf(struct image *image, const struct file *file, bool is_core,
-		     struct deltac_error *err)
+bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
 {
 	size_t names_index = 0;
 
 	*image = (struct image){ .file = file };
-	if (!check_header(image, is_core, err))
+	if (!check_header(image, false, err))
 		return false;
 	elf_version(EV_CURRENT);
 	image->elf = elf_begin(file->fd, ELF_C_READ, NULL);
@@ -152,14 +199,10 @@ static bool open_elf(struct image *image, const struct file *file, bool is_core,
 	       (!names_index || read_section_names(image, names_index, err));
 }
 
-bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
-{
-	return open_elf(image, file, false, err);
-}
-
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err)
 {
-	return open_elf(image, file, true, err);
+	*image = (struct image){ .file = file };
+	return check_header(image, true, err);
 }
 
 static bool is_code_section(const Elf64_Shdr *section)
@@ -275,6 +318,7 @@ bool image_open(struct image *image, const struct file *file, struct deltac_erro
 void image_close(struct image *image)
 {
 	elf_end(image->elf);
+	vec_free(&image->core_segments);
 	vec_free(&image->loads);
 	vec_free(&image->section_names);
 	vec_free(&image->code);

@@ -32,6 +32,7 @@ struct image {
 	const Elf64_Ehdr *header;
 	const Elf64_Phdr *segments;
 	size_t segment_count, section_count;
+	byte_vec core_segments; /* where `segments` points in a core, which has no elf or header */
 	VEC(struct load) loads; /* sorted, and none inside another */
 	byte_vec section_names; /* empty, or ending in a NUL */
 	/* Executable sections, or segments in a file without sections; sorted and apart. */
@@ -47,7 +48,7 @@ struct image {
 bool image_open(struct image *image, const struct file *file, struct deltac_error *err);
 /* The same for a separate debug file, which has headers but no code. */
 bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err);
-/* And for a core file, which has only segments. */
+/* And for a core file, which has only segments, and may have more than LIMIT_HEADERS. */
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err);
 void image_close(struct image *image);
 

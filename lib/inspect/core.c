@@ -1,5 +1,6 @@
 /* Core files of either machine, as the kernel and gdb write them. */
 #include <stdio.h>
+#include <xxhash.h>
 
 #include "base/text.h"
 #include "elf/notes.h"
@@ -25,6 +26,8 @@ struct core {
 	struct image image;
 	VEC(struct dumped) memory; /* sorted */
 	byte_vec notes;
+	struct intern names; /* the hash of each path in NT_FILE, numbered as in `named` */
+	VEC(struct object *) named;
 	uint64_t vdso, stack_top;
 	char name[16];
 	bool has_files;
@@ -34,6 +37,8 @@ static void core_free(struct core *core)
 {
 	vec_free(&core->memory);
 	vec_free(&core->notes);
+	intern_free(&core->names);
+	vec_free(&core->named);
 	image_close(&core->image);
 	file_close(&core->file);
 }
@@ -117,7 +122,7 @@ static void check_build_id(struct core *core, struct object *object, uint64_t he
 			wanted.size ? text_hex(hex, wanted.bytes, wanted.size) : "not recorded");
 }
 
-static struct object *open_named(struct core *core, const char *name, const struct mapping *mapping)
+static struct object *open_named(struct core *core, const char *name)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	size_t length = strlen(name), suffix = strlen(DELETED);
@@ -137,9 +142,22 @@ static struct object *open_named(struct core *core, const char *name, const stru
 	else
 		file_open(&file, path, &err);
 	object = objects_adopt(core->objects, path, &file, err.code ? &err : NULL);
-	if (object && !mapping->file_off)
-		check_build_id(core, object, mapping->start);
+	/* A process can map more data files than we may hold open. */
+	if (object && !object->is_usable)
+		file_close(&object->file);
 	return object;
+}
+
+/* Opens each file once, however often it is mapped. NULL without memory. */
+static struct object *get_named(struct core *core, const char *name)
+{
+	XXH128_hash_t hash = XXH3_128bits(name, strlen(name));
+	uint32_t number = intern_add(&core->names, &hash);
+
+	if (number == INTERN_NONE ||
+	    (number == core->named.len && !vec_push(&core->named, open_named(core, name))))
+		return NULL;
+	return core->named.at[number];
 }
 
 /* NT_FILE does not say which mappings are code; those that hold none of it get no object. */
@@ -147,23 +165,22 @@ static bool map_files(struct core *core, struct cursor c)
 {
 	uint64_t count = cursor_u64(&c), page_size = cursor_u64(&c);
 	struct cursor ranges = cursor_cut(&c, 24 * MIN(count, UINT32_MAX));
-	struct object *object = NULL;
-	const char *last_name = "";
 
 	core->has_files = true;
 	while (cursor_left(&ranges)) {
 		const char *name = cursor_string(&c);
 		struct mapping mapping = { 0 };
+		struct object *object;
 		uint64_t bias;
 
 		mapping.start = cursor_u64(&ranges);
 		mapping.end = cursor_u64(&ranges);
 		mapping.file_off = cursor_u64(&ranges) * page_size;
-		if (!object || strcmp(name, last_name) != 0)
-			object = open_named(core, name, &mapping);
-		last_name = name;
+		object = get_named(core, name);
 		if (!object)
 			return false;
+		if (!mapping.file_off)
+			check_build_id(core, object, mapping.start);
 		if (mapping.start >= mapping.end ||
 		    (object->is_usable && !mapping_bias(&mapping, &object->image, &bias)))
 			continue;
@@ -249,7 +266,8 @@ static bool walk_thread(struct core *core, struct cursor status)
 bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const char *path,
 		   const char *root, struct deltac_error *err)
 {
-	scoped(core_free) struct core core = { snapshot, objects, root, .file = FILE_CLOSED };
+	scoped(core_free) struct core core = { snapshot, objects, root, .file = FILE_CLOSED,
+					       .names = INTERN_OF(XXH128_hash_t) };
 	struct cursor notes;
 	struct note note;
 

@@ -8,13 +8,11 @@ import struct
 import subprocess
 from pathlib import Path
 
+from harness import cores
 from harness.command import DELTAC
+from harness.cores import PF_W, PT_NOTE, SEGMENT
 from harness.inputs import LIBC, assemble, patched, symbols
 from harness.targets import StackTest, addresses, eu_stack, functions, program
-
-ET_CORE, EM_AARCH64, PT_LOAD, PT_NOTE, PF_W = 4, 183, 1, 4, 2
-NT_PRSTATUS, NT_AUXV, NT_FILE, AT_EXECFN = 1, 6, 0x46494c45, 31
-SEGMENT = struct.Struct("<IIQQQQQQ")
 
 
 def segments(core):
@@ -33,7 +31,7 @@ class CoreTest(StackTest):
         pattern = Path("/proc/sys/kernel/core_pattern").read_text()
         _, most = resource.getrlimit(resource.RLIMIT_CORE)
         if not pattern.startswith("core") or "/" in pattern or most != resource.RLIM_INFINITY:
-            return None
+            self.skipTest("needs a plain kernel.core_pattern, and no hard limit on cores")
         resource.prlimit(child.pid, resource.RLIMIT_CORE, (most, most))
         child.send_signal(signal.SIGABRT)
         child.wait()
@@ -43,15 +41,17 @@ class CoreTest(StackTest):
 
 class SameAsEuStack(CoreTest):
     def compare(self, child):
-        """Where the system sends the kernel's cores elsewhere, only the guests test those."""
         live = self.whole_stacks(child.pid)
         for dump in self.dump, self.dump_by_kernel:
-            if core := dump(child):
-                with self.subTest(dump.__name__):
-                    threads = self.whole_stacks("--core", core)
-                    self.assertEqual(addresses(threads), eu_stack("--core", core))
-                    self.assertEqual({thread["tid"]: functions(thread) for thread in threads},
-                                     {thread["tid"]: functions(thread) for thread in live})
+            with self.subTest(dump.__name__):
+                core = dump(child)
+                threads = self.whole_stacks("--core", core)
+                self.assertEqual(addresses(threads), eu_stack("--core", core))
+                self.assertEqual({thread["tid"]: functions(thread) for thread in threads},
+                                 {thread["tid"]: functions(thread) for thread in live})
+                for tid, (pc, *callers) in addresses(threads).items():
+                    # A system call that is about to restart has its pc set back over `syscall`.
+                    self.assertIn(addresses(live)[tid], ([pc, *callers], [pc + 2, *callers]))
                 core.unlink()
 
     def test_python(self):
@@ -111,23 +111,31 @@ class Aarch64(CoreTest):
     """
     BASE, SP, SIGNATURE = 0xaaaa00000000, 0xffffe0000000, 0x3b << 48
 
-    def write_core(self, elf, pc, link, stack):
-        def note(kind, value):
-            return struct.pack("<III8s", 5, len(value), kind, b"CORE") + value + \
-                bytes(-len(value) % 4)
+    def write_core(self, elf, pc, link, stack, files=(), more_memory=()):
+        notes = (cores.thread_note("aarch64", 77, pc, self.SP, link=link) +
+                 cores.auxv_note(self.SP + 0x1000) +
+                 cores.files_note([*files, (self.BASE, 4096, bytes(elf))]))
+        return self.write("core", cores.core_file("aarch64", notes,
+                                                  [*more_memory, (self.SP, PF_W, stack)]))
 
-        registers = struct.pack("<34Q", *[0] * 30, link, self.SP, pc, 0)
-        notes = (note(NT_PRSTATUS, struct.pack("<32xI76x", 77) + registers + bytes(8)) +
-                 note(NT_AUXV, struct.pack("<4Q", AT_EXECFN, self.SP + 0x1000, 0, 0)) +
-                 note(NT_FILE, struct.pack("<5Q", 1, 4096, self.BASE, self.BASE + 4096, 0) +
-                      bytes(elf) + b"\0"))
-        at = 64 + 2 * SEGMENT.size
-        return self.write("core", b"".join([
-            struct.pack("<16sHHIQQQI6H", b"\x7fELF\2\1\1", ET_CORE, EM_AARCH64, 1, 0, 64, 0, 0, 64,
-                        SEGMENT.size, 2, 0, 0, 0),
-            SEGMENT.pack(PT_NOTE, 0, at, 0, 0, len(notes), 0, 4),
-            SEGMENT.pack(PT_LOAD, 6, at + len(notes), self.SP, 0, len(stack), len(stack), 1),
-            notes, stack]))
+    def test_more_segments_than_the_header_can_count(self):
+        """The stack is the last segment, and the mappings name more files than can be open."""
+        elf = assemble(self.SOURCE, "aarch64")
+        places = [self.BASE + symbols(elf)[name] for name in ("in_leaf", "in_middle", "in_start")]
+        data = [bytes(self.write(f"data/{number}", b"data")) for number in range(200)]
+        data.append(bytes(LIBC))
+        for count in 0xfffe, 0xffff, 70000:
+            starts = range(1 << 32, (1 << 32) + 8192 * (count - 2), 8192)
+            core = self.write_core(elf, *places[:2], struct.pack("<4Q", 0, places[2], 0, 0),
+                                   [(start, 4096, data[i % 201]) for i, start in enumerate(starts)],
+                                   [(start, PF_W, b"") for start in starts])
+            listing = subprocess.run(["readelf", "-h", core], capture_output=True, text=True).stdout
+            self.assertRegex(listing, rf"Number of program headers: .*\b{count}\b")
+            cut = self.write("cut", core.read_bytes()[:-1 if count >= 0xffff else None])
+            for file in core, cut:
+                with self.subTest(f"{count} {file.name}"):
+                    threads = self.whole_stacks("--core", file, wrapper=("prlimit", "--nofile=100"))
+                    self.assertEqual(addresses(threads), {77: places})
 
     def test_signed_return_address(self):
         elf = assemble(self.SOURCE, "aarch64")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from harness import cores
 from harness.inputs import TESTDATA, assemble, fixture_names, patched, scratch, section_bounds
 
 # As in fuzz.h.
@@ -98,6 +99,29 @@ def blob_seeds():
         subprocess.run([os.environ["DELTAC"], "build", "-q", "-o", blob,
                         assemble(source, machine, SMALL)], check=True)
         yield blob.read_bytes()
+
+
+def core_seeds():
+    """One thread is in the file that core.c provides, and the others all over the vDSO."""
+    program, vdso, stack = 0x5500_0000_0000, 0x7f00_0000_0000, 0x7ff0_0000_0000
+    for number, (machine, source) in enumerate(sources()):
+        elf = assemble(source, machine, tuple(flag for flag in SMALL if flag != "-s"))
+        offset, size = section_bounds(elf, ".text")
+        inside = [vdso + offset + size * part // 16 * 4 for part in range(4)]
+        # fuzz_elf puts the code after its headers.
+        returns = [program + 464 + (12 if machine == "aarch64" else 9), *inside]
+        frames = b"".join(struct.pack("<2Q", stack + 16 * (i + 1), returns[i % 5])
+                          for i in range(20))
+        notes = [cores.thread_note(machine, tid, pc, stack, stack, returns[0])
+                 for tid, pc in enumerate(returns[:3], 1)]
+        notes += [cores.process_note(1, b"seed"), cores.auxv_note(stack + len(frames), vdso),
+                  cores.files_note([(program, 4096, f"/{machine}".encode()),
+                                    (program + 8192, 4096, b"/absent (deleted)")])]
+        memory = [(program + 16384, cores.PF_X, b""), (vdso, cores.PF_X, elf.read_bytes()),
+                  (stack, cores.PF_W, frames)]
+        if number % 3 == 0:
+            memory.append((program + 8192, cores.PF_R, elf.read_bytes().ljust(4096, b"\0")[:4096]))
+        yield cores.core_file(machine, b"".join(notes), memory, extended=number % 2 == 1)
 
 
 if __name__ == "__main__":
