@@ -15,12 +15,15 @@ _Static_assert(DELTAC_MAX_FRAMES == PROFILE_MAX_FRAMES, "user space walks as dee
 #define OTHER_STACK_HOPS 32
 #define OWN_STACK_PAGES 512
 #define RED_ZONE_BYTES 128
+#define X86_64_RAX_AT 10 /* in words of struct pt_regs; aarch64 has x0 first */
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
 struct lane {
 	__u32 is_busy;
 	struct deltac_stack stack;
+	__u64 sent_hashes[PIECE_SLOTS];
+	struct stack_piece piece;
 	struct sample_header header;
 	__u64 body[DELTAC_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct deltac_walk) / 8];
 };
@@ -86,33 +89,62 @@ static __always_inline int is_on_alternate_stack(__u64 sp)
 }
 
 struct copy {
-	const struct sample_header *header;
+	struct lane *lane;
 	__u64 first_page;
 };
+
+/* A bijection in each argument, so pages that differ in one word never have the same hash. */
+static __always_inline __u64 mix(__u64 hash, __u64 word)
+{
+	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
+	return hash ^ hash >> 32;
+}
+
+/* Global, so that the verifier goes through the loop once. Four chains hide the latency. */
+__attribute__((noinline)) int hash_piece(const struct stack_piece *piece, __u64 *hash)
+{
+	__u64 a = 1, b = 2, c = 3, d = 4;
+
+	if (!piece || !hash)
+		return 0;
+	for (unsigned long i = 0; i < PIECE_BYTES / 8; i += 4) {
+		a = mix(a, piece->words[i]);
+		b = mix(b, piece->words[i + 1]);
+		c = mix(c, piece->words[i + 2]);
+		d = mix(d, piece->words[i + 3]);
+	}
+	*hash = mix(mix(mix(mix(piece->address, a), b), c), d);
+	return 0;
+}
 
 static long copy_page(__u32 index, const struct copy *copy)
 {
 	__u64 address = copy->first_page + (__u64)index * PIECE_BYTES;
-	struct stack_piece *piece;
-	char probe;
+	__u64 slot = PIECE_SLOT(address), size = sizeof(struct stack_piece), hash = 0;
+	struct lane *lane = copy->lane;
+	struct stack_piece *piece = &lane->piece;
 
-	/* The last of the room is for the samples themselves. */
-	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_BYTES / 8 * 7)
-		return 1;
-	/* Large frames have pages that were never touched. */
-	if (bpf_probe_read_user(&probe, 1, (const void *)address))
+	/* Large frames have pages that were never touched. A failed read clears all its bytes. */
+	if (bpf_probe_read_user(piece->words, 1, (const void *)address) ||
+	    bpf_probe_read_user(piece->words, PIECE_BYTES, (const void *)address) ||
+	    !deltac_is_at_most(&slot, PIECE_SLOTS - 1))
 		return 0;
-	piece = bpf_ringbuf_reserve(&records, sizeof(*piece), 0);
-	if (!piece)
-		return 1;
 	piece->type = RECORD_PIECE;
-	piece->lane = copy->header->lane;
-	piece->time_ns = copy->header->time_ns;
+	piece->lane = lane->header.lane;
+	piece->time_ns = lane->header.time_ns;
 	piece->address = address;
-	piece->size = bpf_probe_read_user(piece->bytes, PIECE_BYTES, (const void *)address)
-			      ? 0
-			      : PIECE_BYTES;
-	bpf_ringbuf_submit(piece, BPF_RB_NO_WAKEUP);
+	hash_piece(piece, &hash);
+	if (lane->sent_hashes[slot] == hash) {
+		piece->type = RECORD_SAME_PIECE;
+		size -= PIECE_BYTES;
+	}
+	/* The last of the room is for the samples themselves. */
+	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_BYTES / 8 * 7 ||
+	    bpf_ringbuf_output(&records, piece, size, BPF_RB_NO_WAKEUP)) {
+		lane->header.flags |= SAMPLE_COPY_IS_CUT;
+		return 1;
+	}
+	lane->sent_hashes[slot] = hash;
 	return 0;
 }
 
@@ -134,7 +166,7 @@ static __always_inline void copy_stack(struct lane *lane)
 {
 	struct deltac_walk *w = &lane->stack.walk;
 	__u64 sp = *deltac_register(w, deltac_sp_number(w));
-	struct copy copy = { &lane->header, (sp - RED_ZONE_BYTES) & -(__u64)PIECE_BYTES };
+	struct copy copy = { lane, (sp - RED_ZONE_BYTES) & -(__u64)PIECE_BYTES };
 	__u64 size = w->stack_top - sp, pages, thread = bpf_get_current_pid_tgid();
 
 	if (size > COPY_MAX_BYTES)
@@ -176,7 +208,7 @@ static __always_inline __u64 pack(void *context, struct lane *lane, int with_ker
 	used += depth;
 	if (!deltac_is_at_most(&used, DELTAC_MAX_FRAMES + MAX_KERNEL_FRAMES))
 		return 0;
-	if (lane->header.has_walk) {
+	if (lane->header.flags & SAMPLE_HAS_WALK) {
 		bpf_probe_read_kernel(lane->body + used, sizeof(struct deltac_walk),
 				      &lane->stack.walk);
 		used += sizeof(struct deltac_walk) / 8;
@@ -215,13 +247,15 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	lane->header.cookie = deltac_begin(&lane->stack.walk, DELTAC_FOLLOW_FP);
 	end = deltac_finish(&lane->stack);
 	lane->header.end = end;
-	lane->header.has_walk = end == DELTAC_END_NO_PROCESS || end == DELTAC_END_NO_MAPPING;
+	lane->header.flags =
+		end == DELTAC_END_NO_PROCESS || end == DELTAC_END_NO_MAPPING ? SAMPLE_HAS_WALK : 0;
 	bpf_get_current_comm(lane->header.command, sizeof(lane->header.command));
-	if (lane->header.has_walk)
+	if (lane->header.flags & SAMPLE_HAS_WALK)
 		copy_stack(lane);
 
 	/* User space comes by often enough, unless it has mappings to register or falls behind. */
-	wake = lane->header.has_walk || bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > 1 << 20
+	wake = lane->header.flags & SAMPLE_HAS_WALK ||
+			       bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > 1 << 20
 		       ? BPF_RB_FORCE_WAKEUP
 		       : BPF_RB_NO_WAKEUP;
 	size = pack(context, lane, with_kernel);
@@ -246,4 +280,23 @@ SEC("uprobe")
 int on_probe(void *context)
 {
 	return take_stack(context, 0);
+}
+
+SEC("uretprobe")
+int on_choice(void *context)
+{
+	__u32 zero = 0;
+	struct sample_counters *counts = bpf_map_lookup_elem(&counters, &zero);
+	struct choice_record choice = { .header.type = RECORD_CHOICE };
+	struct task_struct___deltac *task = deltac_current_task();
+
+	choice.header.pid = deltac_current_pid();
+	choice.header.time_ns = bpf_ktime_get_ns();
+	choice.stack_top = BPF_CORE_READ(task, mm, start_stack);
+	/* The context is the user's registers. */
+	bpf_probe_read_kernel(&choice.address, sizeof(choice.address),
+			      (const __u64 *)context + (deltac_config.aarch64 ? 0 : X86_64_RAX_AT));
+	if (bpf_ringbuf_output(&records, &choice, sizeof(choice), BPF_RB_FORCE_WAKEUP) && counts)
+		__sync_fetch_and_add(&counts->dropped, 1);
+	return 0;
 }

@@ -1,17 +1,30 @@
 #include "profile/events.h"
 
 #include <bpf/libbpf.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
+#include <poll.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <time.h>
 
 #include "base/cursor.h"
 
 #define RING_BYTES (512U << 10)
+
+uint64_t perf_setting(const char *name, uint64_t otherwise)
+{
+	char path[96], text[24] = "";
+	scoped_fd int fd = -1;
+
+	snprintf(path, sizeof(path), "/proc/sys/kernel/perf_event_%s", name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strtoull(text, NULL, 10)
+							       : otherwise;
+}
 
 bool events_init(struct events *events, const struct event_source *source, int poll_fd,
 		 struct deltac_error *err)
@@ -33,6 +46,9 @@ void events_close(struct events *events)
 	vec_each (fd, &events->fds)
 		close(*fd);
 	vec_free(&events->fds);
+	vec_each (fd, &events->hook_fds)
+		close(*fd);
+	vec_free(&events->hook_fds);
 	free(events->rings);
 	*events = (struct events){ 0 };
 }
@@ -52,15 +68,30 @@ static bool give_ring(struct events *events, struct ring *ring, int fd)
 	return epoll_ctl(events->poll_fd, EPOLL_CTL_ADD, fd, &wake) == 0;
 }
 
-static int open_event(struct events *events, struct perf_event_attr *attributes, pid_t tid, int cpu)
+static int open_event(fd_vec *fds, struct perf_event_attr *attributes, pid_t tid, int cpu)
 {
-	int fd = vec_reserve(&events->fds, 1) ? (int)syscall(SYS_perf_event_open, attributes, tid,
-							     cpu, -1, PERF_FLAG_FD_CLOEXEC)
-					      : -1;
+	int fd = vec_reserve(fds, 1) ? (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1,
+						    PERF_FLAG_FD_CLOEXEC)
+				     : -1;
 
 	if (fd >= 0)
-		events->fds.at[events->fds.len++] = fd;
+		fds->at[fds->len++] = fd;
 	return fd;
+}
+
+/* Even a disabled event puts a trace event's uprobes into its thread's address space. */
+static int open_hook(struct events *events, const struct hook *hook, pid_t tid, int cpu,
+		     bool inherit)
+{
+	struct perf_event_attr attributes = {
+		.size = sizeof(attributes),
+		.type = PERF_TYPE_TRACEPOINT,
+		.config = hook->trace_id,
+		.disabled = true,
+		.inherit = inherit,
+	};
+
+	return open_event(&events->hook_fds, &attributes, tid, cpu);
 }
 
 /*
@@ -68,23 +99,27 @@ static int open_event(struct events *events, struct perf_event_attr *attributes,
  * holds ours is not inherited: on newer kernels the first copy to end would
  * take the program off that list.
  */
-static bool attach_to_probe(struct events *events, pid_t tid, int cpu)
+static bool attach_hook(struct events *events, struct hook *hook, pid_t tid, int cpu)
 {
-	struct perf_event_attr attributes = {
-		.size = sizeof(attributes),
-		.type = PERF_TYPE_TRACEPOINT,
-		.config = events->source.probe_id,
-		.disabled = true,
-	};
 	int fd;
 
-	if (events->has_program)
+	if (hook->is_attached || !hook->trace_id)
 		return true;
-	fd = open_event(events, &attributes, tid, cpu);
+	fd = open_hook(events, hook, tid, cpu, false);
 	if (fd < 0)
 		return errno == ESRCH;
-	events->has_program = ioctl(fd, PERF_EVENT_IOC_SET_BPF, events->source.program_fd) == 0;
-	return events->has_program;
+	hook->is_attached = ioctl(fd, PERF_EVENT_IOC_SET_BPF, hook->program_fd) == 0;
+	return hook->is_attached;
+}
+
+static bool attach_programs(struct events *events, int fd, pid_t tid, int cpu)
+{
+	struct event_source *source = &events->source;
+
+	if (source->period_ns)
+		return ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->stacks.program_fd) == 0;
+	return attach_hook(events, &source->choices, tid, cpu) &&
+	       attach_hook(events, &source->stacks, tid, cpu);
 }
 
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
@@ -94,7 +129,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 	struct perf_event_attr attributes = {
 		.size = sizeof(attributes),
 		.type = source->period_ns ? PERF_TYPE_SOFTWARE : PERF_TYPE_TRACEPOINT,
-		.config = source->period_ns ? PERF_COUNT_SW_CPU_CLOCK : source->probe_id,
+		.config = source->period_ns ? PERF_COUNT_SW_CPU_CLOCK : source->stacks.trace_id,
 		.sample_period = source->period_ns ?: 1,
 		.sample_type = PERF_SAMPLE_TIME,
 		.sample_id_all = true,
@@ -113,8 +148,12 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 		.wakeup_watermark = 1,
 	};
 
+	events->threads++;
+	if (source->choices.trace_id && tid >= 0 &&
+	    open_hook(events, &source->choices, tid, -1, true) < 0 && errno != ESRCH)
+		return fail_errno(err, "cannot probe the IFUNC's resolver");
 	for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-		int fd = open_event(events, &attributes, tid, cpu);
+		int fd = open_event(&events->fds, &attributes, tid, cpu);
 
 		/* An offline CPU, or a thread that has ended. */
 		if (fd < 0 && (errno == ENODEV || errno == ESRCH))
@@ -122,8 +161,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 		if (fd < 0)
 			return fail_errno(err, "cannot open a perf event%s",
 					  errno == EACCES ? " (use sudo)" : "");
-		if (!(source->period_ns ? ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->program_fd) == 0
-					: attach_to_probe(events, tid, cpu)) ||
+		if (!attach_programs(events, fd, tid, cpu) ||
 		    !give_ring(events, &events->rings[cpu], fd) ||
 		    (!from_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
 			return fail_errno(err, "cannot set up a perf event");
@@ -135,6 +173,47 @@ void events_stop(const struct events *events)
 {
 	vec_each (fd, &events->fds)
 		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
+}
+
+/* With that of the threads which inherited it. */
+static uint64_t count_of(int fd)
+{
+	uint64_t count;
+
+	return read(fd, &count, sizeof(count)) == sizeof(count) ? count : 0;
+}
+
+static bool owns_ring(const struct events *events, int fd)
+{
+	for (int cpu = 0; cpu < events->cpu_count; cpu++)
+		if (events->rings[cpu].page && events->rings[cpu].fd == fd)
+			return true;
+	return false;
+}
+
+void events_close_unused(struct events *events)
+{
+	for (size_t i = events->fds.len; i--;) {
+		struct pollfd event = { .fd = events->fds.at[i] };
+
+		if (owns_ring(events, event.fd) || poll(&event, 1, 0) <= 0 ||
+		    !(event.revents & POLLHUP))
+			continue;
+		events->closed_ns += count_of(event.fd);
+		close(event.fd);
+		events->fds.at[i] = events->fds.at[--events->fds.len];
+	}
+}
+
+uint64_t events_periods(const struct events *events)
+{
+	/* A thread's clock on each CPU may have stopped just short of a period. */
+	uint64_t unfinished = events->threads * events->cpu_count, ns = events->closed_ns, periods;
+
+	vec_each (fd, &events->fds)
+		ns += count_of(*fd);
+	periods = events->source.period_ns ? ns / events->source.period_ns : 0;
+	return periods - MIN(periods, unfinished);
 }
 
 static void parse_mapping(struct cursor *c, struct change *change)
@@ -171,8 +250,11 @@ static bool parse(struct events *events, const struct perf_event_header *header,
 		return true;
 	case PERF_RECORD_COMM:
 		change->type = CHANGE_EXEC;
+		cursor_u32(&c);
+		snprintf(change->command, sizeof(change->command), "%s", cursor_string(&c));
 		return header->misc & PERF_RECORD_MISC_COMM_EXEC;
 	case PERF_RECORD_FORK:
+		events->threads++;
 		change->type = CHANGE_FORK;
 		change->parent = (pid_t)cursor_u32(&c);
 		return change->pid != change->parent;
@@ -182,6 +264,9 @@ static bool parse(struct events *events, const struct perf_event_header *header,
 	case PERF_RECORD_LOST:
 		cursor_u32(&c);
 		events->lost += cursor_u64(&c);
+		return false;
+	case PERF_RECORD_THROTTLE:
+		events->throttles++;
 		return false;
 	default:
 		return false;

@@ -4,21 +4,11 @@
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "base/syscalls.h"
 #include "profile/records.h"
 
 #define POLL_MS 100
-#define NS_PER_SECOND 1000000000ULL
-
-static uint64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
 
 uint64_t profiler_elapsed_ns(const struct profiler *p)
 {
@@ -31,32 +21,66 @@ static bool watch(const struct profiler *p, int fd)
 			 &(struct epoll_event){ .events = EPOLLIN }) == 0;
 }
 
-/* Returns the descriptor of the program, or -1. */
-static int load_program(struct profiler *p, struct deltac_error *err)
+static bool load_programs(struct profiler *p, struct event_source *source, struct deltac_error *err)
 {
-	const char *name = p->options.probe_file ? "on_probe" : "on_sample";
-	struct bpf_program *program;
+	struct bpf_program *program, *stacks, *choices;
 
 	p->object = bpf_object__open_mem(p->options.object, p->options.object_size, NULL);
 	if (!p->object)
-		return fail_errno(err, "cannot open the BPF object") - 1;
+		return fail_errno(err, "cannot open the BPF object");
+	stacks = bpf_object__find_program_by_name(p->object,
+						  source->period_ns ? "on_sample" : "on_probe");
+	choices = source->choices.trace_id
+			  ? bpf_object__find_program_by_name(p->object, "on_choice")
+			  : NULL;
 	bpf_object__for_each_program(program, p->object)
-		bpf_program__set_autoload(program, strcmp(bpf_program__name(program), name) == 0);
+		bpf_program__set_autoload(program, program == stacks || program == choices);
 	if (!session_bind(&p->session, p->object, &p->processes, err))
-		return -1;
+		return false;
 	if (bpf_object__load(p->object) != 0)
 		return fail_errno(
-			       err,
-			       "cannot load the BPF program, which needs root and Linux 6.1 or later with BTF") -
-		       1;
+			err,
+			"cannot load the BPF program, which needs root and Linux 6.1 or later with BTF");
 	p->records = ring_buffer__new(bpf_object__find_map_fd_by_name(p->object, "records"),
 				      samples_take_record, &p->samples, NULL);
 	/* Edge-triggered, or every sample that waits in the ring would end the sleep. */
 	if (!p->records || epoll_ctl(p->poll_fd, EPOLL_CTL_ADD,
 				     bpf_object__find_map_fd_by_name(p->object, "records"),
 				     &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) != 0)
-		return fail_errno(err, "cannot map the ring buffer") - 1;
-	return bpf_program__fd(bpf_object__find_program_by_name(p->object, name));
+		return fail_errno(err, "cannot map the ring buffer");
+	source->stacks.program_fd = bpf_program__fd(stacks);
+	source->choices.program_fd = choices ? bpf_program__fd(choices) : -1;
+	return true;
+}
+
+/*
+ * Past its limit the kernel stops an event until the next tick, and the samples would
+ * stand for less time than was spent. Half the limit leaves room for ticks that are late.
+ */
+static void set_up_clock(struct profiler *p, struct event_source *source)
+{
+	p->max_frequency = perf_setting("max_sample_rate", UINT64_MAX);
+	p->frequency = p->options.frequency > p->max_frequency ? MAX(p->max_frequency / 2, 1)
+							       : p->options.frequency;
+	source->period_ns = p->profile.period_ns = NS_PER_SECOND / p->frequency;
+	p->samples.max_kernel_frames =
+		MIN(perf_setting("max_stack", MAX_KERNEL_FRAMES), MAX_KERNEL_FRAMES);
+}
+
+static bool set_up_probe(struct profiler *p, struct event_source *source, struct deltac_error *err)
+{
+	struct probe_request request = {
+		.path = p->options.probe_file,
+		.symbol = p->options.probe_symbol,
+		.is_for_command = p->options.command,
+		.pids = &p->options.pids,
+	};
+
+	if (!probe_create(&p->probe, &p->objects, &request, err))
+		return false;
+	source->stacks.trace_id = p->probe.calls.id;
+	source->choices.trace_id = p->probe.choices.id;
+	return true;
 }
 
 /* Nearly every command starts with the C library and loader that we have ourselves. */
@@ -105,23 +129,68 @@ static bool register_as_it_is(struct profiler *p, pid_t pid, struct deltac_error
 	return true;
 }
 
-static bool follow_process(struct profiler *p, pid_t pid, struct deltac_error *err)
+static bool follow_threads(struct profiler *p, pid_t pid, struct deltac_error *err)
 {
 	scoped_free u64_vec threads = { 0 };
-	struct deltac_error ignored;
 	char folder[64];
 
-	if (!register_as_it_is(p, pid, err))
-		return false;
 	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
 	if (!list_pids(folder, &threads, err))
 		return false;
 	vec_each (tid, &threads)
 		if (!events_follow(&p->events, (pid_t)*tid, false, err))
 			return false;
+	return true;
+}
+
+static bool follow_process(struct profiler *p, pid_t pid, struct deltac_error *err)
+{
+	struct deltac_error ignored;
+
+	if (!register_as_it_is(p, pid, err) || !follow_threads(p, pid, err))
+		return false;
 	/* Nothing has told of what it mapped meanwhile. It may have ended, too. */
 	register_as_it_is(p, pid, &ignored);
 	return true;
+}
+
+/* The tracker has heard of every child that inherited the events. */
+static bool is_followed(const struct profiler *p, pid_t pid)
+{
+	return vec_find(&p->tracker.all, &(uint64_t){ pid }, compare_u64);
+}
+
+/* Gives new events to a process that lost its own in exec, and to what it has started since. */
+static bool follow_again(struct profiler *p, const struct exec *exec)
+{
+	scoped_free pid_vec family = { 0 };
+	bool ok = vec_push(&family, exec->pid);
+	struct deltac_error err;
+
+	for (size_t i = 0; i < family.len; i++) {
+		if (i && is_followed(p, family.at[i])) {
+			family.at[i] = 0;
+			continue;
+		}
+		/* Listed first, since a later child inherits the events and must not get more. */
+		ok &= list_children_since(family.at[i], exec->time_ns, &family);
+		ok &= follow_threads(p, family.at[i], &err) || err.sys_errno == ENOENT;
+	}
+	p->detached.unfollowed_ns += clock_ns(CLOCK_MONOTONIC) - exec->time_ns;
+	vec_each (pid, &family)
+		if (*pid)
+			register_as_it_is(p, *pid, &err);
+	return ok;
+}
+
+static void follow_detached(struct profiler *p)
+{
+	if (!p->detached.waiting.len)
+		return;
+	vec_each (exec, &p->detached.waiting)
+		p->detached.failures += !follow_again(p, exec);
+	p->detached.waiting.len = 0;
+	events_close_unused(&p->events);
 }
 
 static bool follow_processes(struct profiler *p, struct deltac_error *err)
@@ -170,7 +239,11 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	objects_init(&p->objects, store, &options->target);
-	samples_init(&p->samples, &p->tracker);
+	samples_init(&p->samples, &p->tracker, &p->probe);
+	if (options->command || options->pids.len)
+		p->samples.detached = &p->detached;
+	if (!options->probe_file)
+		set_up_clock(p, &source);
 	if (!find_subjects(p, err))
 		return false;
 	raise_descriptor_limit();
@@ -178,13 +251,9 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
 	if (!processes_create(&p->processes, err) ||
 	    !session_open(&p->session, &options->pins, !options->pins.dir, err) ||
-	    (options->probe_file && !probe_create(&p->probe, &p->objects, options->probe_file,
-						  options->probe_symbol, err)) ||
-	    (source.program_fd = load_program(p, err)) < 0)
+	    (options->probe_file && !set_up_probe(p, &source, err)) ||
+	    !load_programs(p, &source, err))
 		return false;
-	source.probe_id = p->probe.id;
-	source.period_ns = p->profile.period_ns =
-		p->probe.id ? 0 : NS_PER_SECOND / options->frequency;
 	if (!events_init(&p->events, &source, p->poll_fd, err) ||
 	    !(options->command	  ? follow_command(p, err)
 	      : options->pids.len ? follow_processes(p, err)
@@ -228,6 +297,7 @@ void profiler_poll(struct profiler *p)
 		   p->is_behind || p->samples.queue.len ? 0 : POLL_MS);
 	note_ends(p);
 	take_in(p);
+	follow_detached(p);
 	if (p->has_ended && p->child.pid && waitpid(p->child.pid, &p->status, 0) > 0)
 		p->child.pid = 0;
 }
@@ -235,6 +305,7 @@ void profiler_poll(struct profiler *p)
 static bool add_counters(struct profiler *p, struct deltac_error *err)
 {
 	scoped_free struct sample_counters *by_cpu = calloc(p->events.cpu_count, sizeof(*by_cpu));
+	uint64_t taken, periods;
 	uint32_t index = 0;
 
 	if (!by_cpu || bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(p->object, "counters"),
@@ -246,6 +317,14 @@ static bool add_counters(struct profiler *p, struct deltac_error *err)
 		for (size_t end = 0; end < DELTAC_END_COUNT; end++)
 			p->kernel_ends[end] += by_cpu[cpu].ends[end];
 	}
+	taken = p->dropped;
+	for (size_t end = 0; end < DELTAC_END_COUNT; end++) {
+		p->kernel_ends[end] -= MIN(p->kernel_ends[end], p->samples.ignored[end]);
+		taken += p->kernel_ends[end];
+	}
+	/* A clock for a whole CPU also counts the time in which it is idle. */
+	periods = p->options.command || p->options.pids.len ? events_periods(&p->events) : 0;
+	p->missed = periods - MIN(periods, taken);
 	return true;
 }
 
@@ -273,6 +352,7 @@ void profiler_close(struct profiler *p)
 	vec_free(&p->profile.frames);
 	vec_free(&p->profile.stacks);
 	samples_free(&p->samples);
+	detached_free(&p->detached);
 	tracker_free(&p->tracker);
 	session_close(&p->session);
 	objects_free(&p->objects);

@@ -31,16 +31,21 @@ struct profiler {
 	struct events events;
 	struct tracker tracker;
 	struct samples samples;
+	struct detached detached;
 	int poll_fd;
-	VEC(int) pid_fds; /* of the subjects that have not ended */
+	fd_vec pid_fds; /* of the subjects that have not ended */
 
 	bool is_behind; /* the ring buffer was not emptied */
 	bool has_ended; /* all that it profiles has */
 	int status;	/* of the command, as from waitpid */
 	uint64_t started_ns;
+	unsigned int frequency; /* lower than was asked for if the kernel allows no more; 0 for a
+				   probe */
+	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
 	/* Filled by profiler_finish. */
 	struct profile profile;
 	uint64_t dropped, ring_bytes, kernel_ends[DELTAC_END_COUNT];
+	uint64_t missed; /* periods of CPU time that passed without a timer interrupt, at least */
 };
 
 /* Close it even if this fails. */

@@ -1,10 +1,8 @@
 #include "profile/samples.h"
 
-#include "profile/records.h"
-
-void samples_init(struct samples *samples, struct tracker *tracker)
+void samples_init(struct samples *samples, struct tracker *tracker, struct probe *probe)
 {
-	*samples = (struct samples){ .tracker = tracker };
+	*samples = (struct samples){ .tracker = tracker, .probe = probe };
 	tally_init(&samples->tally);
 }
 
@@ -12,7 +10,7 @@ static void pending_free(struct pending *pending)
 {
 	free(pending->change.mapping.path);
 	free(pending->sample);
-	free(pending->pieces.at);
+	stack_copy_free(&pending->copy);
 }
 
 void samples_free(struct samples *samples)
@@ -20,9 +18,7 @@ void samples_free(struct samples *samples)
 	vec_each (pending, &samples->queue)
 		pending_free(pending);
 	vec_free(&samples->queue);
-	vec_each (lane, &samples->lanes)
-		vec_free(lane);
-	vec_free(&samples->lanes);
+	pieces_free(&samples->pieces);
 	tally_free(&samples->tally);
 }
 
@@ -40,85 +36,40 @@ void samples_take_change(void *samples, struct change *change)
 	enqueue(samples, (struct pending){ .time_ns = change->time_ns, .change = *change });
 }
 
-/* The pieces of a sample that was then dropped are thrown away. */
-static byte_vec *lane_for(struct samples *samples, size_t number, uint64_t time_ns)
-{
-	byte_vec *lane;
-
-	while (samples->lanes.len <= number)
-		if (!vec_push(&samples->lanes, (byte_vec){ 0 }))
-			return NULL;
-	lane = &samples->lanes.at[number];
-	if (lane->len && ((const struct stack_piece *)lane->at)->time_ns != time_ns)
-		lane->len = 0;
-	return lane;
-}
-
 int samples_take_record(void *context, void *record, size_t size)
 {
 	const struct sample_header *header = record;
-	const struct stack_piece *piece = record;
 	struct samples *samples = context;
-	bool is_piece = header->type == RECORD_PIECE;
-	byte_vec *lane = is_piece ? lane_for(samples, piece->lane, piece->time_ns)
-				  : lane_for(samples, header->lane, header->time_ns);
-	void *copy = !lane		       ? NULL
-		     : !is_piece	       ? malloc(size)
-		     : vec_reserve(lane, size) ? lane->at + lane->len
-					       : NULL;
+	struct pending pending = { 0 };
 
-	if (!copy) {
+	if (header->type == RECORD_PIECE || header->type == RECORD_SAME_PIECE) {
+		samples->lacked_memory |= !pieces_add(&samples->pieces, record);
+		return 0;
+	}
+	pending.sample = malloc(size);
+	if (!pending.sample) {
 		samples->lacked_memory = true;
 		return 0;
 	}
-	memcpy(copy, record, size);
-	if (is_piece) {
-		lane->len += size;
-	} else {
-		enqueue(samples, (struct pending){ .time_ns = header->time_ns,
-						   .sample = copy,
-						   .pieces = *lane });
-		*lane = (byte_vec){ 0 };
-	}
+	memcpy(pending.sample, record, size);
+	pending.time_ns = header->time_ns;
+	if (header->flags & SAMPLE_HAS_WALK)
+		pending.copy = pieces_take(&samples->pieces, header);
+	enqueue(samples, pending);
 	/* A ring that fills as fast as we empty it must not keep us here. */
-	return samples->arrivals % 4096 || is_piece ? 0 : -EAGAIN;
-}
-
-static bool read_pieces(void *context, uint64_t address, void *to, size_t size)
-{
-	const byte_vec *bytes = context;
-	const struct stack_piece *pieces = (const void *)bytes->at;
-	size_t count = bytes->len / sizeof(*pieces);
-	size_t at = count ? count_up_to(&pieces->address, count, sizeof(*pieces), address) : 0;
-
-	for (; size && at && at <= count; at++) {
-		uint64_t into = address - pieces[at - 1].address;
-		size_t part = MIN(size, pieces[at - 1].size - into);
-
-		if (into >= pieces[at - 1].size)
-			break;
-		to = mempcpy(to, pieces[at - 1].bytes + into, part);
-		address += part;
-		size -= part;
-	}
-	return !size;
-}
-
-static int compare_pieces(const void *a, const void *b)
-{
-	return COMPARE(((const struct stack_piece *)a)->address,
-		       ((const struct stack_piece *)b)->address);
+	return samples->arrivals % 4096 ? 0 : -EAGAIN;
 }
 
 /* Goes on from the frame at which the kernel knew no mapping. */
 static unsigned int finish_walk(struct samples *samples, struct tracked *process,
-				struct pending *pending, const void *walk, u64_vec *frames)
+				struct pending *pending, const void *walk, u64_vec *frames,
+				bool *is_finished_here)
 {
 	struct walker walker = {
 		.space = &process->space,
 		.objects = samples->tracker->objects,
-		.read = read_pieces,
-		.context = &pending->pieces,
+		.read = stack_copy_read,
+		.context = &pending->copy,
 	};
 
 	memcpy(&walker.walk, walk, sizeof(walker.walk));
@@ -127,13 +78,10 @@ static unsigned int finish_walk(struct samples *samples, struct tracked *process
 		process->is_wanted = process->is_dirty = true;
 	if (!process->is_known || !frames->len)
 		return walker.walk.end;
-	if (pending->pieces.len)
-		qsort(pending->pieces.at, pending->pieces.len / sizeof(struct stack_piece),
-		      sizeof(struct stack_piece), compare_pieces);
 	frames->len--;
 	walker.walk.end = DELTAC_END_NOT_YET;
 	walker_run(&walker, frames, PROFILE_MAX_FRAMES);
-	samples->finished_here++;
+	*is_finished_here = true;
 	return walker.walk.end;
 }
 
@@ -157,9 +105,11 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 		.command = header->command,
 		.kernel = body + header->depth,
 		.kernel_depth = header->kernel_depth,
+		.kernel_is_cut =
+			header->kernel_depth && header->kernel_depth >= samples->max_kernel_frames,
 		.end = MIN(header->end, END_STALE),
 	};
-	bool has_guess = false;
+	bool has_guess = false, is_finished_here = false;
 	size_t stale;
 
 	if (!process || !vec_reserve(&frames, header->depth + 1U))
@@ -170,10 +120,20 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	if (stale != SIZE_MAX) {
 		frames.len = stale + 1;
 		sample.end = END_STALE;
-	} else if (header->has_walk) {
-		sample.end = finish_walk(samples, process, pending,
-					 sample.kernel + sample.kernel_depth, &frames);
+	} else if (header->flags & SAMPLE_HAS_WALK) {
+		sample.end =
+			finish_walk(samples, process, pending, sample.kernel + sample.kernel_depth,
+				    &frames, &is_finished_here);
 	}
+	if (frames.len &&
+	    !probe_takes_hit(samples->probe, &process->space, frame_site(*frames.at))) {
+		samples->ignored[MIN(header->end, END_STALE)]++;
+		return true;
+	}
+	samples->finished_here += is_finished_here;
+	samples->cut_copies +=
+		header->flags & SAMPLE_COPY_IS_CUT && sample.end == DELTAC_END_UNREADABLE;
+	samples->cut_kernel_stacks += sample.kernel_is_cut;
 	vec_each (frame, &frames)
 		has_guess |= *frame & DELTAC_FRAME_GUESS;
 	samples->with_guesses += has_guess;
@@ -182,6 +142,29 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	sample.user = frames.at;
 	sample.user_depth = frames.len;
 	return tally_add(&samples->tally, &sample);
+}
+
+static bool note_choice(struct samples *samples, const struct choice_record *choice)
+{
+	struct tracked *process = tracker_get(samples->tracker, (pid_t)choice->header.pid);
+
+	if (!process)
+		return false;
+	tracker_learn(samples->tracker, process, choice->stack_top);
+	return probe_note_choice(samples->probe, &process->space, choice->address);
+}
+
+static void apply_change(struct samples *samples, const struct change *change)
+{
+	struct tracked *process;
+
+	tracker_apply(samples->tracker, change);
+	if (change->type == CHANGE_EXEC)
+		samples->not_yet_started = false;
+	/* Nothing tells of its mappings until it is followed again. */
+	if (samples->detached && detached_note(samples->detached, change) &&
+	    (process = tracker_get(samples->tracker, change->pid)))
+		process->is_known = false;
 }
 
 static int compare_pending(const void *a, const void *b)
@@ -202,13 +185,13 @@ void samples_settle(struct samples *samples, uint64_t until_ns)
 	if (!done)
 		return;
 	for (struct pending *p = samples->queue.at; p < samples->queue.at + done; p++) {
-		if (!p->sample) {
-			tracker_apply(samples->tracker, &p->change);
-			if (p->change.type == CHANGE_EXEC)
-				samples->not_yet_started = false;
-		} else if (!samples->not_yet_started) {
-			samples->lacked_memory |= !count_sample(samples, p);
-		}
+		if (!p->sample)
+			apply_change(samples, &p->change);
+		else if (!samples->not_yet_started)
+			samples->lacked_memory |=
+				p->sample->type == RECORD_CHOICE
+					? !note_choice(samples, (const void *)p->sample)
+					: !count_sample(samples, p);
 		pending_free(p);
 	}
 	samples->queue.len -= done;

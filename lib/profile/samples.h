@@ -2,6 +2,9 @@
 #ifndef PROFILE_SAMPLES_H
 #define PROFILE_SAMPLES_H
 
+#include "profile/detached.h"
+#include "profile/pieces.h"
+#include "profile/probe.h"
 #include "profile/tally.h"
 #include "profile/tracker.h"
 
@@ -9,15 +12,18 @@ struct pending {
 	uint64_t time_ns; /* first, since it is the key for sorting */
 	uint64_t arrival;
 	struct change change;	      /* unless it is */
-	struct sample_header *sample; /* owned */
-	byte_vec pieces;	      /* the copy of its stack */
+	struct sample_header *sample; /* owned; or the header of a struct choice_record */
+	stack_copy copy;
 };
 
 struct samples {
 	struct tracker *tracker;
+	struct probe *probe;
+	struct detached *detached; /* NULL if no event belongs to a process */
+	unsigned int max_kernel_frames;
 	struct stack_tally tally;
 	VEC(struct pending) queue;
-	VEC(byte_vec) lanes; /* pieces that wait for their sample */
+	struct pieces pieces;
 	uint64_t arrivals;
 	bool not_yet_started; /* a command before its exec */
 	bool lacked_memory;
@@ -25,9 +31,12 @@ struct samples {
 	uint64_t ends[END_COUNT];
 	uint64_t finished_here; /* from a copy of the stack */
 	uint64_t with_guesses;
+	uint64_t cut_copies; /* ended as unreadable for want of room in the ring buffer */
+	uint64_t cut_kernel_stacks;
+	uint64_t ignored[END_COUNT]; /* hits in an IFUNC's other candidates, by the kernel's end */
 };
 
-void samples_init(struct samples *samples, struct tracker *tracker);
+void samples_init(struct samples *samples, struct tracker *tracker, struct probe *probe);
 void samples_free(struct samples *samples);
 
 /* Callbacks for libbpf's ring buffer and for events_drain. */

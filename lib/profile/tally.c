@@ -4,6 +4,8 @@
 
 #define IN_KERNEL (UINT32_MAX - 1)
 #define IN_NO_FILE UINT32_MAX
+/* The address of the frame that stands for those missing from a kernel stack. */
+#define KERNEL_CUT_AT 0
 
 struct site {
 	uint64_t vaddr;
@@ -72,6 +74,9 @@ bool tally_add(struct stack_tally *tally, const struct sample *sample)
 		if (!descend(tally, &key.leaf, site))
 			return false;
 	}
+	if (sample->kernel_is_cut &&
+	    !descend(tally, &key.leaf, (struct site){ KERNEL_CUT_AT, IN_KERNEL, 0 }))
+		return false;
 	for (size_t i = sample->kernel_depth; i--;)
 		if (!descend(tally, &key.leaf,
 			     (struct site){ sample->kernel[i] - !!i, IN_KERNEL, 0 }))
@@ -131,7 +136,9 @@ static bool name_sites(struct stack_tally *tally, const struct objects *objects,
 			has_kernel_names = true;
 			symbol = symbols_at(&tally->kernel, site->vaddr);
 			frame.file = "[kernel]";
-			frame.function = symbol ? symbol->name : frame.file;
+			frame.function = site->vaddr == KERNEL_CUT_AT ? "[truncated]"
+					 : symbol		      ? symbol->name
+								      : frame.file;
 		} else if (site->object != IN_NO_FILE) {
 			name_in_file(tally, objects, objects->list.at[site->object],
 				     &build_ids[site->object], &frame);

@@ -16,6 +16,7 @@ struct sample {
 	const struct space *space;
 	const uint64_t *user, *kernel; /* each from its leaf */
 	size_t user_depth, kernel_depth;
+	bool kernel_is_cut; /* its outermost frames may be missing */
 	unsigned int end;
 };
 

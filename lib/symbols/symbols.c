@@ -56,9 +56,9 @@ static void add_from_module(struct symbols *symbols, const struct image *image, 
 		    !(code = image_code_at(image, vaddr)))
 			continue;
 		if (!vec_push(&symbols->list,
-			      (struct symbol){ vaddr,
-					       symbol.st_size ? vaddr + symbol.st_size : code->end,
-					       name, rank_of(&symbol, name), NULL }))
+			      (struct symbol){
+				      vaddr, symbol.st_size ? vaddr + symbol.st_size : code->end,
+				      name, rank_of(&symbol, name), type == STT_GNU_IFUNC, NULL }))
 			return;
 	}
 }
@@ -75,7 +75,7 @@ static void add_from_go(struct symbols *symbols, const struct image *image)
 		if (go_function_at(&symbols->go, i, &function) && *function.name &&
 		    !vec_push(&symbols->list,
 			      (struct symbol){ function.range.start, function.range.end,
-					       function.name, UINT8_MAX, NULL }))
+					       function.name, UINT8_MAX, false, NULL }))
 			return;
 }
 
@@ -148,7 +148,7 @@ void symbols_read_kernel(struct symbols *symbols)
 		line[strcspn(line, "\t")] = '\0';
 		if (address && strlen(line) > 3 && strchr("tTwW", line[1]) &&
 		    !vec_push(&symbols->list, (struct symbol){ address, UINT64_MAX, line + 3,
-							       line[3] != '_', NULL }))
+							       line[3] != '_', false, NULL }))
 			break;
 	}
 	fclose(file);
@@ -205,24 +205,43 @@ const char *symbol_name(struct symbol *symbol)
 	return symbol->shown;
 }
 
-uint64_t symbols_find(struct symbols *symbols, const char *name)
+/*
+ * Names from .dynsym carry no version. Where an IFUNC and a function share one, as for
+ * glibc's memcpy, the function is the version that was kept for old programs.
+ */
+static unsigned int match_of(const struct symbol *symbol, const char *name, size_t size)
 {
+	const char *version;
+
+	if (strncmp(symbol->name, name, size) != 0)
+		return 0;
+	version = symbol->name + size;
+	if (!*version || strncmp(version, "@@", 2) == 0)
+		return 2 + symbol->is_indirect;
+	return *version == '@';
+}
+
+const struct symbol *symbols_find(struct symbols *symbols, const char *name)
+{
+	const struct symbol *best = NULL;
+	unsigned int best_match = 0;
 	size_t size = strlen(name);
-	uint64_t old_version = 0;
 
 	vec_each (symbol, &symbols->list) {
-		if (strncmp(symbol->name, name, size) != 0)
-			continue;
-		if (!symbol->name[size] || strncmp(symbol->name + size, "@@", 2) == 0)
-			return symbol->start;
-		if (symbol->name[size] == '@')
-			old_version = symbol->start;
+		unsigned int match = match_of(symbol, name, size);
+
+		if (match > best_match) {
+			best = symbol;
+			best_match = match;
+		}
 	}
+	if (best)
+		return best;
 	vec_each (symbol, &symbols->list) {
-		const char *shown = old_version ? "" : symbol_name(symbol);
+		const char *shown = symbol_name(symbol);
 
 		if (strncmp(shown, name, size) == 0 && (!shown[size] || shown[size] == '('))
-			return symbol->start;
+			return symbol;
 	}
-	return old_version;
+	return NULL;
 }

@@ -10,8 +10,9 @@
 struct symbol {
 	uint64_t start, end;
 	const char *name;
-	uint8_t rank; /* of aliases, the highest is shown */
-	char *shown;  /* made on demand */
+	uint8_t rank;	  /* of aliases, the highest is shown */
+	bool is_indirect; /* STT_GNU_IFUNC: start is the address of its resolver */
+	char *shown;	  /* made on demand */
 };
 
 struct symbols {
@@ -36,7 +37,7 @@ struct symbol *symbols_at(const struct symbols *symbols, uint64_t vaddr);
 /* Demangled and without its version. It lives as long as the symbols. */
 const char *symbol_name(struct symbol *symbol);
 
-/* The address of a function by any of its names, mangled or not; 0 if there is none. */
-uint64_t symbols_find(struct symbols *symbols, const char *name);
+/* A function by any of its names, mangled or not; NULL if there is none. */
+const struct symbol *symbols_find(struct symbols *symbols, const char *name);
 
 #endif

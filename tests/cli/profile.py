@@ -4,8 +4,6 @@ import os
 import re
 import signal
 import subprocess
-import time
-from pathlib import Path
 from xml.etree import ElementTree
 
 from harness.command import DELTAC, HANG_SECONDS, CommandTest
@@ -22,25 +20,6 @@ def calls(count):
 
 
 class Running(ProfileTest):
-    def attach(self, child, *args):
-        """Returns once the profiler waits for samples."""
-        profiler = subprocess.Popen(
-            [DELTAC, "profile", "--json", "-o", "out.folded", "--pid", str(child.pid), *args],
-            cwd=self.dir, env=self.env, stdout=subprocess.PIPE, text=True)
-        self.addCleanup(profiler.communicate)
-        self.addCleanup(profiler.terminate)
-        deadline = time.monotonic() + HANG_SECONDS
-        while not re.search("ep_poll|epoll", Path(f"/proc/{profiler.pid}/wchan").read_text()):
-            self.assertIsNone(profiler.poll())
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
-        return profiler
-
-    def finish(self, profiler):
-        printed = profiler.stdout.read()
-        self.assertEqual(profiler.wait(HANG_SECONDS), 0)
-        return self.results(printed)
-
     def test_follows_what_a_process_does_later_until_it_ends(self):
         for scene, callers, count in [
                 (["fork"], f"{MAIN};in_child", 1), (["threads"], f"{ANY}{{2}}in_thread", 3),
@@ -114,11 +93,8 @@ class Probe(ProfileTest):
     def test_every_call_and_no_other_process(self):
         self.start(deep(), "call")
         summary, stacks = self.profile(*calls(500))
-        self.assertEqual(summary["samples"] + summary["dropped"], 500)
-        # Calls that come before the process is registered can fill the ring with their stacks.
-        cut = r"\[incomplete: unreadable\].*"
-        self.assert_stacks(stacks, "", f"deep;({DEEP}|{cut});(call;)?probed")
-        self.assert_stacks(stacks, "_start", f"deep;{DEEP};call;probed")
+        self.assertEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"), 500)
+        self.assertEqual(summary["dropped"], 0)
 
     def test_children_that_take_turns_and_end(self):
         script = f"for i in $(seq 8); do {scenes()} 10 dlopen {plugin()} {plugin()} & done; wait"

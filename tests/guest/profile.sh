@@ -51,7 +51,7 @@ deep-signed spin 1500 >/dev/null
 kill -INT $profiler
 wait $profiler
 kill $pid
-# Copies of stacks can fill the ring before a process is registered, so not all need be whole.
-expect "--all, a process from before" '^deep;[^[].*spin [0-9]' "$deep;spin"
-expect "--all, a new process" '^deep-signed;[^[].*spin [0-9]' "deep-signed${deep#deep};spin"
+expect "--all, a process from before" '^deep;.*spin [0-9]' "$deep;spin"
+expect "--all, a new process" '^deep-signed;.*spin [0-9]' "deep-signed${deep#deep};spin"
+matches "--all: nothing is dropped" "$(cat report)" '"dropped": 0,.*"cut_copies": 0,'
 matches "--all: the kernel reaches roots" "$(tr -d ' \n' <report)" '"kernel_ends":\{"root":[1-9]'

@@ -3,10 +3,13 @@
 import json
 import re
 import shlex
+import signal
 import subprocess
+import time
 from collections import Counter
+from pathlib import Path
 
-from .command import DELTAC
+from .command import DELTAC, HANG_SECONDS
 from .inputs import TESTDATA
 from .kernel import KernelTest
 from .recipes import make
@@ -62,6 +65,29 @@ class ProfileTest(KernelTest):
         """The JSON summary, and the counts of the folded stacks."""
         done = self.deltac("profile", "--json", "-o", "out.folded", *args, **options)
         return self.results(done.stdout)
+
+    def attach(self, child, *args):
+        """Returns once the profiler waits for samples."""
+        profiler = subprocess.Popen(
+            [DELTAC, "profile", "--json", "-o", "out.folded", "--pid", str(child.pid), *args],
+            cwd=self.dir, env=self.env, stdout=subprocess.PIPE, text=True)
+        self.addCleanup(profiler.communicate)
+        self.addCleanup(profiler.send_signal, signal.SIGCONT)
+        self.addCleanup(profiler.terminate)
+        self.await_sleep(profiler)
+        return profiler
+
+    def await_sleep(self, profiler):
+        deadline = time.monotonic() + HANG_SECONDS
+        while not re.search("ep_poll|epoll", Path(f"/proc/{profiler.pid}/wchan").read_text()):
+            self.assertIsNone(profiler.poll())
+            self.assertLess(time.monotonic(), deadline)
+            time.sleep(0.01)
+
+    def finish(self, profiler):
+        printed = profiler.stdout.read()
+        self.assertEqual(profiler.wait(HANG_SECONDS), 0)
+        return self.results(printed)
 
     def results(self, printed):
         summary = json.loads(printed[printed.index("{"):])

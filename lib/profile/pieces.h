@@ -1,0 +1,44 @@
+/* Copies of user stacks, put together from the pages that the BPF program sends. */
+#ifndef PROFILE_PIECES_H
+#define PROFILE_PIECES_H
+
+#include "base/vec.h"
+#include "profile/records.h"
+
+/* Shared by all the copies in which it was unchanged. */
+struct stack_page {
+	size_t references;
+	uint8_t bytes[PIECE_BYTES];
+};
+
+struct placed_page {
+	uint64_t address; /* first, since it is the search key */
+	struct stack_page *page;
+};
+
+typedef VEC(struct placed_page) stack_copy;
+
+/* Our side of one lane of the BPF program, whose records arrive in order. */
+struct lane_mirror {
+	uint64_t time_ns; /* of the sample that `copy` is for */
+	stack_copy copy;
+	struct stack_page *last_sent[PIECE_SLOTS];
+};
+
+/* A zeroed value is empty. */
+struct pieces {
+	VEC(struct lane_mirror *) lanes; /* NULL until the lane sends a piece */
+};
+
+void pieces_free(struct pieces *pieces);
+
+/* Takes a RECORD_PIECE or RECORD_SAME_PIECE. False without memory. */
+bool pieces_add(struct pieces *pieces, const struct stack_piece *piece);
+/* Hands over the copy that was sent ahead of a sample, sorted. It may be empty. */
+stack_copy pieces_take(struct pieces *pieces, const struct sample_header *sample);
+
+void stack_copy_free(stack_copy *copy);
+/* A reader for struct walker. */
+bool stack_copy_read(void *copy, uint64_t address, void *to, size_t size);
+
+#endif

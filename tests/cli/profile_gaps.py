@@ -1,0 +1,91 @@
+"""deltac profile loses as few samples as it can, and accounts for the rest."""
+
+import os
+import shutil
+import signal
+
+from harness.programs import DEEP, ProfileTest, deep, scenes
+from harness.targets import wait_for_state
+
+NOBODY = 65534
+
+
+class PrivilegedExec(ProfileTest):
+    def setUp(self):
+        super().setUp()
+        # The temporary folder itself may be mounted nosuid.
+        (self.dir / "bin").mkdir()
+        self.mount("tmpfs", self.dir / "bin", "mode=755")
+
+    def privileged(self, program, mode=0o4755):
+        copy = shutil.copy(program, self.dir / "bin")
+        os.chown(copy, NOBODY, NOBODY)
+        os.chmod(copy, mode)
+        return copy
+
+    def test_sampling_goes_on(self):
+        for name, mode, wrapper in (("setuid", 0o4755, []), ("setgid", 0o2755, []),
+                                    ("in a child", 0o4755, ["sh", "-c", '"$@"; true', "sh"])):
+            with self.subTest(name):
+                done = self.deltac("profile", "--json", "-o", "out.folded", "--", *wrapper,
+                                   self.privileged(deep(), mode), "spin", "400")
+                summary, stacks = self.results(done.stdout)
+                self.assertRegex(done.stderr, r"deep: warning: .*setuid.*after 1 such exec,")
+                self.assertEqual(summary["privileged_execs"], 1)
+                spun = self.assert_stacks(stacks, "spin", f"deep;{DEEP};spin.*")
+                self.assertGreater(spun + summary["missed"] + summary["unfollowed_ns"] / 1e6, 350)
+
+    def test_children_of_the_gap_are_followed_once(self):
+        """The profiler is held until the setuid shell has started its child."""
+        script = f"""sh -c 'kill -STOP $$; exec {deep()} spin 400' &
+                     echo $!; read _; kill -CONT $!; wait"""
+        child = self.start("sh", "-c", 'echo ready; read _; exec "$@"', "sh",
+                           self.privileged("/bin/sh"), "-c", script)
+        profiler = self.attach(child)
+        profiler.send_signal(signal.SIGSTOP)
+        wait_for_state(profiler.pid, "T")
+        child.stdin.write(b"\n")
+        wait_for_state(int(child.stdout.readline()), "T")
+        profiler.send_signal(signal.SIGCONT)
+        self.await_sleep(profiler)
+        child.stdin.write(b"\n")
+        summary, stacks = self.finish(profiler)
+        spun = self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
+        self.assertGreater(spun + summary["missed"], 300)
+        self.assertLess(spun, 600)
+
+    def test_probe_goes_on(self):
+        program = self.privileged(deep())
+        _, stacks = self.profile("--probe", f"{program}:probed", "--duration", "1", "--",
+                                 program, "call")
+        self.assertGreater(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"), 1)
+
+    def test_ordinary_execs_are_not_taken_for_it(self):
+        done = self.deltac("profile", "--json", "-o", "out.folded", "--", "sh", "-c",
+                           f"for i in $(seq 20); do setpriv --reuid={NOBODY} true; done")
+        self.assertEqual((self.results(done.stdout)[0]["privileged_execs"], done.stderr), (0, ""))
+
+
+class HeldProfiler(ProfileTest):
+    """A stopped profiler registers no process, so every sample comes with a copy of its stack."""
+
+    def calls_while_held(self, count):
+        child = self.start(scenes(), "0", "late", "exec", deep(), "call", str(count))
+        profiler = self.attach(child, "--probe", f"{deep()}:probed")
+        profiler.send_signal(signal.SIGSTOP)
+        wait_for_state(profiler.pid, "T")
+        child.stdin.write(b"!")
+        child.wait()
+        profiler.send_signal(signal.SIGCONT)
+        return self.finish(profiler)
+
+    def test_copies_of_a_large_stack_fit(self):
+        summary, stacks = self.calls_while_held(2000)
+        self.assertEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"), 2000)
+        self.assertEqual(summary["finished_in_user_space"], 2000)
+
+    def test_each_call_is_accounted_for_when_the_ring_is_full(self):
+        summary, stacks = self.calls_while_held(20000)
+        whole = self.assert_stacks(stacks, "_start", f"deep;{DEEP};call;probed")
+        self.assertEqual(summary["ends"], {"root": whole, "unreadable": summary["cut_copies"]})
+        self.assertEqual(whole + summary["cut_copies"] + summary["dropped"], 20000)
