@@ -13,10 +13,10 @@ AM_PROG_AR
 AM_PROG_AS
 LT_INIT([disable-static])
 
-dnl glibc 2.27 has all of these, dlopen in a library of its own. Newer system calls are made
+dnl glibc 2.28 has all of these, dlopen in a library of its own. Newer system calls are made
 dnl through lib/base/syscalls.h, and need no wrapper.
 AC_DEFUN([DELTAC_NEED_FUNC], [AC_SEARCH_LIBS([$1], [$2], [],
-	[AC_MSG_ERROR([the C library lacks $1; glibc has it from 2.27 on])])])
+	[AC_MSG_ERROR([the C library lacks $1; glibc 2.28 or later is needed])])])
 DELTAC_NEED_FUNC([dlopen], [dl])
 DELTAC_NEED_FUNC([argp_parse], [argp])
 DELTAC_NEED_FUNC([fts_open], [fts])

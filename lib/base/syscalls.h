@@ -22,7 +22,11 @@
 #endif
 
 /* From <linux/mount.h>, which old systems lack and which clashes with some <sys/mount.h>. */
-enum { SYS_FSOPEN_CLOEXEC = 1, SYS_FSCONFIG_CMD_CREATE = 6, SYS_FSMOUNT_CLOEXEC = 1 };
+enum {
+	SYS_FSOPEN_CLOEXEC = 1,
+	SYS_FSCONFIG_CMD_CREATE = 6,
+	SYS_FSMOUNT_CLOEXEC = 1
+};
 
 static inline int sys_pidfd_open(pid_t pid)
 {

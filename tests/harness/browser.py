@@ -3,12 +3,14 @@
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import tempfile
 
 from .command import HANG_SECONDS
 
+CHROMIUM = shutil.which("chromium") or "chromium-browser"
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--remote-debugging-pipe", "--window-size=1300,800"]
@@ -21,7 +23,7 @@ class Browser:
         as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
         # Chromium reads commands from descriptor 3 and answers on 4.
         self.process = subprocess.Popen(
-            ["sh", "-c", 'exec chromium "$@" 3<&0 4>&1 </dev/null >&2', "sh", *FLAGS, *as_root,
+            ["sh", "-c", 'exec "$0" "$@" 3<&0 4>&1 </dev/null >&2', CHROMIUM, *FLAGS, *as_root,
              f"--user-data-dir={self.folder.name}"],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
             env={**os.environ, "HOME": self.folder.name}, start_new_session=True)

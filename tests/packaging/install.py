@@ -2,6 +2,7 @@
 
 import platform
 import re
+from pathlib import Path
 
 from harness.command import ROOT, CommandTest
 from harness.inputs import PYTHON, expectations, fixture
@@ -103,6 +104,59 @@ class Install(FromClone, CommandTest):
             text = run("man", "-M", PREFIX / "share/man", page)
             self.assertIn("sidecar", text)
             self.assertNotRegex(text, r"@\w+@")
+
+
+class Configure(FromClone, CommandTest):
+    def configure(self, *options, status=0, **env):
+        """What configure prints, for the archive's sources. It writes into self.dir."""
+        source = WORK / f"deltac-{version()}"
+        if not source.exists():
+            run("tar", "-xf", self.clone / f"{source.name}.tar.gz")
+        return run(source / "configure", "--disable-dependency-tracking", *options, cwd=self.dir,
+                   status=status, **env)
+
+    def variable(self, name):
+        return run("make", "-s", f"--eval=show: ; @echo $({name})", "show", cwd=self.dir).strip()
+
+    def path_without_clang(self):
+        folder = self.dir / "bin"
+        folder.mkdir()
+        for tool in Path("/usr/bin").iterdir():
+            if not tool.name.startswith("clang"):
+                (folder / tool.name).symlink_to(tool)
+        return folder
+
+    def test_unit_goes_where_systemd_says_unless_the_prefix_is_private(self):
+        self.write("systemd.pc", b"systemdsystemunitdir=/opt/os/units\n"
+                                 b"Name: systemd\nDescription: systemd\nVersion: 1\n")
+        for options, expected in (
+                ((), "/opt/os/units"), (("--prefix=/usr",), "/opt/os/units"),
+                (("--prefix=/opt/os",), "/opt/os/units"),
+                (("--prefix=/opt/o",), "/opt/o/lib/systemd/system"),
+                (("--with-unitdir=/here",), "/here")):
+            with self.subTest(" ".join(options)):
+                self.configure("--config-cache", *options, PKG_CONFIG_PATH=self.dir)
+                self.assertEqual(self.variable("unitdir"), expected)
+
+    def test_newest_working_clang_is_found_by_its_version(self):
+        folder = self.path_without_clang()
+        self.assertIn("need clang 13 or later", self.configure(status=1, PATH=folder))
+        for name in ("clang-9", "clang-40"):
+            (folder / name).symlink_to("/usr/bin/clang")
+        (folder / "clang-41").symlink_to("/usr/bin/false")
+        self.configure(PATH=folder)
+        self.assertEqual(self.variable("CLANG"), "clang-40")
+
+    def test_bpf_code_gets_the_headers_that_cc_gets(self):
+        (self.dir / "elsewhere/asm").mkdir(parents=True)
+        header = self.write("elsewhere/asm/types.h", b"#include <asm-generic/types.h>\n")
+        self.configure(f"CC=cc -isystem {self.dir}/elsewhere")
+        self.assertIn(f" {header}\n", run("make", "bpf/profile.bpf.o", "CLANG=clang -H",
+                                          cwd=self.dir))
+
+    def test_missing_function_is_named(self):
+        self.assertIn("the C library lacks memfd_create",
+                      self.configure("CPPFLAGS=-Dmemfd_create=nonesuch", status=1))
 
 
 class Library(FromClone, CommandTest):
