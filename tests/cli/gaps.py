@@ -39,7 +39,7 @@ class Gaps(RulesTest):
             ("no CFI, aarch64", assemble("ret\n", "aarch64"), "no CFI was found"),
             ("musl", Path("/lib/x86_64-linux-musl/libc.so"), r"only 0\.\d+%"),
             ("neither sections nor header",
-             make(f"{static_musl}; llvm-objcopy-14 --strip-sections a.out"), "no CFI was found"),
+             make(f"{static_musl}; llvm-objcopy --strip-sections a.out"), "no CFI was found"),
         ]:
             with self.subTest(name):
                 for done in self.reports(elf):

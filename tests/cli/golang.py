@@ -15,7 +15,7 @@ from witness.readelf import expected_ranges
 GO = os.environ.get("DELTAC_TEST_GO", "go")
 TRIPLETS = {"amd64": "x86_64-linux-gnu", "arm64": "aarch64-linux-gnu"}
 # The first garbles the section names of what Go 1.19 linked itself; the program still runs.
-LLVM_STRIPS = ("llvm-objcopy-14 --strip-all a.out", "llvm-objcopy-14 --strip-sections a.out")
+LLVM_STRIPS = ("llvm-objcopy --strip-all a.out", "llvm-objcopy --strip-sections a.out")
 
 # name: (architecture, source, flags of `go build`, flags of its linker)
 PROGRAMS = {
@@ -150,7 +150,7 @@ class Go(RulesTest):
     def test_cgo_has_both_sources(self):
         for name, entry in (("amd64 cgo", AT_ENTRY), ("arm64 cgo", "cfa=sp+0 ra=x30 fp=same")):
             with self.subTest(name):
-                elf = make("llvm-objcopy-14 --strip-all a.out", program(name))
+                elf = make("llvm-objcopy --strip-all a.out", program(name))
                 self.assert_answers(elf, addresses(program(name)),
                                     {"in_c": f"{entry} eh_frame", "main.leaf": f"{entry} go"},
                                     ("--no-infer", "--long"))

@@ -67,7 +67,7 @@ class Limits(RulesTest):
 
     def test_claims(self):
         elf = make(HELLO)
-        bare = make("llvm-objcopy-14 --strip-sections a.out", elf)
+        bare = make("llvm-objcopy --strip-sections a.out", elf)
         for name, data, cause in [
             *((f"{section} of {size} bytes", with_section_size(elf, section, size), cause)
               for section in (".eh_frame", ".debug_frame")
