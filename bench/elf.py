@@ -6,6 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 SYSTEM_FOLDERS = [Path("/usr/bin"), Path("/usr/lib/x86_64-linux-gnu")]
+# The documented figures are for version 14. A system without it is measured on its newest.
+LIBLLVM = max(SYSTEM_FOLDERS[1].glob("libLLVM*.so.*"), default=Path("libLLVM.so"),
+              key=lambda path: (path.name == "libLLVM-14.so.1", path.name))
 
 MAGIC_64_LSB = b"\x7fELF\x02\x01"
 ET_EXEC, ET_DYN, EM_X86_64 = 2, 3, 62
