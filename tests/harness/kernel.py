@@ -9,7 +9,7 @@ from witness.native_maps import NativePins
 from witness.otel_maps import Pins
 from witness.readelf import X86_64
 
-from .command import CommandTest
+from .command import DELTAC, CommandTest
 
 CLONE_NEWNS = 0x20000
 
@@ -29,10 +29,17 @@ def leave_mount_namespace():
     return None
 
 
+def built_without_bpf():
+    config = DELTAC.with_name("config.h")
+    return config.exists() and "#undef HAVE_BPF" in config.read_text()
+
+
 class KernelTest(CommandTest):
     layout = "otel-2024"
 
     def setUp(self):
+        if built_without_bpf():
+            self.skipTest("deltac was configured with --disable-bpf")
         if obstacle := leave_mount_namespace():
             self.skipTest(obstacle)
         super().setUp()
