@@ -4,24 +4,14 @@
 #include "commands.h"
 #include "pids.h"
 #include "profile/profiler.h"
+#include "profile_gaps.h"
 #include "report/report.h"
 
 #define DEFAULT_FREQUENCY 999
 #define TABLE_ROWS 20
-/* A virtual machine misses a few timer interrupts whenever its host is busy. */
-#define MISSED_WORTH_A_WARNING 100
 
 /* From profile_object.S. */
 extern const char profile_object[], profile_object_end[];
-
-static uint64_t total_samples(const struct profiler *p)
-{
-	uint64_t total = 0;
-
-	for (size_t end = 0; end < END_COUNT; end++)
-		total += p->samples.ends[end];
-	return total;
-}
 
 static void record(const struct options *options, struct profiler *p)
 {
@@ -33,7 +23,7 @@ static void record(const struct options *options, struct profiler *p)
 		profiler_poll(p);
 		if (!options->arg_count)
 			print_progress("%" PRIu64 " samples; Ctrl-C ends the profile",
-				       total_samples(p));
+				       profiler_samples(p));
 	}
 	end_progress();
 }
@@ -71,29 +61,6 @@ static uint64_t whole_samples(const struct profiler *p)
 	return p->samples.ends[DELTAC_END_ROOT] + p->samples.ends[DELTAC_END_KERNEL];
 }
 
-/* What the samples leave out. warn_of_gaps says the same in words. */
-static json_t *json_gaps(const struct profiler *p)
-{
-	return json_pack("{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "frequency", p->frequency,
-			 "throttled", p->events.throttles, "missed", p->missed, "privileged_execs",
-			 p->detached.count, "unfollowed_ns", p->detached.unfollowed_ns,
-			 "cut_kernel_stacks", p->samples.cut_kernel_stacks, "cut_copies",
-			 p->samples.cut_copies, "lost_records", p->events.lost);
-}
-
-static json_t *json_ifunc(const struct probe *probe)
-{
-	json_t *chosen;
-
-	if (!probe->resolver)
-		return json_object();
-	chosen = json_array();
-	vec_each (vaddr, &probe->chosen)
-		json_array_append_new(chosen, json_address(*vaddr));
-	return json_pack("{s:{s:o, s:I, s:b}}", "ifunc", "implementations", chosen, "unconfirmed",
-			 probe->unconfirmed, "unprobed", !!probe->unprobed.vaddr);
-}
-
 static void print_json(const struct profiler *p, const hot_vec *hottest)
 {
 	json_t *ends = json_object(), *kernel_ends = json_object(), *counts;
@@ -112,17 +79,17 @@ static void print_json(const struct profiler *p, const hot_vec *hottest)
 					    json_integer((json_int_t)p->kernel_ends[end]));
 	}
 	counts = json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "samples",
-			   total_samples(p), "whole", whole_samples(p), "dropped", p->dropped,
+			   profiler_samples(p), "whole", whole_samples(p), "dropped", p->dropped,
 			   "guessed", p->samples.with_guesses, "finished_in_user_space",
 			   p->samples.finished_here, "ring_bytes", p->ring_bytes, "duration_ns",
 			   p->profile.duration_ns, "ends", ends, "kernel_ends", kernel_ends);
-	report_end(json_merged(json_merged(counts, json_gaps(p)), json_ifunc(&p->probe)));
+	report_end(json_merged(counts, json_gaps(p)));
 }
 
 static void print_text(const struct options *options, const struct profiler *p,
 		       const hot_vec *hottest)
 {
-	uint64_t total = total_samples(p);
+	uint64_t total = profiler_samples(p);
 
 	if (!options->outputs.len && total) {
 		printf("%8s %8s  %s\n", "SELF", "TOTAL", "FUNCTION");
@@ -166,70 +133,6 @@ static bool write_outputs(const struct options *options, const struct profile *p
 	return ok;
 }
 
-static void warn_of_gaps(const struct profiler *p)
-{
-	const struct detached *detached = &p->detached;
-
-	if (p->events.lost)
-		warn_about(print_warning, NULL,
-			   "%" PRIu64
-			   " records of mappings were lost, so some stacks may be incomplete",
-			   p->events.lost);
-	if (detached->count)
-		warn_about(
-			print_warning, detached->first_command,
-			"the kernel stops profiling at an exec that changes credentials (setuid, setgid or capabilities): after %" PRIu64
-			" such exec%s, up to %.1f ms went unrecorded until deltac had attached again; --all has no such gaps",
-			detached->count, plural(detached->count),
-			(double)detached->unfollowed_ns / 1e6);
-	if (detached->failures)
-		warn_about(print_warning, NULL,
-			   "deltac could not attach again after %" PRIu64
-			   " exec%s, so all that followed is missing",
-			   detached->failures, plural(detached->failures));
-	if (p->events.throttles)
-		warn_about(
-			print_warning, NULL,
-			"the kernel throttled sampling %" PRIu64
-			" time%s, so the counts are too low: lower -F, or raise kernel.perf_event_max_sample_rate",
-			p->events.throttles, plural(p->events.throttles));
-	if (p->missed >= MAX(MISSED_WORTH_A_WARNING, total_samples(p) / 4))
-		warn_about(print_warning, NULL,
-			   "the timer could not keep up with %u Hz and missed %" PRIu64
-			   " samples, so the counts are too low: lower -F",
-			   p->frequency, p->missed);
-	if (p->samples.cut_kernel_stacks)
-		warn_about(print_warning, NULL,
-			   "%" PRIu64
-			   " kernel stack%s reached the limit of %u frames, and may be truncated%s",
-			   p->samples.cut_kernel_stacks, plural(p->samples.cut_kernel_stacks),
-			   p->samples.max_kernel_frames,
-			   p->samples.max_kernel_frames < MAX_KERNEL_FRAMES
-				   ? ": raise kernel.perf_event_max_stack"
-				   : "");
-	if (p->samples.cut_copies)
-		warn_about(print_warning, NULL,
-			   "the ring buffer had no room to copy %" PRIu64
-			   " stack%s, which ended as unreadable",
-			   p->samples.cut_copies, plural(p->samples.cut_copies));
-}
-
-static void warn_of_ifunc(const struct probe *probe)
-{
-	if (probe->unprobed.vaddr)
-		warn_about(print_warning, probe->object->path,
-			   "%.200s is an IFUNC whose resolver chose %s:0x%" PRIx64
-			   ", which had no probe: those calls are not counted",
-			   probe->symbol,
-			   probe->unprobed.object ? probe->unprobed.object->path : "[unknown]",
-			   probe->unprobed.vaddr);
-	if (probe->unconfirmed)
-		warn_about(print_warning, probe->object->path,
-			   "%.200s is an IFUNC whose resolver's choice was not known for %" PRIu64
-			   " call%s: those may be of any of its implementations",
-			   probe->symbol, probe->unconfirmed, plural(probe->unconfirmed));
-}
-
 static bool report(const struct options *options, struct profiler *p)
 {
 	scoped_free hot_vec hottest = { 0 };
@@ -238,7 +141,6 @@ static bool report(const struct options *options, struct profiler *p)
 	bool ok;
 
 	warn_of_gaps(p);
-	warn_of_ifunc(&p->probe);
 	warn_of_status(options->args[0], p->status);
 	ok = write_outputs(options, &p->profile, &written);
 	if (!ok && !written.len)

@@ -15,6 +15,15 @@ uint64_t profiler_elapsed_ns(const struct profiler *p)
 	return clock_ns(CLOCK_MONOTONIC) - p->started_ns;
 }
 
+uint64_t profiler_samples(const struct profiler *p)
+{
+	uint64_t total = 0;
+
+	for (size_t end = 0; end < END_COUNT; end++)
+		total += p->samples.ends[end];
+	return total;
+}
+
 static bool watch(const struct profiler *p, int fd)
 {
 	return epoll_ctl(p->poll_fd, EPOLL_CTL_ADD, fd,

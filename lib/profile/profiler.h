@@ -57,5 +57,7 @@ bool profiler_finish(struct profiler *profiler, struct deltac_error *err);
 void profiler_close(struct profiler *profiler);
 
 uint64_t profiler_elapsed_ns(const struct profiler *profiler);
+/* Those that were counted so far. */
+uint64_t profiler_samples(const struct profiler *profiler);
 
 #endif
