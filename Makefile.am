@@ -57,7 +57,12 @@ $(flame_includes): %.inc: %
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g" >$@
 
 lib_LTLIBRARIES = libdeltac.la
-libdeltac_la_SOURCES = lib/api/api.h lib/api/blob.c lib/api/maps.c lib/api/options.c
+libdeltac_la_SOURCES = lib/api/api.h lib/api/blob.c lib/api/options.c
+if BPF
+libdeltac_la_SOURCES += lib/api/maps.c
+else
+libdeltac_la_SOURCES += lib/api/maps_absent.c
+endif
 libdeltac_la_LIBADD = libcore.la
 libdeltac_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 \
 	-Wl,--version-script=$(srcdir)/lib/api/libdeltac.map

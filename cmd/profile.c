@@ -109,7 +109,7 @@ static void print_text(const struct options *options, const struct profiler *p,
 			printf("  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
 			       end_name(end));
 	if (p->samples.with_guesses)
-		printf("  %" PRIu64 " followed a frame pointer for want of a rule\n",
+		printf("  %" PRIu64 " have a guessed frame, marked [fp]\n",
 		       p->samples.with_guesses);
 }
 

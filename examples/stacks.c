@@ -52,7 +52,12 @@ int main(int argc, char **argv)
 			 : bpf_program__attach(program);
 	ring = ring_buffer__new(bpf_object__find_map_fd_by_name(object, "stacks"), print_stack,
 				NULL, NULL);
-	if (!link || !ring || ring_buffer__poll(ring, -1) != -ECANCELED)
+	if (!link || !ring)
+		err(1, "cannot attach");
+	/* A poll can return with nothing, while a record is reserved but not yet submitted. */
+	while (ring_buffer__poll(ring, -1) >= 0)
+		continue;
+	if (errno != ECANCELED)
 		err(1, "cannot take a stack");
 	ring_buffer__free(ring);
 	bpf_link__destroy(link);

@@ -14,7 +14,7 @@ struct profile_frame {
 	const char *build_id; /* in hex, or "" */
 	uint64_t address;     /* in the file's own addresses, and inside the call for a caller */
 	bool is_kernel;
-	bool is_guess; /* reached by a frame pointer where there was no rule */
+	bool is_guess; /* it rests on a frame pointer or an assumed register */
 };
 
 struct profile_stack {

@@ -37,7 +37,7 @@ static const struct {
 	const char *legend;
 } kinds[] = {
 	[LABEL_COMMAND] = { 'c', "command" }, [LABEL_INCOMPLETE] = { 'i', "incomplete stack" },
-	[LABEL_USER] = { 'u', "user" },	      [LABEL_GUESS] = { 'g', "guessed by frame pointer" },
+	[LABEL_USER] = { 'u', "user" },	      [LABEL_GUESS] = { 'g', "guessed" },
 	[LABEL_KERNEL] = { 'k', "kernel" },
 };
 

@@ -28,7 +28,7 @@ class File(ReportTest):
     def test_tooltips(self):
         found = tooltips(self.report("a.svg", STACKS))
         for text in ("all\n100 samples, 100.00%", "sys_write\n20 samples, 20.00%, kernel",
-                     "jitted\n15 samples, 15.00%, guessed by frame pointer"):
+                     "jitted\n15 samples, 15.00%, guessed"):
             self.assertIn(text, found)
         self.assertIn("f\n1 call, 100.00%", tooltips(self.report("a.svg", "a;f 1\n", period_ns=0)))
 
@@ -79,7 +79,7 @@ class InBrowser(ReportTest):
             g => [g.textContent, [g.classList[0][0], getComputedStyle(g).fill]])"""))
         self.assertEqual(len({colour for _, colour in legend.values()}), 5)
         for name, kind in (("app", "command"), ("main", "user"), ("sys_write", "kernel"),
-                           ("jitted", "guessed by frame pointer"),
+                           ("jitted", "guessed"),
                            ("[incomplete: no rule]", "incomplete stack")):
             self.assertEqual(self.browser.evaluate(f"{box(name)}.parentNode.classList[0][0]"),
                              legend[kind][0])

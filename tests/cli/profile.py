@@ -202,8 +202,10 @@ class Outputs(ProfileTest):
         traces = subprocess.run(["go", "tool", "pprof", "-symbolize=none", "-traces", "out.pb.gz"],
                                 cwd=self.dir, env=self.env, stdout=subprocess.PIPE, text=True,
                                 check=True).stdout
-        self.assertRegex(traces, r" 4 +probed\n +call\n +handler\n")
-        self.assertEqual(traces.count("descend\n"), 100)
+        # The compiler may have given the loop several call sites.
+        counts = re.findall(r" (\d+) +probed\n +call\n +handler\n", traces)
+        self.assertEqual(sum(map(int, counts)), 4)
+        self.assertEqual(traces.count("descend\n"), 100 * len(counts))
 
 
 class Example(ProfileTest):

@@ -81,8 +81,10 @@ class Deep(ProfileTest):
 
     def test_system_call(self):
         _, stacks = self.profile("--", deep(), "syscall", "150")
+        # From glibc 2.41, read makes its system call in a helper, with or without a name.
+        read = r"[^;]*read(?:;(?:\w*syscall_cancel\w*|libc\.so\.6\+\w+)){0,2}"
         self.assert_stacks(stacks, r"sys_read_\[k\]",
-                           f"(?:deep;{DEEP};read_zeros;[^;]*read|(?!.*main).*){IN_KERNEL}+")
+                           f"(?:deep;{DEEP};read_zeros;{read}|(?!.*main).*){IN_KERNEL}+")
         self.assert_stacks(stacks, r"read_zeros;.*sys_read_\[k\]", ".*")
 
     def test_alternate_stack_of_a_new_process(self):

@@ -163,6 +163,7 @@ class ChangesMeanwhile(StackTest):
         def run_again(child):
             child.stdin.write(b"x")
             self.assertEqual(child.stdout.readline(), b"ready\n")
+            wait_for_state(child.pid, "S")
 
         for others, held_at, missing, wrapper in (4, 2, 3, ()), (0, 0, 1, ("setarch", "-R")):
             with self.subTest(f"{others + 1} threads {wrapper}"):

@@ -1,7 +1,9 @@
 """`make install` from a clone and from the archive, and libdeltac as its users get it."""
 
+import os
 import platform
 import re
+import shutil
 from pathlib import Path
 
 from harness.command import ROOT, CommandTest
@@ -153,6 +155,33 @@ class Configure(FromClone, CommandTest):
         self.configure(f"CC=cc -isystem {self.dir}/elsewhere")
         self.assertIn(f" {header}\n", run("make", "bpf/profile.bpf.o", "CLANG=clang -H",
                                           cwd=self.dir))
+
+    def test_without_bpf(self):
+        """Neither clang, nor libbpf's package, nor its headers are to be had."""
+        self.write("poison/bpf/bpf.h", b"#error\n")
+        self.write("poison/bpf/libbpf.h", b"#error\n")
+        self.write("poison/libbpf.pc", b"Name: libbpf\nDescription: too old\nVersion: 0.1\n")
+        env = {"PATH": self.path_without_clang(), "PKG_CONFIG_PATH": self.dir / "poison"}
+        self.configure("--disable-bpf", "--enable-werror", "CFLAGS=-O0",
+                       f"CPPFLAGS=-I{self.dir}/poison", **env)
+        run("make", f"-j{JOBS}", cwd=self.dir, **env)
+        for built in ("deltac", ".libs/libdeltac.so"):
+            self.assertNotIn("libbpf", run("readelf", "--dynamic", self.dir / built))
+
+        def deltac(*args, status=0):
+            return run(self.dir / "deltac", *args, status=status, DELTAC_STORE=self.store)
+
+        elf = self.write("root/usr/lib/frames.so", fixture("x86_64/frames.s").read_bytes())
+        for args in (["build", elf], ["id", elf], ["info", elf], ["dump", elf], ["audit", elf],
+                     ["lookup", elf, "0"], ["validate", self.stored_blob(elf), "--against", elf],
+                     ["sidecar", "--package", "frames", self.dir / "root"]):
+            self.assertTrue(deltac(*args), args)
+        self.assertIn("reached the root", deltac("stack", str(os.getpid())))
+        shutil.rmtree(self.dir / "root")
+        self.assertIn("1 removed from the store", deltac("gc"))
+        for args in (["load", elf], ["list"], ["unload", "--all"], ["profile", "--all"],
+                     ["gc", "--layout", "native"], ["lookup", "--pin-dir", "pins", elf, "0"]):
+            self.assertIn("built without BPF", deltac(*args, status=1))
 
     def test_missing_function_is_named(self):
         self.assertIn("the C library lacks memfd_create",

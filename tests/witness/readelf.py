@@ -155,7 +155,9 @@ def row_answer(cie: Cie, columns: str, row: str, notes: Notes) -> str:
     if cells["CFA"] == "exp" and (match := PLT.fullmatch(notes["cfa"])):
         return f"plt {match[1]}" if (ra, fp) == ("[cfa-8]", "same") else "unsupported"
     cfa = cfa_text(machine, cells["CFA"], notes.get("cfa", ""))
-    return f"cfa={cfa} ra={ra} fp={fp}" if cfa else "unsupported"
+    if not cfa or cfa.startswith(f"{machine.sp}-"):
+        return "unsupported"
+    return f"cfa={cfa} ra={ra} fp={fp}"
 
 
 def plt_ranges(start: int, end: int, threshold: int) -> Iterator[Range]:
