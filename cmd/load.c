@@ -1,6 +1,7 @@
 #include "maps/load.h"
 
 #include "commands.h"
+#include "maps/trie.h"
 #include "store/unloaded.h"
 
 struct tally {
@@ -157,53 +158,51 @@ static bool add_everything(struct load_run *run)
 }
 
 /* With --pid and --pid-map. */
-struct subjects {
-	VEC(struct process) processes;
+struct processes {
+	struct objects objects;
+	VEC(struct space) spaces;
 	struct map trie;
 };
 
-static void subjects_free(struct subjects *subjects)
+static void processes_free(struct processes *processes)
 {
-	vec_each (process, &subjects->processes)
-		process_free(process);
-	vec_free(&subjects->processes);
-	drop_fd(&subjects->trie.fd);
+	vec_each (space, &processes->spaces)
+		space_free(space);
+	vec_free(&processes->spaces);
+	objects_free(&processes->objects);
+	drop_fd(&processes->trie.fd);
 }
 
 /* False if some process cannot be read; the others are still added. */
-static bool add_processes(const struct options *options, struct subjects *subjects,
+static bool add_processes(const struct options *options, struct processes *processes,
 			  struct load_run *run)
 {
 	struct deltac_error err;
 	bool ok = true;
 
-	/* The items point into this array, so it must not move. */
-	if (!vec_reserve(&subjects->processes, options->pids.len))
-		return print_no_memory();
+	objects_init(&processes->objects, run->store, &run->target);
+	processes->objects.closes_files = true;
 	vec_each (pid, &options->pids) {
-		struct process *process = &subjects->processes.at[subjects->processes.len++];
+		struct space space = { 0 };
 
-		if (process_read(process, *pid, &err) && load_add_process(run, process, &err))
+		if (space_read(&space, &processes->objects, *pid, &err) &&
+		    load_add_space(run, &space, &err) &&
+		    (vec_push(&processes->spaces, space) || fail_memory(&err)))
 			continue;
 		ok = print_error(process_name(*pid).text, &err);
-		process->pid = 0;
+		space_free(&space);
 	}
 	return ok;
 }
 
-static bool enter_processes(const struct options *options, const struct subjects *subjects,
-			    const struct load_run *run)
+static bool enter_processes(const struct options *options, const struct processes *processes)
 {
 	struct deltac_error err;
 	bool ok = true;
 
-	vec_each (process, &subjects->processes) {
-		scoped_free placement_vec placements = { 0 };
-
-		if (process->pid && !(load_placements(run, process, &placements, &err) &&
-				      trie_enter(&subjects->trie, process->pid, &placements, &err)))
+	vec_each (space, &processes->spaces)
+		if (!trie_enter(&processes->trie, space->pid, space, &err))
 			ok = print_error(options->pid_map, &err);
-	}
 	return ok;
 }
 
@@ -226,7 +225,7 @@ static enum exit_status run_load(const struct options *options)
 {
 	scoped(store_close) struct store store = { 0 };
 	scoped(loader_close) struct loader loader = { 0 };
-	scoped(subjects_free) struct subjects subjects = { .trie.fd = -1 };
+	scoped(processes_free) struct processes processes = { .trie.fd = -1 };
 	scoped(tally_free) struct tally tally = { .options = options };
 	scoped(load_run_free) struct load_run run = {
 		.loader = &loader,
@@ -247,9 +246,9 @@ static enum exit_status run_load(const struct options *options)
 		return usage_error("--pid-map needs --pid");
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
-	if (options->pid_map && !trie_open(&subjects.trie, options->pid_map, &err))
+	if (options->pid_map && !trie_open(&processes.trie, options->pid_map, &err))
 		return status_of(print_error(options->pid_map, &err));
-	ok = add_processes(options, &subjects, &run);
+	ok = add_processes(options, &processes, &run);
 	ok &= add_items(options, &run);
 	if (!ok && !run.items.len && options->pids.len)
 		return EXIT_FAILED;
@@ -268,7 +267,7 @@ static enum exit_status run_load(const struct options *options)
 	if (options->json)
 		report_begin("files");
 	ok &= load_run(&run, &err) || print_error(NULL, &err);
-	ok &= !options->pid_map || enter_processes(options, &subjects, &run);
+	ok &= !options->pid_map || enter_processes(options, &processes);
 	undo_unloading(&run);
 	report_summary(&tally, pins);
 	return status_of(ok && !tally.by_outcome[LOAD_FAILED]);

@@ -1,10 +1,10 @@
 #include "api/api.h"
 
+#include "maps/bind.h"
 #include "maps/load.h"
-#include "maps/session.h"
 
 struct deltac_maps {
-	struct session session;
+	struct loader loader;
 	char *store_dir;
 	struct map processes;
 };
@@ -29,7 +29,8 @@ static bool open_maps(struct deltac_maps *maps, const struct deltac_maps_options
 	if (options.store && !(maps->store_dir = strdup(options.store)))
 		return fail_memory(err);
 	pins.dir = options.pin_dir;
-	return session_open(&maps->session, &pins, is_private, err);
+	return loader_open(&maps->loader, &pins, is_private ? PINS_PRIVATE : PINS_CREATE, err) ||
+	       fail_in(err, maps->loader.registry.pins.dir);
 }
 
 struct deltac_maps *deltac_maps_open(const struct deltac_maps_options *options,
@@ -48,7 +49,7 @@ void deltac_maps_close(struct deltac_maps *maps)
 {
 	if (!maps)
 		return;
-	session_close(&maps->session);
+	loader_close(&maps->loader);
 	drop_fd(&maps->processes.fd);
 	free(maps->store_dir);
 	free(maps);
@@ -59,17 +60,17 @@ int deltac_maps_load(struct deltac_maps *maps, const struct deltac_blob *blob,
 {
 	ENSURE_ERROR(err);
 	return result_of(
-		session_load(&maps->session, &blob->blob, blob->blob.path ?: blob->origin, err));
+		loader_load_blob(&maps->loader, &blob->blob, blob->blob.path ?: blob->origin, err));
 }
 
 int deltac_maps_unload(struct deltac_maps *maps, __u64 id, struct deltac_error *err)
 {
-	struct registry *registry = &maps->session.loader.registry;
+	struct registry *registry = &maps->loader.registry;
 	struct loaded_file file;
 
 	ENSURE_ERROR(err);
 	return result_of(
-		loader_refresh(&maps->session.loader, NULL, err) &&
+		loader_refresh(&maps->loader, NULL, err) &&
 		(registry_find(registry, id, &file) || fail(err, DELTAC_MISMATCH, "not loaded")) &&
 		registry_unload(registry, &(loaded_vec){ &file, 1, 1 }, err));
 }
@@ -83,7 +84,7 @@ int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct
 {
 	ENSURE_ERROR(err);
 	return result_of(ensure_processes(maps, err) &&
-			 session_bind(&maps->session, object, &maps->processes, err));
+			 bind_object(object, &maps->loader, &maps->processes, err));
 }
 
 static void note_failure(void *first, const struct load_item *item)
@@ -96,46 +97,28 @@ static void note_failure(void *first, const struct load_item *item)
 	}
 }
 
-static bool register_process(struct deltac_maps *maps, const struct process *process,
-			     placement_vec *placements, struct deltac_error *err)
-{
-	struct deltac_process record = { 0 };
-	struct process_start start;
-
-	if (!process_read_start(process->pid, &start, err))
-		return false;
-	record.stack_top = start.stack_top;
-	record.code_start = start.code_start;
-	vec_each (range, &process->anonymous)
-		if (!vec_push(placements, (struct placement){ range->start, range->end, 0, 0 }))
-			return fail_memory(err);
-	vec_sort(placements, compare_u64);
-	vec_each (p, placements)
-		process_add_range(&record, p->start, p->end, p->bias, p->key);
-	return ensure_processes(maps, err) &&
-	       processes_put(&maps->processes, process->pid, &record, err);
-}
-
 int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err)
 {
 	ENSURE_ERROR(err);
 	scoped(store_close) struct store store = { 0 };
-	scoped(process_free) struct process process = { 0 };
-	scoped_free placement_vec placements = { 0 };
+	scoped(objects_free) struct objects objects = { 0 };
+	scoped(space_free) struct space space = { 0 };
 	struct deltac_error first = { 0 };
 	scoped(load_run_free) struct load_run run = {
-		.loader = &maps->session.loader,
+		.loader = &maps->loader,
 		.store = &store,
 		.target = { .compile.threads = 1, .save = true },
 		.report = note_failure,
 		.context = &first,
 	};
 
+	objects_init(&objects, &store, &run.target);
+	objects.closes_files = true;
 	if (!loader_refresh(run.loader, NULL, err) ||
-	    !store_open(&store, maps->store_dir, NULL, err) || !process_read(&process, pid, err) ||
-	    !load_add_process(&run, &process, err) || !load_run(&run, err) ||
-	    !load_placements(&run, &process, &placements, err) ||
-	    !register_process(maps, &process, &placements, err))
+	    !store_open(&store, maps->store_dir, NULL, err) ||
+	    !space_read(&space, &objects, pid, err) || !load_add_space(&run, &space, err) ||
+	    !load_run(&run, err) || !ensure_processes(maps, err) ||
+	    !processes_put(&maps->processes, space.pid, &space, 0, err))
 		return -1;
 	if (first.code)
 		*err = first;

@@ -13,18 +13,28 @@ bool processes_create(struct map *processes, struct deltac_error *err)
 	return map_create(processes, err);
 }
 
-void process_add_range(struct deltac_process *process, uint64_t start, uint64_t end, uint64_t bias,
-		       uint64_t file)
+static bool is_registered(const struct object *object)
 {
-	if (process->count < DELTAC_MAX_MAPPINGS)
-		process->ranges[process->count++] =
-			(struct deltac_code_range){ start, end, bias, file };
+	return !object || object->loaded_key || (object->tried_rules && !object->blob.info.arch);
 }
 
-bool processes_put(const struct map *processes, pid_t pid, const struct deltac_process *process,
-		   struct deltac_error *err)
+bool processes_put(const struct map *processes, pid_t pid, const struct space *space,
+		   uint32_t cookie, struct deltac_error *err)
 {
-	return map_write(processes, &pid, process, 1, err);
+	struct deltac_process record = { .cookie = cookie };
+	struct process_start start;
+
+	if (!process_read_start(pid, &start, err))
+		return false;
+	record.stack_top = start.stack_top;
+	record.code_start = start.code_start;
+	vec_each (region, &space->regions)
+		if (is_registered(region->object) && record.count < DELTAC_MAX_MAPPINGS)
+			record.ranges[record.count++] = (struct deltac_code_range){
+				region->start, region->end, region->bias,
+				region->object ? region->object->loaded_key : 0
+			};
+	return map_write(processes, &pid, &record, 1, err);
 }
 
 void processes_remove(const struct map *processes, pid_t pid)
@@ -58,8 +68,8 @@ static void turn_off_tables(struct bpf_object *object)
 	}
 }
 
-bool bind_object(struct bpf_object *object, const struct pins *pins, const struct map *processes,
-		 struct deltac_error *err)
+static bool bind_to_pins(struct bpf_object *object, const struct pins *pins,
+			 const struct map *processes, struct deltac_error *err)
 {
 	struct bpf_map *settings = bpf_object__find_map_by_name(object, ".rodata.deltac");
 	struct deltac_config config = { pins->layout->number, pins->arch == &arch_aarch64, 0, 0 };
@@ -78,4 +88,13 @@ bool bind_object(struct bpf_object *object, const struct pins *pins, const struc
 		if (pins_have(pins, role) && !share(object, &pins->maps[role], err))
 			return false;
 	return share(object, processes, err);
+}
+
+bool bind_object(struct bpf_object *object, struct loader *loader, const struct map *processes,
+		 struct deltac_error *err)
+{
+	if (!arch_of_host())
+		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
+	return loader_refresh(loader, arch_of_host(), err) &&
+	       bind_to_pins(object, &loader->registry.pins, processes, err);
 }

@@ -11,7 +11,6 @@ void load_run_free(struct load_run *run)
 	vec_each (item, &run->items)
 		free(item->path);
 	vec_free(&run->items);
-	intern_free(&run->mapped_files);
 }
 
 bool load_add(struct load_run *run, const char *path, enum origin origin, struct deltac_error *err)
@@ -78,22 +77,18 @@ bool load_add_everything(struct load_run *run, struct deltac_error *err)
 	return !run->store->trusted || add_store(&scan, err);
 }
 
-bool load_add_process(struct load_run *run, const struct process *process, struct deltac_error *err)
+bool load_add_space(struct load_run *run, const struct space *space, struct deltac_error *err)
 {
-	if (!process->mappings.len)
+	if (!space->regions.len)
 		return fail(err, DELTAC_UNSUITABLE,
 			    "it maps no files: it has ended, or is a kernel thread");
-	run->mapped_files.item_size = sizeof(uint64_t[2]);
-	vec_each (mapping, &process->mappings) {
-		uint32_t known = run->mapped_files.count;
-
-		if (intern_add(&run->mapped_files,
-			       (uint64_t[2]){ mapping->device, mapping->inode }) < known)
+	vec_each (region, &space->regions) {
+		if (!region->object || region->object->tried_loading)
 			continue;
-		if (!load_add(run, mapping->path, ORIGIN_PROCESS, err))
+		region->object->tried_loading = true;
+		if (!load_add(run, region->object->path, ORIGIN_PROCESS, err))
 			return false;
-		vec_last(&run->items)->process = process;
-		vec_last(&run->items)->mapping = mapping;
+		vec_last(&run->items)->object = region->object;
 	}
 	return true;
 }
@@ -149,7 +144,8 @@ static bool prepare_elf(struct load_run *run, struct load_item *item, const stru
 
 	if (!target_open_input(&input, file, &job->err))
 		return false;
-	options.save &= !item->process || !process_has_own_root(item->process->pid);
+	/* A bare `load` takes the whole store, so only what the host itself runs goes there. */
+	options.save &= !item->object || !process_has_own_root(item->object->pid);
 	/* Each copy counts for gc, not only the one that was compiled. */
 	if (options.save && run->store->trusted)
 		store_note_path(run->store, &input);
@@ -268,8 +264,7 @@ static bool prepare(struct load_run *run, struct load_item *item)
 	case ORIGIN_SIDECAR:
 		return prepare_sidecar(run, item);
 	case ORIGIN_PROCESS:
-		return mapping_open(item->process->pid, item->mapping, &file, err) &&
-		       prepare_elf(run, item, &file);
+		return object_reopen(item->object, &file, err) && prepare_elf(run, item, &file);
 	case ORIGIN_VDSO:
 		return vdso_open(&file, err) && prepare_elf(run, item, &file);
 	default:
@@ -305,6 +300,8 @@ static void report_settled(struct load_run *run, size_t end)
 			break;
 		item->is_loaded = job->outcome != LOAD_FAILED;
 		item->key = job->file.key;
+		if (item->object && item->is_loaded)
+			item->object->loaded_key = item->key;
 		if (!item->is_loaded && item->origin != ORIGIN_NAMED)
 			item->skipped |= error_means_no_program(&job->err);
 		/* Or one large file in the store would fail every rescan. */
@@ -344,28 +341,4 @@ bool load_run(struct load_run *run, struct deltac_error *err)
 	loader_flush(run->loader);
 	report_settled(run, run->items.len);
 	return !run->lacked_memory || fail_memory(err);
-}
-
-bool load_placements(const struct load_run *run, const struct process *process,
-		     placement_vec *placements, struct deltac_error *err)
-{
-	vec_each (item, &run->items) {
-		scoped(file_close) struct file file = FILE_CLOSED;
-		scoped(image_close) struct image image = { 0 };
-		struct deltac_error ignored;
-
-		if (!item->mapping || !item->is_loaded ||
-		    !mapping_open(item->process->pid, item->mapping, &file, &ignored) ||
-		    !image_open_headers(&image, &file, &ignored))
-			continue;
-		vec_each (mapping, &process->mappings) {
-			struct placement placement = { mapping->start, mapping->end, item->key, 0 };
-
-			if (mappings_share_file(mapping, item->mapping) &&
-			    mapping_bias(mapping, &image, &placement.bias) &&
-			    !vec_push(placements, placement))
-				return fail_memory(err);
-		}
-	}
-	return true;
 }

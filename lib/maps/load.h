@@ -3,9 +3,7 @@
 #define MAPS_LOAD_H
 
 #include "maps/loader.h"
-#include "maps/trie.h"
-#include "process/process.h"
-#include "store/target.h"
+#include "unwind/space.h"
 
 enum origin {
 	ORIGIN_NAMED,
@@ -26,9 +24,7 @@ static inline bool origin_is_scan(enum origin origin)
 struct load_item {
 	char *path; /* owned */
 	enum origin origin;
-	/* With ORIGIN_PROCESS: the first mapping of its file. */
-	const struct process *process;
-	const struct mapping *mapping;
+	struct object *object; /* with ORIGIN_PROCESS; its loaded_key is set once it is loaded */
 
 	/* The results. */
 	struct load_job *job; /* until it is reported */
@@ -46,8 +42,7 @@ struct load_run {
 	void (*report)(void *context, const struct load_item *item);
 	void *context;
 
-	struct intern mapped_files; /* the device and inode of each ORIGIN_PROCESS item */
-	size_t left_out;	    /* blobs of files that were unloaded by name */
+	size_t left_out; /* blobs of files that were unloaded by name */
 	size_t reported;
 	bool lacked_memory;
 };
@@ -57,13 +52,8 @@ void load_run_free(struct load_run *run);
 bool load_add(struct load_run *run, const char *path, enum origin origin, struct deltac_error *err);
 /* The store, the files on its list and every sidecar, but for what was unloaded by name. */
 bool load_add_everything(struct load_run *run, struct deltac_error *err);
-/* Each file that it has mapped. The process must outlive the run. */
-bool load_add_process(struct load_run *run, const struct process *process,
-		      struct deltac_error *err);
-
-/* After the run: where a process has those of its files that are loaded. */
-bool load_placements(const struct load_run *run, const struct process *process,
-		     placement_vec *placements, struct deltac_error *err);
+/* Each file that is mapped there, unless another space has added it. The objects must last. */
+bool load_add_space(struct load_run *run, const struct space *space, struct deltac_error *err);
 
 bool load_run(struct load_run *run, struct deltac_error *err);
 

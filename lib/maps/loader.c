@@ -351,3 +351,18 @@ void loader_add(struct loader *loader, struct load_job *job)
 	if (loader->waiting.len >= loader->waiting_max || loader->waiting_bytes >= BATCH_MAX_BYTES)
 		loader_flush(loader);
 }
+
+bool loader_load_blob(struct loader *loader, const struct blob *blob, const char *path,
+		      struct deltac_error *err)
+{
+	struct load_job job;
+
+	if (!loader_refresh(loader, NULL, err))
+		return false;
+	loader_describe(loader, &job, &blob->info, path);
+	loader_lower(loader, &job, &blob->table);
+	loader_add(loader, &job);
+	loader_flush(loader);
+	*err = job.err;
+	return job.outcome != LOAD_FAILED;
+}

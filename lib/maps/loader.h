@@ -64,4 +64,8 @@ void loader_add(struct loader *loader, struct load_job *job);
 /* Settles every job that is still pending. */
 void loader_flush(struct loader *loader);
 
+/* All of the above for one blob, after a refresh. */
+bool loader_load_blob(struct loader *loader, const struct blob *blob, const char *path,
+		      struct deltac_error *err);
+
 #endif

@@ -137,9 +137,9 @@ bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_
 	char meta[PATH_MAX];
 	struct stat status;
 
-	*pins = (struct pins){ .options = *options,
-			       .access = access,
-			       .layout = options->layout ?: layouts[0] };
+	*pins = (struct pins){ .options = *options, .access = access, .layout = options->layout };
+	if (!pins->layout)
+		pins->layout = access == PINS_PRIVATE ? &layout_native : layouts[0];
 	pins->options.dir = NULL;
 	describe_maps(pins, pins->layout, &options->capacities);
 	if (access == PINS_PRIVATE)

@@ -12,7 +12,7 @@ enum pins_access {
 	PINS_READ,    /* locks, and so may repair, if the user may */
 	PINS_CHANGE,  /* locks if the folder is there */
 	PINS_CREATE,  /* makes the folder if need be; pins_create makes the maps */
-	PINS_PRIVATE, /* maps without pins, which end with the process */
+	PINS_PRIVATE, /* maps without pins, which end with the process; native by default */
 };
 
 /* The value of MAP_FILES; the pins alone say what is loaded. */

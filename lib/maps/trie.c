@@ -44,7 +44,7 @@ static bool prune(const struct map *trie, pid_t pid, const struct intern *keep,
 	return true;
 }
 
-bool trie_forget(const struct map *trie, pid_t pid, struct deltac_error *err)
+static bool trie_forget(const struct map *trie, pid_t pid, struct deltac_error *err)
 {
 	return prune(trie, pid, &INTERN_OF(struct deltac_mapping_key), err);
 }
@@ -73,17 +73,19 @@ static bool add_block(struct entries *entries, pid_t pid, uint64_t start, unsign
 }
 
 /* A trie holds only blocks that are aligned to their size, a power of two. */
-static bool list_entries(struct entries *entries, pid_t pid, const placement_vec *placements)
+static bool list_entries(struct entries *entries, pid_t pid, const struct space *space)
 {
-	vec_each (placement, placements) {
+	vec_each (region, &space->regions) {
 		/* A file mapped below its own addresses has a bias that the record cannot hold. */
-		if (placement->bias >> DELTAC_MAPPING_BIAS_BITS)
+		if (!region->object || !region->object->loaded_key ||
+		    region->bias >> DELTAC_MAPPING_BIAS_BITS)
 			continue;
-		for (uint64_t at = placement->start; at < placement->end;) {
-			unsigned int bits = MIN(63 - __builtin_clzll(placement->end - at),
+		for (uint64_t at = region->start; at < region->end;) {
+			unsigned int bits = MIN(63 - __builtin_clzll(region->end - at),
 						__builtin_ctzll(at | 1ULL << 63));
 
-			if (!add_block(entries, pid, at, bits, placement->key, placement->bias))
+			if (!add_block(entries, pid, at, bits, region->object->loaded_key,
+				       region->bias))
 				return false;
 			at += 1ULL << bits;
 		}
@@ -92,14 +94,14 @@ static bool list_entries(struct entries *entries, pid_t pid, const placement_vec
 	return add_block(entries, pid, 0, 0, 0, 0);
 }
 
-bool trie_enter(const struct map *trie, pid_t pid, const placement_vec *placements,
+bool trie_enter(const struct map *trie, pid_t pid, const struct space *space,
 		struct deltac_error *err)
 {
 	scoped(entries_free) struct entries entries = { .keys = INTERN_OF(
 								struct deltac_mapping_key) };
 	struct deltac_error ignored;
 
-	if (!list_entries(&entries, pid, placements))
+	if (!list_entries(&entries, pid, space))
 		return fail_memory(err);
 	if (!prune(trie, pid, &entries.keys, err))
 		return false;

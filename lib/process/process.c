@@ -212,8 +212,10 @@ bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 	scoped_fd int root_fd = -1;
 	char root[32];
 
+	/* All 64-bit processes share one vDSO, and ours can be read even after theirs has ended. */
 	if (!mapping->inode)
-		return copy_vdso(pid, mapping, file, err);
+		return mapping->end >> 32 ? vdso_open(file, err)
+					  : copy_vdso(pid, mapping, file, err);
 	if (!open_mapped_file(pid, mapping, file, err))
 		return false;
 	snprintf(root, sizeof(root), "/proc/%d/root", pid);

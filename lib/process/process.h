@@ -42,9 +42,16 @@ bool list_pids(const char *folder, u64_vec *pids, struct deltac_error *err);
 bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 		  struct deltac_error *err);
 
-static inline bool mappings_share_file(const struct mapping *a, const struct mapping *b)
+/* Equal for two mappings of one file. It has no padding. */
+struct mapped_file_key {
+	uint64_t device, inode;
+};
+
+/* The vDSO has no inode. A 32-bit process has another one, which its address gives away. */
+static inline struct mapped_file_key mapping_file_key(const struct mapping *mapping)
 {
-	return a->device == b->device && a->inode == b->inode;
+	return (struct mapped_file_key){ mapping->inode ? mapping->device : mapping->end >> 32 != 0,
+					 mapping->inode };
 }
 
 /* Run-time address minus ELF address. False if the mapping holds none of the image's code. */

@@ -30,6 +30,14 @@ static bool watch(const struct profiler *p, int fd)
 			 &(struct epoll_event){ .events = EPOLLIN }) == 0;
 }
 
+static bool open_maps(struct profiler *p, struct deltac_error *err)
+{
+	const struct pins_options *pins = &p->options.pins;
+
+	return loader_open(&p->loader, pins, pins->dir ? PINS_CREATE : PINS_PRIVATE, err) ||
+	       fail_in(err, p->loader.registry.pins.dir);
+}
+
 static bool load_programs(struct profiler *p, struct event_source *source, struct deltac_error *err)
 {
 	struct bpf_program *program, *stacks, *choices;
@@ -44,7 +52,7 @@ static bool load_programs(struct profiler *p, struct event_source *source, struc
 			  : NULL;
 	bpf_object__for_each_program(program, p->object)
 		bpf_program__set_autoload(program, program == stacks || program == choices);
-	if (!session_bind(&p->session, p->object, &p->processes, err))
+	if (!bind_object(p->object, &p->loader, &p->processes, err))
 		return false;
 	if (bpf_object__load(p->object) != 0)
 		return fail_errno(
@@ -244,7 +252,7 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	*p = (struct profiler){
 		.options = *options,
 		.processes.fd = -1,
-		.tracker = { &p->objects, &p->session, &p->processes },
+		.tracker = { &p->objects, &p->loader, &p->processes },
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	objects_init(&p->objects, store, &options->target);
@@ -258,8 +266,7 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	raise_descriptor_limit();
 	/* Until we have registered a mapping, each sample in it costs a copy of the stack. */
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-	if (!processes_create(&p->processes, err) ||
-	    !session_open(&p->session, &options->pins, !options->pins.dir, err) ||
+	if (!processes_create(&p->processes, err) || !open_maps(p, err) ||
 	    (options->probe_file && !set_up_probe(p, &source, err)) ||
 	    !load_programs(p, &source, err))
 		return false;
@@ -363,7 +370,7 @@ void profiler_close(struct profiler *p)
 	samples_free(&p->samples);
 	detached_free(&p->detached);
 	tracker_free(&p->tracker);
-	session_close(&p->session);
+	loader_close(&p->loader);
 	objects_free(&p->objects);
 	drop_fd(&p->processes.fd);
 	drop_fd(&p->poll_fd);

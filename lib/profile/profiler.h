@@ -23,7 +23,7 @@ struct profiler {
 	struct profiler_options options;
 	struct child child;
 	struct objects objects;
-	struct session session;
+	struct loader loader;
 	struct map processes;
 	struct bpf_object *object;
 	struct ring_buffer *records;

@@ -129,7 +129,7 @@ void tracker_load(struct tracker *tracker, const struct space *space)
 			continue;
 		object->tried_loading = true;
 		blob = object_rules(tracker->objects, object);
-		if (blob && session_load(tracker->session, blob, object->path, &err))
+		if (blob && loader_load_blob(tracker->loader, blob, object->path, &err))
 			object->loaded_key = file_key(&blob->info.identity.id);
 		else if (blob)
 			warn_about(tracker->objects->target.compile.warn, object->path,
@@ -139,24 +139,11 @@ void tracker_load(struct tracker *tracker, const struct space *space)
 
 static void register_process(struct tracker *tracker, const struct tracked *process)
 {
-	struct deltac_process record = { .cookie = process->cookie };
 	struct deltac_error ignored;
-	struct process_start start;
 
-	if (!process_read_start((pid_t)process->pid, &start, &ignored))
-		return;
 	tracker_load(tracker, &process->space);
-	record.stack_top = start.stack_top;
-	record.code_start = start.code_start;
-	/* Whatever is left out here makes the kernel send the stack to us. */
-	vec_each (region, &process->space.regions) {
-		const struct object *object = region->object;
-
-		if (!object || object->loaded_key || !object->blob.info.arch)
-			process_add_range(&record, region->start, region->end, region->bias,
-					  object ? object->loaded_key : 0);
-	}
-	processes_put(tracker->processes, (pid_t)process->pid, &record, &ignored);
+	processes_put(tracker->processes, (pid_t)process->pid, &process->space, process->cookie,
+		      &ignored);
 }
 
 void tracker_sync(struct tracker *tracker, uint64_t now_ns)

@@ -2,7 +2,7 @@
 #ifndef PROFILE_TRACKER_H
 #define PROFILE_TRACKER_H
 
-#include "maps/session.h"
+#include "maps/bind.h"
 #include "profile/events.h"
 #include "unwind/space.h"
 
@@ -27,7 +27,7 @@ struct tracked {
 
 struct tracker {
 	struct objects *objects;
-	struct session *session;
+	struct loader *loader;
 	const struct map *processes;
 	VEC(struct tracked) all;
 	uint32_t last_cookie;

@@ -85,7 +85,7 @@ static bool keep_if_mapped(struct gc *gc, pid_t pid, const struct mapping *mappi
 
 static bool look_in_processes(struct gc *gc, struct deltac_error *err)
 {
-	scoped(intern_free) struct intern seen = INTERN_OF(uint64_t[2]);
+	scoped(intern_free) struct intern seen = INTERN_OF(struct mapped_file_key);
 	scoped_free u64_vec pids = { 0 };
 
 	if (!list_pids("/proc", &pids, err))
@@ -97,12 +97,11 @@ static bool look_in_processes(struct gc *gc, struct deltac_error *err)
 		if (!process_read(&process, (pid_t)*pid, &ignored))
 			continue;
 		vec_each (mapping, &process.mappings) {
-			const uint64_t file[2] = { mapping->device, mapping->inode };
+			struct mapped_file_key file = mapping_file_key(mapping);
 
-			/* A vDSO has no inode, and a 32-bit process has another one. */
-			if (intern_find(&seen, file) == INTERN_NONE &&
-			    keep_if_mapped(gc, process.pid, mapping) && mapping->inode)
-				intern_add(&seen, file);
+			if (intern_find(&seen, &file) == INTERN_NONE &&
+			    keep_if_mapped(gc, process.pid, mapping))
+				intern_add(&seen, &file);
 		}
 	}
 	return true;

@@ -1,10 +1,15 @@
 #include "unwind/objects.h"
 
+struct object_key {
+	struct mapped_file_key file;
+	uint64_t version; /* rises each time that the file is found to have been written to */
+};
+
 void objects_init(struct objects *objects, struct store *store, const struct target_options *target)
 {
 	*objects = (struct objects){ .store = store,
 				     .target = *target,
-				     .known = INTERN_OF(uint64_t[3]) };
+				     .known = INTERN_OF(struct object_key) };
 	objects->target.save = true;
 }
 
@@ -26,7 +31,7 @@ void objects_free(struct objects *objects)
 	intern_free(&objects->known);
 }
 
-static struct object *add(struct objects *objects, const uint64_t key[3], const char *path,
+static struct object *add(struct objects *objects, const struct object_key *key, const char *path,
 			  struct file *file, const struct deltac_error *failure)
 {
 	struct object *object = calloc(1, sizeof(*object));
@@ -56,7 +61,8 @@ static struct object *add(struct objects *objects, const uint64_t key[3], const 
 struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
 			     const struct deltac_error *failure)
 {
-	return add(objects, (uint64_t[3]){ UINT64_MAX, objects->list.len, 0 }, path, file, failure);
+	return add(objects, &(struct object_key){ { UINT64_MAX, objects->list.len }, 0 }, path,
+		   file, failure);
 }
 
 /* An open file keeps its inode, but can be written over, as by cp. */
@@ -70,21 +76,34 @@ static bool is_outdated(const struct object *object)
 
 struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping)
 {
-	uint64_t key[3] = { mapping->device, mapping->inode, 0 };
+	struct object_key key = { mapping_file_key(mapping), 0 };
 	scoped(file_close) struct file file = FILE_CLOSED;
 	struct object *object = NULL;
 	struct deltac_error err;
 	bool is_open;
 
-	for (uint32_t number; (number = intern_find(&objects->known, key)) != INTERN_NONE; key[2]++)
+	for (uint32_t number; (number = intern_find(&objects->known, &key)) != INTERN_NONE;
+	     key.version++)
 		object = objects->list.at[number];
 	if (object && !is_outdated(object))
 		return object;
-	/* Every 64-bit process has the vDSO that we have. */
-	is_open = mapping->inode ? mapping_open(pid, mapping, &file, &err) : vdso_open(&file, &err);
+	is_open = mapping_open(pid, mapping, &file, &err);
 	if (!is_open && object && object->file.fd < 0)
 		return object;
-	return add(objects, key, mapping->path, &file, is_open ? NULL : &err);
+	object = add(objects, &key, mapping->path, &file, is_open ? NULL : &err);
+	if (!object)
+		return NULL;
+	object->pid = pid;
+	object->mapping = *mapping;
+	object->mapping.path = object->path;
+	if (objects->closes_files)
+		file_close(&object->file);
+	return object;
+}
+
+bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err)
+{
+	return mapping_open(object->pid, &object->mapping, file, err);
 }
 
 const struct blob *object_rules(struct objects *objects, struct object *object)

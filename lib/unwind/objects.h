@@ -1,4 +1,9 @@
-/* The files that processes run, each opened once, with its rules and names made on demand. */
+/*
+ * The files that processes have mapped as code. There is one object for each
+ * file, however many processes map it, and its rules and symbols are read on
+ * demand. The set owns its objects, which stay where they are until it is freed.
+ * It is for one thread at a time.
+ */
 #ifndef UNWIND_OBJECTS_H
 #define UNWIND_OBJECTS_H
 
@@ -7,24 +12,34 @@
 #include "symbols/symbols.h"
 
 struct object {
-	uint32_t number; /* its place in objects->list */
-	char *path;
+	uint32_t number; /* its index in objects->list */
+	char *path;	 /* as the process sees it */
 	struct file file;
 	struct image image;
 	bool is_usable; /* as an ELF file; else err says why not */
 	struct deltac_error err;
+	/* The first mapping of it that was seen, by which object_reopen finds it. */
+	pid_t pid;
+	struct mapping mapping;
 
 	bool tried_rules, tried_symbols;
 	struct blob blob;
 	struct symbols symbols;
-	uint64_t loaded_key; /* for whoever puts it into maps */
+
 	bool tried_loading;
+	uint64_t loaded_key; /* the key under which BPF maps hold its rules, or 0 */
 };
 
 struct objects {
 	struct store *store;
 	struct target_options target;
-	struct intern known; /* device and inode */
+	/*
+	 * Set it to close each file once its headers are read, so that a process with
+	 * thousands of libraries takes no descriptors. Objects then give only a load
+	 * bias and object_reopen.
+	 */
+	bool closes_files;
+	struct intern known; /* a struct object_key for each item of the list */
 	VEC(struct object *) list;
 };
 
@@ -34,9 +49,12 @@ void objects_free(struct objects *objects);
 
 /* The file behind a mapping. NULL only without memory. */
 struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping);
-/* For a file that was opened by other means, which it takes over; or one that could not be. */
+/* Takes over a file that was opened by other means. With a failure, the object is unusable. */
 struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
 			     const struct deltac_error *failure);
+
+/* Opens the file of an object from objects_get once more. Any thread may call it. */
+bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err);
 
 /* NULL, after one warning, if it has none. */
 const struct blob *object_rules(struct objects *objects, struct object *object);

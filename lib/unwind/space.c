@@ -62,6 +62,7 @@ bool space_read(struct space *space, struct objects *objects, pid_t pid, struct 
 	space->regions.len = 0;
 	if (!process_read(&process, pid, err))
 		return false;
+	space->pid = process.pid;
 	vec_each (mapping, &process.mappings) {
 		struct object *object = objects_get(objects, pid, mapping);
 

@@ -13,6 +13,7 @@ struct region {
 };
 
 struct space {
+	pid_t pid;		    /* of the thread group, once space_read has succeeded */
 	VEC(struct region) regions; /* sorted and apart */
 };
 
