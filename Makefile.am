@@ -1,7 +1,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/lib -I$(top_srcdir)/include -I$(top_builddir) \
-	$(CORE_CFLAGS) $(JANSSON_CFLAGS)
+AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/lib -I$(top_srcdir)/tools -I$(top_srcdir)/include \
+	-I$(top_builddir) $(CORE_CFLAGS) $(JANSSON_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-strict-aliasing \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-pointer-sign
 AM_LDFLAGS = -Wl,--as-needed
@@ -21,59 +21,30 @@ pkginclude_HEADERS = include/deltac/lookup.bpf.h include/deltac/native.h include
 	include/deltac/unwind.bpf.h
 include_HEADERS = include/deltac.h
 
-noinst_LTLIBRARIES = libcore.la
-libcore_la_LIBADD = $(CORE_LIBS)
-libcore_la_SOURCES =
-include lib/audit/audit.am
-include lib/base/base.am
-include lib/compile/compile.am
-include lib/decode/decode.am
-include lib/deltas/deltas.am
-include lib/ehframe/ehframe.am
-include lib/elf/elf.am
-include lib/fileid/fileid.am
-include lib/golang/golang.am
-include lib/infer/infer.am
-include lib/inspect/inspect.am
-include lib/maps/maps.am
-include lib/process/process.am
-if BPF
-include lib/profile/profile.am
+# One object serves x86-64 and aarch64. m4/clang.m4 works out BPF_CPPFLAGS.
+BPF_COMPILE = $(CLANG) -target $(BPF_TARGET) -mcpu=v3 -O2 -g -Wall $(BPF_WERROR) \
+	-fdebug-prefix-map=$(abs_top_builddir)=. -fdebug-prefix-map=$(top_srcdir)=. \
+	-I$(top_srcdir)/include -I$(top_srcdir)/tools $(BPF_CPPFLAGS)
+if WERROR
+BPF_WERROR = -Werror
 endif
-include lib/report/report.am
-include lib/rows/rows.am
-include lib/store/store.am
-include lib/symbols/symbols.am
-include lib/unwind/unwind.am
-include lib/verify/verify.am
 
-# svg.c includes the flame graph's style and script as lists of character constants.
-flame_sources = lib/report/flame.css lib/report/flame.js
-flame_includes = lib/report/flame.css.inc lib/report/flame.js.inc
-EXTRA_DIST += $(flame_sources)
-CLEANFILES += $(flame_includes)
-lib/report/svg.lo: $(flame_includes)
-$(flame_includes): %.inc: %
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && od -An -v -tx1 $< | sed "s/ \(..\)/'\\\\x\1',/g" >$@
+bpf_objects = tools/profile/profile.bpf.o bench/unwinder.bpf.o examples/stacks.bpf.o
+$(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) tools/profile/records.h
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 
-lib_LTLIBRARIES = libdeltac.la
-libdeltac_la_SOURCES = lib/api/api.h lib/api/blob.c lib/api/options.c
 if BPF
-libdeltac_la_SOURCES += lib/api/maps.c
-else
-libdeltac_la_SOURCES += lib/api/maps_absent.c
+cmd/profile_object.$(OBJEXT): tools/profile/profile.bpf.o
 endif
-libdeltac_la_LIBADD = libcore.la
-libdeltac_la_LDFLAGS = $(AM_LDFLAGS) -version-info 0:0:0 \
-	-Wl,--version-script=$(srcdir)/lib/api/libdeltac.map
-EXTRA_libdeltac_la_DEPENDENCIES = lib/api/libdeltac.map
-EXTRA_DIST += lib/api/libdeltac.map examples/rules.c
-pkgconfigdir = $(libdir)/pkgconfig
-pkgconfig_DATA = libdeltac.pc
+EXTRA_DIST += $(bpf_objects:.o=.c)
+CLEANFILES += $(bpf_objects)
+
+noinst_LTLIBRARIES =
 
 include bench/bench.am
-include bpf/bpf.am
 include cmd/cmd.am
 include examples/examples.am
+include lib/lib.am
 include packaging/packaging.am
 include tests/tests.am
+include tools/tools.am

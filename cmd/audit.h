@@ -3,7 +3,7 @@
 #define CMD_AUDIT_H
 
 #include "commands.h"
-#include "unwind/objects.h"
+#include "process/objects.h"
 
 bool audit_files(const struct options *options, struct store *store);
 bool audit_run(const struct options *options, struct objects *objects);

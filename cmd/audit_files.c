@@ -1,6 +1,6 @@
 /* `deltac audit FILE|DIR...` */
 #include "audit.h"
-#include "audit/survey.h"
+#include "audit_files/survey.h"
 #include "base/parallel.h"
 
 #define SHOWN 10

@@ -2,7 +2,7 @@
 #include <fcntl.h>
 
 #include "audit.h"
-#include "audit/tracer.h"
+#include "audit_run/tracer.h"
 
 #define DEFAULT_MAX_STEPS 20000000
 #define TABLE_ROWS 20

@@ -1,7 +1,7 @@
 #include "store/build.h"
 #include "base/parallel.h"
 #include "commands.h"
-#include "process/process.h"
+#include "process/procfs.h"
 
 struct task {
 	bool ok;

@@ -3,8 +3,8 @@
 #define CMD_DESCRIBE_H
 
 #include "deltas/blob.h"
+#include "deltas/combine.h"
 #include "output.h"
-#include "rows/combine.h"
 
 /* The answer and its flags, and a newline. */
 void print_rule(const struct arch *arch, const struct deltac_rule *rule, bool long_form);

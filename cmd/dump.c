@@ -1,5 +1,5 @@
 #include "commands.h"
-#include "rows/hints.h"
+#include "deltas/hints.h"
 
 static enum exit_status run(const struct options *options)
 {

@@ -3,7 +3,7 @@
 #include <bpf/libbpf.h>
 
 #include "loaded.h"
-#include "maps/readback.h"
+#include "validate/against_maps.h"
 
 void kernel_init(void)
 {

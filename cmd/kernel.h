@@ -6,9 +6,9 @@
 #ifndef CMD_KERNEL_H
 #define CMD_KERNEL_H
 
-#include "deltas/verdict.h"
+#include "load/gc.h"
 #include "options.h"
-#include "store/gc.h"
+#include "validate/verdict.h"
 
 /* Once, before any command. */
 void kernel_init(void);

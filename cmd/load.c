@@ -1,7 +1,7 @@
-#include "maps/load.h"
+#include "load/load.h"
 
 #include "commands.h"
-#include "maps/trie.h"
+#include "load/trie.h"
 #include "store/unloaded.h"
 
 struct tally {

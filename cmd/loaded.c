@@ -1,6 +1,6 @@
 #include "loaded.h"
 
-#include "maps/readback.h"
+#include "pins/readback.h"
 
 bool open_registry(const struct options *options, enum pins_access access,
 		   struct registry *registry)

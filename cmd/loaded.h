@@ -3,7 +3,7 @@
 #define CMD_LOADED_H
 
 #include "commands.h"
-#include "maps/registry.h"
+#include "pins/registry.h"
 
 /* Prints its own error. It repairs the pins if need be, and leaves them unlocked. */
 bool open_registry(const struct options *options, enum pins_access access,

@@ -2,7 +2,7 @@
 #ifndef CMD_OPTIONS_H
 #define CMD_OPTIONS_H
 
-#include "maps/pins_options.h"
+#include "pins/options.h"
 #include "store/target.h"
 
 enum option_key {

@@ -124,10 +124,9 @@ void print_warning(const char *path, const char *text)
 	print_message(path, "warning: ", text);
 }
 
-void print_skipped(const char *path, const struct deltac_error *err)
+void print_skipped(const char *path, const char *cause)
 {
-	if (err->code != DELTAC_WRONG_TYPE)
-		print_message(path, "skipped: ", err->cause);
+	print_message(path, "skipped: ", cause);
 }
 
 struct short_text process_name(pid_t pid)

@@ -24,8 +24,7 @@ bool reader_has_gone(void);
 /* To standard error, as "deltac: PATH: ...". The first returns false. path may be NULL. */
 bool print_error(const char *path, const struct deltac_error *err);
 void print_warning(const char *path, const char *text);
-/* For a file that a scan passes over; silent if it is no ELF file at all. */
-void print_skipped(const char *path, const struct deltac_error *err);
+void print_skipped(const char *path, const char *cause);
 
 /* A line on standard error, if that is a terminal. Other output wipes it. */
 void print_progress(const char *format, ...) PRINTF_LIKE(1, 2);

@@ -1,7 +1,7 @@
 #include "pids.h"
 
 #include "output.h"
-#include "process/process.h"
+#include "process/procfs.h"
 
 bool add_process(pid_vec *pids, pid_t id)
 {

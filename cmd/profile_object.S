@@ -4,7 +4,7 @@
 	.globl profile_object, profile_object_end
 	.hidden profile_object, profile_object_end
 profile_object:
-	.incbin "bpf/profile.bpf.o"
+	.incbin "tools/profile/profile.bpf.o"
 profile_object_end:
 
 	.section .note.GNU-stack, "", %progbits

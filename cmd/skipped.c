@@ -39,12 +39,8 @@ void skipped_print(const struct skipped *skipped, bool list_all)
 			   skipped->paths.at[example], skipped->causes.at[example]);
 		return;
 	}
-	for (size_t i = 0; i < count; i++) {
-		struct deltac_error err;
-
-		error_set(&err, DELTAC_UNSUITABLE, 0, "%s", skipped->causes.at[i]);
-		print_skipped(skipped->paths.at[i], &err);
-	}
+	for (size_t i = 0; i < count; i++)
+		print_skipped(skipped->paths.at[i], skipped->causes.at[i]);
 }
 
 json_t *skipped_json(const struct skipped *skipped, json_t *list)

@@ -1,7 +1,7 @@
 #include "commands.h"
-#include "inspect/snapshot.h"
 #include "pids.h"
-#include "process/child.h"
+#include "stack/snapshot.h"
+#include "tracing/child.h"
 
 /* What is printed of all the processes together. */
 struct listing {

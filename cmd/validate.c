@@ -1,6 +1,6 @@
 #include "commands.h"
 #include "kernel.h"
-#include "verify/verify.h"
+#include "validate/against_libdw.h"
 
 struct validation {
 	const struct options *options;

@@ -1,7 +1,7 @@
 #include "api/api.h"
 
-#include "maps/bind.h"
-#include "maps/load.h"
+#include "load/bind.h"
+#include "load/load.h"
 
 struct deltac_maps {
 	struct loader loader;

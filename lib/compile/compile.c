@@ -1,10 +1,10 @@
 #include "compile/compile.h"
 
+#include "deltas/combine.h"
 #include "ehframe/ehframe.h"
 #include "golang/golang.h"
 #include "infer/coroutines.h"
 #include "infer/infer.h"
-#include "rows/combine.h"
 
 bool input_open(struct input *input, const struct file *file, struct deltac_error *err)
 {

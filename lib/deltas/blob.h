@@ -2,8 +2,8 @@
 #ifndef DELTAS_BLOB_H
 #define DELTAS_BLOB_H
 
+#include "deltas/combine.h"
 #include "fileid/fileid.h"
-#include "rows/combine.h"
 
 #define BLOB_VERSION 1
 #define BLOB_SUFFIX ".deltac"

@@ -4,7 +4,7 @@
 
 #include "base/cursor.h"
 #include "deltas/blob.h"
-#include "rows/hints.h"
+#include "deltas/hints.h"
 
 #define BLOB_MAGIC "\177deltac\n"
 #define MAGIC_BYTES 8

@@ -1,35 +1,85 @@
-/*
- * The hints section. It is optional and goes by address, so that a reader that
- * skips it finds the rules and rows that it would have found without hints.
- */
-#include "deltas/format.h"
+#include "deltas/hints.h"
 
-void hints_encode(const hint_vec *hints, struct output *out)
+/* The same rules under the same numbers, so that most rows need no look-up. */
+static void copy_rules(struct table *to, const struct table *from)
 {
-	uint64_t reached = 0;
-
-	vec_each (range, hints) {
-		put_uleb(out, range->start - reached);
-		put_uleb(out, range->end - range->start);
-		put_u8(out, range->hint);
-		reached = range->end;
-	}
+	table_init(to, from->arch);
+	for (uint32_t id = 1; id < from->rules.count; id++)
+		table_intern(to, table_rule(from, id));
+	table_reserve(to, from->rows);
 }
 
-bool hints_decode(struct cursor c, hint_vec *hints, struct deltac_error *err)
+static void add_hinted(struct table *to, const struct row *row, uint64_t start, uint64_t end,
+		       uint8_t hint)
 {
-	while (cursor_left(&c)) {
-		uint64_t reached = hints->len ? vec_last(hints)->end : 0;
-		uint64_t skip = cursor_uleb(&c), size = cursor_uleb(&c);
-		struct hinted range = { .hint = cursor_u8(&c) };
+	struct deltac_rule rule = *row_rule(row);
 
-		if (c.failed || !size || __builtin_add_overflow(reached, skip, &range.start) ||
-		    __builtin_add_overflow(range.start, size, &range.end))
-			return fail_damaged(err, "a hint's range is impossible");
-		if (hints->len == HINTS_MAX)
-			return fail_damaged(err, "it has too many hints");
-		if (!vec_push(hints, range))
-			return fail_memory(err);
+	if (hint_suits(to->arch, hint, &rule))
+		rule.hint = hint;
+	table_add_rule(to, start, end, rule);
+}
+
+bool table_add_hints(struct table *table, const hint_vec *hints, struct deltac_error *err)
+{
+	scoped(table_free) struct table hinted = { 0 };
+	struct table old;
+	size_t next = 0;
+
+	if (!hints->len || !table->rows)
+		return true;
+	copy_rules(&hinted, table);
+	for (struct row row = table_rows(table); row_next(&row) && !hinted.failure;) {
+		for (uint64_t at = row.start, until; row.rule_id != RULE_NONE && at < row.end;
+		     at = until) {
+			const struct hinted *range;
+
+			while (next < hints->len && hints->at[next].end <= at)
+				next++;
+			range = next < hints->len ? &hints->at[next] : NULL;
+			if (range && range->start <= at) {
+				until = MIN(range->end, row.end);
+				add_hinted(&hinted, &row, at, until, range->hint);
+			} else {
+				until = range ? MIN(range->start, row.end) : row.end;
+				table_add(&hinted, at, until, row.rule_id);
+			}
+		}
 	}
+	if (!table_finish(&hinted, err))
+		return false;
+	old = *table;
+	*table = hinted;
+	hinted = old;
 	return true;
+}
+
+bool table_has_hints(const struct table *table)
+{
+	for (uint32_t id = 1; id < table->rules.count; id++)
+		if (table_rule(table, id)->hint)
+			return true;
+	return false;
+}
+
+bool table_split_hints(const struct table *table, struct table *plain, hint_vec *hints,
+		       struct deltac_error *err)
+{
+	copy_rules(plain, table);
+	for (struct row row = table_rows(table); row_next(&row) && !plain->failure;) {
+		struct deltac_rule rule = *row_rule(&row);
+		struct hinted *last = hints->len ? vec_last(hints) : NULL;
+
+		if (!rule.hint) {
+			if (row.rule_id != RULE_NONE)
+				table_add(plain, row.start, row.end, row.rule_id);
+			continue;
+		}
+		if (last && last->end == row.start && last->hint == rule.hint)
+			last->end = row.end;
+		else if (!vec_push(hints, (struct hinted){ row.start, row.end, rule.hint }))
+			return fail_memory(err);
+		rule.hint = DELTAC_HINT_NONE;
+		table_add_rule(plain, row.start, row.end, rule);
+	}
+	return table_finish(plain, err);
 }

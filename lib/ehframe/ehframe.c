@@ -3,10 +3,10 @@
 #include <dwarf.h>
 
 #include "base/parallel.h"
+#include "deltas/combine.h"
+#include "deltas/hints.h"
 #include "ehframe/expression.h"
 #include "ehframe/interpret.h"
-#include "rows/combine.h"
-#include "rows/hints.h"
 
 #define FDES_PER_THREAD 8192 /* at least */
 #define MAX_PARTS 16

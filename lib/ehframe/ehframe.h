@@ -2,8 +2,8 @@
 #ifndef EHFRAME_EHFRAME_H
 #define EHFRAME_EHFRAME_H
 
+#include "deltas/table.h"
 #include "elf/frames.h"
-#include "rows/table.h"
 
 struct ehframe_request {
 	const struct image *image; /* the code that the section describes */

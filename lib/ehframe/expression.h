@@ -2,8 +2,8 @@
 #ifndef EHFRAME_EXPRESSION_H
 #define EHFRAME_EXPRESSION_H
 
+#include "arch/rule.h"
 #include "base/cursor.h"
-#include "base/rule.h"
 
 /* Anything longer has no such form; the bound keeps the cost of a row constant. */
 #define EXPRESSION_MAX_BYTES 64

@@ -3,7 +3,7 @@
 #define EHFRAME_STATE_H
 
 #include "base/cursor.h"
-#include "rows/table.h"
+#include "deltas/table.h"
 
 enum column {
 	COLUMN_RA,

@@ -4,7 +4,7 @@
 
 #include <gelf.h>
 
-#include "base/arch.h"
+#include "arch/arch.h"
 #include "base/bounds.h"
 #include "base/file.h"
 

@@ -6,9 +6,9 @@
 #ifndef GOLANG_FRAME_H
 #define GOLANG_FRAME_H
 
-#include "decode/decode.h"
+#include "arch/decode.h"
+#include "deltas/table.h"
 #include "golang/functions.h"
-#include "rows/table.h"
 
 struct go_step {
 	uint64_t vaddr; /* first, since it is the search key */

@@ -1,9 +1,9 @@
 #include "infer/coroutines.h"
 
-#include "decode/decode.h"
+#include "arch/decode.h"
+#include "deltas/combine.h"
+#include "deltas/hints.h"
 #include "elf/dynamic.h"
-#include "rows/combine.h"
-#include "rows/hints.h"
 
 #define WINDOW_BYTES (64U << 10)
 #define MAX_DISTANCE 255  /* from where a trampoline's address is taken to the trampoline */

@@ -6,8 +6,8 @@
 #ifndef INFER_COROUTINES_H
 #define INFER_COROUTINES_H
 
+#include "deltas/table.h"
 #include "elf/image.h"
-#include "rows/table.h"
 
 /* Lists the trampolines' addresses in rising order. `known` has the rules of the file's tables. */
 bool coroutines_find(const struct image *image, const struct table *known, u64_vec *trampolines,

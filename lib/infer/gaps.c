@@ -2,8 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "deltas/combine.h"
 #include "fileid/fileid.h"
-#include "rows/combine.h"
 
 #define MAX_PADDING_BYTES 256 /* at a time, so that the cost of a look is bounded */
 #define X86_64_MAX_BYTES 15

@@ -2,9 +2,9 @@
 #ifndef INFER_GAPS_H
 #define INFER_GAPS_H
 
-#include "decode/decode.h"
+#include "arch/decode.h"
+#include "deltas/table.h"
 #include "elf/image.h"
-#include "rows/table.h"
 
 enum byte_status {
 	BYTE_FREE,

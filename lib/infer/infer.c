@@ -1,8 +1,8 @@
 /* Finds where functions begin, the surest first, and turns the marks that they leave into rows. */
 #include "infer/infer.h"
 
+#include "deltas/combine.h"
 #include "infer/analysis.h"
-#include "rows/combine.h"
 
 /* Each instruction may be looked at a few times over. */
 #define BUDGET_PER_BYTE 3

@@ -2,8 +2,8 @@
 #ifndef INFER_INFER_H
 #define INFER_INFER_H
 
+#include "deltas/table.h"
 #include "elf/image.h"
-#include "rows/table.h"
 
 /* Initialises `inferred`, which the caller frees in any case. It has rules only in gaps of `known`.
  */

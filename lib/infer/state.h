@@ -2,8 +2,8 @@
 #ifndef INFER_STATE_H
 #define INFER_STATE_H
 
-#include "base/rule.h"
-#include "decode/decode.h"
+#include "arch/decode.h"
+#include "arch/rule.h"
 
 enum value_kind {
 	VALUE_UNKNOWN,

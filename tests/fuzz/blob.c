@@ -6,7 +6,7 @@
 
 #include "deltas/format.h"
 #include "fuzz.h"
-#include "maps/layout.h"
+#include "layout/layout.h"
 
 #define COVERED_AT 64
 #define ROWS_AT 88

@@ -3,7 +3,7 @@
  * which has /x86_64 and /aarch64. Other code comes from the core itself, as its vDSO.
  */
 #include "fuzz.h"
-#include "inspect/snapshot.h"
+#include "stack/snapshot.h"
 
 static char root[] = "/tmp/deltac-fuzz-XXXXXX/";
 static struct store store;

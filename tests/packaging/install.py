@@ -153,7 +153,7 @@ class Configure(FromClone, CommandTest):
         (self.dir / "elsewhere/asm").mkdir(parents=True)
         header = self.write("elsewhere/asm/types.h", b"#include <asm-generic/types.h>\n")
         self.configure(f"CC=cc -isystem {self.dir}/elsewhere")
-        self.assertIn(f" {header}\n", run("make", "bpf/profile.bpf.o", "CLANG=clang -H",
+        self.assertIn(f" {header}\n", run("make", "tools/profile/profile.bpf.o", "CLANG=clang -H",
                                           cwd=self.dir))
 
     def test_without_bpf(self):

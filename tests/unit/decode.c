@@ -1,5 +1,5 @@
 /* What instructions of both machines reduce to. */
-#include "decode/decode.h"
+#include "arch/decode.h"
 
 #include <inttypes.h>
 #include <stdio.h>

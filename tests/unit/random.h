@@ -2,7 +2,7 @@
 #ifndef UNIT_RANDOM_H
 #define UNIT_RANDOM_H
 
-#include "base/rule.h"
+#include "arch/rule.h"
 
 struct dice {
 	unsigned short state[3];

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdio.h>
 
-#include "verify/verify.h"
+#include "validate/against_libdw.h"
 
 #define CIE_BYTES 64
 #define SECTION_NAMES "\0.text\0.eh_frame\0.shstrtab"

@@ -3,8 +3,8 @@
 #define UNIT_SAMPLE_H
 
 #include "compile/compile.h"
-#include "deltas/verdict.h"
 #include "run.h"
+#include "validate/verdict.h"
 
 #define SAMPLE_CODE 0x1000 /* where the code and the FDE's range begin */
 #define SAMPLE_FDE_BYTES 0x800

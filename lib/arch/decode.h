@@ -1,0 +1,126 @@
+/* Machine instructions, reduced to what they do to control flow, registers and the stack. */
+#ifndef ARCH_DECODE_H
+#define ARCH_DECODE_H
+
+#include "arch/arch.h"
+
+enum flow {
+	FLOW_INVALID, /* no instruction, or none that user code has */
+	FLOW_NEXT,
+	FLOW_JUMP,
+	FLOW_BRANCH,
+	FLOW_CALL,
+	FLOW_CALL_INDIRECT,
+	FLOW_JUMP_INDIRECT,
+	FLOW_RETURN,
+	FLOW_SYSCALL,
+	FLOW_TRAP,
+};
+
+/* When a branch is taken; only the unsigned comparisons that guard jump tables are told apart. */
+enum condition {
+	IF_OTHER,
+	IF_ABOVE,
+	IF_ABOVE_OR_EQUAL,
+	IF_BELOW,
+	IF_BELOW_OR_EQUAL,
+	IF_EQUAL,
+	IF_NOT_EQUAL,
+};
+
+/* Beside DWARF register numbers. */
+#define REG_ZERO 32    /* nothing, or aarch64's xzr */
+#define REG_UNKNOWN 33 /* a value that is not followed */
+
+/* Most use the sum base + index * scale + number. */
+enum operation {
+	OP_SET,	    /* reg = the sum, cut to size bytes */
+	OP_LOAD,    /* reg = the size bytes at the sum */
+	OP_STORE,   /* the size bytes at the sum = reg */
+	OP_AND,	    /* reg = base & number */
+	OP_INSERT,  /* the 16 bits of reg from bit `scale` = number */
+	OP_COMPARE, /* the flags = base against index + number; with reg, [the sum] against number2
+		     */
+};
+
+struct effect {
+	uint8_t operation;
+	uint8_t reg, base, index;
+	uint8_t size;
+	bool is_signed;	    /* a load extends the sign */
+	uint8_t index_size; /* if not 0, the index is cut to that many bytes first */
+	bool index_is_signed;
+	int32_t scale;
+	int32_t number2;
+	int64_t number;
+};
+
+struct insn {
+	uint8_t size;
+	uint8_t flow;
+	uint8_t condition;
+	bool is_padding; /* a nop of any length */
+	bool is_landing; /* endbr64, bti c or paciasp: what compilers begin functions with */
+	bool sets_flags;
+	bool uses_pc; /* x86-64: it has a 4-byte distance from the pc */
+	uint8_t via;  /* the register that an indirect jump or call goes through */
+	uint8_t effect_count;
+	uint32_t clobbers; /* a bit for each register that is written and that no effect explains */
+	uint64_t target;
+	/*
+	 * In order. The push of a call and the pop of a return are left out. A jump
+	 * through memory has a load into REG_UNKNOWN.
+	 */
+	struct effect effects[3];
+};
+
+/* Always fills insn, with a size of at least 1; bytes that do not decode are FLOW_INVALID. */
+void decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t vaddr,
+	    struct insn *insn);
+void decode_x86_64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
+void decode_aarch64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
+
+/* The size of one nop, trap or zero with which linkers and assemblers fill, or 0; and of all. */
+size_t padding_size(const struct arch *arch, const uint8_t *code, size_t size);
+size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size);
+
+static inline struct effect *insn_add(struct insn *insn, enum operation operation, unsigned int reg,
+				      unsigned int base, int64_t number)
+{
+	struct effect *effect = &insn->effects[insn->effect_count++];
+
+	*effect = (struct effect){
+		.operation = operation,
+		.reg = reg,
+		.base = base,
+		.index = REG_ZERO,
+		.size = 8,
+		.number = number,
+	};
+	return effect;
+}
+
+static inline bool effect_writes(const struct effect *effect, unsigned int reg)
+{
+	return effect->reg == reg && effect->operation != OP_STORE &&
+	       effect->operation != OP_COMPARE;
+}
+
+/* Is the sum just a register plus a number? */
+static inline bool effect_is_based_on(const struct effect *effect, unsigned int reg)
+{
+	return effect->base == reg && effect->index == REG_ZERO;
+}
+
+static inline bool insn_falls_through(const struct insn *insn)
+{
+	return insn->flow == FLOW_NEXT || insn->flow == FLOW_BRANCH || insn->flow == FLOW_CALL ||
+	       insn->flow == FLOW_CALL_INDIRECT || insn->flow == FLOW_SYSCALL;
+}
+
+static inline bool insn_is_call(const struct insn *insn)
+{
+	return insn->flow == FLOW_CALL || insn->flow == FLOW_CALL_INDIRECT;
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* Making, checking and naming rules. Equal rules have equal bytes. */
+#ifndef ARCH_RULE_H
+#define ARCH_RULE_H
+
+#include <deltac/rule.h>
+#include <string.h>
+
+#include "arch/arch.h"
+
+_Static_assert(sizeof(struct deltac_rule) == 40, "rules have no padding");
+
+#define SOURCE_COUNT (DELTAC_FROM_INFERENCE + 1)
+#define REASON_COUNT (DELTAC_WHY_STACK_SWITCH + 1)
+#define SOURCE_BIT(source) (1U << (source))
+
+static inline struct deltac_saved saved_at_cfa(int32_t offset)
+{
+	return (struct deltac_saved){ .place = DELTAC_AT_CFA, .offset = offset };
+}
+
+static inline struct deltac_saved saved_in_reg(unsigned int reg)
+{
+	return (struct deltac_saved){ .place = DELTAC_IN_REG, .reg = reg };
+}
+
+static inline struct deltac_saved saved_as(enum deltac_place place)
+{
+	return (struct deltac_saved){ .place = place };
+}
+
+static inline bool saved_equal(struct deltac_saved a, struct deltac_saved b)
+{
+	return memcmp(&a, &b, sizeof(a)) == 0;
+}
+
+static inline bool rule_equal(const struct deltac_rule *a, const struct deltac_rule *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
+}
+
+/* For the kinds that have no operands. */
+static inline struct deltac_rule rule_of_kind(enum deltac_kind kind, enum deltac_source source)
+{
+	return (struct deltac_rule){ .kind = kind, .source = source };
+}
+
+static inline struct deltac_rule rule_unsupported(enum deltac_reason why, enum deltac_source source)
+{
+	return (struct deltac_rule){ .kind = DELTAC_UNSUPPORTED, .source = source, .reason = why };
+}
+
+/* The rule at a function's first instruction. */
+struct deltac_rule rule_at_entry(const struct arch *arch, enum deltac_source source);
+
+/* Is it an enum deltac_hint that means something with this rule? */
+bool hint_suits(const struct arch *arch, unsigned int hint, const struct deltac_rule *rule);
+
+/* Is every field in range for the machine, and every unused one 0? */
+bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule);
+
+const char *source_name(unsigned int source);
+const char *reason_name(unsigned int reason);
+
+struct rule_text {
+	char text[128];
+};
+
+/* The notation of docs/rules.md, without flags. The rule must be valid. */
+struct rule_text rule_format(const struct arch *arch, const struct deltac_rule *rule);
+struct rule_text saved_format(const struct arch *arch, struct deltac_saved saved);
+
+#endif

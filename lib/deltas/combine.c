@@ -1,0 +1,236 @@
+#include "deltas/combine.h"
+
+#include <wchar.h>
+
+/* Copies rows of one table to another, which numbers its rules differently. */
+struct copier {
+	struct row row;
+	bool has_row;
+	uint32_t *new_ids; /* 0 until a rule is first copied */
+};
+
+static bool copier_start(struct copier *copier, const struct table *from)
+{
+	copier->row = table_rows(from);
+	copier->has_row = row_next(&copier->row);
+	copier->new_ids = calloc(from->rules.count + 1, sizeof(*copier->new_ids));
+	return copier->new_ids;
+}
+
+static void copier_free(struct copier *copier)
+{
+	free(copier->new_ids);
+}
+
+/* Copies what lies in [start, end). Calls come in rising order. */
+static void copy_range(struct copier *copier, uint64_t start, uint64_t end, struct table *to)
+{
+	struct row *row = &copier->row;
+
+	for (; copier->has_row && row->start < end; copier->has_row = row_next(row)) {
+		uint32_t *id = &copier->new_ids[row->rule_id];
+
+		if (row->end > start && row->rule_id != RULE_NONE) {
+			if (!*id)
+				*id = table_intern(to, row_rule(row));
+			table_add(to, MAX(row->start, start), MIN(row->end, end), *id);
+		}
+		if (row->end > end)
+			break;
+	}
+}
+
+/* Appends some rows of one page as they are; new_ids may be NULL. */
+static void push_rows(struct table *table, const struct table *from, size_t page, size_t first,
+		      size_t end, const uint32_t *new_ids)
+{
+	size_t count = end - first;
+	uint32_t *rule_ids;
+
+	if (first >= end || !table_prepare_row(table, from->pages.at[page].base))
+		return;
+	if (table->room - table->rows < count)
+		table_reserve(table, count + table->rows / 2);
+	if (table->room - table->rows < count) {
+		table->failure = table->room == LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
+		return;
+	}
+	memcpy(table->lows + table->rows, from->lows + first, count * sizeof(*from->lows));
+	rule_ids = memcpy(table->rule_ids + table->rows, from->rule_ids + first,
+			  count * sizeof(*rule_ids));
+	for (size_t i = 0; new_ids && i < count; i++)
+		rule_ids[i] = new_ids[rule_ids[i]];
+	table->rows += count;
+	table->last_rule = rule_ids[count - 1];
+}
+
+/* Starts a table that has the rules of another under the same numbers. */
+static void start_like(struct table *table, const struct table *model, size_t rows)
+{
+	table_init(table, model->arch);
+	for (uint32_t id = 1; id < model->rules.count; id++)
+		table_intern(table, table_rule(model, id));
+	table_reserve(table, rows);
+}
+
+static void swap_tables(struct table *a, struct table *b)
+{
+	struct table old = *a;
+
+	*a = *b;
+	*b = old;
+}
+
+bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err)
+{
+	scoped(table_free) struct table spent = { 0 };
+	scoped(table_free) struct table merged = { 0 };
+	scoped(copier_free) struct copier copier = { 0 };
+	uint64_t covered_to = 0;
+
+	swap_tables(&spent, filler);
+	if (!spent.rows)
+		return true;
+	if (!table->rows) {
+		swap_tables(table, &spent);
+		return true;
+	}
+	if (!copier_start(&copier, &spent))
+		return fail_memory(err);
+	start_like(&merged, table, table->rows + spent.rows);
+	for (struct row row = table_rows(table); row_next(&row);) {
+		if (row.rule_id == RULE_NONE)
+			continue;
+		if (covered_to < row.start)
+			copy_range(&copier, covered_to, row.start, &merged);
+		table_add(&merged, row.start, row.end, row.rule_id);
+		while (copier.has_row && copier.row.rule_id == RULE_NONE)
+			copier.has_row = row_next(&copier.row);
+		/* A filler mostly has a few rows here and there, so the pages between go in bulk.
+		 */
+		if (!copier.has_row || copier.row.start > (row.end | PAGE_LOW_MASK)) {
+			size_t last = table_page_end(table, row.page) - 1;
+
+			last -= last > row.index && table->rule_ids[last - 1] == RULE_NONE;
+			push_rows(&merged, table, row.page, row.index, last, NULL);
+			row_skip_to(&row, last);
+			merged.end = row.end;
+		}
+		covered_to = row.end;
+	}
+	if (covered_to < UINT64_MAX)
+		copy_range(&copier, covered_to, UINT64_MAX, &merged);
+	swap_tables(table, &merged);
+	return table_finish(table, err);
+}
+
+bool table_append(struct table *table, const struct table *later, struct deltac_error *err)
+{
+	scoped_free uint32_t *new_ids = calloc(later->rules.count, sizeof(*new_ids));
+	struct row row = table_rows(later);
+
+	if (!new_ids)
+		return fail_memory(err);
+	if (!row_next(&row))
+		return true;
+	for (uint32_t id = 1; id < later->rules.count; id++)
+		new_ids[id] = table_intern(table, table_rule(later, id));
+	table_reserve(table, later->rows + 1);
+	/* Only the first row can merge with what is there, and the last just ends the others. */
+	table_add(table, row.start, row.end, new_ids[row.rule_id]);
+	for (size_t page = 0; page < later->pages.len; page++)
+		push_rows(table, later, page, MAX(later->pages.at[page].first_row, 1),
+			  MIN(table_page_end(later, page), later->rows - 1), new_ids);
+	table->end = vec_last(&later->pages)->base | later->lows[later->rows - 1];
+	return true;
+}
+
+bool table_keep_sources(struct table *table, unsigned int sources, struct deltac_error *err)
+{
+	scoped(table_free) struct table kept = { 0 };
+
+	start_like(&kept, table, table->rows);
+	for (struct row row = table_rows(table); row_next(&row);)
+		if (sources & SOURCE_BIT(row_rule(&row)->source))
+			table_add(&kept, row.start, row.end, row.rule_id);
+	swap_tables(table, &kept);
+	return table_finish(table, err);
+}
+
+struct gap_walk table_gaps(const struct table *table, const range_vec *code)
+{
+	struct gap_walk walk = { .code = code->at,
+				 .code_end = code->len ? code->at + code->len : code->at,
+				 .row = table_rows(table) };
+
+	walk.has_row = row_next(&walk.row);
+	return walk;
+}
+
+/* The last row is one, so there always is a next. */
+static size_t next_none(const struct row *row)
+{
+	const wchar_t *rule_ids = (const wchar_t *)row->table->rule_ids;
+
+	_Static_assert(sizeof(*rule_ids) == sizeof(*row->table->rule_ids), "wmemchr finds a rule");
+	return wmemchr(rule_ids + row->index, RULE_NONE, row->table->rows - row->index) - rule_ids;
+}
+
+bool gap_next(struct gap_walk *walk)
+{
+	struct row *row = &walk->row;
+	uint64_t at = walk->gap.end;
+
+	while (walk->code != walk->code_end) {
+		at = MAX(at, walk->code->start);
+		while (walk->has_row && (row->end <= at || row->rule_id == RULE_NONE))
+			walk->has_row = row_next(row);
+		if (at >= walk->code->end) {
+			walk->code++;
+		} else if (walk->has_row && row->start <= at) {
+			row_skip_to(row, next_none(row));
+			at = row->end;
+		} else {
+			walk->gap.start = at;
+			walk->gap.end =
+				walk->has_row ? MIN(row->start, walk->code->end) : walk->code->end;
+			return true;
+		}
+	}
+	return false;
+}
+
+bool table_coverage(const struct table *table, struct coverage *coverage, struct deltac_error *err)
+{
+	scoped_free uint64_t *bytes = calloc(table->rules.count + 1, sizeof(*bytes));
+
+	*coverage = (struct coverage){ 0 };
+	if (!bytes)
+		return fail_memory(err);
+	for (size_t page = 0; page < table->pages.len; page++) {
+		const struct table_page *this = &table->pages.at[page];
+		const uint32_t *rule_ids = table->rule_ids;
+		const uint16_t *lows = table->lows;
+		size_t last = table_page_end(table, page) - 1;
+
+		for (size_t row = this->first_row; row < last; row++)
+			bytes[rule_ids[row]] += lows[row + 1] - lows[row];
+		if (last + 1 < table->rows)
+			bytes[rule_ids[last]] +=
+				(this[1].base | lows[last + 1]) - (this->base | lows[last]);
+	}
+	for (uint32_t id = 1; id < table->rules.count; id++) {
+		const struct deltac_rule *rule = table_rule(table, id);
+
+		if (rule->kind == DELTAC_UNSUPPORTED) {
+			coverage->unsupported += bytes[id];
+			coverage->by_reason[rule->reason < REASON_COUNT ? rule->reason : 0] +=
+				bytes[id];
+		} else {
+			coverage->covered += bytes[id];
+			coverage->by_source[rule->source] += bytes[id];
+		}
+	}
+	coverage->inferred = coverage->by_source[DELTAC_FROM_INFERENCE];
+	return true;
+}

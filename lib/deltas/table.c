@@ -1,0 +1,114 @@
+#include "deltas/table.h"
+
+#include "base/bounds.h"
+
+#define NO_PAGE 1 /* no page has this base */
+
+static const struct deltac_rule no_rule;
+
+void table_init(struct table *table, const struct arch *arch)
+{
+	*table = (struct table){
+		.arch = arch,
+		.rules = INTERN_OF(struct deltac_rule),
+		.last_base = NO_PAGE,
+	};
+	table_intern(table, &no_rule);
+}
+
+void table_free(struct table *table)
+{
+	intern_free(&table->rules);
+	free(table->pages.at);
+	free(table->lows);
+	free(table->rule_ids);
+	*table = (struct table){ 0 };
+}
+
+uint32_t table_intern(struct table *table, const struct deltac_rule *rule)
+{
+	uint32_t id = table->failure ? RULE_NONE : intern_add(&table->rules, rule);
+
+	if (id < LIMIT_RULES)
+		return id;
+	table->failure = id == INTERN_NONE ? DELTAC_SYSTEM : DELTAC_TOO_LARGE;
+	return RULE_NONE;
+}
+
+void table_reserve(struct table *table, size_t rows)
+{
+	size_t room = MIN(table->rows + rows, LIMIT_ROWS);
+	uint16_t *lows;
+	uint32_t *rule_ids;
+
+	if (room <= table->room)
+		return;
+	lows = reallocarray(table->lows, room, sizeof(*lows));
+	if (!lows)
+		return;
+	table->lows = lows;
+	rule_ids = reallocarray(table->rule_ids, room, sizeof(*rule_ids));
+	if (!rule_ids)
+		return;
+	table->rule_ids = rule_ids;
+	table->room = room;
+}
+
+bool table_prepare_row(struct table *table, uint64_t vaddr)
+{
+	struct table_page page = { vaddr & ~PAGE_LOW_MASK, table->rows };
+
+	if (table->failure)
+		return false;
+	if (table->rows == table->room)
+		table_reserve(table, MAX(table->rows / 2, 256));
+	if (table->rows == table->room ||
+	    (page.base != table->last_base && !vec_push(&table->pages, page))) {
+		table->failure = table->rows == LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
+		return false;
+	}
+	table->last_base = page.base;
+	return true;
+}
+
+void table_undo(struct table *table, struct table_mark mark)
+{
+	table->rows = mark.rows;
+	table->end = mark.end;
+	while (table->pages.len && vec_last(&table->pages)->first_row >= mark.rows)
+		table->pages.len--;
+	table->last_base = mark.rows ? vec_last(&table->pages)->base : NO_PAGE;
+	table->last_rule = mark.rows ? table->rule_ids[mark.rows - 1] : RULE_NONE;
+}
+
+bool table_finish(struct table *table, struct deltac_error *err)
+{
+	if (table->last_rule != RULE_NONE)
+		table_push(table, table->end, RULE_NONE);
+	if (table->failure == DELTAC_TOO_LARGE)
+		return fail(err, DELTAC_TOO_LARGE, "past the limit of %u rows or %u distinct rules",
+			    LIMIT_ROWS, LIMIT_RULES);
+	return !table->failure || fail_memory(err);
+}
+
+const struct deltac_rule *table_lookup(const struct table *table, uint64_t vaddr)
+{
+	size_t pages = vec_count_up_to(&table->pages, vaddr);
+	size_t low, high;
+	uint64_t into;
+
+	if (!pages)
+		return &no_rule;
+	into = vaddr - table->pages.at[pages - 1].base;
+	low = table->pages.at[pages - 1].first_row;
+	high = table_page_end(table, pages - 1);
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (table->lows[middle] <= into)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low ? table_rule(table, table->rule_ids[low - 1]) : &no_rule;
+}

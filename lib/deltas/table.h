@@ -1,0 +1,148 @@
+/*
+ * A file's rows in memory. A row gives a rule from its address up to the next
+ * row's. Rows are bucketed in 64 KiB pages and hold only the low 16 bits of
+ * their address. Neighbours have different rules, and the last row is "none".
+ */
+#ifndef DELTAS_TABLE_H
+#define DELTAS_TABLE_H
+
+#include "arch/rule.h"
+#include "base/error.h"
+#include "base/intern.h"
+
+#define PAGE_BITS 16
+#define PAGE_LOW_MASK 0xffffULL
+#define RULE_NONE 0 /* the number of "none" in every table */
+
+/* Only pages in which a row begins are listed. */
+struct table_page {
+	uint64_t base;
+	size_t first_row;
+};
+
+struct table {
+	const struct arch *arch;
+	struct intern rules;
+	VEC(struct table_page) pages;
+	uint16_t *lows;
+	uint32_t *rule_ids;
+	size_t rows, room;
+
+	/* While rows are added. The first failure sticks, and table_finish reports it. */
+	uint64_t end;
+	uint64_t last_base;
+	uint32_t last_rule;
+	enum deltac_code failure;
+};
+
+/* A zeroed table may be freed, and read as an empty one. */
+void table_init(struct table *table, const struct arch *arch);
+void table_free(struct table *table);
+
+/* The rule's number in this table. */
+uint32_t table_intern(struct table *table, const struct deltac_rule *rule);
+/* Makes room for that many more rows, where the count is known or can be guessed. */
+void table_reserve(struct table *table, size_t rows);
+bool table_prepare_row(struct table *table, uint64_t vaddr);
+
+/* Appends a row as it is; most callers want table_add. */
+static inline void table_push(struct table *table, uint64_t vaddr, uint32_t rule_id)
+{
+	if (unlikely((vaddr & ~PAGE_LOW_MASK) != table->last_base || table->rows == table->room) &&
+	    !table_prepare_row(table, vaddr))
+		return;
+	table->lows[table->rows] = vaddr;
+	table->rule_ids[table->rows++] = rule_id;
+	table->last_rule = rule_id;
+}
+
+/* Gives a rule to a range that is not empty and lies after all earlier ones. */
+static inline void table_add(struct table *table, uint64_t start, uint64_t end, uint32_t rule_id)
+{
+	if (start != table->end && table->last_rule != RULE_NONE)
+		table_push(table, table->end, RULE_NONE);
+	if (rule_id != table->last_rule)
+		table_push(table, start, rule_id);
+	table->end = end;
+}
+
+static inline void table_add_rule(struct table *table, uint64_t start, uint64_t end,
+				  struct deltac_rule rule)
+{
+	table_add(table, start, end, table_intern(table, &rule));
+}
+
+/* A point to go back to, should the rows added after it turn out wrong. */
+struct table_mark {
+	size_t rows;
+	uint64_t end;
+};
+
+static inline struct table_mark table_mark(const struct table *table)
+{
+	return (struct table_mark){ table->rows, table->end };
+}
+
+void table_undo(struct table *table, struct table_mark mark);
+
+/* Ends the last range. Only a finished table may be read. */
+bool table_finish(struct table *table, struct deltac_error *err);
+
+static inline const struct deltac_rule *table_rule(const struct table *table, uint32_t rule_id)
+{
+	return (const struct deltac_rule *)table->rules.items.at + rule_id;
+}
+
+static inline size_t table_page_end(const struct table *table, size_t page)
+{
+	return page + 1 < table->pages.len ? table->pages.at[page + 1].first_row : table->rows;
+}
+
+/* Never NULL. */
+const struct deltac_rule *table_lookup(const struct table *table, uint64_t vaddr);
+
+/* Walks the ranges from the first row to the last, gaps included. */
+struct row {
+	uint64_t start, end;
+	uint32_t rule_id;
+
+	const struct table *table;
+	size_t index, page; /* of the row that begins at end */
+};
+
+static inline struct row table_rows(const struct table *table)
+{
+	return (struct row){
+		.table = table,
+		.end = table->rows ? table->pages.at[0].base | table->lows[0] : 0,
+	};
+}
+
+static inline bool row_next(struct row *row)
+{
+	const struct table *table = row->table;
+
+	if (row->index + 1 >= table->rows)
+		return false;
+	row->start = row->end;
+	row->rule_id = table->rule_ids[row->index++];
+	row->page += row->index == table_page_end(table, row->page);
+	row->end = table->pages.at[row->page].base | table->lows[row->index];
+	return true;
+}
+
+/* Stretches the range up to the row with this index, with which row_next then goes on. */
+static inline void row_skip_to(struct row *row, size_t index)
+{
+	while (index >= table_page_end(row->table, row->page))
+		row->page++;
+	row->index = index;
+	row->end = row->table->pages.at[row->page].base | row->table->lows[index];
+}
+
+static inline const struct deltac_rule *row_rule(const struct row *row)
+{
+	return table_rule(row->table, row->rule_id);
+}
+
+#endif

@@ -1,0 +1,68 @@
+/* The operations on BPF maps that loading needs, over libbpf. */
+#ifndef LAYOUT_BPFMAP_H
+#define LAYOUT_BPFMAP_H
+
+#include <bpf/bpf.h>
+
+#include "base/error.h"
+#include "base/vec.h"
+
+struct map_shape {
+	enum bpf_map_type type;
+	uint32_t key_size, value_size, capacity, flags;
+};
+
+struct map {
+	int fd;
+	char name[32];
+	struct map_shape shape;
+	struct map_shape inner; /* for a map of maps, when it is created */
+	const char *option;	/* the one that sets its capacity, or NULL */
+};
+
+/* Like fail_errno, but it names the privilege that is missing or the map that is full. */
+void bpf_error(struct deltac_error *err, const char *action, const struct map *map);
+#define fail_bpf(err, action, map) (bpf_error(err, action, map), error_result())
+bool fail_full(struct deltac_error *err, const struct map *map);
+
+/* From name, shape and inner; sets fd. */
+bool map_create(struct map *map, struct deltac_error *err);
+/* Takes the shape from the kernel. */
+bool map_open(struct map *map, const char *pin_path, bool read_only, struct deltac_error *err);
+
+/* What the kernel charges for a map that holds `used` entries, without any inner maps. */
+uint64_t map_kernel_bytes(const struct map *map, size_t used);
+
+struct map_entries {
+	byte_vec keys, values;
+	size_t count;
+};
+
+void map_entries_free(struct map_entries *entries);
+
+/* All entries. A map of maps gives map IDs. */
+bool map_read(const struct map *map, struct map_entries *entries, struct deltac_error *err);
+bool map_write(const struct map *map, const void *keys, const void *values, size_t count,
+	       struct deltac_error *err);
+/* The keys must be there. */
+bool map_delete(const struct map *map, const void *keys, size_t count, struct deltac_error *err);
+
+/* An ARRAY with BPF_F_MMAPABLE in our memory. Each value is padded to 8 bytes. */
+struct array_view {
+	uint8_t *at;
+	size_t size;
+};
+
+/* Maps the first size bytes. A zeroed view may be closed. */
+bool array_view_open(struct array_view *view, const struct map *array, size_t size, bool writable,
+		     struct deltac_error *err);
+void array_view_close(struct array_view *view);
+
+/* Views, for reading, the whole inner map that an outer map holds under a key. */
+bool inner_view_open(struct array_view *view, const struct map *outer, uint64_t key,
+		     struct deltac_error *err);
+
+/* Returns once every BPF program that was running has finished. */
+void wait_for_readers(void);
+
+#endif

@@ -1,0 +1,259 @@
+/* deltac's own layout: each file is one inner map that holds all that its blob says. */
+#include <deltac/native.h>
+
+#include "base/cursor.h"
+#include "deltas/hints.h"
+#include "layout/layout.h"
+
+#define CHUNK DELTAC_NATIVE_CHUNK
+#define BUCKET DELTAC_NATIVE_BUCKET
+#define MAX_TABLE_BYTES (256U << 20)
+/* A gap of this size costs a chunk of index, so it is worth a range of its own. */
+#define RANGE_GAP_BYTES (1U << 20)
+
+static void describe(const struct capacities *capacities, struct map maps[MAP_ROLES])
+{
+	maps[MAP_OUTER] = (struct map){
+		.name = "deltac_tables",
+		.shape = { BPF_MAP_TYPE_HASH_OF_MAPS, 8, 4, capacities->files ?: 16384, 0 },
+		.inner = { BPF_MAP_TYPE_ARRAY, 4, CHUNK, 1, BPF_F_MMAPABLE | BPF_F_INNER_MAP },
+		.option = "--max-files",
+	};
+}
+
+struct writer {
+	const struct table *table;
+	struct deltac_native_header header;
+	struct deltac_native_extension extension;
+	byte_vec bytes;
+	struct row row;
+	bool has_row;
+	uint32_t *alone; /* for each rule, where a bucket that has only it lies, or 0 */
+};
+
+/* Returns where the index ends. */
+static uint64_t choose_ranges(struct writer *w)
+{
+	struct deltac_native_range *range = w->header.ranges;
+	struct row row = table_rows(w->table);
+	uint64_t at = sizeof(w->header) + sizeof(w->extension);
+
+	w->extension.size = sizeof(w->extension);
+	if (table_has_hints(w->table)) {
+		w->extension.hints_at = at;
+		at += roundup(w->table->rules.count, 4);
+	}
+	for (range->start = row.end & -(uint64_t)BUCKET;;) {
+		bool more = row_next(&row);
+		uint64_t buckets;
+
+		if (more && (row.rule_id != RULE_NONE || row.end - row.start < RANGE_GAP_BYTES ||
+			     range == w->header.ranges + DELTAC_NATIVE_RANGES - 1))
+			continue;
+		buckets = ((more ? row.start : row.end) - 1 - range->start) / BUCKET + 1;
+		range->buckets = buckets;
+		range->index_at = at;
+		at += 4 * buckets;
+		if (!more || at > MAX_TABLE_BYTES)
+			return at;
+		(++range)->start = row.end & -(uint64_t)BUCKET;
+	}
+}
+
+/* Makes the table `size` bytes long. A reader loads 4 bytes for a row, so that is the margin. */
+static bool extend(struct writer *w, size_t size)
+{
+	if (!vec_reserve(&w->bytes, size - w->bytes.len + 4))
+		return false;
+	memset(w->bytes.at + w->bytes.len, 0, size - w->bytes.len);
+	w->bytes.len = size;
+	return true;
+}
+
+/* The rows of the bucket that begins at `start`; returns how many. */
+static size_t gather(struct writer *w, uint64_t start, uint32_t *words)
+{
+	struct row *row = &w->row;
+	size_t count = 1;
+
+	while (w->has_row && row->end <= start)
+		w->has_row = row_next(row);
+	words[0] = w->has_row && row->start <= start ? row->rule_id * BUCKET : RULE_NONE;
+	if (w->has_row && row->start > start && row->start - start < BUCKET)
+		words[count++] = row->rule_id * BUCKET + (row->start - start);
+	while (w->has_row && row->end - start < BUCKET) {
+		uint32_t low = row->end - start;
+
+		w->has_row = row_next(row);
+		words[count++] = (w->has_row ? row->rule_id : RULE_NONE) * BUCKET + low;
+	}
+	words[0] += count - 1;
+	return count;
+}
+
+static bool put_bucket(struct writer *w, uint64_t start, uint32_t index_at)
+{
+	uint32_t words[BUCKET], row_size = w->header.row_size;
+	size_t count = gather(w, start, words);
+	uint32_t *shared = count == 1 ? &w->alone[words[0] / BUCKET] : NULL;
+	uint32_t at = shared ? *shared : 0;
+
+	if (!at) {
+		at = w->bytes.len;
+		if (at % CHUNK + (count - 1) * row_size + 4 > CHUNK)
+			at = roundup(at, CHUNK);
+		if (!extend(w, at + count * row_size))
+			return false;
+		for (size_t i = 0; i < count; i++)
+			memcpy(w->bytes.at + at + i * row_size, &words[i], 4);
+	}
+	if (shared)
+		*shared = at;
+	memcpy(w->bytes.at + index_at, &at, 4);
+	return true;
+}
+
+static bool put_table(struct writer *w, uint32_t index_end)
+{
+	const uint32_t rule_size = sizeof(struct deltac_rule);
+	uint32_t rules = w->table->rules.count;
+	uint32_t first = index_end / CHUNK * DELTAC_NATIVE_RULES_PER_CHUNK +
+			 MIN(howmany(index_end % CHUNK, rule_size), DELTAC_NATIVE_RULES_PER_CHUNK);
+
+	w->header.first_rule = first;
+	w->header.row_size = rules <= (1U << 24) / BUCKET ? 3 : 4;
+	if (!vec_reserve(&w->bytes, index_end + 4 * w->table->rows) ||
+	    !extend(w, deltac_native_rule_at(first + rules - 1) + rule_size))
+		return false;
+	memcpy(w->bytes.at, &w->header, sizeof(w->header));
+	memcpy(w->bytes.at + sizeof(w->header), &w->extension, sizeof(w->extension));
+	for (uint32_t id = 0; id < rules; id++) {
+		struct deltac_rule rule = *table_rule(w->table, id);
+
+		/* Readers that were written for 0.1.0 may insist on a 0 in this byte. */
+		if (w->extension.hints_at)
+			w->bytes.at[w->extension.hints_at + id] = rule.hint;
+		rule.hint = 0;
+		memcpy(w->bytes.at + deltac_native_rule_at(first + id), &rule, rule_size);
+	}
+	w->row = table_rows(w->table);
+	w->has_row = row_next(&w->row);
+	for (size_t i = 0; i < DELTAC_NATIVE_RANGES; i++) {
+		const struct deltac_native_range *range = &w->header.ranges[i];
+
+		for (uint32_t bucket = 0; bucket < range->buckets; bucket++)
+			if (!put_bucket(w, range->start + (uint64_t)bucket * BUCKET,
+					range->index_at + 4 * bucket))
+				return false;
+	}
+	return true;
+}
+
+static bool lower(const struct layout *layout, const struct table *table, uint64_t key,
+		  struct lowered *lowered, struct deltac_error *err)
+{
+	scoped_free uint32_t *alone = calloc(table->rules.count, sizeof(*alone));
+	struct writer w = { .table = table, .header.file = key, .alone = alone };
+	uint64_t index_end = table->rows ? choose_ranges(&w) : 0;
+	bool ok;
+
+	*lowered = (struct lowered){ 0 };
+	if (!table->rows)
+		return true;
+	if (index_end > MAX_TABLE_BYTES)
+		return fail(err, DELTAC_TOO_LARGE,
+			    "too large for layout %s: its code is spread over more than 64 GiB",
+			    layout->name);
+	ok = alone && put_table(&w, index_end);
+	lowered->words.at = (uint32_t *)w.bytes.at;
+	lowered->used_bytes = w.bytes.len;
+	lowered->entries = howmany(w.bytes.len, CHUNK);
+	return ok || fail_memory(err);
+}
+
+static void fill(const struct lowered *lowered, const uint16_t *slots, uint8_t *memory)
+{
+	(void)slots;
+	memcpy(memory, lowered->words.at, lowered->used_bytes);
+}
+
+static bool read_rule(struct cursor all, const struct deltac_native_header *header, uint32_t number,
+		      struct deltac_rule *rule)
+{
+	struct cursor place = cursor_from(all, deltac_native_rule_at(header->first_rule + number));
+	struct cursor hint = cursor_from(all, (uint64_t)deltac_native_hints_at(header) + number);
+	const uint8_t *bytes = cursor_take(&place, sizeof(*rule));
+
+	if (!bytes)
+		return false;
+	memcpy(rule, bytes, sizeof(*rule));
+	if (deltac_native_hints_at(header))
+		rule->hint = cursor_u8(&hint);
+	return true;
+}
+
+static bool add_bucket(struct cursor all, const struct deltac_native_header *header, uint64_t start,
+		       uint32_t at, struct table *table)
+{
+	struct cursor rows = cursor_from(all, at);
+	uint32_t word = cursor_uint(&rows, header->row_size), low = 0;
+
+	for (uint32_t left = deltac_native_row_low(word) + 1; left--;) {
+		struct deltac_rule rule;
+		bool has_rule = read_rule(all, header,
+					  deltac_native_row_rule(word, header->row_size), &rule);
+		uint32_t end = BUCKET;
+
+		if (left)
+			end = deltac_native_row_low(word = cursor_uint(&rows, header->row_size));
+		if (rows.failed || !has_rule || !rule_is_valid(table->arch, &rule) || end <= low)
+			return false;
+		table_add_rule(table, start + low, start + end, rule);
+		low = end;
+	}
+	return true;
+}
+
+static bool read_back(const struct layout *layout, const struct map maps[MAP_ROLES], uint64_t key,
+		      unsigned int outer, struct table *table, struct deltac_error *err)
+{
+	scoped(array_view_close) struct array_view view = { 0 };
+	const struct deltac_native_header *header;
+	struct cursor all;
+	bool ok;
+
+	if (!inner_view_open(&view, &maps[outer], key, err))
+		return false;
+	all = cursor_over(view.at, view.size);
+	header = (const void *)view.at;
+	ok = header->file == key && (header->row_size == 3 || header->row_size == 4);
+	for (size_t i = 0; ok && i < DELTAC_NATIVE_RANGES; i++) {
+		const struct deltac_native_range *range = &header->ranges[i];
+		struct cursor index = cursor_from(all, range->index_at);
+
+		for (uint64_t bucket = 0; ok && bucket < range->buckets; bucket++)
+			ok = range->start + bucket * BUCKET >= table->end &&
+			     add_bucket(all, header, range->start + bucket * BUCKET,
+					cursor_u32(&index), table) &&
+			     !index.failed;
+	}
+	return ok || fail(err, DELTAC_CORRUPT, "its table in layout %s is damaged", layout->name);
+}
+
+static struct deltac_rule express(const struct layout *layout, const struct arch *arch,
+				  const struct deltac_rule *rule)
+{
+	(void)layout;
+	(void)arch;
+	return *rule;
+}
+
+const struct layout layout_native = {
+	.name = "native",
+	.number = DELTAC_LAYOUT_NATIVE,
+	.describe = describe,
+	.lower = lower,
+	.fill = fill,
+	.read_back = read_back,
+	.express = express,
+};

@@ -1,0 +1,142 @@
+#include "load/gc.h"
+
+#include "base/parallel.h"
+#include "process/procfs.h"
+
+void gc_free(struct gc *gc)
+{
+	strings_free(&gc->names);
+	strings_free(&gc->blobs);
+	vec_free(&gc->candidates);
+}
+
+static bool sidecar_names_it(const char *sidecar, const struct identity *identity)
+{
+	scoped(stored_free) struct stored stored = { 0 };
+	scoped_free char *installed = NULL;
+	struct deltac_error ignored;
+
+	stored_read(&stored, sidecar, false, &ignored);
+	installed = blob_decode_path(&stored.bytes);
+	return installed && file_may_have_identity(installed, identity);
+}
+
+static bool is_on_disk(const struct gc *gc, struct gc_candidate *candidate)
+{
+	const sidecar_vec *sidecars = &gc->store->sidecars;
+	size_t count;
+	const struct path_entry *known = paths_of(store_paths(gc->store), candidate->key, &count);
+
+	if (!candidate->blob_path) {
+		if (candidate->exists ||
+		    file_may_have_identity(candidate->name, &candidate->identity))
+			return true;
+	} else {
+		scoped(stored_free) struct stored stored = { 0 };
+		struct deltac_error err;
+
+		/* Nothing speaks against a blob that was put there by hand, or by a later release.
+		 */
+		if (!stored_read(&stored, candidate->blob_path, false, &err))
+			return err.code != DELTAC_CORRUPT && err.code != DELTAC_TRUNCATED;
+		candidate->identity = stored.info.identity;
+		if (!count)
+			return true;
+	}
+	for (size_t i = 0; i < count; i++)
+		if (file_may_have_identity(known[i].path, &candidate->identity))
+			return true;
+	for (size_t i = vec_count_up_to(sidecars, candidate->key);
+	     i-- && sidecars->at[i].key == candidate->key;)
+		if (sidecar_names_it(sidecars->at[i].path, &candidate->identity))
+			return true;
+	return false;
+}
+
+static void look_on_disk(void *context, size_t index)
+{
+	struct gc *gc = context;
+
+	gc->candidates.at[index].exists = is_on_disk(gc, &gc->candidates.at[index]);
+}
+
+/* False if the file cannot be read through this process. */
+static bool keep_if_mapped(struct gc *gc, pid_t pid, const struct mapping *mapping)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	struct deltac_error ignored;
+	struct file_id id;
+	uint64_t key;
+
+	if (!mapping_open(pid, mapping, &file, &ignored) || !file_id_of(&file, &id, &ignored))
+		return false;
+	key = file_key(&id);
+	for (size_t i = vec_count_up_to(&gc->candidates, key);
+	     i-- && gc->candidates.at[i].key == key;) {
+		struct gc_candidate *candidate = &gc->candidates.at[i];
+		scoped(input_close) struct input input = { 0 };
+
+		candidate->exists = candidate->exists ||
+				    (input_open(&input, &file, &ignored) &&
+				     input_check_match(&input, &candidate->identity, &ignored));
+	}
+	return true;
+}
+
+static bool look_in_processes(struct gc *gc, struct deltac_error *err)
+{
+	scoped(intern_free) struct intern seen = INTERN_OF(struct mapped_file_key);
+	scoped_free u64_vec pids = { 0 };
+
+	if (!list_pids("/proc", &pids, err))
+		return false;
+	vec_each (pid, &pids) {
+		scoped(process_free) struct process process = { 0 };
+		struct deltac_error ignored;
+
+		if (!process_read(&process, (pid_t)*pid, &ignored))
+			continue;
+		vec_each (mapping, &process.mappings) {
+			struct mapped_file_key file = mapping_file_key(mapping);
+
+			if (intern_find(&seen, &file) == INTERN_NONE &&
+			    keep_if_mapped(gc, process.pid, mapping))
+				intern_add(&seen, &file);
+		}
+	}
+	return true;
+}
+
+static bool add_blobs(struct gc *gc, struct deltac_error *err)
+{
+	if (gc->store->trusted && !list_blobs(gc->store->dir, &gc->blobs, err))
+		return false;
+	vec_each (path, &gc->blobs) {
+		uint64_t key = strtoull(basename(*path), NULL, 16);
+
+		if (!strings_add(&gc->names, store_name_of(gc->store, key) ?: *path) ||
+		    !vec_push(&gc->candidates, (struct gc_candidate){ .key = key,
+								      .name = *vec_last(&gc->names),
+								      .blob_path = *path }))
+			return fail_memory(err);
+	}
+	return true;
+}
+
+bool gc_survey(struct gc *gc, unsigned int threads, struct deltac_error *err)
+{
+	bool any_missing = false;
+
+	if (!add_blobs(gc, err))
+		return false;
+	vec_sort(&gc->candidates, compare_u64);
+	parallel_run(&(struct parallel){
+		.count = gc->candidates.len,
+		.threads = threads,
+		.context = gc,
+		.work = look_on_disk,
+	});
+	vec_each (candidate, &gc->candidates)
+		any_missing |= !candidate->exists;
+	return !any_missing || look_in_processes(gc, err);
+}

@@ -1,0 +1,71 @@
+/*
+ * Puts files into the maps, many at a time. The pins are locked only while a
+ * batch is written, never while files are read or compiled.
+ */
+#ifndef LOAD_LOADER_H
+#define LOAD_LOADER_H
+
+#include "deltas/blob.h"
+#include "pins/registry.h"
+
+enum load_outcome {
+	LOAD_PENDING,
+	LOAD_ADDED,
+	LOAD_REPLACED,
+	LOAD_KEPT, /* it was there already, from a blob at least as good */
+	LOAD_FAILED,
+};
+
+struct load_job {
+	struct loaded_file file;
+	const struct arch *arch;
+	struct lowered lowered;
+	enum load_outcome outcome;
+	struct deltac_error err; /* with LOAD_FAILED */
+
+	/* The loader's. */
+	const struct layout *layout;
+	bool replaces;
+	uint16_t *slots;
+	int inner_fd;
+};
+
+struct loader {
+	struct registry registry;
+	/* As of the last refresh. Any thread may read these two while another adds jobs. */
+	const struct layout *layout;
+	loaded_vec known;
+
+	size_t used[MAP_ROLES];
+	VEC(struct load_job *) waiting; /* added, and not yet compared with the pins */
+	VEC(struct load_job *) queue;	/* with room reserved, while the lock is held */
+	size_t waiting_bytes, waiting_max;
+};
+
+/* A zeroed loader may be closed, and one that failed to open. */
+bool loader_open(struct loader *loader, const struct pins_options *options, enum pins_access access,
+		 struct deltac_error *err);
+void loader_close(struct loader *loader);
+
+/* Learns what other commands have done. With an arch, it also makes the maps if there are none. */
+bool loader_refresh(struct loader *loader, const struct arch *arch, struct deltac_error *err);
+
+/*
+ * A job goes through these three in turn, unless one settles its outcome. Any
+ * thread may call the first two. An untrusted blob replaces none, and gives way
+ * to any other.
+ */
+void loader_describe(const struct loader *loader, struct load_job *job,
+		     const struct blob_info *info, const char *path);
+void loader_lower(const struct loader *loader, struct load_job *job, const struct table *table);
+/* The job must live until it is settled, here or by a later call. */
+void loader_add(struct loader *loader, struct load_job *job);
+
+/* Settles every job that is still pending. */
+void loader_flush(struct loader *loader);
+
+/* All of the above for one blob, after a refresh. */
+bool loader_load_blob(struct loader *loader, const struct blob *blob, const char *path,
+		      struct deltac_error *err);
+
+#endif

@@ -1,0 +1,256 @@
+#include "pins/pins.h"
+
+static void describe_maps(struct pins *pins, const struct layout *layout,
+			  const struct capacities *capacities)
+{
+	struct map *maps = pins->maps;
+	struct map_shape by_file = { BPF_MAP_TYPE_HASH, 8, 0, 0, BPF_F_NO_PREALLOC };
+
+	memset(maps, 0, sizeof(pins->maps));
+	layout->describe(capacities, maps);
+	for (size_t i = MAP_OUTER; i < MAP_OUTER + MAX_OUTERS; i++)
+		by_file.capacity += maps[i].shape.capacity;
+	if (pins_have(pins, MAP_RULES)) {
+		by_file.value_size = roundup(maps[MAP_RULES].shape.capacity, 64) / 8;
+		maps[MAP_SLOTS] = (struct map){ .name = "deltac_slots",
+						.shape = by_file,
+						.option = "--max-files" };
+	}
+	by_file.value_size = sizeof(struct loaded_file);
+	maps[MAP_FILES] =
+		(struct map){ .name = "deltac_files", .shape = by_file, .option = "--max-files" };
+	maps[MAP_META] = (struct map){
+		.name = "deltac_meta",
+		.shape = { BPF_MAP_TYPE_ARRAY, 4, sizeof(struct deltac_meta), 1, 0 },
+	};
+	for (size_t i = 0; i < MAP_ROLES; i++)
+		maps[i].fd = -1;
+}
+
+static void close_maps(struct pins *pins)
+{
+	for (size_t i = 0; i < MAP_ROLES; i++)
+		if (pins_have(pins, i))
+			drop_fd(&pins->maps[i].fd);
+	pins->arch = NULL;
+}
+
+static const char *pin_path(const struct pins *pins, enum map_role role, char *path)
+{
+	path_format(path, "%s/%s", pins->dir, pins->maps[role].name);
+	return path;
+}
+
+static bool open_pin(struct pins *pins, enum map_role role, struct deltac_error *err)
+{
+	struct map *map = &pins->maps[role];
+	struct map_shape wanted = map->shape;
+	char path[PATH_MAX];
+
+	if (!map_open(map, pin_path(pins, role, path), !pins->is_locked, err))
+		return false;
+	if (role == MAP_SLOTS)
+		wanted.value_size = roundup(pins->maps[MAP_RULES].shape.capacity, 64) / 8;
+	if (map->shape.type != wanted.type || map->shape.key_size != wanted.key_size ||
+	    map->shape.value_size != wanted.value_size ||
+	    (role == MAP_RULES && map->shape.capacity > MAX_RULE_SLOTS))
+		return fail(err, DELTAC_MISMATCH, "pin %s is not the map that deltac made",
+			    map->name);
+	return true;
+}
+
+static bool write_meta(const struct pins *pins, uint32_t version, const struct arch *arch,
+		       struct deltac_error *err)
+{
+	struct deltac_meta meta = { version, pins->layout->number, arch ? arch->machine : 0, 0 };
+	uint32_t index = 0;
+
+	return map_write(&pins->maps[MAP_META], &index, &meta, 1, err);
+}
+
+/* The meta pin goes last: while it is there, the next command knows what to remove. */
+static bool unlink_pins(struct pins *pins, struct deltac_error *err)
+{
+	char path[PATH_MAX];
+
+	close_maps(pins);
+	for (size_t i = 0; i < MAP_ROLES; i++)
+		if (pins_have(pins, i) && unlink(pin_path(pins, i, path)) != 0 && errno != ENOENT)
+			return fail_errno(err, "cannot remove pin %s", pins->maps[i].name);
+	return true;
+}
+
+static bool open_maps(struct pins *pins, struct deltac_error *err)
+{
+	const struct capacities defaults = { 0 };
+	const struct layout *found;
+	struct deltac_meta meta;
+	uint32_t index = 0;
+
+	if (!open_pin(pins, MAP_META, err))
+		return err->sys_errno == ENOENT;
+	if (bpf_map_lookup_elem(pins->maps[MAP_META].fd, &index, &meta) != 0)
+		return fail_bpf(err, "read", &pins->maps[MAP_META]);
+	close_maps(pins);
+	found = layout_by_number(meta.layout);
+	if (!found || meta.version > DELTAC_PINS_VERSION ||
+	    (meta.version && !arch_by_machine(meta.machine)))
+		return fail(err, DELTAC_TOO_NEW, "these pins were made by a newer deltac");
+	describe_maps(pins, found, &defaults);
+	if (!meta.version)
+		return !pins->is_locked || unlink_pins(pins, err);
+	if (pins->options.layout && pins->options.layout != found)
+		return fail(
+			err, DELTAC_MISMATCH,
+			"these pins have layout %s, not %s: use another --pin-dir, or `deltac unload --destroy` first",
+			found->name, pins->options.layout->name);
+
+	pins->layout = found;
+	for (size_t i = 0; i < MAP_ROLES; i++) {
+		if (!pins_have(pins, i) || open_pin(pins, i, err))
+			continue;
+		if (err->sys_errno == ENOENT)
+			error_set(err, DELTAC_CORRUPT, 0,
+				  "pin %s is missing: run `deltac unload --destroy` and load again",
+				  pins->maps[i].name);
+		return false;
+	}
+	pins->arch = arch_by_machine(meta.machine);
+	return true;
+}
+
+static bool lock_folder(struct pins *pins, enum pins_access access, struct deltac_error *err)
+{
+	do {
+		if (access == PINS_CREATE && !bpffs_make_folder(pins->dir, err))
+			return false;
+		if (!bpffs_lock(pins->dir, &pins->lock_fd, err))
+			return access == PINS_READ && geteuid() != 0;
+	} while (pins->lock_fd < 0 && access == PINS_CREATE);
+	pins->is_locked = pins->lock_fd >= 0;
+	return true;
+}
+
+bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_access access,
+	       struct deltac_error *err)
+{
+	char meta[PATH_MAX];
+	struct stat status;
+
+	*pins = (struct pins){ .options = *options, .access = access, .layout = options->layout };
+	if (!pins->layout)
+		pins->layout = access == PINS_PRIVATE ? &layout_native : layouts[0];
+	pins->options.dir = NULL;
+	describe_maps(pins, pins->layout, &options->capacities);
+	if (access == PINS_PRIVATE)
+		return true;
+	if (!(options->dir ? path_format(pins->dir, "%s", options->dir)
+			   : path_format(pins->dir, PIN_ROOT "/deltac/%s", pins->layout->name)) ||
+	    strlen(pins->dir) > PATH_MAX - 64)
+		return fail(err, DELTAC_INVALID, "the folder's name is too long");
+	if (access != PINS_CREATE) {
+		if (bpffs_excludes(pins->dir))
+			return fail(err, DELTAC_INVALID, "not on a bpffs");
+		/* Leave no lock in a folder that is not ours. */
+		if (access == PINS_READ && stat(pin_path(pins, MAP_META, meta), &status) != 0 &&
+		    errno == ENOENT)
+			return true;
+	}
+	return lock_folder(pins, access, err) && open_maps(pins, err);
+}
+
+void pins_unlock(struct pins *pins)
+{
+	if (pins->is_locked)
+		drop_fd(&pins->lock_fd);
+	pins->is_locked = false;
+}
+
+void pins_close(struct pins *pins)
+{
+	close_maps(pins);
+	pins_unlock(pins);
+}
+
+const char *pins_unmet_option(const struct pins *pins)
+{
+	const struct pins_options *options = &pins->options;
+	const uint32_t wanted[MAP_ROLES] = {
+		[MAP_OUTER] = options->capacities.files,
+		[MAP_PAGES] = options->capacities.pages,
+		[MAP_RULES] = options->capacities.rules,
+	};
+	char path[PATH_MAX];
+	struct stat status;
+
+	if (!pins->arch || stat(pin_path(pins, MAP_META, path), &status) != 0)
+		return NULL;
+	for (size_t i = 0; i < MAP_ROLES; i++)
+		if (wanted[i] && pins_have(pins, i) && wanted[i] != pins->maps[i].shape.capacity)
+			return pins->maps[i].option;
+	if (options->has_group && options->group != status.st_gid)
+		return "--group";
+	return options->mode && options->mode != (status.st_mode & 0777) ? "--mode" : NULL;
+}
+
+static bool pin(const struct pins *pins, enum map_role role, struct deltac_error *err)
+{
+	const struct pins_options *options = &pins->options;
+	char path[PATH_MAX];
+
+	if (bpf_obj_pin(pins->maps[role].fd, pin_path(pins, role, path)) != 0)
+		return fail_bpf(err, "pin", &pins->maps[role]);
+	if ((options->has_group && chown(path, -1, options->group) != 0) ||
+	    chmod(path, options->mode ?: 0600) != 0)
+		return fail_errno(err, "cannot set the mode and group of %s",
+				  pins->maps[role].name);
+	return true;
+}
+
+static bool pin_all(struct pins *pins, const struct arch *arch, struct deltac_error *err)
+{
+	struct deltac_error ignored;
+	char path[PATH_MAX];
+	bool ok;
+
+	for (size_t i = 0; i < MAP_ROLES; i++)
+		if (pins_have(pins, i) && access(pin_path(pins, i, path), F_OK) == 0)
+			return fail(err, DELTAC_MISMATCH,
+				    "%s was not pinned by deltac: use another --pin-dir", path);
+	ok = write_meta(pins, 0, arch, err);
+	for (size_t i = MAP_ROLES; ok && i--;)
+		ok = !pins_have(pins, i) || pin(pins, i, err);
+	if (ok && write_meta(pins, DELTAC_PINS_VERSION, arch, err))
+		return true;
+	unlink_pins(pins, &ignored);
+	return false;
+}
+
+bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err)
+{
+	bool ok = true;
+
+	describe_maps(pins, pins->layout, &pins->options.capacities);
+	for (size_t i = 0; ok && i < MAP_ROLES; i++)
+		ok = !pins_have(pins, i) || map_create(&pins->maps[i], err);
+	if (!ok || (*pins->dir && !pin_all(pins, arch, err))) {
+		close_maps(pins);
+		return false;
+	}
+	pins->arch = arch;
+	return true;
+}
+
+bool pins_destroy(struct pins *pins, struct deltac_error *err)
+{
+	char meta[PATH_MAX];
+
+	if (!pins->is_locked)
+		return true;
+	if (access(pin_path(pins, MAP_META, meta), F_OK) == 0 &&
+	    ((pins->maps[MAP_META].fd < 0 && !open_pin(pins, MAP_META, err)) ||
+	     !write_meta(pins, 0, NULL, err) || !unlink_pins(pins, err)))
+		return false;
+	bpffs_remove_folder(pins->dir);
+	return true;
+}

@@ -1,0 +1,80 @@
+/* A folder of pinned maps: its lock, and making, opening and destroying the maps. */
+#ifndef PINS_PINS_H
+#define PINS_PINS_H
+
+#include <limits.h>
+#include <sys/types.h>
+
+#include "fileid/fileid.h"
+#include "layout/layout.h"
+#include "pins/options.h"
+
+enum pins_access {
+	PINS_READ,    /* locks, and so may repair, if the user may */
+	PINS_CHANGE,  /* locks if the folder is there */
+	PINS_CREATE,  /* makes the folder if need be; pins_create makes the maps */
+	PINS_PRIVATE, /* maps without pins, which end with the process; native by default */
+};
+
+/* The value of MAP_FILES; the pins alone say what is loaded. */
+struct loaded_file {
+	uint64_t key;
+	uint64_t digest, code_digest;
+	struct file_id id;
+	uint64_t inner_bytes; /* of kernel memory; 0: it has no inner map */
+	uint32_t rows, pages;
+	uint32_t rank; /* blob_rank, or 0 for a blob that any other may replace */
+	uint16_t revision;
+	uint8_t sources;
+	uint8_t outer;
+	uint8_t is_whole; /* else it is being loaded or unloaded, or its loader died */
+	uint8_t path_is_cut;
+	char path[886];
+};
+
+_Static_assert(sizeof(struct loaded_file) == 952, "with its hash element it fits in 1 KiB");
+
+struct pins {
+	char dir[PATH_MAX];	     /* "": private maps */
+	struct pins_options options; /* without its dir */
+	enum pins_access access;
+	const struct layout *layout;
+	const struct arch *arch; /* NULL: there are no maps yet */
+	bool is_locked;
+	int lock_fd;
+	struct map maps[MAP_ROLES]; /* those that the layout lacks have no name */
+};
+
+/* A zeroed value may be closed, and one that failed to open. Errors do not name pins->dir. */
+bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_access access,
+	       struct deltac_error *err);
+void pins_close(struct pins *pins);
+/* Lets other commands go on. The maps stay open, and may change. */
+void pins_unlock(struct pins *pins);
+
+/* An option for creation that the existing pins differ from, or NULL. */
+const char *pins_unmet_option(const struct pins *pins);
+
+bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err);
+/* Removes the pins, the lock and, if nothing else is in it, the folder. */
+bool pins_destroy(struct pins *pins, struct deltac_error *err);
+
+static inline bool pins_have(const struct pins *pins, enum map_role role)
+{
+	return pins->maps[role].name[0];
+}
+
+/* Makes sure that the folder exists on a bpffs, and mounts the usual one if it is missing. */
+bool bpffs_make_folder(const char *dir, struct deltac_error *err);
+/* Both are false for a path that does not exist. */
+bool bpffs_holds(const char *path);
+bool bpffs_excludes(const char *path);
+
+/*
+ * Takes the folder's lock, which only its owner and root can. *fd is -1 if the
+ * folder is gone.
+ */
+bool bpffs_lock(const char *dir, int *fd, struct deltac_error *err);
+void bpffs_remove_folder(const char *dir);
+
+#endif

@@ -1,0 +1,207 @@
+#include "pins/registry.h"
+
+/* Lists the whole files; *has_broken says whether there are others. */
+static bool refresh(struct registry *registry, bool *has_broken, struct deltac_error *err)
+{
+	scoped(map_entries_free) struct map_entries entries = { 0 };
+
+	registry->files.len = 0;
+	if (!map_read(&registry->pins.maps[MAP_FILES], &entries, err))
+		return false;
+	if (!vec_reserve(&registry->files, entries.count))
+		return fail_memory(err);
+	for (size_t i = 0; i < entries.count; i++) {
+		struct loaded_file *file = (struct loaded_file *)entries.values.at + i;
+
+		file->path[sizeof(file->path) - 1] = '\0';
+		if (file->is_whole && file->outer < MAX_OUTERS)
+			registry->files.at[registry->files.len++] = *file;
+	}
+	vec_sort(&registry->files, compare_u64);
+	*has_broken = registry->files.len < entries.count;
+	return true;
+}
+
+static bool read_slots(struct registry *registry, struct deltac_error *err)
+{
+	return !pins_have(&registry->pins, MAP_RULES) ||
+	       slots_read(&registry->slots, &registry->pins.maps[MAP_RULES], err);
+}
+
+bool registry_open(struct registry *registry, const struct pins_options *options,
+		   enum pins_access access, struct deltac_error *err)
+{
+	bool has_broken;
+
+	*registry = (struct registry){ 0 };
+	if (!pins_open(&registry->pins, options, access, err))
+		return false;
+	if (!registry->pins.arch)
+		return true;
+	return read_slots(registry, err) && refresh(registry, &has_broken, err) &&
+	       (!has_broken || !registry->pins.is_locked || registry_sweep(registry, NULL, err));
+}
+
+void registry_close(struct registry *registry)
+{
+	slots_free(&registry->slots);
+	vec_free(&registry->files);
+	pins_close(&registry->pins);
+}
+
+bool registry_relock(struct registry *registry, struct deltac_error *err)
+{
+	struct pins_options options = registry->pins.options;
+	enum pins_access access = registry->pins.access;
+	char dir[PATH_MAX];
+	bool has_broken;
+
+	if (access == PINS_PRIVATE)
+		return !registry->pins.arch || refresh(registry, &has_broken, err);
+	options.dir = memcpy(dir, registry->pins.dir, sizeof(dir));
+	registry_close(registry);
+	return registry_open(registry, &options, access, err);
+}
+
+bool registry_create(struct registry *registry, const struct arch *arch, struct deltac_error *err)
+{
+	return pins_create(&registry->pins, arch, err) && read_slots(registry, err);
+}
+
+bool registry_find(const struct registry *registry, uint64_t key, struct loaded_file *file)
+{
+	if (!registry->pins.arch ||
+	    bpf_map_lookup_elem(registry->pins.maps[MAP_FILES].fd, &key, file) != 0)
+		return false;
+	file->path[sizeof(file->path) - 1] = '\0';
+	return file->is_whole && file->outer < MAX_OUTERS;
+}
+
+bool registry_put(const struct registry *registry, const struct loaded_file *file,
+		  struct deltac_error *err)
+{
+	return map_write(&registry->pins.maps[MAP_FILES], &file->key, file, 1, err);
+}
+
+bool registry_condemn(const struct registry *registry, const struct loaded_file *file,
+		      struct deltac_error *err)
+{
+	struct loaded_file condemned = *file;
+
+	condemned.is_whole = false;
+	return registry_put(registry, &condemned, err);
+}
+
+/*
+ * Deletes the entries of files that are not whole; every key begins with the
+ * file's. With `kept`, the values of the others are ORed into it.
+ */
+static bool sweep_map(const struct registry *registry, enum map_role role, struct slot_bitmap *kept,
+		      struct deltac_error *err)
+{
+	const struct map *map = &registry->pins.maps[role];
+	size_t key_size = map->shape.key_size, words = map->shape.value_size / 8;
+	scoped(map_entries_free) struct map_entries entries = { 0 };
+	size_t doomed = 0;
+
+	if (!pins_have(&registry->pins, role))
+		return true;
+	if (!map_read(map, &entries, err))
+		return false;
+	for (size_t i = 0; i < entries.count; i++) {
+		const uint8_t *key = entries.keys.at + i * key_size;
+
+		if (!vec_find(&registry->files, key, compare_u64))
+			memmove(entries.keys.at + doomed++ * key_size, key, key_size);
+		else
+			for (size_t word = 0; kept && word < words; word++)
+				kept->words[word] |=
+					((uint64_t *)entries.values.at)[i * words + word];
+	}
+	return map_delete(map, entries.keys.at, doomed, err);
+}
+
+bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed,
+		    struct deltac_error *err)
+{
+	struct slot_bitmap kept = claimed ? *claimed : (struct slot_bitmap){ 0 };
+	bool has_broken;
+
+	/* In the reverse of the order in which an unwinder comes to them. */
+	if (!refresh(registry, &has_broken, err) || !sweep_map(registry, MAP_PAGES, NULL, err))
+		return false;
+	for (size_t i = 0; i < MAX_OUTERS; i++)
+		if (!sweep_map(registry, MAP_OUTER + i, NULL, err))
+			return false;
+	if (pins_have(&registry->pins, MAP_RULES)) {
+		/* One that found a page may be about to use its key, or its rule's slot. */
+		if (has_broken)
+			wait_for_readers();
+		if (!sweep_map(registry, MAP_SLOTS, &kept, err) ||
+		    !slots_release(&registry->slots, &kept, err))
+			return false;
+	}
+	return claimed || sweep_map(registry, MAP_FILES, NULL, err);
+}
+
+static bool unload_locked(struct registry *registry, loaded_vec *files, struct deltac_error *err)
+{
+	size_t kept = 0;
+
+	vec_each (file, files) {
+		struct loaded_file now;
+
+		if (!registry_find(registry, file->key, &now) || now.digest != file->digest ||
+		    strcmp(now.path, file->path) != 0)
+			continue;
+		if (!registry_condemn(registry, &now, err))
+			return false;
+		files->at[kept++] = now;
+	}
+	files->len = kept;
+	return !kept || registry_sweep(registry, NULL, err);
+}
+
+bool registry_unload(struct registry *registry, loaded_vec *files, struct deltac_error *err)
+{
+	bool ok = !files->len ||
+		  (registry_relock(registry, err) && unload_locked(registry, files, err));
+
+	pins_unlock(&registry->pins);
+	return ok;
+}
+
+uint64_t registry_fixed_bytes(const struct registry *registry)
+{
+	uint64_t bytes = 0;
+
+	for (size_t role = 0; registry->pins.arch && role < MAP_ROLES; role++)
+		if (pins_have(&registry->pins, role))
+			bytes += map_kernel_bytes(&registry->pins.maps[role],
+						  registry_use(registry, role));
+	return bytes;
+}
+
+size_t registry_use(const struct registry *registry, enum map_role role)
+{
+	size_t used = 0;
+
+	if (!pins_have(&registry->pins, role))
+		return 0;
+	if (role == MAP_RULES)
+		return registry->slots.used;
+	if (role > MAP_RULES)
+		return role == MAP_META ? 1 : registry->files.len;
+	vec_each (file, &registry->files)
+		used += role == MAP_PAGES ? file->pages : file->inner_bytes && file->outer == role;
+	return used;
+}
+
+struct identity loaded_identity(const struct loaded_file *file)
+{
+	return (struct identity){
+		.id = file->id,
+		.digest = file->digest,
+		.code_digest = file->code_digest,
+	};
+}

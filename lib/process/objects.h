@@ -1,0 +1,63 @@
+/*
+ * The files that processes have mapped as code. There is one object for each
+ * file, however many processes map it, and its rules and symbols are read on
+ * demand. The set owns its objects, which stay where they are until it is freed.
+ * It is for one thread at a time.
+ */
+#ifndef PROCESS_OBJECTS_H
+#define PROCESS_OBJECTS_H
+
+#include "process/procfs.h"
+#include "store/target.h"
+#include "symbols/symbols.h"
+
+struct object {
+	uint32_t number; /* its index in objects->list */
+	char *path;	 /* as the process sees it */
+	struct file file;
+	struct image image;
+	bool is_usable; /* as an ELF file; else err says why not */
+	struct deltac_error err;
+	/* The first mapping of it that was seen, by which object_reopen finds it. */
+	pid_t pid;
+	struct mapping mapping;
+
+	bool tried_rules, tried_symbols;
+	struct blob blob;
+	struct symbols symbols;
+
+	bool tried_loading;
+	uint64_t loaded_key; /* the key under which BPF maps hold its rules, or 0 */
+};
+
+struct objects {
+	struct store *store;
+	struct target_options target;
+	/*
+	 * Set it to close each file once its headers are read, so that a process with
+	 * thousands of libraries takes no descriptors. Objects then give only a load
+	 * bias and object_reopen.
+	 */
+	bool closes_files;
+	struct intern known; /* a struct object_key for each item of the list */
+	VEC(struct object *) list;
+};
+
+void objects_init(struct objects *objects, struct store *store,
+		  const struct target_options *target);
+void objects_free(struct objects *objects);
+
+/* The file behind a mapping. NULL only without memory. */
+struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping);
+/* Takes over a file that was opened by other means. With a failure, the object is unusable. */
+struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
+			     const struct deltac_error *failure);
+
+/* Opens the file of an object from objects_get once more. Any thread may call it. */
+bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err);
+
+/* NULL, after one warning, if it has none. */
+const struct blob *object_rules(struct objects *objects, struct object *object);
+struct symbols *object_symbols(const struct objects *objects, struct object *object);
+
+#endif

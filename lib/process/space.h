@@ -1,0 +1,67 @@
+/* Where a process has its code, and walking its stacks in user space. */
+#ifndef PROCESS_SPACE_H
+#define PROCESS_SPACE_H
+
+#include <deltac/stack.h>
+
+#include "process/objects.h"
+
+struct region {
+	uint64_t start, end;
+	uint64_t bias;	       /* run-time address - ELF address, or - file offset if not ELF */
+	struct object *object; /* NULL: code that is in no file */
+};
+
+struct space {
+	pid_t pid;		    /* of the thread group, once space_read has succeeded */
+	VEC(struct region) regions; /* sorted and apart */
+};
+
+void space_free(struct space *space);
+
+/* Over whatever was there. The object may be NULL. False without memory. */
+bool space_map(struct space *space, const struct mapping *mapping, struct object *object);
+/* Replaces the contents by a live process's mappings. */
+bool space_read(struct space *space, struct objects *objects, pid_t pid, struct deltac_error *err);
+
+const struct region *space_find(const struct space *space, uint64_t address);
+/* Would it change the meaning of an address? */
+bool space_conflicts(const struct space *space, const struct mapping *mapping,
+		     const struct object *object);
+
+/* An address by name. */
+struct place {
+	struct object *object; /* or NULL */
+	uint64_t vaddr;	       /* the object's own, or else the run-time one */
+	struct symbol *symbol; /* or NULL */
+};
+
+struct place space_place(const struct space *space, const struct objects *objects,
+			 uint64_t address);
+
+/* The address that names a frame: for a caller, one inside its call. */
+static inline uint64_t frame_site(uint64_t frame)
+{
+	return deltac_frame_address(frame) - !(frame & DELTAC_FRAME_EXACT);
+}
+
+/* A walk, and what it walks over. */
+struct walker {
+	struct deltac_walk walk;
+	const struct space *space;
+	struct objects *objects;
+	bool (*read)(void *context, uint64_t address, void *to, size_t size);
+	void *context;
+	/* If set, a file whose rules are not at hand ends the walk, and is noted here. */
+	struct object **wanted;
+};
+
+/* Starts from the kernel's struct user_regs_struct, of 27 words or, for aarch64, 34. */
+void walker_start(struct walker *walker, const struct arch *arch, const uint64_t *registers,
+		  uint64_t stack_top);
+/* Appends frames until the walk ends, or there are max_frames; walk.end says which. */
+void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames);
+/* Just one step, by a rule: 0, or an enum deltac_end. walk.rule is then the rule. */
+int walker_step_by_rule(struct walker *walker);
+
+#endif

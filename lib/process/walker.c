@@ -1,0 +1,64 @@
+/* The step that BPF programs use, over blobs and whatever memory the caller has. */
+#include "process/space.h"
+
+static int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
+{
+	const struct walker *walker = (const struct walker *)walk;
+
+	return !walker->read(walker->context, address, to, size);
+}
+
+static int deltac_find_rule(struct deltac_walk *walk, __u64 address)
+{
+	const struct walker *walker = (const struct walker *)walk;
+	const struct region *region = space_find(walker->space, address);
+	const struct blob *blob;
+
+	walk->rule = (struct deltac_rule){ 0 };
+	if (!region)
+		return DELTAC_END_NO_MAPPING;
+	if (!region->object)
+		return 0;
+	if (walker->wanted && !region->object->tried_rules) {
+		*walker->wanted = region->object;
+		return DELTAC_END_NO_PROCESS;
+	}
+	blob = object_rules(walker->objects, region->object);
+	if (!blob || (blob->info.arch == &arch_aarch64) != walk->aarch64)
+		return DELTAC_END_NOT_LOADED;
+	walk->rule = *table_lookup(&blob->table, address - region->bias);
+	return 0;
+}
+
+#include <deltac/step.h>
+
+void walker_start(struct walker *walker, const struct arch *arch, const uint64_t *registers,
+		  uint64_t stack_top)
+{
+	struct deltac_walk *walk = &walker->walk;
+
+	walk->aarch64 = arch == &arch_aarch64;
+	walk->flags = DELTAC_FOLLOW_FP;
+	walk->end = DELTAC_END_NOT_YET;
+	memcpy(walk->words, registers, (walk->aarch64 ? 33 : 20) * sizeof(*registers));
+	deltac_take_registers(walk, false);
+	deltac_set_stack_top(walk, stack_top);
+}
+
+void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames)
+{
+	while (!walker->walk.end) {
+		__u64 frame;
+
+		if (frames->len >= max_frames ||
+		    (deltac_step(&walker->walk, &frame) && !vec_push(frames, frame)))
+			walker->walk.end = DELTAC_END_TOO_DEEP;
+	}
+}
+
+int walker_step_by_rule(struct walker *walker)
+{
+	int end = deltac_find_rule(&walker->walk, walker->walk.pc);
+
+	return end ? end : deltac_apply_rule(&walker->walk);
+}

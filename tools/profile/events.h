@@ -1,0 +1,87 @@
+/* The perf events that run the BPF program, and tell of forks, execs and mappings. */
+#ifndef PROFILE_EVENTS_H
+#define PROFILE_EVENTS_H
+
+#include <time.h>
+
+#include "process/procfs.h"
+
+#define NS_PER_SECOND 1000000000ULL
+
+static inline uint64_t clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+/* A BPF program, and the trace event that runs it. */
+struct hook {
+	uint64_t trace_id;
+	int program_fd;
+	bool is_attached;
+};
+
+struct event_source {
+	uint64_t period_ns; /* of cpu-clock, which then runs the program of `stacks`; or 0 */
+	struct hook stacks;
+	struct hook choices; /* trace_id is 0 unless an IFUNC is probed */
+};
+
+typedef VEC(int) fd_vec;
+
+struct ring {
+	int fd;
+	struct perf_event_mmap_page *page; /* NULL while the CPU has no event */
+};
+
+struct events {
+	struct event_source source;
+	fd_vec fds;	 /* the events that write to the rings */
+	fd_vec hook_fds; /* those that only keep a trace event's probes in place */
+	struct ring *rings;
+	int cpu_count;
+	int poll_fd; /* the caller's epoll */
+	uint64_t lost;
+	uint64_t throttles;
+	uint64_t threads;   /* that were followed */
+	uint64_t closed_ns; /* the CPU time that events counted which are closed by now */
+};
+
+/* The value of kernel.perf_event_NAME, or `otherwise` if it cannot be read. */
+uint64_t perf_setting(const char *name, uint64_t otherwise);
+
+/* A zeroed value may be closed. */
+bool events_init(struct events *events, const struct event_source *source, int poll_fd,
+		 struct deltac_error *err);
+void events_close(struct events *events);
+
+/* Follows a thread and all that it starts, from now or from its next exec; -1 is everything. */
+bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err);
+void events_stop(const struct events *events);
+/* Closes the events that no thread has any more. */
+void events_close_unused(struct events *events);
+/* The least number of whole periods for which the threads that were followed have run. */
+uint64_t events_periods(const struct events *events);
+
+enum change_type {
+	CHANGE_FORK,
+	CHANGE_EXEC,
+	CHANGE_MAP,
+	CHANGE_EXIT,
+};
+
+struct change {
+	enum change_type type;
+	uint64_t time_ns; /* CLOCK_MONOTONIC */
+	pid_t pid, parent;
+	char command[16];	/* after an exec */
+	struct mapping mapping; /* its path is the caller's to free; NULL for code in no file */
+};
+
+/* Passes on what has happened. Each CPU's changes come in order. */
+void events_drain(struct events *events, void (*take)(void *context, struct change *change),
+		  void *context);
+
+#endif

@@ -1,0 +1,63 @@
+/* Samples stacks with the BPF unwinder. */
+#ifndef PROFILE_PROFILER_H
+#define PROFILE_PROFILER_H
+
+#include "profile/probe.h"
+#include "profile/samples.h"
+#include "tracing/child.h"
+
+struct profiler_options {
+	/* What to profile: a command, processes, or with neither everything. */
+	char *const *command;
+	pid_vec pids; /* distinct thread group IDs; the caller's */
+	unsigned int frequency;
+	const char *probe_file, *probe_symbol; /* if set, in place of sampling */
+	struct pins_options pins;	       /* without a folder, the maps are private */
+	struct target_options target;
+	/* The profiler's BPF object. */
+	const void *object;
+	size_t object_size;
+};
+
+struct profiler {
+	struct profiler_options options;
+	struct child child;
+	struct objects objects;
+	struct loader loader;
+	struct map processes;
+	struct bpf_object *object;
+	struct ring_buffer *records;
+	struct probe probe;
+	struct events events;
+	struct tracker tracker;
+	struct samples samples;
+	struct detached detached;
+	int poll_fd;
+	fd_vec pid_fds; /* of the subjects that have not ended */
+
+	bool is_behind; /* the ring buffer was not emptied */
+	bool has_ended; /* all that it profiles has */
+	int status;	/* of the command, as from waitpid */
+	uint64_t started_ns;
+	unsigned int frequency; /* lower than was asked for if the kernel allows no more; 0 for a
+				   probe */
+	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
+	/* Filled by profiler_finish. */
+	struct profile profile;
+	uint64_t dropped, ring_bytes, kernel_ends[DELTAC_END_COUNT];
+	uint64_t missed; /* periods of CPU time that passed without a timer interrupt, at least */
+};
+
+/* Close it even if this fails. */
+bool profiler_start(struct profiler *profiler, struct store *store,
+		    const struct profiler_options *options, struct deltac_error *err);
+/* Waits up to about 100 ms, or for a signal, and takes in what has come. */
+void profiler_poll(struct profiler *profiler);
+bool profiler_finish(struct profiler *profiler, struct deltac_error *err);
+void profiler_close(struct profiler *profiler);
+
+uint64_t profiler_elapsed_ns(const struct profiler *profiler);
+/* Those that were counted so far. */
+uint64_t profiler_samples(const struct profiler *profiler);
+
+#endif

@@ -1,0 +1,290 @@
+/* Core files of either machine, as the kernel and gdb write them. */
+#include <stdio.h>
+#include <xxhash.h>
+
+#include "base/text.h"
+#include "elf/notes.h"
+#include "stack/snapshot.h"
+#include "tracing/tracee.h"
+
+#define STATUS_PID_AT 32
+#define STATUS_REGISTERS_AT 112
+#define INFO_PID_AT 24
+#define INFO_NAME_AT 40
+#define HEAD_BYTES 4096 /* of each ELF file, which a core keeps for its build ID */
+#define DELETED " (deleted)"
+
+struct dumped {
+	uint64_t start, size, file_off;
+};
+
+struct core {
+	struct snapshot *snapshot;
+	struct objects *objects;
+	const char *root;
+	struct file file;
+	struct image image;
+	VEC(struct dumped) memory; /* sorted */
+	byte_vec notes;
+	struct intern names; /* the hash of each path in NT_FILE, numbered as in `named` */
+	VEC(struct object *) named;
+	uint64_t vdso, stack_top;
+	char name[16];
+	bool has_files;
+};
+
+static void core_free(struct core *core)
+{
+	vec_free(&core->memory);
+	vec_free(&core->notes);
+	intern_free(&core->names);
+	vec_free(&core->named);
+	image_close(&core->image);
+	file_close(&core->file);
+}
+
+static bool read_memory(void *context, uint64_t address, void *to, size_t size)
+{
+	const struct core *core = context;
+	size_t before = vec_count_up_to(&core->memory, address);
+	const struct dumped *part = before ? &core->memory.at[before - 1] : NULL;
+	struct deltac_error ignored;
+
+	return part && lies_within(address - part->start, size, part->size) &&
+	       file_read(&core->file, part->file_off + (address - part->start), to, size, &ignored);
+}
+
+static bool read_segments(struct core *core, struct deltac_error *err)
+{
+	bool is_cut = false;
+
+	for (size_t i = 0; i < core->image.segment_count; i++) {
+		const Elf64_Phdr *segment = &core->image.segments[i];
+		struct dumped part = { segment->p_vaddr, segment->p_filesz, segment->p_offset };
+
+		is_cut |= !lies_within(part.file_off, part.size, core->file.stat.st_size);
+		if (segment->p_type == PT_LOAD && !vec_push(&core->memory, part))
+			return fail_memory(err);
+		if (segment->p_type != PT_NOTE || core->notes.len)
+			continue;
+		if (part.size > LIMIT_SECTION_BYTES)
+			return fail(err, DELTAC_TOO_LARGE, "its notes are past the limit of %u MiB",
+				    LIMIT_SECTION_BYTES >> 20);
+		if (!file_read_vec(&core->file, part.file_off, part.size, &core->notes, err))
+			return false;
+	}
+	vec_sort(&core->memory, compare_u64);
+	if (is_cut)
+		warn_about(core->objects->target.compile.warn, core->file.path,
+			   "it is cut short, so stacks may be too; raise `ulimit -c`");
+	return true;
+}
+
+/* Empty if the core has no copy of the file's head, or the file had no build ID. */
+static struct build_id dumped_build_id(struct core *core, uint64_t start)
+{
+	uint8_t head[HEAD_BYTES] = { 0 };
+	struct cursor all = cursor_over(head, sizeof(head));
+	struct build_id id = { 0 };
+	Elf64_Ehdr header;
+
+	if (!read_memory(core, start, head, sizeof(head)) || memcmp(head, ELFMAG, SELFMAG) != 0)
+		return id;
+	memcpy(&header, head, sizeof(header));
+	for (struct cursor c = cursor_from(all, header.e_phoff);
+	     header.e_phnum-- && cursor_left(&c) >= sizeof(Elf64_Phdr);) {
+		struct cursor notes;
+		Elf64_Phdr segment;
+
+		memcpy(&segment, cursor_take(&c, sizeof(segment)), sizeof(segment));
+		notes = cursor_from(all, segment.p_offset);
+		if (segment.p_type == PT_NOTE &&
+		    notes_build_id(cursor_cut(&notes, segment.p_filesz), segment.p_align, &id))
+			break;
+	}
+	return id;
+}
+
+static void check_build_id(struct core *core, struct object *object, uint64_t head_at)
+{
+	struct build_id wanted = dumped_build_id(core, head_at), found = { 0 };
+	char hex[2 * LIMIT_BUILD_ID_BYTES + 1];
+
+	if (object->is_usable)
+		found = image_build_id(&object->image);
+	else if (!wanted.size || object->err.code != DELTAC_WRONG_TYPE)
+		return;
+	if (!object->is_usable || object->image.arch != core->image.arch ||
+	    (wanted.size && memcmp(&wanted, &found, sizeof(found)) != 0))
+		object->is_usable = fail(
+			&object->err, DELTAC_MISMATCH,
+			"not the file that the process ran, whose build ID was %s; name that file's root folder with --root",
+			wanted.size ? text_hex(hex, wanted.bytes, wanted.size) : "not recorded");
+}
+
+static struct object *open_named(struct core *core, const char *name)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	size_t length = strlen(name), suffix = strlen(DELETED);
+	struct deltac_error err = { 0 };
+	struct object *object;
+	struct stat status;
+	char path[PATH_MAX];
+
+	if (length > suffix && strcmp(name + length - suffix, DELETED) == 0)
+		length -= suffix;
+	if (!path_format(path, "%s%.*s", core->root ?: "", (int)length, name) ||
+	    stat(path, &status) != 0)
+		error_set(&err, DELTAC_MISMATCH, 0,
+			  "%s; name the root folder of its files with --root", strerror(errno));
+	else if (!S_ISREG(status.st_mode))
+		error_set(&err, DELTAC_WRONG_TYPE, 0, "not a regular file");
+	else
+		file_open(&file, path, &err);
+	object = objects_adopt(core->objects, path, &file, err.code ? &err : NULL);
+	/* A process can map more data files than we may hold open. */
+	if (object && !object->is_usable)
+		file_close(&object->file);
+	return object;
+}
+
+/* Opens each file once, however often it is mapped. NULL without memory. */
+static struct object *get_named(struct core *core, const char *name)
+{
+	XXH128_hash_t hash = XXH3_128bits(name, strlen(name));
+	uint32_t number = intern_add(&core->names, &hash);
+
+	if (number == INTERN_NONE ||
+	    (number == core->named.len && !vec_push(&core->named, open_named(core, name))))
+		return NULL;
+	return core->named.at[number];
+}
+
+/* NT_FILE does not say which mappings are code; those that hold none of it get no object. */
+static bool map_files(struct core *core, struct cursor c)
+{
+	uint64_t count = cursor_u64(&c), page_size = cursor_u64(&c);
+	struct cursor ranges = cursor_cut(&c, 24 * MIN(count, UINT32_MAX));
+
+	core->has_files = true;
+	while (cursor_left(&ranges)) {
+		const char *name = cursor_string(&c);
+		struct mapping mapping = { 0 };
+		struct object *object;
+		uint64_t bias;
+
+		mapping.start = cursor_u64(&ranges);
+		mapping.end = cursor_u64(&ranges);
+		mapping.file_off = cursor_u64(&ranges) * page_size;
+		object = get_named(core, name);
+		if (!object)
+			return false;
+		if (!mapping.file_off)
+			check_build_id(core, object, mapping.start);
+		if (mapping.start >= mapping.end ||
+		    (object->is_usable && !mapping_bias(&mapping, &object->image, &bias)))
+			continue;
+		if (!space_map(&core->snapshot->space, &mapping, object))
+			return false;
+	}
+	return true;
+}
+
+/* The vDSO, and code that is in no file. */
+static bool map_dumped_code(struct core *core)
+{
+	for (size_t i = 0; i < core->image.segment_count; i++) {
+		const Elf64_Phdr *segment = &core->image.segments[i];
+		struct mapping mapping = { .start = segment->p_vaddr,
+					   .end = segment->p_vaddr + segment->p_memsz };
+		scoped(file_close) struct file file = FILE_CLOSED;
+		scoped_free byte_vec bytes = { 0 };
+		struct object *object = NULL;
+		struct deltac_error err;
+
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
+		    mapping.start >= mapping.end)
+			continue;
+		if (mapping.start == core->vdso && segment->p_filesz <= LIMIT_SECTION_BYTES &&
+		    file_read_vec(&core->file, segment->p_offset, segment->p_filesz, &bytes,
+				  &err) &&
+		    file_from_memory(&file, bytes.at, bytes.len, VDSO_NAME, &err))
+			object = objects_adopt(core->objects, VDSO_NAME, &file, NULL);
+		if (!space_find(&core->snapshot->space, mapping.start) &&
+		    !space_map(&core->snapshot->space, &mapping, object))
+			return false;
+	}
+	return true;
+}
+
+static bool read_process_note(struct core *core, const struct note *note)
+{
+	struct cursor c = note->value, field;
+
+	if (note->type == NT_FILE)
+		return map_files(core, c);
+	if (note->type == NT_PRPSINFO) {
+		field = cursor_from(c, INFO_PID_AT);
+		core->snapshot->pid = (pid_t)cursor_u32(&field);
+		field = cursor_from(c, INFO_NAME_AT);
+		memcpy(core->name, field.at, MIN(cursor_left(&field), sizeof(core->name) - 1));
+	}
+	while (note->type == NT_AUXV && cursor_left(&c)) {
+		uint64_t type = cursor_u64(&c), value = cursor_u64(&c);
+
+		if (type == AT_SYSINFO_EHDR)
+			core->vdso = value;
+		/* Near enough to the top to tell the size of the address space. */
+		if (type == AT_EXECFN)
+			core->stack_top = value;
+	}
+	return true;
+}
+
+static bool walk_thread(struct core *core, struct cursor status)
+{
+	struct walker walker = { .space = &core->snapshot->space,
+				 .objects = core->objects,
+				 .read = read_memory,
+				 .context = core };
+	struct cursor field = cursor_from(status, STATUS_PID_AT);
+	struct thread_stack thread = { .tid = (pid_t)cursor_u32(&field) };
+	uint64_t registers[REGISTER_WORDS];
+
+	field = cursor_from(status, STATUS_REGISTERS_AT);
+	for (size_t i = 0; i < REGISTER_WORDS; i++)
+		registers[i] = cursor_u64(&field);
+	memcpy(thread.name, core->name, sizeof(thread.name));
+	if (!vec_reserve(&core->snapshot->threads, 1))
+		return false;
+	walker_start(&walker, core->image.arch, registers, core->stack_top);
+	walker_run(&walker, &thread.frames, SNAPSHOT_MAX_FRAMES);
+	thread.end = walker.walk.end;
+	return vec_push(&core->snapshot->threads, thread);
+}
+
+bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const char *path,
+		   const char *root, struct deltac_error *err)
+{
+	scoped(core_free) struct core core = { snapshot, objects, root, .file = FILE_CLOSED,
+					       .names = INTERN_OF(XXH128_hash_t) };
+	struct cursor notes;
+	struct note note;
+
+	if (!file_open(&core.file, path, err) || !image_open_core(&core.image, &core.file, err) ||
+	    !read_segments(&core, err))
+		return false;
+	for (notes = cursor_over(core.notes.at, core.notes.len); note_next(&notes, 4, &note);)
+		if (note_is_from(&note, "CORE") && !read_process_note(&core, &note))
+			return fail_memory(err);
+	if (!core.has_files)
+		return fail(err, DELTAC_CORRUPT,
+			    "it has no NT_FILE note to say which files were mapped");
+	if (!map_dumped_code(&core))
+		return fail_memory(err);
+	for (notes = cursor_over(core.notes.at, core.notes.len); note_next(&notes, 4, &note);)
+		if (note_is_from(&note, "CORE") && note.type == NT_PRSTATUS &&
+		    !walk_thread(&core, note.value))
+			return fail_memory(err);
+	return snapshot->threads.len || fail(err, DELTAC_CORRUPT, "it has no threads");
+}

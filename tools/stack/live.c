@@ -1,0 +1,434 @@
+/*
+ * One thread at a time, and each for as short a time as can be. A walk that
+ * meets a file whose rules are not at hand lets the thread go, prepares them,
+ * and starts over.
+ */
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "stack/snapshot.h"
+#include "tracing/tracee.h"
+
+#define STOP_WAIT_TRIES 2000
+#define ERESTARTNOHAND 514
+#define X86_64_RESULT_AT 10
+#define X86_64_SYSCALL_AT 15
+#define AARCH64_SYSCALL_AT 8
+#define AARCH64_SP_AT 31
+#define AARCH64_PC_AT 32
+#define SYSCALL_ARGUMENTS 6
+#define SIGNAL_MASK_ARGUMENT 4
+#define NUMBER_OF_EPOLL_PWAIT2 441
+#define STOPPER_STACK_BYTES (256U << 10)
+#define PF_EXITING 0x4
+#define PF_SIGNALED 0x400
+
+struct inspection {
+	struct snapshot *snapshot;
+	struct objects *objects;
+	const struct arch *arch;
+	struct process_start start;
+	int memory_fd; /* /proc/PID/mem, which stays bound to the address space that was read */
+	struct tracee_memory memory;
+	struct object *wanted;
+};
+
+/* What /proc tells of a thread that is not running. */
+struct sleep {
+	uint64_t switches[2]; /* voluntary and not */
+	int64_t call;	      /* negative outside a system call */
+	uint64_t arguments[SYSCALL_ARGUMENTS], sp, pc;
+};
+
+struct stop {
+	struct inspection *in;
+	struct thread_stack *thread;
+	int refusal; /* an errno */
+};
+
+static bool read_entry(const struct inspection *in, pid_t tid, const char *name, char *text,
+		       size_t size)
+{
+	char path[64];
+	scoped_fd int fd = -1;
+	ssize_t got;
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", in->snapshot->pid, tid, name);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	got = fd < 0 ? -1 : read(fd, text, size - 1);
+	text[MAX(got, 0)] = '\0';
+	return got > 0;
+}
+
+static struct walker walker_for(struct inspection *in, pid_t tid)
+{
+	tracee_memory_reset(&in->memory, tid);
+	in->wanted = NULL;
+	return (struct walker){
+		.space = &in->snapshot->space,
+		.objects = in->objects,
+		.read = tracee_memory_read,
+		.context = &in->memory,
+		.wanted = &in->wanted,
+	};
+}
+
+static void walk_thread(struct walker *walker, struct thread_stack *thread)
+{
+	thread->frames.len = 0;
+	walker_run(walker, &thread->frames, SNAPSHOT_MAX_FRAMES);
+	thread->end = walker->walk.end;
+}
+
+static uint64_t status_number(const char *status, const char *label)
+{
+	const char *line = strstr(status, label);
+
+	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+static bool read_sleep(const struct inspection *in, pid_t tid, struct sleep *sleep)
+{
+	char text[8192], *at;
+
+	*sleep = (struct sleep){ .call = -1 };
+	read_entry(in, tid, "status", text, sizeof(text));
+	sleep->switches[0] = status_number(text, "\nvoluntary_ctxt_switches:");
+	sleep->switches[1] = status_number(text, "\nnonvoluntary_ctxt_switches:");
+	/* "NUMBER ARGUMENTS... SP PC", "-1 SP PC" or "running" */
+	if (!read_entry(in, tid, "syscall", text, sizeof(text)) || !strstr(text, " 0x"))
+		return false;
+	sleep->call = strtoll(text, &at, 10);
+	for (size_t i = 0; sleep->call >= 0 && i < SYSCALL_ARGUMENTS; i++)
+		sleep->arguments[i] = strtoull(at, &at, 16);
+	sleep->sp = strtoull(at, &at, 16);
+	sleep->pc = strtoull(at, NULL, 16);
+	return true;
+}
+
+/*
+ * The kernel tells the sp and pc of a sleeping thread, which is all that most
+ * stacks need. Then the thread is not disturbed at all.
+ */
+static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
+{
+	static const uint8_t x86_64_arguments[SYSCALL_ARGUMENTS] = { 5, 4, 1, 10, 8, 9 };
+	struct walker walker = walker_for(in, thread->tid);
+	uint64_t registers[REGISTER_WORDS] = { 0 };
+	struct sleep before, after;
+
+	if (read_sleep(in, thread->tid, &before)) {
+		walker_start(&walker, in->arch, registers, in->start.stack_top);
+		walker.walk.pc = before.pc;
+		walker.walk.regs[in->arch->sp] = before.sp;
+		walker.walk.known = 1U << in->arch->sp;
+		walker.walk.flags = 0;
+		/* vfork, which cannot be stopped, has its return address in one of these. */
+		for (size_t i = 0; before.call >= 0 && i < SYSCALL_ARGUMENTS; i++) {
+			size_t reg = walker.walk.aarch64 ? i : x86_64_arguments[i];
+
+			walker.walk.regs[reg] = before.arguments[i];
+			walker.walk.known |= 1U << reg;
+		}
+		walk_thread(&walker, thread);
+		if (read_sleep(in, thread->tid, &after) &&
+		    memcmp(&before, &after, sizeof(before)) == 0)
+			return true;
+	}
+	thread->frames.len = 0;
+	thread->end = DELTAC_END_UNREADABLE;
+	return false;
+}
+
+/* The stop is not consumed, so that a signal in it survives should we be killed. */
+static bool wait_for_stop(pid_t tid, siginfo_t *info)
+{
+	for (int tries = 0; tries < STOP_WAIT_TRIES; tries++) {
+		info->si_pid = 0;
+		if (waitid(P_PID, tid, info, WSTOPPED | WEXITED | WNOWAIT | WNOHANG | __WALL) != 0)
+			return false;
+		if (info->si_pid)
+			return info->si_code == CLD_TRAPPED;
+		usleep(tries < 100 ? 10 : 500);
+	}
+	return false;
+}
+
+/*
+ * aarch64 has lost the first argument by now, and no way to restart a call only
+ * if no handler runs. A wait with a signal mask relies on that, and expects EINTR.
+ */
+static void rewind_aarch64(pid_t tid, const uint64_t *registers, const struct sleep *sleep)
+{
+	uint64_t rewound[REGISTER_WORDS];
+	struct iovec from = { rewound, sizeof(rewound) };
+
+	if ((int64_t)registers[0] != -EINTR || sleep->call < 0 || sleep->call == SYS_close ||
+	    (int64_t)registers[AARCH64_SYSCALL_AT] != sleep->call ||
+	    registers[AARCH64_SP_AT] != sleep->sp || registers[AARCH64_PC_AT] != sleep->pc ||
+	    memcmp(registers + 1, sleep->arguments + 1, sizeof(sleep->arguments) - 8) != 0 ||
+	    ((sleep->call == SYS_epoll_pwait || sleep->call == NUMBER_OF_EPOLL_PWAIT2) &&
+	     sleep->arguments[SIGNAL_MASK_ARGUMENT]))
+		return;
+	memcpy(rewound, registers, sizeof(rewound));
+	rewound[0] = sleep->arguments[0];
+	rewound[AARCH64_PC_AT] -= 4;
+	ptrace(PTRACE_SETREGSET, tid, (long)NT_PRSTATUS, &from);
+}
+
+/*
+ * A few calls, such as epoll_wait, fail when a tracer stops them. They are made
+ * to start again, except close, which has done its work even then.
+ */
+static void hide_interruption(const struct inspection *in, pid_t tid, const uint64_t *registers,
+			      const struct sleep *sleep)
+{
+	if (in->arch == &arch_aarch64)
+		rewind_aarch64(tid, registers, sleep);
+	else if ((int64_t)registers[X86_64_SYSCALL_AT] >= 0 &&
+		 registers[X86_64_SYSCALL_AT] != SYS_close &&
+		 (int64_t)registers[X86_64_RESULT_AT] == -EINTR)
+		ptrace(PTRACE_POKEUSER, tid, 8L * X86_64_RESULT_AT, (long)-ERESTARTNOHAND);
+}
+
+static bool explain_refusal(const struct inspection *in, pid_t tid, struct deltac_error *err)
+{
+	char status[4096];
+	long other;
+
+	read_entry(in, tid, "status", status, sizeof(status));
+	other = (long)status_number(status, "\nTracerPid:");
+	if (other)
+		return fail(err, DELTAC_SYSTEM,
+			    "process %ld is tracing it already: detach that first", other);
+	return fail(
+		err, DELTAC_SYSTEM,
+		"permission denied to trace it: use sudo, or as its user set kernel.yama.ptrace_scope to 0");
+}
+
+/* A thread that will not stop, in an uninterruptible sleep, keeps what it has. */
+static int stop_and_walk(void *context)
+{
+	struct stop *stop = context;
+	struct inspection *in = stop->in;
+	pid_t tid = stop->thread->tid;
+	struct walker walker = walker_for(in, tid);
+	uint64_t registers[REGISTER_WORDS];
+	struct sleep sleep;
+	siginfo_t info;
+	bool is_ours;
+
+	if (ptrace(PTRACE_SEIZE, tid, 0L, 0L) != 0) {
+		stop->refusal = errno;
+		return 0;
+	}
+	read_sleep(in, tid, &sleep);
+	if (ptrace(PTRACE_INTERRUPT, tid, 0L, 0L) != 0 || !wait_for_stop(tid, &info))
+		return 0;
+	is_ours = info.si_status >> 8 == PTRACE_EVENT_STOP;
+	if (tracee_registers(tid, registers)) {
+		if (is_ours && (info.si_status & 0xff) == SIGTRAP)
+			hide_interruption(in, tid, registers, &sleep);
+		walker_start(&walker, in->arch, registers, in->start.stack_top);
+		walk_thread(&walker, stop->thread);
+	}
+	ptrace(PTRACE_DETACH, tid, 0L, is_ours ? 0L : info.si_status);
+	return 0;
+}
+
+/*
+ * The tracer is a short-lived process that shares our memory. It finishes even
+ * if we are killed, and its exit is the only way to let go of a thread that
+ * has not stopped yet.
+ */
+static bool walk_stopped(struct inspection *in, struct thread_stack *thread,
+			 struct deltac_error *err)
+{
+	scoped_free char *stack = malloc(STOPPER_STACK_BYTES);
+	struct stop stop = { in, thread, 0 };
+	sigset_t all, former;
+	int status = 0;
+	pid_t stopper;
+
+	if (!stack)
+		return fail_memory(err);
+	sigfillset(&all);
+	sigprocmask(SIG_SETMASK, &all, &former);
+	stopper = clone(stop_and_walk, stack + STOPPER_STACK_BYTES, CLONE_VM | CLONE_VFORK, &stop);
+	sigprocmask(SIG_SETMASK, &former, NULL);
+	if (stopper < 0 || waitpid(stopper, &status, __WALL) != stopper)
+		return fail_errno(err, "cannot start a process to trace it");
+	/* It may have left our heap in any state, so we share its fate. */
+	if (WIFSIGNALED(status))
+		raise(WTERMSIG(status));
+	return !stop.refusal || stop.refusal == ESRCH || thread->frames.len ||
+	       explain_refusal(in, thread->tid, err);
+}
+
+static bool take_thread(struct inspection *in, struct thread_stack *thread,
+			struct deltac_error *err)
+{
+	do {
+		bool slept = walk_sleeping(in, thread);
+
+		if (!in->wanted && !(slept && thread->end == DELTAC_END_ROOT) &&
+		    !walk_stopped(in, thread, err))
+			return false;
+		if (in->wanted)
+			object_rules(in->objects, in->wanted);
+	} while (in->wanted);
+	return true;
+}
+
+/* From /proc/PID/task/TID/stat. */
+struct task_state {
+	char name[16];
+	bool has_ended; /* or has let go of its address space */
+	bool is_dying;	/* or has SIGKILL pending */
+	struct process_start start;
+};
+
+static struct task_state read_state(const struct inspection *in, pid_t tid)
+{
+	struct task_state task = { .has_ended = true, .is_dying = true };
+	uint64_t fields[32] = { 0 }; /* numbered as in proc(5) */
+	const char *open, *at;
+	char stat[1024];
+
+	if (!read_entry(in, tid, "stat", stat, sizeof(stat)) || !(open = strchr(stat, '(')) ||
+	    !(at = strrchr(open, ')')) || at[2] == 'Z' || at[2] == 'X')
+		return task;
+	snprintf(task.name, sizeof(task.name), "%.*s", (int)MIN(at - open - 1, 15), open + 1);
+	for (size_t i = 3; i < ARRAY_LEN(fields) && (at = strchr(at + 1, ' ')); i++)
+		fields[i] = strtoull(at, NULL, 10);
+	task.start = (struct process_start){ .stack_top = fields[28], .code_start = fields[26] };
+	task.has_ended = fields[9] & PF_EXITING && !fields[23];
+	task.is_dying = fields[9] & (PF_EXITING | PF_SIGNALED) || fields[31] & 1U << (SIGKILL - 1);
+	return task;
+}
+
+/*
+ * Has the thread left the address space whose mappings were read? Without ASLR a new
+ * one can begin at the same addresses, but /proc/PID/mem of the old one is then at EOF.
+ */
+static bool has_new_program(const struct inspection *in, const struct task_state *task)
+{
+	char byte;
+
+	return memcmp(&task->start, &in->start, sizeof(in->start)) != 0 ||
+	       pread(in->memory_fd, &byte, 1, 0) == 0;
+}
+
+/* Through a thread that lives, since the first may have ended before the others. */
+static bool read_layout(struct inspection *in, pid_t tid, const struct task_state *task,
+			struct deltac_error *err)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
+	drop_fd(&in->memory_fd);
+	in->memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+	in->start = task->start;
+	return space_read(&in->snapshot->space, in->objects, tid, err) &&
+	       (in->snapshot->space.regions.len ||
+		fail(err, DELTAC_UNSUITABLE, "it is a kernel thread, and has no user stack"));
+}
+
+/* A thread that does not outlast the reading of its stack is counted as missing. */
+static bool add_thread(struct inspection *in, pid_t tid, struct deltac_error *err)
+{
+	struct snapshot *snapshot = in->snapshot;
+	struct thread_stack thread = { .tid = tid, .end = DELTAC_END_UNREADABLE };
+	struct task_state task = read_state(in, tid);
+	bool ok, is_lost;
+
+	if (task.has_ended) {
+		snapshot->missing_threads++;
+		return true;
+	}
+	if (!vec_reserve(&snapshot->threads, 1))
+		return fail_memory(err);
+	memcpy(thread.name, task.name, sizeof(thread.name));
+	ok = (snapshot->space.regions.len || read_layout(in, tid, &task, err)) &&
+	     take_thread(in, &thread, err);
+	task = read_state(in, tid);
+	if (task.has_ended)
+		is_lost = !deltac_end_is_whole(thread.end);
+	else
+		is_lost = (task.is_dying && !thread.frames.len) || has_new_program(in, &task);
+	if (is_lost || !ok) {
+		vec_free(&thread.frames);
+		snapshot->missing_threads++;
+		return is_lost;
+	}
+	snapshot->threads.at[snapshot->threads.len++] = thread;
+	return true;
+}
+
+static bool list_threads(pid_t pid, u64_vec *tids, struct deltac_error *err)
+{
+	char folder[64];
+
+	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
+	return list_pids(folder, tids, err);
+}
+
+/* Tells threads that ended by themselves from those that exit, a signal or exec took away. */
+static enum snapshot_fate find_fate(const struct inspection *in)
+{
+	scoped_free u64_vec tids = { 0 };
+	struct deltac_error ignored;
+
+	list_threads(in->snapshot->pid, &tids, &ignored);
+	vec_each (tid, &tids) {
+		struct task_state task = read_state(in, (pid_t)*tid);
+		struct sleep sleep;
+
+		if (task.is_dying)
+			continue;
+		/* exec waits for the other threads to end before it replaces the address space. */
+		read_sleep(in, (pid_t)*tid, &sleep);
+		return sleep.call == SYS_execve || sleep.call == SYS_execveat ||
+				       has_new_program(in, &task)
+			       ? FATE_EXEC
+			       : FATE_INTACT;
+	}
+	return FATE_ENDED;
+}
+
+static void inspection_close(struct inspection *in)
+{
+	drop_fd(&in->memory_fd);
+}
+
+bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t pid,
+		      struct deltac_error *err)
+{
+	scoped(inspection_close) struct inspection in = {
+		.snapshot = snapshot, .objects = objects, .arch = arch_of_host(), .memory_fd = -1
+	};
+	scoped_free u64_vec tids = { 0 };
+	bool has_leader;
+
+	if (!in.arch)
+		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
+	snapshot->pid = pid;
+	/* A thread group's leader stays listed, as a zombie, until the last thread has ended. */
+	has_leader = !read_state(&in, pid).has_ended;
+	if (!list_threads(pid, &tids, err) && err->sys_errno != ENOENT)
+		return false;
+	vec_each (tid, &tids)
+		if ((has_leader || *tid != (uint64_t)pid) && !add_thread(&in, (pid_t)*tid, err))
+			return false;
+	if (!snapshot->threads.len && !snapshot->missing_threads)
+		return fail(err, DELTAC_INVALID, "it has ended");
+	if (snapshot->missing_threads)
+		snapshot->fate = find_fate(&in);
+	return true;
+}

@@ -1,0 +1,46 @@
+/* The stacks of all threads of a process, alive or dumped. */
+#ifndef STACK_SNAPSHOT_H
+#define STACK_SNAPSHOT_H
+
+#include "process/space.h"
+
+#define SNAPSHOT_MAX_FRAMES (1U << 20)
+
+struct thread_stack {
+	pid_t tid;
+	char name[16];
+	u64_vec frames;
+	unsigned int end; /* enum deltac_end */
+};
+
+/* What became of a live process while its threads were read. */
+enum snapshot_fate {
+	FATE_INTACT,
+	FATE_ENDED,
+	FATE_EXEC,
+};
+
+struct snapshot {
+	pid_t pid;
+	struct space space;
+	VEC(struct thread_stack) threads;
+	size_t missing_threads; /* ended before their stacks had been read */
+	enum snapshot_fate fate;
+};
+
+/* Each fills a zeroed snapshot, which the caller frees in any case. pid is a thread group ID. */
+bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t pid,
+		      struct deltac_error *err);
+/* The files that the core names are looked for under root, if that is not NULL. */
+bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const char *path,
+		   const char *root, struct deltac_error *err);
+
+static inline void snapshot_free(struct snapshot *snapshot)
+{
+	vec_each (thread, &snapshot->threads)
+		vec_free(&thread->frames);
+	vec_free(&snapshot->threads);
+	space_free(&snapshot->space);
+}
+
+#endif

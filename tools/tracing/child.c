@@ -1,0 +1,75 @@
+#include "tracing/child.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+static _Noreturn void become(char *const *argv, int socket)
+{
+	int cause;
+
+	/* If the parent dies first, the command never runs. */
+	if (read(socket, &cause, 1) == 1) {
+		signal(SIGXFSZ, SIG_DFL);
+		execvp(argv[0], argv);
+		cause = errno;
+		send(socket, &cause, sizeof(cause), MSG_NOSIGNAL);
+	}
+	_exit(127);
+}
+
+bool child_fork(struct child *child, char *const *argv, struct deltac_error *err)
+{
+	int ends[2];
+	pid_t pid;
+
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+		return fail_errno(err, "cannot run");
+	pid = fork();
+	if (pid < 0)
+		error_set(err, DELTAC_SYSTEM, errno, "cannot run");
+	if (pid <= 0)
+		close(ends[0]);
+	if (pid == 0)
+		become(argv, ends[1]);
+	close(ends[1]);
+	*child = (struct child){ MAX(pid, 0), pid > 0 ? ends[0] : 0 };
+	return pid > 0;
+}
+
+void child_release(struct child *child)
+{
+	send(child->socket, "", 1, MSG_NOSIGNAL);
+}
+
+bool child_check_exec(struct child *child, struct deltac_error *err)
+{
+	int cause;
+
+	if (TEMP_FAILURE_RETRY(read(child->socket, &cause, sizeof(cause))) != sizeof(cause))
+		return true;
+	errno = cause;
+	return fail_errno(err, "cannot run");
+}
+
+void child_close(struct child *child)
+{
+	if (child->pid) {
+		kill(child->pid, SIGKILL);
+		waitpid(child->pid, NULL, __WALL);
+	}
+	if (child->socket)
+		close(child->socket);
+	*child = (struct child){ 0 };
+}
+
+void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}

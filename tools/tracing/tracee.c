@@ -1,0 +1,42 @@
+#include "tracing/tracee.h"
+
+#include <elf.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+#define SMALLER_REGISTER_WORDS 27
+
+bool tracee_registers(pid_t tid, uint64_t registers[REGISTER_WORDS])
+{
+	struct iovec to = { registers, REGISTER_WORDS * sizeof(*registers) };
+
+	return ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &to) == 0 &&
+	       to.iov_len >= SMALLER_REGISTER_WORDS * sizeof(*registers);
+}
+
+void tracee_memory_reset(struct tracee_memory *memory, pid_t tid)
+{
+	memory->tid = tid;
+	memory->size = 0;
+}
+
+bool tracee_memory_read(void *context, uint64_t address, void *to, size_t size)
+{
+	struct tracee_memory *memory = context;
+
+	if (!lies_within(address - memory->start, size, memory->size)) {
+		/* The saved fp lies a little below the return address, which is read first. */
+		uint64_t start = address - address % 256;
+		struct iovec ours = { memory->bytes, sizeof(memory->bytes) };
+		struct iovec theirs = { (void *)(uintptr_t)start, sizeof(memory->bytes) };
+		ssize_t got = process_vm_readv(memory->tid, &ours, 1, &theirs, 1, 0);
+
+		memory->start = start;
+		memory->size = MAX(got, 0);
+	}
+	if (!lies_within(address - memory->start, size, memory->size))
+		return false;
+	memcpy(to, memory->bytes + (address - memory->start), size);
+	return true;
+}
