@@ -12,6 +12,12 @@
 
 #define DELTAC_INLINE static inline __attribute__((always_inline))
 
+/* Append only. 0.1.0 had a flag for aarch64 where this number now is. */
+enum deltac_arch {
+	DELTAC_ARCH_X86_64,
+	DELTAC_ARCH_AARCH64,
+};
+
 /* DWARF register numbers. */
 enum deltac_register {
 	DELTAC_X86_64_CX = 2,

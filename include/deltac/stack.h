@@ -73,7 +73,10 @@ struct deltac_walk {
 	__u64 address_mask; /* clears the signature of an aarch64 return address */
 	__u32 known;	    /* a bit for each register that holds this frame's value */
 	__u32 pid;
-	__u8 aarch64;
+	__extension__ union {
+		__u8 arch;    /* enum deltac_arch */
+		__u8 aarch64; /* its name in 0.1.0 */
+	};
 	__u8 flags;
 	__u8 is_exact; /* pc is not a return address */
 	__u8 guessed;  /* if pc is a guess, the end that this put off */
@@ -116,7 +119,10 @@ struct deltac_process {
 /* The section .rodata.deltac of a BPF object, which deltac_maps_bind fills in. */
 struct deltac_config {
 	__u32 layout; /* enum deltac_layout */
-	__u32 aarch64;
+	__extension__ union {
+		__u32 arch;    /* enum deltac_arch */
+		__u32 aarch64; /* its name in 0.1.0 */
+	};
 	__u32 pid_namespace; /* the inode of the one whose IDs are used; 0: the first */
 	__u32 zero;
 };

@@ -6,6 +6,7 @@
 const struct arch arch_aarch64 = {
 	.name = "aarch64",
 	.machine = EM_AARCH64,
+	.number = DELTAC_ARCH_AARCH64,
 	.instruction_align = 4,
 	.relative_relocation = R_AARCH64_RELATIVE,
 	.word_relocation = R_AARCH64_ABS64,

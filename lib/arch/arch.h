@@ -15,6 +15,7 @@ struct code_pattern {
 struct arch {
 	const char *name;
 	uint16_t machine;
+	uint8_t number; /* enum deltac_arch */
 	unsigned int instruction_align;
 	uint32_t relative_relocation, word_relocation;
 

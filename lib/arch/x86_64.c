@@ -6,6 +6,7 @@
 const struct arch arch_x86_64 = {
 	.name = "x86_64",
 	.machine = EM_X86_64,
+	.number = DELTAC_ARCH_X86_64,
 	.instruction_align = 1,
 	.relative_relocation = R_X86_64_RELATIVE,
 	.word_relocation = R_X86_64_64,

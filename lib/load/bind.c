@@ -72,7 +72,7 @@ static bool bind_to_pins(struct bpf_object *object, const struct pins *pins,
 			 const struct map *processes, struct deltac_error *err)
 {
 	struct bpf_map *settings = bpf_object__find_map_by_name(object, ".rodata.deltac");
-	struct deltac_config config = { pins->layout->number, pins->arch == &arch_aarch64, 0, 0 };
+	struct deltac_config config = { .layout = pins->layout->number, .arch = pins->arch->number };
 	struct stat namespace;
 
 	if (pins->arch != arch_of_host())
