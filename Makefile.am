@@ -16,9 +16,25 @@ EXTRA_DIST = LICENSE README.md docs format-spec
 CLEANFILES =
 check_PROGRAMS =
 
-pkginclude_HEADERS = include/deltac/lookup.bpf.h include/deltac/native.h include/deltac/otel.h \
-	include/deltac/pins.h include/deltac/rule.h include/deltac/stack.h include/deltac/step.h \
-	include/deltac/unwind.bpf.h
+pkginclude_HEADERS = \
+	include/deltac/arch.h \
+	include/deltac/lookup.bpf.h \
+	include/deltac/native.h \
+	include/deltac/otel.h \
+	include/deltac/pins.h \
+	include/deltac/rule.h \
+	include/deltac/stack.h \
+	include/deltac/step.h \
+	include/deltac/step_clone.h \
+	include/deltac/step_frame.h \
+	include/deltac/step_go.h \
+	include/deltac/unwind.bpf.h \
+	include/deltac/walk.h
+archincludedir = $(pkgincludedir)/arch
+archinclude_HEADERS = \
+	include/deltac/arch/aarch64.h \
+	include/deltac/arch/info.h \
+	include/deltac/arch/x86_64.h
 include_HEADERS = include/deltac.h
 
 # One object serves x86-64 and aarch64. m4/clang.m4 works out BPF_CPPFLAGS.
@@ -30,7 +46,8 @@ BPF_WERROR = -Werror
 endif
 
 bpf_objects = tools/profile/profile.bpf.o bench/unwinder.bpf.o examples/stacks.bpf.o
-$(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) tools/profile/records.h
+$(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(archinclude_HEADERS) \
+	tools/profile/records.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 
 if BPF

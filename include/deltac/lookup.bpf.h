@@ -22,7 +22,7 @@ const volatile struct deltac_config deltac_config SEC(".rodata.deltac") = {};
 		__uint(max_entries, 1);                        \
 	} map_name SEC(".maps")
 
-/* Stand-ins, each of which deltac_maps_bind replaces or turns off. */
+/* Placeholders. deltac_maps_bind gives each the real map, or keeps libbpf from creating it. */
 DELTAC_MAP(deltac_tables, BPF_MAP_TYPE_HASH_OF_MAPS, 8, 4);
 DELTAC_MAP(stack_delta_page_to_info, BPF_MAP_TYPE_HASH, 16, 8);
 DELTAC_MAP(unwind_info_array, BPF_MAP_TYPE_ARRAY, 4, 12);
@@ -34,7 +34,10 @@ DELTAC_MAP(unwind_info_array, BPF_MAP_TYPE_ARRAY, 4, 12);
 	DELTAC_MAP(exe_id_to_##n##_stack_deltas, BPF_MAP_TYPE_HASH_OF_MAPS, 8, 4);
 DELTAC_EACH_BUCKET(DELTAC_BUCKET_MAP)
 
-/* All ones if a <= b, for numbers below 2^63. Without a branch, a search is one path to verify. */
+/*
+ * All ones if a <= b, and else 0, for numbers below 2^63. A binary search that uses
+ * this has no branch on the data, so the verifier has one path through it and not 2^n.
+ */
 DELTAC_INLINE __u64 deltac_mask_if_not_above(__u64 a, __u64 b)
 {
 	__s64 difference = (__s64)(a - b - 1);
@@ -67,6 +70,7 @@ DELTAC_INLINE const void *deltac_native_at(void *table, const void *head, __u32 
 									       : NULL;
 }
 
+/* Reads 4 bytes, even where a row has 3; the format leaves room for that. */
 DELTAC_INLINE __u32 deltac_native_row(const char *chunk, __u64 within)
 {
 	return deltac_is_at_most(&within, DELTAC_NATIVE_CHUNK - 4)
@@ -74,7 +78,7 @@ DELTAC_INLINE __u32 deltac_native_row(const char *chunk, __u64 within)
 		       : 0;
 }
 
-/* Where the index has the bucket of an address, or 0. */
+/* The offset of the index entry for an address's bucket, or 0 if no range holds the address. */
 DELTAC_INLINE __u32 deltac_native_index_of(const struct deltac_native_header *header, __u64 address)
 {
 	for (int i = 0; i < DELTAC_NATIVE_RANGES; i++) {
@@ -128,10 +132,13 @@ DELTAC_INLINE int deltac_native_lookup(__u64 file, __u64 address, struct deltac_
 	return 0;
 }
 
-/* Returns the delta's info, with its distance from `low` above it; or -1. */
+/*
+ * Finds the delta that covers the low 16 bits of an address. Returns its info in bits
+ * 0 to 15, and above them how far the address lies past the delta; or -1.
+ */
 DELTAC_INLINE long deltac_otel_search(void *deltas, const struct deltac_otel_page *page, __u32 low)
 {
-	/* From the last delta of an earlier page, which needs no test. */
+	/* The search starts at the last delta of an earlier page, which covers this one's start. */
 	__u32 first = page->first_delta, at = first - 1, count = page->deltas + 1;
 	const struct deltac_otel_delta *delta;
 
@@ -181,9 +188,9 @@ DELTAC_INLINE int deltac_otel_lookup(__u64 file, __u64 address, struct deltac_ru
 	else if (!(info = bpf_map_lookup_elem(&unwind_info_array, &slot)))
 		return 0;
 	else if (deltac_config.layout == DELTAC_LAYOUT_OTEL2024)
-		deltac_otel2024_raise(info, delta >> 16, deltac_config.aarch64, rule);
+		deltac_otel2024_raise(info, delta >> 16, deltac_config.arch, rule);
 	else
-		deltac_otel2026_raise(info, delta >> 16, deltac_config.aarch64, rule);
+		deltac_otel2026_raise(info, delta >> 16, deltac_config.arch, rule);
 	return 0;
 }
 

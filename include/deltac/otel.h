@@ -2,6 +2,8 @@
 /*
  * The records of the two OpenTelemetry layouts, and what each means as a rule.
  * Programs and BPF programs share them. format-spec/maps.md describes the maps.
+ * Upstream defines these records for x86-64 and aarch64 only, each in its own way;
+ * `arch` is an enum deltac_arch.
  */
 #ifndef DELTAC_OTEL_H
 #define DELTAC_OTEL_H
@@ -34,7 +36,10 @@ enum deltac_otel_command {
 	DELTAC_OTEL_SIGNAL,
 };
 
-/* From `merge & 0x7f` bytes past its delta, param grows by 8, or with this bit shrinks. */
+/*
+ * A record with a merge opcode stands for two rows around a push or pop. From
+ * `merge & 0x7f` bytes past its delta, param is 8 more, or with this bit 8 less.
+ */
 #define DELTAC_OTEL_MERGE_DOWN 0x80
 
 struct deltac_otel_info {
@@ -77,7 +82,7 @@ DELTAC_INLINE __u8 deltac_otel_command_kind(__u16 command)
 					       : DELTAC_NONE;
 }
 
-/* What the two layouts' ways of naming a base come to, beside a register's DWARF number. */
+/* The functions below give an expression's base as a DWARF register number, or as one of these. */
 #define DELTAC_OTEL_BASE_NONE 0xfe
 #define DELTAC_OTEL_BASE_CFA 0xff
 
@@ -86,8 +91,8 @@ DELTAC_INLINE __u8 deltac_otel_command_kind(__u16 command)
  * address of the saved rbp. On aarch64 it is x30 itself, or the address of the
  * return address, with the saved x29 below it if `paired`.
  */
-DELTAC_INLINE void deltac_otel_finish(struct deltac_rule *rule, int aarch64, __u8 base,
-				      __s32 offset, int paired)
+DELTAC_INLINE void deltac_otel_finish(struct deltac_rule *rule, int arch, __u8 base, __s32 offset,
+				      int paired)
 {
 	struct deltac_saved slot = {
 		.place = base == DELTAC_OTEL_BASE_CFA ? DELTAC_AT_CFA : DELTAC_AT_REG,
@@ -97,7 +102,7 @@ DELTAC_INLINE void deltac_otel_finish(struct deltac_rule *rule, int aarch64, __u
 
 	rule->kind = DELTAC_FRAME;
 	rule->fp.place = DELTAC_SAME;
-	if (!aarch64) {
+	if (arch == DELTAC_ARCH_X86_64) {
 		rule->ra.place = DELTAC_AT_CFA;
 		rule->ra.offset = -8;
 		if (base != DELTAC_OTEL_BASE_NONE)
@@ -124,40 +129,44 @@ enum deltac_otel2024_opcode {
 	DELTAC_OTEL2024_DEREF = 0x80,
 };
 
-DELTAC_INLINE __u8 deltac_otel2024_base(__u8 opcode, int aarch64)
+DELTAC_INLINE __u8 deltac_otel2024_base(__u8 opcode, int arch)
 {
 	switch (opcode) {
 	case DELTAC_OTEL2024_CFA:
 		return DELTAC_OTEL_BASE_CFA;
 	case DELTAC_OTEL2024_SP:
-		return aarch64 ? DELTAC_AARCH64_SP : DELTAC_X86_64_SP;
+		return arch == DELTAC_ARCH_AARCH64 ? DELTAC_AARCH64_SP : DELTAC_X86_64_SP;
 	case DELTAC_OTEL2024_FP:
-		return aarch64 ? DELTAC_AARCH64_FP : DELTAC_X86_64_FP;
+		return arch == DELTAC_ARCH_AARCH64 ? DELTAC_AARCH64_FP : DELTAC_X86_64_FP;
 	case DELTAC_OTEL2024_LR:
-		return aarch64 ? DELTAC_AARCH64_LR : DELTAC_OTEL_BASE_NONE;
+		return arch == DELTAC_ARCH_AARCH64 ? DELTAC_AARCH64_LR : DELTAC_OTEL_BASE_NONE;
 	default:
 		return DELTAC_OTEL_BASE_NONE;
 	}
 }
 
-/* The rule starts zeroed, and stays "none" for a record that means nothing. */
+/*
+ * Turns a record into the rule that applies `distance` bytes past its delta. The rule
+ * must start zeroed, and stays "none" for an invalid record.
+ */
 DELTAC_INLINE void deltac_otel2024_raise(const struct deltac_otel_info *info, __u32 distance,
-					 int aarch64, struct deltac_rule *rule)
+					 int arch, struct deltac_rule *rule)
 {
 	__s32 param = deltac_otel_param(info->param, info->v2024.merge, distance);
 	__u8 opcode = info->v2024.opcode;
-	__u8 base = deltac_otel2024_base(opcode & ~DELTAC_OTEL2024_DEREF, aarch64);
-	__u8 aux = deltac_otel2024_base(info->v2024.aux_opcode, aarch64);
+	__u8 base = deltac_otel2024_base(opcode & ~DELTAC_OTEL2024_DEREF, arch);
+	__u8 aux = deltac_otel2024_base(info->v2024.aux_opcode, arch);
 
-	if (opcode == DELTAC_OTEL2024_REG && !aarch64) {
+	if (opcode == DELTAC_OTEL2024_REG && arch == DELTAC_ARCH_X86_64) {
 		base = param & 15;
 		param = (param & ~15) >> 1;
 	}
 	if (base >= DELTAC_OTEL_BASE_NONE)
 		return;
 	deltac_otel_unpack_cfa(&rule->cfa, base, param, opcode & DELTAC_OTEL2024_DEREF);
-	deltac_otel_finish(rule, aarch64, aux, info->aux_param, info->aux_param == 8);
-	if (!aarch64 && aux == DELTAC_OTEL_BASE_NONE && opcode == DELTAC_OTEL2024_FP)
+	deltac_otel_finish(rule, arch, aux, info->aux_param, info->aux_param == 8);
+	if (arch == DELTAC_ARCH_X86_64 && aux == DELTAC_OTEL_BASE_NONE &&
+	    opcode == DELTAC_OTEL2024_FP)
 		rule->fp.place = DELTAC_UNDEFINED;
 }
 
@@ -171,7 +180,7 @@ enum deltac_otel2026_flag {
 #define DELTAC_OTEL2026_FIRST_GENERAL 6
 #define DELTAC_OTEL2026_BASES 13
 
-DELTAC_INLINE __u8 deltac_otel2026_base(__u8 number, int aarch64)
+DELTAC_INLINE __u8 deltac_otel2026_base(__u8 number, int arch)
 {
 	/* A byte each for rax, rdi, r8, r9, r11, r13 and r15: BPF programs then need no table. */
 	const __u64 general = 0x0f0d0b09080500;
@@ -180,13 +189,13 @@ DELTAC_INLINE __u8 deltac_otel2026_base(__u8 number, int aarch64)
 	case 1:
 		return DELTAC_OTEL_BASE_CFA;
 	case 3:
-		return aarch64 ? DELTAC_AARCH64_SP : DELTAC_X86_64_SP;
+		return arch == DELTAC_ARCH_AARCH64 ? DELTAC_AARCH64_SP : DELTAC_X86_64_SP;
 	case 4:
-		return aarch64 ? DELTAC_AARCH64_FP : DELTAC_X86_64_FP;
+		return arch == DELTAC_ARCH_AARCH64 ? DELTAC_AARCH64_FP : DELTAC_X86_64_FP;
 	case 5:
-		return aarch64 ? DELTAC_AARCH64_LR : DELTAC_OTEL_BASE_NONE;
+		return arch == DELTAC_ARCH_AARCH64 ? DELTAC_AARCH64_LR : DELTAC_OTEL_BASE_NONE;
 	default:
-		if (aarch64 || number < DELTAC_OTEL2026_FIRST_GENERAL ||
+		if (arch != DELTAC_ARCH_X86_64 || number < DELTAC_OTEL2026_FIRST_GENERAL ||
 		    number >= DELTAC_OTEL2026_BASES)
 			return DELTAC_OTEL_BASE_NONE;
 		return general >> 8 * (number - DELTAC_OTEL2026_FIRST_GENERAL);
@@ -194,26 +203,26 @@ DELTAC_INLINE __u8 deltac_otel2026_base(__u8 number, int aarch64)
 }
 
 DELTAC_INLINE void deltac_otel2026_raise(const struct deltac_otel_info *info, __u32 distance,
-					 int aarch64, struct deltac_rule *rule)
+					 int arch, struct deltac_rule *rule)
 {
 	__u8 flags = info->v2026.flags;
-	__u8 base = deltac_otel2026_base(info->v2026.base, aarch64);
-	__u8 aux = deltac_otel2026_base(info->v2026.aux_base, aarch64);
+	__u8 base = deltac_otel2026_base(info->v2026.base, arch);
+	__u8 aux = deltac_otel2026_base(info->v2026.aux_base, arch);
 
 	if (base >= DELTAC_OTEL_BASE_NONE)
 		return;
 	deltac_otel_unpack_cfa(&rule->cfa, base,
 			       deltac_otel_param(info->param, info->v2026.merge, distance),
-			       !aarch64 && flags & DELTAC_OTEL2026_DEREF_CFA);
-	if (!aarch64 && flags & DELTAC_OTEL2026_REGISTER_RA) {
+			       arch == DELTAC_ARCH_X86_64 && flags & DELTAC_OTEL2026_DEREF_CFA);
+	if (arch == DELTAC_ARCH_X86_64 && flags & DELTAC_OTEL2026_REGISTER_RA) {
 		rule->kind = aux < DELTAC_OTEL_BASE_NONE ? DELTAC_FRAME : DELTAC_NONE;
 		rule->ra.place = DELTAC_IN_REG;
 		rule->ra.reg = aux;
 		rule->fp.place = DELTAC_UNDEFINED;
 		return;
 	}
-	deltac_otel_finish(rule, aarch64, aux, info->aux_param, flags & DELTAC_OTEL2026_FRAME);
-	if (!aarch64 && aux == DELTAC_OTEL_BASE_NONE && base == DELTAC_X86_64_FP)
+	deltac_otel_finish(rule, arch, aux, info->aux_param, flags & DELTAC_OTEL2026_FRAME);
+	if (arch == DELTAC_ARCH_X86_64 && aux == DELTAC_OTEL_BASE_NONE && base == DELTAC_X86_64_FP)
 		rule->fp.place = DELTAC_UNDEFINED;
 }
 

@@ -51,8 +51,8 @@ enum deltac_source {
 enum deltac_reason {
 	DELTAC_WHY_OTHER,
 	DELTAC_WHY_CFA,		 /* the CFA has none of the forms below */
-	DELTAC_WHY_RA,		 /* nor has the return address */
-	DELTAC_WHY_FP,		 /* nor has the frame pointer */
+	DELTAC_WHY_RA,		 /* the return address is in none of the places below */
+	DELTAC_WHY_FP,		 /* the frame pointer is in none of them */
 	DELTAC_WHY_SP,		 /* the caller's stack pointer is not the CFA */
 	DELTAC_WHY_VECTOR,	 /* the frame's size depends on the SVE vector length */
 	DELTAC_WHY_OPCODE,	 /* a call-frame instruction of another vendor */
@@ -105,7 +105,7 @@ enum deltac_place {
 	DELTAC_IN_REG,	  /* reg */
 };
 
-/* Where the caller's value of a register is. */
+/* Where the caller's value of a register is: a DWARF register rule. */
 struct deltac_saved {
 	__u8 place;
 	__u8 reg;

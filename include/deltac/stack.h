@@ -65,7 +65,7 @@ enum deltac_walk_flag {
 	DELTAC_FOLLOW_UNMAPPED = 2,
 };
 
-/* One frame of a walk in progress. */
+/* A walk in progress: the registers of its current frame, and the unwinder's working memory. */
 struct deltac_walk {
 	__u64 regs[32]; /* by DWARF number */
 	__u64 pc;
@@ -77,10 +77,10 @@ struct deltac_walk {
 		__u8 arch;    /* enum deltac_arch */
 		__u8 aarch64; /* its name in 0.1.0 */
 	};
-	__u8 flags;
+	__u8 flags;    /* enum deltac_walk_flag */
 	__u8 is_exact; /* pc is not a return address */
-	__u8 guessed;  /* if pc is a guess, the end that this put off */
-	__u8 end;
+	__u8 guessed;  /* if pc is a guess, the enum deltac_end that the guess avoided */
+	__u8 end;      /* enum deltac_end; 0 while the walk goes on */
 	__extension__ union {
 		struct {
 			__u8 assumed : 1;  /* the rest of the walk rests on an assumed register */
@@ -88,9 +88,9 @@ struct deltac_walk {
 		};
 		__u8 zero; /* its name in 0.1.0 */
 	};
-	__u16 mapping; /* the one that was found last */
+	__u16 mapping; /* the index of the process's range that was found last */
 	struct deltac_rule rule;
-	__u64 words[33]; /* what was read last; the last is also the loop guard's landmark */
+	__u64 words[33]; /* for reading memory; the last also serves deltac_closes_loop */
 };
 
 struct deltac_stack {
@@ -111,7 +111,7 @@ struct deltac_code_range {
 struct deltac_process {
 	/* The kernel's start_stack and start_code, by which an exec or a reused ID is noticed. */
 	__u64 stack_top, code_start;
-	__u32 cookie; /* for whoever registered it */
+	__u32 cookie; /* any number; deltac_begin returns it */
 	__u32 count;
 	struct deltac_code_range ranges[DELTAC_MAX_MAPPINGS]; /* sorted */
 };

@@ -15,14 +15,16 @@
 #define DELTAC_UNWIND_BPF_H
 
 #include <deltac/lookup.bpf.h>
+#include <deltac/step.h>
 /* After bpf_helpers.h, which it needs. */
 #include <bpf/bpf_core_read.h>
 
 #define DELTAC_MAX_PID_LEVELS 32
 
+/* The executable VMAs of each process that deltac_maps_add_process has registered. */
 DELTAC_MAP(deltac_processes, BPF_MAP_TYPE_HASH, 4, sizeof(struct deltac_process));
 
-/* The few fields of the kernel's that are read; libbpf finds them by name. */
+/* The fields of the kernel's structs that are read. CO-RE finds their offsets by name. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct mm_struct___deltac {
 	unsigned long start_code, start_stack;
@@ -58,7 +60,7 @@ DELTAC_INLINE struct task_struct___deltac *deltac_current_task(void)
 	return (struct task_struct___deltac *)bpf_get_current_task();
 }
 
-/* The current process's ID as user space sees it, or 0 if it cannot. */
+/* The current thread group's ID in the loader's PID namespace, or 0 if it has none there. */
 __attribute__((noinline)) int deltac_current_pid(void)
 {
 	struct task_struct___deltac *task = deltac_current_task();
@@ -79,7 +81,9 @@ __attribute__((noinline)) int deltac_current_pid(void)
 	return 0;
 }
 
-DELTAC_INLINE int deltac_read(struct deltac_walk *w, void *to, __u32 size, __u64 address)
+/* The two functions that step.h asks for are this one and deltac_find_rule. */
+__attribute__((always_inline)) int deltac_read(struct deltac_walk *w, void *to, __u32 size,
+					       __u64 address)
 {
 	return bpf_probe_read_user(to, size, (const void *)address) != 0;
 }
@@ -90,6 +94,7 @@ DELTAC_INLINE const struct deltac_code_range *deltac_range_at(const struct delta
 	return deltac_is_at_most(&index, DELTAC_MAX_MAPPINGS - 1) ? &process->ranges[index] : NULL;
 }
 
+/* Finds the VMA by a binary search of the registered ones, and then the rule in its file. */
 __attribute__((noinline)) int deltac_find_rule(struct deltac_walk *w, __u64 address)
 {
 	const struct deltac_process *process;
@@ -103,7 +108,7 @@ __attribute__((noinline)) int deltac_find_rule(struct deltac_walk *w, __u64 addr
 	process = bpf_map_lookup_elem(&deltac_processes, &pid);
 	if (!process || process->stack_top != w->stack_top)
 		return DELTAC_END_NO_PROCESS;
-	/* Most callers are in the same file as their callee. */
+	/* Most callers are in the same file as their callee, so try its range first. */
 	range = deltac_range_at(process, w->mapping);
 	if (!range || address < range->start || address >= range->end) {
 		__u32 at = 0, count = process->count;
@@ -125,9 +130,7 @@ __attribute__((noinline)) int deltac_find_rule(struct deltac_walk *w, __u64 addr
 	return range->file ? deltac_lookup(range->file, address - range->bias, &w->rule) : 0;
 }
 
-#include <deltac/step.h>
-
-/* Sets the walk to the current thread's user registers. Returns the process's cookie. */
+/* Sets the walk to the current thread's user registers. Returns the process's cookie, or 0. */
 __attribute__((noinline)) int deltac_begin(struct deltac_walk *w, int flags)
 {
 	struct task_struct___deltac *task = deltac_current_task();
@@ -139,12 +142,12 @@ __attribute__((noinline)) int deltac_begin(struct deltac_walk *w, int flags)
 
 	if (!w)
 		return 0;
-	w->aarch64 = deltac_config.aarch64;
+	w->arch = deltac_config.arch;
 	w->flags = flags;
 	w->pid = pid;
 	w->mapping = 0;
 	w->end = DELTAC_END_NOT_YET;
-	bpf_probe_read_kernel(w->words, deltac_config.aarch64 ? 33 * 8 : 20 * 8, regs);
+	bpf_probe_read_kernel(w->words, 8 * DELTAC_ARCH(deltac_config.arch, pt_regs_words), regs);
 	deltac_take_registers(w, 0);
 	deltac_set_stack_top(w, BPF_CORE_READ(mm, start_stack));
 	/* exec sets start_code last; until then the registers belong to a program that is gone. */
@@ -155,10 +158,13 @@ __attribute__((noinline)) int deltac_begin(struct deltac_walk *w, int flags)
 	process = bpf_map_lookup_elem(&deltac_processes, &pid);
 	if (process && process->stack_top == w->stack_top && process->code_start == code_start)
 		return (int)process->cookie;
+	/* The record is missing or is for an earlier program. No process has ID 0, so look-ups
+	 * fail. */
 	w->pid = 0;
 	return 0;
 }
 
+/* The body of bpf_loop; 1 ends the loop. */
 static long deltac_next_frame(__u32 depth, struct deltac_stack **stack)
 {
 	struct deltac_stack *s = *stack;

@@ -1,14 +1,20 @@
-/* The step that BPF programs use, over blobs and whatever memory the caller has. */
+/*
+ * Walks a stack in user space, with the step function that BPF programs use. Rules
+ * come from the blobs of an address space, and memory from the walker's callback.
+ */
+#include <deltac/step.h>
+
 #include "process/space.h"
 
-static int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
+/* The walk is the first member of its walker, so the two have one address. */
+int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
 {
 	const struct walker *walker = (const struct walker *)walk;
 
 	return !walker->read(walker->context, address, to, size);
 }
 
-static int deltac_find_rule(struct deltac_walk *walk, __u64 address)
+int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 {
 	const struct walker *walker = (const struct walker *)walk;
 	const struct region *region = space_find(walker->space, address);
@@ -24,23 +30,21 @@ static int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 		return DELTAC_END_NO_PROCESS;
 	}
 	blob = object_rules(walker->objects, region->object);
-	if (!blob || (blob->info.arch == &arch_aarch64) != walk->aarch64)
+	if (!blob || blob->info.arch->number != walk->arch)
 		return DELTAC_END_NOT_LOADED;
 	walk->rule = *table_lookup(&blob->table, address - region->bias);
 	return 0;
 }
-
-#include <deltac/step.h>
 
 void walker_start(struct walker *walker, const struct arch *arch, const uint64_t *registers,
 		  uint64_t stack_top)
 {
 	struct deltac_walk *walk = &walker->walk;
 
-	walk->aarch64 = arch == &arch_aarch64;
+	walk->arch = arch->number;
 	walk->flags = DELTAC_FOLLOW_FP;
 	walk->end = DELTAC_END_NOT_YET;
-	memcpy(walk->words, registers, (walk->aarch64 ? 33 : 20) * sizeof(*registers));
+	memcpy(walk->words, registers, DELTAC_ARCH(walk->arch, pt_regs_words) * sizeof(*registers));
 	deltac_take_registers(walk, false);
 	deltac_set_stack_top(walk, stack_top);
 }

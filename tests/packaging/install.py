@@ -161,7 +161,7 @@ class Configure(FromClone, CommandTest):
         self.write("poison/bpf/bpf.h", b"#error\n")
         self.write("poison/bpf/libbpf.h", b"#error\n")
         self.write("poison/libbpf.pc", b"Name: libbpf\nDescription: too old\nVersion: 0.1\n")
-        env = {"PATH": self.path_without_clang(), "PKG_CONFIG_PATH": self.dir / "poison"}
+        env = {"PATH": str(self.path_without_clang()), "PKG_CONFIG_PATH": self.dir / "poison"}
         self.configure("--disable-bpf", "--enable-werror", "CFLAGS=-O0",
                        f"CPPFLAGS=-I{self.dir}/poison", **env)
         run("make", f"-j{JOBS}", cwd=self.dir, **env)

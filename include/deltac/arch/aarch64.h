@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: MIT */
+/* aarch64 for the unwinder. arch/info.h says what each definition is for. */
+#ifndef DELTAC_ARCH_AARCH64_H
+#define DELTAC_ARCH_AARCH64_H
+
+#include <deltac/arch/info.h>
+
+static const struct deltac_arch_info deltac_aarch64 = {
+	.sp = DELTAC_AARCH64_SP,
+	.fp = DELTAC_AARCH64_FP,
+	.link = DELTAC_AARCH64_LR,
+	.extra = DELTAC_NO_REGISTER,
+	.result = 0,
+	.syscall_scratch = 8,
+	.instruction_align = 4,
+	.pt_regs_words = 33,
+	.result_word = 0,
+	.signal_words = 33,
+	.signal_regs_at = 312,
+	.has_signed_returns = 1,
+	.record_ends_frame = 0,
+	/* The child's code is a function of its own, which follows after padding. */
+	.clone_child_places = 4,
+	.go_g = 28,
+	.go_switch_slack = 16,
+	.go_switch_cfa = 16,
+	.go_switch_saves_fp = 1,
+	.go_cgocall_g_at = 0,
+	.go_cgocall_depth_at = 8,
+};
+
+/* struct pt_regs and struct sigcontext both hold x0 to x30, sp and pc, in DWARF's order. */
+DELTAC_INLINE int deltac_aarch64_take_registers(struct deltac_walk *w, int from_signal)
+{
+	(void)from_signal;
+	__builtin_memcpy(w->regs, w->words, sizeof(w->regs));
+	w->pc = w->words[32];
+	w->known = 0xffffffff;
+	return 0;
+}
+
+/* bl; or blr, with or without pointer authentication. */
+DELTAC_INLINE int deltac_aarch64_ends_in_call(__u64 code)
+{
+	__u32 last = code >> 32;
+
+	return last >> 26 == 0x25 || (last & 0xfefff000) == 0xd63f0000;
+}
+
+/* The number of the last system call stays in x8. */
+DELTAC_INLINE __u64 deltac_aarch64_after_clone(const struct deltac_walk *w)
+{
+	const __u64 clone = 220, clone3 = 435;
+
+	return w->regs[8] == clone || w->regs[8] == clone3 ? w->pc : 0;
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the unwinder must know about an architecture. The header of each one,
+ * beside this file, defines a constant deltac_NAME of this type, and these functions:
+ *
+ * int deltac_NAME_take_registers(struct deltac_walk *, int from_signal)
+ *	Sets regs, pc and known from walk->words, which hold the start of a struct
+ *	pt_regs or the registers of a signal frame. Returns 0.
+ * int deltac_NAME_ends_in_call(__u64 code)
+ *	Do these 8 bytes of code, read as a little-endian number, end with a call?
+ * __u64 deltac_NAME_after_clone(const struct deltac_walk *)
+ *	If the registers are those of a thread in clone or just back from it, the
+ *	address after the system call instruction; else 0.
+ */
+#ifndef DELTAC_ARCH_INFO_H
+#define DELTAC_ARCH_INFO_H
+
+#include <deltac/stack.h>
+
+/* No rule names this register, and no walk knows it. */
+#define DELTAC_NO_REGISTER 32
+
+/* glibc, musl and Go have the child's own code at least this far past clone's system call. */
+#define DELTAC_CLONE_CHILD_AT 12
+
+struct deltac_arch_info {
+	/* DWARF register numbers, or DELTAC_NO_REGISTER. */
+	__u32 sp, fp;
+	__u32 link;   /* where a call leaves the return address, if not on the stack */
+	__u32 extra;  /* the register that deltac_rule.extra describes */
+	__u32 result; /* of a function or a system call */
+	/* One that every system call sets, but that /proc/PID/syscall does not show. */
+	__u32 syscall_scratch;
+
+	__u32 instruction_align;
+	__u32 pt_regs_words;  /* that take_registers reads from a struct pt_regs */
+	__u32 result_word;    /* where a struct pt_regs has a function's result */
+	__u32 signal_words;   /* that it reads from a signal frame */
+	__u32 signal_regs_at; /* their offset from the signal trampoline's sp */
+	/* Return addresses may carry a signature above the virtual address. */
+	__u32 has_signed_returns;
+	/* The frame record ends the frame, so that the caller's sp is fp + 16. */
+	__u32 record_ends_frame;
+	/* At how many 16-byte steps from DELTAC_CLONE_CHILD_AT the child's code may begin. */
+	__u32 clone_child_places;
+
+	/* Go's runtime. Offsets are from the sp of systemstack or asmcgocall. */
+	__u32 go_g;		   /* the register that holds the current goroutine */
+	__u32 go_switch_slack;	   /* the most that they put on the system stack before a call */
+	__u32 go_switch_cfa;	   /* their CFA, before the switch */
+	__u32 go_switch_saves_fp;  /* the caller's fp is then in the word below sp */
+	__u32 go_cgocall_g_at;	   /* where asmcgocall keeps the goroutine, after the switch */
+	__u32 go_cgocall_depth_at; /* and how far its sp was below the top of that stack */
+};
+
+#endif

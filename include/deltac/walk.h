@@ -1,0 +1,120 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The state of a walk: its registers, and the two functions through which it sees
+ * the process. BPF programs and user space compile this same code, and each
+ * defines those two, before or after it includes this header.
+ */
+#ifndef DELTAC_WALK_H
+#define DELTAC_WALK_H
+
+#include <deltac/arch.h>
+
+/* Copies from the memory of the process. Returns 0 if all of it could be read. */
+int deltac_read(struct deltac_walk *w, void *to, __u32 size, __u64 address);
+
+/*
+ * Sets w->rule to the rule at a run-time address, which may be "none". Returns 0,
+ * or the enum deltac_end that says why the address has no table.
+ */
+int deltac_find_rule(struct deltac_walk *w, __u64 address);
+
+#ifdef __bpf__
+/*
+ * A global function, which the verifier checks once and not again on each path to
+ * it. Such a function must allow for NULL pointers, and can return only an int, so
+ * these leave a 64-bit result in w->words[0].
+ */
+#define DELTAC_APART __attribute__((noinline))
+/* Keeps the compiler from moving or dropping a bound that the verifier must see. */
+#define DELTAC_OPAQUE(variable) __asm__ volatile("" : "+r"(variable))
+#else
+#define DELTAC_APART static inline
+#define DELTAC_OPAQUE(variable) ((void)0)
+#endif
+
+#define DELTAC_LOWEST_ADDRESS 4096
+
+/* No code is mapped in the first page, or at an address with any of the top 8 bits set. */
+DELTAC_INLINE int deltac_may_be_code(__u64 address)
+{
+	return address >= DELTAC_LOWEST_ADDRESS && !(address >> 56);
+}
+
+DELTAC_INLINE __u32 deltac_sp_number(const struct deltac_walk *w)
+{
+	return DELTAC_ARCH(w->arch, sp);
+}
+
+DELTAC_INLINE __u32 deltac_fp_number(const struct deltac_walk *w)
+{
+	return DELTAC_ARCH(w->arch, fp);
+}
+
+/* The register's bit in w->known; 0 for DELTAC_NO_REGISTER. */
+DELTAC_INLINE __u32 deltac_register_bit(__u32 reg)
+{
+	return (__u32)(1ULL << reg);
+}
+
+/* Does the register hold its value in the current frame, and not in some callee's? */
+DELTAC_INLINE int deltac_knows(const struct deltac_walk *w, __u32 reg)
+{
+	return w->known >> (reg & 31) & 1;
+}
+
+DELTAC_INLINE __u64 *deltac_register(struct deltac_walk *w, __u64 reg)
+{
+	DELTAC_OPAQUE(reg);
+	return &w->regs[reg & 31];
+}
+
+/*
+ * Makes the current frame an interrupted one, of which every register is known.
+ * w->words holds a struct pt_regs, which begins a new walk, or a signal frame's registers.
+ */
+DELTAC_INLINE void deltac_take_registers(struct deltac_walk *w, int from_signal)
+{
+	w->is_exact = 1;
+	w->guessed = 0;
+	if (!from_signal) {
+		w->assumed = 0;
+		w->descents = 0;
+	}
+	(void)DELTAC_ARCH_CALL(w->arch, take_registers, w, from_signal);
+}
+
+/*
+ * Also sets the mask that strips a signature from a return address. The main stack
+ * lies at the top of the address space, so its address gives the number of valid
+ * bits; without one, 48 are assumed.
+ */
+DELTAC_INLINE void deltac_set_stack_top(struct deltac_walk *w, __u64 stack_top)
+{
+	w->stack_top = stack_top;
+	if (DELTAC_ARCH(w->arch, has_signed_returns))
+		w->address_mask = stack_top ? stack_top : 1ULL << 47;
+	else
+		w->address_mask = ~0ULL;
+	for (int shift = 1; shift < 64; shift *= 2)
+		w->address_mask |= w->address_mask >> shift;
+}
+
+/*
+ * Counts a step that does not go up the stack, as every loop must have. Returns
+ * 1 if an earlier one led to the same sp. This is Brent's cycle detection, with
+ * the sp of each 2^n-th such step kept in the last of w->words.
+ */
+DELTAC_APART int deltac_closes_loop(struct deltac_walk *w, __u64 new_sp)
+{
+	__u32 count;
+
+	if (!w || (w->descents && w->words[32] == new_sp))
+		return 1;
+	count = w->descents + 1U;
+	if (!(count & (count - 1)))
+		w->words[32] = new_sp;
+	w->descents = count;
+	return 0;
+}
+
+#endif
