@@ -32,6 +32,9 @@ struct arch {
 	struct code_pattern sigreturn[3];
 	/* Where a trampoline's sp finds the interrupted sp. */
 	int32_t signal_sp_offset;
+
+	/* Whether the linker describes PLT entries with the expression of DELTAC_RULE_PLT. */
+	bool has_plt_rule;
 };
 
 extern const struct arch arch_x86_64;

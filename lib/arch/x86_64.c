@@ -24,4 +24,5 @@ const struct arch arch_x86_64 = {
 		{ "\xb8\x0f\x00\x00\x00\x0f\x05", 7 },	       /* mov $15, %eax; syscall */
 	},
 	.signal_sp_offset = 160,
+	.has_plt_rule = true,
 };
