@@ -1,15 +1,18 @@
-/* The limits that docs/limits.md states. */
+/*
+ * Upper bounds on the input, so that a damaged or hostile file cannot take unbounded memory or
+ * time. docs/limits.md states them for users.
+ */
 #ifndef BASE_BOUNDS_H
 #define BASE_BOUNDS_H
 
 #define LIMIT_SECTION_BYTES (512U << 20) /* one unwind table, stored or decompressed */
-#define LIMIT_EXPANSION 64U		 /* a decompressed table, against its whole file */
+#define LIMIT_EXPANSION 64U		 /* a decompressed table's size / its file's size */
 #define LIMIT_CODE_BYTES (4ULL << 30)	 /* executable bytes in one file */
 #define LIMIT_HEADERS 65536U		 /* sections, and segments, in one file */
 #define LIMIT_BLOB_BYTES (256U << 20)
 #define LIMIT_ROWS (1U << 25)
 #define LIMIT_RULES (1U << 20)
-#define LIMIT_STATE_NESTING 1024 /* DW_CFA_remember_state */
+#define LIMIT_STATE_NESTING 1024 /* depth of the DW_CFA_remember_state stack */
 #define LIMIT_BUILD_ID_BYTES 64
 
 #endif

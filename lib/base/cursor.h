@@ -1,7 +1,10 @@
 /*
- * Every input byte passes through a cursor. The first failure sticks and later
- * reads yield 0, so a parser tests `failed` once a record, and always before a
- * value sizes or indexes something. Integers are little-endian.
+ * A bounds-checked reader over bytes that the caller owns. All parsers read their input
+ * through it. Integers are little-endian.
+ *
+ * A read past the end sets `failed`, which stays set, and every later read yields 0. A parser
+ * therefore need only test `failed` once for each record, and before it uses a value as a size
+ * or an index.
  */
 #ifndef BASE_CURSOR_H
 #define BASE_CURSOR_H
@@ -29,6 +32,7 @@ static inline size_t cursor_left(const struct cursor *c)
 	return c->end - c->at;
 }
 
+/* Marks the cursor as failed and empties it. Returns 0, the value of a failed read. */
 static inline uint64_t cursor_fail(struct cursor *c)
 {
 	c->at = c->end;
@@ -36,7 +40,7 @@ static inline uint64_t cursor_fail(struct cursor *c)
 	return 0;
 }
 
-/* The next size bytes, or NULL. */
+/* Consumes size bytes and returns their address. If fewer are left, fails and returns NULL. */
 static inline const uint8_t *cursor_take(struct cursor *c, uint64_t size)
 {
 	if (unlikely(size > cursor_left(c))) {
@@ -47,7 +51,7 @@ static inline const uint8_t *cursor_take(struct cursor *c, uint64_t size)
 	return c->at - size;
 }
 
-/* A cursor over the next size bytes; it has failed if its parent has. */
+/* Consumes size bytes, and returns a cursor over just those. It inherits the parent's failure. */
 static inline struct cursor cursor_cut(struct cursor *c, uint64_t size)
 {
 	const uint8_t *at = cursor_take(c, size);
@@ -55,14 +59,14 @@ static inline struct cursor cursor_cut(struct cursor *c, uint64_t size)
 	return (struct cursor){ .at = at ? at : c->at, .end = c->at, .failed = c->failed };
 }
 
-/* A cursor over what lies offset bytes and more ahead. */
+/* Returns a copy of the cursor that is advanced by offset bytes. */
 static inline struct cursor cursor_from(struct cursor c, uint64_t offset)
 {
 	cursor_take(&c, offset);
 	return c;
 }
 
-/* An integer of up to 8 bytes. */
+/* Reads an unsigned integer of size bytes, which must be at most 8. */
 static inline uint64_t cursor_uint(struct cursor *c, size_t size)
 {
 	const uint8_t *at = cursor_take(c, size);
@@ -93,7 +97,7 @@ static inline uint64_t cursor_u64(struct cursor *c)
 	return cursor_uint(c, 8);
 }
 
-/* LEB128 of up to 10 bytes; *bits gets 7 for each. */
+/* Reads a LEB128 number of at most 10 bytes. Sets *bits to its width, for sign extension. */
 static inline uint64_t cursor_leb(struct cursor *c, unsigned int *bits)
 {
 	uint64_t value = 0;
@@ -127,7 +131,7 @@ static inline int64_t cursor_sleb(struct cursor *c)
 	return (int64_t)value;
 }
 
-/* A string that ends inside the cursor, or "". */
+/* Reads a NUL-terminated string in place. If no NUL is left, fails and returns "". */
 static inline const char *cursor_string(struct cursor *c)
 {
 	const uint8_t *text = cursor_take(c, strnlen((const char *)c->at, cursor_left(c)) + 1);

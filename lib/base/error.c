@@ -1,3 +1,4 @@
+/* Formats errors and warnings into fixed buffers, so that reporting one never allocates. */
 #include "base/error.h"
 
 #include <stdarg.h>

@@ -1,39 +1,19 @@
+/* Opens and reads regular files. The functions of file.h that write are in file_write.c. */
 #include "base/file.h"
 
 #include <fcntl.h>
-#include <fts.h>
 #include <inttypes.h>
-#include <linux/magic.h>
-#include <stdarg.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <sys/vfs.h>
 
-/* From linux/openat2.h, which is newer than the oldest headers that we build with. */
-#define NR_OPENAT2 437
-#define RESOLVE_NO_MAGIC_LINKS 0x02
-#define RESOLVE_INSIDE_ROOT 0x10
-
-static int resolve(int dir_fd, const char *path, uint64_t restrictions)
-{
-	const uint64_t open_how[3] = { O_PATH | O_CLOEXEC, 0, restrictions };
-
-	return (int)syscall(NR_OPENAT2, dir_fd, path, open_how, sizeof(open_how));
-}
-
-bool path_resolves_plainly(const char *path)
-{
-	scoped_fd int fd = resolve(AT_FDCWD, path, RESOLVE_NO_MAGIC_LINKS);
-
-	return fd >= 0;
-}
+#include "base/syscalls.h"
 
 /*
- * Opening a device can have effects, such as arming a watchdog. An O_PATH
- * descriptor has none, so the type is checked on one of those. Reopening that
- * through /proc gives the same inode, whatever has happened to the path since.
+ * Opens the file behind handle_fd, an O_PATH descriptor that this function closes.
+ *
+ * Opening a device can have side effects, such as arming a watchdog. An O_PATH open has none,
+ * so the file's type is checked on that descriptor first. Reopening it through /proc gives the
+ * same inode, even if the path has been replaced in between.
  */
 static bool reopen(struct file *file, int handle_fd, const char *path, int flags,
 		   struct deltac_error *err)
@@ -58,7 +38,10 @@ bool file_open_for(struct file *file, const char *path, int flags, struct deltac
 
 	if (reopen(file, handle_fd, path, flags & ~O_NOFOLLOW, err))
 		return true;
-	/* A package builder's chroot may have no /proc. The path led to a regular file just now. */
+	/*
+	 * ENOENT from the reopen means that /proc is not mounted, as in some package builders'
+	 * chroots. The path has just been seen to be a regular file, so open it directly.
+	 */
 	return handle_fd >= 0 && err->sys_errno == ENOENT &&
 	       file_adopt(file, open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY), path, err);
 }
@@ -70,8 +53,10 @@ bool file_open(struct file *file, const char *path, struct deltac_error *err)
 
 bool file_open_in_root(struct file *file, int root_fd, const char *path, struct deltac_error *err)
 {
-	return reopen(file, resolve(root_fd, path, RESOLVE_INSIDE_ROOT | RESOLVE_NO_MAGIC_LINKS),
-		      path, O_RDONLY, err);
+	int handle_fd =
+		sys_open_path(root_fd, path, SYS_RESOLVE_IN_ROOT | SYS_RESOLVE_NO_MAGICLINKS);
+
+	return reopen(file, handle_fd, path, O_RDONLY, err);
 }
 
 bool file_adopt(struct file *file, int fd, const char *path, struct deltac_error *err)
@@ -156,86 +141,5 @@ bool file_check_unchanged(const struct file *file, struct deltac_error *err)
 	if (now.st_size != file->stat.st_size || now.st_mtim.tv_sec != file->stat.st_mtim.tv_sec ||
 	    now.st_mtim.tv_nsec != file->stat.st_mtim.tv_nsec)
 		return fail(err, DELTAC_MISMATCH, "it changed while it was read");
-	return true;
-}
-
-bool make_folders(const char *path, struct deltac_error *err)
-{
-	char part[PATH_MAX];
-	const char *end = path;
-
-	while (*end) {
-		end = strchrnul(end + 1, '/');
-		if (!path_format(part, "%.*s", (int)(end - path), path) ||
-		    (mkdir(part, 0755) == 0 ? chmod(part, 0755) != 0 : errno != EEXIST))
-			return fail_errno(err, "cannot create %s", path);
-	}
-	return true;
-}
-
-bool path_format(char *path, const char *format, ...)
-{
-	va_list args;
-	int length;
-
-	va_start(args, format);
-	length = vsnprintf(path, PATH_MAX, format, args);
-	va_end(args);
-	if (length >= 0 && length < PATH_MAX)
-		return true;
-	errno = ENAMETOOLONG;
-	return false;
-}
-
-bool path_lies_under(const char *path, const char *folder)
-{
-	char real[PATH_MAX], top[PATH_MAX];
-	size_t size;
-
-	if (!realpath(path, real) || !realpath(folder, top))
-		return false;
-	size = top[1] ? strlen(top) : 0;
-	return strncmp(real, top, size) == 0 && (real[size] == '/' || !real[size]);
-}
-
-static int by_name(const FTSENT **a, const FTSENT **b)
-{
-	return strcmp((*a)->fts_name, (*b)->fts_name);
-}
-
-static void drop_fts(FTS **fts)
-{
-	if (*fts)
-		fts_close(*fts);
-}
-
-bool walk_folder(const char *folder, string_vec *paths, warning_sink *sink, size_t *unreadable,
-		 struct deltac_error *err)
-{
-	char *roots[] = { (char *)folder, NULL };
-	scoped(drop_fts) FTS *fts =
-		fts_open(roots, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR, by_name);
-
-	if (!fts)
-		return fail_errno(err, "cannot read");
-	for (FTSENT *entry; (entry = fts_read(fts));) {
-		int info = entry->fts_info;
-		struct statfs system;
-
-		/* These hold no programs, and reading some of their files has effects. */
-		if (info == FTS_D && entry->fts_level > 0 &&
-		    entry->fts_statp->st_dev != entry->fts_parent->fts_statp->st_dev &&
-		    statfs(entry->fts_path, &system) == 0 &&
-		    (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC))
-			fts_set(fts, entry, FTS_SKIP);
-		if (info == FTS_F && !strings_add(paths, entry->fts_path))
-			return fail_memory(err);
-		if ((info == FTS_DNR || info == FTS_ERR || info == FTS_NS) &&
-		    entry->fts_errno != ENOENT) {
-			warn_about(sink, entry->fts_path, "cannot read: %s",
-				   strerror(entry->fts_errno));
-			++*unreadable;
-		}
-	}
 	return true;
 }

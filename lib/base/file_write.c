@@ -1,4 +1,4 @@
-/* Writing files so that a failure or a kill leaves the old contents whole. */
+/* Writes files by renaming, so that a failure or a kill leaves the old contents intact. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 
-/* Closes fd in any case; errno tells a failure's cause. */
+/* Closes fd whether or not the write succeeds. On failure, errno holds the cause. */
 static bool write_and_close(int fd, const void *data, size_t size)
 {
 	if (fd < 0)
@@ -26,7 +26,10 @@ static bool write_and_close(int fd, const void *data, size_t size)
 	return close(fd) == 0;
 }
 
-/* Unlike mkstemp, this leaves the mode to the umask and to the folder's default ACL. */
+/*
+ * Creates a temporary file in the folder of `path`, and puts its name in `temporary`. Unlike
+ * mkstemp, this leaves the mode to the umask and to the folder's default ACL.
+ */
 static int create_beside(const char *path, char *temporary)
 {
 	const char *slash = strrchr(path, '/');
@@ -43,7 +46,7 @@ static int create_beside(const char *path, char *temporary)
 	return fd;
 }
 
-/* The new file gets the mode and owner of `like`, if that is not NULL. -1 keeps an ID as it is. */
+/* If `like` is not NULL, the new file gets its mode and owner. A uid or gid of -1 is not set. */
 static bool write_by_renaming(const char *path, const struct stat *like, const void *data,
 			      size_t size)
 {
@@ -52,7 +55,7 @@ static bool write_by_renaming(const char *path, const struct stat *like, const v
 
 	if (fd < 0)
 		return false;
-	/* Only root may give a file away, and some file systems have neither owners nor modes. */
+	/* These may fail: only root can chown, and some file systems lack owners and modes. */
 	if (like) {
 		(void)!fchown(fd, like->st_uid, like->st_gid);
 		(void)fchmod(fd, like->st_mode & ACCESSPERMS);

@@ -1,9 +1,10 @@
+/* A hash table with linear probing, kept at most half full. The items lie in a separate array. */
 #include "base/intern.h"
 
 #include <string.h>
 #include <xxhash.h>
 
-/* The slot that holds the item, or the empty one where it belongs. */
+/* Returns the slot that refers to the item, or else the empty slot where it would go. */
 static uint32_t *probe(const struct intern *set, const void *item)
 {
 	for (size_t at = XXH3_64bits(item, set->item_size);; at++) {

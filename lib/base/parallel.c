@@ -1,3 +1,7 @@
+/*
+ * Each thread takes the next index from a shared counter. No thread is set aside for `finish`:
+ * whichever one completes the oldest unfinished task calls it.
+ */
 #include "base/parallel.h"
 
 #include <pthread.h>
@@ -9,10 +13,10 @@
 struct run {
 	const struct parallel *tasks;
 	pthread_mutex_t lock;
-	pthread_cond_t advanced;
-	size_t next, finished;
-	bool *worked;
-	bool finishing;
+	pthread_cond_t advanced; /* signalled when `finished` rises */
+	size_t next, finished;	 /* the next index for `work`, and for `finish` */
+	bool *worked;		 /* by index: `work` has returned */
+	bool finishing;		 /* some thread is in finish_ready's loop */
 };
 
 unsigned int usable_cores(void)
@@ -22,7 +26,10 @@ unsigned int usable_cores(void)
 	return sched_getaffinity(0, sizeof(set), &set) == 0 ? CPU_COUNT(&set) : 1;
 }
 
-/* One thread at a time finishes what is ready; the others go back to work. */
+/*
+ * Calls `finish`, in order, for the tasks whose work is done, unless another thread is already
+ * doing so. The caller holds the lock, which is released around each call.
+ */
 static void finish_ready(struct run *run)
 {
 	const struct parallel *tasks = run->tasks;
@@ -41,7 +48,7 @@ static void finish_ready(struct run *run)
 	run->finishing = false;
 }
 
-static void *serve(void *argument)
+static void *run_worker(void *argument)
 {
 	struct run *run = argument;
 	const struct parallel *tasks = run->tasks;
@@ -90,10 +97,10 @@ void parallel_run(const struct parallel *tasks)
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, STACK_BYTES);
 	while (started < MIN(wanted - 1, MAX_THREADS) &&
-	       pthread_create(&threads[started], &attributes, serve, &run) == 0)
+	       pthread_create(&threads[started], &attributes, run_worker, &run) == 0)
 		started++;
 	pthread_attr_destroy(&attributes);
-	serve(&run);
+	run_worker(&run);
 	while (started)
 		pthread_join(threads[--started], NULL);
 }

@@ -1,4 +1,4 @@
-/* Runs numbered tasks on several threads, and finishes them in order. */
+/* A parallel for loop whose results are consumed in order. No thread outlives the call. */
 #ifndef BASE_PARALLEL_H
 #define BASE_PARALLEL_H
 
@@ -6,7 +6,7 @@
 
 struct parallel {
 	size_t count;
-	unsigned int threads; /* the caller's included; 0: one for each usable core */
+	unsigned int threads; /* counting the calling thread; 0 means usable_cores() */
 	void *context;
 	/* Called once for each index, on any thread. */
 	void (*work)(void *context, size_t index);
@@ -16,9 +16,10 @@ struct parallel {
 	size_t window;
 };
 
-/* Cannot fail: the caller's thread does whatever no other can be started for. */
+/* Returns when all tasks are finished. If no thread can be started, the caller's runs them all. */
 void parallel_run(const struct parallel *tasks);
 
+/* The number of CPUs in the calling thread's affinity mask. */
 unsigned int usable_cores(void);
 
 #endif

@@ -1,13 +1,15 @@
-/* Linux system calls for which glibc has had wrappers only since 2.36. Each sets errno. */
+/* Linux system calls that glibc wraps only since 2.36, or not at all. Each sets errno. */
 #ifndef BASE_SYSCALLS_H
 #define BASE_SYSCALLS_H
 
+#include <fcntl.h>
+#include <stdint.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 /*
- * The kernel headers of a build host may be older than these calls. Since Linux 5.1 a new call has
- * one number on all machines, but for three that add an offset.
+ * The build host's kernel headers may predate these calls. Since Linux 5.1, a new call has the
+ * same number on every architecture except Alpha, IA-64 and MIPS, which add an offset.
  */
 #if !defined(__NR_pidfd_open) && (defined(__alpha__) || defined(__ia64__) || defined(__mips__))
 #error "this machine needs the headers of Linux 5.3 or later"
@@ -20,6 +22,9 @@
 #ifndef __NR_pidfd_open
 #define __NR_pidfd_open 434
 #endif
+#ifndef __NR_openat2
+#define __NR_openat2 437
+#endif
 
 /* From <linux/mount.h>, which old systems lack and which clashes with some <sys/mount.h>. */
 enum {
@@ -27,6 +32,20 @@ enum {
 	SYS_FSCONFIG_CMD_CREATE = 6,
 	SYS_FSMOUNT_CLOEXEC = 1
 };
+
+/* From <linux/openat2.h>, which old systems lack. */
+enum {
+	SYS_RESOLVE_NO_MAGICLINKS = 0x02,
+	SYS_RESOLVE_IN_ROOT = 0x10
+};
+
+/* openat2 with O_PATH and the given SYS_RESOLVE_ flags. Returns a descriptor, or -1. */
+static inline int sys_open_path(int dir_fd, const char *path, uint64_t resolve)
+{
+	const uint64_t open_how[3] = { O_PATH | O_CLOEXEC, 0, resolve };
+
+	return (int)syscall(__NR_openat2, dir_fd, path, open_how, sizeof(open_how));
+}
 
 static inline int sys_pidfd_open(pid_t pid)
 {

@@ -1,3 +1,4 @@
+/* Escapes text by the C.UTF-8 locale, so that the result does not depend on the user's. */
 #include "base/text.h"
 
 #include <locale.h>
@@ -13,7 +14,7 @@ static void open_utf8(void)
 	utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 }
 
-/* The bytes of the printable character at text, or 0. */
+/* Returns the length in bytes of the character at `text`, or 0 if it is not printable. */
 static size_t printable_size(const char *text)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;

@@ -31,7 +31,7 @@ static inline void drop_memory(void *pointer)
 #define scoped_fd scoped(drop_fd)
 #define scoped_free scoped(drop_memory)
 
-/* Moves a descriptor out of a scoped variable. */
+/* Returns the descriptor and leaves -1 in its place, so that scoped_fd does not close it. */
 static inline int take_fd(int *fd)
 {
 	int taken = *fd;
@@ -40,7 +40,7 @@ static inline int take_fd(int *fd)
 	return taken;
 }
 
-/* The result that qsort wants, without the overflow of a subtraction. */
+/* Three-way comparison for qsort: -1, 0 or 1. Unlike a subtraction, it cannot overflow. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static inline bool fits_s32(int64_t value)
@@ -48,7 +48,7 @@ static inline bool fits_s32(int64_t value)
 	return value == (int32_t)value;
 }
 
-/* Is [offset, offset + size) inside [0, total)? */
+/* True if [offset, offset + size) lies inside [0, total). Safe against overflow. */
 static inline bool lies_within(uint64_t offset, uint64_t size, uint64_t total)
 {
 	return offset <= total && size <= total - offset;

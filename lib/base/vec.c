@@ -1,3 +1,4 @@
+/* The parts of vec.h that are not macros: growth, binary search and lists of strings. */
 #include "base/vec.h"
 
 #include <string.h>

@@ -1,4 +1,7 @@
-/* Growing arrays. A zeroed one is empty. */
+/*
+ * Growable arrays of any type. A zeroed VEC is empty. It owns its array until vec_free, but
+ * not what the items point to. Growing may move the array, which invalidates pointers into it.
+ */
 #ifndef BASE_VEC_H
 #define BASE_VEC_H
 
@@ -11,9 +14,10 @@
 		size_t room; \
 	}
 
+/* Only for vec_reserve. `at` is the address of the array pointer. */
 bool vec_grow(void *at, size_t *room, size_t want, size_t item_size);
 
-/* These two are false when memory runs out, and leave the array as it was. */
+/* These two return false if memory runs out, and then leave the array as it was. */
 #define vec_reserve(vec, more)                         \
 	(likely((vec)->room - (vec)->len >= (more)) || \
 	 vec_grow(&(vec)->at, &(vec)->room, (vec)->len + (more), sizeof(*(vec)->at)))
@@ -36,16 +40,20 @@ typedef VEC(uint32_t) u32_vec;
 typedef VEC(uint64_t) u64_vec;
 typedef VEC(pid_t) pid_vec;
 
-/* Orders and searches arrays whose items begin with a uint64_t. */
+/* A qsort and bsearch comparator for items whose first member is a uint64_t. */
 int compare_u64(const void *a, const void *b);
 
-/* How many of those items, sorted, begin with a number that is at most key. */
+/*
+ * Upper-bound binary search in items that are sorted by a first member of type uint64_t.
+ * Returns how many have a value <= key, so the last such item is at that count minus 1.
+ */
 size_t count_up_to(const void *items, size_t count, size_t item_size, uint64_t key);
 #define vec_count_up_to(vec, key) count_up_to((vec)->at, (vec)->len, sizeof(*(vec)->at), key)
 
-/* Owns its strings. */
+/* A VEC that owns its strings. Release it with strings_free. */
 typedef VEC(char *) string_vec;
 
+/* Appends a copy of the text. False if memory runs out. */
 bool strings_add(string_vec *strings, const char *text);
 void strings_free(string_vec *strings);
 
