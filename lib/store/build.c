@@ -1,3 +1,4 @@
+/* Compiles one ELF file for `deltac build`, and encodes its blob into the store or into memory. */
 #include "store/build.h"
 
 static bool encode(struct blob *blob, unsigned int threads, struct built *built, byte_vec *bytes,

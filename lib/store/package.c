@@ -1,28 +1,35 @@
+/*
+ * Writes a package's sidecars. The files of the staging tree are compiled in parallel, and
+ * their blobs are written in the order of the paths, so that the result is reproducible.
+ * Sidecars left from an earlier run that match no file are removed at the end.
+ */
 #include "store/package.h"
 
 #include <libgen.h>
 
 #include "base/parallel.h"
 
+/* The most files whose encoded blobs may wait in memory to be written. */
 #define WINDOW 256
 
+/* One regular file of the package. */
 struct member {
 	bool ok;
-	bool is_skipped; /* left out, or a hard link to an earlier one */
+	bool is_skipped; /* excluded, or a hard link to an earlier member */
 	struct blob_info info;
 	byte_vec bytes;
-	struct deltac_error *err;
+	struct deltac_error *err; /* why it failed; NULL if it is simply not an ELF file */
 };
 
 struct run {
 	const struct package *package;
 	struct compile_options compile;
-	char dir[PATH_MAX];
+	char dir[PATH_MAX]; /* ROOT/usr/lib/deltac/NAME */
 	size_t root_length;
 	string_vec paths;
 	struct member *members;
-	struct intern keys;
-	u32_vec owners; /* for each key, the member that it was written for */
+	struct intern keys; /* of the sidecars written so far */
+	u32_vec owners;	    /* for each key, the member that it was written for */
 	bool failed;
 	struct deltac_error *err;
 };
@@ -73,7 +80,10 @@ static void work(void *context, size_t index)
 		*member->err = err;
 }
 
-/* Each folder on the way is checked before anything is made in it. */
+/*
+ * Fails if a symlink on the way to the sidecar folder leads out of the staging tree, since
+ * writing through it would change the build host.
+ */
 static bool check_stays_inside(const struct run *run, struct deltac_error *err)
 {
 	char part[PATH_MAX];
@@ -96,8 +106,13 @@ static bool write_sidecar(struct run *run, const struct member *member, const ch
 	return file_replace(path, member->bytes.at, member->bytes.len, run->err);
 }
 
-static void settle(struct run *run, size_t index, struct package_report *report,
-		   struct deltac_error *clash)
+/*
+ * Writes a member's sidecar, unless an earlier member has the same key. The two then share one
+ * sidecar if their digests match too. If not, the later is reported unusable, with *clash as
+ * the error.
+ */
+static void write_or_share(struct run *run, size_t index, struct package_report *report,
+			   struct deltac_error *clash)
 {
 	const struct member *member = &run->members[index];
 	uint64_t key = file_key(&member->info.identity.id);
@@ -134,7 +149,7 @@ static void finish(void *context, size_t index)
 			    file_key(&member->info.identity.id));
 		report = (struct package_report){ PACKAGE_WROTE, report.path, blob_path,
 						  &member->info, NULL };
-		settle(run, index, &report, &clash);
+		write_or_share(run, index, &report, &clash);
 	}
 	if (!run->failed && (member->ok || member->err))
 		run->package->report(run->package->context, &report);
@@ -186,7 +201,10 @@ static bool drop_stale(struct run *run)
 			run->package->context,
 			&(struct package_report){ PACKAGE_DROPPED, .blob_path = *path });
 	}
-	/* A package without programs gets no folders, and the others the modes that all expect. */
+	/*
+	 * Remove the package's folder and SIDECAR_DIR if they are empty. Otherwise give them mode
+	 * 0755, whatever they had before.
+	 */
 	for (int depth = 0; depth < 2; depth++, dirname(run->dir))
 		if (rmdir(run->dir) != 0 && errno != ENOENT)
 			chmod(run->dir, 0755);

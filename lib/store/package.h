@@ -1,4 +1,7 @@
-/* Writes the sidecars of a package that is being built. */
+/*
+ * The work of `deltac sidecar`: compiles the ELF files in a package's staging tree, and adds
+ * their blobs to that tree as sidecars. The caller owns all that struct package points to.
+ */
 #ifndef STORE_PACKAGE_H
 #define STORE_PACKAGE_H
 
@@ -11,6 +14,7 @@ enum package_event {
 	PACKAGE_DROPPED,  /* a sidecar that no file matches any more */
 };
 
+/* Its pointers are valid only during the call of `report`. */
 struct package_report {
 	enum package_event event;
 	const char *path; /* of the ELF file; NULL for PACKAGE_DROPPED */
@@ -29,9 +33,13 @@ struct package {
 	void *context;
 };
 
+/* True if the name can be a folder's: one path component that does not begin with a dot. */
 bool package_name_is_valid(const char *name);
 
-/* Fails only if the sidecars cannot be written. */
+/*
+ * Fails if the tree cannot be opened or the sidecars cannot be written. A file that cannot be
+ * compiled is only reported, as PACKAGE_UNUSABLE.
+ */
 bool package_write_sidecars(const struct package *package, struct deltac_error *err);
 
 #endif

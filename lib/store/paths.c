@@ -1,4 +1,8 @@
-/* A record is the key in 16 hex digits, a space, the path and a NUL. */
+/*
+ * A list's file is a sequence of records: the key in 16 hex digits, a space, the path and a
+ * NUL. Writers hold an flock on the store's lock file, and either append or replace the file
+ * by renaming. Readers take no lock, and ignore malformed and repeated records.
+ */
 #include "store/paths.h"
 
 #include <fcntl.h>
@@ -8,9 +12,12 @@
 #include "base/cursor.h"
 #include "fileid/fileid.h"
 
-/* Whoever can open a file can lock it, so the lists, which all may read, cannot be the lock. */
+/*
+ * Anyone who can open a file can flock it. The lists are world-readable, so locking them would
+ * let any user block the writers. The lock is a separate file with mode 0600.
+ */
 #define LOCK_NAME "lock"
-#define PATH_AT 17
+#define PATH_AT 17 /* the path's offset in a record */
 
 static int compare_entries(const void *a, const void *b)
 {
@@ -95,7 +102,10 @@ void paths_add(struct path_list *list, uint64_t key, const char *path)
 		append_record(&list->added, key, path);
 }
 
-/* Creates it if need be. A link, device or FIFO that was planted under the name is refused. */
+/*
+ * Opens a file of the store for appending, and creates it if need be. Refuses a symlink,
+ * device or FIFO that someone has put under its name.
+ */
 static bool open_own(struct file *file, const char *dir, const char *name, mode_t mode,
 		     struct deltac_error *err)
 {

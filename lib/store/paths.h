@@ -1,6 +1,7 @@
 /*
- * A file in the store that pairs file keys with paths. Any number of processes
- * may read, extend and filter one list at the same time.
+ * A list of (file key, path) pairs that is kept as a file in the store, such as `paths` or
+ * `unloaded`. Any number of processes may read, extend and filter one list at the same time. A
+ * struct path_list is one process's copy, and owns the paths of its entries.
  */
 #ifndef STORE_PATHS_H
 #define STORE_PATHS_H
@@ -20,22 +21,24 @@ struct path_list {
 	byte_vec added;			/* records that are not yet written */
 };
 
-/* Frees what the list held. A file that is missing or unreadable gives an empty list. */
+/* Replaces the list with the file dir/name. A missing or unreadable file gives an empty list. */
 void paths_read(struct path_list *list, const char *dir, const char *name);
 void paths_free(struct path_list *list);
 
-/* The entries for a key; *count may be 0. */
+/* Returns the first of the *count consecutive entries with this key, or NULL if there is none. */
 const struct path_entry *paths_of(const struct path_list *list, uint64_t key, size_t *count);
 bool paths_have(const struct path_list *list, uint64_t key, const char *path);
 
-/* Notes a pair for the next flush, unless it is listed. */
+/* Queues a pair for paths_flush, unless it is listed. Lookups see it only after a paths_read. */
 void paths_add(struct path_list *list, uint64_t key, const char *path);
+/* Appends the queued pairs to the file. They leave the queue even if that fails. */
 bool paths_flush(struct path_list *list, struct deltac_error *err);
 
 /*
  * Rewrites the file without the entries for which `is_dropped` is true, and
  * keeps those that other processes have added since it was read. The predicate
- * runs under the store's lock, so it must not touch files outside the store.
+ * runs under the store's lock, so it must not touch files outside the store:
+ * one hung file system would block every writer.
  */
 bool paths_drop(struct path_list *list,
 		bool (*is_dropped)(void *context, const struct path_entry *entry), void *context,

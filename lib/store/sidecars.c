@@ -1,3 +1,4 @@
+/* Finds the sidecars of the host or of a container, and picks the one that matches a file. */
 #include "store/sidecars.h"
 
 #include <glob.h>

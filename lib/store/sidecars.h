@@ -1,4 +1,7 @@
-/* The blobs that packages install. */
+/*
+ * Sidecars are the blobs that packages install, as SIDECAR_DIR/PACKAGE/ID.deltac. This module
+ * only reads them; package.h writes them. A sidecar_vec owns its paths.
+ */
 #ifndef STORE_SIDECARS_H
 #define STORE_SIDECARS_H
 
@@ -13,17 +16,17 @@ struct sidecar {
 
 typedef VEC(struct sidecar) sidecar_vec;
 
-/* Lists SIDECAR_DIR/PACKAGE/ID.deltac, sorted by key. */
+/* Lists the host's sidecars, sorted by key, without opening them. */
 bool sidecars_find(sidecar_vec *sidecars, struct deltac_error *err);
 void sidecars_free(sidecar_vec *sidecars);
 
-/* Keeps *best unless one of them matches the input and is better. */
+/* Replaces *best with any trusted sidecar that matches the input and has a higher rank. */
 void sidecars_pick(const sidecar_vec *sidecars, struct input *input, warning_sink *warn,
 		   struct stored *best);
-/* The same for those that are installed in the container that the input comes from. */
+/* Like sidecars_pick, for those in the input's container. They are marked as untrusted. */
 void sidecars_pick_in_container(struct input *input, warning_sink *warn, struct stored *best);
 
-/* Can others write to the folder that holds it? */
+/* True if we are root and another user can write to the sidecar's folder or one above it. */
 bool sidecar_is_exposed(const char *path);
 
 #endif

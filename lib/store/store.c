@@ -1,3 +1,4 @@
+/* Locates the store, finds and saves blobs in it, and records the paths of their ELF files. */
 #include "store/store.h"
 
 #include <stdio.h>
@@ -42,7 +43,7 @@ static void flush_paths(struct store *store)
 
 	if (!store->paths.added.len || !*store->dir)
 		return;
-	/* A store that the user may only read serves well without new paths. */
+	/* A read-only store works without new paths, so warn only if we came to save a blob. */
 	if (!(make_folders(store->dir, &err) && paths_flush(&store->paths, &err)) && store->has_dir)
 		warn_about(store->warn, store->dir, "%s", err.cause);
 }
@@ -78,7 +79,10 @@ static void note(struct store *store, uint64_t key, const char *path)
 	pthread_mutex_unlock(&store->lock);
 }
 
-/* An upgrade may point a link such as python3 at a file with another name. */
+/*
+ * Records the path of a symlink, with only its folder resolved. An upgrade may point a link
+ * such as python3 at a file with another name, and only the link's path finds that file.
+ */
 static void note_link(struct store *store, uint64_t key, const char *link)
 {
 	char folder[PATH_MAX], real[PATH_MAX];
@@ -95,7 +99,7 @@ void store_note_path(struct store *store, const struct input *input)
 	uint64_t key = file_key(&input->identity.id);
 	char real[PATH_MAX];
 
-	/* An image in memory or a deleted file keeps its name, by which nothing will be found. */
+	/* A memfd or a deleted file has no real path. Its name is recorded only for display. */
 	if (!file->stat.st_nlink || !realpath(file->path, real)) {
 		note(store, key, file->path);
 		return;
@@ -138,29 +142,32 @@ bool store_find(struct store *store, struct input *input, struct stored *best)
 	stored_free(best);
 	if (*store->dir && store->trusted &&
 	    store_blob_path(store, file_key(&input->identity.id), path))
-		stored_consider(path, store->named ? VOUCHED_FOR : MUST_TRUST, input, store->warn,
+		stored_consider(path, store->named ? NAMED_BY_USER : MUST_TRUST, input, store->warn,
 				best);
 	sidecars_pick(&store->sidecars, input, store->warn, best);
 	return best->bytes.len;
 }
 
-/* May the blob of another file with this ID be replaced? Only if that file is known to be gone. */
-static bool check_rival_is_gone(struct store *store, const struct stored *rival,
+/*
+ * Two different files can have one ID. The blob of the first may be replaced only if that file
+ * is known to be gone: it has recorded paths, and none of them still leads to it.
+ */
+static bool check_owner_is_gone(struct store *store, const struct stored *old,
 				struct deltac_error *err)
 {
 	size_t count;
 	const struct path_entry *entries =
-		paths_of(&store->paths, file_key(&rival->info.identity.id), &count);
+		paths_of(&store->paths, file_key(&old->info.identity.id), &count);
 	const char *name = count ? NULL : "another file";
 
 	for (size_t i = 0; i < count && !name; i++)
-		if (file_may_have_identity(entries[i].path, &rival->info.identity))
+		if (file_may_have_identity(entries[i].path, &old->info.identity))
 			name = entries[i].path;
 	return !name ||
 	       fail(err, DELTAC_MISMATCH,
 		    "its ID " KEY_FORMAT
 		    " is also that of %s, but their digests differ; the store keeps that file's blob (--force replaces it, -o writes this one elsewhere)",
-		    file_key(&rival->info.identity.id), name);
+		    file_key(&old->info.identity.id), name);
 }
 
 static bool save_locked(struct store *store, const struct input *input, struct stored *stored,
@@ -171,7 +178,7 @@ static bool save_locked(struct store *store, const struct input *input, struct s
 
 	if (stored_read(&old, stored->path, false, &ignored) &&
 	    !identity_matches(&old.info.identity, &stored->info.identity)) {
-		if (!force && !check_rival_is_gone(store, &old, err))
+		if (!force && !check_owner_is_gone(store, &old, err))
 			return false;
 		warn_about(
 			store->warn, input->binary.image.file->path,

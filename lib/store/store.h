@@ -1,4 +1,11 @@
-/* The store, a folder of ID.deltac files, with the sidecars that are searched beside it. */
+/*
+ * The store is a folder of blobs, each named ID.deltac. Lookups search the host's sidecars
+ * too. A blob in the store does not hold the path of its ELF file, so the store keeps a
+ * separate list of those paths.
+ *
+ * The caller owns the struct store. The lists and names that it hands out are valid until the
+ * next store_sync_paths or store_close.
+ */
 #ifndef STORE_STORE_H
 #define STORE_STORE_H
 
@@ -9,45 +16,50 @@
 
 /* Any number of threads may use an open store. */
 struct store {
-	char dir[PATH_MAX]; /* "": there is none, and nothing can be saved */
-	bool named;	    /* by the user, who then vouches for it */
-	bool trusted;
+	char dir[PATH_MAX]; /* "" if there is no store, and nothing can be saved */
+	bool named;	    /* the user chose it explicitly, as with --store */
+	bool trusted;	    /* named, or others_can_write is false; else its blobs are ignored */
 	sidecar_vec sidecars;
 	warning_sink *warn;
 
-	pthread_mutex_t saving[32]; /* by ID, so that two files with one ID meet */
-	pthread_mutex_t lock;	    /* for what follows */
+	/* Chosen by file ID. They serialise saves under one ID, so that a collision is seen. */
+	pthread_mutex_t saving[32];
+	pthread_mutex_t lock; /* guards the fields below */
 	bool has_dir, has_paths;
 	struct path_list paths;
 };
 
-/* dir may be NULL for the default. Creates nothing. A zeroed store may be closed. */
+/* dir may be NULL for the default store. Creates nothing on disk. */
 bool store_open(struct store *store, const char *dir, warning_sink *warn, struct deltac_error *err);
+/* Writes out the paths that were noted, and frees the store. Safe on a zeroed one. */
 void store_close(struct store *store);
 
-/* The files that blobs are wanted for; blobs hold no path. Read on first use. */
+/* The paths of the ELF files that were built or loaded, by key. Read on first use. */
 const struct path_list *store_paths(struct store *store);
 
-/* Finds the best blob that matches the input, and warns of those that are damaged. */
+/*
+ * Puts in *best the highest-ranked blob of the store or the host's sidecars that matches the
+ * input. False if there is none. Warns of damaged and untrusted blobs.
+ */
 bool store_find(struct store *store, struct input *input, struct stored *best);
 
 /*
- * Saves an encoded blob, and its path. A blob of another file with the same ID
- * stays, with DELTAC_MISMATCH, unless that file is gone or force is set.
+ * Saves an encoded blob, sets stored->path, and notes the input's path. If a different file's
+ * blob has the same ID, fails with DELTAC_MISMATCH, unless that file is gone or force is set.
  */
 bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
 		struct deltac_error *err);
 
-/* Notes that the file's rules are wanted, so that `gc` keeps them and `load` follows upgrades. */
+/* Records the input's path, so that `gc` keeps its blob and a rescan follows its upgrades. */
 void store_note_path(struct store *store, const struct input *input);
-/* Writes what was noted, and reads the list again. No other thread may use the store. */
+/* Writes out the noted paths and rereads the list. No other thread may be using the store. */
 void store_sync_paths(struct store *store);
-/* The best name for the file with this key, or NULL. */
+/* A path to show for this key, preferably not a symlink. NULL if none is recorded. */
 const char *store_name_of(struct store *store, uint64_t key);
 
-/* Fills a buffer of PATH_MAX bytes with the place of a key's blob, whether or not it exists. */
+/* Writes the path that a key's blob has or would have into a buffer of PATH_MAX bytes. */
 bool store_blob_path(const struct store *store, uint64_t key, char *path);
-/* Does the store or a package have a blob with this key? It may be damaged, or another file's. */
+/* True if the store or a sidecar has a blob with this key. Its contents are not checked. */
 bool store_has_key(const struct store *store, uint64_t key);
 
 #endif

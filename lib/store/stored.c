@@ -1,3 +1,4 @@
+/* Reads blob files, checks who could have written them, and matches them with ELF files. */
 #include "store/stored.h"
 
 #include <dirent.h>
@@ -17,7 +18,7 @@ bool others_can_write(const char *path)
 
 	if (geteuid() != 0 || !path_format(copy, "%s", path))
 		return false;
-	/* What is yet to be made is as safe as the folder that it will be made in. */
+	/* A path that does not exist yet is judged by its nearest existing ancestor. */
 	for (char *known = copy; !realpath(known, real); known = dirname(known), depth++)
 		if (strcmp(known, ".") == 0)
 			return false;

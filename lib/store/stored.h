@@ -1,42 +1,55 @@
-/* Blobs on disk: reading them, matching them with a file, and whether to trust them. */
+/*
+ * Blob files on disk: reading one, matching it with an ELF file, and deciding whether to trust
+ * it. A struct stored owns its bytes until stored_free.
+ */
 #ifndef STORE_STORED_H
 #define STORE_STORED_H
 
 #include "compile/compile.h"
 
-/* A blob as it lies on disk, with its checksum checked. */
+/* An encoded blob. Its header and checksum are checked, but its rows are not decoded. */
 struct stored {
 	char path[PATH_MAX];
-	byte_vec bytes; /* empty: none was found */
+	byte_vec bytes; /* empty if no blob was found */
 	struct blob_info info;
 };
 
 void stored_free(struct stored *stored);
 
 /*
- * With must_trust, root refuses a blob that another user could have written.
- * The bytes of a damaged one are kept.
+ * Reads a blob and decodes its header. With must_trust, root refuses a file that another user
+ * can write to. If the blob is damaged this fails, but leaves its bytes in `stored`.
  */
 bool stored_read(struct stored *stored, const char *path, bool must_trust,
 		 struct deltac_error *err);
 
+/* Where a candidate blob comes from, which decides how it is opened and checked. */
 enum provenance {
-	VOUCHED_FOR,
-	MUST_TRUST,
-	IN_CONTAINER, /* the path lies under the input's own root */
+	NAMED_BY_USER, /* used whoever owns it */
+	MUST_TRUST,    /* root refuses it if another user can write to it */
+	IN_CONTAINER,  /* opened under the root of the input's container, and untrusted */
 };
 
-/* Makes the blob at path the best if it matches the input and is better; warns if it is damaged. */
+/*
+ * Replaces *best with the blob at `path` if that matches the input, and if *best is empty or
+ * has a lower blob_rank. Warns of a blob that exists but cannot be used.
+ */
 void stored_consider(const char *path, enum provenance provenance, struct input *input,
 		     warning_sink *warn, struct stored *best);
 
-/* The paths of the ID.deltac files in a folder, sorted. */
+/* Appends the paths of the ID.deltac files in a folder, sorted. A missing folder has none. */
 bool list_blobs(const char *dir, string_vec *paths, struct deltac_error *err);
 
-/* False only if the file or blob at path is known to be another, or to be gone. */
+/*
+ * True if the ELF file or blob at `path` has this identity, or if a system error such as
+ * EACCES leaves that unknown. False if it is missing or is another file.
+ */
 bool file_may_have_identity(const char *path, const struct identity *identity);
 
-/* Would the effective user be unwise to use what lies in or at this path? Only root can be. */
+/*
+ * True if we are root and another user can change the path or a folder above it. Always false
+ * for other effective users.
+ */
 bool others_can_write(const char *path);
 
 #endif

@@ -1,3 +1,8 @@
+/*
+ * Gets an ELF file's rules in two steps. target_plan finds the best existing blob, and decides
+ * from its header whether compiling would do better. target_follow_plan then decodes that blob
+ * or compiles the file. The loader can thus skip a file that is loaded already after step one.
+ */
 #include "store/target.h"
 
 static void try_to_save(struct store *store, const struct input *input, unsigned int threads,
@@ -11,7 +16,7 @@ static void try_to_save(struct store *store, const struct input *input, unsigned
 		store_save(store, input, &stored, false, &ignored);
 }
 
-/* The header that is left when the options have dropped the inferred rules. */
+/* Returns the header as it will be once no_infer has dropped the inferred rules. */
 static struct blob_info as_served(struct blob_info info, const struct compile_options *options)
 {
 	if (options->no_infer)
@@ -25,7 +30,7 @@ bool blob_is_outdated(const struct blob_info *info, const struct compile_options
 	       !(options->no_infer || info->sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
 }
 
-/* A container's files may give rules only to a binary for which the host has none. */
+/* A container's debug files are untrusted, so they are not used if the host has a blob. */
 static struct compile_options options_for(const struct plan *plan, struct compile_options options)
 {
 	options.debug.host_only = plan->found.bytes.len && !plan->found.info.is_untrusted;
@@ -54,6 +59,7 @@ void target_plan(struct plan *plan, struct store *store, struct input *input,
 	if (!plan->must_compile) {
 		plan->info = as_served(*found, options);
 	} else if (found->sources & ~plan->info.sources & debug_file) {
+		/* The debug file is gone, but its rows will be carried over from the old blob. */
 		plan->info.sources |= debug_file;
 		plan->info.is_untrusted = found->is_untrusted;
 	}
@@ -62,7 +68,7 @@ void target_plan(struct plan *plan, struct store *store, struct input *input,
 bool target_will_save(const struct store *store, const struct input *input,
 		      const struct target_options *options)
 {
-	/* A bare `load` takes the whole store, where a container's files would stay for good. */
+	/* A rescan loads the whole store, so a container's blob would outlive the container. */
 	return options->save && store->trusted && !options->compile.no_infer &&
 	       !input->binary.image.file->in_container;
 }

@@ -1,6 +1,7 @@
 /*
- * From what a user names, a blob or an ELF file, to its rules. This is the one
- * place that decides which blob is a file's own, and whether compiling does better.
+ * A target is what a user names: a blob, or an ELF file that stands for its blob. This module
+ * turns a target into rules. It is the one place that decides which existing blob belongs to
+ * an ELF file, and whether to compile the file instead.
  */
 #ifndef STORE_TARGET_H
 #define STORE_TARGET_H
@@ -12,7 +13,7 @@ struct target_options {
 	bool save; /* keep in the store what had to be compiled, if it can be written */
 };
 
-/* The caller frees the blob in any case. */
+/* Fills in the target's decoded blob. The caller frees it, also after a failure. */
 bool target_open(struct store *store, const struct file *file, const struct target_options *options,
 		 struct blob *blob, struct deltac_error *err);
 
@@ -20,11 +21,14 @@ bool target_open(struct store *store, const struct file *file, const struct targ
 struct plan {
 	struct input *input;
 	struct stored found;   /* the best blob that matches, if there is one */
-	bool must_compile;     /* there is none, or it is weaker than what would be compiled */
-	struct blob_info info; /* of the rules to come; without counts if they must be compiled */
+	bool must_compile;     /* none was found, or compiling would give a better one */
+	struct blob_info info; /* the expected header; it lacks the counts if must_compile */
 };
 
-/* The steps of target_open for a file that is no blob. Planning decodes and compiles nothing. */
+/*
+ * The three steps of target_open for an ELF file. target_plan reads only the headers of blobs:
+ * it neither decodes rows nor compiles. The caller releases the plan with plan_free.
+ */
 bool target_open_input(struct input *input, const struct file *file, struct deltac_error *err);
 void target_plan(struct plan *plan, struct store *store, struct input *input,
 		 const struct compile_options *options);
@@ -37,11 +41,11 @@ static inline void plan_free(struct plan *plan)
 	stored_free(&plan->found);
 }
 
-/* Would a blob that is compiled for this input be saved? */
+/* True if target_follow_plan would try to save a blob that it compiles for this input. */
 bool target_will_save(const struct store *store, const struct input *input,
 		      const struct target_options *options);
 
-/* Does its header alone show that this compiler, with these options, would do better? */
+/* True if the blob is from an older compiler revision, or lacks inference that is wanted. */
 bool blob_is_outdated(const struct blob_info *info, const struct compile_options *options);
 
 #endif

@@ -1,3 +1,4 @@
+/* Keeps the store's `unloaded` list, in the file format of paths.c. */
 #include "store/unloaded.h"
 
 void unloaded_read(struct path_list *list, const struct store *store)

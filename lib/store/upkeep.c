@@ -1,3 +1,4 @@
+/* Follows upgraded files to their new keys, and drops stale entries from the store's lists. */
 #include "store/upkeep.h"
 
 #include <dirent.h>
@@ -38,7 +39,7 @@ static bool has_key(const struct file *file, uint64_t key)
 	return file_id_of(file, &id, &ignored) && file_key(&id) == key;
 }
 
-/* What an operator unloaded stays out after its upgrade too. */
+/* If the user unloaded the old version of a file, the new version stays unloaded too. */
 static void inherit_unloading(struct path_list *unloaded, uint64_t old_key, uint64_t new_key)
 {
 	size_t count;
@@ -48,6 +49,7 @@ static void inherit_unloading(struct path_list *unloaded, uint64_t old_key, uint
 		paths_add(unloaded, new_key, entries[i].path);
 }
 
+/* If another ELF file has taken the place of the entry's, notes its path under its own key. */
 static void follow(struct store *store, const struct path_entry *entry, struct path_list *unloaded)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
@@ -90,7 +92,7 @@ void store_follow_upgrades(struct store *store)
 	store_sync_paths(store);
 }
 
-/* Those of a killed writer. One that is at work renames its file long before this age. */
+/* A killed writer leaves its temporary file. A live one renames it long before this age. */
 static void remove_old_temporaries(const struct store *store)
 {
 	DIR *dir = opendir(store->dir);
@@ -111,7 +113,7 @@ struct tidying {
 	struct path_list gone; /* borrows its paths from the store's list */
 };
 
-/* A blob that another process has saved in the meantime keeps its path. */
+/* The key is checked again under the lock, since another process may have just saved its blob. */
 static bool is_gone(void *context, const struct path_entry *entry)
 {
 	const struct tidying *t = context;

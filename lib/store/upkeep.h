@@ -1,19 +1,22 @@
-/* Keeps the store's list of paths true while packages come, change and go. */
+/* Keeps the store's list of paths current as packages are installed, upgraded and removed. */
 #ifndef STORE_UPKEEP_H
 #define STORE_UPKEEP_H
 
 #include "store/store.h"
 
 /*
- * Lists each file that has taken the place of a listed one, under its own key,
- * so that a bare `load` compiles it. No other thread may use the store.
+ * For each listed path whose file has been replaced, lists the new file under its own key, so
+ * that `deltac load` without arguments compiles it. No other thread may be using the store.
  */
 void store_follow_upgrades(struct store *store);
 
-/* Is the file at the entry's path still the one with its key? */
+/* True if the file at the entry's path still has the entry's key. */
 bool path_entry_is_current(const struct path_entry *entry);
 
-/* Forgets the paths that have neither a blob nor their file, and removes old temporary files. */
+/*
+ * Follows upgrades, removes old temporary files, and forgets the entries that have neither a
+ * blob nor their ELF file. No other thread may be using the store.
+ */
 bool store_tidy(struct store *store, struct deltac_error *err);
 
 #endif
