@@ -92,7 +92,7 @@ json_t *json_blob_info(const struct blob_info *info, const struct coverage *deta
 
 	if (details) {
 		json_object_set_new(coverage, "by_source",
-				    json_counts(details->by_source, SOURCE_COUNT, source_name));
+				    json_counts(details->by_source, SOURCE_OTHER + 1, source_name));
 		json_object_set_new(coverage, "by_reason",
 				    json_counts(details->by_reason, REASON_COUNT, reason_name));
 	}
@@ -112,8 +112,8 @@ struct long_text sources_text(unsigned int sources)
 {
 	struct long_text out = { "" };
 
-	for (unsigned int source = 1; source < SOURCE_COUNT; source++)
-		if (sources & SOURCE_BIT(source))
+	for (unsigned int source = 1; source <= SOURCE_OTHER; source++)
+		if (sources_include(sources, source))
 			append(&out, "%s%s", *out.text ? ", " : "", source_name(source));
 	return *out.text ? out : (struct long_text){ "none" };
 }
@@ -122,8 +122,8 @@ json_t *json_sources(unsigned int sources)
 {
 	json_t *names = json_array();
 
-	for (unsigned int source = 1; source < SOURCE_COUNT; source++)
-		if (sources & SOURCE_BIT(source))
+	for (unsigned int source = 1; source <= SOURCE_OTHER; source++)
+		if (sources_include(sources, source))
 			json_array_append_new(names, json_string(source_name(source)));
 	return names;
 }

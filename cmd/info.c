@@ -26,7 +26,7 @@ static void print_text(const char *path, const struct blob *blob)
 	printf("  pages:       %u\n", info->pages);
 	printf("  code:        %" PRIu64 " bytes\n", info->code_bytes);
 	printf("  coverage:    %s\n", coverage_text(info, &blob->details).text);
-	for (unsigned int source = 1; source < SOURCE_COUNT; source++)
+	for (unsigned int source = 1; source <= SOURCE_OTHER; source++)
 		if (blob->details.by_source[source])
 			printf("    %-12s %s\n", source_name(source),
 			       percent(blob->details.by_source[source], info->code_bytes).text);

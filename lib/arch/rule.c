@@ -59,7 +59,7 @@ bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule)
 {
 	struct deltac_rule bare = rule_of_kind(rule->kind, rule->source);
 
-	if (rule->source >= SOURCE_COUNT || rule->kind > DELTAC_UNSUPPORTED ||
+	if (rule->kind > DELTAC_UNSUPPORTED ||
 	    (rule->kind == DELTAC_NONE) != (rule->source == DELTAC_FROM_NOWHERE) ||
 	    (rule->kind == DELTAC_PLT && arch->machine != EM_X86_64))
 		return false;
@@ -83,7 +83,7 @@ const char *source_name(unsigned int source)
 		"none", "eh_frame", "debug_frame", "debug_file", "go", "inferred",
 	};
 
-	return names[source];
+	return source < SOURCE_COUNT ? names[source] : "other";
 }
 
 const char *reason_name(unsigned int reason)

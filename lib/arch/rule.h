@@ -11,7 +11,18 @@ _Static_assert(sizeof(struct deltac_rule) == 40, "rules have no padding");
 
 #define SOURCE_COUNT (DELTAC_FROM_INFERENCE + 1)
 #define REASON_COUNT (DELTAC_WHY_STACK_SWITCH + 1)
-#define SOURCE_BIT(source) (1U << (source))
+
+/* Sources that later releases add are all counted under this number, and named "other". */
+#define SOURCE_OTHER SOURCE_COUNT
+
+/* A source's bit in an 8-bit mask of sources. Those from 7 up share the last bit. */
+#define SOURCE_BIT(source) (1U << ((source) < 7 ? (source) : 7))
+
+/* Tests a mask of SOURCE_BITs. SOURCE_OTHER matches the bit of any unknown source. */
+static inline bool sources_include(unsigned int mask, unsigned int source)
+{
+	return source == SOURCE_OTHER ? mask >= SOURCE_BIT(source) : mask & SOURCE_BIT(source);
+}
 
 static inline struct deltac_saved saved_at_cfa(int32_t offset)
 {
@@ -55,9 +66,13 @@ struct deltac_rule rule_at_entry(const struct arch *arch, enum deltac_source sou
 /* Is it an enum deltac_hint that means something with this rule? */
 bool hint_suits(const struct arch *arch, unsigned int hint, const struct deltac_rule *rule);
 
-/* Is every field in range for the machine, and every unused one 0? */
+/*
+ * Is every field in range for the machine, and every unused one 0? An unknown source or reason is
+ * in range, since neither changes how a rule is applied.
+ */
 bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule);
 
+/* Both return a static string, which is "other" for an unknown number. */
 const char *source_name(unsigned int source);
 const char *reason_name(unsigned int reason);
 

@@ -64,23 +64,6 @@ static void push_rows(struct table *table, const struct table *from, size_t page
 	table->last_rule = rule_ids[count - 1];
 }
 
-/* Starts a table that has the rules of another under the same numbers. */
-static void start_like(struct table *table, const struct table *model, size_t rows)
-{
-	table_init(table, model->arch);
-	for (uint32_t id = 1; id < model->rules.count; id++)
-		table_intern(table, table_rule(model, id));
-	table_reserve(table, rows);
-}
-
-static void swap_tables(struct table *a, struct table *b)
-{
-	struct table old = *a;
-
-	*a = *b;
-	*b = old;
-}
-
 bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err)
 {
 	scoped(table_free) struct table spent = { 0 };
@@ -88,16 +71,16 @@ bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_er
 	scoped(copier_free) struct copier copier = { 0 };
 	uint64_t covered_to = 0;
 
-	swap_tables(&spent, filler);
+	table_swap(&spent, filler);
 	if (!spent.rows)
 		return true;
 	if (!table->rows) {
-		swap_tables(table, &spent);
+		table_swap(table, &spent);
 		return true;
 	}
 	if (!copier_start(&copier, &spent))
 		return fail_memory(err);
-	start_like(&merged, table, table->rows + spent.rows);
+	table_init_like(&merged, table, table->rows + spent.rows);
 	for (struct row row = table_rows(table); row_next(&row);) {
 		if (row.rule_id == RULE_NONE)
 			continue;
@@ -120,7 +103,7 @@ bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_er
 	}
 	if (covered_to < UINT64_MAX)
 		copy_range(&copier, covered_to, UINT64_MAX, &merged);
-	swap_tables(table, &merged);
+	table_swap(table, &merged);
 	return table_finish(table, err);
 }
 
@@ -149,11 +132,11 @@ bool table_keep_sources(struct table *table, unsigned int sources, struct deltac
 {
 	scoped(table_free) struct table kept = { 0 };
 
-	start_like(&kept, table, table->rows);
+	table_init_like(&kept, table, table->rows);
 	for (struct row row = table_rows(table); row_next(&row);)
 		if (sources & SOURCE_BIT(row_rule(&row)->source))
 			table_add(&kept, row.start, row.end, row.rule_id);
-	swap_tables(table, &kept);
+	table_swap(table, &kept);
 	return table_finish(table, err);
 }
 
@@ -228,7 +211,7 @@ bool table_coverage(const struct table *table, struct coverage *coverage, struct
 				bytes[id];
 		} else {
 			coverage->covered += bytes[id];
-			coverage->by_source[rule->source] += bytes[id];
+			coverage->by_source[MIN(rule->source, SOURCE_OTHER)] += bytes[id];
 		}
 	}
 	coverage->inferred = coverage->by_source[DELTAC_FROM_INFERENCE];

@@ -32,8 +32,8 @@ struct coverage {
 	uint64_t covered;  /* with a rule, stop, signal or plt */
 	uint64_t inferred; /* the part of covered that is flagged so */
 	uint64_t unsupported;
-	uint64_t by_source[SOURCE_COUNT]; /* covered */
-	uint64_t by_reason[REASON_COUNT]; /* unsupported */
+	uint64_t by_source[SOURCE_OTHER + 1]; /* covered */
+	uint64_t by_reason[REASON_COUNT];     /* unsupported */
 };
 
 bool table_coverage(const struct table *table, struct coverage *coverage, struct deltac_error *err);

@@ -65,7 +65,15 @@ bool columns_unpack(struct cursor c, uint64_t max_bytes, byte_vec *storage, stru
  * not depend on how the table came about. numbers[id] gets each one's place.
  */
 void rules_encode(const struct table *table, uint32_t *numbers, struct output *out);
+/*
+ * Adds the section's rules to an empty table, with their stored numbers as IDs. A rule that this
+ * release does not understand gets a placeholder, which keeps its number, kind and source so that
+ * the rows and the header's counts can be checked as they were written.
+ */
 bool rules_decode(struct cursor c, struct table *table, struct deltac_error *err);
+/* Turns placeholders into "unsupported other", and joins the rows that have become equal. */
+bool rules_replace_placeholders(struct table *table, struct deltac_error *err);
+bool rules_have_placeholders(const struct table *table);
 
 #define HINTS_MAX (1U << 20)
 

@@ -1,14 +1,5 @@
 #include "deltas/hints.h"
 
-/* The same rules under the same numbers, so that most rows need no look-up. */
-static void copy_rules(struct table *to, const struct table *from)
-{
-	table_init(to, from->arch);
-	for (uint32_t id = 1; id < from->rules.count; id++)
-		table_intern(to, table_rule(from, id));
-	table_reserve(to, from->rows);
-}
-
 static void add_hinted(struct table *to, const struct row *row, uint64_t start, uint64_t end,
 		       uint8_t hint)
 {
@@ -22,12 +13,11 @@ static void add_hinted(struct table *to, const struct row *row, uint64_t start, 
 bool table_add_hints(struct table *table, const hint_vec *hints, struct deltac_error *err)
 {
 	scoped(table_free) struct table hinted = { 0 };
-	struct table old;
 	size_t next = 0;
 
 	if (!hints->len || !table->rows)
 		return true;
-	copy_rules(&hinted, table);
+	table_init_like(&hinted, table, table->rows);
 	for (struct row row = table_rows(table); row_next(&row) && !hinted.failure;) {
 		for (uint64_t at = row.start, until; row.rule_id != RULE_NONE && at < row.end;
 		     at = until) {
@@ -47,9 +37,7 @@ bool table_add_hints(struct table *table, const hint_vec *hints, struct deltac_e
 	}
 	if (!table_finish(&hinted, err))
 		return false;
-	old = *table;
-	*table = hinted;
-	hinted = old;
+	table_swap(table, &hinted);
 	return true;
 }
 
@@ -64,7 +52,7 @@ bool table_has_hints(const struct table *table)
 bool table_split_hints(const struct table *table, struct table *plain, hint_vec *hints,
 		       struct deltac_error *err)
 {
-	copy_rules(plain, table);
+	table_init_like(plain, table, table->rows);
 	for (struct row row = table_rows(table); row_next(&row) && !plain->failure;) {
 		struct deltac_rule rule = *row_rule(&row);
 		struct hinted *last = hints->len ? vec_last(hints) : NULL;

@@ -171,7 +171,11 @@ bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *
 	    info->inferred_bytes != stated.inferred_bytes ||
 	    info->unsupported_bytes != stated.unsupported_bytes)
 		return fail_damaged(err, "its rows do not add up to what its header says");
-	return !hints.len || (table_add_hints(&blob->table, &hints, err) && blob_count(blob, err));
+	/* The header counts the rows as stored. Both of these steps change them. */
+	if (!hints.len && !rules_have_placeholders(&blob->table))
+		return true;
+	return rules_replace_placeholders(&blob->table, err) &&
+	       table_add_hints(&blob->table, &hints, err) && blob_count(blob, err);
 }
 
 bool file_is_blob(const struct file *file)

@@ -24,6 +24,13 @@ static const struct field {
 
 #define MAX_BYTES_PER_RULE 51 /* 2 for each field of one byte, and 5 for each of four */
 
+/* Later releases may add fields of up to four bytes, until the mask has this many bits. */
+#define FIELDS_MAX 32
+#define MAX_BYTES_PER_NEW_FIELD 5
+
+/* Marks a placeholder in `hint`, which is free for this: the rules section stores no hints. */
+#define PLACEHOLDER 0xff
+
 static int64_t get_field(const struct deltac_rule *rule, const struct field *field)
 {
 	const uint8_t *at = (const uint8_t *)rule + field->offset;
@@ -90,38 +97,101 @@ void rules_encode(const struct table *table, uint32_t *numbers, struct output *o
 	columns_pack(&column, 1, out);
 }
 
+/* Reads the values of the field with this bit in the mask, for all the rules. */
+static bool read_field(struct cursor *column, size_t bit, struct deltac_rule *rules, size_t count)
+{
+	uint64_t value = 0;
+
+	for (size_t n = 0; n < count; n++) {
+		value += unzigzag(cursor_uleb(column));
+		if (bit < ARRAY_LEN(fields) && !set_field(&rules[n], &fields[bit], (int64_t)value))
+			return false;
+		if (bit >= ARRAY_LEN(fields) && value)
+			rules[n].hint = PLACEHOLDER;
+	}
+	return true;
+}
+
+/* Does the rule use only fields and values that this release defines? Any source will do. */
+static bool is_understood(const struct deltac_rule *rule)
+{
+	return rule->hint != PLACEHOLDER && rule->kind <= DELTAC_UNSUPPORTED &&
+	       rule->reason < REASON_COUNT && rule->cfa.form <= DELTAC_CFA_LOADED &&
+	       rule->ra.place <= DELTAC_IN_REG && rule->fp.place <= DELTAC_IN_REG &&
+	       rule->extra.place <= DELTAC_IN_REG;
+}
+
+/* Returns false if the rule is invalid or repeats an earlier one. */
+static bool add_rule(struct table *table, struct deltac_rule rule, uint32_t number)
+{
+	if (rule.kind == DELTAC_NONE || rule.source == DELTAC_FROM_NOWHERE)
+		return false;
+	if (!is_understood(&rule)) {
+		rule = rule_of_kind(rule.kind, rule.source);
+		rule.hint = PLACEHOLDER;
+		/* The table would give equal placeholders one ID. */
+		rule.cfa.offset = (int32_t)number;
+	} else if (!rule_is_valid(table->arch, &rule)) {
+		return false;
+	}
+	return table_intern(table, &rule) == number || table->failure;
+}
+
 bool rules_decode(struct cursor c, struct table *table, struct deltac_error *err)
 {
 	uint64_t count = cursor_uleb(&c);
 	uint64_t present = cursor_uleb(&c);
+	size_t new_fields = __builtin_popcountll(present >> ARRAY_LEN(fields));
+	size_t max_rule_bytes = MAX_BYTES_PER_RULE + new_fields * MAX_BYTES_PER_NEW_FIELD;
 	scoped_free byte_vec storage = { 0 };
 	scoped_free struct deltac_rule *rules = NULL;
 	struct cursor column;
 
-	if (c.failed || count >= LIMIT_RULES || present >> ARRAY_LEN(fields))
+	if (c.failed || count >= LIMIT_RULES || present >> FIELDS_MAX)
 		return fail_damaged(err, "its rules section has a bad header");
-	if (!columns_unpack(c, count * MAX_BYTES_PER_RULE, &storage, &column, 1, err))
+	if (!columns_unpack(c, count * max_rule_bytes, &storage, &column, 1, err))
 		return false;
-	/* Each rule has a source at least, so the count alone buys no memory. */
+	/* Every rule stores its source, so a false count is caught before memory is taken. */
 	if (cursor_left(&column) < count)
 		return fail_damaged(err, "its rules section has the wrong size");
 	rules = calloc(count + 1, sizeof(*rules));
 	if (!rules)
 		return fail_memory(err);
-	for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
-		uint64_t value = 0;
-
-		for (size_t n = 0; n < count && present & 1U << i; n++) {
-			value += unzigzag(cursor_uleb(&column));
-			if (!set_field(&rules[n], &fields[i], (int64_t)value))
-				return fail_damaged(err, "a rule's field is out of range");
-		}
-	}
+	for (size_t bit = 0; bit < FIELDS_MAX; bit++)
+		if (present >> bit & 1 && !read_field(&column, bit, rules, count))
+			return fail_damaged(err, "a rule's field is out of range");
 	if (column.failed || cursor_left(&column))
 		return fail_damaged(err, "its rules section has the wrong size");
 	for (size_t n = 0; n < count; n++)
-		if (!rule_is_valid(table->arch, &rules[n]) ||
-		    (table_intern(table, &rules[n]) != n + 1 && !table->failure))
+		if (!add_rule(table, rules[n], n + 1))
 			return fail_damaged(err, "a rule is impossible or repeated");
 	return !table->failure || fail_memory(err);
+}
+
+bool rules_have_placeholders(const struct table *table)
+{
+	for (uint32_t id = 1; id < table->rules.count; id++)
+		if (table_rule(table, id)->hint == PLACEHOLDER)
+			return true;
+	return false;
+}
+
+bool rules_replace_placeholders(struct table *table, struct deltac_error *err)
+{
+	scoped(table_free) struct table replaced = { 0 };
+
+	if (!rules_have_placeholders(table))
+		return true;
+	table_init(&replaced, table->arch);
+	table_reserve(&replaced, table->rows);
+	for (struct row row = table_rows(table); row_next(&row);) {
+		struct deltac_rule rule = *row_rule(&row);
+
+		if (rule.hint == PLACEHOLDER)
+			rule = rule_unsupported(DELTAC_WHY_OTHER, rule.source);
+		if (row.rule_id != RULE_NONE)
+			table_add_rule(&replaced, row.start, row.end, rule);
+	}
+	table_swap(table, &replaced);
+	return table_finish(table, err);
 }

@@ -16,6 +16,14 @@ void table_init(struct table *table, const struct arch *arch)
 	table_intern(table, &no_rule);
 }
 
+void table_init_like(struct table *table, const struct table *model, size_t rows)
+{
+	table_init(table, model->arch);
+	for (uint32_t id = 1; id < model->rules.count; id++)
+		table_intern(table, table_rule(model, id));
+	table_reserve(table, rows);
+}
+
 void table_free(struct table *table)
 {
 	intern_free(&table->rules);

@@ -37,7 +37,17 @@ struct table {
 
 /* A zeroed table may be freed, and read as an empty one. */
 void table_init(struct table *table, const struct arch *arch);
+/* Starts a table with room for `rows` rows, and with the model's rules under the same IDs. */
+void table_init_like(struct table *table, const struct table *model, size_t rows);
 void table_free(struct table *table);
+
+static inline void table_swap(struct table *a, struct table *b)
+{
+	struct table old = *a;
+
+	*a = *b;
+	*b = old;
+}
 
 /* The rule's number in this table. */
 uint32_t table_intern(struct table *table, const struct deltac_rule *rule);

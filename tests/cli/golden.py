@@ -1,17 +1,21 @@
-"""The format stands still: golden blobs, the spec's example, and a second reader."""
+"""The blob format is stable: golden blobs, the spec's example, and blobs of later releases."""
 
 import json
 import re
+import subprocess
+from itertools import pairwise
 
 import xxhash
+import zstandard
 
-from harness.command import ROOT, CommandTest
+from harness.command import DELTAC, ROOT, CommandTest
 from harness.inputs import ARM_LIBC, LIBC, TESTDATA
+from harness.kernel import KernelTest
 from witness import blob as reader
 from witness.file_id import file_id
 
 GOLDEN = TESTDATA / "golden"
-NAMES = ["aarch64", "empty", "example", "sections", "x86_64"]
+NAMES = ["aarch64", "empty", "example", "hints", "sections", "x86_64"]
 MACHINES = {62: "x86_64", 183: "aarch64"}
 
 
@@ -19,11 +23,42 @@ def golden(name):
     return GOLDEN / f"{name}.deltac"
 
 
-def with_section(data, tag):
-    """The blob with one more section at its end, and its size and checksum mended."""
-    data += bytes([tag, 1, 0])
+def sealed(data):
+    """The blob with its size and checksum made right."""
     checked = data[16:20] + len(data).to_bytes(4, "little") + data[24:]
     return data[:8] + xxhash.xxh3_64_intdigest(checked).to_bytes(8, "little") + checked
+
+
+def with_section(data, tag):
+    return sealed(data + bytes([tag, 1, 0]))
+
+
+def uleb(value):
+    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + uleb(value >> 7)
+
+
+def example_with(changes, sources=0b10, unsupported_bytes=0):
+    """The spec's example with changed rules: {rule number: {field's name or bit: value}}.
+
+    Rule 1 is the functions' bodies, rule 2 their first and last bytes, and rule 3 follows the push.
+    """
+    data = golden("example").read_bytes()
+    blob = reader.read(data)
+    rules = [[*rule, *[0] * 20] for rule in blob.rules[1:]]
+    for number, fields in changes.items():
+        for name, value in fields.items():
+            bit = name if isinstance(name, int) else reader.Rule._fields.index(name)
+            rules[number - 1][bit] = value
+    fields = {bit: values for bit, values in enumerate(zip(*rules)) if any(values)}
+    column = b"".join(uleb(2 * (b - a) if b >= a else 2 * (a - b) - 1)
+                      for values in fields.values() for a, b in pairwise([0, *values]))
+    section = (uleb(len(rules)) + uleb(sum(1 << bit for bit in fields)) + uleb(len(column))
+               + zstandard.compress(column))
+    header = blob.header._replace(sources=sources, unsupported_bytes=unsupported_bytes,
+                                  covered_bytes=blob.header.covered_bytes - unsupported_bytes)
+    rows_at = reader.HEADER.size + 2 + data[reader.HEADER.size + 1]
+    return sealed(reader.HEADER.pack(*header) + bytes([reader.RULES]) + uleb(len(section)) + section
+                  + data[rows_at:])
 
 
 class Golden(CommandTest):
@@ -71,6 +106,15 @@ class Golden(CommandTest):
         self.assertEqual(reader.read(golden("sections").read_bytes()).tags,
                          [0x81, 1, 2, 0xfe, 2, 2, 2, 0xfd])
 
+    def test_both_readers_give_the_hints(self):
+        expected = [(0x1004, 0x1020, 1), (0x1020, 0x1030, 2), (0x21000, 0x21010, 3),
+                    (0x21020, 0x21030, 4), (0x21040, 0x21100, 5)]
+        self.assertEqual(reader.read(golden("hints").read_bytes()).hints, expected)
+        # No command prints hints, but a saved copy has those that were read.
+        subprocess.run([DELTAC.parent / "tests/tools/library", "open", golden("hints"), "save",
+                        self.dir / "copy"], env=self.env, check=True)
+        self.assertEqual(reader.read((self.dir / "copy").read_bytes()).hints, expected)
+
     def test_only_an_ignorable_section_is_skipped(self):
         data = golden("example").read_bytes()
         self.deltac("validate", self.write("ignorable", with_section(data, 0x83)))
@@ -80,6 +124,86 @@ class Golden(CommandTest):
         self.assert_refused(["validate", required], required, "upgrade deltac")
         self.assertRaisesRegex(reader.Refused, "unknown section", reader.read,
                                required.read_bytes())
+
+
+BODY = "cfa=rbp+16 ra=[cfa-8] fp=[cfa-16]"
+PUSHED = "cfa=rsp+16 ra=[cfa-8] fp=[cfa-16]"
+BODY_BYTES, PUSHED_BYTES, EDGE_BYTES = 256, 9, 6
+
+
+class LaterRelease(CommandTest):
+    """What a reader passes over."""
+
+    def check(self, data, expected):
+        """Both readers must give this dump. Returns what `info` says."""
+        path = self.write("later", data)
+        self.assertEqual(reader.dump(reader.read(data)), expected)
+        self.assertEqual(self.deltac("dump", "--long", path).stdout, expected)
+        self.deltac("validate", path)
+        return json.loads(self.deltac("info", "--json", path).stdout)["files"][0]
+
+    def setUp(self):
+        super().setUp()
+        self.dump = (GOLDEN / "example.dump").read_text()
+
+    def test_unknown_source_gives_an_ordinary_rule(self):
+        for source in (6, 7, 37, 255):
+            with self.subTest(source):
+                data = example_with({1: {"source": source}}, sources=0b10 | 1 << min(source, 7))
+                info = self.check(data, self.dump.replace(f"{BODY} eh_frame", f"{BODY} other"))
+                self.assertEqual(info["sources"], ["eh_frame", "other"])
+                self.assertEqual(info["coverage"]["by_source"],
+                                 {"eh_frame": PUSHED_BYTES + EDGE_BYTES, "other": BODY_BYTES})
+                self.assertRegex(self.deltac("info", "later").stdout,
+                                 r"(?s)sources: +eh_frame, other\n.*\n +other +88\.\d+%\n")
+
+    def test_unknown_source_is_not_dropped_as_inferred(self):
+        # 37 is 5, the number of inference, in a shift of 32 bits.
+        path = self.write("later", example_with({1: {"source": 37}}, sources=0b10100010))
+        self.assertEqual(self.deltac("dump", "--long", "--no-infer", path).stdout,
+                         self.dump.replace(f"{BODY} eh_frame", f"{BODY} other"))
+
+    def test_other_unknowns_make_one_rule_unsupported(self):
+        for change in ({"kind": 6}, {"kind": 255}, {"kind": 5, "reason": 9}, {"cfa_form": 2},
+                       {"ra_place": 6}, {"fp_place": 6}, {"extra_place": 6}, {18: 1},
+                       {31: -2**31}, {"cfa_form": 2, "cfa_reg": 200}):
+            with self.subTest(change):
+                # The header counts a rule as unsupported only if it is stored so.
+                data = example_with({1: change},
+                                    unsupported_bytes=BODY_BYTES if "reason" in change else 0)
+                info = self.check(data, self.dump.replace(BODY, "unsupported other"))
+                self.assertEqual(info["coverage"]["by_reason"], {"other": BODY_BYTES})
+                self.assertEqual(info["coverage"]["covered_bytes"], PUSHED_BYTES + EDGE_BYTES)
+
+    def test_neighbours_that_differ_only_in_an_unknown_field_are_joined(self):
+        data = example_with({1: {20: 1, "cfa_reg": 7}, 3: {20: 2}})
+        expected = re.sub(rf"\S+ {re.escape(PUSHED)} eh_frame\n\S+ (\S+) {re.escape(BODY)}",
+                          r"\1 unsupported other", self.dump)
+        self.assertIn("\n0x1001 0x1018 unsupported other eh_frame\n", expected)
+        info = self.check(data, expected)
+        self.assertEqual((info["rows"], info["coverage"]["unsupported_bytes"]),
+                         (12, BODY_BYTES + PUSHED_BYTES))
+
+    def test_damage_is_still_refused(self):
+        for change in ({"source": 0}, {"source": 0, "kind": 6}, {"kind": 0, 18: 1}, {"kind": 256},
+                       {"source": 6, "cfa_reg": 200}, {"ra_place": 1}, {"cfa_reg": 7}, {32: 1}):
+            with self.subTest(change):
+                path = self.write("later", example_with({1: change}))
+                self.assert_refused(["validate", path], path, "damaged blob: .*rule")
+
+
+class LaterReleaseLoaded(KernelTest):
+    def test_each_layout(self):
+        path = self.write("later", example_with({1: {"source": 200}, 3: {"fp_place": 6}}))
+        for self.layout in ("native", "otel-2024", "otel-2026"):
+            with self.subTest(self.layout):
+                self.pin_dir = self.bpffs / self.layout
+                self.load(path)
+                self.deltac("validate", "--pin-dir", self.pin_dir, path)
+                pins = self.pins()
+                self.assertEqual(pins.lookup(0x0001020304050607, 0x1004), BODY)
+                self.assertEqual(pins.lookup(0x0001020304050607, 0x1001),
+                                 "unsupported other" if self.layout == "native" else "invalid")
 
 
 class Spec(CommandTest):

@@ -4,14 +4,14 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
 
 import xxhash
 import zstandard
 
 MAGIC = b"\x7fdeltac\n"
-PATH, RULES, ROWS, IGNORABLE = 0x81, 0x01, 0x02, 0x80
+PATH, RULES, ROWS, HINTS, IGNORABLE = 0x81, 0x01, 0x02, 0x82, 0x80
 FRAME, STOP, SIGNAL, PLT, UNSUPPORTED = range(1, 6)
 INFERRED = 5
 
@@ -115,6 +115,11 @@ class Rule(NamedTuple):
     cfa_offset: int = 0
 
 
+def is_understood(rule: Rule) -> bool:
+    return (rule.kind <= UNSUPPORTED and rule.reason <= max(REASONS) and rule.cfa_form <= 1
+            and max(rule.ra_place, rule.fp_place, rule.extra_place) <= 5)
+
+
 @dataclass
 class Blob:
     header: Header
@@ -123,20 +128,35 @@ class Blob:
     tags: list[int] = field(default_factory=list)
     rules: list[Rule] = field(default_factory=lambda: [Rule()])
     rows: list[tuple[int, int]] = field(default_factory=list)
+    hints: list[tuple[int, int, int]] = field(default_factory=list)
+    # The numbers of the rules that are not understood. `rules` has them as they are stored.
+    unknown: set[int] = field(default_factory=set)
+
+    def rule(self, number: int) -> Rule:
+        stored = self.rules[number]
+        return Rule(stored.source, UNSUPPORTED) if number in self.unknown else stored
 
     def ranges(self) -> Iterator[tuple[int, int, Rule]]:
-        for (start, number), (end, _) in pairwise(self.rows):
-            yield start, end, self.rules[number]
+        """Each range with the rule that a reader uses there. Equal neighbours are joined."""
+        rows = [(next(run)[0], rule)
+                for rule, run in groupby(self.rows, lambda row: self.rule(row[1]))]
+        for (start, rule), (end, _) in pairwise(rows):
+            yield start, end, rule
 
 
-def read_rules(section: Stream) -> list[Rule]:
+def read_rules(section: Stream, blob: Blob) -> None:
     count, mask = section.uleb(), section.uleb()
-    require(mask < 1 << len(Rule._fields), "an unknown field")
+    require(mask < 1 << 32, "a field above 31")
     column, = section.columns(1)
     fields = [list(accumulate(unzigzag(column.uleb()) for _ in range(count)))
-              if mask >> bit & 1 else [0] * count for bit in range(len(Rule._fields))]
+              if mask >> bit & 1 else [0] * count for bit in range(32)]
     require(not column.left(), "bytes left over")
-    return [Rule(*values) for values in zip(*fields)]
+    for values in zip(*fields):
+        rule = Rule(*values[:len(Rule._fields)])
+        require(rule.source and rule.kind, "a rule without a source or a kind")
+        if any(values[len(rule):]) or not is_understood(rule):
+            blob.unknown.add(len(blob.rules))
+        blob.rules.append(rule)
 
 
 def read_phrase(phrases: Stream, context: int) -> list[tuple[int, int]]:
@@ -176,15 +196,27 @@ def read_rows(section: Stream) -> list[tuple[int, int]]:
     return rows
 
 
+def read_hints(section: Stream) -> list[tuple[int, int, int]]:
+    hints, end = [], 0
+    while section.left():
+        start = end + section.uleb()
+        end = start + section.uleb()
+        require(start < end < 1 << 64, "a hint's range")
+        hints.append((start, end, section.u8()))
+    return hints
+
+
 def check_rows(blob: Blob) -> None:
     header, rows = blob.header, blob.rows
-    require(len(set(blob.rules)) == len(blob.rules), "the same rule twice")
+    understood = [rule for number, rule in enumerate(blob.rules) if number not in blob.unknown]
+    require(len(set(understood)) == len(understood), "the same rule twice")
     require(all(0 <= number < len(blob.rules) for _, number in rows), "no such rule")
     require(all(a[0] < b[0] and a[1] != b[1] for a, b in pairwise(rows)), "rows out of order")
     require(not rows or rows[0][1] != 0 and rows[-1][1] == 0, "the first or last rule")
 
     covered = inferred = unsupported = 0
-    for start, end, rule in blob.ranges():
+    for (start, number), (end, _) in pairwise(rows):
+        rule = blob.rules[number]
         if rule.kind == UNSUPPORTED:
             unsupported += end - start
         elif rule.kind:
@@ -212,9 +244,11 @@ def read(data: bytes) -> Blob:
         if tag == PATH:
             blob.path = section.data
         elif tag == RULES:
-            blob.rules += read_rules(section)
+            read_rules(section, blob)
         elif tag == ROWS:
             blob.rows += read_rows(section)
+        elif tag == HINTS:
+            blob.hints += read_hints(section)
         else:
             require(tag & IGNORABLE, "an unknown section")
     check_rows(blob)
@@ -245,7 +279,7 @@ def answer(rule: Rule, machine: int) -> str:
         text = f"unsupported {REASONS.get(rule.reason, 'other')}"
     else:
         text = {STOP: "stop", SIGNAL: "signal", PLT: "plt"}[rule.kind]
-    return f"{text} {SOURCES[rule.source]}"
+    return f"{text} {SOURCES.get(rule.source, 'other')}"
 
 
 def dump(blob: Blob) -> str:

@@ -127,6 +127,7 @@ static uint64_t check_stretch(struct check *check, const struct deltac_rule *rul
 {
 	bool has_no_witness = rule->source == DELTAC_FROM_GO ||
 			      rule->source == DELTAC_FROM_INFERENCE ||
+			      rule->source >= SOURCE_COUNT ||
 			      (rule->source == DELTAC_FROM_DEBUG_FILE && check->lacks_debug_file);
 	enum finding finding = rule->kind == DELTAC_NONE ? AGREES : DIFFERS;
 	scoped_free Dwarf_Frame *frame = NULL;
