@@ -1,3 +1,4 @@
+/* `deltac audit`: checks the options, and passes on to audit_files.c or audit_run.c. */
 #include "audit.h"
 
 static enum exit_status run(const struct options *options)

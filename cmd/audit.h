@@ -1,4 +1,7 @@
-/* The two forms of `deltac audit`. Each reports by itself, and is false if the audit failed. */
+/*
+ * The two forms of `deltac audit`. Each prints its own report and errors, and returns false if
+ * the audit failed. The arguments stay the caller's.
+ */
 #ifndef CMD_AUDIT_H
 #define CMD_AUDIT_H
 

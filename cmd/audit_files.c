@@ -1,9 +1,11 @@
-/* `deltac audit FILE|DIR...` */
+/* `deltac audit FILE|DIR...`: surveys files in parallel, and prints the findings in order. */
 #include "audit.h"
 #include "audit_files/survey.h"
 #include "base/parallel.h"
 
+/* The items that each list shows without --long. */
 #define SHOWN 10
+/* The most files that may be open, waiting for their turn to be printed. */
 #define WINDOW 64
 
 struct audited_file {
@@ -52,7 +54,7 @@ static void work(void *context, size_t index)
 		f->ok = examine(audit, audit->operands.at[index].path, f);
 }
 
-/* No thread ever runs the padding between functions. */
+/* The size of the code without the padding between functions, which never runs. */
 static uint64_t real_code_bytes(const struct audited_file *f)
 {
 	return f->info.code_bytes - f->survey.padding_bytes;
@@ -149,7 +151,7 @@ static void print_file(const struct options *options, const struct audited_file 
 	}
 	for (size_t i = 0, n = print_title(options, "unsupported", survey->unsupported.len); i < n;
 	     i++) {
-		const struct stretch *row = &survey->unsupported.at[i];
+		const struct code_range *row = &survey->unsupported.at[i];
 
 		print_line("    0x%" PRIx64 " %s: %" PRIu64 " bytes, for reason %s",
 			   row->range.start, place_text(f, row->range.start).text,

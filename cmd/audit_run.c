@@ -1,4 +1,4 @@
-/* `deltac audit --run` */
+/* `deltac audit --run`: single-steps a command, and prints by function how its rules fared. */
 #include <fcntl.h>
 
 #include "audit.h"
@@ -113,7 +113,7 @@ static void report(const struct options *options, const struct findings *finding
 		puts("unchecked instructions ran during such a jump, or in a frame whose call was not seen");
 }
 
-/* Standard output is to hold nothing but JSON, so the command then gets standard error for it. */
+/* With --json, standard output must hold only JSON, so the command's goes to standard error. */
 static bool start(const struct options *options, struct tracer *tracer, struct objects *objects,
 		  struct deltac_error *err)
 {

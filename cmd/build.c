@@ -1,3 +1,4 @@
+/* `deltac build`: compiles files in parallel, into the store or to -o, and reports in order. */
 #include "store/build.h"
 #include "base/parallel.h"
 #include "commands.h"
@@ -13,7 +14,7 @@ struct build {
 	const struct options *options;
 	struct compile_options how;
 	struct store store;
-	operand_vec operands; /* the vDSO comes after them */
+	operand_vec operands; /* with --vdso, one more task follows these */
 	struct task **tasks;
 	size_t count;
 	size_t written, kept, skipped, failed;
@@ -33,7 +34,10 @@ static bool is_open_as(const char *path, const struct stat *open_file)
 	return stat(path, &status) == 0 && is_same_inode(&status, open_file);
 }
 
-/* Once the blob is on standard output, the report that follows it goes to standard error. */
+/*
+ * If the path is our standard output, as with -o /dev/stdout, writes the blob there and then
+ * redirects standard output to standard error, so that the report does not follow the blob.
+ */
 static bool write_output(const char *path, const byte_vec *bytes, struct deltac_error *err)
 {
 	struct stat output;
@@ -104,7 +108,7 @@ static void finish(void *context, size_t index)
 	bool was_named = index >= build->operands.len || build->operands.at[index].was_named;
 	const char *path = path_of(build, index);
 
-	/* Not before, since -o may name standard output. */
+	/* Begin only after the first task, which may have redirected standard output. */
 	if (!index && build->options->json)
 		report_begin("files");
 	if (task && task->ok)

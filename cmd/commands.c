@@ -1,3 +1,4 @@
+/* The steps that several commands share: opening targets, listing operands, reporting results. */
 #include "commands.h"
 
 #include <signal.h>

@@ -1,4 +1,7 @@
-/* The commands, and the steps that several of them share. Those print their own errors. */
+/*
+ * The commands, and the steps that several of them share. Unless it takes a struct
+ * deltac_error to fill in, a function here prints its own errors.
+ */
 #ifndef CMD_COMMANDS_H
 #define CMD_COMMANDS_H
 
@@ -16,10 +19,10 @@ static inline enum exit_status status_of(bool ok)
 }
 
 bool open_store(const struct options *options, struct store *store);
-/* Opens the store for this one target. */
+/* Reads one target's blob, opening and closing the store for it. The caller frees the blob. */
 bool open_target(const struct options *options, const char *path, struct blob *blob);
 
-/* A file to work on. One that was found in a folder may turn out to be of no interest. */
+/* A file to work on. One that was found in a folder, not named, is skipped if it is no program. */
 struct operand {
 	char *path;
 	bool was_named;
@@ -27,11 +30,11 @@ struct operand {
 
 typedef VEC(struct operand) operand_vec;
 
-/* The arguments, with each folder replaced by its files. False if some could not be listed. */
+/* Lists the arguments, with each folder replaced by its files. False if any could not be read. */
 bool expand_folders(const struct options *options, operand_vec *operands);
 void operands_free(operand_vec *operands);
 
-/* This prints nothing. */
+/* Like open_target, with a store that is open already. */
 bool read_target(struct store *store, const struct options *options, const char *path,
 		 struct blob *blob, struct deltac_error *err);
 
@@ -40,18 +43,21 @@ void print_built(const struct options *options, const char *path, bool was_writt
 		 const char *blob_path, const struct blob_info *info,
 		 const struct coverage *details);
 
-/* From now on, SIGINT, SIGTERM and SIGHUP end a wait and are noted. */
+/* Makes SIGINT, SIGTERM and SIGHUP interrupt system calls and set was_interrupted, not kill. */
 void catch_interruptions(void);
 bool was_interrupted(void);
 
 /* Warns if a command that we ran has failed; status is as from waitpid. */
 void warn_of_status(const char *command, int status);
 
-/* For an input that could not be used; a NULL err is lack of memory. True if it may be skipped. */
+/*
+ * Handles an input that could not be used; a NULL err means that memory ran out. Returns true
+ * if it was found in a folder and may be skipped. Otherwise reports the failure.
+ */
 bool report_unusable(const struct options *options, const struct operand *operand,
 		     const struct deltac_error *err, struct skipped *skipped);
 
-/* Returns false. */
+/* Prints "out of memory" as an error, and returns false. */
 bool print_no_memory(void);
 
 /* Reports a failed input on standard error and, with --json, as an item. Returns false. */

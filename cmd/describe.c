@@ -1,3 +1,4 @@
+/* Formats rules, blob headers and coverage as text and as JSON. */
 #include "describe.h"
 
 #include <stdarg.h>

@@ -1,4 +1,7 @@
-/* Rules, blobs and coverage as text and as JSON, the same for every command. */
+/*
+ * Formats rules, blob headers and coverage as text and as JSON, so that all commands agree.
+ * Text is returned by value. The caller owns the reference to each json_t.
+ */
 #ifndef CMD_DESCRIBE_H
 #define CMD_DESCRIBE_H
 
@@ -6,7 +9,10 @@
 #include "deltas/combine.h"
 #include "output.h"
 
-/* The answer and its flags, and a newline. */
+/*
+ * Prints a rule and a newline. long_form adds the extra register and the rule's source; the
+ * source of an inferred rule is always shown.
+ */
 void print_rule(const struct arch *arch, const struct deltac_rule *rule, bool long_form);
 json_t *json_rule(const struct arch *arch, const struct deltac_rule *rule);
 
@@ -14,14 +20,14 @@ struct long_text {
 	char text[384];
 };
 
-/* These take the details, or NULL where only the header was read. */
+/* In these two, `details` is NULL if only the blob's header was read. */
 struct long_text coverage_text(const struct blob_info *info, const struct coverage *details);
 json_t *json_blob_info(const struct blob_info *info, const struct coverage *details);
 
 struct long_text sources_text(unsigned int sources);
 json_t *json_sources(unsigned int sources);
 
-/* Says so, with the likely remedy, if the file's own tables leave much of it out. */
+/* Warns, and suggests a remedy, if much of the file's code has no unwind table. */
 void warn_of_low_coverage(const char *path, const struct blob_info *info);
 
 #endif

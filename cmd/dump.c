@@ -1,3 +1,4 @@
+/* `deltac dump`: prints every row of a target. */
 #include "commands.h"
 #include "deltas/hints.h"
 
@@ -10,7 +11,7 @@ static enum exit_status run(const struct options *options)
 
 	if (!open_target(options, options->args[0], &blob))
 		return EXIT_FAILED;
-	/* A hint can split a row in two that read alike. */
+	/* Hints are not printed, so merge neighbouring rows that differ only in their hint. */
 	if (!table_split_hints(&blob.table, &plain, &hints, &err))
 		return status_of(print_error(options->args[0], &err));
 	if (options->json)

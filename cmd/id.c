@@ -1,3 +1,4 @@
+/* `deltac id`: prints the file ID of any regular file. */
 #include "base/text.h"
 #include "commands.h"
 

@@ -1,3 +1,4 @@
+/* `deltac info`: prints the header and the coverage of each target's blob. */
 #include "base/text.h"
 #include "commands.h"
 

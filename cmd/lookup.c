@@ -1,3 +1,4 @@
+/* `deltac lookup`: prints the rules at given addresses, from a target or from the pinned maps. */
 #include <ctype.h>
 
 #include "commands.h"
@@ -69,12 +70,12 @@ static bool answer_input(const struct lookup *lookup)
 	struct deltac_error err;
 	struct stat status;
 	/* Another program may be waiting for each answer before it asks again. */
-	bool is_dialogue = fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode);
+	bool is_interactive = fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode);
 	bool ok = true;
 
 	for (ssize_t size; !output_has_failed() && (size = getline(&line, &room, stdin)) >= 0;) {
 		ok &= answer_line(lookup, line, size, ++number);
-		if (is_dialogue)
+		if (is_interactive)
 			fflush(stdout);
 	}
 	if (feof(stdin) || output_has_failed())

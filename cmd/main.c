@@ -1,3 +1,4 @@
+/* The entry point of `deltac`: sets up the process, and dispatches to a command. */
 #include <malloc.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -57,8 +58,9 @@ static enum exit_status dispatch(int argc, char **argv)
 }
 
 /*
- * Page faults took a third of the time. One file after another needs the same
- * memory, so it is kept; and the start of the heap is asked for in huge pages.
+ * Tunes malloc against page faults, which otherwise take a third of the run time. Freed memory
+ * stays in the heap for the next file to reuse, and the start of the heap is backed by
+ * transparent huge pages.
  */
 static void prepare_heap(void)
 {
@@ -74,7 +76,9 @@ static void prepare_heap(void)
 		return;
 	to_boundary = -(uintptr_t)block % huge_page;
 	madvise(block + to_boundary, size - huge_page, MADV_HUGEPAGE);
-	/* What lies before the first boundary stays allocated, and unused. */
+	/*
+	 * Keep the bytes before the first huge page allocated, so that malloc continues after them.
+	 */
 	skipped = realloc(block, to_boundary + 1);
 	(void)skipped;
 }
@@ -85,7 +89,7 @@ int main(int argc, char **argv)
 	enum exit_status status;
 
 	prepare_heap();
-	/* A write past the limit on file size then fails, and is cleaned up. */
+	/* A write past RLIMIT_FSIZE then fails with EFBIG, and its temporary file is removed. */
 	signal(SIGXFSZ, SIG_IGN);
 	setvbuf(stderr, NULL, _IOLBF, 0);
 	kernel_init();

@@ -1,3 +1,4 @@
+/* Parses a command's options with argp, from the one table of all options. */
 #include "options.h"
 
 #include <argp.h>

@@ -1,4 +1,8 @@
-/* The options of all commands. Each is defined once, and means the same wherever it is taken. */
+/*
+ * The options of all commands, and the record that describes a command. Each option is defined
+ * once, and means the same in every command that takes it. A struct options owns its lists
+ * until options_free; its other strings point into argv.
+ */
 #ifndef CMD_OPTIONS_H
 #define CMD_OPTIONS_H
 
@@ -76,22 +80,22 @@ struct command {
 	const char *summary;
 	const char *details;
 	size_t min_args, max_args;
-	bool takes_command; /* so options end at the first argument */
+	bool takes_command; /* its arguments are a command line, so options end at the first */
 	enum option_key options[24];
 	enum exit_status (*run)(const struct options *options);
-	const struct deltac_error *refusal; /* in place of run, if the build leaves it out */
+	const struct deltac_error *refusal; /* printed instead, if this build lacks the command */
 };
 
 #define ANY_NUMBER SIZE_MAX
 
-/* Exits for --help and for a wrong call. argv[0] is the command's name. */
+/* Exits after --help or a usage error. argv[0] is the command's name. */
 void options_parse(const struct command *command, int argc, char **argv, struct options *options);
 void options_free(struct options *options);
 
-/* Exits if the text is no process ID. */
+/* Parses a process ID, or exits with a usage error. */
 pid_t options_pid(const char *text);
 
-/* For a wrong call that only the command can tell. Returns EXIT_USAGE. */
+/* Prints a usage error, with a pointer to --help. Returns EXIT_USAGE. */
 enum exit_status usage_error(const char *format, ...) PRINTF_LIKE(1, 2);
 
 static inline bool options_name_pins(const struct options *options)

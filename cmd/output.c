@@ -1,3 +1,4 @@
+/* Writes lines, messages, the progress line and streamed JSON. */
 #include "output.h"
 
 #include <inttypes.h>
@@ -67,7 +68,10 @@ void print_line(const char *format, ...)
 	putchar('\n');
 }
 
-/* Of the first write that failed. stdio discards its buffer then, so no later flush repeats it. */
+/*
+ * The errno of the first failed write to standard output. stdio discards its buffer on
+ * failure, so a later fflush has nothing to write and does not set errno again.
+ */
 static int output_errno;
 
 bool output_has_failed(void)

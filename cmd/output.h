@@ -1,4 +1,7 @@
-/* What the commands print. Names from users' files stay text wherever they go. */
+/*
+ * All that the commands print: lines, errors, progress and JSON. Paths and symbol names are
+ * untrusted, so these functions escape control characters and invalid UTF-8.
+ */
 #ifndef CMD_OUTPUT_H
 #define CMD_OUTPUT_H
 
@@ -7,12 +10,13 @@
 
 #include "base/error.h"
 
-/* To standard output, with the whole line escaped, and a newline. */
+/* Prints a line to standard output, escaped, and adds the newline. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /*
- * Has a write to standard output failed? Where SIGPIPE is ignored, nothing else ends
- * a loop whose reader has gone. Call it right after writing: it keeps errno for finish_output.
+ * True if a write to standard output has failed. Loops that print must test it, since with
+ * SIGPIPE ignored nothing else stops them when the reader has gone. Call it right after
+ * writing, because it saves errno for finish_output.
  */
 bool output_has_failed(void);
 /* Flushes standard output. False, after an error message, if any write to it has failed. */
@@ -21,12 +25,15 @@ bool finish_output(void);
 /* Is standard output a pipe with no reader? For long work that writes only at its end. */
 bool reader_has_gone(void);
 
-/* To standard error, as "deltac: PATH: ...". The first returns false. path may be NULL. */
+/*
+ * These print "deltac: PATH: ..." to standard error. path may be NULL. print_error returns
+ * false.
+ */
 bool print_error(const char *path, const struct deltac_error *err);
 void print_warning(const char *path, const char *text);
 void print_skipped(const char *path, const char *cause);
 
-/* A line on standard error, if that is a terminal. Other output wipes it. */
+/* Shows a status line if standard error is a terminal. print_line and messages erase it. */
 void print_progress(const char *format, ...) PRINTF_LIKE(1, 2);
 void end_progress(void);
 void forbid_progress(void);
@@ -40,15 +47,16 @@ struct short_text {
 	char text[32];
 };
 
-/* "process N", to stand where a path would. */
+/* Returns "process N", for messages that would otherwise begin with a path. */
 struct short_text process_name(pid_t pid);
 
 /* Never rounds a part to 0% or to 100%. */
 struct short_text percent(uint64_t part, uint64_t whole);
 
 /*
- * With --json a command prints one object. It begins with a list, whose items
- * are printed as they come. These functions take over the values passed to them.
+ * With --json a command prints one object. Its first member is a list, whose items are printed
+ * as they come. These functions, and json_merged for `more`, release the references passed to
+ * them.
  */
 void report_begin(const char *list_name);
 void report_item(json_t *item);
@@ -57,7 +65,7 @@ void report_end(json_t *rest);
 
 /* Bytes that are not UTF-8 become \xNN. */
 json_t *json_name(const char *name);
-/* JSON numbers lose the low bits of large ones, so these are strings. */
+/* These are hex strings, since many JSON parsers round numbers above 2^53. */
 json_t *json_address(uint64_t address);
 json_t *json_key(uint64_t key);
 /* Adds the members of `more` to an object, and returns it. */

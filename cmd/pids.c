@@ -1,3 +1,4 @@
+/* Looks up thread group IDs in /proc, so that two threads of a process name it only once. */
 #include "pids.h"
 
 #include "output.h"

@@ -1,4 +1,4 @@
-/* The processes that a user names. */
+/* Resolves the process and thread IDs that a user names into a list that the caller owns. */
 #ifndef CMD_PIDS_H
 #define CMD_PIDS_H
 

@@ -1,3 +1,4 @@
+/* `deltac sidecar`: adds blobs to a package's staging tree, and reports on each file. */
 #include "commands.h"
 #include "store/package.h"
 

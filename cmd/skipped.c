@@ -1,3 +1,4 @@
+/* Prints the skipped files as a list, as a one-line summary, or as JSON. */
 #include "skipped.h"
 
 #include <string.h>
@@ -16,7 +17,7 @@ void skipped_free(struct skipped *skipped)
 	strings_free(&skipped->causes);
 }
 
-/* Boyer and Moore's majority vote: a file with the cause that most have, if most have one. */
+/* Picks a file with the majority's cause, if there is a majority (Boyer-Moore vote). */
 static size_t pick_example(const struct skipped *skipped)
 {
 	size_t example = 0, lead = 0;

@@ -1,4 +1,7 @@
-/* The files that a scan passes over. A host has hundreds, so many are summed up in one line. */
+/*
+ * Collects the files that a scan of folders skips. A host has hundreds, so more than a few are
+ * summed up in one line. A struct skipped owns copies of its strings.
+ */
 #ifndef CMD_SKIPPED_H
 #define CMD_SKIPPED_H
 
@@ -13,7 +16,7 @@ struct skipped {
 void skipped_add(struct skipped *skipped, const char *path, const struct deltac_error *err);
 void skipped_free(struct skipped *skipped);
 
-/* To standard error: a line for each if they are few or list_all is set, and else one line. */
+/* Prints to standard error a line for each file if they are few or list_all is set; else one. */
 void skipped_print(const struct skipped *skipped, bool list_all);
 
 /* Appends an object with `path` and `cause` for each to a JSON array, which it returns. */

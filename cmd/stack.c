@@ -1,9 +1,10 @@
+/* `deltac stack`: prints the symbolized stack of every thread of some processes, or of a core. */
 #include "commands.h"
 #include "pids.h"
 #include "stack/snapshot.h"
 #include "tracing/child.h"
 
-/* What is printed of all the processes together. */
+/* The state of the output, across all the processes. */
 struct listing {
 	const struct options *options;
 	struct objects *objects;
@@ -83,8 +84,8 @@ static void print_text(const struct snapshot *snapshot, const struct objects *ob
 	}
 }
 
-/* Each was warned of when a stack came to it. */
-static bool any_refused(const struct objects *objects)
+/* True if a walk needed the rules of an ELF file and could not get them. It has warned already. */
+static bool any_rules_failed(const struct objects *objects)
 {
 	vec_each (object, &objects->list)
 		if ((*object)->tried_rules && !(*object)->blob.info.arch &&
@@ -116,7 +117,7 @@ static void note_process(struct listing *listing, pid_t pid, const char *status,
 					"missing_threads", (json_int_t)missing));
 }
 
-/* Says what is missing from a snapshot. False if the process did not outlast the reading. */
+/* Reports the threads that a snapshot lacks. False if the process exited or called exec. */
 static bool report_fate(struct listing *listing, const struct snapshot *snapshot)
 {
 	static const char *const names[] = {
@@ -167,7 +168,7 @@ static bool list_processes(struct listing *listing, const pid_vec *named)
 	listing->has_headings = pids.len > 1 || !ok;
 	vec_each (pid, &pids) {
 		ok &= list_process(listing, *pid);
-		/* No other process is disturbed for a reader that has gone. */
+		/* Do not stop further processes if nobody reads the output. */
 		fflush(stdout);
 		if (output_has_failed())
 			break;
@@ -224,7 +225,7 @@ static enum exit_status run(const struct options *options)
 		report_end(json_pack("{s:i, s:O}", "pid", listing.first, "processes",
 				     listing.processes));
 	json_decref(listing.processes);
-	return status_of(ok && !any_refused(&objects));
+	return status_of(ok && !any_rules_failed(&objects));
 }
 
 const struct command command_stack = {

@@ -1,3 +1,4 @@
+/* `deltac validate`: checks blobs, and compares them with libdw and with the pinned maps. */
 #include "commands.h"
 #include "kernel.h"
 #include "validate/against_libdw.h"
@@ -47,7 +48,8 @@ static void print_verdict(const struct comparison *comparison)
 		       comparison->witness, d->theirs.text);
 }
 
-static bool judge(const struct comparison *comparison, bool strict, struct deltac_error *err)
+static bool check_verdict(const struct comparison *comparison, bool strict,
+			  struct deltac_error *err)
 {
 	const struct verdict *verdict = &comparison->verdict;
 
@@ -71,13 +73,13 @@ static bool compare(struct validation *v, const struct blob *blob, struct compar
 			return fail_in(err, options->against);
 		with_libdw->was_made = verify_blob(blob, &v->input.binary, &v->debug_frames,
 						   &with_libdw->verdict, err);
-		if (!with_libdw->was_made || !judge(with_libdw, options->strict, err))
+		if (!with_libdw->was_made || !check_verdict(with_libdw, options->strict, err))
 			return false;
 	}
 	if (!options_name_pins(options))
 		return true;
 	with_kernel->was_made = kernel_compare(v->registry, blob, &with_kernel->verdict, err);
-	return with_kernel->was_made && judge(with_kernel, options->strict, err);
+	return with_kernel->was_made && check_verdict(with_kernel, options->strict, err);
 }
 
 static bool read_blob(const struct options *options, const char *path, struct blob *blob,

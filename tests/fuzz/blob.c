@@ -1,6 +1,7 @@
 /*
- * Input: a blob. Its size, checksum and totals are put right before it is read,
- * and most mutations are made to a section's columns while they are unpacked.
+ * Input: a blob. Its size, checksum and totals are corrected before it is read, so that
+ * mutations get past those checks. The custom mutator decompresses a section's columns,
+ * mutates them and compresses them again, since mutated compressed data would rarely decode.
  */
 #include <xxhash.h>
 
@@ -38,7 +39,7 @@ static bool seal_and_decode(byte_vec *bytes, struct blob *blob)
 	return false;
 }
 
-/* A reader that finds the totals wrong leaves the true ones in the blob. */
+/* When the decoder rejects a header's totals, it leaves the true ones in blob->info. */
 static bool decode_with_true_totals(byte_vec *bytes, struct blob *blob)
 {
 	const struct blob_info *info = &blob->info;

@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	scoped(table_free) struct table table = { 0 };
 	struct deltac_error err;
 
-	/* A damaged record costs only itself, so there is nothing to refuse. */
+	/* A damaged CIE or FDE is dropped and the rest compiled, so no input may fail. */
 	require(ehframe_compile(&request, &table, &err));
 	check_table(&table, request.image);
 	return 0;

@@ -1,3 +1,4 @@
+/* The invariants that the fuzz targets check. fuzz.h states each. */
 #include <stdio.h>
 
 #include "fuzz.h"

@@ -34,7 +34,7 @@ static void make_root(void)
 	struct deltac_error err;
 	char path[PATH_MAX];
 
-	/* The slash keeps a name that lacks one inside the folder. */
+	/* mkdtemp needs the Xs last. The slash then keeps relative names inside the folder. */
 	root[sizeof(root) - 2] = '\0';
 	require(mkdtemp(root));
 	root[sizeof(root) - 2] = '/';
@@ -81,7 +81,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct deltac_error err = { 0 };
 	char path[PATH_MAX];
 
-	/* A path could lead out of the folder. */
+	/* Skip inputs with a path that could lead out of the temporary folder. */
 	if (memmem(data, size, "../", 3))
 		return 0;
 	if (!has_root)

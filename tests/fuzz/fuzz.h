@@ -1,11 +1,14 @@
-/* What the targets share. scripts/fuzz says how to add one. */
+/*
+ * What the libFuzzer targets share. scripts/fuzz says how to add one. The caller frees each
+ * byte_vec that a function here returns.
+ */
 #ifndef FUZZ_FUZZ_H
 #define FUZZ_FUZZ_H
 
 #include "base/cursor.h"
 #include "compile/compile.h"
 
-/* Where fuzz_elf puts things, and where seeds.py links them. */
+/* The addresses of fuzz_elf's two sections. seeds.py links its inputs at the same ones. */
 #define FUZZ_TABLE_VADDR 0x8000
 #define FUZZ_CODE_VADDR 0x100000
 
@@ -29,7 +32,7 @@ byte_vec fuzz_elf(const struct arch *arch, struct cursor code, const char *table
 
 /* Each of these aborts if what it names does not hold. */
 
-/* A refusal has a code and a cause, and no small input runs out of memory. */
+/* The error has a code and a message, and is not ENOMEM, which no small input may cause. */
 void check_refusal(const struct deltac_error *err);
 /* The rows are in order and have valid rules; with an image, those lie inside its code. */
 void check_table(const struct table *table, const struct image *image);

@@ -1,3 +1,4 @@
+/* Turns a fuzzer's bytes into inputs: exact-size copies, and minimal ELF files. */
 #include <stddef.h>
 
 #include "deltas/format.h"

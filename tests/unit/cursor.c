@@ -1,3 +1,4 @@
+/* The cursor decodes integers and strings, and never reads past its end. */
 #include "base/cursor.h"
 
 #include "run.h"

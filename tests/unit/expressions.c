@@ -1,4 +1,4 @@
-/* DWARF expressions become the rule that means the same, or "unsupported": never a near miss. */
+/* A DWARF expression compiles to an equivalent rule or to "unsupported", never an approximation. */
 #include <dwarf.h>
 
 #include "sample.h"

@@ -1,3 +1,4 @@
+/* File IDs equal OpenTelemetry's, and identities match only if their digests do. */
 #include "fileid/fileid.h"
 
 #include <stdio.h>

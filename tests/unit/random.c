@@ -1,3 +1,4 @@
+/* Random numbers and rules from nrand48, whose sequence POSIX fixes. */
 #include "random.h"
 
 struct dice dice_seeded(unsigned int seed)

@@ -9,7 +9,8 @@
 #define PROGRAM_BYTES 400
 #define MAX_NESTING 8
 
-struct author {
+/* The state of one random CFI program as it is written. */
+struct generator {
 	struct dice dice;
 	const struct arch *arch;
 	struct output out;
@@ -31,13 +32,13 @@ static unsigned int ra_column(const struct arch *arch)
 	return arch->link == ARCH_NO_REGISTER ? arch->pc : arch->link;
 }
 
-/* Now and then too large for a rule. */
-static uint64_t roll_operand(struct author *a)
+/* Occasionally returns an operand that is too large for a rule's 32-bit fields. */
+static uint64_t roll_operand(struct generator *a)
 {
 	return roll_bits(&a->dice, roll_one_in(&a->dice, 16) ? 40 : 10);
 }
 
-static int64_t roll_signed(struct author *a)
+static int64_t roll_signed(struct generator *a)
 {
 	int64_t magnitude = (int64_t)roll_operand(a);
 
@@ -45,7 +46,7 @@ static int64_t roll_signed(struct author *a)
 }
 
 /* A register to compute with; now and then one that no rule can name. */
-static unsigned int roll_base(struct author *a)
+static unsigned int roll_base(struct generator *a)
 {
 	const unsigned int usual[] = { a->arch->sp, a->arch->fp, DELTAC_X86_64_BX };
 
@@ -54,15 +55,15 @@ static unsigned int roll_base(struct author *a)
 	return roll_among(&a->dice, usual);
 }
 
-/* A register to give a rule. One for the stack pointer leaves little else to compare. */
-static unsigned int roll_column(struct author *a)
+/* A register to give a rule. Rarely sp, since most rules for sp make the row unsupported. */
+static unsigned int roll_column(struct generator *a)
 {
 	const unsigned int tracked[] = { a->arch->fp, ra_column(a->arch), DELTAC_X86_64_BX };
 
 	return roll_one_in(&a->dice, 4) ? roll_below(&a->dice, 64) : roll_among(&a->dice, tracked);
 }
 
-static void put_constant(struct author *a, struct output *out)
+static void put_constant(struct generator *a, struct output *out)
 {
 	unsigned int form = roll_below(&a->dice, 16);
 
@@ -80,7 +81,7 @@ static void put_constant(struct author *a, struct output *out)
 	}
 }
 
-static void put_register(struct author *a, struct output *out)
+static void put_register(struct generator *a, struct output *out)
 {
 	unsigned int reg = roll_base(a);
 
@@ -91,7 +92,7 @@ static void put_register(struct author *a, struct output *out)
 }
 
 /* Operations on the value at the top of the stack. */
-static void put_operations(struct author *a, struct output *out)
+static void put_operations(struct generator *a, struct output *out)
 {
 	static const uint8_t binary[] = {
 		DW_OP_plus, DW_OP_plus, DW_OP_minus, DW_OP_mul, DW_OP_shl, DW_OP_and, DW_OP_drop,
@@ -127,7 +128,7 @@ static void put_operations(struct author *a, struct output *out)
 	}
 }
 
-static void put_plt_expression(struct author *a, struct output *out)
+static void put_plt_expression(struct generator *a, struct output *out)
 {
 	const uint8_t threshold = roll_one_in(&a->dice, 2) ? 11 : roll_below(&a->dice, 18);
 	const uint8_t ops[] = {
@@ -147,8 +148,8 @@ static void put_plt_expression(struct author *a, struct output *out)
 	put_bytes(out, ops, sizeof(ops));
 }
 
-/* An expression for a register finds the CFA on its stack. */
-static void put_expression(struct author *a, bool for_cfa)
+/* An expression for a register starts with the CFA on its stack, so it need push nothing. */
+static void put_expression(struct generator *a, bool for_cfa)
 {
 	scoped_free struct output ops = { 0 };
 
@@ -165,7 +166,7 @@ static void put_expression(struct author *a, bool for_cfa)
 	put_bytes(&a->out, ops.bytes.at, ops.bytes.len);
 }
 
-static void put_advance(struct author *a)
+static void put_advance(struct generator *a)
 {
 	uint64_t units = roll_bits(&a->dice, 5);
 	unsigned int form = roll_below(&a->dice, 8);
@@ -183,7 +184,7 @@ static void put_advance(struct author *a)
 	}
 }
 
-static void put_cfa_rule(struct author *a)
+static void put_cfa_rule(struct generator *a)
 {
 	/* DWARF allows all but the first three only while the CFA is a register and an offset. */
 	static const uint8_t ops[] = {
@@ -204,7 +205,7 @@ static void put_cfa_rule(struct author *a)
 		put_expression(a, true);
 }
 
-static void put_register_rule(struct author *a)
+static void put_register_rule(struct generator *a)
 {
 	static const uint8_t usual[] = {
 		DW_CFA_offset,	DW_CFA_offset_extended,	 DW_CFA_offset_extended_sf,
@@ -244,7 +245,7 @@ static void put_register_rule(struct author *a)
 	}
 }
 
-static void put_instruction(struct author *a)
+static void put_instruction(struct generator *a)
 {
 	uint64_t kind = roll_below(&a->dice, 16);
 
@@ -272,7 +273,7 @@ static void put_instruction(struct author *a)
 static struct verdict check_program(unsigned int seed)
 {
 	static const int data_aligns[] = { -8, -8, -4, -1, 8 };
-	struct author a = { dice_seeded(seed), seed % 2 ? &arch_aarch64 : &arch_x86_64 };
+	struct generator a = { dice_seeded(seed), seed % 2 ? &arch_aarch64 : &arch_x86_64 };
 	const uint8_t code_align = 1U << roll_below(&a.dice, 3);
 	const uint8_t data_align = roll_among(&a.dice, data_aligns) & 0x7f;
 	const uint8_t cie[] = {
@@ -323,7 +324,7 @@ START_TEST(rows_agree_with_libdw)
 			      verdict.unchecked);
 		exact += verdict.exact;
 	}
-	/* "Unsupported" is easy to agree on. */
+	/* A compiler that called every row unsupported could pass the checks above. */
 	ck_assert_uint_gt(exact, PROGRAMS * SAMPLE_FDE_BYTES / 3);
 }
 END_TEST

@@ -1,4 +1,7 @@
-/* Random tables come back from a blob as they went in, and give the same bytes however made. */
+/*
+ * Random tables survive encoding and decoding, and their bytes depend neither on the number of
+ * threads nor on the order in which the rules were interned.
+ */
 #include "deltas/format.h"
 #include "random.h"
 #include "run.h"
@@ -23,11 +26,14 @@ static void model_free(struct model *model)
 	vec_free(&model->ranges);
 }
 
-/* Check writes to a file for each assertion, even one that holds. */
+/* ck_assert writes to a file even when it holds, which is too slow for these loops. */
 #define require(condition, seed) \
 	((condition) ? (void)0 : ck_abort_msg("seed %u: not so: %s", seed, #condition))
 
-/* Ranges of whole units, from address 0. Few rules and short ranges make phrases repeat. */
+/*
+ * Ranges from address 0, mostly aligned to instructions. Few rules and short ranges make
+ * sequences of rows repeat, which exercises the encoder's phrases.
+ */
 static struct model roll_ranges(struct dice *dice, const struct arch *arch, size_t count)
 {
 	uint64_t unit = roll_one_in(dice, 4) ? 1 : arch->instruction_align;
@@ -69,7 +75,7 @@ static struct model roll_model(struct dice *dice, const struct arch *arch, size_
 	return model;
 }
 
-/* With `reversed`, the table numbers the rules otherwise, and has some that no row uses. */
+/* With `reversed`, all rules are interned first, in reverse order, even those no row uses. */
 static byte_vec encode(const struct model *model, unsigned int threads, bool reversed)
 {
 	scoped(blob_free) struct blob blob = {
@@ -104,7 +110,7 @@ static void assert_decodes_to(const byte_vec *bytes, const struct model *model, 
 		require(table_lookup(&blob.table, next->range.start) == row_rule(&row), seed);
 		ruled_bytes += next->range.end - next->range.start;
 	}
-	/* So no other byte has a rule. */
+	/* The totals match, so no byte outside the model's ranges has a rule. */
 	require(blob.info.covered_bytes + blob.info.unsupported_bytes == ruled_bytes, seed);
 }
 

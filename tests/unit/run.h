@@ -1,4 +1,4 @@
-/* What every file of unit tests needs. */
+/* What every file of unit tests needs: the Check library, and macros to register tests. */
 #ifndef UNIT_RUN_H
 #define UNIT_RUN_H
 
@@ -21,7 +21,7 @@ struct bytes {
 
 TCase *unit_case(const char *name);
 
-/* Begins the function that adds a file's tests to `tc`. It runs by itself, before main. */
+/* Begins the function that adds a file's tests to `tc`. A constructor calls it before main. */
 #define UNIT_TESTS(name)                                        \
 	static void add_tests(TCase *tc);                       \
 	__attribute__((constructor)) static void announce(void) \

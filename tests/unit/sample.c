@@ -1,3 +1,4 @@
+/* Builds the sample ELF file, compiles it, and compares its rows with a test's and with libdw's. */
 #include "sample.h"
 
 #include <stddef.h>

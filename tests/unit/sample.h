@@ -1,4 +1,7 @@
-/* An ELF file with one CIE and one FDE, made in memory from bytes that no assembler would emit. */
+/*
+ * An ELF file with one CIE and one FDE, built in memory, so that tests can use bytes that no
+ * assembler would emit. A struct sample owns the file and its blob until sample_free.
+ */
 #ifndef UNIT_SAMPLE_H
 #define UNIT_SAMPLE_H
 

@@ -1,3 +1,7 @@
+/*
+ * Decodes each instruction that CFI covers, and compares what it does to sp and fp with how
+ * the rule changes across it. The check is local to one instruction, and follows no branches.
+ */
 #include "audit_files/survey.h"
 
 #include "arch/decode.h"
@@ -14,6 +18,7 @@ struct surveyor {
 	struct deltac_error *err;
 };
 
+/* Decodes the instruction at vaddr, and first moves the window of buffered code if need be. */
 static bool decode_at(struct surveyor *s, uint64_t vaddr, uint64_t end, struct insn *insn)
 {
 	const struct range *code;
@@ -32,6 +37,7 @@ static bool decode_at(struct surveyor *s, uint64_t vaddr, uint64_t end, struct i
 	return true;
 }
 
+/* Records a range that has no rule, after skipping the padding at its start. */
 static bool add_gap(struct surveyor *s, struct range gap)
 {
 	for (size_t size; gap.start < gap.end; gap.start += size) {
@@ -42,20 +48,20 @@ static bool add_gap(struct surveyor *s, struct range gap)
 		size = skip_padding(s->image->arch, s->bytes.at + (gap.start - s->window.start),
 				    MIN(gap.end, s->window.end) - gap.start);
 		if (!size)
-			return vec_push(&s->survey->gaps, (struct stretch){ gap, 0 }) ||
+			return vec_push(&s->survey->gaps, (struct code_range){ gap, 0 }) ||
 			       fail_memory(s->err);
 		s->survey->padding_bytes += size;
 	}
 	return true;
 }
 
-static bool is_by_sp(const struct arch *arch, const struct deltac_rule *rule)
+static bool cfa_is_sp_based(const struct arch *arch, const struct deltac_rule *rule)
 {
 	return rule->kind == DELTAC_FRAME && rule->cfa.form == DELTAC_CFA_REGISTER &&
 	       rule->cfa.reg == arch->sp;
 }
 
-/* False if the instruction changes sp by what only a run can tell. */
+/* Sets *growth to how far the instruction lowers sp. False if that is not a constant. */
 static bool frame_growth(const struct arch *arch, const struct insn *insn, int64_t *growth)
 {
 	*growth = 0;
@@ -69,7 +75,7 @@ static bool frame_growth(const struct arch *arch, const struct insn *insn, int64
 	return !(insn->clobbers >> arch->sp & 1);
 }
 
-/* Loading it from the stack may be putting it back. */
+/* A load from the stack does not count, since it may be the epilogue restoring the caller's fp. */
 static bool overwrites_fp(const struct arch *arch, const struct insn *insn)
 {
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++)
@@ -85,7 +91,7 @@ static bool contradicts(const struct arch *arch, const struct insn *insn,
 
 	found->kind = CONTRADICTS_RETURN;
 	if (insn->flow == FLOW_RETURN)
-		return is_by_sp(arch, rule) &&
+		return cfa_is_sp_based(arch, rule) &&
 		       rule->cfa.offset != rule_at_entry(arch, 0).cfa.offset;
 	/* What follows a call or padding may be another function. */
 	if ((insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH) || insn->is_padding ||
@@ -93,9 +99,13 @@ static bool contradicts(const struct arch *arch, const struct insn *insn,
 		return false;
 	found->kind = CONTRADICTS_SP;
 	found->by_rules = (int64_t)after->cfa.offset - rule->cfa.offset;
-	if (is_by_sp(arch, rule) && is_by_sp(arch, after) &&
+	if (cfa_is_sp_based(arch, rule) && cfa_is_sp_based(arch, after) &&
 	    frame_growth(arch, insn, &found->by_code) && found->by_code != found->by_rules)
-		/* Code that ends in __builtin_unreachable runs straight into the next block. */
+		/*
+		 * A basic block that ends in __builtin_unreachable falls through to an unrelated
+		 * one. So the offset may change without sp after a branch, or to its value at
+		 * function entry.
+		 */
 		return found->by_code || (insn->flow == FLOW_NEXT &&
 					  after->cfa.offset != rule_at_entry(arch, 0).cfa.offset);
 	found->kind = CONTRADICTS_FP;
@@ -103,7 +113,11 @@ static bool contradicts(const struct arch *arch, const struct insn *insn,
 	       overwrites_fp(arch, insn);
 }
 
-/* Rows begin at instructions, so each is decoded by itself. Data in it ends the check. */
+/*
+ * Checks the instructions of one row, and reports each kind of contradiction at most once. A
+ * row begins at an instruction boundary, so decoding can start there. Bytes that do not decode
+ * are taken for data, and end the check.
+ */
 static bool check_row(struct surveyor *s, const struct row *row)
 {
 	const struct arch *arch = s->image->arch;
@@ -147,9 +161,9 @@ static bool survey_rows(struct surveyor *s)
 
 		if (rule->kind == DELTAC_UNSUPPORTED &&
 		    !vec_push(&s->survey->unsupported,
-			      (struct stretch){ { row.start, row.end }, rule->reason }))
+			      (struct code_range){ { row.start, row.end }, rule->reason }))
 			return fail_memory(s->err);
-		/* The other sources' rules were made from the code. */
+		/* Check only CFI. Go's rules and inferred ones come from the code itself. */
 		if (rule->kind == DELTAC_FRAME && rule->source <= DELTAC_FROM_DEBUG_FILE &&
 		    !check_row(s, &row))
 			return false;

@@ -1,6 +1,7 @@
 /*
- * The call tree can have a hundred million nodes, so it is never built. A node is
- * a run of the sorted chains, and is split only once it has been chosen.
+ * The call tree can have a hundred million nodes, so it is never built. Since the chains are
+ * sorted, a node is a contiguous range of them. A heap yields the widest node that is not yet
+ * chosen, and only a chosen node is split into its callees.
  */
 #include "report/boxes.h"
 
@@ -8,7 +9,7 @@
 
 typedef VEC(struct box) box_heap;
 
-/* Of boxes equally wide the lower goes first, so that equal towers are cut at one height. */
+/* Widest first. Ties go to the shallower box, so that equal stacks are cut at the same depth. */
 static bool goes_before(const struct box *a, const struct box *b)
 {
 	return (COMPARE(b->count, a->count) ?: COMPARE(a->row, b->row) ?:
@@ -43,7 +44,7 @@ static struct box heap_pop(box_heap *heap)
 	return top;
 }
 
-/* The first chain in (first, end) whose label at this level is not that of first, or end. */
+/* Returns the first chain in (first, end) whose label at `level` differs from first's, or end. */
 static size_t run_end(const struct chains *chains, size_t first, size_t end, size_t level)
 {
 	uint32_t label = chain_label(chains, &chains->list.at[first], level);
@@ -65,6 +66,7 @@ static bool push_callees(box_heap *heap, const struct box *caller, const struct 
 {
 	size_t level = caller->row, first = caller->first;
 
+	/* A chain that ends at the caller sorts first, and has no callee. */
 	if (first < caller->end && chains->list.at[first].len == level)
 		first++;
 	while (first < caller->end) {

@@ -1,3 +1,4 @@
+/* Numbers the distinct labels in sorted order, so that chains sort and merge by integers. */
 #include "report/chains.h"
 
 #include <string.h>
@@ -5,7 +6,7 @@
 #include "base/text.h"
 #include "report/formats.h"
 
-/* A label, and the place that waits for its index. */
+/* One occurrence of a label, and where to store its index once all labels are sorted. */
 struct use {
 	char *label;
 	uint32_t *index;

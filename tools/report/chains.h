@@ -1,7 +1,10 @@
 /*
- * A profile's stacks as chains of labels: the command, the incomplete frame if
- * there is one, and the functions from the root to the leaf. The frames are not
- * copied, so memory does not grow with the depth of the stacks.
+ * Turns a profile's stacks into what folded stacks and flame graphs show. A chain is a stack
+ * as a sequence of labels: the command, an "[incomplete: ...]" label if the walk failed, and
+ * the functions from the root to the leaf. Stacks with equal labels merge into one chain.
+ *
+ * A struct chains owns its labels but borrows the profile's stacks, so its memory does not
+ * grow with their depth.
  */
 #ifndef REPORT_CHAINS_H
 #define REPORT_CHAINS_H
@@ -16,7 +19,7 @@ enum label_kind {
 	LABEL_KERNEL
 };
 
-/* Makes a label from a name that is printable UTF-8 and not empty. */
+/* Writes a name's label in the output format. The name is printable UTF-8, and not empty. */
 typedef void label_writer(const char *name, enum label_kind kind, FILE *out);
 
 struct chain {
@@ -28,15 +31,15 @@ struct chain {
 
 struct chains {
 	string_vec labels;	/* distinct and sorted */
-	uint32_t *frame_labels; /* for each of the profile's frames */
+	uint32_t *frame_labels; /* for each of the profile's frames, an index in labels */
 	VEC(struct chain) list; /* distinct, and sorted label by label with a prefix first */
 };
 
-/* Fills a zeroed struct, which must be freed even if memory runs out and this is false. */
+/* Fills a zeroed struct. False if memory runs out; the caller frees it in either case. */
 bool chains_build(struct chains *chains, const struct profile *profile, label_writer *write);
 void chains_free(struct chains *chains);
 
-/* The index in labels of a chain's link. Level 0 is the command. */
+/* Returns the index in `labels` of the chain's label at this level. Level 0 is the command. */
 static inline uint32_t chain_label(const struct chains *chains, const struct chain *chain,
 				   size_t level)
 {

@@ -27,7 +27,7 @@ function appendHtml(parent, tag, properties) {
 	return Object.assign(append(parent, "http://www.w3.org/1999/xhtml", tag), properties);
 }
 
-/* The script makes the controls, so that a plain image shows none that would not work. */
+/* The controls are made here, so that a viewer without scripts shows no dead ones. */
 const holder = append(header, svg.namespaceURI, "foreignObject");
 holder.setAttribute("x", MARGIN + width - CONTROLS_WIDTH);
 holder.setAttribute("y", 6);
@@ -81,7 +81,7 @@ function zoom(focus) {
 	}
 }
 
-/* The share is of all samples, whatever the zoom. A match above another adds nothing. */
+/* The share is of all samples, whatever the zoom. Matches nested in a match count once. */
 function search() {
 	const wanted = query.value.toLowerCase();
 	let matched = 0, countedTo = 0;

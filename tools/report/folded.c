@@ -1,4 +1,4 @@
-/* Folded stacks, a line for each: COMMAND;ROOT;...;LEAF COUNT */
+/* Writes folded stacks, one to a line: COMMAND;ROOT;...;LEAF COUNT */
 #include <inttypes.h>
 
 #include "report/chains.h"

@@ -1,10 +1,10 @@
-/* The writers behind report_format_for. */
+/* The writer of each output format. Code outside this folder finds them through report.h. */
 #ifndef REPORT_FORMATS_H
 #define REPORT_FORMATS_H
 
 #include "report/profile.h"
 
-/* The frame that stands for the missing root of a stack, given the reason. */
+/* The name of the pseudo-frame at the root of an incomplete stack. %s is the reason. */
 #define INCOMPLETE_FORMAT "[incomplete: %s]"
 
 bool folded_write(const struct profile *profile, FILE *out, struct deltac_error *err);

@@ -1,4 +1,4 @@
-/* Samples by function. Functions of one name in different files stay apart. */
+/* Counts samples by function. Functions of the same name in different files count separately. */
 #include <string.h>
 
 #include "report/report.h"
@@ -22,7 +22,7 @@ static struct hot_function function_of(const struct profile_frame *frame)
 	return (struct hot_function){ .function = frame->function, .file = frame->file };
 }
 
-/* Each function once, in order of name. */
+/* Lists each distinct function once, sorted by name and file. */
 static bool list_functions(const struct profile *profile, hot_vec *hot)
 {
 	size_t kept = 0;

@@ -1,4 +1,4 @@
-/* The Profile message of pprof's profile.proto, compressed with gzip. */
+/* Writes the Profile message of pprof's profile.proto, compressed with gzip as it is encoded. */
 #include <search.h>
 #include <string.h>
 #include <zlib.h>
@@ -73,7 +73,7 @@ struct location {
 	uint32_t mapping_id, function_id;
 };
 
-/* Running out of memory sticks, and is reported at the end. */
+/* A failed allocation sets `failed`, which is tested once, at the end. */
 struct encoder {
 	FILE *out;
 	z_stream gzip;
@@ -167,7 +167,7 @@ static int compare_strings(const void *a, const void *b)
 	return strcmp(((const struct string *)a)->text, ((const struct string *)b)->text);
 }
 
-/* Fields may come in any order, so a string is written when it is first used. */
+/* Protobuf fields may come in any order, so a string is written out when it is first used. */
 static uint32_t string_index(struct encoder *enc, const char *text)
 {
 	struct string key = { .text = (char *)text };
@@ -244,7 +244,10 @@ static void put_header(struct encoder *enc, const struct profile *profile)
 		put_number(enc, &enc->pending, PROFILE_COMMENT, string_index(enc, profile->title));
 }
 
-/* pprof takes the first mapping for the program, and the busiest stack's root lies in that. */
+/*
+ * pprof takes the first mapping to be the main executable. Use the file of the root frame of
+ * the most frequent whole stack.
+ */
 static void map_program_first(struct encoder *enc, const struct profile *profile)
 {
 	const struct profile_frame *program = NULL;
@@ -283,7 +286,7 @@ static void put_sample(struct encoder *enc, const struct profile_stack *stack,
 
 static void put_tables(struct encoder *enc)
 {
-	/* Addresses are the files' own, so each mapping starts at 0 and spans them all. */
+	/* Addresses have no load bias, so each mapping starts at 0 and has no upper limit. */
 	for (uint32_t i = 0; i < enc->mappings.count; i++) {
 		const struct mapping *mapping = intern_at(&enc->mappings, i);
 

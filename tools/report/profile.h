@@ -1,4 +1,7 @@
-/* A finished profile: each distinct stack, by name, and how often it was seen. */
+/*
+ * A finished profile, which is the input of every report: each distinct stack with its
+ * symbolized frames and its count. Whoever fills it in owns its arrays and strings.
+ */
 #ifndef REPORT_PROFILE_H
 #define REPORT_PROFILE_H
 
@@ -7,12 +10,12 @@
 #include "base/error.h"
 #include "base/vec.h"
 
-/* Strings hold whatever bytes the user's files had. */
+/* The strings are unescaped, and may hold any bytes from the profiled files. */
 struct profile_frame {
 	const char *function; /* the symbol, demangled; else FILE+0xADDRESS or [unknown] */
 	const char *file;     /* a path, [kernel], [vdso] or [unknown] */
 	const char *build_id; /* in hex, or "" */
-	uint64_t address;     /* in the file's own addresses, and inside the call for a caller */
+	uint64_t address;     /* without the load bias; for a caller, inside the call instruction */
 	bool is_kernel;
 	bool is_guess; /* it rests on a frame pointer or an assumed register */
 };
@@ -25,12 +28,12 @@ struct profile_stack {
 	uint64_t count;
 };
 
-/* Stacks differ in some address, so several may have the same names. */
+/* Stacks are distinct by address, so several may have the same function names. */
 struct profile {
 	VEC(struct profile_frame) frames;
 	VEC(struct profile_stack) stacks;
 	const char *title;
-	uint64_t period_ns; /* the CPU time that a sample stands for; 0 if each is a call */
+	uint64_t period_ns; /* CPU time for each sample; 0 if samples are calls of a probe */
 	uint64_t start_ns;  /* since 1970 */
 	uint64_t duration_ns;
 };

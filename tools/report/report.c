@@ -1,3 +1,4 @@
+/* Picks the output format from a file name's suffix. */
 #include "report/report.h"
 
 #include <string.h>

@@ -1,4 +1,7 @@
-/* What people read of a profile: a file in one of several formats, or its hottest functions. */
+/*
+ * Reports on a finished profile: writes it as a flame graph, as folded stacks or for pprof, or
+ * lists its hottest functions. The profile and the stream stay the caller's.
+ */
 #ifndef REPORT_REPORT_H
 #define REPORT_REPORT_H
 
@@ -13,10 +16,10 @@ struct report_format {
 /* The format of a path that ends in .svg, .folded or .pb.gz; else NULL. */
 const struct report_format *report_format_for(const char *path);
 
-/* The strings are the profile's own, unescaped. */
+/* The strings are borrowed from the profile, and unescaped. */
 struct hot_function {
 	const char *function, *file;
-	uint64_t self, total;
+	uint64_t self, total; /* samples with it as the leaf, and anywhere in the stack */
 };
 
 typedef VEC(struct hot_function) hot_vec;

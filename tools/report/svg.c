@@ -1,4 +1,7 @@
-/* A flame graph in one SVG file. The drawing is complete; flame.js adds zoom and search. */
+/*
+ * Writes a flame graph as one SVG file. It needs no script to show; flame.js adds zoom and
+ * search.
+ */
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
@@ -16,7 +19,7 @@
 #define CHARACTER_WIDTH 6.7
 #define MIN_CHARACTERS 3
 
-/* About 20,000 boxes, which a browser still zooms without a pause. */
+/* Limits the graph to about 20,000 boxes, which a browser still zooms without a pause. */
 #define BUDGET_BYTES 3000000
 #define BOX_BYTES 130
 
@@ -61,7 +64,7 @@ static void put_xml(const char *text, size_t size, FILE *out)
 	}
 }
 
-/* Two decimals, after a point whatever the locale. */
+/* Prints two decimal places without %f, whose decimal point depends on the locale. */
 static void put_decimal(const char *before, double value, const char *after, FILE *out)
 {
 	uint64_t hundredths = (uint64_t)(value * 200 + 1) / 2;
@@ -70,7 +73,10 @@ static void put_decimal(const char *before, double value, const char *after, FIL
 		after);
 }
 
-/* The bytes of as much UTF-8 as fills the columns. From U+1000 on, characters may be wide. */
+/*
+ * Returns how many bytes of the UTF-8 text fit in the columns. Characters from U+1000 on may
+ * be double-width, so they count as two.
+ */
 static size_t bytes_in_columns(const char *text, size_t columns)
 {
 	size_t size = 0;

@@ -1,4 +1,9 @@
-/* Core files of either machine, as the kernel and gdb write them. */
+/*
+ * Unwinds the threads of an ELF core file of any supported architecture, as the kernel or gdb
+ * writes it. Registers come from the NT_PRSTATUS notes, and stack memory from the PT_LOAD
+ * segments. Most code is not dumped, so the files that NT_FILE names are opened on disk and
+ * checked against the build IDs in the core.
+ */
 #include <stdio.h>
 #include <xxhash.h>
 
@@ -7,13 +12,15 @@
 #include "stack/snapshot.h"
 #include "tracing/tracee.h"
 
+/* Offsets in the 64-bit struct elf_prstatus (STATUS_) and struct elf_prpsinfo (INFO_). */
 #define STATUS_PID_AT 32
 #define STATUS_REGISTERS_AT 112
 #define INFO_PID_AT 24
 #define INFO_NAME_AT 40
-#define HEAD_BYTES 4096 /* of each ELF file, which a core keeps for its build ID */
+#define HEAD_BYTES 4096 /* a core keeps the first page of each mapped ELF file */
 #define DELETED " (deleted)"
 
+/* The part of a VMA whose contents are in the core file. */
 struct dumped {
 	uint64_t start, size, file_off;
 };
@@ -80,7 +87,10 @@ static bool read_segments(struct core *core, struct deltac_error *err)
 	return true;
 }
 
-/* Empty if the core has no copy of the file's head, or the file had no build ID. */
+/*
+ * Reads the build ID from the dumped first page of the ELF file that was mapped at `start`. It
+ * is empty if that page was not dumped, or holds no build ID.
+ */
 static struct build_id dumped_build_id(struct core *core, uint64_t start)
 {
 	uint8_t head[HEAD_BYTES] = { 0 };
@@ -105,6 +115,7 @@ static struct build_id dumped_build_id(struct core *core, uint64_t start)
 	return id;
 }
 
+/* Marks the object unusable if the file on disk is not the one that the process had mapped. */
 static void check_build_id(struct core *core, struct object *object, uint64_t head_at)
 {
 	struct build_id wanted = dumped_build_id(core, head_at), found = { 0 };
@@ -148,7 +159,7 @@ static struct object *open_named(struct core *core, const char *name)
 	return object;
 }
 
-/* Opens each file once, however often it is mapped. NULL without memory. */
+/* Opens each path once, however often it is mapped. Returns NULL if memory runs out. */
 static struct object *get_named(struct core *core, const char *name)
 {
 	XXH128_hash_t hash = XXH3_128bits(name, strlen(name));
@@ -160,7 +171,10 @@ static struct object *get_named(struct core *core, const char *name)
 	return core->named.at[number];
 }
 
-/* NT_FILE does not say which mappings are code; those that hold none of it get no object. */
+/*
+ * Adds the VMAs of an NT_FILE note to the address space. The note has no permissions, so a VMA
+ * of a usable ELF file is left out if it maps none of that file's code.
+ */
 static bool map_files(struct core *core, struct cursor c)
 {
 	uint64_t count = cursor_u64(&c), page_size = cursor_u64(&c);
@@ -190,7 +204,7 @@ static bool map_files(struct core *core, struct cursor c)
 	return true;
 }
 
-/* The vDSO, and code that is in no file. */
+/* Adds the executable VMAs that NT_FILE does not list: the vDSO, and anonymous code. */
 static bool map_dumped_code(struct core *core)
 {
 	for (size_t i = 0; i < core->image.segment_count; i++) {
@@ -234,7 +248,7 @@ static bool read_process_note(struct core *core, const struct note *note)
 
 		if (type == AT_SYSINFO_EHDR)
 			core->vdso = value;
-		/* Near enough to the top to tell the size of the address space. */
+		/* This string is at the top of the stack, which shows the address space's size. */
 		if (type == AT_EXECFN)
 			core->stack_top = value;
 	}

@@ -1,4 +1,8 @@
-/* The stacks of all threads of a process, alive or dumped. */
+/*
+ * The work of `deltac stack`: unwinds every thread of a live process (live.c) or of a core
+ * file (core.c). A snapshot owns its threads and its address space. That space points into the
+ * caller's struct objects, which must outlive it.
+ */
 #ifndef STACK_SNAPSHOT_H
 #define STACK_SNAPSHOT_H
 
@@ -9,7 +13,7 @@
 struct thread_stack {
 	pid_t tid;
 	char name[16];
-	u64_vec frames;
+	u64_vec frames;	  /* innermost first: addresses with DELTAC_FRAME_ flags */
 	unsigned int end; /* enum deltac_end */
 };
 
@@ -28,7 +32,7 @@ struct snapshot {
 	enum snapshot_fate fate;
 };
 
-/* Each fills a zeroed snapshot, which the caller frees in any case. pid is a thread group ID. */
+/* Each fills a zeroed snapshot, which the caller frees even after a failure. pid is a TGID. */
 bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t pid,
 		      struct deltac_error *err);
 /* The files that the core names are looked for under root, if that is not NULL. */

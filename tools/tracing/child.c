@@ -1,3 +1,8 @@
+/*
+ * The child blocks on a socket pair until the parent sends a byte. The socket is
+ * close-on-exec, so the parent then reads end of file if exec succeeds, and an errno if it
+ * fails.
+ */
 #include "tracing/child.h"
 
 #include <signal.h>
@@ -5,12 +10,13 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-static _Noreturn void become(char *const *argv, int socket)
+static _Noreturn void wait_and_exec(char *const *argv, int socket)
 {
 	int cause;
 
 	/* If the parent dies first, the command never runs. */
 	if (read(socket, &cause, 1) == 1) {
+		/* deltac ignores SIGXFSZ, and the command would inherit that. */
 		signal(SIGXFSZ, SIG_DFL);
 		execvp(argv[0], argv);
 		cause = errno;
@@ -32,7 +38,7 @@ bool child_fork(struct child *child, char *const *argv, struct deltac_error *err
 	if (pid <= 0)
 		close(ends[0]);
 	if (pid == 0)
-		become(argv, ends[1]);
+		wait_and_exec(argv, ends[1]);
 	close(ends[1]);
 	*child = (struct child){ MAX(pid, 0), pid > 0 ? ends[0] : 0 };
 	return pid > 0;

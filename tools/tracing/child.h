@@ -1,4 +1,8 @@
-/* A command that we start, held back until we are ready for it. */
+/*
+ * Starts a command in two steps: the child is forked, and waits before exec until it is
+ * released. In between, the caller can attach ptrace or perf events to it. A struct child owns
+ * the process until the caller has waited for it.
+ */
 #ifndef TRACING_CHILD_H
 #define TRACING_CHILD_H
 
@@ -7,19 +11,22 @@
 #include "base/error.h"
 
 struct child {
-	pid_t pid; /* 0: there is none, or it was waited for */
-	int socket;
+	pid_t pid;  /* 0 if there is none; set it to 0 after waiting for it */
+	int socket; /* carries the release to the child, and exec's errno back */
 };
 
 bool child_fork(struct child *child, char *const *argv, struct deltac_error *err);
-/* Lets it go on to exec. */
+/* Lets the child call exec. */
 void child_release(struct child *child);
-/* Waits until it has called exec, or failed to. */
+/* Waits until the released child has called exec. Fails with exec's errno if that failed. */
 bool child_check_exec(struct child *child, struct deltac_error *err);
-/* Kills one that was not waited for. A zeroed value may be closed. */
+/* Kills and reaps the child, unless pid is 0. Safe on a zeroed value. */
 void child_close(struct child *child);
 
-/* Profiling and tracing hold a descriptor for each file, and each thread and CPU. */
+/*
+ * Raises the soft RLIMIT_NOFILE to the hard limit. Profiling and tracing hold a descriptor for
+ * each mapped file, and for each perf event.
+ */
 void raise_descriptor_limit(void);
 
 #endif

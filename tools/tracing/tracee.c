@@ -1,3 +1,4 @@
+/* Reads registers with PTRACE_GETREGSET, and memory with process_vm_readv. */
 #include "tracing/tracee.h"
 
 #include <elf.h>
@@ -5,6 +6,7 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
+/* The size of x86-64's struct user_regs_struct. A 32-bit thread's register set is smaller. */
 #define SMALLER_REGISTER_WORDS 27
 
 bool tracee_registers(pid_t tid, uint64_t registers[REGISTER_WORDS])
@@ -26,7 +28,7 @@ bool tracee_memory_read(void *context, uint64_t address, void *to, size_t size)
 	struct tracee_memory *memory = context;
 
 	if (!lies_within(address - memory->start, size, memory->size)) {
-		/* The saved fp lies a little below the return address, which is read first. */
+		/* Round down, since the saved fp is read next and lies below the return address. */
 		uint64_t start = address - address % 256;
 		struct iovec ours = { memory->bytes, sizeof(memory->bytes) };
 		struct iovec theirs = { (void *)(uintptr_t)start, sizeof(memory->bytes) };

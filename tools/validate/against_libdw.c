@@ -1,3 +1,9 @@
+/*
+ * Walks the whole address range in steps over which neither the blob's rule nor libdw's row
+ * changes. Each step is compared with the first CFI section, in the compiler's order of
+ * precedence, that has an FDE there. simulate.h says how two descriptions of a frame are
+ * compared.
+ */
 #include "validate/against_libdw.h"
 
 #include "validate/simulate.h"
@@ -8,7 +14,7 @@
 struct check {
 	const struct image *image;
 	struct verdict *verdict;
-	/* In the order of precedence. */
+	/* One for each CFI section, in the compiler's order of precedence. */
 	struct witness witnesses[MAX_WITNESSES];
 	enum deltac_source sources[MAX_WITNESSES];
 	size_t count;
@@ -44,7 +50,7 @@ static enum finding compare_frames(const struct unwound *ours, const struct unwo
 	for (size_t i = 1; i < ARRAY_LEN(findings); i++)
 		if (worst != DIFFERS && findings[i] != AGREES)
 			worst = findings[i];
-	/* libdw's defaults leave rbx undefined where the ABI preserves it. */
+	/* libdw takes rbx to be undefined by default, so compare only two known values. */
 	if (ours->extra.kind == OUTCOME_NUMBER && theirs->extra.kind == OUTCOME_NUMBER &&
 	    ours->extra.number != theirs->extra.number)
 		return DIFFERS;
@@ -64,10 +70,13 @@ static bool holds_sigreturn(const struct image *image, struct range range)
 	return false;
 }
 
-/* Judges the rule at vaddr, and lowers *until to where the finding may change. */
-static enum finding judge(const struct check *check, const struct deltac_rule *rule,
-			  const struct witness_fde *fde, Dwarf_Frame *frame, uint64_t vaddr,
-			  uint64_t *until)
+/*
+ * Compares the rule with libdw's row at vaddr. If either depends on the pc, the finding holds
+ * for that address alone, and *until is lowered to vaddr + 1.
+ */
+static enum finding compare_rule(const struct check *check, const struct deltac_rule *rule,
+				 const struct witness_fde *fde, Dwarf_Frame *frame, uint64_t vaddr,
+				 uint64_t *until)
 {
 	const struct arch *arch = check->image->arch;
 	struct unwound theirs = simulate_libdw(arch, frame, vaddr);
@@ -114,6 +123,7 @@ static void record(struct check *check, const struct deltac_rule *rule, enum fin
 		verdict->exact += size;
 }
 
+/* True if libdw cannot evaluate the FDE up to its last address. */
 static bool is_damaged(const struct witness *witness, const struct witness_fde *fde)
 {
 	scoped_free Dwarf_Frame *last = witness_row(witness, fde->range.end - 1);
@@ -121,9 +131,9 @@ static bool is_damaged(const struct witness *witness, const struct witness_fde *
 	return !last;
 }
 
-/* Checks the rule from vaddr for as long as one finding holds; returns where that ends. */
-static uint64_t check_stretch(struct check *check, const struct deltac_rule *rule, uint64_t vaddr,
-			      uint64_t until)
+/* Checks the rule from vaddr up to the next FDE or row boundary, and returns that address. */
+static uint64_t check_step(struct check *check, const struct deltac_rule *rule, uint64_t vaddr,
+			   uint64_t until)
 {
 	bool has_no_witness = rule->source == DELTAC_FROM_GO ||
 			      rule->source == DELTAC_FROM_INFERENCE ||
@@ -141,10 +151,10 @@ static uint64_t check_stretch(struct check *check, const struct deltac_rule *rul
 
 		if (!fde)
 			continue;
-		/* Go's own table outranks its .debug_frame, which says nothing of rbp. */
+		/* The compiler prefers .gopclntab to Go's .debug_frame, which has no rbp rules. */
 		if (rule->source == DELTAC_FROM_GO && check->sources[i] != DELTAC_FROM_EH_FRAME)
 			break;
-		/* The compiler drops such an FDE whole, and a later source may stand in. */
+		/* The compiler drops a damaged FDE, and a later source may cover its range. */
 		if (rule->source != check->sources[i] && is_damaged(witness, fde)) {
 			finding = CANNOT_TELL;
 			continue;
@@ -153,7 +163,7 @@ static uint64_t check_stretch(struct check *check, const struct deltac_rule *rul
 		finding = CANNOT_TELL;
 		if (frame && dwarf_frame_info(frame, NULL, &row_end, NULL) >= 0) {
 			until = MAX(MIN(until, row_end), vaddr + 1);
-			finding = judge(check, rule, fde, frame, vaddr, &until);
+			finding = compare_rule(check, rule, fde, frame, vaddr, &until);
 		}
 		break;
 	}
@@ -161,7 +171,7 @@ static uint64_t check_stretch(struct check *check, const struct deltac_rule *rul
 	return until;
 }
 
-/* Gaps count only where there is code, and rules may lie nowhere else. */
+/* Checks one row or gap. Outside executable code, a gap is not counted and a rule is wrong. */
 static void check_range(struct check *check, const struct deltac_rule *rule, uint64_t start,
 			uint64_t end)
 {
@@ -173,7 +183,7 @@ static void check_range(struct check *check, const struct deltac_rule *rule, uin
 		uint64_t until;
 
 		if (inside) {
-			start = check_stretch(check, rule, start, MIN(end, inside->end));
+			start = check_step(check, rule, start, MIN(end, inside->end));
 			continue;
 		}
 		until = next < code->len ? MIN(end, code->at[next].start) : end;

@@ -1,4 +1,7 @@
-/* Compares every row and every gap of a blob with libdw's evaluation of the file's CFI. */
+/*
+ * The work of `deltac validate --against`: compares every row and every gap of a blob with
+ * libdw's evaluation of the file's CFI. All arguments stay the caller's.
+ */
 #ifndef VALIDATE_AGAINST_LIBDW_H
 #define VALIDATE_AGAINST_LIBDW_H
 

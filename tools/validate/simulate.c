@@ -1,3 +1,7 @@
+/*
+ * Evaluates libdw's rows and deltac's rules on the simulated thread. Its DWARF expression
+ * evaluator is deliberately separate from the compiler's, so that they cannot share a bug.
+ */
 #include "validate/simulate.h"
 
 #include <dwarf.h>
@@ -34,7 +38,7 @@ static uint64_t read_register(const struct thread *thread, uint64_t reg)
 	return reg == thread->arch->pc ? thread->pc : register_value(reg);
 }
 
-/* False unless the operation pushes a value and pops none. */
+/* If the operation pushes a value and pops none, computes that value. Otherwise false. */
 static bool operand_of(const struct thread *thread, const Dwarf_Op *op, uint64_t *value)
 {
 	switch (op->atom) {
@@ -84,7 +88,10 @@ static bool apply_binary(uint8_t atom, uint64_t *left, uint64_t right)
 	}
 }
 
-/* False unless the operation only copies or reorders entries of the stack, and can. */
+/*
+ * Performs DW_OP_dup, over, pick, swap or rot. False for any other, or if the stack does not
+ * allow it.
+ */
 static bool rearrange(const Dwarf_Op *op, uint64_t *stack, size_t *depth)
 {
 	size_t back = op->atom == DW_OP_pick ? op->number : op->atom == DW_OP_over;
@@ -218,7 +225,7 @@ struct unwound simulate_libdw(const struct arch *arch, Dwarf_Frame *frame, uint6
 
 	if (dwarf_frame_cfa(frame, &ops, &count) == 0 && count) {
 		result.cfa = evaluate(&thread, ops, count);
-		/* A CFA below the stack pointer is false, and rightly has no rule. */
+		/* A CFA below sp is impossible, so the compiler may call it unsupported. */
 		result.is_plain = is_register_and_offset(arch, ops, count) &&
 				  (ops->number != arch->sp || (int64_t)ops->number2 >= 0);
 	}
@@ -231,10 +238,13 @@ struct unwound simulate_libdw(const struct arch *arch, Dwarf_Frame *frame, uint6
 	locate(frame, (int)arch->sp, &sp);
 	if (sp.kind == LOCATION_UNDEFINED || sp.kind == LOCATION_SAME)
 		result.sp = result.cfa;
-	/* A register or an expression that happens to equal the CFA need not be seen through. */
+	/* The compiler need not notice that a register or expression for sp equals the CFA. */
 	result.is_plain &= result.sp.number == result.cfa.number && sp.kind != LOCATION_REGISTER &&
 			   (sp.kind != LOCATION_VALUE || sp.ops == sp.memory);
-	/* libdw presumes only x30 to be live on entry, but some CIEs name another register. */
+	/*
+	 * Some CIEs name a return address column other than the link register. libdw takes such a
+	 * register to be undefined by default, so its "undefined" proves nothing.
+	 */
 	if (result.ra.kind == OUTCOME_UNDEFINED && (uint32_t)ra_column != arch->link &&
 	    arch_has_register(arch, ra_column))
 		result.ra.kind = OUTCOME_UNKNOWN;

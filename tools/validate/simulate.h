@@ -1,7 +1,8 @@
 /*
- * Two descriptions of a frame are compared by what they compute. Both unwind
- * the same imaginary thread, in which every register and every word of memory
- * holds a different, unrelated number.
+ * Compares a deltac rule with a libdw row by evaluating both, since equivalent DWARF
+ * expressions can be spelt in many ways. Both unwind the same simulated thread, in which each
+ * register holds a hash of its number and each word of memory a hash of its address. Equal
+ * results then mean the same computation, barring a hash collision.
  */
 #ifndef VALIDATE_SIMULATE_H
 #define VALIDATE_SIMULATE_H
@@ -10,6 +11,7 @@
 
 #include "arch/rule.h"
 
+/* The value that unwinding gives for one register, or for the CFA. */
 struct outcome {
 	enum {
 		OUTCOME_UNKNOWN, /* it could not be evaluated */
@@ -24,17 +26,17 @@ struct unwound {
 	struct outcome cfa, sp, ra, fp, extra;
 	bool marked_signal; /* its CIE has the augmentation "S" */
 	bool uses_pc;
-	bool is_plain; /* only registers and small offsets: a rule can surely hold it */
+	bool is_plain; /* only registers and 32-bit offsets, so "unsupported" would be wrong */
 };
 
 struct unwound simulate_libdw(const struct arch *arch, Dwarf_Frame *frame, uint64_t pc);
-/* For DELTAC_FRAME and DELTAC_PLT. */
+/* The rule must be of kind DELTAC_FRAME or DELTAC_PLT. */
 struct unwound simulate_rule(const struct arch *arch, const struct deltac_rule *rule, uint64_t pc);
 
-/* Is this the CFA that the kernel's signal frame gives? */
+/* True if the CFA is the interrupted sp, loaded from the kernel's signal frame. */
 bool is_signal_cfa(const struct arch *arch, struct outcome cfa);
 
-/* libdw's row in the notation of rules, with "expression" where it has none. */
+/* Formats libdw's row like a rule. A part that a rule cannot spell is shown as "expression". */
 struct rule_text describe_libdw(const struct arch *arch, Dwarf_Frame *frame);
 
 #endif

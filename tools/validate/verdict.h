@@ -1,4 +1,7 @@
-/* The result of comparing a table with a second opinion. */
+/*
+ * The result of comparing a blob with a witness, which is libdw or the kernel's maps. It is a
+ * plain value, with nothing to free.
+ */
 #ifndef VALIDATE_VERDICT_H
 #define VALIDATE_VERDICT_H
 
@@ -12,9 +15,9 @@ struct difference {
 /* Counts are bytes of code. */
 struct verdict {
 	uint64_t exact;	      /* a rule that agrees */
-	uint64_t gaps;	      /* "none" on both sides */
-	uint64_t unsupported; /* rightly so, as far as can be told */
-	uint64_t unchecked;   /* no second opinion can be had */
+	uint64_t gaps;	      /* neither side has a rule */
+	uint64_t unsupported; /* "unsupported", and the witness does not refute that */
+	uint64_t unchecked;   /* the witness has no answer */
 	uint64_t wrong;
 	struct difference first[5];
 	size_t first_count;

@@ -1,9 +1,10 @@
 /*
- * libdw gets a copy of the section in an ELF image of its own. It then needs no
- * search table, which can be missing or incomplete, and no decompressor. Left
- * alone it would stop at a terminator in mid-section and lose its way among
- * FDEs that overlap, so the copy is mended: terminators become padding, and the
- * FDEs that docs/rules.md says are dropped or cut get the size that remains.
+ * Gives libdw a copy of the CFI section inside a minimal ELF image. libdw then needs neither a
+ * decompressor nor .eh_frame_hdr, which can be missing or incomplete.
+ *
+ * libdw stops at a zero terminator in mid-section, and cannot search FDEs that overlap, so the
+ * copy is patched. Terminators become padding. An FDE that the compiler drops or truncates
+ * (see docs/rules.md) gets the address range that remains.
  */
 #include "validate/witness.h"
 
@@ -78,14 +79,14 @@ static uint8_t fde_encoding(const Dwarf_CIE *cie)
 	return DW_EH_PE_absptr;
 }
 
-struct mender {
+struct patcher {
 	struct witness *witness;
 	const struct image *image;
 	const struct frame_section *section;
 	Elf_Data data;
 };
 
-static int read_record(struct mender *m, Dwarf_Off offset, Dwarf_CFI_Entry *entry)
+static int read_record(struct patcher *m, Dwarf_Off offset, Dwarf_CFI_Entry *entry)
 {
 	Dwarf_Off next;
 
@@ -93,15 +94,15 @@ static int read_record(struct mender *m, Dwarf_Off offset, Dwarf_CFI_Entry *entr
 			      entry);
 }
 
-/* A size in LEB128 cannot be patched; no toolchain writes one. */
-static void set_size(struct mender *m, struct witness_fde *fde, uint64_t size)
+/* Patches an FDE's address range. One in LEB128 is left as it is; no toolchain writes those. */
+static void set_size(struct patcher *m, struct witness_fde *fde, uint64_t size)
 {
 	fde->range.end = fde->range.start + size;
 	size = htole64(size);
 	memcpy((uint8_t *)m->data.d_buf + fde->size_at, &size, fde->size_bytes);
 }
 
-static bool list_fde(struct mender *m, const Dwarf_FDE *entry)
+static bool list_fde(struct patcher *m, const Dwarf_FDE *entry)
 {
 	struct cursor c = { entry->start, MAX(entry->start, entry->end), false };
 	const uint8_t *base = m->data.d_buf;
@@ -131,7 +132,7 @@ static bool list_fde(struct mender *m, const Dwarf_FDE *entry)
 	return true;
 }
 
-static bool list_fdes(struct mender *m)
+static bool list_fdes(struct patcher *m)
 {
 	uint8_t *base = m->data.d_buf;
 	struct cursor c = cursor_over(base, m->data.d_size);
@@ -143,7 +144,7 @@ static bool list_fdes(struct mender *m)
 		Dwarf_CFI_Entry entry;
 
 		if (!length && length_before) {
-			/* Zeros are DW_CFA_nop, so the record before can swallow them. */
+			/* Extend the previous record over the zeros, which are DW_CFA_nop. */
 			uint32_t longer;
 
 			memcpy(&longer, length_before, sizeof(longer));
@@ -168,7 +169,8 @@ static int compare_fdes(const void *a, const void *b)
 	return order ? order : COMPARE(first->size_at, second->size_at);
 }
 
-static void settle_overlaps(struct mender *m)
+/* Of FDEs with one start the first counts. Otherwise the earlier ends where the later starts. */
+static void resolve_overlaps(struct patcher *m)
 {
 	struct witness *witness = m->witness;
 	size_t kept = 0;
@@ -193,7 +195,7 @@ bool witness_open(struct witness *witness, const struct image *image,
 {
 	size_t size = sizeof(struct wrapper) + section->bytes.len;
 	struct wrapper *wrapper = calloc(1, size);
-	struct mender m = { witness, image, section, { .d_size = section->bytes.len } };
+	struct patcher m = { witness, image, section, { .d_size = section->bytes.len } };
 
 	*witness = (struct witness){ .memory = (uint8_t *)wrapper };
 	if (!wrapper)
@@ -204,7 +206,7 @@ bool witness_open(struct witness *witness, const struct image *image,
 	m.data.d_buf = wrapper->contents;
 	if (!list_fdes(&m))
 		return fail_memory(err);
-	settle_overlaps(&m);
+	resolve_overlaps(&m);
 
 	witness->elf = elf_memory((char *)wrapper, size);
 	if (section->is_eh) {

@@ -1,6 +1,7 @@
 /*
- * libdw's own evaluation of one section of call-frame information. Nothing in
- * this folder shares parsing or interpreting code with lib/ehframe.
+ * libdw's evaluation of one .eh_frame or .debug_frame section, as an independent check on the
+ * compiler: nothing in this folder shares parsing or interpreting code with lib/ehframe. A
+ * witness owns a copy of the section and the libdw handles on it.
  */
 #ifndef VALIDATE_WITNESS_H
 #define VALIDATE_WITNESS_H
@@ -11,28 +12,28 @@
 
 struct witness_fde {
 	struct range range;
-	size_t size_at; /* where its size is in the section */
-	uint8_t size_bytes;
+	size_t size_at;	    /* the section offset of its address_range field */
+	uint8_t size_bytes; /* that field's width; 0 if it is LEB128 */
 };
 
 struct witness {
-	VEC(struct witness_fde) fdes; /* sorted and apart */
+	VEC(struct witness_fde) fdes; /* sorted by address, without overlaps */
 	uint8_t *memory;
 	Elf *elf;
 	Dwarf *dwarf;
 	Dwarf_CFI *cfi;
 };
 
-/* A zeroed witness may be closed, and one that failed to open. */
+/* witness_close is safe on a zeroed witness, and is needed even if opening failed. */
 bool witness_open(struct witness *witness, const struct image *image,
 		  const struct frame_section *section, struct deltac_error *err);
 void witness_close(struct witness *witness);
 
-/* The FDE over an address, or NULL; *until is lowered to where that answer changes. */
+/* Returns the FDE that covers vaddr, or NULL. Lowers *until to where that answer changes. */
 const struct witness_fde *witness_fde_at(const struct witness *witness, uint64_t vaddr,
 					 uint64_t *until);
 
-/* libdw's row at an address, to be freed; NULL if it cannot evaluate the FDE that far. */
+/* Returns libdw's row at vaddr, which the caller frees. NULL if libdw cannot evaluate it. */
 Dwarf_Frame *witness_row(const struct witness *witness, uint64_t vaddr);
 
 #endif
