@@ -85,7 +85,6 @@ static void prepare_heap(void)
 
 int main(int argc, char **argv)
 {
-	struct deltac_error err;
 	enum exit_status status;
 
 	prepare_heap();
@@ -95,9 +94,7 @@ int main(int argc, char **argv)
 	kernel_init();
 
 	status = dispatch(argc, argv);
-	end_progress();
-	if (fflush(stdout) == 0 && !ferror(stdout))
-		return status;
-	error_set(&err, DELTAC_SYSTEM, errno, "cannot write to standard output");
-	return status_of(print_error(NULL, &err));
+	if (!finish_output())
+		return EXIT_FAILED;
+	return status;
 }
