@@ -75,12 +75,6 @@ enum deltac_hint {
 	DELTAC_HINT_GO_CGOCALL,	    /* the frame holds g, and the depth of sp in its stack */
 };
 
-/* Where asmcgocall keeps these two words, from its sp. */
-#define DELTAC_GO_CGOCALL_G(aarch64) ((aarch64) ? 0 : 48)
-#define DELTAC_GO_CGOCALL_DEPTH(aarch64) ((aarch64) ? 8 : 40)
-/* The size of its frame and of systemstack's, where they have these hints. */
-#define DELTAC_GO_SWITCH_FRAME(aarch64) ((aarch64) ? 16 : 0)
-
 enum deltac_cfa_form {
 	DELTAC_CFA_REGISTER, /* reg + offset */
 	DELTAC_CFA_LOADED,   /* [reg + offset + index * scale] + addend */

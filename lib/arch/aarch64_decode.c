@@ -298,6 +298,8 @@ static void take_memory(uint32_t word, uint64_t vaddr, struct insn *insn)
 		/* Exclusive and ordered accesses, and compare-and-swap. */
 		bool is_swap = bits(word, 21, 1) && (bits(word, 23, 1) || !(word >> 31));
 
+		if (!is_swap && !bits(word, 23, 1))
+			insn->exclusive = bits(word, 22, 1) ? EXCLUSIVE_LOAD : EXCLUSIVE_STORE;
 		clobber(insn, reg_or_zero(word, bits(word, 22, 1) && !is_swap ? 0 : 16));
 		if (is_swap && !bits(word, 23, 1) && bits(word, 16, 5) < 30)
 			clobber(insn, bits(word, 16, 5) + 1);

@@ -1,3 +1,4 @@
+/* The parts of decoding that are the same for every architecture. */
 #include "arch/decode.h"
 
 #include <stddef.h>
@@ -8,8 +9,14 @@ void decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t 
 {
 	memset(insn, 0, offsetof(struct insn, effects));
 	insn->via = REG_UNKNOWN;
-	if (arch == &arch_x86_64)
-		decode_x86_64(code, size, vaddr, insn);
-	else
-		decode_aarch64(code, size, vaddr, insn);
+	arch->decode(code, size, vaddr, insn);
+}
+
+size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size)
+{
+	size_t at = 0;
+
+	for (size_t step; at < size && (step = padding_size(arch, code + at, size - at));)
+		at += step;
+	return at;
 }

@@ -43,6 +43,13 @@ enum operation {
 		     */
 };
 
+/* The two halves of a load-linked/store-conditional pair. */
+enum exclusive {
+	EXCLUSIVE_NONE,
+	EXCLUSIVE_LOAD,
+	EXCLUSIVE_STORE,
+};
+
 struct effect {
 	uint8_t operation;
 	uint8_t reg, base, index;
@@ -59,6 +66,7 @@ struct insn {
 	uint8_t size;
 	uint8_t flow;
 	uint8_t condition;
+	uint8_t exclusive;
 	bool is_padding; /* a nop of any length */
 	bool is_landing; /* endbr64, bti c or paciasp: what compilers begin functions with */
 	bool sets_flags;
@@ -77,11 +85,19 @@ struct insn {
 /* Always fills insn, with a size of at least 1; bytes that do not decode are FLOW_INVALID. */
 void decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t vaddr,
 	    struct insn *insn);
-void decode_x86_64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
-void decode_aarch64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
 
-/* The size of one nop, trap or zero with which linkers and assemblers fill, or 0; and of all. */
-size_t padding_size(const struct arch *arch, const uint8_t *code, size_t size);
+/* Each NAME_decode.c defines one, for its record's hook. */
+#define DECODE_DECLARE(NUMBER, name, ...) \
+	void decode_##name(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
+DELTAC_EACH_ARCH(DECODE_DECLARE)
+
+/* The size of the nop, trap or zero filler at `code`, or 0 if something else is there. */
+static inline size_t padding_size(const struct arch *arch, const uint8_t *code, size_t size)
+{
+	return arch->padding_size(code, size);
+}
+
+/* The size of the whole run of such padding. */
 size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size);
 
 static inline struct effect *insn_add(struct insn *insn, enum operation operation, unsigned int reg,

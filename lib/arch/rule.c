@@ -1,6 +1,5 @@
 #include "arch/rule.h"
 
-#include <elf.h>
 #include <stdio.h>
 
 struct deltac_rule rule_at_entry(const struct arch *arch, enum deltac_source source)
@@ -61,7 +60,7 @@ bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule)
 
 	if (rule->kind > DELTAC_UNSUPPORTED ||
 	    (rule->kind == DELTAC_NONE) != (rule->source == DELTAC_FROM_NOWHERE) ||
-	    (rule->kind == DELTAC_PLT && arch->machine != EM_X86_64))
+	    (rule->kind == DELTAC_PLT && !arch->has_plt_rule))
 		return false;
 	if (rule->hint && !hint_suits(arch, rule->hint, rule))
 		return false;

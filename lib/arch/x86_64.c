@@ -1,28 +1,137 @@
-#include <deltac/rule.h>
+/* x86-64's record, and the instruction patterns that its hooks recognise. */
 #include <elf.h>
+#include <string.h>
 
-#include "arch/arch.h"
+#include "arch/decode.h"
+#include "base/cursor.h"
+
+#define MAX_INSTRUCTION_BYTES 15
+#define LEA_BYTES 7
+
+enum opcode {
+	PUSH_RBX = 0x53,
+	PUSH_RBP = 0x55,
+	LEA = 0x8d,
+	NOP = 0x90,
+	RET = 0xc3,
+	INT3 = 0xcc,
+	CALL_REL32 = 0xe8,
+	JMP_REL32 = 0xe9,
+	JMP_REL8 = 0xeb,
+	GROUP_5 = 0xff, /* includes the indirect call and jmp */
+};
+
+/* nop or the long nop 0f 1f, with any 66 and 2e prefixes; or a bare int3 or zero byte. */
+static size_t size_of_padding(const uint8_t *code, size_t size)
+{
+	struct cursor c = cursor_over(code, size);
+	uint8_t byte = cursor_u8(&c);
+
+	while ((byte == 0x66 || byte == 0x2e) && c.at - code < MAX_INSTRUCTION_BYTES)
+		byte = cursor_u8(&c);
+	if (byte == 0x0f && cursor_u8(&c) == 0x1f) {
+		/* The ModRM byte says whether a SIB byte and a displacement follow. */
+		byte = cursor_u8(&c);
+		cursor_take(&c, ((byte & 7) == 4) + (byte >> 6 == 1 ? 1 : byte >> 6 == 2 ? 4 : 0));
+	} else if (byte != NOP && (c.at - code > 1 || (byte != INT3 && byte != 0))) {
+		return 0;
+	}
+	return c.failed ? 0 : c.at - code;
+}
+
+/* A push of a callee-saved register, sub $N, %rsp, or endbr64. */
+static bool looks_like_prologue(const uint8_t *code, size_t size)
+{
+	return size >= 4 && (code[0] == PUSH_RBX || code[0] == PUSH_RBP ||
+			     (code[0] == 0x41 && (code[1] & 0xfc) == 0x54) ||
+			     (code[0] == 0x48 && (code[1] & 0xfd) == 0x81 && code[2] == 0xec) ||
+			     memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0);
+}
+
+/* Instructions cannot be decoded backwards, so this looks for opcodes at likely distances. */
+static bool follows_function_end(const uint8_t *code, size_t before, size_t after, uint64_t vaddr)
+{
+	if (before < 8)
+		return false;
+	/* Functions that are optimised for size are not aligned, so a prologue must show them. */
+	if (looks_like_prologue(code, after) &&
+	    (code[-1] == RET || code[-5] == CALL_REL32 || code[-5] == JMP_REL32 ||
+	     code[-2] == JMP_REL8 || code[-2] == GROUP_5))
+		return true;
+	if (vaddr % 16)
+		return false;
+	for (size_t size = 3; size <= 8; size++)
+		if (*(code - size) == 0x0f && size_of_padding(code - size, size) == size)
+			return true;
+	return code[-1] == RET || code[-1] == INT3 || code[-1] == NOP || code[-5] == JMP_REL32;
+}
+
+/* lea label(%rip), %reg: a REX.W prefix, the opcode, a ModRM byte and a displacement. */
+static bool find_label_reference(const uint8_t *code, size_t size, size_t from,
+				 struct label_reference *found)
+{
+	/* DWARF's numbers for the first eight registers, in the order of their encodings. */
+	static const uint8_t numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
+
+	for (size_t at = from; at + LEA_BYTES <= size; at++) {
+		const uint8_t *opcode = memchr(code + at + 1, LEA, size - at - (LEA_BYTES - 1));
+		struct cursor c;
+		uint32_t distance, reg;
+
+		if (!opcode)
+			break;
+		at = opcode - 1 - code;
+		c = cursor_over(opcode + 2, 4);
+		distance = cursor_u32(&c);
+		if ((opcode[1] & 0xc7) != 0x05 || (code[at] & 0xfb) != 0x48 ||
+		    distance > ARCH_NEAR_LABEL_BYTES)
+			continue;
+		reg = opcode[1] >> 3 & 7;
+		*found = (struct label_reference){ at, at + LEA_BYTES, at + LEA_BYTES + distance,
+						   code[at] & 4 ? reg + 8 : numbers[reg] };
+		return true;
+	}
+	return false;
+}
+
+/* mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
+static const uint8_t *find_context_trampoline(const uint8_t *code, size_t size)
+{
+	return memmem(code, size, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 10);
+}
 
 const struct arch arch_x86_64 = {
 	.name = "x86_64",
+	.display_name = "x86-64",
+	.name_32bit = "x32",
 	.machine = EM_X86_64,
 	.number = DELTAC_ARCH_X86_64,
-	.instruction_align = 1,
 	.relative_relocation = R_X86_64_RELATIVE,
 	.word_relocation = R_X86_64_64,
-	.callee_saved = 1U << 3 | 1U << 6 | 0xfU << 12,
 	.sp = DELTAC_X86_64_SP,
 	.fp = DELTAC_X86_64_FP,
 	.link = ARCH_NO_REGISTER,
 	.pc = 16,
 	.extra = DELTAC_X86_64_BX,
 	.vector_length = ARCH_NO_REGISTER,
+	.callee_saved = 1U << 3 | 1U << 6 | 0xfU << 12, /* rbx, rbp, r12 to r15 */
 	.registers = { "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10",
 		       "r11", "r12", "r13", "r14", "r15" },
+	.has_plt_rule = true,
 	.sigreturn = {
 		{ "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", 9 }, /* mov $15, %rax; syscall */
 		{ "\xb8\x0f\x00\x00\x00\x0f\x05", 7 },	       /* mov $15, %eax; syscall */
 	},
 	.signal_sp_offset = 160,
-	.has_plt_rule = true,
+	.instruction_align = 1,
+	.max_instruction_bytes = MAX_INSTRUCTION_BYTES,
+	.direct_call_bytes = 5,
+	.zeros_are_valid = true, /* add %al, (%rax) */
+	.has_slow_decoder = true,
+	.decode = decode_x86_64,
+	.padding_size = size_of_padding,
+	.follows_function_end = follows_function_end,
+	.find_label_reference = find_label_reference,
+	.find_context_trampoline = find_context_trampoline,
+	.go_push_fp = PUSH_RBP,
 };

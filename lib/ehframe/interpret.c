@@ -238,7 +238,7 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 		__attribute__((fallthrough));
 	case CFA_NEGATE_RA_STATE:
 	case CFA_NEGATE_RA_STATE_WITH_PC:
-		return run->arch->machine == EM_AARCH64 ? OUTCOME_OK : OUTCOME_FOREIGN_OPCODE;
+		return run->arch->has_ra_state_opcodes ? OUTCOME_OK : OUTCOME_FOREIGN_OPCODE;
 	default:
 		return OUTCOME_FOREIGN_OPCODE;
 	}

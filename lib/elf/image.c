@@ -6,24 +6,6 @@
 
 #define NAMES_MAX_BYTES (256 * LIMIT_HEADERS)
 
-static const char *machine_name(unsigned int machine)
-{
-	static const struct {
-		unsigned int machine;
-		const char *name;
-	} names[] = {
-		{ EM_386, "i386" },	   { EM_X86_64, "x86-64" }, { EM_ARM, "ARM" },
-		{ EM_AARCH64, "aarch64" }, { EM_RISCV, "RISC-V" },  { EM_PPC, "PowerPC" },
-		{ EM_PPC64, "PowerPC64" }, { EM_S390, "s390" },	    { EM_MIPS, "MIPS" },
-		{ EM_SPARCV9, "SPARC" },   { EM_BPF, "BPF" },	    { 258, "LoongArch" },
-	};
-
-	for (size_t i = 0; i < ARRAY_LEN(names); i++)
-		if (names[i].machine == machine)
-			return names[i].name;
-	return "unknown";
-}
-
 /*
  * With PN_XNUM the count is in section 0, at the end of the core. Where that was cut
  * off, the kernel's layout tells it: the notes come first, right after the table.
@@ -97,11 +79,10 @@ static bool check_header(struct image *image, bool is_core, struct deltac_error 
 	machine = big ? be16toh(header.e_machine) : le16toh(header.e_machine);
 	image->arch = arch_by_machine(machine);
 	if (big || !wide || !image->arch)
-		return fail(
-			err, DELTAC_UNSUITABLE,
-			"unsupported architecture: %s%s%s (ELF machine %u); deltac handles x86-64 and aarch64",
-			wide ? "" : "32-bit ", big ? "big-endian " : "",
-			!wide && machine == EM_X86_64 ? "x32" : machine_name(machine), machine);
+		return fail(err, DELTAC_UNSUITABLE,
+			    "unsupported architecture: %s%s%s (ELF machine %u); deltac handles %s",
+			    wide ? "" : "32-bit ", big ? "big-endian " : "",
+			    arch_machine_name(machine, wide), machine, arch_list_names().text);
 	if (is_core && header.e_type != ET_CORE)
 		return fail(err, DELTAC_WRONG_TYPE, "not a core file");
 	if (header.e_type == ET_REL)

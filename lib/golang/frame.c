@@ -15,8 +15,6 @@ enum go_fact {
 };
 
 #define FACTS_AT_ENTRY (REACHED | FP_UNSAVED | FP_ASTRAY | LR_UNSAVED)
-/* An aarch64 frame from this size is filled through a scratch register before sp moves. */
-#define LARGE_FRAME_BYTES 240
 
 /* What holds for the whole function. Offsets are from the CFA. */
 struct shape {
@@ -25,6 +23,7 @@ struct shape {
 	int32_t first_size; /* of the frame that the prologue makes */
 	int32_t ra_slot;
 	int32_t fp_slot; /* 0: none is known */
+	bool has_large_frame;
 };
 
 static struct deltac_rule plain_rule(const struct shape *shape, int32_t size, uint8_t facts)
@@ -167,16 +166,14 @@ enum cgocall_slot {
 static unsigned int note_cgocall_slots(const struct arch *arch, const struct insn *insn,
 				       unsigned int slots)
 {
-	bool is_aarch64 = arch == &arch_aarch64;
-
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
 		if (effect_writes(e, arch->sp))
 			slots = 0;
 		else if (e->operation != OP_STORE || !effect_is_based_on(e, arch->sp))
 			continue;
-		else if (e->number == DELTAC_GO_CGOCALL_G(is_aarch64))
+		else if (e->number == DELTAC_ARCH(arch->number, go_cgocall_g_at))
 			slots |= SLOT_G;
-		else if (e->number == DELTAC_GO_CGOCALL_DEPTH(is_aarch64))
+		else if (e->number == DELTAC_ARCH(arch->number, go_cgocall_depth_at))
 			slots |= SLOT_DEPTH;
 	}
 	return slots;
@@ -188,7 +185,7 @@ static uint8_t hint_for(const struct go_frame *frame, const struct shape *shape,
 {
 	if (frame->hint == DELTAC_HINT_NONE || frame->hint == DELTAC_HINT_GO_MORESTACK)
 		return frame->hint;
-	if (size != DELTAC_GO_SWITCH_FRAME(shape->arch == &arch_aarch64))
+	if ((int64_t)size + shape->entry_size != DELTAC_ARCH(shape->arch->number, go_switch_cfa))
 		return DELTAC_HINT_NONE;
 	/* Until its slots are filled, asmcgocall has saved only what systemstack does. */
 	return slots == (SLOT_G | SLOT_DEPTH) ? DELTAC_HINT_GO_CGOCALL : DELTAC_HINT_GO_SYSTEMSTACK;
@@ -220,8 +217,8 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 				slots = note_cgocall_slots(shape->arch, &insn, slots);
 			lowered = note_effects(frame, shape, &insn, &step);
 			/* The sp that such a prologue computes is no switch. */
-			if (!shape->entry_size && !size && shape->first_size >= LARGE_FRAME_BYTES &&
-			    at + insn.size == stretch->end && stretch == frame->stretches.at)
+			if (shape->has_large_frame && !size && at + insn.size == stretch->end &&
+			    stretch == frame->stretches.at)
 				change(&step, 0, SP_ASTRAY | SP_SWITCHED);
 			if (llabs(size + lowered) < GO_FRAME_MAX_BYTES)
 				size += lowered;
@@ -322,6 +319,7 @@ static bool add_by_steps(struct go_frame *frame, struct shape *shape)
  */
 static uint64_t find_usual_save(const struct go_frame *frame)
 {
+	const struct arch *arch = frame->table->arch;
 	const struct go_stretch *first = frame->stretches.at;
 	const uint8_t *after = frame->code + (first->end - frame->function->range.start);
 	const struct effect *store;
@@ -329,13 +327,12 @@ static uint64_t find_usual_save(const struct go_frame *frame)
 
 	if (frame->function->flags || frame->stretches.len < 2 || first->size)
 		return 0;
-	if (first[1].size == 8 && after[-1] == 0x55) /* push %rbp */
+	if (first[1].size == 8 && after[-1] == arch->go_push_fp)
 		return first->end;
-	decode(&arch_x86_64, after, first[1].end - first->end, first->end, &insn);
+	decode(arch, after, first[1].end - first->end, first->end, &insn);
 	store = insn.effects;
-	return insn.effect_count == 1 && store->operation == OP_STORE &&
-			       store->reg == arch_x86_64.fp &&
-			       effect_is_based_on(store, arch_x86_64.sp) &&
+	return insn.effect_count == 1 && store->operation == OP_STORE && store->reg == arch->fp &&
+			       effect_is_based_on(store, arch->sp) &&
 			       store->number == first[1].size - 8
 		       ? first->end + insn.size
 		       : 0;
@@ -376,6 +373,8 @@ bool go_frame_add_rows(struct go_frame *frame)
 		if (stretch->size < 0)
 			saved_from = 0;
 	}
+	shape.has_large_frame = shape.arch->go_large_frame_bytes &&
+				shape.first_size >= shape.arch->go_large_frame_bytes;
 	if (!saved_from)
 		return add_by_steps(frame, &shape);
 	add_by_stretches(frame, &shape, saved_from);

@@ -6,11 +6,9 @@
 #include "elf/dynamic.h"
 
 #define WINDOW_BYTES (64U << 10)
-#define MAX_DISTANCE 255  /* from where a trampoline's address is taken to the trampoline */
 #define OVERLAP_BYTES 512 /* of windows, so that each idiom lies whole in one */
 #define MIN_GAP_BYTES 28
 #define MAX_TRAMPOLINE_INSTRUCTIONS 4
-#define X86_64_LEA_BYTES 7
 
 /* A piece of the code. */
 struct window {
@@ -28,18 +26,10 @@ static void decode_at(const struct window *w, size_t at, struct insn *insn)
 	decode(w->image->arch, w->bytes.at + at, w->bytes.len - at, w->range.start + at, insn);
 }
 
-static uint32_t word_at(const struct window *w, size_t at)
-{
-	uint32_t word;
-
-	memcpy(&word, w->bytes.at + at, sizeof(word));
-	return le32toh(word);
-}
-
 /* After a call, the address would also be a true return address of the code before. */
 static void add_trampoline(struct window *w, size_t at)
 {
-	size_t call_size = w->image->arch == &arch_aarch64 ? 4 : 5;
+	size_t call_size = w->image->arch->direct_call_bytes;
 	struct insn insn;
 
 	if (at < call_size)
@@ -87,36 +77,14 @@ static bool plants(const struct window *w, size_t at, unsigned int reg)
  */
 static void find_planted_labels(struct window *w)
 {
-	/* DWARF's numbers for the first eight registers, in the order of their encodings. */
-	static const uint8_t numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
-	const uint8_t *code = w->bytes.at;
+	const struct arch *arch = w->image->arch;
+	struct label_reference found;
 
-	if (w->image->arch == &arch_aarch64) {
-		for (size_t at = -w->range.start % 4; at + 4 <= w->bytes.len; at += 4) {
-			uint32_t word = word_at(w, at), distance = (word >> 5 & 0x7ffff) * 4;
-
-			if (word >> 24 == 0x10 && distance > 8 && distance <= MAX_DISTANCE &&
-			    plants(w, at + 4, word & 31) && calls_without_frame(w, at + distance))
-				add_trampoline(w, at + distance);
-		}
-		return;
-	}
-	for (size_t at = 0; at + X86_64_LEA_BYTES <= w->bytes.len; at++) {
-		const uint8_t *opcode = memchr(code + at + 1, 0x8d, w->bytes.len - at - 6);
-		size_t next, reg;
-
-		if (!opcode)
-			break;
-		at = opcode - 1 - code;
-		if ((opcode[1] & 0xc7) != 0x05 || (code[at] & 0xfb) != 0x48 ||
-		    word_at(w, at + 3) > MAX_DISTANCE)
-			continue;
-		next = at + X86_64_LEA_BYTES;
-		reg = opcode[1] >> 3 & 7;
-		if (plants(w, next, code[at] & 4 ? reg + 8 : numbers[reg]) &&
-		    calls_without_frame(w, next + opcode[2]))
-			add_trampoline(w, next + opcode[2]);
-	}
+	for (size_t at = -w->range.start % arch->instruction_align;
+	     arch->find_label_reference(w->bytes.at, w->bytes.len, at, &found);
+	     at = found.start + arch->instruction_align)
+		if (plants(w, found.end, found.reg) && calls_without_frame(w, found.label))
+			add_trampoline(w, found.label);
 }
 
 /*
@@ -125,27 +93,19 @@ static void find_planted_labels(struct window *w)
  */
 static void find_glibc_trampoline(struct window *w)
 {
-	/* mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
-	static const struct code_pattern x86_64 = { "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff",
-						    10 };
-	/* mov x0, x19; a cbnz x0 follows */
-	static const struct code_pattern aarch64 = { "\xe0\x03\x13\xaa", 4 };
 	const struct arch *arch = w->image->arch;
-	const struct code_pattern *pattern = arch == &arch_aarch64 ? &aarch64 : &x86_64;
 	const struct deltac_rule entry = rule_at_entry(arch, DELTAC_FROM_EH_FRAME);
 	const uint8_t *hit;
 
 	for (size_t at = 0;
-	     (hit = memmem(w->bytes.at + at, w->bytes.len - at, pattern->bytes, pattern->size));
-	     at++) {
+	     (hit = arch->find_context_trampoline(w->bytes.at + at, w->bytes.len - at)); at++) {
 		const struct deltac_rule *rule;
 		struct insn before;
 		uint64_t vaddr;
 
 		at = hit - w->bytes.at;
 		vaddr = w->range.start + at;
-		if (at < 4 || at + 8 > w->bytes.len || vaddr % arch->instruction_align ||
-		    (arch == &arch_aarch64 && (word_at(w, at + 4) & 0xff00001f) != 0xb5000000))
+		if (at < 4 || vaddr % arch->instruction_align)
 			continue;
 		rule = table_lookup(w->known, vaddr);
 		if (rule->kind != DELTAC_FRAME ||

@@ -6,7 +6,6 @@
 #include "fileid/fileid.h"
 
 #define MAX_PADDING_BYTES 256 /* at a time, so that the cost of a look is bounded */
-#define X86_64_MAX_BYTES 15
 #define MEMO_BITS 13
 #define MEMO_FROM_BYTES (64U << 10)
 
@@ -75,7 +74,7 @@ bool gaps_read(struct gaps *gaps, const struct image *image, const struct table 
 	*gaps = (struct gaps){ .arch = image->arch };
 	r.has_gap = gap_next(&r.walk);
 	ok = code_digest_of(image, take_piece, &r, code_digest, err);
-	if (gaps->arch == &arch_x86_64 && gaps->bytes.len >= MEMO_FROM_BYTES)
+	if (gaps->arch->has_slow_decoder && gaps->bytes.len >= MEMO_FROM_BYTES)
 		gaps->memo = calloc(1, sizeof(*gaps->memo));
 	return ok && ((gaps->marks = make_marks(gaps->bytes.len + 1)) || fail_memory(err));
 }
@@ -102,8 +101,8 @@ const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr)
  * instruction is the beginning of another, so equal bytes mean the same one.
  * Its length is not known yet: short ones are filed by 3 bytes, others by 6.
  */
-static void decode_with_memo(struct memo *memo, const uint8_t *code, uint64_t vaddr,
-			     struct insn *insn)
+static void decode_with_memo(const struct arch *arch, struct memo *memo, const uint8_t *code,
+			     uint64_t vaddr, struct insn *insn)
 {
 	size_t places[2];
 	uint64_t head;
@@ -120,7 +119,7 @@ static void decode_with_memo(struct memo *memo, const uint8_t *code, uint64_t va
 			return;
 		}
 	}
-	decode(&arch_x86_64, code, X86_64_MAX_BYTES, vaddr, insn);
+	decode(arch, code, arch->max_instruction_bytes, vaddr, insn);
 	/* Those with a 4-byte distance from the pc seldom recur. */
 	if (insn->size <= sizeof(head) && insn->flow != FLOW_INVALID && !insn->uses_pc) {
 		size_t at = places[insn->size > 3], shift = 64 - 8 * insn->size;
@@ -138,11 +137,11 @@ void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
 	const uint8_t *code = gap ? gaps_bytes(gaps, gap, vaddr) : gaps->bytes.at;
 	size_t size = gap && vaddr % gaps->arch->instruction_align == 0 ? gap->end - vaddr : 0;
 
-	/* x86-64 reads zeros as an addition that no program has. */
-	if (gaps->arch == &arch_x86_64 && size >= 2 && !code[0] && !code[1])
+	/* Two zero bytes are filler or data, even where they are a valid instruction. */
+	if (gaps->arch->zeros_are_valid && size >= 2 && !code[0] && !code[1])
 		size = 0;
-	if (gaps->memo && size >= X86_64_MAX_BYTES)
-		decode_with_memo(gaps->memo, code, vaddr, insn);
+	if (gaps->memo && size >= gaps->arch->max_instruction_bytes)
+		decode_with_memo(gaps->arch, gaps->memo, code, vaddr, insn);
 	else
 		decode(gaps->arch, code, size, vaddr, insn);
 }
@@ -156,36 +155,10 @@ uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr)
 		   : vaddr;
 }
 
-/* A push of a callee-saved register, sub $N, %rsp, or endbr64. */
-static bool opens_like_function(const uint8_t *code, size_t size)
-{
-	return size >= 4 && (code[0] == 0x53 || code[0] == 0x55 ||
-			     (code[0] == 0x41 && (code[1] & 0xfc) == 0x54) ||
-			     (code[0] == 0x48 && (code[1] & 0xfd) == 0x81 && code[2] == 0xec) ||
-			     memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0);
-}
-
 bool gaps_follows_an_end(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
-	const uint8_t *code = gaps_bytes(gaps, gap, vaddr);
-	struct insn insn;
 
-	if (gaps->arch == &arch_aarch64) {
-		gaps_decode(gaps, vaddr - 4, &insn);
-		return insn.is_padding || insn.flow == FLOW_RETURN || insn.flow == FLOW_JUMP ||
-		       insn.flow == FLOW_JUMP_INDIRECT || insn.flow == FLOW_CALL;
-	}
-	if (vaddr - gap->start < 8)
-		return false;
-	/* Code that is optimised for size is not aligned. */
-	if (opens_like_function(code, gap->end - vaddr) &&
-	    (code[-1] == 0xc3 || (code[-5] & 0xfe) == 0xe8 || code[-2] == 0xeb || code[-2] == 0xff))
-		return true;
-	if (vaddr % 16)
-		return false;
-	for (size_t size = 3; size <= 8; size++)
-		if (*(code - size) == 0x0f && padding_size(gaps->arch, code - size, size) == size)
-			return true;
-	return code[-1] == 0xc3 || code[-1] == 0xcc || code[-1] == 0x90 || code[-5] == 0xe9;
+	return gaps->arch->follows_function_end(gaps_bytes(gaps, gap, vaddr), vaddr - gap->start,
+						gap->end - vaddr, vaddr);
 }

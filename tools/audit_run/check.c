@@ -2,12 +2,10 @@
 
 #include <sys/syscall.h>
 
-#include "audit_run/exclusive.h"
+#include "tracing/abi.h"
 
 /* A jump this soon after sp was given a new value goes to another frame. */
 #define SWITCH_WINDOW 64
-#define X86_64_NUMBER_REGISTER 0
-#define AARCH64_NUMBER_REGISTER 8
 
 void audited_reset(struct auditor *auditor, struct audited_thread *thread)
 {
@@ -113,14 +111,12 @@ static void decode_site(struct auditor *auditor, uint64_t pc, struct site *site)
 	const struct arch *arch = auditor->arch;
 	uint8_t code[16] = { 0 };
 	size_t size = sizeof(code);
-	uint32_t word;
 	struct insn insn;
 
 	while (size && !tracee_memory_read(&auditor->memory, pc, code, size))
 		size--;
 	decode(arch, code, size, pc, &insn);
-	memcpy(&word, code, sizeof(word));
-	site->begins_exclusive = arch == &arch_aarch64 && exclusive_begins(word);
+	site->begins_exclusive = insn.exclusive == EXCLUSIVE_LOAD;
 	site->flow = insn.flow;
 	site->size = insn.size;
 	site->replaces_sp = false;
@@ -245,7 +241,7 @@ bool audited_step(struct auditor *auditor, struct audited_thread *thread, bool e
 	if (!site)
 		return fail_memory(err);
 
-	number = now->regs[now->aarch64 ? AARCH64_NUMBER_REGISTER : X86_64_NUMBER_REGISTER];
+	number = now->regs[trace_abi_of(arch)->syscall_number];
 	thread->changes_mappings =
 		number == SYS_munmap || number == SYS_mmap || number == SYS_mremap;
 	thread->pc = now->pc;

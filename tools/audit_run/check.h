@@ -26,7 +26,7 @@ struct audited_thread {
 	uint32_t since_sp_replaced;
 
 	/* The tracer's. */
-	bool was_announced, is_held, was_signalled, is_fenced;
+	bool was_announced, is_held, was_signalled, has_breakpoints;
 };
 
 /* For a thread that begins, or calls exec. */

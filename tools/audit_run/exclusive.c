@@ -1,71 +1,48 @@
+/* Finds the exits of an exclusive sequence: after its store, and at most one branch target. */
 #include "audit_run/exclusive.h"
 
-#include <elf.h>
-#include <sys/ptrace.h>
-#include <sys/uio.h>
-
 #include "arch/decode.h"
+#include "tracing/abi.h"
 
 #define MAX_INSTRUCTIONS 16
-#define LOAD_BIT (1U << 22)
-/* Four bytes, in user mode. */
-#define BREAKPOINT_CONTROL (0xf << 5 | 2 << 1)
 
-/* The kernel's struct user_hwdebug_state, with the two breakpoints that every processor has. */
-struct breakpoints {
-	uint64_t info;
-	struct {
-		uint64_t address;
-		uint32_t control, zero;
-	} at[2];
-};
-
-static bool is_exclusive(uint32_t instruction)
+static bool decode_at(const struct arch *arch, struct tracee_memory *memory, uint64_t address,
+		      struct insn *insn)
 {
-	bool is_casp = (instruction & 0x80200000) == 0x00200000;
+	uint8_t code[16];
+	size_t size = MIN(arch->max_instruction_bytes, sizeof(code));
 
-	return (instruction & 0x3f800000) == 0x08000000 && !is_casp;
+	if (!tracee_memory_read(memory, address, code, size))
+		return false;
+	decode(arch, code, size, address, insn);
+	return true;
 }
 
-bool exclusive_begins(uint32_t instruction)
+bool exclusive_set_breakpoints(const struct arch *arch, struct tracee_memory *memory, pid_t tid,
+			       uint64_t pc)
 {
-	return is_exclusive(instruction) && instruction & LOAD_BIT;
-}
+	const struct trace_abi *abi = trace_abi_of(arch);
+	uint64_t at = pc, branch_target = 0;
+	struct insn insn;
 
-static bool set_breakpoints(pid_t tid, uint64_t first, uint64_t second)
-{
-	struct breakpoints state = { .at = { { first, BREAKPOINT_CONTROL | !!first, 0 },
-					     { second, BREAKPOINT_CONTROL | !!second, 0 } } };
-	struct iovec from = { &state, sizeof(state) };
-
-	return ptrace(PTRACE_SETREGSET, tid, (long)NT_ARM_HW_BREAK, &from) == 0;
-}
-
-bool exclusive_fence(struct tracee_memory *memory, pid_t tid, uint64_t pc)
-{
-	uint64_t way_out = 0;
-
+	if (!abi->set_breakpoints)
+		return false;
 	tracee_memory_reset(memory, tid);
-	for (uint64_t at = pc + 4; at < pc + 4UL * MAX_INSTRUCTIONS; at += 4) {
-		uint32_t instruction;
-		struct insn insn;
-
-		if (!tracee_memory_read(memory, at, &instruction, sizeof(instruction)))
-			return false;
-		if (is_exclusive(instruction) && !(instruction & LOAD_BIT))
-			return set_breakpoints(tid, at + 4,
-					       way_out >= pc && way_out <= at + 4 ? 0 : way_out);
-		decode(&arch_aarch64, (const uint8_t *)&instruction, sizeof(instruction), at,
-		       &insn);
-		if (insn.flow == FLOW_BRANCH && (!way_out || way_out == insn.target))
-			way_out = insn.target;
+	for (int i = 0; i < MAX_INSTRUCTIONS && decode_at(arch, memory, at, &insn); i++) {
+		at += insn.size;
+		if (insn.exclusive == EXCLUSIVE_STORE)
+			return abi->set_breakpoints(
+				tid, at,
+				branch_target >= pc && branch_target <= at ? 0 : branch_target);
+		if (insn.flow == FLOW_BRANCH && (!branch_target || branch_target == insn.target))
+			branch_target = insn.target;
 		else if (insn.flow != FLOW_NEXT)
 			return false;
 	}
 	return false;
 }
 
-void exclusive_unfence(pid_t tid)
+void exclusive_clear_breakpoints(const struct arch *arch, pid_t tid)
 {
-	set_breakpoints(tid, 0, 0);
+	trace_abi_of(arch)->set_breakpoints(tid, 0, 0);
 }

@@ -45,14 +45,16 @@ static void resume(struct tracer *tracer, struct audited_thread *thread, int sig
 {
 	pid_t tid = (pid_t)thread->tid;
 
-	if (thread->is_fenced)
-		exclusive_unfence(tid);
-	thread->is_fenced = thread->begins_exclusive && !signal &&
-			    exclusive_fence(&tracer->auditor.memory, tid, thread->pc);
+	if (thread->has_breakpoints)
+		exclusive_clear_breakpoints(tracer->auditor.arch, tid);
+	thread->has_breakpoints =
+		thread->begins_exclusive && !signal &&
+		exclusive_set_breakpoints(tracer->auditor.arch, &tracer->auditor.memory, tid,
+					  thread->pc);
 	thread->begins_exclusive = false;
 	thread->was_signalled = signal;
-	ptrace(tracer->has_started && !thread->is_fenced ? PTRACE_SINGLESTEP : PTRACE_CONT, tid, 0L,
-	       (long)signal);
+	ptrace(tracer->has_started && !thread->has_breakpoints ? PTRACE_SINGLESTEP : PTRACE_CONT,
+	       tid, 0L, (long)signal);
 }
 
 bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *command,

@@ -9,22 +9,13 @@
 #include <stdio.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 #include "stack/snapshot.h"
+#include "tracing/abi.h"
 #include "tracing/tracee.h"
 
 #define STOP_WAIT_TRIES 2000
-#define ERESTARTNOHAND 514
-#define X86_64_RESULT_AT 10
-#define X86_64_SYSCALL_AT 15
-#define AARCH64_SYSCALL_AT 8
-#define AARCH64_SP_AT 31
-#define AARCH64_PC_AT 32
-#define SYSCALL_ARGUMENTS 6
-#define SIGNAL_MASK_ARGUMENT 4
-#define NUMBER_OF_EPOLL_PWAIT2 441
 #define STOPPER_STACK_BYTES (256U << 10)
 #define PF_EXITING 0x4
 #define PF_SIGNALED 0x400
@@ -42,8 +33,7 @@ struct inspection {
 /* What /proc tells of a thread that is not running. */
 struct sleep {
 	uint64_t switches[2]; /* voluntary and not */
-	int64_t call;	      /* negative outside a system call */
-	uint64_t arguments[SYSCALL_ARGUMENTS], sp, pc;
+	struct blocked_call call;
 };
 
 struct stop {
@@ -97,18 +87,18 @@ static bool read_sleep(const struct inspection *in, pid_t tid, struct sleep *sle
 {
 	char text[8192], *at;
 
-	*sleep = (struct sleep){ .call = -1 };
+	*sleep = (struct sleep){ .call.number = -1 };
 	read_entry(in, tid, "status", text, sizeof(text));
 	sleep->switches[0] = status_number(text, "\nvoluntary_ctxt_switches:");
 	sleep->switches[1] = status_number(text, "\nnonvoluntary_ctxt_switches:");
 	/* "NUMBER ARGUMENTS... SP PC", "-1 SP PC" or "running" */
 	if (!read_entry(in, tid, "syscall", text, sizeof(text)) || !strstr(text, " 0x"))
 		return false;
-	sleep->call = strtoll(text, &at, 10);
-	for (size_t i = 0; sleep->call >= 0 && i < SYSCALL_ARGUMENTS; i++)
-		sleep->arguments[i] = strtoull(at, &at, 16);
-	sleep->sp = strtoull(at, &at, 16);
-	sleep->pc = strtoull(at, NULL, 16);
+	sleep->call.number = strtoll(text, &at, 10);
+	for (size_t i = 0; sleep->call.number >= 0 && i < SYSCALL_ARGUMENTS; i++)
+		sleep->call.arguments[i] = strtoull(at, &at, 16);
+	sleep->call.sp = strtoull(at, &at, 16);
+	sleep->call.pc = strtoull(at, NULL, 16);
 	return true;
 }
 
@@ -118,22 +108,21 @@ static bool read_sleep(const struct inspection *in, pid_t tid, struct sleep *sle
  */
 static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 {
-	static const uint8_t x86_64_arguments[SYSCALL_ARGUMENTS] = { 5, 4, 1, 10, 8, 9 };
 	struct walker walker = walker_for(in, thread->tid);
 	uint64_t registers[REGISTER_WORDS] = { 0 };
 	struct sleep before, after;
 
 	if (read_sleep(in, thread->tid, &before)) {
 		walker_start(&walker, in->arch, registers, in->start.stack_top);
-		walker.walk.pc = before.pc;
-		walker.walk.regs[in->arch->sp] = before.sp;
+		walker.walk.pc = before.call.pc;
+		walker.walk.regs[in->arch->sp] = before.call.sp;
 		walker.walk.known = 1U << in->arch->sp;
 		walker.walk.flags = 0;
 		/* vfork, which cannot be stopped, has its return address in one of these. */
-		for (size_t i = 0; before.call >= 0 && i < SYSCALL_ARGUMENTS; i++) {
-			size_t reg = walker.walk.aarch64 ? i : x86_64_arguments[i];
+		for (size_t i = 0; before.call.number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
+			size_t reg = trace_abi_of(in->arch)->syscall_arguments[i];
 
-			walker.walk.regs[reg] = before.arguments[i];
+			walker.walk.regs[reg] = before.call.arguments[i];
 			walker.walk.known |= 1U << reg;
 		}
 		walk_thread(&walker, thread);
@@ -158,43 +147,6 @@ static bool wait_for_stop(pid_t tid, siginfo_t *info)
 		usleep(tries < 100 ? 10 : 500);
 	}
 	return false;
-}
-
-/*
- * aarch64 has lost the first argument by now, and no way to restart a call only
- * if no handler runs. A wait with a signal mask relies on that, and expects EINTR.
- */
-static void rewind_aarch64(pid_t tid, const uint64_t *registers, const struct sleep *sleep)
-{
-	uint64_t rewound[REGISTER_WORDS];
-	struct iovec from = { rewound, sizeof(rewound) };
-
-	if ((int64_t)registers[0] != -EINTR || sleep->call < 0 || sleep->call == SYS_close ||
-	    (int64_t)registers[AARCH64_SYSCALL_AT] != sleep->call ||
-	    registers[AARCH64_SP_AT] != sleep->sp || registers[AARCH64_PC_AT] != sleep->pc ||
-	    memcmp(registers + 1, sleep->arguments + 1, sizeof(sleep->arguments) - 8) != 0 ||
-	    ((sleep->call == SYS_epoll_pwait || sleep->call == NUMBER_OF_EPOLL_PWAIT2) &&
-	     sleep->arguments[SIGNAL_MASK_ARGUMENT]))
-		return;
-	memcpy(rewound, registers, sizeof(rewound));
-	rewound[0] = sleep->arguments[0];
-	rewound[AARCH64_PC_AT] -= 4;
-	ptrace(PTRACE_SETREGSET, tid, (long)NT_PRSTATUS, &from);
-}
-
-/*
- * A few calls, such as epoll_wait, fail when a tracer stops them. They are made
- * to start again, except close, which has done its work even then.
- */
-static void hide_interruption(const struct inspection *in, pid_t tid, const uint64_t *registers,
-			      const struct sleep *sleep)
-{
-	if (in->arch == &arch_aarch64)
-		rewind_aarch64(tid, registers, sleep);
-	else if ((int64_t)registers[X86_64_SYSCALL_AT] >= 0 &&
-		 registers[X86_64_SYSCALL_AT] != SYS_close &&
-		 (int64_t)registers[X86_64_RESULT_AT] == -EINTR)
-		ptrace(PTRACE_POKEUSER, tid, 8L * X86_64_RESULT_AT, (long)-ERESTARTNOHAND);
 }
 
 static bool explain_refusal(const struct inspection *in, pid_t tid, struct deltac_error *err)
@@ -234,7 +186,7 @@ static int stop_and_walk(void *context)
 	is_ours = info.si_status >> 8 == PTRACE_EVENT_STOP;
 	if (tracee_registers(tid, registers)) {
 		if (is_ours && (info.si_status & 0xff) == SIGTRAP)
-			hide_interruption(in, tid, registers, &sleep);
+			trace_abi_of(in->arch)->restart_call(tid, registers, &sleep.call);
 		walker_start(&walker, in->arch, registers, in->start.stack_top);
 		walk_thread(&walker, stop->thread);
 	}
@@ -394,7 +346,7 @@ static enum snapshot_fate find_fate(const struct inspection *in)
 			continue;
 		/* exec waits for the other threads to end before it replaces the address space. */
 		read_sleep(in, (pid_t)*tid, &sleep);
-		return sleep.call == SYS_execve || sleep.call == SYS_execveat ||
+		return sleep.call.number == SYS_execve || sleep.call.number == SYS_execveat ||
 				       has_new_program(in, &task)
 			       ? FATE_EXEC
 			       : FATE_INTACT;
