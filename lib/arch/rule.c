@@ -1,3 +1,4 @@
+/* Which rules are valid on an architecture, and their notation as text. */
 #include "arch/rule.h"
 
 #include <stdio.h>
@@ -15,6 +16,7 @@ struct deltac_rule rule_at_entry(const struct arch *arch, enum deltac_source sou
 	};
 }
 
+/* `lowest` is the first enum deltac_place that is allowed for this register. */
 static bool saved_is_valid(const struct arch *arch, struct deltac_saved saved,
 			   enum deltac_place lowest)
 {

@@ -1,4 +1,7 @@
-/* Making, checking and naming rules. Equal rules have equal bytes. */
+/*
+ * Making, checking and printing rules (struct deltac_rule). Rules are plain values. They have
+ * no padding and their unused fields are 0, so they can be compared and hashed as bytes.
+ */
 #ifndef ARCH_RULE_H
 #define ARCH_RULE_H
 
@@ -49,7 +52,7 @@ static inline bool rule_equal(const struct deltac_rule *a, const struct deltac_r
 	return memcmp(a, b, sizeof(*a)) == 0;
 }
 
-/* For the kinds that have no operands. */
+/* For the kinds that have no other fields: none, stop, signal and plt. */
 static inline struct deltac_rule rule_of_kind(enum deltac_kind kind, enum deltac_source source)
 {
 	return (struct deltac_rule){ .kind = kind, .source = source };
@@ -63,7 +66,7 @@ static inline struct deltac_rule rule_unsupported(enum deltac_reason why, enum d
 /* The rule at a function's first instruction. */
 struct deltac_rule rule_at_entry(const struct arch *arch, enum deltac_source source);
 
-/* Is it an enum deltac_hint that means something with this rule? */
+/* Is the hint a known enum deltac_hint that can apply to this rule? */
 bool hint_suits(const struct arch *arch, unsigned int hint, const struct deltac_rule *rule);
 
 /*
@@ -80,7 +83,7 @@ struct rule_text {
 	char text[128];
 };
 
-/* The notation of docs/rules.md, without flags. The rule must be valid. */
+/* Prints a valid rule in the notation of docs/rules.md, without its source and extra register. */
 struct rule_text rule_format(const struct arch *arch, const struct deltac_rule *rule);
 struct rule_text saved_format(const struct arch *arch, struct deltac_saved saved);
 

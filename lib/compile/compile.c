@@ -1,3 +1,7 @@
+/*
+ * Runs the sources of rules in order of precedence: .eh_frame, Go's table, .debug_frame, a
+ * separate debug file, and inference. Each fills only the gaps that those before it have left.
+ */
 #include "compile/compile.h"
 
 #include "deltas/combine.h"
@@ -79,7 +83,7 @@ bool input_read_debug_frames(const struct input *input, const struct compile_opt
 	return read_debug_frames(input, options, frames, &is_untrusted, err);
 }
 
-/* Each source fills the gaps that those before it have left. */
+/* The arguments that every add_* function needs. */
 struct merge {
 	struct input *input;
 	const struct compile_options *options;
@@ -87,6 +91,7 @@ struct merge {
 	struct deltac_error *err;
 };
 
+/* Adds the .eh_frame sections for DELTAC_FROM_EH_FRAME, and .debug_frame for the other sources. */
 static bool add_frames(const struct merge *m, const frame_vec *frames, enum deltac_source source)
 {
 	vec_each (section, frames) {
@@ -102,7 +107,10 @@ static bool add_frames(const struct merge *m, const frame_vec *frames, enum delt
 		if (section->is_eh != (source == DELTAC_FROM_EH_FRAME))
 			continue;
 		m->blob->info.sources |= SOURCE_BIT(source);
-		/* Go's .debug_frame claims that rbp never changes, so it cannot stand in. */
+		/*
+		 * Go's .debug_frame wrongly says that rbp never changes, so it cannot replace a
+		 * .gopclntab that is unusable.
+		 */
 		if (!section->is_eh && m->input->binary.go.problem)
 			continue;
 		if (!ehframe_compile(&request, &table, m->err) ||
@@ -127,7 +135,10 @@ static bool add_go(const struct merge *m)
 	       table_fill_gaps(&m->blob->table, &table, m->err);
 }
 
-/* A package's sidecar often has rows from a debug file that the host does not install. */
+/*
+ * Keeps the earlier blob's rows from a debug file. A package's sidecar often has such rows,
+ * while the debug file itself is not installed.
+ */
 static bool add_earlier_debug_rows(const struct merge *m, struct blob *earlier)
 {
 	if (!earlier || !(earlier->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)))

@@ -1,19 +1,25 @@
-/* From an ELF file to a blob: runs each source of rules and merges their rows. */
+/*
+ * Compiles an ELF file to a blob, by running each source of rules and merging their rows. The
+ * caller owns the file, the input, the options and the blob.
+ */
 #ifndef COMPILE_COMPILE_H
 #define COMPILE_COMPILE_H
 
 #include "deltas/blob.h"
 #include "elf/debugfile.h"
 
-/* Raise it whenever some file would compile to other rules, so that stores catch up. */
+/* Raise it whenever some file would get other rules. Stores then recompile their older blobs. */
 #define COMPILER_REVISION 2
 
 struct compile_options {
-	struct debug_search debug;
+	struct debug_search debug; /* where to look for a separate debug file */
 	bool no_infer;
 	unsigned int threads; /* for one file; 0: all cores */
 	warning_sink *warn;
-	/* An earlier blob of the file. If its debug file is gone, the rows from that are kept. */
+	/*
+	 * An earlier blob of the same file, or NULL. If it has rows from a debug file that
+	 * cannot be found any more, they are moved from it to the new blob.
+	 */
 	struct blob *earlier;
 };
 
@@ -23,22 +29,31 @@ struct input {
 	struct identity identity;
 };
 
-/* The file stays the caller's. A zeroed input may be closed, and one that failed to open. */
+/* The file must outlive the input. input_close also accepts a zeroed or failed input. */
 bool input_open(struct input *input, const struct file *file, struct deltac_error *err);
 void input_close(struct input *input);
 
-/* Fails with DELTAC_MISMATCH, saying how they differ, unless the identity is the input's. */
+/*
+ * Checks that a blob with this identity belongs to the input, and fails with DELTAC_MISMATCH if
+ * not. It may read all the input's code, to compare code digests.
+ */
 bool input_check_match(struct input *input, const struct identity *identity,
 		       struct deltac_error *err);
 
-/* The header that compile would give, without the counts and the file's own sources. */
+/*
+ * Predicts the header that compile would give, without compiling. The counts are left 0, and
+ * `sources` has only the debug file and inference.
+ */
 struct blob_info compile_forecast(const struct input *input, const struct compile_options *options);
 
-/* Adds the CFI of the input's separate debug file, if one is found that has some. */
+/*
+ * Appends the .debug_frame of the input's separate debug file to `frames`. A debug file that is
+ * missing or damaged is not a failure.
+ */
 bool input_read_debug_frames(const struct input *input, const struct compile_options *options,
 			     frame_vec *frames, struct deltac_error *err);
 
-/* The caller frees the blob in any case. */
+/* The caller frees the blob even after a failure. */
 bool compile(struct input *input, const struct compile_options *options, struct blob *blob,
 	     struct deltac_error *err);
 

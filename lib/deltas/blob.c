@@ -1,3 +1,4 @@
+/* Operations on a blob in memory that need no encoding or decoding. */
 #include "deltas/blob.h"
 
 void blob_free(struct blob *blob)

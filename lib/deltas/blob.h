@@ -1,24 +1,29 @@
-/* A blob: one file's rows, and what identifies them. format-spec/blob.md gives the bytes. */
+/*
+ * A blob in memory: the rows of one ELF file, and the header that identifies the file. A blob
+ * owns its table and its path. write.c and read.c convert it to and from the bytes that
+ * format-spec/blob.md specifies, and write.c explains the encoding.
+ */
 #ifndef DELTAS_BLOB_H
 #define DELTAS_BLOB_H
 
 #include "deltas/combine.h"
+#include "deltas/coverage.h"
 #include "fileid/fileid.h"
 
 #define BLOB_VERSION 1
 #define BLOB_SUFFIX ".deltac"
 
-/* What the header says. */
+/* The header's fields. */
 struct blob_info {
 	const struct arch *arch;
 	struct identity identity;
 	uint16_t version;
-	uint16_t revision; /* of the compiler */
+	uint16_t revision; /* the COMPILER_REVISION that made it */
 	uint8_t sources;   /* SOURCE_BIT of each source that was read */
 	uint32_t size;	   /* stored bytes; 0 for a blob that was never encoded */
 	uint32_t rows, pages;
 	uint64_t code_bytes, covered_bytes, inferred_bytes, unsupported_bytes;
-	/* Not in the header: a container's sidecar or debug file gave some of the rules. */
+	/* Not stored: some of the rules come from a container's sidecar or debug file. */
 	bool is_untrusted;
 };
 
@@ -29,32 +34,44 @@ struct blob {
 	char *path; /* where a sidecar's file is installed, or NULL; owned */
 };
 
-/* A zeroed blob may be freed, and one that failed to fill. */
+/* Also accepts a zeroed blob, and one whose decoding or compilation has failed. */
 void blob_free(struct blob *blob);
 
-/* Sets the counts and the coverage from the table. */
+/* Sets `details` and the counts in `info` from the table. Call it after the table changes. */
 bool blob_count(struct blob *blob, struct deltac_error *err);
 
-/* Leaves what a compilation without inference would have given. */
+/* Removes the inferred rules and the code digest, as if inference had not been run. */
 bool blob_drop_inferred(struct blob *blob, struct deltac_error *err);
 
-/* Of two blobs for one file, the one with the higher rank is the better. */
+/*
+ * Of two blobs for one file, the one with the higher rank is the better. Rules from a debug
+ * file count most, then inferred rules, and then the compiler's revision.
+ */
 uint32_t blob_rank(unsigned int sources, unsigned int revision);
 
-/* Sets info.size. The bytes do not depend on the number of threads (0: all cores). */
+/*
+ * Replaces the contents of `bytes`, which the caller frees even after a failure, and sets
+ * info.size. The bytes do not depend on the number of threads (0: all cores).
+ */
 bool blob_encode(struct blob *blob, unsigned int threads, byte_vec *bytes,
 		 struct deltac_error *err);
 
-/* Checks the header and the checksum, and decompresses nothing. */
+/* Reads the header and verifies the checksum. It decompresses nothing, and so is cheap. */
 bool blob_decode_info(const byte_vec *bytes, struct blob_info *info, struct deltac_error *err);
-/* Checks everything: a table that comes out of here is safe to use. */
+/*
+ * Reads and checks the whole blob, so that every row and rule of its table is valid. A rule
+ * that this release does not understand becomes "unsupported other". The blob does not point
+ * into `bytes`, and the caller frees it even after a failure.
+ */
 bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *err);
-/* The installed path as a new string, or NULL. It may be found even in a damaged blob. */
+/* Returns the path section as a string to free, or NULL. It works on many damaged blobs too. */
 char *blob_decode_path(const byte_vec *bytes);
 
-/* Does the file begin like a blob? */
+/* Does the file begin with a blob's magic number, or with as much of it as fits? */
 bool file_is_blob(const struct file *file);
+/* Reads the file after checking only its magic number and size. */
 bool blob_read_bytes(const struct file *file, byte_vec *bytes, struct deltac_error *err);
+/* blob_read_bytes and then blob_decode. */
 bool blob_read(const struct file *file, struct blob *blob, struct deltac_error *err);
 
 #endif

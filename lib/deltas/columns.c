@@ -1,10 +1,13 @@
-/* Columns of bytes under zstd. */
+/* Output buffers, and the compression of a section's columns as one zstd frame. */
 #include <zstd.h>
 
 #include "deltas/format.h"
 
 #define ZSTD_LEVEL 1
-/* A column of this size pays for an entropy table of its own. */
+/*
+ * zstd keeps entropy tables for each block, and columns differ in their statistics. So a block
+ * ends after a column, once it has enough bytes to pay for the tables.
+ */
 #define OWN_BLOCK_BYTES 384
 
 void put_bytes(struct output *out, const void *data, size_t size)

@@ -1,3 +1,4 @@
+/* Merges and filters tables, and finds their gaps, each in one pass in address order. */
 #include "deltas/combine.h"
 
 #include <wchar.h>
@@ -6,7 +7,7 @@
 struct copier {
 	struct row row;
 	bool has_row;
-	uint32_t *new_ids; /* 0 until a rule is first copied */
+	uint32_t *new_ids; /* by the rule's old ID; 0 until it is first copied */
 };
 
 static bool copier_start(struct copier *copier, const struct table *from)
@@ -22,7 +23,7 @@ static void copier_free(struct copier *copier)
 	free(copier->new_ids);
 }
 
-/* Copies what lies in [start, end). Calls come in rising order. */
+/* Copies the rules in [start, end). Successive calls must go up in address. */
 static void copy_range(struct copier *copier, uint64_t start, uint64_t end, struct table *to)
 {
 	struct row *row = &copier->row;
@@ -40,7 +41,7 @@ static void copy_range(struct copier *copier, uint64_t start, uint64_t end, stru
 	}
 }
 
-/* Appends some rows of one page as they are; new_ids may be NULL. */
+/* Appends the rows [first, end) of one page in bulk. new_ids, if not NULL, renumbers the rules. */
 static void push_rows(struct table *table, const struct table *from, size_t page, size_t first,
 		      size_t end, const uint32_t *new_ids)
 {
@@ -89,11 +90,11 @@ bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_er
 		table_add(&merged, row.start, row.end, row.rule_id);
 		while (copier.has_row && copier.row.rule_id == RULE_NONE)
 			copier.has_row = row_next(&copier.row);
-		/* A filler mostly has a few rows here and there, so the pages between go in bulk.
-		 */
+		/* Fillers are sparse. If it has no more in this page, copy the rest at once. */
 		if (!copier.has_row || copier.row.start > (row.end | PAGE_LOW_MASK)) {
 			size_t last = table_page_end(table, row.page) - 1;
 
+			/* Leave a trailing gap to table_add, which writes a gap's row itself. */
 			last -= last > row.index && table->rule_ids[last - 1] == RULE_NONE;
 			push_rows(&merged, table, row.page, row.index, last, NULL);
 			row_skip_to(&row, last);
@@ -119,7 +120,10 @@ bool table_append(struct table *table, const struct table *later, struct deltac_
 	for (uint32_t id = 1; id < later->rules.count; id++)
 		new_ids[id] = table_intern(table, table_rule(later, id));
 	table_reserve(table, later->rows + 1);
-	/* Only the first row can merge with what is there, and the last just ends the others. */
+	/*
+	 * Only the first row can merge with the table's last. The rest are copied in bulk, but
+	 * for the final "none", which table_add or table_finish will write.
+	 */
 	table_add(table, row.start, row.end, new_ids[row.rule_id]);
 	for (size_t page = 0; page < later->pages.len; page++)
 		push_rows(table, later, page, MAX(later->pages.at[page].first_row, 1),
@@ -150,7 +154,7 @@ struct gap_walk table_gaps(const struct table *table, const range_vec *code)
 	return walk;
 }
 
-/* The last row is one, so there always is a next. */
+/* The index of the next "none" row. There always is one, since a table ends with it. */
 static size_t next_none(const struct row *row)
 {
 	const wchar_t *rule_ids = (const wchar_t *)row->table->rule_ids;
@@ -181,39 +185,4 @@ bool gap_next(struct gap_walk *walk)
 		}
 	}
 	return false;
-}
-
-bool table_coverage(const struct table *table, struct coverage *coverage, struct deltac_error *err)
-{
-	scoped_free uint64_t *bytes = calloc(table->rules.count + 1, sizeof(*bytes));
-
-	*coverage = (struct coverage){ 0 };
-	if (!bytes)
-		return fail_memory(err);
-	for (size_t page = 0; page < table->pages.len; page++) {
-		const struct table_page *this = &table->pages.at[page];
-		const uint32_t *rule_ids = table->rule_ids;
-		const uint16_t *lows = table->lows;
-		size_t last = table_page_end(table, page) - 1;
-
-		for (size_t row = this->first_row; row < last; row++)
-			bytes[rule_ids[row]] += lows[row + 1] - lows[row];
-		if (last + 1 < table->rows)
-			bytes[rule_ids[last]] +=
-				(this[1].base | lows[last + 1]) - (this->base | lows[last]);
-	}
-	for (uint32_t id = 1; id < table->rules.count; id++) {
-		const struct deltac_rule *rule = table_rule(table, id);
-
-		if (rule->kind == DELTAC_UNSUPPORTED) {
-			coverage->unsupported += bytes[id];
-			coverage->by_reason[rule->reason < REASON_COUNT ? rule->reason : 0] +=
-				bytes[id];
-		} else {
-			coverage->covered += bytes[id];
-			coverage->by_source[MIN(rule->source, SOURCE_OTHER)] += bytes[id];
-		}
-	}
-	coverage->inferred = coverage->by_source[DELTAC_FROM_INFERENCE];
-	return true;
 }

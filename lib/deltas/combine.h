@@ -1,23 +1,30 @@
-/* Tables made from other tables, and what a table covers. */
+/*
+ * Merging tables, and finding the code that a table has no rules for. The compiler uses both to
+ * let each source of rules fill the gaps of those before it. Tables stay the caller's, unless a
+ * function says otherwise.
+ */
 #ifndef DELTAS_COMBINE_H
 #define DELTAS_COMBINE_H
 
 #include "deltas/table.h"
 #include "elf/image.h"
 
-/* Gives each "none" of table the rule of filler, which it frees. */
+/* Wherever `table` has "none", gives it the rule of `filler`. Frees and zeroes the filler. */
 bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err);
 
-/* Adds the rows of a finished table to one that is not, and that ends before them. */
+/*
+ * Copies the rows of the finished table `later` to the end of an unfinished one. They must all
+ * lie after its own.
+ */
 bool table_append(struct table *table, const struct table *later, struct deltac_error *err);
 
 /* Turns every rule into "none" unless the SOURCE_BIT of its source is in the mask. */
 bool table_keep_sources(struct table *table, unsigned int sources, struct deltac_error *err);
 
-/* Walks the stretches of code that a table leaves as "none". */
+/* An iterator over the gaps: the ranges of code for which a table has "none". */
 struct gap_walk {
 	struct range gap;
-	const struct range *code; /* that holds it */
+	const struct range *code; /* the range of code that holds the gap */
 
 	const struct range *code_end;
 	struct row row;
@@ -25,17 +32,7 @@ struct gap_walk {
 };
 
 struct gap_walk table_gaps(const struct table *table, const range_vec *code);
+/* Sets walk->gap and walk->code. Returns false after the last gap. */
 bool gap_next(struct gap_walk *walk);
-
-/* In bytes of code. */
-struct coverage {
-	uint64_t covered;  /* with a rule, stop, signal or plt */
-	uint64_t inferred; /* the part of covered that is flagged so */
-	uint64_t unsupported;
-	uint64_t by_source[SOURCE_OTHER + 1]; /* covered */
-	uint64_t by_reason[REASON_COUNT];     /* unsupported */
-};
-
-bool table_coverage(const struct table *table, struct coverage *coverage, struct deltac_error *err);
 
 #endif

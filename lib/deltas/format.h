@@ -1,4 +1,7 @@
-/* The constants of format-spec/blob.md, and the parts that the writer and reader are made of. */
+/*
+ * Private to lib/deltas and its tests: the constants of format-spec/blob.md, and the encoder
+ * and decoder of each section. write.c explains how they fit together.
+ */
 #ifndef DELTAS_FORMAT_H
 #define DELTAS_FORMAT_H
 
@@ -9,7 +12,7 @@
 #define BLOB_MAGIC "\177deltac\n"
 #define MAGIC_BYTES 8
 #define CHECKSUM_AT 8
-#define CHECKED_FROM 16
+#define CHECKED_FROM 16 /* the checksum covers the bytes from here on */
 #define SIZE_AT 20
 #define HEADER_BYTES 100 /* the build ID follows */
 
@@ -21,13 +24,14 @@ enum section_tag {
 	SECTION_HINTS = 0x82,
 };
 
-/* Bytes being written. The first failure to grow sticks. */
+/* A buffer being written. Running out of memory sets `failed`, which is checked once at the end. */
 struct output {
 	byte_vec bytes;
 	bool failed;
 };
 
 void put_bytes(struct output *out, const void *data, size_t size);
+/* Appends the low `size` bytes of the value, little-endian. */
 void put_uint(struct output *out, uint64_t value, size_t size);
 
 static inline void put_u8(struct output *out, uint8_t value)
@@ -43,7 +47,7 @@ static inline void put_uleb(struct output *out, uint64_t value)
 	put_u8(out, value);
 }
 
-/* 0, -1, 1, -2, ... as 0, 1, 2, 3, ... */
+/* Maps 0, -1, 1, -2, ... to 0, 1, 2, 3, ..., so that small values have short LEB128s. */
 static inline uint64_t zigzag(int64_t value)
 {
 	return (uint64_t)value << 1 ^ (value < 0 ? UINT64_MAX : 0);
@@ -54,15 +58,19 @@ static inline int64_t unzigzag(uint64_t value)
 	return (int64_t)(value >> 1 ^ -(value & 1));
 }
 
-/* Appends the columns' sizes and one zstd frame that holds them all, and frees them. */
+/* Appends the columns' sizes and one zstd frame that holds them all. Frees the columns. */
 void columns_pack(struct output *columns, size_t count, struct output *out);
-/* The reverse, from all that is left of c. The cursors point into storage. */
+/*
+ * Decompresses the rest of `c` into `storage`, which the caller frees, and points a cursor at
+ * each column. Fails if the columns claim more than max_bytes in all.
+ */
 bool columns_unpack(struct cursor c, uint64_t max_bytes, byte_vec *storage, struct cursor *columns,
 		    size_t count, struct deltac_error *err);
 
 /*
- * The rules section holds the rules that rows use, sorted, so that its bytes do
- * not depend on how the table came about. numbers[id] gets each one's place.
+ * Writes the rules that some row uses. They are sorted, so that the bytes do not depend on the
+ * order in which the table got them. `numbers` has a zeroed entry for each rule ID, and
+ * receives the rule's number in the section.
  */
 void rules_encode(const struct table *table, uint32_t *numbers, struct output *out);
 /*
@@ -78,25 +86,31 @@ bool rules_have_placeholders(const struct table *table);
 #define HINTS_MAX (1U << 20)
 
 void hints_encode(const hint_vec *hints, struct output *out);
-/* Appends to the list. */
+/* Appends the section's ranges to `hints`. */
 bool hints_decode(struct cursor c, hint_vec *hints, struct deltac_error *err);
 
-/* A rows section holds the rows of some pages, as phrases. */
+/*
+ * A rows section holds the rows of some whole pages as phrases. A phrase is a short run of
+ * rows, each a step and a rule, and its context is the rule of the row before it.
+ */
 enum rows_column {
-	ROWS_CHOICES,
-	ROWS_JUMP_LOWS,
-	ROWS_JUMP_HIGHS,
-	ROWS_PHRASES,
+	ROWS_CHOICES,	 /* for each phrase, its index in its context's list, or 0 for a new one */
+	ROWS_JUMP_LOWS,	 /* each jump's low 7 bits, and a bit that says if it has more */
+	ROWS_JUMP_HIGHS, /* the remaining bits of those that do */
+	ROWS_PHRASES,	 /* the new phrases, written out */
 	ROWS_COLUMNS,
 };
 
-/* How a phrase gets from one row's address to the next. Larger values are distances plus 1. */
+/* How a row's address follows from the one before. A larger value is the distance plus 1. */
 enum step {
-	STEP_JUMP,
-	STEP_ALIGN,
+	STEP_JUMP,  /* by the next distance in the jump columns */
+	STEP_ALIGN, /* to the next multiple of 16, where functions usually start */
 };
 
-/* How a phrase names a row's rule. Larger values give it relative to the row before. */
+/*
+ * How a new phrase names a row's rule. From REFERENCE_RELATIVE up, the value is that constant
+ * plus the zigzag of the difference from the number of the rule before.
+ */
 enum reference {
 	REFERENCE_NONE,
 	REFERENCE_CONTEXT,
@@ -105,11 +119,14 @@ enum reference {
 
 #define PHRASE_MAX_ROWS 64
 #define ROWS_SECTIONS_MAX 512
-/* Far more than any file gives. They bound what a few bytes of zstd can ask a reader to hold. */
+/*
+ * Real files stay far below these. They limit the memory that a tiny blob can make a reader
+ * take.
+ */
 #define SECTION_ROWS_MAX (1U << 20)
 #define PAGES_MAX (1U << 20)
 
-/* A row of a phrase in memory. */
+/* In memory, a row of a phrase is one word, called a token. */
 #define TOKEN(rule_id, step) ((uint32_t)(rule_id) << 8 | (step))
 #define TOKEN_RULE(token) ((token) >> 8)
 #define TOKEN_STEP(token) ((token)&0xff)
@@ -119,19 +136,27 @@ static inline uint64_t next_multiple_of_16(uint64_t vaddr)
 	return (vaddr | 15) + 1;
 }
 
+/* Writes a section for the pages [first_page, end_page). `numbers` comes from rules_encode. */
 void rows_encode(const struct table *table, const uint32_t *numbers, size_t first_page,
 		 size_t end_page, struct output *out);
 
-/* Kept from one section to the next, so that each costs only what it holds. Zero it first. */
-struct followers {
-	u32_vec *by_rule; /* where the phrases that have followed each rule are */
-	u32_vec rules;	  /* those that have any */
+/*
+ * For each context, the phrases that have followed it. The lists are emptied after each
+ * section, but the array is kept: allocating one entry per rule for each section would let a
+ * small blob cost much time. Start with a zeroed value.
+ */
+struct phrase_lists {
+	u32_vec *by_rule; /* for each rule, where its phrases start in the decoder's tokens */
+	u32_vec rules;	  /* the rules whose lists are not empty */
 };
 
-void followers_free(struct followers *followers);
+void phrase_lists_free(struct phrase_lists *lists);
 
-/* Appends to the table, whose end is the address of its last row; at most max_rows. */
-bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct followers *followers,
+/*
+ * Appends a section's rows to the table, and fails if it has more than max_rows. Between calls,
+ * table->end holds the address of the last row.
+ */
+bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct phrase_lists *lists,
 		 struct deltac_error *err);
 
 #define fail_damaged(err, what) fail(err, DELTAC_CORRUPT, "damaged blob: %s", what)

@@ -1,3 +1,4 @@
+/* Moves hints between a list of address ranges and the rules of a table. */
 #include "deltas/hints.h"
 
 static void add_hinted(struct table *to, const struct row *row, uint64_t start, uint64_t end,

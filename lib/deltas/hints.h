@@ -1,4 +1,8 @@
-/* The hints of a table's rules as a list of ranges, which is how they are found and stored. */
+/*
+ * Hints tell an unwinder how to cross from one stack to another (enum deltac_hint). In a table
+ * they are part of the rules, but the compiler finds them, and a blob stores them, as a list of
+ * address ranges. This module converts between the two. The caller owns tables and lists.
+ */
 #ifndef DELTAS_HINTS_H
 #define DELTAS_HINTS_H
 
@@ -11,12 +15,19 @@ struct hinted {
 
 typedef VEC(struct hinted) hint_vec;
 
-/* Gives each range's hint to those of its rules that it suits. The ranges are sorted and apart. */
+/*
+ * Sets each range's hint in the rules there that it suits (see hint_suits), and splits rows at
+ * the ends of the range if need be. The ranges must be sorted and must not overlap. After a
+ * failure the table is unchanged.
+ */
 bool table_add_hints(struct table *table, const hint_vec *hints, struct deltac_error *err);
 
 bool table_has_hints(const struct table *table);
 
-/* Initialises plain as a copy without hints, which the caller frees in any case. */
+/*
+ * The reverse: initialises `plain` as a copy of the table without hints, and appends their
+ * ranges to `hints`. The caller frees both even after a failure.
+ */
 bool table_split_hints(const struct table *table, struct table *plain, hint_vec *hints,
 		       struct deltac_error *err);
 

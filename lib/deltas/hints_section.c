@@ -1,6 +1,6 @@
 /*
- * The hints section. It is optional and goes by address, so that a reader that
- * skips it finds the rules and rows that it would have found without hints.
+ * The hints section. It names address ranges and not rules, so a reader that skips it sees the
+ * same rules and rows as in a blob without hints.
  */
 #include "deltas/format.h"
 

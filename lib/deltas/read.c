@@ -1,4 +1,7 @@
-/* Takes a blob apart, trusting nothing in it. */
+/*
+ * Decodes a blob's header and sections. A blob may come from anywhere, and its checksum catches
+ * only accidents, so every size, count and rule is checked.
+ */
 #include <xxhash.h>
 
 #include "deltas/format.h"
@@ -13,8 +16,8 @@ static bool fail_not_blob(uint64_t size, struct deltac_error *err)
 	return fail(err, DELTAC_WRONG_TYPE, "%snot a deltac blob", size ? "" : "empty file, ");
 }
 
-/* The part that every version shares. */
-static bool check_envelope(const byte_vec *bytes, struct deltac_error *err)
+/* Checks the first 24 bytes, which every version of the format lays out alike. */
+static bool check_common_header(const byte_vec *bytes, struct deltac_error *err)
 {
 	struct cursor c = cursor_from(cursor_over(bytes->at, bytes->len), CHECKSUM_AT);
 	uint64_t checksum = cursor_u64(&c);
@@ -46,7 +49,7 @@ bool blob_decode_info(const byte_vec *bytes, struct blob_info *info, struct delt
 	uint16_t machine;
 
 	*info = (struct blob_info){ 0 };
-	if (!check_envelope(bytes, err))
+	if (!check_common_header(bytes, err))
 		return false;
 	info->version = cursor_u16(&c);
 	machine = cursor_u16(&c);
@@ -80,6 +83,7 @@ bool blob_decode_info(const byte_vec *bytes, struct blob_info *info, struct delt
 	return true;
 }
 
+/* The sections follow the build ID, whose length is the last byte of the fixed header. */
 static struct cursor sections_of(const byte_vec *bytes)
 {
 	struct cursor c = cursor_from(cursor_over(bytes->at, bytes->len), HEADER_BYTES - 1);
@@ -109,7 +113,7 @@ static bool decode_sections(struct cursor c, struct blob *blob, hint_vec *hints,
 			    struct deltac_error *err)
 {
 	struct table *table = &blob->table;
-	scoped(followers_free) struct followers followers = { 0 };
+	scoped(phrase_lists_free) struct phrase_lists lists = { 0 };
 	size_t rows_sections = 0;
 
 	while (cursor_left(&c)) {
@@ -126,7 +130,7 @@ static bool decode_sections(struct cursor c, struct blob *blob, hint_vec *hints,
 		} else if (tag == SECTION_ROWS) {
 			if (++rows_sections > ROWS_SECTIONS_MAX)
 				return fail_damaged(err, "it has too many rows sections");
-			if (!rows_decode(contents, table, blob->info.rows - table->rows, &followers,
+			if (!rows_decode(contents, table, blob->info.rows - table->rows, &lists,
 					 err))
 				return false;
 			if (table->pages.len > PAGES_MAX)
@@ -156,7 +160,7 @@ bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *
 	stated = *info;
 	blob->path = blob_decode_path(bytes);
 	table_init(&blob->table, info->arch);
-	/* Real blobs spend at least a bit on a row; the header's word alone buys no more room. */
+	/* A real blob takes at least a bit for a row. That caps what a false count can allocate. */
 	table_reserve(&blob->table, MIN(info->rows, 8 * bytes->len));
 	if (blob->table.failure)
 		return fail_memory(err);
@@ -171,7 +175,7 @@ bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *
 	    info->inferred_bytes != stated.inferred_bytes ||
 	    info->unsupported_bytes != stated.unsupported_bytes)
 		return fail_damaged(err, "its rows do not add up to what its header says");
-	/* The header counts the rows as stored. Both of these steps change them. */
+	/* The header counts the rows as stored. Replacing rules and adding hints change them. */
 	if (!hints.len && !rules_have_placeholders(&blob->table))
 		return true;
 	return rules_replace_placeholders(&blob->table, err) &&

@@ -1,4 +1,7 @@
-/* Reads what rows_encode.c writes. */
+/*
+ * Decodes a rows section by replaying its phrases, which rows_encode.c explains. It checks that
+ * addresses rise and that neighbours have different rules, since a table's users rely on both.
+ */
 #include "deltas/format.h"
 
 #define MAX_BYTES_PER_ROW 24
@@ -6,41 +9,42 @@
 struct decoder {
 	struct table *table;
 	struct cursor columns[ROWS_COLUMNS];
-	/* Each phrase as its length and then its rows. */
+	/* Each phrase read so far: its number of rows, and then a token for each row. */
 	u32_vec tokens;
-	struct followers *followers; /* as places in tokens */
+	struct phrase_lists *lists;
 };
 
-static void followers_clear(struct followers *followers)
+static void phrase_lists_clear(struct phrase_lists *lists)
 {
-	vec_each (id, &followers->rules)
-		vec_free(&followers->by_rule[*id]);
-	followers->rules.len = 0;
+	vec_each (id, &lists->rules)
+		vec_free(&lists->by_rule[*id]);
+	lists->rules.len = 0;
 }
 
-void followers_free(struct followers *followers)
+void phrase_lists_free(struct phrase_lists *lists)
 {
-	followers_clear(followers);
-	free(followers->by_rule);
-	free(followers->rules.at);
+	phrase_lists_clear(lists);
+	free(lists->by_rule);
+	free(lists->rules.at);
 }
 
 static void decoder_free(struct decoder *d)
 {
-	followers_clear(d->followers);
+	phrase_lists_clear(d->lists);
 	free(d->tokens.at);
 }
 
-static const uint32_t *define_phrase(struct decoder *d, uint32_t context)
+/* Adds a phrase to the context's list and returns it, or NULL for damage or lack of memory. */
+static const uint32_t *read_new_phrase(struct decoder *d, uint32_t context)
 {
 	struct cursor *c = &d->columns[ROWS_PHRASES];
-	u32_vec *list = &d->followers->by_rule[context];
+	u32_vec *list = &d->lists->by_rule[context];
 	uint32_t rows = cursor_u8(c);
 	uint64_t number = context;
 	uint32_t *tokens;
 
 	if (!vec_reserve(&d->tokens, rows + 1) ||
-	    (!list->len && !vec_push(&d->followers->rules, context)) ||
+	    (!list->len && !vec_push(&d->lists->rules, context)) ||
 	    !vec_push(list, d->tokens.len)) {
 		d->table->failure = DELTAC_SYSTEM;
 		return NULL;
@@ -66,11 +70,11 @@ static const uint32_t *define_phrase(struct decoder *d, uint32_t context)
 static inline const uint32_t *next_phrase(struct decoder *d, uint32_t context)
 {
 	uint64_t choice = cursor_uleb(&d->columns[ROWS_CHOICES]);
-	const u32_vec *followers = &d->followers->by_rule[context];
+	const u32_vec *list = &d->lists->by_rule[context];
 
 	if (!choice)
-		return define_phrase(d, context);
-	return choice <= followers->len ? d->tokens.at + followers->at[choice - 1] : NULL;
+		return read_new_phrase(d, context);
+	return choice <= list->len ? d->tokens.at + list->at[choice - 1] : NULL;
 }
 
 static inline uint64_t next_jump(struct decoder *d)
@@ -80,7 +84,7 @@ static inline uint64_t next_jump(struct decoder *d)
 	return low < 0x80 ? low : (low & 0x7f) | cursor_uleb(&d->columns[ROWS_JUMP_HIGHS]) << 7;
 }
 
-static bool take_rows(struct decoder *d, uint64_t vaddr, size_t left, unsigned int shift)
+static bool read_rows(struct decoder *d, uint64_t vaddr, size_t left, unsigned int shift)
 {
 	struct table *table = d->table;
 	uint32_t context = RULE_NONE;
@@ -112,26 +116,26 @@ static bool take_rows(struct decoder *d, uint64_t vaddr, size_t left, unsigned i
 	return true;
 }
 
-bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct followers *followers,
+bool rows_decode(struct cursor c, struct table *table, size_t max_rows, struct phrase_lists *lists,
 		 struct deltac_error *err)
 {
 	uint64_t page = cursor_uleb(&c);
 	uint64_t rows = cursor_uleb(&c);
 	uint8_t shift = cursor_u8(&c);
 	scoped_free byte_vec storage = { 0 };
-	scoped(decoder_free) struct decoder d = { .table = table, .followers = followers };
+	scoped(decoder_free) struct decoder d = { .table = table, .lists = lists };
 
 	if (c.failed || page >> (64 - PAGE_BITS) || !rows ||
 	    rows > MIN(max_rows, SECTION_ROWS_MAX) || (shift != 0 && shift != 2))
 		return fail_damaged(err, "a rows section has a bad header");
 	if (!columns_unpack(c, rows * MAX_BYTES_PER_ROW, &storage, d.columns, ROWS_COLUMNS, err))
 		return false;
-	/* No row decodes before there are rules, so their count is final. */
-	if (!followers->by_rule)
-		followers->by_rule = calloc(table->rules.count, sizeof(*followers->by_rule));
-	if (!followers->by_rule)
+	/* The count of rules is final: a rows section that comes before them always fails. */
+	if (!lists->by_rule)
+		lists->by_rule = calloc(table->rules.count, sizeof(*lists->by_rule));
+	if (!lists->by_rule)
 		return fail_memory(err);
-	if (take_rows(&d, page << PAGE_BITS, rows, shift) && !table->failure)
+	if (read_rows(&d, page << PAGE_BITS, rows, shift) && !table->failure)
 		return true;
 	return table->failure ? fail_memory(err) : fail_damaged(err, "its rows do not decode");
 }

@@ -1,26 +1,30 @@
 /*
- * Prologues and epilogues repeat; the distances between them do not. So rows
- * are cut into phrases at each long distance, which goes to a column of its
- * own, and a phrase is named by its rank among those that have followed the
- * same rule.
+ * Encodes a rows section. Prologues and epilogues repeat, but the distances between them do
+ * not. So the rows are cut into phrases at each long distance, which is stored in separate
+ * columns as a jump. A phrase that has already followed the same rule, its context, is stored
+ * as its index in that rule's list of phrases.
  */
 #include "deltas/format.h"
 
-/* Pushes and pops. With longer steps inside phrases, too few of them repeat. */
+/*
+ * The longest distance inside a phrase, after the section's shift. It fits an x86-64 push or
+ * pop. With longer ones, too few phrases would repeat.
+ */
 #define SHORT_STEP_MAX 2
 
+/* A slot in the hash table of the phrases seen so far, which uses linear probing. */
 struct phrase {
 	uint32_t hash;
-	uint32_t choice; /* 0: an empty slot */
+	uint32_t choice; /* its index in its context's list, from 1; 0: an empty slot */
 	uint32_t tokens_at;
 };
 
 struct encoder {
 	const uint32_t *numbers;
 	struct output columns[ROWS_COLUMNS];
-	uint32_t *followers; /* for each rule, how many phrases have followed it */
+	uint32_t *list_sizes; /* for each rule, how many phrases have followed it */
 
-	/* Each phrase as a header token, with its context and length, and then its rows. */
+	/* Each distinct phrase: TOKEN(context, number of rows), and then a token for each row. */
 	u32_vec tokens;
 	struct phrase *slots;
 	size_t slot_count, phrase_count;
@@ -49,7 +53,8 @@ static bool grow_slots(struct encoder *e)
 	return true;
 }
 
-static void spell_phrase(struct encoder *e, const uint32_t *tokens)
+/* Writes a phrase out in full. tokens[0] has its context and length. */
+static void put_new_phrase(struct encoder *e, const uint32_t *tokens)
 {
 	struct output *column = &e->columns[ROWS_PHRASES];
 	uint32_t context = e->numbers[TOKEN_RULE(tokens[0])];
@@ -78,6 +83,10 @@ static inline bool same_tokens(const uint32_t *a, const uint32_t *b, size_t coun
 	return true;
 }
 
+/*
+ * Writes the choice of the phrase in tokens[1..rows], and the phrase itself if it is new.
+ * `mixed` is the hash of its context and tokens.
+ */
 static inline void put_phrase(struct encoder *e, uint32_t *tokens, uint32_t context, size_t rows,
 			      uint64_t mixed)
 {
@@ -100,12 +109,12 @@ static inline void put_phrase(struct encoder *e, uint32_t *tokens, uint32_t cont
 		e->failed = true;
 		return;
 	}
-	*slot = (struct phrase){ hash, ++e->followers[context], e->tokens.len };
+	*slot = (struct phrase){ hash, ++e->list_sizes[context], e->tokens.len };
 	e->phrase_count++;
 	memcpy(e->tokens.at + e->tokens.len, tokens, (rows + 1) * sizeof(*tokens));
 	e->tokens.len += rows + 1;
 	put_u8(&e->columns[ROWS_CHOICES], 0);
-	spell_phrase(e, tokens);
+	put_new_phrase(e, tokens);
 }
 
 static inline void put_jump(struct encoder *e, uint64_t distance)
@@ -120,6 +129,7 @@ static inline uint64_t mix(uint64_t mixed, uint32_t token)
 	return (mixed + token) * 0x9e3779b97f4a7c15ULL;
 }
 
+/* A phrase ends before a long distance, after a "none" row, and when it is full. */
 static void put_rows(struct encoder *e, const struct table *table, size_t first_page,
 		     size_t end_page, unsigned int shift)
 {
@@ -167,20 +177,21 @@ void rows_encode(const struct table *table, const uint32_t *numbers, size_t firs
 	size_t end = table_page_end(table, end_page - 1);
 	struct encoder e = {
 		.numbers = numbers,
-		.followers = calloc(table->rules.count, sizeof(*e.followers)),
+		.list_sizes = calloc(table->rules.count, sizeof(*e.list_sizes)),
 	};
 	unsigned int low_bits = 0, shift;
 
+	/* If all addresses are multiples of 4, as on aarch64, distances are stored divided by 4. */
 	for (size_t row = first; row < end && !(low_bits & 3); row++)
 		low_bits |= table->lows[row];
 	shift = low_bits & 3 ? 0 : 2;
 	put_uleb(out, table->pages.at[first_page].base >> PAGE_BITS);
 	put_uleb(out, end - first);
 	put_u8(out, shift);
-	if (e.followers)
+	if (e.list_sizes)
 		put_rows(&e, table, first_page, end_page, shift);
-	out->failed |= e.failed || !e.followers;
-	free(e.followers);
+	out->failed |= e.failed || !e.list_sizes;
+	free(e.list_sizes);
 	free(e.tokens.at);
 	free(e.slots);
 	columns_pack(e.columns, ROWS_COLUMNS, out);

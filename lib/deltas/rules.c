@@ -1,4 +1,7 @@
-/* The rules section: field by field, each as its change from the rule before. */
+/*
+ * The rules section. It stores one field of all the rules and then the next, each value as its
+ * difference from the rule before. Sorted rules make most of those differences 0.
+ */
 #include <stddef.h>
 
 #include "deltas/format.h"
@@ -9,8 +12,8 @@
 	}
 
 /*
- * Also the order of sorting. With the CFA's offset last, a push or a pop leads
- * to a rule that is near in the list.
+ * The fields, in the order of their bits in the section's mask. Rules are sorted in this order
+ * too. The CFA's offset is last so that a push or a pop leads to a rule with a nearby number.
  */
 static const struct field {
 	size_t offset, size;
@@ -38,6 +41,7 @@ static int64_t get_field(const struct deltac_rule *rule, const struct field *fie
 	return field->size == 1 ? *at : *(const int32_t *)at;
 }
 
+/* Returns false if the value does not fit the field. */
 static bool set_field(struct deltac_rule *rule, const struct field *field, int64_t value)
 {
 	uint8_t *at = (uint8_t *)rule + field->offset;
@@ -89,6 +93,7 @@ void rules_encode(const struct table *table, uint32_t *numbers, struct output *o
 			present |= (value != 0) << i;
 			before = value;
 		}
+		/* A field that is 0 in every rule is not stored. */
 		if (!(present >> i))
 			column.bytes.len = start;
 	}

@@ -1,8 +1,9 @@
+/* Growing a table, and looking up an address in it by binary search of pages and then rows. */
 #include "deltas/table.h"
 
 #include "base/bounds.h"
 
-#define NO_PAGE 1 /* no page has this base */
+#define NO_PAGE 1 /* a value of last_base that matches no page, since bases are aligned */
 
 static const struct deltac_rule no_rule;
 

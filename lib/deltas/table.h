@@ -1,7 +1,10 @@
 /*
- * A file's rows in memory. A row gives a rule from its address up to the next
- * row's. Rows are bucketed in 64 KiB pages and hold only the low 16 bits of
- * their address. Neighbours have different rules, and the last row is "none".
+ * A table holds one file's rows in memory, and owns them and their rules. A row gives a rule
+ * from its address up to the next row's. Neighbours have different rules, and the last row is
+ * "none". Rows are grouped in 64 KiB pages, so that each stores only 16 bits of its address.
+ *
+ * To build a table, call table_init, table_add for each range in address order, and
+ * table_finish.
  */
 #ifndef DELTAS_TABLE_H
 #define DELTAS_TABLE_H
@@ -12,7 +15,7 @@
 
 #define PAGE_BITS 16
 #define PAGE_LOW_MASK 0xffffULL
-#define RULE_NONE 0 /* the number of "none" in every table */
+#define RULE_NONE 0 /* the ID of the rule "none" in every table */
 
 /* Only pages in which a row begins are listed. */
 struct table_page {
@@ -22,17 +25,17 @@ struct table_page {
 
 struct table {
 	const struct arch *arch;
-	struct intern rules;
+	struct intern rules; /* the distinct rules, by ID */
 	VEC(struct table_page) pages;
-	uint16_t *lows;
-	uint32_t *rule_ids;
-	size_t rows, room;
+	uint16_t *lows;	    /* for each row, the low 16 bits of its address */
+	uint32_t *rule_ids; /* for each row, its rule */
+	size_t rows, room;  /* the length and the capacity of those two arrays */
 
-	/* While rows are added. The first failure sticks, and table_finish reports it. */
-	uint64_t end;
-	uint64_t last_base;
+	/* These matter only while rows are being added. */
+	uint64_t end;	    /* of the last range; the row that ends it is added later */
+	uint64_t last_base; /* of the last page */
 	uint32_t last_rule;
-	enum deltac_code failure;
+	enum deltac_code failure; /* the first one, which table_finish reports */
 };
 
 /* A zeroed table may be freed, and read as an empty one. */
@@ -49,13 +52,14 @@ static inline void table_swap(struct table *a, struct table *b)
 	*b = old;
 }
 
-/* The rule's number in this table. */
+/* Returns the rule's ID, adding the rule if it is new. After a failure it returns RULE_NONE. */
 uint32_t table_intern(struct table *table, const struct deltac_rule *rule);
-/* Makes room for that many more rows, where the count is known or can be guessed. */
+/* Tries to make room for that many more rows. It only saves time, and so reports no failure. */
 void table_reserve(struct table *table, size_t rows);
+/* Makes room for a row at vaddr, and starts its page if need be. A failure is kept in the table. */
 bool table_prepare_row(struct table *table, uint64_t vaddr);
 
-/* Appends a row as it is; most callers want table_add. */
+/* Appends a row without merging it or closing a gap. Most callers want table_add. */
 static inline void table_push(struct table *table, uint64_t vaddr, uint32_t rule_id)
 {
 	if (unlikely((vaddr & ~PAGE_LOW_MASK) != table->last_base || table->rows == table->room) &&
@@ -66,7 +70,10 @@ static inline void table_push(struct table *table, uint64_t vaddr, uint32_t rule
 	table->last_rule = rule_id;
 }
 
-/* Gives a rule to a range that is not empty and lies after all earlier ones. */
+/*
+ * Gives a rule to [start, end), which must not be empty and must lie after all earlier ranges.
+ * A gap before it gets the rule "none", and a neighbour with the same rule is extended.
+ */
 static inline void table_add(struct table *table, uint64_t start, uint64_t end, uint32_t rule_id)
 {
 	if (start != table->end && table->last_rule != RULE_NONE)
@@ -82,7 +89,7 @@ static inline void table_add_rule(struct table *table, uint64_t start, uint64_t 
 	table_add(table, start, end, table_intern(table, &rule));
 }
 
-/* A point to go back to, should the rows added after it turn out wrong. */
+/* A position in a table. table_undo removes the rows that were added after it. */
 struct table_mark {
 	size_t rows;
 	uint64_t end;
@@ -95,29 +102,35 @@ static inline struct table_mark table_mark(const struct table *table)
 
 void table_undo(struct table *table, struct table_mark mark);
 
-/* Ends the last range. Only a finished table may be read. */
+/* Ends the last range, and reports any failure so far. Only a finished table may be read. */
 bool table_finish(struct table *table, struct deltac_error *err);
 
+/* The pointer is valid until the next rule is added. */
 static inline const struct deltac_rule *table_rule(const struct table *table, uint32_t rule_id)
 {
 	return (const struct deltac_rule *)table->rules.items.at + rule_id;
 }
 
+/* The index just past the page's last row. */
 static inline size_t table_page_end(const struct table *table, size_t page)
 {
 	return page + 1 < table->pages.len ? table->pages.at[page + 1].first_row : table->rows;
 }
 
-/* Never NULL. */
+/* Returns the rule "none", and never NULL, for an address that no row covers. */
 const struct deltac_rule *table_lookup(const struct table *table, uint64_t vaddr);
 
-/* Walks the ranges from the first row to the last, gaps included. */
+/*
+ * An iterator over a table's ranges, including the gaps between its first and last rows:
+ *
+ *   for (struct row row = table_rows(table); row_next(&row);)
+ */
 struct row {
 	uint64_t start, end;
 	uint32_t rule_id;
 
 	const struct table *table;
-	size_t index, page; /* of the row that begins at end */
+	size_t index, page; /* of the next row, which begins at `end` */
 };
 
 static inline struct row table_rows(const struct table *table)
@@ -141,7 +154,7 @@ static inline bool row_next(struct row *row)
 	return true;
 }
 
-/* Stretches the range up to the row with this index, with which row_next then goes on. */
+/* Moves row->end forward to the start of the row with this index, which row_next gives next. */
 static inline void row_skip_to(struct row *row, size_t index)
 {
 	while (index >= table_page_end(row->table, row->page))

@@ -1,13 +1,29 @@
-/* Puts a blob together from its header and sections. */
+/*
+ * Encodes a blob: a header, and then sections. read.c is the reverse.
+ *
+ * A file has many rows but few distinct rules, and its functions repeat a few prologues and
+ * epilogues. The encoding uses both facts:
+ *
+ *   1. The distinct rules are sorted, numbered and stored field by field, each value as its
+ *      difference from the rule before (rules.c).
+ *   2. The rows become pairs of a distance and a rule number, and are cut into phrases, such as
+ *      the pushes of one prologue. A phrase is written out once, and is then named by its index
+ *      among the phrases that have followed the same rule. The long distances between phrases
+ *      seldom repeat, and so are stored apart (rows_encode.c).
+ *   3. Each kind of value goes to its own stream of bytes, called a column, and zstd compresses
+ *      the columns (columns.c).
+ *
+ * The header's size and checksum are filled in last.
+ */
 #include <xxhash.h>
 
 #include "base/parallel.h"
 #include "deltas/format.h"
 
-/* A rows section ends with the page that gives it this many; sections are encoded in parallel. */
+/* A rows section ends with the first page that brings it to this many rows. */
 #define SECTION_ROWS_MIN (1U << 17)
 
-struct piece {
+struct rows_section {
 	size_t first_page, end_page;
 	struct output out;
 };
@@ -15,7 +31,7 @@ struct piece {
 struct writer {
 	const struct table *table;
 	const uint32_t *numbers;
-	VEC(struct piece) pieces;
+	VEC(struct rows_section) sections;
 	struct output out;
 };
 
@@ -24,10 +40,10 @@ static void put_header(struct output *out, const struct blob_info *info)
 	const struct identity *identity = &info->identity;
 
 	put_bytes(out, BLOB_MAGIC, MAGIC_BYTES);
-	put_uint(out, 0, 8); /* the checksum */
+	put_uint(out, 0, 8); /* the checksum, filled in last */
 	put_uint(out, BLOB_VERSION, 2);
 	put_uint(out, info->arch->machine, 2);
-	put_uint(out, 0, 4); /* the size */
+	put_uint(out, 0, 4); /* the size, likewise */
 	put_bytes(out, identity->id.bytes, sizeof(identity->id.bytes));
 	put_uint(out, identity->digest, 8);
 	put_uint(out, identity->code_digest, 8);
@@ -43,7 +59,7 @@ static void put_header(struct output *out, const struct blob_info *info)
 	put_bytes(out, identity->build_id.bytes, identity->build_id.size);
 }
 
-/* Frees the contents. */
+/* Frees `contents`, and leaves it ready for the next section. */
 static void put_section(struct output *out, enum section_tag tag, struct output *contents)
 {
 	put_u8(out, tag);
@@ -53,15 +69,19 @@ static void put_section(struct output *out, enum section_tag tag, struct output 
 	vec_free(&contents->bytes);
 }
 
-static void encode_piece(void *context, size_t index)
+static void encode_rows_section(void *context, size_t index)
 {
 	struct writer *writer = context;
-	struct piece *piece = &writer->pieces.at[index];
+	struct rows_section *section = &writer->sections.at[index];
 
-	rows_encode(writer->table, writer->numbers, piece->first_page, piece->end_page,
-		    &piece->out);
+	rows_encode(writer->table, writer->numbers, section->first_page, section->end_page,
+		    &section->out);
 }
 
+/*
+ * Cuts the pages into sections, and encodes those in parallel. A remainder of under half a
+ * section joins the last one. The cuts depend only on the rows, never on the threads.
+ */
 static void put_rows(struct writer *writer, unsigned int threads)
 {
 	const struct table *table = writer->table;
@@ -75,21 +95,21 @@ static void put_rows(struct writer *writer, unsigned int threads)
 		     table->rows - end < SECTION_ROWS_MIN / 2))
 			continue;
 		writer->out.failed |=
-			!vec_push(&writer->pieces, (struct piece){ first, page + 1, {} });
+			!vec_push(&writer->sections, (struct rows_section){ first, page + 1, {} });
 		first = page + 1;
 	}
 	parallel_run(&(struct parallel){
-		.count = writer->pieces.len,
+		.count = writer->sections.len,
 		.threads = threads,
 		.context = writer,
-		.work = encode_piece,
+		.work = encode_rows_section,
 	});
-	vec_each (piece, &writer->pieces)
-		put_section(&writer->out, SECTION_ROWS, &piece->out);
-	vec_free(&writer->pieces);
+	vec_each (section, &writer->sections)
+		put_section(&writer->out, SECTION_ROWS, &section->out);
+	vec_free(&writer->sections);
 }
 
-/* The blob's own rules have no hints. */
+/* The blob's table must have no hints in its rules: they are passed as `hints`. */
 static bool encode(struct blob *blob, const hint_vec *hints, unsigned int threads, byte_vec *bytes,
 		   struct deltac_error *err)
 {
@@ -137,6 +157,7 @@ bool blob_encode(struct blob *blob, unsigned int threads, byte_vec *bytes, struc
 	scoped_free hint_vec hints = { 0 };
 	struct blob plain = *blob;
 
+	/* Hints get a section of their own, and the header counts the rows without them. */
 	if (!table_has_hints(&blob->table))
 		return encode(blob, &hints, threads, bytes, err);
 	if (!table_split_hints(&blob->table, &table, &hints, err))

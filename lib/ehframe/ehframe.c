@@ -1,3 +1,7 @@
+/*
+ * Runs a section's FDEs through the interpreter, in parallel, and handles what instructions
+ * alone do not tell: signal trampolines, stack switches and FDEs that fail.
+ */
 #include "ehframe/ehframe.h"
 
 #include <dwarf.h>
@@ -8,22 +12,24 @@
 #include "ehframe/expression.h"
 #include "ehframe/interpret.h"
 
-#define FDES_PER_THREAD 8192 /* at least */
+#define MIN_FDES_PER_THREAD 8192
 #define MAX_PARTS 16
 #define TRAMPOLINE_MAX_BYTES 64
-#define SECTION_BYTES_PER_ROW 4 /* a little less than real files take */
+/* For guessing the number of rows. Real files take a little more, so the guess is high. */
+#define SECTION_BYTES_PER_ROW 4
 
+/* One thread's share of the FDEs, and its rows. The alignment prevents false sharing. */
 struct part {
 	const struct ehframe_request *request;
 	const struct records *records;
 	bool tracks_extra;
-	size_t first, end; /* of its FDEs */
+	size_t first, end; /* indices in records->fdes */
 	size_t expected_rows;
 	struct record_faults faults;
 	struct table table;
 } __attribute__((aligned(64)));
 
-/* Is the CFA read from where the kernel saves the interrupted stack pointer? */
+/* Does the FDE begin by loading the CFA from the sp that the kernel saves in a signal frame? */
 static bool describes_signal_frame(const struct part *job, const struct fde *fde)
 {
 	const struct arch *arch = job->table.arch;
@@ -45,9 +51,10 @@ static bool has_no_instructions(const struct part *job, const struct fde *fde)
 }
 
 /*
- * The augmentation "S" alone does not make a signal return: it only says that
- * the caller's pc is exact. And some trampolines have an ordinary CIE, whose
- * rule is then untrue. The code decides.
+ * Does the FDE cover a signal return trampoline? The CIE's augmentation "S" does not prove it:
+ * that only says that the caller's pc is not a return address. And some trampolines have an
+ * ordinary CIE and an empty FDE, which give a false rule. So unless the FDE describes the
+ * kernel's signal frame, look for the rt_sigreturn system call in the code.
  */
 static bool is_trampoline(const struct part *job, const struct fde *fde)
 {
@@ -75,7 +82,7 @@ static bool is_trampoline(const struct part *job, const struct fde *fde)
 }
 
 static void compile_fde(struct part *job, struct interpreter *in, const struct fde *fde,
-			const struct cie_start *start)
+			const struct cie_result *cie)
 {
 	static const struct {
 		const char *cause;
@@ -88,7 +95,7 @@ static void compile_fde(struct part *job, struct interpreter *in, const struct f
 	};
 	enum deltac_source source = job->request->source;
 	struct table_mark mark = table_mark(&job->table);
-	enum outcome outcome = start->outcome;
+	enum outcome outcome = cie->outcome;
 	uint64_t end = fde->start + fde->size;
 
 	if (is_trampoline(job, fde)) {
@@ -96,10 +103,10 @@ static void compile_fde(struct part *job, struct interpreter *in, const struct f
 		return;
 	}
 	if (outcome == OUTCOME_OK)
-		outcome = interpret_fde(in, fde, &start->state);
+		outcome = interpret_fde(in, fde, &cie->state);
 	if (outcome == OUTCOME_OK)
 		return;
-	/* Damage can show long after it began, so none of the FDE's rows are kept. */
+	/* Instructions may be misread long before one fails, so none of the FDE's rows are kept. */
 	table_undo(&job->table, mark);
 	record_fault(&job->faults, fde->program_off, failures[outcome].cause);
 	if (outcome != OUTCOME_DAMAGED)
@@ -119,8 +126,8 @@ static void compile_part(void *context, size_t index)
 	struct part *job = (struct part *)context + index;
 	const struct records *records = job->records;
 	const struct arch *arch = job->request->image->arch;
-	scoped_free struct cie_start *starts = calloc(records->cies.len + 1, sizeof(*starts));
-	scoped(drop_interpreter) struct interpreter *in = starts ? malloc(sizeof(*in)) : NULL;
+	scoped_free struct cie_result *cies = calloc(records->cies.len + 1, sizeof(*cies));
+	scoped(drop_interpreter) struct interpreter *in = cies ? malloc(sizeof(*in)) : NULL;
 
 	table_init(&job->table, arch);
 	if (!in) {
@@ -129,22 +136,22 @@ static void compile_part(void *context, size_t index)
 	}
 	in->records = records;
 	in->extra = job->tracks_extra ? arch->extra : UINT64_MAX;
-	in->followed =
+	in->tracked =
 		1ULL << arch->sp | 1ULL << arch->fp | (job->tracks_extra ? 1ULL << arch->extra : 0);
 	in->writer = (struct row_writer){ .table = &job->table, .source = job->request->source };
 	table_reserve(&job->table, job->expected_rows);
 	for (size_t i = 0; i < records->cies.len; i++)
-		starts[i] = interpret_cie(in, &records->cies.at[i]);
+		cies[i] = interpret_cie(in, &records->cies.at[i]);
 	for (size_t i = job->first; i < job->end && !job->table.failure; i++)
-		compile_fde(job, in, &records->fdes.at[i], &starts[records->fdes.at[i].cie]);
+		compile_fde(job, in, &records->fdes.at[i], &cies[records->fdes.at[i].cie]);
 }
 
-/* Each thread takes a range of the FDEs; the first one's table then takes in the others. */
+/* Each thread compiles consecutive FDEs into its own table, and the tables are then joined. */
 static bool compile_fdes(const struct ehframe_request *request, const struct records *records,
 			 bool tracks_extra, struct table *table, struct record_faults *faults,
 			 struct deltac_error *err)
 {
-	size_t fdes = records->fdes.len, count = MIN(fdes / FDES_PER_THREAD, MAX_PARTS);
+	size_t fdes = records->fdes.len, count = MIN(fdes / MIN_FDES_PER_THREAD, MAX_PARTS);
 	size_t rows = fdes ? records->section->bytes.len / SECTION_BYTES_PER_ROW : 0;
 	struct part parts[MAX_PARTS];
 	bool ok = true;
@@ -180,6 +187,7 @@ static bool compile_fdes(const struct ehframe_request *request, const struct rec
 	return ok && table_finish(table, err);
 }
 
+/* Is some CFA based on the extra register (rbx), as in ld.so's lazy-binding resolver? */
 static bool has_cfa_in_extra(const struct table *table)
 {
 	for (uint32_t id = 1; id < table->rules.count; id++) {
@@ -192,11 +200,11 @@ static bool has_cfa_in_extra(const struct table *table)
 }
 
 /*
- * Runtimes mark code that changes stacks as a signal frame, since debuggers let
- * only those go down the stack. Signal returns have rules that the hint does not suit.
+ * Language runtimes give the augmentation "S" to code that switches stacks, because debuggers
+ * let only a signal frame have its CFA below sp. Hints pass that permission on to the unwinder.
  */
-static bool hint_marked_frames(const struct records *records, struct table *table,
-			       struct deltac_error *err)
+static bool hint_stack_switches(const struct records *records, struct table *table,
+				struct deltac_error *err)
 {
 	scoped_free hint_vec hints = { 0 };
 
@@ -217,12 +225,15 @@ bool ehframe_compile(const struct ehframe_request *request, struct table *table,
 	bool ok;
 
 	*table = (struct table){ 0 };
-	/* Few files need the extra column, and it multiplies the rules: they take a second pass. */
+	/*
+	 * Tracking the extra register multiplies the distinct rules, and few files need it. So
+	 * it is tracked in a second pass, if the first has found a CFA that is based on it.
+	 */
 	ok = records_find(&records, request->image, request->section, err) &&
 	     compile_fdes(request, &records, false, table, &faults, err) &&
 	     (!has_cfa_in_extra(table) ||
 	      compile_fdes(request, &records, true, table, &faults, err)) &&
-	     hint_marked_frames(&records, table, err);
+	     hint_stack_switches(&records, table, err);
 	if (ok && faults.count)
 		warn_about(request->warn, request->image->file->path,
 			   "%zu unusable record%s in .%s; the first, at offset 0x%zx: %s",

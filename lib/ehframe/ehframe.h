@@ -1,4 +1,8 @@
-/* Compiles one section of call-frame information into rows. */
+/*
+ * Compiles one .eh_frame or .debug_frame section into rows. records.h finds the CIEs and FDEs,
+ * interpret.h runs their instructions, and state.h turns each row of the DWARF table into a
+ * rule. Everything in a request stays the caller's.
+ */
 #ifndef EHFRAME_EHFRAME_H
 #define EHFRAME_EHFRAME_H
 
@@ -13,7 +17,10 @@ struct ehframe_request {
 	unsigned int threads; /* 0: all cores */
 };
 
-/* Initialises the table, which the caller frees in any case. */
+/*
+ * Initialises and fills the table, which the caller frees even after a failure. A damaged CIE
+ * or FDE costs only its own rows, and gives a warning.
+ */
 bool ehframe_compile(const struct ehframe_request *request, struct table *table,
 		     struct deltac_error *err);
 

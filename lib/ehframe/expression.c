@@ -1,11 +1,20 @@
+/*
+ * Evaluates DWARF expressions symbolically. The values of registers are unknown at compile
+ * time, so each entry of the stack is a linear sum of at most two registers and a constant,
+ * dereferenced at most once. An operator whose result does not have that form fails the
+ * evaluation.
+ */
 #include "ehframe/expression.h"
 
 #include <dwarf.h>
 
 #define STACK_DEPTH 8
-#define THE_CFA UINT32_MAX /* stands where a register's number would */
+#define THE_CFA UINT32_MAX /* a pseudo-register for the CFA */
 
-/* offset + the sum of reg * factor, and if loaded, the word there + addend. */
+/*
+ * A symbolic value. With sum = offset + each term's reg * factor, the value is the sum itself
+ * or, if `loaded`, [sum] + addend.
+ */
 struct value {
 	struct {
 		uint32_t reg;
@@ -17,11 +26,11 @@ struct value {
 	uint64_t addend;
 };
 
-struct machine {
+struct evaluator {
 	const struct arch *arch;
 	struct value stack[STACK_DEPTH];
 	unsigned int depth;
-	bool needs_vector_length;
+	bool needs_vector_length; /* the expression has named SVE's VG register */
 };
 
 static bool is_constant(const struct value *value)
@@ -29,24 +38,24 @@ static bool is_constant(const struct value *value)
 	return !value->term_count && !value->loaded;
 }
 
-static bool push(struct machine *m, struct value value)
+static bool push(struct evaluator *e, struct value value)
 {
-	if (m->depth == STACK_DEPTH)
+	if (e->depth == STACK_DEPTH)
 		return false;
-	m->stack[m->depth++] = value;
+	e->stack[e->depth++] = value;
 	return true;
 }
 
-static bool push_constant(struct machine *m, uint64_t constant)
+static bool push_constant(struct evaluator *e, uint64_t constant)
 {
-	return push(m, (struct value){ .offset = constant });
+	return push(e, (struct value){ .offset = constant });
 }
 
-static bool push_register(struct machine *m, uint64_t reg, int64_t offset)
+static bool push_register(struct evaluator *e, uint64_t reg, int64_t offset)
 {
-	m->needs_vector_length |= reg == m->arch->vector_length;
-	return arch_has_register(m->arch, reg) &&
-	       push(m,
+	e->needs_vector_length |= reg == e->arch->vector_length;
+	return arch_has_register(e->arch, reg) &&
+	       push(e,
 		    (struct value){ .terms = { { reg, 1 } }, .term_count = 1, .offset = offset });
 }
 
@@ -72,14 +81,15 @@ static bool multiply(struct value *value, uint64_t factor)
 	return !value->loaded;
 }
 
-static bool combine(struct machine *m, uint8_t op)
+/* Applies DW_OP_plus, DW_OP_minus, DW_OP_mul or DW_OP_shl to the top two entries. */
+static bool binary_op(struct evaluator *e, uint8_t op)
 {
 	struct value *left, right;
 
-	if (m->depth < 2)
+	if (e->depth < 2)
 		return false;
-	right = m->stack[--m->depth];
-	left = &m->stack[m->depth - 1];
+	right = e->stack[--e->depth];
+	left = &e->stack[e->depth - 1];
 	if ((op == DW_OP_plus || op == DW_OP_mul) && is_constant(left)) {
 		struct value constant = *left;
 
@@ -99,28 +109,28 @@ static bool combine(struct machine *m, uint8_t op)
 	}
 }
 
-static bool load(struct machine *m)
+static bool load(struct evaluator *e)
 {
-	if (!m->depth || m->stack[m->depth - 1].loaded)
+	if (!e->depth || e->stack[e->depth - 1].loaded)
 		return false;
-	m->stack[m->depth - 1].loaded = true;
+	e->stack[e->depth - 1].loaded = true;
 	return true;
 }
 
 /* Pushes a copy of the entry that lies `index` below the top. */
-static bool pick(struct machine *m, unsigned int index)
+static bool pick(struct evaluator *e, unsigned int index)
 {
-	return index < m->depth && push(m, m->stack[m->depth - 1 - index]);
+	return index < e->depth && push(e, e->stack[e->depth - 1 - index]);
 }
 
 /* Moves the top entry below the `count` entries under it. */
-static bool sink(struct machine *m, unsigned int count)
+static bool rotate(struct evaluator *e, unsigned int count)
 {
 	struct value *lowest, top;
 
-	if (count >= m->depth)
+	if (count >= e->depth)
 		return false;
-	lowest = &m->stack[m->depth - 1 - count];
+	lowest = &e->stack[e->depth - 1 - count];
 	top = lowest[count];
 	memmove(lowest + 1, lowest, count * sizeof(*lowest));
 	*lowest = top;
@@ -128,66 +138,66 @@ static bool sink(struct machine *m, unsigned int count)
 }
 
 /*
- * Runs the operators that keep a value a sum of registers, loaded at most once. Those for bits,
- * division, comparison, branches and absolute addresses give values that no rule can hold.
+ * Runs one operator. Returns false for those whose results no rule can hold: bitwise logic,
+ * division, comparisons, branches and absolute addresses.
  */
-static bool step(struct machine *m, struct cursor *c)
+static bool step(struct evaluator *e, struct cursor *c)
 {
 	uint8_t op = cursor_u8(c);
 	uint64_t reg;
 
 	switch (op) {
 	case DW_OP_lit0 ... DW_OP_lit31:
-		return push_constant(m, op - DW_OP_lit0);
+		return push_constant(e, op - DW_OP_lit0);
 	case DW_OP_const1u:
-		return push_constant(m, cursor_u8(c));
+		return push_constant(e, cursor_u8(c));
 	case DW_OP_const1s:
-		return push_constant(m, (int8_t)cursor_u8(c));
+		return push_constant(e, (int8_t)cursor_u8(c));
 	case DW_OP_const2u:
-		return push_constant(m, cursor_u16(c));
+		return push_constant(e, cursor_u16(c));
 	case DW_OP_const2s:
-		return push_constant(m, (int16_t)cursor_u16(c));
+		return push_constant(e, (int16_t)cursor_u16(c));
 	case DW_OP_const4u:
-		return push_constant(m, cursor_u32(c));
+		return push_constant(e, cursor_u32(c));
 	case DW_OP_const4s:
-		return push_constant(m, (int32_t)cursor_u32(c));
+		return push_constant(e, (int32_t)cursor_u32(c));
 	case DW_OP_const8u:
 	case DW_OP_const8s:
-		return push_constant(m, cursor_u64(c));
+		return push_constant(e, cursor_u64(c));
 	case DW_OP_constu:
-		return push_constant(m, cursor_uleb(c));
+		return push_constant(e, cursor_uleb(c));
 	case DW_OP_consts:
-		return push_constant(m, cursor_sleb(c));
+		return push_constant(e, cursor_sleb(c));
 	case DW_OP_breg0 ... DW_OP_breg31:
-		return push_register(m, op - DW_OP_breg0, cursor_sleb(c));
+		return push_register(e, op - DW_OP_breg0, cursor_sleb(c));
 	case DW_OP_bregx:
 		reg = cursor_uleb(c);
-		return push_register(m, reg, cursor_sleb(c));
+		return push_register(e, reg, cursor_sleb(c));
 	case DW_OP_plus_uconst:
-		return push_constant(m, cursor_uleb(c)) && combine(m, DW_OP_plus);
+		return push_constant(e, cursor_uleb(c)) && binary_op(e, DW_OP_plus);
 	case DW_OP_plus:
 	case DW_OP_minus:
 	case DW_OP_mul:
 	case DW_OP_shl:
-		return combine(m, op);
+		return binary_op(e, op);
 	case DW_OP_deref_size:
-		return cursor_u8(c) == 8 && load(m);
+		return cursor_u8(c) == 8 && load(e);
 	case DW_OP_deref:
-		return load(m);
+		return load(e);
 	case DW_OP_neg:
-		return push_constant(m, UINT64_MAX) && combine(m, DW_OP_mul);
+		return push_constant(e, UINT64_MAX) && binary_op(e, DW_OP_mul);
 	case DW_OP_dup:
-		return pick(m, 0);
+		return pick(e, 0);
 	case DW_OP_over:
-		return pick(m, 1);
+		return pick(e, 1);
 	case DW_OP_pick:
-		return pick(m, cursor_u8(c));
+		return pick(e, cursor_u8(c));
 	case DW_OP_swap:
-		return sink(m, 1);
+		return rotate(e, 1);
 	case DW_OP_rot:
-		return sink(m, 2);
+		return rotate(e, 2);
 	case DW_OP_drop:
-		return m->depth && m->depth--;
+		return e->depth && e->depth--;
 	case DW_OP_nop:
 		return true;
 	default:
@@ -195,19 +205,22 @@ static bool step(struct machine *m, struct cursor *c)
 	}
 }
 
-/* The result if it is a register plus something, with that register first; else NULL. */
-static const struct value *evaluate(struct machine *m, struct cursor c)
+/*
+ * Returns the result, arranged so that its first term is a register with factor 1. Returns NULL
+ * if it has no such term, if its constants exceed 32 bits, or if the evaluation fails.
+ */
+static const struct value *evaluate(struct evaluator *e, struct cursor c)
 {
 	struct value *top;
 
 	if (cursor_left(&c) > EXPRESSION_MAX_BYTES)
 		return NULL;
 	while (cursor_left(&c))
-		if (!step(m, &c))
+		if (!step(e, &c))
 			return NULL;
-	if (c.failed || !m->depth)
+	if (c.failed || !e->depth)
 		return NULL;
-	top = &m->stack[m->depth - 1];
+	top = &e->stack[e->depth - 1];
 	if (top->term_count == 2 && top->terms[0].factor != 1) {
 		struct value before = *top;
 
@@ -223,10 +236,10 @@ static const struct value *evaluate(struct machine *m, struct cursor c)
 bool expression_as_cfa(const struct arch *arch, struct cursor expression, struct deltac_cfa *cfa,
 		       enum deltac_reason *why)
 {
-	struct machine m = { .arch = arch };
-	const struct value *value = evaluate(&m, expression);
+	struct evaluator e = { .arch = arch };
+	const struct value *value = evaluate(&e, expression);
 
-	*why = m.needs_vector_length ? DELTAC_WHY_VECTOR : DELTAC_WHY_CFA;
+	*why = e.needs_vector_length ? DELTAC_WHY_VECTOR : DELTAC_WHY_CFA;
 	if (!value)
 		return false;
 	*cfa = (struct deltac_cfa){
@@ -237,7 +250,10 @@ bool expression_as_cfa(const struct arch *arch, struct cursor expression, struct
 	};
 	if (value->term_count == 1)
 		return true;
-	/* OpenSSL keeps the old stack pointer above a number of variable length. */
+	/*
+	 * A second term is a scaled index. OpenSSL's assembly saves the caller's sp above a
+	 * bignum of variable length, and loads the CFA from there.
+	 */
 	cfa->index = value->terms[1].reg;
 	cfa->scale = value->terms[1].factor;
 	return value->loaded && cfa->scale && cfa->scale == value->terms[1].factor;
@@ -246,12 +262,13 @@ bool expression_as_cfa(const struct arch *arch, struct cursor expression, struct
 bool expression_as_saved(const struct arch *arch, struct cursor expression, bool is_value,
 			 struct deltac_saved *saved)
 {
-	struct machine m = {
+	/* DWARF pushes the CFA before it evaluates a register's expression. */
+	struct evaluator e = {
 		.arch = arch,
 		.stack = { { .terms = { { THE_CFA, 1 } }, .term_count = 1 } },
 		.depth = 1,
 	};
-	const struct value *value = evaluate(&m, expression);
+	const struct value *value = evaluate(&e, expression);
 	bool from_cfa;
 
 	if (!value || value->term_count != 1 || value->addend || (value->loaded && !is_value))
@@ -269,26 +286,27 @@ bool expression_as_saved(const struct arch *arch, struct cursor expression, bool
 	return true;
 }
 
-static bool takes(struct cursor *c, uint32_t op)
+static bool next_is(struct cursor *c, uint32_t op)
 {
 	return cursor_u8(c) == op;
 }
 
-/* sp + offset + (((pc & 15) >= threshold) << 3), as ld and gold write it. */
-bool expression_as_plt(const struct arch *arch, struct cursor expression, struct plt_shape *shape)
+/* Matches sp + offset + (((pc & 15) >= threshold) << 3), byte for byte as ld and gold write it. */
+bool expression_as_plt(const struct arch *arch, struct cursor expression,
+		       struct plt_expression *plt)
 {
 	struct cursor *c = &expression;
 	int64_t offset;
 
-	if (arch->pc > 31 || !takes(c, DW_OP_breg0 + arch->sp))
+	if (arch->pc > 31 || !next_is(c, DW_OP_breg0 + arch->sp))
 		return false;
 	offset = cursor_sleb(c);
-	if (!takes(c, DW_OP_breg0 + arch->pc) || !takes(c, 0) || !takes(c, DW_OP_lit15) ||
-	    !takes(c, DW_OP_and))
+	if (!next_is(c, DW_OP_breg0 + arch->pc) || !next_is(c, 0) || !next_is(c, DW_OP_lit15) ||
+	    !next_is(c, DW_OP_and))
 		return false;
-	shape->offset = (int32_t)offset;
-	shape->threshold = cursor_u8(c) - DW_OP_lit0;
-	return shape->threshold <= 16 && takes(c, DW_OP_ge) && takes(c, DW_OP_lit3) &&
-	       takes(c, DW_OP_shl) && takes(c, DW_OP_plus) && !cursor_left(c) && fits_s32(offset) &&
-	       fits_s32(offset + 8);
+	plt->offset = (int32_t)offset;
+	plt->threshold = cursor_u8(c) - DW_OP_lit0;
+	return plt->threshold <= 16 && next_is(c, DW_OP_ge) && next_is(c, DW_OP_lit3) &&
+	       next_is(c, DW_OP_shl) && next_is(c, DW_OP_plus) && !cursor_left(c) &&
+	       fits_s32(offset) && fits_s32(offset + 8);
 }

@@ -1,9 +1,23 @@
+/*
+ * Runs call frame instructions (DWARF 5, section 6.4.2).
+ *
+ * The instructions describe a table with a row for each range of addresses and a column for
+ * each register. Only the current row is kept, and of it only the CFA and the columns of the
+ * return address, fp, sp and the extra register. Each advance of the location hands that row to
+ * the row writer (state.h), which turns it into a rule.
+ *
+ * run_program can run every instruction. run_fast_path is a shortcut for the commonest ones,
+ * and gives the same rows.
+ */
 #include "ehframe/interpret.h"
 
 #include "ehframe/expression.h"
 #include "elf/pointer.h"
 
-/* aarch64: these only say how the return address is signed; the unwinder strips any signature. */
+/*
+ * aarch64's pointer authentication. These say whether the return address is signed, which rules
+ * need not record, because the unwinder strips a signature from every return address.
+ */
 #define CFA_SET_RA_STATE 0x2b
 #define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
 #define CFA_NEGATE_RA_STATE 0x2d
@@ -11,17 +25,18 @@
 #define CFA_DEF_ASPACE_CFA 0x30
 #define CFA_DEF_ASPACE_CFA_SF 0x31
 
-/* One CIE's or FDE's instructions being run. */
+/* The execution of one CIE's or FDE's instructions. */
 struct run {
 	struct interpreter *in;
 	const struct arch *arch;
 	const struct cie *cie;
-	const struct frame_state *initial;
+	const struct frame_state *initial; /* what DW_CFA_restore goes back to */
 	struct frame_state state;
-	size_t depth;
-	uint64_t at, end; /* the addresses that still need rows */
+	size_t depth;	  /* states in in->remembered */
+	uint64_t at, end; /* the current location and the FDE's end; both 0 in a CIE */
 };
 
+/* Returns COLUMN_COUNT for a register that is not tracked. */
 static inline enum column column_of(const struct run *run, uint64_t reg)
 {
 	if (reg == run->arch->fp)
@@ -39,8 +54,8 @@ static inline void set_saved(struct run *run, uint64_t reg, struct deltac_saved 
 
 	if (column == COLUMN_COUNT)
 		return;
-	run->state.shape.columns[column] = column_pack(saved);
-	run->state.family = NULL;
+	run->state.regs.columns[column] = column_pack(saved);
+	run->state.cache = NULL;
 }
 
 static inline void restore_saved(struct run *run, uint64_t reg)
@@ -49,11 +64,14 @@ static inline void restore_saved(struct run *run, uint64_t reg)
 
 	if (column == COLUMN_COUNT)
 		return;
-	run->state.shape.columns[column] = run->initial->shape.columns[column];
-	run->state.family = NULL;
+	run->state.regs.columns[column] = run->initial->regs.columns[column];
+	run->state.cache = NULL;
 }
 
-/* Saturates, so that an offset too large for a rule cannot wrap into a small one. */
+/*
+ * Multiplies by the CIE's data alignment factor. An overflow saturates, so that an offset that
+ * is too large for a rule cannot wrap into a small one.
+ */
 static inline int64_t factored(const struct run *run, int64_t units)
 {
 	int64_t bytes;
@@ -73,14 +91,14 @@ static struct deltac_saved in_register(const struct arch *arch, uint64_t reg)
 	return arch_has_register(arch, reg) ? saved_in_reg(reg) : saved_as(PLACE_OTHER);
 }
 
-/* A return address that was never saved is still in the register that its column names. */
+/* DW_CFA_same_value. For the return address, it means the register that the column names. */
 static struct deltac_saved unchanged(const struct run *run, uint64_t reg)
 {
 	return column_of(run, reg) == COLUMN_RA ? in_register(run->arch, reg)
 						: saved_as(DELTAC_SAME);
 }
 
-/* Only "the stack pointer is the CFA" can be said, and it is the default. */
+/* DW_CFA_val_offset. The only case that a rule can hold is sp = CFA + 0, the default for sp. */
 static struct deltac_saved value_at_offset(const struct run *run, uint64_t reg, int64_t units)
 {
 	return saved_as(reg == run->arch->sp && !units ? DELTAC_SAME : PLACE_OTHER);
@@ -95,6 +113,7 @@ static struct deltac_saved by_expression(const struct arch *arch, struct cursor 
 								       : saved_as(PLACE_OTHER);
 }
 
+/* Emits a row for the next bytes. An advance past the FDE's end stops at the end. */
 static inline void advance(struct run *run, uint64_t bytes)
 {
 	bytes = MIN(bytes, run->end - run->at);
@@ -105,13 +124,13 @@ static inline void advance(struct run *run, uint64_t bytes)
 
 static inline void define_cfa(struct run *run, uint64_t reg, uint64_t offset)
 {
-	run->state.shape.cfa_reg = reg;
+	run->state.regs.cfa_reg = reg;
 	run->state.cfa_offset = offset;
 	run->state.cfa_expression = NULL;
-	run->state.family = NULL;
+	run->state.cache = NULL;
 }
 
-/* The instructions whose first operand is the register that they give a rule. */
+/* Runs an instruction that sets the rule of the register in its first operand. */
 static inline void run_register_rule(struct run *run, uint8_t op, struct cursor *c)
 {
 	uint64_t reg = cursor_uleb(c);
@@ -131,7 +150,7 @@ static inline void run_register_rule(struct run *run, uint8_t op, struct cursor 
 		saved = at_offset(run, (int64_t)-cursor_uleb(c));
 		break;
 	case DW_CFA_undefined:
-		/* For the stack pointer that is the default, as in libgcc: it is the CFA. */
+		/* As in libgcc, an undefined sp gets the default, which is the CFA. */
 		saved = saved_as(reg == run->arch->sp ? DELTAC_SAME : DELTAC_UNDEFINED);
 		break;
 	case DW_CFA_same_value:
@@ -151,6 +170,7 @@ static inline void run_register_rule(struct run *run, uint8_t op, struct cursor 
 	set_saved(run, reg, saved);
 }
 
+/* Runs an instruction that has no operand in its opcode byte. */
 static inline enum outcome run_extended(struct run *run, uint8_t op, struct cursor *c)
 {
 	const struct cie *cie = run->cie;
@@ -192,7 +212,10 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 		/* Spaces other than the default, 0, exist only on GPUs. */
 		return cursor_uleb(c) ? OUTCOME_FOREIGN_OPCODE : OUTCOME_OK;
 	case DW_CFA_def_cfa_register:
-		/* After an expression the earlier offset returns, as in libgcc and readelf. */
+		/*
+		 * DWARF forbids this after DW_CFA_def_cfa_expression. libgcc and readelf then
+		 * use the offset from before the expression, and so do we.
+		 */
 		define_cfa(run, cursor_uleb(c), run->state.cfa_offset);
 		break;
 	case DW_CFA_def_cfa_offset:
@@ -202,7 +225,7 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 		run->state.cfa_offset = factored(run, cursor_sleb(c));
 		break;
 	case DW_CFA_def_cfa_expression:
-		run->state.family = NULL;
+		run->state.cache = NULL;
 		run->state.cfa_expression_size = cursor_uleb(c);
 		run->state.cfa_expression = cursor_take(c, run->state.cfa_expression_size);
 		break;
@@ -245,7 +268,10 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 	return OUTCOME_OK;
 }
 
-/* The padding that ends a program. An FDE's header lies before it, so 8 bytes can be read. */
+/*
+ * Are these bytes the DW_CFA_nop padding, under 8 bytes, that ends an FDE? It loads the FDE's
+ * last 8 bytes at once, which is safe because the FDE's header lies before its instructions.
+ */
 static inline bool only_zeros(const uint8_t *code, size_t size)
 {
 	uint64_t last;
@@ -254,8 +280,12 @@ static inline bool only_zeros(const uint8_t *code, size_t size)
 	return size < sizeof(last) && !(le64toh(last) >> 8 >> (56 - 8 * size));
 }
 
-/* Can rows from here to the FDE's end go straight into the table's last page? */
-static inline bool prepare_quick_run(struct run *run, const struct cursor *c)
+/*
+ * run_fast_path writes rows with no checks of its own. So the rest of the FDE must lie in the
+ * table's last page, the table must have room for a row per byte of instructions, and the state
+ * must have a cache. Returns whether all that holds.
+ */
+static inline bool prepare_fast_path(struct run *run, const struct cursor *c)
 {
 	struct table *table = run->in->writer.table;
 
@@ -263,11 +293,11 @@ static inline bool prepare_quick_run(struct run *run, const struct cursor *c)
 	    (table->end & ~PAGE_LOW_MASK) != table->last_base ||
 	    table->room - table->rows < cursor_left(c) + 3)
 		return false;
-	if (!run->state.family)
-		row_writer_find_family(&run->in->writer, &run->state);
-	if (!run->state.family)
+	if (!run->state.cache)
+		row_writer_find_cache(&run->in->writer, &run->state);
+	if (!run->state.cache)
 		return false;
-	/* The gap before the function, if there is one. */
+	/* Add a "none" row for any gap before the FDE: always write it, and count it if needed. */
 	table->lows[table->rows] = table->end;
 	table->rule_ids[table->rows] = RULE_NONE;
 	table->rows += (table->end != run->at) & (table->last_rule != RULE_NONE);
@@ -277,17 +307,18 @@ static inline bool prepare_quick_run(struct run *run, const struct cursor *c)
 }
 
 /*
- * Nine instructions in ten advance, set the CFA's offset, or save a register
- * that no column follows. This loop runs those with everything in registers,
- * and leaves the first that it cannot to run_program.
+ * Nine instructions in ten advance the location, set the CFA's offset, or save a register that
+ * is not tracked. This loop runs their short encodings with its state in local variables. It
+ * returns at any other instruction, and at a row whose rule is not cached yet; run_program then
+ * runs that one instruction.
  */
-static inline void run_quickly(struct run *run, struct cursor *c)
+static inline void run_fast_path(struct run *run, struct cursor *c)
 {
 	struct table *table = run->in->writer.table;
 	const uint8_t *code = c->at, *const code_end = c->end;
-	const uint64_t followed = run->in->followed | 1ULL << (run->cie->ra_column & 63);
+	const uint64_t tracked = run->in->tracked | 1ULL << (run->cie->ra_column & 63);
 	const uint64_t code_align = run->cie->code_align, end = run->end;
-	struct family *family = run->state.family;
+	struct rule_cache *cache = run->state.cache;
 	uint64_t at = run->at, cfa_offset = run->state.cfa_offset;
 	uint32_t last_rule = table->last_rule, *rule_ids = table->rule_ids;
 	uint16_t *lows = table->lows;
@@ -306,13 +337,14 @@ static inline void run_quickly(struct run *run, struct cursor *c)
 			code += 2;
 			continue;
 		} else if (left >= 2 && code[1] < 0x80 && (op & 0xc0) == DW_CFA_offset &&
-			   !(followed >> (op & 0x3f) & 1)) {
+			   !(tracked >> (op & 0x3f) & 1)) {
 			code += 2;
 			continue;
 		} else if (op == DW_CFA_nop && only_zeros(code, left)) {
 			bytes = end - at;
 			size = left;
 		} else if ((op == DW_CFA_advance_loc1 || op == DW_CFA_advance_loc2) && left >= 3) {
+			/* The opcodes are 2 and 3, which are also the instructions' sizes. */
 			size = op;
 			bytes = (code[1] | (op & 1) * code[2] << 8) * code_align;
 		} else if (op == DW_CFA_def_cfa_offset && left >= 3 && code[2] < 0x80) {
@@ -322,9 +354,10 @@ static inline void run_quickly(struct run *run, struct cursor *c)
 		} else {
 			break;
 		}
-		slot = family_slot(family, cfa_offset);
+		slot = rule_cache_slot(cache, cfa_offset);
 		if (unlikely(!slot || !*slot || !bytes))
 			break;
+		/* To avoid a branch, always write the row, and count it if its rule differs. */
 		lows[rows] = at;
 		rule_ids[rows] = *slot;
 		rows += *slot != last_rule;
@@ -345,8 +378,8 @@ static enum outcome run_program(struct run *run, struct cursor c)
 		enum outcome outcome;
 		uint8_t op, low;
 
-		if (prepare_quick_run(run, &c))
-			run_quickly(run, &c);
+		if (prepare_fast_path(run, &c))
+			run_fast_path(run, &c);
 		if (!cursor_left(&c))
 			break;
 		op = cursor_u8(&c);
@@ -362,16 +395,17 @@ static enum outcome run_program(struct run *run, struct cursor c)
 	}
 	if (c.failed)
 		return OUTCOME_DAMAGED;
+	/* The last state holds to the end of the FDE. */
 	advance(run, UINT64_MAX);
 	return OUTCOME_OK;
 }
 
-struct cie_start interpret_cie(struct interpreter *in, const struct cie *cie)
+struct cie_result interpret_cie(struct interpreter *in, const struct cie *cie)
 {
 	const struct arch *arch = in->writer.table->arch;
 	struct frame_state blank = {
-		.shape.cfa_reg = UINT64_MAX,
-		.shape.columns = {
+		.regs.cfa_reg = UINT64_MAX,
+		.regs.columns = {
 			[COLUMN_RA] = column_pack(in_register(arch, cie->ra_column)),
 			[COLUMN_FP] = column_pack(saved_as(DELTAC_SAME)),
 			[COLUMN_SP] = column_pack(saved_as(DELTAC_SAME)),
@@ -384,8 +418,8 @@ struct cie_start interpret_cie(struct interpreter *in, const struct cie *cie)
 
 	if (cie->usable && cie->ra_column != arch->fp && cie->ra_column != arch->sp)
 		outcome = run_program(&run, cie->program);
-	row_writer_find_family(&in->writer, &run.state);
-	return (struct cie_start){ run.state, outcome };
+	row_writer_find_cache(&in->writer, &run.state);
+	return (struct cie_result){ run.state, outcome };
 }
 
 enum outcome interpret_fde(struct interpreter *in, const struct fde *fde,

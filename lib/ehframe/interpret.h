@@ -1,4 +1,7 @@
-/* Runs call-frame instructions, in one pass that emits rows as it goes. */
+/*
+ * The interpreter of DW_CFA_* instructions. Each thread has its own. The caller fills in all of
+ * it but `remembered`, and owns the records and the writer's table.
+ */
 #ifndef EHFRAME_INTERPRET_H
 #define EHFRAME_INTERPRET_H
 
@@ -8,28 +11,32 @@
 
 enum outcome {
 	OUTCOME_OK,
-	OUTCOME_DAMAGED,
-	OUTCOME_FOREIGN_OPCODE,
-	OUTCOME_TOO_DEEP,
+	OUTCOME_DAMAGED,	/* the instructions are cut short or invalid */
+	OUTCOME_FOREIGN_OPCODE, /* an instruction of another vendor or machine */
+	OUTCOME_TOO_DEEP,	/* DW_CFA_remember_state nests past LIMIT_STATE_NESTING */
 };
 
-/* What a CIE's own instructions leave. */
-struct cie_start {
+/* The state after a CIE's initial instructions, in which each of its FDEs starts. */
+struct cie_result {
 	struct frame_state state;
 	enum outcome outcome;
 };
 
 struct interpreter {
 	const struct records *records;
-	uint64_t extra;	   /* the extra register if it is tracked, or UINT64_MAX */
-	uint64_t followed; /* a bit for that one, sp and fp */
+	uint64_t extra;	  /* the extra register's number if it is tracked, or UINT64_MAX */
+	uint64_t tracked; /* a bit each for sp, fp and a tracked extra register */
 	struct row_writer writer;
-	struct frame_state remembered[LIMIT_STATE_NESTING];
+	struct frame_state remembered[LIMIT_STATE_NESTING]; /* DW_CFA_remember_state's stack */
 };
 
-struct cie_start interpret_cie(struct interpreter *in, const struct cie *cie);
+/* Adds no rows. The result is good only for this interpreter, since it points to its caches. */
+struct cie_result interpret_cie(struct interpreter *in, const struct cie *cie);
 
-/* Adds the FDE's rows to the writer's table. Those of one that fails must be undone. */
+/*
+ * Adds the FDE's rows to the writer's table. FDEs must come in address order. After a failure
+ * some rows may have been added, and the caller removes them with table_undo.
+ */
 enum outcome interpret_fde(struct interpreter *in, const struct fde *fde,
 			   const struct frame_state *initial);
 

@@ -1,3 +1,4 @@
+/* Lists a section's CIEs and FDEs, drops the unusable ones, and sorts the FDEs by address. */
 #include "ehframe/records.h"
 
 #include <elfutils/libdw.h>
@@ -12,7 +13,7 @@ struct scan {
 	struct records *records;
 	const struct image *image;
 	Elf_Data data;
-	/* Neighbouring FDEs mostly share these. */
+	/* The last FDE's code range and CIE. The next FDE usually has the same. */
 	const struct range *code;
 	size_t cie;
 };
@@ -56,7 +57,11 @@ static bool decode_augmentation(const struct records *records, const Dwarf_CIE *
 		case 'G': /* aarch64: the stack is tagged */
 			break;
 		default:
-			/* Its data can be stepped over, but not to reach a later letter's. */
+			/*
+			 * An unknown letter's data has an unknown size, which hides the data
+			 * after it. That is harmless if "z" gives the total size, and no letter
+			 * that matters here follows.
+			 */
 			return cie->has_augmentation_data && !strpbrk(letter, "RS") && !c.failed;
 		}
 	}
@@ -90,7 +95,7 @@ static const struct cie *find_cie(struct scan *scan, uint64_t offset)
 	return &records->cies.at[scan->cie];
 }
 
-/* Returns what is wrong with the FDE, or NULL. One that describes nothing gets size 0. */
+/* Returns what is wrong with the FDE, or NULL. An FDE that covers no code keeps size 0. */
 static const char *decode_fde(struct scan *scan, const Dwarf_FDE *entry, struct fde *fde)
 {
 	const struct cie *cie = find_cie(scan, entry->CIE_pointer);
@@ -121,8 +126,8 @@ static const char *decode_fde(struct scan *scan, const Dwarf_FDE *entry, struct 
 }
 
 /*
- * Visits every record. A .debug_frame may have an FDE before its CIE, so it
- * takes one pass for each kind.
+ * Collects the CIEs, the FDEs or both; returns false only for lack of memory. In .debug_frame
+ * an FDE may come before its CIE, so that section takes one pass for each.
  */
 static bool scan_records(struct scan *scan, bool take_cies, bool take_fdes)
 {
@@ -142,7 +147,7 @@ static bool scan_records(struct scan *scan, bool take_cies, bool take_fdes)
 			length = cursor_u64(&c);
 		cursor_take(&c, length);
 		next = c.at - all.at;
-		/* Meant as a terminator, but BOLT puts records after it. */
+		/* A length of 0 is meant to end the section, but BOLT puts records after it. */
 		if (!length)
 			continue;
 		if (c.failed)
@@ -163,7 +168,10 @@ static bool scan_records(struct scan *scan, bool take_cies, bool take_fdes)
 	return true;
 }
 
-/* A stable radix sort: linkers interleave a few rising sequences, such as hot and cold code. */
+/*
+ * Sorts by address with a radix sort. FDEs are often out of order, since linkers move hot and
+ * cold code apart. The sort must be stable, for remove_overlaps.
+ */
 static bool sort_fdes(struct records *records)
 {
 	size_t count = records->fdes.len;
@@ -198,11 +206,11 @@ static bool sort_fdes(struct records *records)
 }
 
 /*
- * Of FDEs with one start, as identical code folding leaves them, the first in
- * the section wins. Otherwise an FDE ends where the next begins, which is what
- * the binary search of a run-time unwinder makes of them.
+ * Identical code folding leaves several FDEs with one start: the first in the section is kept.
+ * Any other FDE is cut where the next begins, which is how the binary search of a run-time
+ * unwinder treats them.
  */
-static void separate_fdes(struct records *records)
+static void remove_overlaps(struct records *records)
 {
 	struct fde *kept = records->fdes.at;
 
@@ -231,7 +239,7 @@ bool records_find(struct records *records, const struct image *image,
 	    (!section->is_eh && !scan_records(&scan, true, false)) ||
 	    !scan_records(&scan, section->is_eh, true) || !sort_fdes(records))
 		return fail_memory(err);
-	separate_fdes(records);
+	remove_overlaps(records);
 	return true;
 }
 

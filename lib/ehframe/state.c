@@ -1,24 +1,28 @@
+/* Turns a row of the DWARF table into a rule, or into "unsupported" with the reason why not. */
 #include "ehframe/state.h"
 
 #include "ehframe/expression.h"
 
-#define FAMILY_TRIES 4
+#define CACHE_PROBES 4
 
 static struct deltac_saved column(const struct frame_state *state, enum column which)
 {
 	struct deltac_saved saved;
 
-	memcpy(&saved, &state->shape.columns[which], sizeof(saved));
+	memcpy(&saved, &state->regs.columns[which], sizeof(saved));
 	return saved;
 }
 
-/* "In its own register" is a way of saying "same". */
-static struct deltac_saved simplest(struct deltac_saved saved, uint32_t reg)
+/* A register that is saved in itself is unchanged. One spelling keeps equal rules equal. */
+static struct deltac_saved normalise(struct deltac_saved saved, uint32_t reg)
 {
 	return saved_equal(saved, saved_in_reg(reg)) ? saved_as(DELTAC_SAME) : saved;
 }
 
-/* The rule for the state's columns under a CFA; cfa is NULL if it has no form, for `why`. */
+/*
+ * Combines a CFA with the state's register rules. cfa is NULL if no rule can express the CFA,
+ * and `why` is then the reason.
+ */
 static struct deltac_rule make_rule(const struct row_writer *writer,
 				    const struct frame_state *state, const struct deltac_cfa *cfa,
 				    enum deltac_reason why)
@@ -28,10 +32,11 @@ static struct deltac_rule make_rule(const struct row_writer *writer,
 		.kind = DELTAC_FRAME,
 		.source = writer->source,
 		.ra = column(state, COLUMN_RA),
-		.fp = simplest(column(state, COLUMN_FP), arch->fp),
-		.extra = simplest(column(state, COLUMN_EXTRA), arch->extra),
+		.fp = normalise(column(state, COLUMN_FP), arch->fp),
+		.extra = normalise(column(state, COLUMN_EXTRA), arch->extra),
 	};
 
+	/* DWARF marks the outermost frame by an undefined return address, whatever its CFA. */
 	if (rule.ra.place == DELTAC_UNDEFINED)
 		return rule_of_kind(DELTAC_STOP, writer->source);
 	if (!cfa)
@@ -45,24 +50,30 @@ static struct deltac_rule make_rule(const struct row_writer *writer,
 		return rule_unsupported(DELTAC_WHY_RA, writer->source);
 	if (rule.fp.place == PLACE_OTHER)
 		return rule_unsupported(DELTAC_WHY_FP, writer->source);
+	/* Few callers need the extra register, so losing it does not spoil the rule. */
 	if (rule.extra.place == PLACE_OTHER)
 		rule.extra = saved_as(DELTAC_UNDEFINED);
 	rule.cfa = *cfa;
 	return rule;
 }
 
+/*
+ * Adds rows for a PLT, whose CFA depends on the pc's offset in a 16-byte entry. The classic
+ * x86-64 PLT gets one row of kind DELTAC_PLT. Any other gets two plain rows for each entry,
+ * before and after its push.
+ */
 static void add_plt(struct row_writer *writer, const struct frame_state *state,
-		    struct plt_shape shape, uint64_t start, uint64_t end)
+		    struct plt_expression plt, uint64_t start, uint64_t end)
 {
 	struct table *table = writer->table;
-	struct deltac_cfa cfa = { .reg = table->arch->sp, .offset = shape.offset };
+	struct deltac_cfa cfa = { .reg = table->arch->sp, .offset = plt.offset };
 	struct deltac_rule early = make_rule(writer, state, &cfa, 0);
-	struct deltac_rule classic = rule_at_entry(table->arch, writer->source);
+	struct deltac_rule at_entry = rule_at_entry(table->arch, writer->source);
 	uint32_t ids[2];
 
 	if (early.extra.place == DELTAC_SAME)
-		classic.extra = early.extra;
-	if (shape.threshold == 11 && rule_equal(&early, &classic)) {
+		at_entry.extra = early.extra;
+	if (plt.threshold == 11 && rule_equal(&early, &at_entry)) {
 		table_add_rule(table, start, end, rule_of_kind(DELTAC_PLT, writer->source));
 		return;
 	}
@@ -71,8 +82,8 @@ static void add_plt(struct row_writer *writer, const struct frame_state *state,
 	early = make_rule(writer, state, &cfa, 0);
 	ids[1] = table_intern(table, &early);
 	while (start < end && !table->failure) {
-		bool late = start % 16 >= shape.threshold;
-		uint64_t size = MIN((late ? 16 : shape.threshold) - start % 16, end - start);
+		bool late = start % 16 >= plt.threshold;
+		uint64_t size = MIN((late ? 16 : plt.threshold) - start % 16, end - start);
 
 		table_add(table, start, start + size, ids[late]);
 		start += size;
@@ -81,32 +92,35 @@ static void add_plt(struct row_writer *writer, const struct frame_state *state,
 
 void row_writer_free(struct row_writer *writer)
 {
-	for (size_t i = 0; i < ARRAY_LEN(writer->families); i++)
-		free(writer->families[i]);
+	for (size_t i = 0; i < ARRAY_LEN(writer->caches); i++)
+		free(writer->caches[i]);
 }
 
-void row_writer_find_family(struct row_writer *writer, struct frame_state *state)
+void row_writer_find_cache(struct row_writer *writer, struct frame_state *state)
 {
-	const struct frame_shape *shape = &state->shape;
-	uint64_t mixed = shape->cfa_reg + (shape->columns[COLUMN_FP] >> 16) +
-			 (shape->columns[COLUMN_RA] >> 4) + (shape->columns[COLUMN_EXTRA] >> 24);
-	size_t at = mixed * 0x9e3779b97f4a7c15ULL >> (64 - FAMILY_SLOT_BITS);
+	const struct register_rules *regs = &state->regs;
+	uint64_t hash = regs->cfa_reg + (regs->columns[COLUMN_FP] >> 16) +
+			(regs->columns[COLUMN_RA] >> 4) + (regs->columns[COLUMN_EXTRA] >> 24);
+	size_t at = hash * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_HASH_BITS);
 
-	for (size_t tries = 0; tries < FAMILY_TRIES && !state->cfa_expression; tries++, at++) {
-		struct family **slot = &writer->families[at % ARRAY_LEN(writer->families)];
+	for (size_t tries = 0; tries < CACHE_PROBES && !state->cfa_expression; tries++, at++) {
+		struct rule_cache **slot = &writer->caches[at % ARRAY_LEN(writer->caches)];
 		uint64_t differs;
 
 		if (!*slot && (*slot = calloc(1, sizeof(**slot))))
-			(*slot)->shape = *shape;
+			(*slot)->regs = *regs;
 		if (!*slot)
 			return;
-		/* Word by word: the shape was just written so, and wider loads would stall. */
-		differs = (*slot)->shape.cfa_reg ^ shape->cfa_reg;
+		/*
+		 * Compare by words, not with memcmp: the words have just been stored one by
+		 * one, and a wider load would defeat the CPU's store forwarding.
+		 */
+		differs = (*slot)->regs.cfa_reg ^ regs->cfa_reg;
 #pragma GCC unroll 4
 		for (size_t i = 0; i < COLUMN_COUNT; i++)
-			differs |= (*slot)->shape.columns[i] ^ shape->columns[i];
+			differs |= (*slot)->regs.columns[i] ^ regs->columns[i];
 		if (!differs) {
-			state->family = *slot;
+			state->cache = *slot;
 			return;
 		}
 	}
@@ -118,12 +132,12 @@ static void add_expression(struct row_writer *writer, const struct frame_state *
 	struct cursor expression = cursor_over(state->cfa_expression, state->cfa_expression_size);
 	const struct arch *arch = writer->table->arch;
 	enum deltac_reason why;
-	struct plt_shape shape;
+	struct plt_expression plt;
 	struct deltac_cfa cfa;
 	bool has_form;
 
-	if (expression_as_plt(arch, expression, &shape)) {
-		add_plt(writer, state, shape, start, end);
+	if (expression_as_plt(arch, expression, &plt)) {
+		add_plt(writer, state, plt, start, end);
 		return;
 	}
 	has_form = expression_as_cfa(arch, expression, &cfa, &why);
@@ -134,7 +148,7 @@ static void add_expression(struct row_writer *writer, const struct frame_state *
 void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64_t start,
 		    uint64_t end)
 {
-	uint32_t *slot = state->family ? family_slot(state->family, state->cfa_offset) : NULL;
+	uint32_t *slot = state->cache ? rule_cache_slot(state->cache, state->cfa_offset) : NULL;
 	uint32_t rule_id = slot ? *slot : 0;
 
 	if (state->cfa_expression) {
@@ -142,9 +156,9 @@ void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64
 		return;
 	}
 	if (!rule_id) {
-		struct deltac_cfa cfa = { .reg = state->shape.cfa_reg,
+		struct deltac_cfa cfa = { .reg = state->regs.cfa_reg,
 					  .offset = (int32_t)state->cfa_offset };
-		bool has_form = arch_has_register(writer->table->arch, state->shape.cfa_reg) &&
+		bool has_form = arch_has_register(writer->table->arch, state->regs.cfa_reg) &&
 				fits_s32((int64_t)state->cfa_offset);
 		struct deltac_rule rule =
 			make_rule(writer, state, has_form ? &cfa : NULL, DELTAC_WHY_CFA);

@@ -1,10 +1,15 @@
-/* One row of the DWARF table, cut down to the columns that unwinding needs, and its rule. */
+/*
+ * The interpreter's state, which is one row of the DWARF table with only the columns that
+ * unwinding needs, and the row writer, which turns states into rules. The writer owns its
+ * caches, and the caller owns the table.
+ */
 #ifndef EHFRAME_STATE_H
 #define EHFRAME_STATE_H
 
 #include "base/cursor.h"
 #include "deltas/table.h"
 
+/* The registers whose rules are tracked. */
 enum column {
 	COLUMN_RA,
 	COLUMN_FP,
@@ -13,33 +18,38 @@ enum column {
 	COLUMN_COUNT,
 };
 
-/* Beside enum deltac_place: valid DWARF that no place can say. */
+/* An addition to enum deltac_place, for a valid DWARF register rule that no place can express. */
 #define PLACE_OTHER 0xff
 
-/* All of a state but the CFA's offset, which is what most instructions change. */
-struct frame_shape {
+/* A state without the CFA's offset. Most instructions change the offset and leave this alone. */
+struct register_rules {
 	uint64_t cfa_reg;
-	uint64_t columns[COLUMN_COUNT]; /* each a struct deltac_saved */
+	uint64_t columns[COLUMN_COUNT]; /* each a struct deltac_saved, from column_pack */
 };
 
-#define FAMILY_OFFSETS 256
+#define CACHED_OFFSETS 256
 
-/* The rules of one shape by the CFA's offset in words, so that a row needs no hashing. */
-struct family {
-	struct frame_shape shape;
-	uint32_t rule_ids[FAMILY_OFFSETS]; /* 0 until it is first needed */
+/*
+ * The IDs of the rules that have these register rules, indexed by the CFA's offset / 8. With
+ * it, most rows need neither a struct deltac_rule nor a look-up in the table's hash of rules.
+ */
+struct rule_cache {
+	struct register_rules regs;
+	uint32_t rule_ids[CACHED_OFFSETS]; /* 0: not cached yet */
 };
 
+/* The current row of the DWARF table. */
 struct frame_state {
-	struct frame_shape shape;
+	struct register_rules regs;
 	uint64_t cfa_offset;
-	struct family
-		*family; /* of the shape; NULL if it has not been looked up since that changed */
-	/* If set, it overrides the register and offset, which a later instruction can revive. */
+	/* The cache for `regs`, or NULL. Whoever changes regs or sets an expression clears it. */
+	struct rule_cache *cache;
+	/* If set, it defines the CFA. cfa_offset is kept for a later DW_CFA_def_cfa_register. */
 	const uint8_t *cfa_expression;
 	size_t cfa_expression_size;
 };
 
+/* Columns are kept as words so that they are cheap to copy, hash and compare. */
 static inline uint64_t column_pack(struct deltac_saved saved)
 {
 	uint64_t word;
@@ -48,27 +58,31 @@ static inline uint64_t column_pack(struct deltac_saved saved)
 	return word;
 }
 
-#define FAMILY_SLOT_BITS 10
+#define CACHE_HASH_BITS 10
 
-/* Adds states to a table as rows. */
+/* Set `table` and `source`, and zero the rest. */
 struct row_writer {
 	struct table *table;
 	enum deltac_source source;
-	struct family *families[1U << FAMILY_SLOT_BITS];
+	struct rule_cache *caches[1U << CACHE_HASH_BITS];
 };
 
 void row_writer_free(struct row_writer *writer);
 
-/* Sets state->family, unless it has an expression or there are too many shapes. */
-void row_writer_find_family(struct row_writer *writer, struct frame_state *state);
+/*
+ * Finds or makes the cache for state->regs, and sets state->cache. It does nothing if the CFA
+ * is an expression, or if there is no room: a state without a cache is only slower.
+ */
+void row_writer_find_cache(struct row_writer *writer, struct frame_state *state);
+/* Adds the state's rule for [start, end). A failure is recorded in the table. */
 void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64_t start,
 		    uint64_t end);
 
-/* Where a family keeps the rule for an offset, or NULL. */
-static inline uint32_t *family_slot(struct family *family, uint64_t cfa_offset)
+/* Returns NULL for an offset that is negative, too large or not a multiple of 8. */
+static inline uint32_t *rule_cache_slot(struct rule_cache *cache, uint64_t cfa_offset)
 {
-	return cfa_offset & ~(8ULL * (FAMILY_OFFSETS - 1)) ? NULL
-							   : &family->rule_ids[cfa_offset / 8];
+	return cfa_offset & ~(8ULL * (CACHED_OFFSETS - 1)) ? NULL
+							   : &cache->rule_ids[cfa_offset / 8];
 }
 
 #endif

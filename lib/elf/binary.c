@@ -1,3 +1,4 @@
+/* Opens an ELF file and reads its CFI sections and Go's table. */
 #include "elf/binary.h"
 
 bool binary_open(struct binary *binary, const struct file *file, struct deltac_error *err)

@@ -1,4 +1,7 @@
-/* An ELF file together with its own unwind tables. */
+/*
+ * An ELF file together with the unwind tables that it contains. The binary owns the image and
+ * its copies of the tables, and the caller owns the file.
+ */
 #ifndef ELF_BINARY_H
 #define ELF_BINARY_H
 
@@ -11,7 +14,7 @@ struct binary {
 	struct go_table go;
 };
 
-/* The file stays the caller's. A zeroed binary may be closed, and one that failed to open. */
+/* The file must outlive the binary. binary_close also accepts a zeroed or failed binary. */
 bool binary_open(struct binary *binary, const struct file *file, struct deltac_error *err);
 void binary_close(struct binary *binary);
 

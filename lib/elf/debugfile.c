@@ -1,3 +1,4 @@
+/* Tries the places where a debug file may be, in the order that docs/rules.md lists. */
 #include "elf/debugfile.h"
 
 #include <libgen.h>
@@ -19,10 +20,11 @@ struct finder {
 	struct build_id build_id;
 	char link[NAME_MAX + 1]; /* "": the binary has no .gnu_debuglink */
 	uint32_t link_crc;
-	bool in_container; /* paths are now looked up under the binary's own root */
+	bool in_container; /* resolve paths under the root of the binary's container */
 };
 
-static void read_link(struct finder *f)
+/* .gnu_debuglink holds a file name, padding to 4 bytes, and the debug file's CRC-32. */
+static void read_debuglink(struct finder *f)
 {
 	const Elf64_Shdr *section = image_section(f->binary, ".gnu_debuglink");
 	uint8_t bytes[NAME_MAX + 9];
@@ -56,7 +58,8 @@ static bool has_crc(const struct file *file, uint32_t wanted)
 	return crc == wanted;
 }
 
-static bool belongs(const struct finder *f, struct deltac_error *err)
+/* Build IDs decide if both files have one. Otherwise the CRC in .gnu_debuglink does. */
+static bool matches_binary(const struct finder *f, struct deltac_error *err)
 {
 	struct build_id theirs = image_build_id(&f->found->image);
 
@@ -88,6 +91,7 @@ static bool open_candidate(const struct finder *f, struct deltac_error *err)
 	       file_open(&found->file, found->path, err);
 }
 
+/* Returns true, and leaves f->found open, if the file at this path is the one wanted. */
 static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...)
 {
 	struct debug_file *found = f->found;
@@ -106,7 +110,7 @@ static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...
 	found->is_open = true;
 	if (!is_same_inode(&found->file.stat, &f->binary->file->stat) &&
 	    image_open_headers(&found->image, &found->file, &err) && f->pick(&found->image) &&
-	    belongs(f, &err))
+	    matches_binary(f, &err))
 		return true;
 	if (err.code)
 		warn_about(f->warn, f->binary->file->path, "ignoring debug file %s: %s",
@@ -124,7 +128,7 @@ static bool try_build_id(struct finder *f, const char *dir, const char *below)
 	       try_path(f, "%s%s/.build-id/%.2s/%s.debug", dir, below, hex, hex + 2);
 }
 
-/* `installed` is the binary's folder as the system that it is installed in sees it. */
+/* `installed` is the binary's folder, relative to the root of its staging tree or container. */
 static bool try_link_in_dirs(struct finder *f, const char *installed)
 {
 	vec_each (dir, &f->search->dirs)
@@ -141,7 +145,7 @@ static bool try_link_near(struct finder *f, const char *root, const char *instal
 	       try_path(f, "%s" STANDARD_DIR "%s/%s", root, installed, f->link);
 }
 
-/* What is left of a real path below a root; all of it if it lies elsewhere. */
+/* Strips the root from the front of a canonical path. A path outside the root is returned whole. */
 static const char *below_root(const char *path, const char *root)
 {
 	char real_root[PATH_MAX];
@@ -170,7 +174,7 @@ static bool try_container(struct finder *f)
 	const char *installed;
 	bool is_found;
 
-	/* /proc shows the paths of a process under chroot with that folder's path before them. */
+	/* For a process under chroot, /proc shows paths with the chroot's folder in front. */
 	snprintf(root, sizeof(root), "/proc/self/fd/%d", file->root_fd);
 	path_format(path, "%s", file->path);
 	installed = below_root(dirname(path), root);
@@ -193,7 +197,7 @@ bool debug_file_find(struct debug_file *found, const struct image *binary,
 
 	found->is_open = false;
 	found->image = (struct image){ 0 };
-	read_link(&f);
+	read_debuglink(&f);
 	/* A folder may also be the root of an unpacked debug package. */
 	vec_each (dir, &search->dirs)
 		if (try_build_id(&f, *dir, "") || try_build_id(&f, *dir, STANDARD_DIR))

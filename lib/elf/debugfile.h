@@ -1,4 +1,7 @@
-/* Finds the separate debug file that belongs to a binary. */
+/*
+ * Finds the separate debug file of a binary. A struct debug_file owns the open file and its
+ * image until debug_file_close.
+ */
 #ifndef ELF_DEBUGFILE_H
 #define ELF_DEBUGFILE_H
 
@@ -9,8 +12,9 @@
 struct debug_search {
 	string_vec dirs; /* searched first */
 	/*
-	 * If set, the binary lies in a tree that will be installed at /. Its own
-	 * /usr/lib/debug then stands for the host's, and no link may lead out of it.
+	 * If set, the binary lies in a staging tree that will be installed at /. The tree's
+	 * /usr/lib/debug is searched instead of the host's, and symbolic links may lead only
+	 * into the tree or `dirs`.
 	 */
 	const char *root;
 	bool host_only; /* do not look in the container that a binary comes from */
@@ -25,9 +29,10 @@ struct debug_file {
 };
 
 /*
- * Looks by build ID, then by .gnu_debuglink, for one that has the section that
- * `pick` returns. The places that are relative to a container's binary are
- * looked up under the container's root. Warns of those that belong to another binary.
+ * Searches by build ID and then by .gnu_debuglink, for a debug file in which `pick` finds a
+ * section. For a binary in a container, the standard places are looked up under the container's
+ * root. Returns false if there is none, and warns of candidates that are damaged or belong to
+ * another binary.
  */
 bool debug_file_find(struct debug_file *found, const struct image *binary,
 		     const struct debug_search *search,

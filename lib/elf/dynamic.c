@@ -1,3 +1,4 @@
+/* Reads entries of the dynamic segment, and the relocation tables that they point to. */
 #include "elf/dynamic.h"
 
 #define MAX_ENTRIES 512

@@ -1,22 +1,26 @@
-/* What the dynamic segment says, with or without section headers. */
+/*
+ * The dynamic segment (PT_DYNAMIC), which can be read without section headers. The caller owns
+ * the lists of relocations.
+ */
 #ifndef ELF_DYNAMIC_H
 #define ELF_DYNAMIC_H
 
 #include "elf/image.h"
 
-/* The value of a DT_ tag, or 0. */
+/* The value of the first entry with this DT_* tag, or 0 if there is none. */
 uint64_t dynamic_value(const struct image *image, int64_t tag);
 
 typedef VEC(Elf64_Rela) rela_vec;
 
 /*
- * Adds the table that two tags give, such as DT_RELA and DT_RELASZ, but for its
- * first `skipped` entries. A damaged one is empty.
+ * Appends the relocations whose address and size two tags give, such as DT_RELA and DT_RELASZ,
+ * leaving out the first `skipped`. A table that is missing or lies outside the file adds
+ * nothing, and is not a failure.
  */
 bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t size_tag,
 			 uint64_t skipped, rela_vec *relocations, struct deltac_error *err);
 
-/* Does it just set a word to its addend? */
+/* Is it R_*_RELATIVE, which sets a word to the load bias plus the addend? */
 static inline bool relocation_is_relative(const struct image *image, const Elf64_Rela *rela)
 {
 	return ELF64_R_TYPE(rela->r_info) == image->arch->relative_relocation;

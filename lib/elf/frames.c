@@ -1,3 +1,4 @@
+/* Reads .eh_frame and .debug_frame, by section header or through .eh_frame_hdr. */
 #include "elf/frames.h"
 
 #include <inttypes.h>
@@ -7,10 +8,10 @@
 
 #include "elf/pointer.h"
 
-/* Newer than Debian 12's elf.h, and than its libelf: hence we decompress for ourselves. */
+/* ELFCOMPRESS_ZSTD. Debian 12's elf.h and libelf lack it, so this file does the decompressing. */
 #define COMPRESSED_WITH_ZSTD 2
 
-#define USUAL_RATIO 8 /* real tables shrink by less than this */
+#define USUAL_RATIO 8 /* real CFI compresses by less than this factor */
 
 static bool check_size(uint64_t size, struct deltac_error *err)
 {
@@ -19,6 +20,7 @@ static bool check_size(uint64_t size, struct deltac_error *err)
 		    LIMIT_SECTION_BYTES >> 20);
 }
 
+/* Decompresses into at most `room` bytes. Sets *wants_room if the output did not fit. */
 static bool unpack(uint32_t method, struct cursor packed, byte_vec *bytes, size_t room,
 		   bool *wants_room)
 {
@@ -38,7 +40,10 @@ static bool unpack(uint32_t method, struct cursor packed, byte_vec *bytes, size_
 	return status == Z_OK;
 }
 
-/* Replaces bytes with what they stand for. */
+/*
+ * Decompresses a section in place. It starts with an Elf64_Chdr or, in the GNU style of
+ * .zdebug_frame, with "ZLIB" and a big-endian size.
+ */
 static bool decompress(byte_vec *bytes, bool gnu_style, uint64_t file_size,
 		       struct deltac_error *err)
 {
@@ -61,7 +66,7 @@ static bool decompress(byte_vec *bytes, bool gnu_style, uint64_t file_size,
 		return fail(err, DELTAC_CORRUPT, "compressed by an unknown method (%u)", method);
 	if (!check_size(size, err))
 		return fail_in(err, "decompressed size");
-	/* The stated size is only a claim: memory is taken as the data proves to need it. */
+	/* The stated size may be false, so the buffer grows only as the data fills it. */
 	for (uint64_t room = USUAL_RATIO * packed.len;; room *= USUAL_RATIO) {
 		bool wants_room;
 
@@ -111,9 +116,10 @@ static bool add_section(const struct image *image, const Elf64_Shdr *section, co
 }
 
 /*
- * Without a section header nothing states the size of .eh_frame, and it need
- * not end in a terminator. The search table vouches for every record up to the
- * last that it lists; it can omit some, so go on while records look right.
+ * Returns the size of an .eh_frame that has no section header. Nothing states that size, and
+ * the terminator may be missing. The section reaches at least to the last FDE in the search
+ * table of .eh_frame_hdr. That table can omit FDEs, so go on from there while the records fit
+ * in the segment and each FDE points to a CIE.
  */
 static uint64_t measure_eh_frame(const struct image *image, uint64_t start, uint64_t last_listed)
 {
@@ -140,6 +146,7 @@ static uint64_t measure_eh_frame(const struct image *image, uint64_t start, uint
 	return end;
 }
 
+/* Finds .eh_frame through .eh_frame_hdr, which the PT_GNU_EH_FRAME segment holds. */
 static bool add_from_header(const struct image *image, const Elf64_Phdr *segment, frame_vec *frames,
 			    struct deltac_error *err)
 {
@@ -184,7 +191,7 @@ bool frames_read(const struct image *image, frame_vec *frames, struct deltac_err
 	const Elf64_Phdr *header = image_segment(image, PT_GNU_EH_FRAME);
 	bool named = false;
 
-	/* gold writes two when its inputs disagree about the section's flags. */
+	/* gold writes two .eh_frame sections when its inputs disagree about the flags. */
 	for (size_t i = 1; i < image->section_count; i++) {
 		const Elf64_Shdr *section = image_section_at(image, i);
 

@@ -1,4 +1,7 @@
-/* Finds the sections that hold call-frame information, and reads their bytes. */
+/*
+ * Finds the sections that hold CFI, and reads and decompresses them. A frame_vec owns its
+ * sections' bytes; release it with frames_free, even after a failure.
+ */
 #ifndef ELF_FRAMES_H
 #define ELF_FRAMES_H
 
@@ -7,19 +10,20 @@
 struct frame_section {
 	byte_vec bytes; /* decompressed */
 	uint64_t vaddr;
-	bool is_eh; /* .eh_frame, whose records differ from those of .debug_frame */
+	bool is_eh; /* .eh_frame, which encodes CIEs and FDEs unlike .debug_frame */
 };
 
 typedef VEC(struct frame_section) frame_vec;
 
 /*
- * Adds each .eh_frame, then .debug_frame; empty ones are left out. A file
- * without such a section gets what PT_GNU_EH_FRAME leads to.
+ * Appends each .eh_frame and then .debug_frame, leaving out empty ones. If no section is named
+ * .eh_frame, it is found through the PT_GNU_EH_FRAME segment.
  */
 bool frames_read(const struct image *image, frame_vec *frames, struct deltac_error *err);
 
 /* The .debug_frame or .zdebug_frame section if it has contents, or NULL. */
 const Elf64_Shdr *frames_debug_section(const struct image *image);
+/* Appends only that section, if the file has it. */
 bool frames_read_debug(const struct image *image, frame_vec *frames, struct deltac_error *err);
 
 void frames_free(frame_vec *frames);

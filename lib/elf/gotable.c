@@ -1,11 +1,12 @@
+/* Locates .gopclntab by its section, or by a search for its header where there is none. */
 #include "elf/gotable.h"
 
 #include <string.h>
 
 #include "elf/dynamic.h"
 
-#define FUNCTION_RECORD_BYTES 44 /* the fixed part, at its longest */
-#define MODULE_TEXT_AT 176
+#define FUNCTION_RECORD_BYTES 44 /* the fixed part of a _func, in the Go where it is longest */
+#define MODULE_TEXT_AT 176	 /* the offset of `text` in runtime.moduledata */
 #define SCAN_CHUNK_BYTES (1U << 20)
 #define MAX_CANDIDATES 16
 
@@ -21,8 +22,8 @@ static bool has_known_magic(const struct go_header *header)
 	return header->magic == GO_MAGIC_1_18 || header->magic == GO_MAGIC_1_20;
 }
 
-/* The size of the table at vaddr, whose header it reads; 0 if there is none. */
-static uint64_t measure(const struct image *image, uint64_t vaddr, struct go_header *h)
+/* Reads and validates a header at vaddr. Returns the table's size, or 0 if it is not a table. */
+static uint64_t table_size(const struct image *image, uint64_t vaddr, struct go_header *h)
 {
 	uint64_t file_off;
 	uint64_t room = image_locate(image, vaddr, &file_off);
@@ -37,7 +38,7 @@ static uint64_t measure(const struct image *image, uint64_t vaddr, struct go_hea
 	    !image_peek(image, vaddr + h->functions_at + 8 * h->function_count - 4, &last_record,
 			4))
 		return 0;
-	/* The records follow the list of functions, in the same order. */
+	/* The function records follow their index in the same order, so the last ends the table. */
 	return last_record < 8 * h->function_count
 		       ? 0
 		       : MIN(h->functions_at + last_record + FUNCTION_RECORD_BYTES, room);
@@ -53,9 +54,10 @@ static void apply_relocations(const struct image *image, const rela_vec *relocat
 }
 
 /*
- * The runtime's module data begins with the addresses of the header and of the
- * names. It has the start of the text where the header lacks it: from Go 1.26,
- * and after lld, which leaves both to relocations.
+ * Returns the start of Go's code as runtime.moduledata has it, or 0. The table's header lacks
+ * that address from Go 1.26 on, and after lld, which leaves it to a relocation. moduledata is
+ * found in the writable segments, after relocation, by its first two words: the addresses of
+ * the header and of the function names.
  */
 static uint64_t text_from_module(struct locator *l, uint64_t vaddr, const struct go_header *header)
 {
@@ -87,11 +89,15 @@ static uint64_t text_from_module(struct locator *l, uint64_t vaddr, const struct
 	return text;
 }
 
-/* A table that was only scanned for may be that of an embedded program, which has no module. */
+/*
+ * Returns true if the search is over, because the table was read or l->failed is set. A table
+ * that a scan has found may belong to an embedded Go program, so it counts only if a moduledata
+ * points to it.
+ */
 static bool try_table(struct locator *l, uint64_t vaddr, bool scanned)
 {
 	struct go_header *header = &l->table->header;
-	uint64_t size = measure(l->image, vaddr, header);
+	uint64_t size = table_size(l->image, vaddr, header);
 
 	if (size && (scanned || !header->text_start))
 		header->text_start = text_from_module(l, vaddr, header);
@@ -107,6 +113,10 @@ static bool try_table(struct locator *l, uint64_t vaddr, bool scanned)
 	return true;
 }
 
+/*
+ * Searches the loadable segments for a header, by its bytes 1 to 7: byte 0 varies with Go's
+ * version. The budget bounds the work on a file whose segments overlap.
+ */
 static void scan_for_table(struct locator *l)
 {
 	const struct image *image = l->image;
@@ -118,7 +128,7 @@ static void scan_for_table(struct locator *l)
 	for (size_t i = 0; i < image->segment_count; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
 
-		/* The header is aligned, so no chunk's end cuts the pattern. */
+		/* Headers and chunks are 8-byte aligned, so no pattern spans two chunks. */
 		for (uint64_t at = -segment->p_vaddr % 8;
 		     segment->p_type == PT_LOAD && at < segment->p_filesz; at += chunk.len) {
 			const uint8_t *hit;

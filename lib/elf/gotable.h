@@ -1,4 +1,7 @@
-/* Finds the table that the Go linker writes for the runtime, .gopclntab, and reads its bytes. */
+/*
+ * Finds and reads .gopclntab, the table of functions that Go's linker writes for the runtime.
+ * The caller frees go_table.bytes.
+ */
 #ifndef ELF_GOTABLE_H
 #define ELF_GOTABLE_H
 
@@ -7,7 +10,7 @@
 #define GO_MAGIC_1_18 0xfffffff0
 #define GO_MAGIC_1_20 0xfffffff1
 
-/* The offsets count from the header. */
+/* The Go runtime's pcHeader. Each *_at is an offset from the start of this header. */
 struct go_header {
 	uint32_t magic;
 	uint8_t zero[2];
@@ -19,11 +22,15 @@ struct go_header {
 
 struct go_table {
 	byte_vec bytes;		 /* empty: the file has none that can be used */
-	struct go_header header; /* checked, and with text_start filled in */
-	const char *problem;	 /* why it cannot be used, if the file is Go's all the same */
+	struct go_header header; /* validated, with text_start filled in */
+	const char *problem;	 /* set if this is a Go binary whose table is unusable */
 };
 
-/* A file without CFI is searched even if no section speaks of Go: some tools garble the names. */
+/*
+ * Fills a zeroed table; finding none is not a failure. If no section is named .gopclntab, the
+ * segments are searched in a file that has .go.buildinfo or no sections. They are also searched
+ * in one with a Go note and no CFI, because obfuscators rename sections.
+ */
 bool go_table_read(const struct image *image, bool has_cfi, struct go_table *table,
 		   struct deltac_error *err);
 

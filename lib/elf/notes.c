@@ -1,3 +1,4 @@
+/* Walks ELF notes, and finds a file's GNU build ID in them. */
 #include "elf/notes.h"
 
 #define NOTE_HEADER_BYTES 12

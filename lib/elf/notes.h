@@ -1,4 +1,4 @@
-/* ELF notes, wherever their bytes come from. */
+/* Parses ELF notes, from a file or from memory. A note points into the caller's bytes. */
 #ifndef ELF_NOTES_H
 #define ELF_NOTES_H
 
@@ -10,10 +10,14 @@ struct note {
 	struct cursor owner, value;
 };
 
-/* align is that of the section or segment. False at the end, or at a damaged note. */
+/*
+ * Reads the next note. `align` is that of the section or segment. Returns false at the end, and
+ * at a damaged note.
+ */
 bool note_next(struct cursor *notes, uint64_t align, struct note *note);
 bool note_is_from(const struct note *note, const char *owner);
 
+/* Finds NT_GNU_BUILD_ID among the notes, and cuts it if it is too long for *id. */
 bool notes_build_id(struct cursor notes, uint64_t align, struct build_id *id);
 
 #endif

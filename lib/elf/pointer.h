@@ -1,4 +1,4 @@
-/* The DW_EH_PE pointer encodings of .eh_frame and .eh_frame_hdr. */
+/* Decodes the DW_EH_PE_* pointer encodings of .eh_frame and .eh_frame_hdr. */
 #ifndef ELF_POINTER_H
 #define ELF_POINTER_H
 
@@ -6,7 +6,7 @@
 
 #include "base/cursor.h"
 
-/* The number alone, whatever it is relative to. An unknown format fails the cursor. */
+/* Reads the stored number, without adding its base. An unknown format fails the cursor. */
 static inline uint64_t pointer_raw(struct cursor *c, uint8_t encoding)
 {
 	if (likely((encoding & 0x0f) == DW_EH_PE_sdata4))
@@ -33,9 +33,9 @@ static inline uint64_t pointer_raw(struct cursor *c, uint8_t encoding)
 }
 
 /*
- * An address, read from a cursor that stands at field_vaddr. Neither machine's
- * ABI has a text or data base, so such encodings fail the cursor, as do
- * indirect ones.
+ * Reads an address; field_vaddr is the address of the cursor's next byte. Indirect encodings
+ * fail the cursor. So do those relative to a text or data base, which the x86-64 and aarch64
+ * ABIs do not define.
  */
 static inline uint64_t pointer_read(struct cursor *c, uint8_t encoding, uint64_t field_vaddr)
 {

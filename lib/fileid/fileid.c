@@ -1,3 +1,4 @@
+/* Computes file IDs and digests, as format-spec/blob.md defines them. */
 #include "fileid/fileid.h"
 
 #include <endian.h>
@@ -88,6 +89,7 @@ bool code_digest_of(const struct image *image, code_visitor *visit, void *contex
 				return fail_memory(err);
 		}
 	}
+	/* 0 is reserved for a digest that was not computed. */
 	*result = digest | 1;
 	return true;
 }

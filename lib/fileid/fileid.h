@@ -1,4 +1,8 @@
-/* What names a file: its ID, and the digests that tell two files with one ID apart. */
+/*
+ * Identifying a file. Its ID hashes only its two ends, so two different files can share one;
+ * digests of the unwind tables and of the code tell those apart. All of these are plain values
+ * that own nothing.
+ */
 #ifndef FILEID_FILEID_H
 #define FILEID_FILEID_H
 
@@ -14,34 +18,37 @@ struct identity {
 	struct file_id id;
 	struct build_id build_id;
 	uint64_t digest;      /* of the file's own unwind tables */
-	uint64_t code_digest; /* of its executable bytes; 0: not taken */
+	uint64_t code_digest; /* of its executable bytes; 0: not computed */
 };
 
-/* OpenTelemetry's: SHA-256 of the first and last 4 KiB and the size. Any file has one. */
+/* OpenTelemetry's file ID: half the SHA-256 of the first and last 4 KiB and the size. */
 bool file_id_of(const struct file *file, struct file_id *id, struct deltac_error *err);
 
-/* The 64-bit key: blobs are named by it, and maps are keyed by it. */
+/* The ID's first 64 bits. They name the file's blob, and are its key in the BPF maps. */
 uint64_t file_key(const struct file_id *id);
 
 #define KEY_FORMAT "%016" PRIx64
 
-/* Reads 16 hex digits, or the first half of 32, with or without 0x. */
+/* Parses a key of 16 hex digits, or takes it from an ID of 32. A leading 0x is allowed. */
 bool file_key_parse(const char *text, uint64_t *key);
 
-/* Everything but the code digest, which means reading all the code. */
+/* Computes everything but the code digest, which would mean reading all the code. */
 bool identity_of(const struct binary *binary, struct identity *identity, struct deltac_error *err);
-/* Fills it in, unless it is there already. */
+/* Computes the code digest, unless the identity has it already. */
 bool identity_add_code(const struct image *image, struct identity *identity,
 		       struct deltac_error *err);
 
-/* Is shown each piece of the code in turn, so that it need not be read twice. False without memory.
+/*
+ * Is called with each piece of the code as it is hashed, so that a caller who needs the bytes
+ * does not read them twice. It returns false for lack of memory.
  */
 typedef bool code_visitor(void *context, struct range piece, const uint8_t *bytes);
 
+/* The result is never 0. `visit` may be NULL. */
 bool code_digest_of(const struct image *image, code_visitor *visit, void *context, uint64_t *result,
 		    struct deltac_error *err);
 
-/* The code digests count only if both sides have one. */
+/* Compares the IDs and the digests, and also the code digests if both sides have one. */
 bool identity_matches(const struct identity *a, const struct identity *b);
 
 #endif

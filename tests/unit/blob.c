@@ -1,4 +1,4 @@
-/* Blobs through the writer and the reader, whole and damaged. */
+/* Tests of the blob's writer and reader: round trips, damage, and the limits on sections. */
 #include <xxhash.h>
 
 #include "deltas/format.h"
@@ -7,7 +7,7 @@
 
 #define VERSION_AT 16
 
-/* A table of seeded random ranges. */
+/* The parameters of a random table. The seed is fixed, so the table can be made again. */
 struct shape {
 	const char *name;
 	const struct arch *arch;
@@ -103,7 +103,7 @@ START_TEST(round_trip)
 		uint64_t gap = range.end;
 		struct deltac_rule rule = next_range(shape, &dice, &range);
 
-		/* Check writes to a file for each assertion, even one that holds. */
+		/* Not ck_assert, which is slow: it writes to a file even when it passes. */
 		if (!rule_equal(table_lookup(&blob.table, range.start), &rule) ||
 		    !rule_equal(table_lookup(&blob.table, range.end - 1), &rule) ||
 		    (gap < range.start && (table_lookup(&blob.table, gap)->kind ||
@@ -113,7 +113,7 @@ START_TEST(round_trip)
 	ck_assert_uint_eq(table_lookup(&blob.table, shape->start - 1)->kind, DELTAC_NONE);
 	ck_assert_uint_eq(table_lookup(&blob.table, range.end)->kind, DELTAC_NONE);
 
-	/* That covers the header, and shows that neither threads nor rule numbers matter. */
+	/* Equal bytes show that the header survives, whatever the threads and rule IDs. */
 	assert_ok(blob_encode(&blob, 4, &again, &err));
 	ck_assert_msg(again.len == bytes.len && memcmp(again.at, bytes.at, bytes.len) == 0,
 		      "%s: the second encoding differs", shape->name);
@@ -151,7 +151,7 @@ START_TEST(every_truncation_is_refused)
 }
 END_TEST
 
-/* The checksum catches accidents only; a faulty writer gets past it. */
+/* A faulty writer gives a right checksum, so the reader's other checks must suffice. */
 START_TEST(whatever_is_accepted_is_well_formed)
 {
 	scoped_free byte_vec bytes = encode(&shapes[0]);
@@ -202,7 +202,7 @@ START_TEST(added_section)
 }
 END_TEST
 
-/* Tables whose rows take turns between two rules, cut into sections otherwise than we do. */
+/* Tables whose rows alternate between two rules, in sections that test the reader's limits. */
 static const struct cutting {
 	const char *name;
 	size_t rows, row_bytes, pages_per_section;
