@@ -9,6 +9,7 @@
 #include <deltac/arch/aarch64.h>
 #include <deltac/arch/x86_64.h>
 
+/* Each entry has the suffix of its enum deltac_arch, and the name in its files and symbols. */
 #define DELTAC_EACH_ARCH(X, ...)       \
 	X(X86_64, x86_64, __VA_ARGS__) \
 	X(AARCH64, aarch64, __VA_ARGS__)

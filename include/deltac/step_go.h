@@ -36,9 +36,10 @@ DELTAC_INLINE __u64 deltac_word(struct deltac_walk *w, __u64 address)
 }
 
 /*
- * Leaves in words[0] the goroutine for which the thread is on its system stack.
- * Returns how much lower the later fields lie, or -1. Go code keeps the current
- * g in a register. That is checked here: the g0 of its m must lead back to sp.
+ * Leaves in words[0] the goroutine for which the thread is on its system stack. Returns how
+ * many bytes lower than in enum deltac_go_offset the last three fields lie, or -1 on failure.
+ * Go code keeps the current g in a register, but other code may not, so the value is checked:
+ * the g0 of its m must have saved an sp just above this frame's.
  */
 DELTAC_APART int deltac_find_goroutine(struct deltac_walk *w)
 {

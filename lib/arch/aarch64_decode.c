@@ -1,7 +1,7 @@
 /*
- * Instructions are told apart by masks, after the encoding index of the Arm
- * Architecture Reference Manual. Few matter; of the rest it is enough to know
- * which general registers they may write.
+ * Decodes aarch64 by masks, following the encoding index of the Arm Architecture Reference
+ * Manual. Instructions that prologues, epilogues and jump tables use become exact effects; of
+ * any other, only the general registers that it may write are recorded.
  */
 #include <deltac/rule.h>
 
@@ -51,19 +51,20 @@ static uint8_t width_of(uint32_t word)
 
 static void take_system(uint32_t word, struct insn *insn)
 {
-	/* Hints include those that sign and check x30, which keeps its meaning. */
+	/* Hints include paciasp and autiasp, after which x30 is still the return address. */
 	if (matches(word, 0xfffff01f, 0xd503201f)) {
 		uint32_t hint = bits(word, 5, 7);
 
 		insn->is_padding = hint == 0;
+		/* paciasp, pacibsp, bti c and bti jc */
 		insn->is_landing = hint == 25 || hint == 27 || hint == 34 || hint == 38;
-	} else if (matches(word, 0xffe00000, 0xd5200000)) {
+	} else if (matches(word, 0xffe00000, 0xd5200000)) { /* mrs, sysl */
 		clobber(insn, reg_or_zero(word, 0));
-	} else if (matches(word, 0xffe0001f, 0xd4000001)) {
+	} else if (matches(word, 0xffe0001f, 0xd4000001)) { /* svc */
 		insn->flow = FLOW_SYSCALL;
 		clobber(insn, 0);
 	} else if (matches(word, 0xffe0001f, 0xd4200000) || matches(word, 0xffe0001f, 0xd4400000)) {
-		insn->flow = FLOW_TRAP;
+		insn->flow = FLOW_TRAP; /* brk, hlt */
 	} else if (!matches(word, 0xffc00000, 0xd5000000)) {
 		insn->flow = FLOW_INVALID;
 	}
@@ -78,16 +79,17 @@ static void take_branch(uint32_t word, uint64_t vaddr, struct insn *insn)
 	static const uint8_t by_register[8] = { FLOW_JUMP_INDIRECT, FLOW_CALL_INDIRECT,
 						FLOW_RETURN };
 
-	if (matches(word, 0x7c000000, 0x14000000)) {
+	if (matches(word, 0x7c000000, 0x14000000)) { /* b, bl */
 		insn->flow = word >> 31 ? FLOW_CALL : FLOW_JUMP;
 		insn->target = vaddr + 4 * signed_bits(word, 0, 26);
 	} else if (matches(word, 0x7c000000, 0x34000000) || matches(word, 0xff000000, 0x54000000)) {
+		/* cbz, cbnz, tbz, tbnz, b.cond */
 		insn->flow = FLOW_BRANCH;
 		insn->target = vaddr + 4 * signed_bits(word, 5, bits(word, 25, 1) ? 14 : 19);
 		insn->condition = word >> 24 == 0x54  ? conditions[word & 15]
 				  : bits(word, 25, 1) ? IF_OTHER
 						      : conditions[bits(word, 24, 1)];
-	} else if (matches(word, 0xfe1ff000, 0xd61f0000)) {
+	} else if (matches(word, 0xfe1ff000, 0xd61f0000)) { /* br, blr, ret */
 		insn->flow = by_register[bits(word, 21, 3)];
 		insn->via = insn->flow == FLOW_RETURN && bits(word, 11, 1) ? DELTAC_AARCH64_LR
 									   : reg_or_zero(word, 5);
@@ -96,7 +98,7 @@ static void take_branch(uint32_t word, uint64_t vaddr, struct insn *insn)
 	}
 }
 
-/* The mask of a logical instruction; only those that fill the register are of use here. */
+/* Decodes a logical instruction's bitmask immediate. False if it is a repeating pattern. */
 static bool bit_mask(uint32_t word, uint64_t *mask)
 {
 	unsigned int width = 8 * width_of(word);
@@ -117,11 +119,11 @@ static void take_immediate(uint32_t word, uint64_t vaddr, struct insn *insn)
 	uint8_t to = reg_or_zero(word, 0);
 	uint64_t number;
 
-	if (matches(word, 0x1f000000, 0x10000000)) {
+	if (matches(word, 0x1f000000, 0x10000000)) { /* adr, adrp */
 		number = 4 * signed_bits(word, 5, 19) + kind;
 		number = word >> 31 ? (vaddr & ~0xfffULL) + (number << 12) : vaddr + number;
 		insn_add(insn, OP_SET, to, REG_ZERO, (int64_t)number);
-	} else if (matches(word, 0x1f800000, 0x11000000)) {
+	} else if (matches(word, 0x1f800000, 0x11000000)) { /* add, sub */
 		number = bits(word, 10, 12) << 12 * bits(word, 22, 1);
 		insn->sets_flags = kind & 1;
 		if (kind == 3)
@@ -130,7 +132,7 @@ static void take_immediate(uint32_t word, uint64_t vaddr, struct insn *insn)
 		insn_add(insn, OP_SET, kind & 1 ? to : reg_or_sp(word, 0), reg_or_sp(word, 5),
 			 (int64_t)(kind & 2 ? -number : number))
 			->size = width_of(word);
-	} else if (matches(word, 0x1f800000, 0x12000000)) {
+	} else if (matches(word, 0x1f800000, 0x12000000)) { /* and, orr, eor */
 		to = kind == 3 ? to : reg_or_sp(word, 0);
 		insn->sets_flags = kind == 3;
 		if (kind == 0 && bit_mask(word, &number))
@@ -140,10 +142,10 @@ static void take_immediate(uint32_t word, uint64_t vaddr, struct insn *insn)
 			insn_add(insn, OP_SET, to, REG_ZERO, (int64_t)number);
 		else
 			clobber(insn, to);
-	} else if (matches(word, 0x1f800000, 0x12800000) && kind == 3) {
+	} else if (matches(word, 0x1f800000, 0x12800000) && kind == 3) { /* movk */
 		insn_add(insn, OP_INSERT, to, to, bits(word, 5, 16))->scale = (int32_t)shift;
 		insn->effects[0].size = width_of(word);
-	} else if (matches(word, 0x1f800000, 0x12800000)) {
+	} else if (matches(word, 0x1f800000, 0x12800000)) { /* movn, movz */
 		number = (uint64_t)bits(word, 5, 16) << shift;
 		insn_add(insn, OP_SET, to, REG_ZERO, (int64_t)(kind ? number : ~number))->size =
 			width_of(word);
@@ -170,7 +172,7 @@ static void take_registers(uint32_t word, struct insn *insn)
 	struct effect *effect;
 
 	insn->sets_flags = bits(word, 29, 1) && (bits(word, 24, 5) != 0x0a || bits(word, 30, 1));
-	if (matches(word, 0x7fe0ffe0, 0x2a0003e0)) {
+	if (matches(word, 0x7fe0ffe0, 0x2a0003e0)) { /* mov */
 		insn_add(insn, OP_SET, to, reg_or_zero(word, 16), 0)->size = width_of(word);
 	} else if (is_extended || is_shifted) {
 		effect = insn_add(insn, OP_SET, to,
@@ -185,7 +187,7 @@ static void take_registers(uint32_t word, struct insn *insn)
 		else if (bits(word, 30, 1))
 			effect->scale = -effect->scale;
 	} else if (!matches(word, 0x1fe00000, 0x1a400000)) {
-		/* That exception is the conditional comparisons, which have no destination. */
+		/* All but ccmp and ccmn have a destination register. */
 		clobber(insn, to);
 	}
 }
@@ -213,7 +215,7 @@ static void take_pair(uint32_t word, struct insn *insn)
 	bool is_tagging = !is_vector && kind == 1 && !is_load;
 	unsigned int size = is_vector ? 4U << kind : kind == 2 || is_tagging ? 8 : 4;
 	int64_t offset = signed_bits(word, 15, 7) * (is_tagging ? 16 : size);
-	/* A load of its own base must come last. */
+	/* Effects apply in order, so a load that overwrites the base register must come last. */
 	unsigned int first = is_load && reg_or_sp(word, 0) == reg_or_sp(word, 5);
 
 	for (unsigned int i = 0; i < 2; i++)
@@ -274,7 +276,7 @@ static void take_memory(uint32_t word, uint64_t vaddr, struct insn *insn)
 	} else if (matches(word, 0x3b000000, 0x18000000)) {
 		take_literal(word, vaddr, insn);
 	} else if (matches(word, 0x3b200c00, 0x19000400)) {
-		/* Copying and setting memory advance their pointers and their count. */
+		/* The cpy and set instructions advance their pointers and their count. */
 		clobber(insn, reg_or_zero(word, 0));
 		clobber(insn, reg_or_zero(word, 5));
 		if (bits(word, 22, 2) != 3)
@@ -323,6 +325,7 @@ static void take_vector(uint32_t word, struct insn *insn)
 		clobber(insn, reg_or_zero(word, 0));
 }
 
+/* SVE. Any of these may set the flags, and a few write a general register. */
 static void take_scalable(uint32_t word, struct insn *insn)
 {
 	insn->sets_flags = true;
@@ -330,7 +333,7 @@ static void take_scalable(uint32_t word, struct insn *insn)
 		clobber(insn, reg_or_sp(word, 0));
 	else if (matches(word, 0xff20e000, 0x0420e000) || matches(word, 0xfffff000, 0x04bf5000) ||
 		 matches(word, 0xff30c000, 0x25208000) || matches(word, 0xff2ee000, 0x0520a000))
-		clobber(insn, reg_or_zero(word, 0)); /* counts, and elements */
+		clobber(insn, reg_or_zero(word, 0)); /* element counts, and extracted elements */
 }
 
 void decode_aarch64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn)

@@ -20,7 +20,7 @@ const struct arch *arch_by_machine(unsigned int machine)
 
 const struct arch *arch_of_host(void)
 {
-	/* The linker's name for our own ELF header. */
+	/* The linker's name for this program's own ELF header. */
 	extern const ElfW(Ehdr) own_header __asm__("__ehdr_start")
 		__attribute__((visibility("hidden")));
 

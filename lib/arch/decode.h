@@ -1,14 +1,17 @@
-/* Machine instructions, reduced to what they do to control flow, registers and the stack. */
+/*
+ * Decodes machine instructions into a form that is the same for every architecture: what they
+ * do to control flow, general registers and memory. Nothing here allocates.
+ */
 #ifndef ARCH_DECODE_H
 #define ARCH_DECODE_H
 
 #include "arch/arch.h"
 
 enum flow {
-	FLOW_INVALID, /* no instruction, or none that user code has */
+	FLOW_INVALID, /* the bytes do not decode, or user code has no such instruction */
 	FLOW_NEXT,
 	FLOW_JUMP,
-	FLOW_BRANCH,
+	FLOW_BRANCH, /* conditional */
 	FLOW_CALL,
 	FLOW_CALL_INDIRECT,
 	FLOW_JUMP_INDIRECT,
@@ -28,19 +31,22 @@ enum condition {
 	IF_NOT_EQUAL,
 };
 
-/* Beside DWARF register numbers. */
-#define REG_ZERO 32    /* nothing, or aarch64's xzr */
-#define REG_UNKNOWN 33 /* a value that is not followed */
+/* Registers have their DWARF numbers; these two stand for operands that have none. */
+#define REG_ZERO 32    /* no register, or one that always reads as 0 */
+#define REG_UNKNOWN 33 /* a value that is not tracked, such as a vector register */
 
-/* Most use the sum base + index * scale + number. */
+/* "The sum" is base + index * scale + number, from the fields of struct effect. */
 enum operation {
-	OP_SET,	    /* reg = the sum, cut to size bytes */
-	OP_LOAD,    /* reg = the size bytes at the sum */
-	OP_STORE,   /* the size bytes at the sum = reg */
-	OP_AND,	    /* reg = base & number */
-	OP_INSERT,  /* the 16 bits of reg from bit `scale` = number */
-	OP_COMPARE, /* the flags = base against index + number; with reg, [the sum] against number2
-		     */
+	OP_SET,	   /* reg = the sum, cut to size bytes */
+	OP_LOAD,   /* reg = the size bytes at the sum */
+	OP_STORE,  /* the size bytes at the sum = reg */
+	OP_AND,	   /* reg = base & number */
+	OP_INSERT, /* the 16 bits of reg from bit `scale` = number */
+	/*
+	 * Compares base with index + number; or, if reg is REG_UNKNOWN, the memory at the sum
+	 * with number2.
+	 */
+	OP_COMPARE,
 };
 
 /* The two halves of a load-linked/store-conditional pair. */
@@ -70,13 +76,13 @@ struct insn {
 	bool is_padding; /* a nop of any length */
 	bool is_landing; /* endbr64, bti c or paciasp: what compilers begin functions with */
 	bool sets_flags;
-	bool uses_pc; /* x86-64: it has a 4-byte distance from the pc */
+	bool uses_pc; /* it has a pc-relative operand and is longer than 4 bytes */
 	uint8_t via;  /* the register that an indirect jump or call goes through */
 	uint8_t effect_count;
 	uint32_t clobbers; /* a bit for each register that is written and that no effect explains */
-	uint64_t target;
+	uint64_t target;   /* of a direct jump, branch or call */
 	/*
-	 * In order. The push of a call and the pop of a return are left out. A jump
+	 * In the order of execution. A call's push and a return's pop are left out. A jump
 	 * through memory has a load into REG_UNKNOWN.
 	 */
 	struct effect effects[3];
@@ -100,6 +106,7 @@ static inline size_t padding_size(const struct arch *arch, const uint8_t *code, 
 /* The size of the whole run of such padding. */
 size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size);
 
+/* For decoders: appends an effect of 8 bytes with no index, for the caller to adjust. */
 static inline struct effect *insn_add(struct insn *insn, enum operation operation, unsigned int reg,
 				      unsigned int base, int64_t number)
 {

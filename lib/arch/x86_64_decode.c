@@ -1,3 +1,7 @@
+/*
+ * Decodes x86-64 with Zydis. Instructions that prologues, epilogues and jump tables use become
+ * exact effects; of any other, only the registers and memory that it writes are recorded.
+ */
 #include <Zydis/Zydis.h>
 #include <deltac/rule.h>
 
@@ -9,7 +13,7 @@
 struct decoded {
 	ZydisDecodedInstruction z;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-	uint64_t next;
+	uint64_t next; /* the address after the instruction */
 	struct insn *insn;
 };
 
@@ -28,7 +32,7 @@ static uint8_t number_of(ZydisRegister reg)
 		       : REG_UNKNOWN;
 }
 
-/* The same for an operand that is a general register of at least min_bits; else REG_UNKNOWN. */
+/* The DWARF number of a general register operand of at least min_bits; else REG_UNKNOWN. */
 static uint8_t register_in(const ZydisDecodedOperand *operand, unsigned int min_bits)
 {
 	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER || operand->size < min_bits ||
@@ -101,7 +105,10 @@ static void take_transfer(struct decoded *d, enum flow direct, enum flow indirec
 		d->insn->via = register_in(to, 64);
 }
 
-/* Each of these returns whether its effects say all that the instruction does. */
+/*
+ * The take_ functions that return a bool say whether they described the instruction fully. If
+ * not, take_writes records what it overwrites.
+ */
 
 static bool take_move(struct decoded *d)
 {
@@ -232,7 +239,7 @@ static bool take_data(struct decoded *d)
 		insn_add(insn, OP_SET, SP, FP, 0);
 		return take_pop(d, FP);
 	case ZYDIS_MNEMONIC_OR:
-		/* A stack probe changes nothing. */
+		/* `or $0, (mem)` is a stack probe, and changes nothing. */
 		return is_memory(first) && is_immediate(&d->operands[1]) &&
 		       !d->operands[1].imm.value.u;
 	default:
@@ -257,7 +264,7 @@ static bool take_control(struct decoded *d)
 		return true;
 	case ZYDIS_MNEMONIC_SYSCALL:
 		insn->flow = FLOW_SYSCALL;
-		insn->clobbers = 1U << 0 | 1U << 2 | 1U << 11;
+		insn->clobbers = 1U << 0 | 1U << 2 | 1U << 11; /* rax, rcx, r11 */
 		return true;
 	case ZYDIS_MNEMONIC_UD0:
 	case ZYDIS_MNEMONIC_UD1:

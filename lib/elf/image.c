@@ -1,3 +1,4 @@
+/* Opens ELF files, distrusting their headers, and finds their code. */
 #include "elf/image.h"
 
 #include <endian.h>
@@ -7,8 +8,9 @@
 #define NAMES_MAX_BYTES (256 * LIMIT_HEADERS)
 
 /*
- * With PN_XNUM the count is in section 0, at the end of the core. Where that was cut
- * off, the kernel's layout tells it: the notes come first, right after the table.
+ * With PN_XNUM the segment count is in section header 0, at the end of the core. If that was
+ * cut off, the count follows from the kernel's layout: the notes come right after the program
+ * headers.
  */
 static bool count_core_segments(const struct file *file, const Elf64_Ehdr *header, uint64_t *count,
 				struct deltac_error *err)
@@ -33,7 +35,7 @@ static bool count_core_segments(const struct file *file, const Elf64_Ehdr *heade
 	       fail(err, DELTAC_TRUNCATED, "cut short: the count of its segments lay past its end");
 }
 
-/* Not through libelf, which needs the sections at the end of a core that may be cut short. */
+/* This bypasses libelf, which needs the section headers that a truncated core lacks. */
 static bool read_core_segments(struct image *image, const Elf64_Ehdr *header,
 			       struct deltac_error *err)
 {
@@ -55,7 +57,7 @@ static bool read_core_segments(struct image *image, const Elf64_Ehdr *header,
 	return true;
 }
 
-/* Judged before libelf sees the file, since libelf hides what a short file lacks. */
+/* Checks the ELF header before libelf sees it, since libelf does not report truncation. */
 static bool check_header(struct image *image, bool is_core, struct deltac_error *err)
 {
 	uint64_t size = image->file->stat.st_size;
@@ -63,7 +65,7 @@ static bool check_header(struct image *image, bool is_core, struct deltac_error 
 	Elf64_Shdr first = { 0 };
 	uint64_t sections;
 	unsigned int machine;
-	bool big, wide;
+	bool is_big_endian, is_64bit;
 
 	if (!size)
 		return fail(err, DELTAC_WRONG_TYPE, "empty file, not an ELF file");
@@ -74,15 +76,15 @@ static bool check_header(struct image *image, bool is_core, struct deltac_error 
 	if (size < sizeof(header))
 		return fail(err, DELTAC_TRUNCATED, "cut short inside its ELF header");
 
-	big = header.e_ident[EI_DATA] != ELFDATA2LSB;
-	wide = header.e_ident[EI_CLASS] == ELFCLASS64;
-	machine = big ? be16toh(header.e_machine) : le16toh(header.e_machine);
+	is_big_endian = header.e_ident[EI_DATA] != ELFDATA2LSB;
+	is_64bit = header.e_ident[EI_CLASS] == ELFCLASS64;
+	machine = is_big_endian ? be16toh(header.e_machine) : le16toh(header.e_machine);
 	image->arch = arch_by_machine(machine);
-	if (big || !wide || !image->arch)
+	if (is_big_endian || !is_64bit || !image->arch)
 		return fail(err, DELTAC_UNSUITABLE,
 			    "unsupported architecture: %s%s%s (ELF machine %u); deltac handles %s",
-			    wide ? "" : "32-bit ", big ? "big-endian " : "",
-			    arch_machine_name(machine, wide), machine, arch_list_names().text);
+			    is_64bit ? "" : "32-bit ", is_big_endian ? "big-endian " : "",
+			    arch_machine_name(machine, is_64bit), machine, arch_list_names().text);
 	if (is_core && header.e_type != ET_CORE)
 		return fail(err, DELTAC_WRONG_TYPE, "not a core file");
 	if (header.e_type == ET_REL)
@@ -144,7 +146,10 @@ static bool list_loads(struct image *image, struct deltac_error *err)
 	return true;
 }
 
-/* libelf would search a table that lacks its last NUL anew for every name. */
+/*
+ * Copies the section names, up to their last NUL. If the table does not end in one, libelf
+ * would search it anew for every name.
+ */
 static bool read_section_names(struct image *image, size_t index, struct deltac_error *err)
 {
 	const Elf64_Shdr *table = image_section_at(image, index);
@@ -196,18 +201,18 @@ static bool is_code_section(const Elf64_Shdr *section)
 /* A separate debug file keeps the section headers of the code but none of its bytes. */
 static bool is_debug_file(const struct image *image)
 {
-	bool hollow = false;
+	bool has_empty_code = false;
 
 	for (size_t i = 1; i < image->section_count; i++) {
 		const Elf64_Shdr *section = image_section_at(image, i);
 
 		if (is_code_section(section) && section->sh_type != SHT_NOBITS)
 			return false;
-		hollow |= section->sh_type == SHT_NOBITS &&
-			  (is_code_section(section) ||
-			   strcmp(image_section_name(image, section), ".eh_frame") == 0);
+		has_empty_code |= section->sh_type == SHT_NOBITS &&
+				  (is_code_section(section) ||
+				   strcmp(image_section_name(image, section), ".eh_frame") == 0);
 	}
-	return hollow;
+	return has_empty_code;
 }
 
 /* Sorts the ranges and joins those that touch. */

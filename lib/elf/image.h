@@ -1,4 +1,8 @@
-/* An ELF executable or shared library: its headers, and its bytes by address. */
+/*
+ * An open ELF file: its checked headers, where its code is, and its bytes by address.
+ * Addresses are those of the file, without a load bias. The image owns its libelf handle and
+ * vectors, and borrows the struct file.
+ */
 #ifndef ELF_IMAGE_H
 #define ELF_IMAGE_H
 
@@ -14,7 +18,7 @@ struct range {
 
 typedef VEC(struct range) range_vec;
 
-/* The part of a loadable segment that the file holds. */
+/* The part of a PT_LOAD segment that has bytes in the file. */
 struct load {
 	struct range range;
 	uint64_t file_off;
@@ -33,9 +37,9 @@ struct image {
 	const Elf64_Phdr *segments;
 	size_t segment_count, section_count;
 	byte_vec core_segments; /* where `segments` points in a core, which has no elf or header */
-	VEC(struct load) loads; /* sorted, and none inside another */
+	VEC(struct load) loads; /* sorted, and none lies inside another */
 	byte_vec section_names; /* empty, or ending in a NUL */
-	/* Executable sections, or segments in a file without sections; sorted and apart. */
+	/* Executable sections, or segments in a file without sections; sorted and disjoint. */
 	range_vec code;
 	uint64_t code_bytes;
 };
@@ -46,9 +50,12 @@ struct image {
  * A zeroed image may be closed, and so may one that failed to open.
  */
 bool image_open(struct image *image, const struct file *file, struct deltac_error *err);
-/* The same for a separate debug file, which has headers but no code. */
+/* Like image_open, but leaves `code` empty and accepts a separate debug file. */
 bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err);
-/* And for a core file, which has only segments, and may have more than LIMIT_HEADERS. */
+/*
+ * Opens a core file. Only `arch` and the segments are set, of which there may be more than
+ * LIMIT_HEADERS.
+ */
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err);
 void image_close(struct image *image);
 
@@ -57,12 +64,17 @@ const Elf64_Shdr *image_section_at(const struct image *image, size_t index);
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section);
 /* The first with that name and with contents in the file, or NULL. */
 const Elf64_Shdr *image_section(const struct image *image, const char *name);
+/* The first segment of that type, or NULL. */
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
 
-/* Finds an address in the file: its offset, and the bytes left in its segment, or 0. */
+/*
+ * Sets the file offset of an address. Returns the bytes left in its segment, or 0 if it has
+ * none.
+ */
 uint64_t image_locate(const struct image *image, uint64_t vaddr, uint64_t *file_off);
-/* False where the file has no such bytes. */
+/* Reads bytes that lie within one segment. False if the file has no such bytes. */
 bool image_peek(const struct image *image, uint64_t vaddr, void *to, size_t size);
+/* Replaces `bytes` with the contents of a range, which may span adjacent segments. */
 bool image_read(const struct image *image, struct range range, byte_vec *bytes,
 		struct deltac_error *err);
 

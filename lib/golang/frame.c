@@ -1,71 +1,85 @@
+/*
+ * Combines the frame sizes of a Go function with a forward data-flow analysis of its
+ * instructions:
+ *
+ * 1. list_steps decodes each instruction, and notes which facts it sets and clears.
+ * 2. spread_facts propagates the facts along the control flow, to a fixed point.
+ * 3. rule_for turns the frame size and the facts at an instruction into its rule.
+ *
+ * A compiled function that pushes its return address and has the usual prologue needs none of
+ * this, and gets its rows from the frame sizes alone.
+ */
 #include "golang/frame.h"
 
 #define MAX_PASSES 16
 
-/* What may be so on some path to an instruction. */
+/* A fact holds at an instruction if it is true on at least one path to it. */
 enum go_fact {
 	REACHED = 1,
-	FP_UNSAVED = 2,
-	FP_CHANGED = 4,	  /* it is no longer the caller's */
-	FP_ASTRAY = 8,	  /* it does not point at its own slot */
-	SP_ASTRAY = 16,	  /* the frame's size is untrue */
-	SP_SWITCHED = 32, /* and that because sp was given a new value */
-	LR_UNSAVED = 64,
-	LR_CHANGED = 128,
+	FP_UNSAVED = 2, /* the caller's fp has not been stored in its slot */
+	FP_CHANGED = 4, /* the register does not hold the caller's fp */
+	FP_NOT_AT_SLOT =
+		8, /* the register does not point at that slot, so it cannot give the CFA */
+	SP_UNRELIABLE = 16, /* sp plus the table's frame size does not give the CFA */
+	SP_SWITCHED = 32,   /* the reason for that is a switch to another stack */
+	LR_UNSAVED = 64,    /* the return address is not in its slot */
+	LR_CHANGED = 128,   /* the link register does not hold the return address */
 };
 
-#define FACTS_AT_ENTRY (REACHED | FP_UNSAVED | FP_ASTRAY | LR_UNSAVED)
+#define FACTS_AT_ENTRY (REACHED | FP_UNSAVED | FP_NOT_AT_SLOT | LR_UNSAVED)
 
-/* What holds for the whole function. Offsets are from the CFA. */
-struct shape {
+/* The layout of the function's frame. Slots are offsets from the CFA. */
+struct frame_layout {
 	const struct arch *arch;
-	int32_t entry_size; /* the return address that a call pushed */
-	int32_t first_size; /* of the frame that the prologue makes */
+	int32_t entry_size; /* the bytes that a call pushes: 8, or 0 with a link register */
+	int32_t first_size; /* the size of the frame that the prologue makes */
 	int32_t ra_slot;
-	int32_t fp_slot; /* 0: none is known */
-	bool has_large_frame;
+	int32_t fp_slot;      /* 0: none is known */
+	bool has_large_frame; /* see go_large_frame_bytes in struct arch */
 };
 
-static struct deltac_rule plain_rule(const struct shape *shape, int32_t size, uint8_t facts)
+/* The rule based on sp. A saved value is used only while the frame still covers its slot. */
+static struct deltac_rule plain_rule(const struct frame_layout *layout, int32_t size, uint8_t facts)
 {
-	struct deltac_rule rule = rule_at_entry(shape->arch, DELTAC_FROM_GO);
+	struct deltac_rule rule = rule_at_entry(layout->arch, DELTAC_FROM_GO);
 
 	rule.cfa.offset += size;
-	if (!(facts & LR_UNSAVED) && rule.cfa.offset >= -shape->ra_slot)
-		rule.ra = saved_at_cfa(shape->ra_slot);
-	/* On aarch64 the slot lies just below the frame, where callees leave it alone. */
+	if (!(facts & LR_UNSAVED) && rule.cfa.offset >= -layout->ra_slot)
+		rule.ra = saved_at_cfa(layout->ra_slot);
+	/* With a link register, fp's slot is the word below sp, which callees leave alone. */
 	if (!(facts & FP_UNSAVED) && size > 0 &&
-	    rule.cfa.offset + 8 - shape->entry_size >= -shape->fp_slot)
-		rule.fp = saved_at_cfa(shape->fp_slot);
+	    rule.cfa.offset + 8 - layout->entry_size >= -layout->fp_slot)
+		rule.fp = saved_at_cfa(layout->fp_slot);
 	return rule;
 }
 
-static struct deltac_rule rule_for(const struct go_frame *frame, const struct shape *shape,
+static struct deltac_rule rule_for(const struct go_frame *frame, const struct frame_layout *layout,
 				   const struct go_step *step)
 {
-	struct deltac_rule rule = plain_rule(shape, step->size, step->facts);
+	struct deltac_rule rule = plain_rule(layout, step->size, step->facts);
 	struct deltac_rule switched = rule_unsupported(DELTAC_WHY_STACK_SWITCH, DELTAC_FROM_GO);
 
 	switched.hint = step->hint;
-	/* It never comes back, so even its return is on the other stack. */
+	/* morestack never switches back, so even its return instruction is on the system stack. */
 	if (step->facts & SP_SWITCHED && frame->hint == DELTAC_HINT_GO_MORESTACK)
 		return switched;
 	if (step->flow == FLOW_RETURN && !step->size &&
 	    !(step->facts & SP_SWITCHED && frame->becomes_root))
-		return rule_at_entry(shape->arch, DELTAC_FROM_GO);
+		return rule_at_entry(layout->arch, DELTAC_FROM_GO);
 	if (step->facts & SP_SWITCHED && frame->becomes_root)
 		return rule_of_kind(DELTAC_STOP, DELTAC_FROM_GO);
-	if (step->size < 0 || (step->facts & SP_ASTRAY && step->facts & (FP_ASTRAY | FP_UNSAVED)))
+	if (step->size < 0 ||
+	    (step->facts & SP_UNRELIABLE && step->facts & (FP_NOT_AT_SLOT | FP_UNSAVED)))
 		return switched;
-	if (step->facts & SP_ASTRAY) {
-		rule.cfa.reg = shape->arch->fp;
-		rule.cfa.offset = -shape->fp_slot;
+	if (step->facts & SP_UNRELIABLE) {
+		rule.cfa.reg = layout->arch->fp;
+		rule.cfa.offset = -layout->fp_slot;
 	}
 	if (rule.ra.place == DELTAC_IN_REG && step->facts & LR_CHANGED)
 		return rule_unsupported(DELTAC_WHY_RA, DELTAC_FROM_GO);
 	if (rule.fp.place == DELTAC_SAME && step->facts & FP_CHANGED)
 		rule.fp = step->facts & FP_UNSAVED ? saved_as(DELTAC_UNDEFINED)
-						   : saved_at_cfa(shape->fp_slot);
+						   : saved_at_cfa(layout->fp_slot);
 	return rule;
 }
 
@@ -75,67 +89,72 @@ static void change(struct go_step *step, uint8_t sets, uint8_t clears)
 	step->clears = (step->clears & ~sets) | clears;
 }
 
-static void note_fp(struct shape *shape, const struct effect *effect, int64_t sp_at,
+/*
+ * Notes an effect that stores or writes fp. The first store that looks like a prologue's fixes
+ * the slot. sp_at is the offset of sp from the CFA.
+ */
+static void note_fp(struct frame_layout *layout, const struct effect *effect, int64_t sp_at,
 		    struct go_step *step)
 {
-	bool from_sp = effect_is_based_on(effect, shape->arch->sp);
+	bool from_sp = effect_is_based_on(effect, layout->arch->sp);
 	int64_t slot = from_sp ? sp_at + effect->number : 0;
-	bool is_slot = from_sp && shape->fp_slot && slot == shape->fp_slot;
+	bool is_slot = from_sp && layout->fp_slot && slot == layout->fp_slot;
 
 	if (effect->operation == OP_STORE) {
-		if (!shape->entry_size && !shape->fp_slot && !from_sp && effect->number == -8)
-			shape->fp_slot = -shape->first_size - 8;
-		else if (!shape->fp_slot && from_sp && fits_s32(slot) && slot <= -16 &&
-			 effect->number >= (step->size && shape->entry_size ? 0 : -8))
-			shape->fp_slot = (int32_t)slot;
+		if (!layout->entry_size && !layout->fp_slot && !from_sp && effect->number == -8)
+			layout->fp_slot = -layout->first_size - 8;
+		else if (!layout->fp_slot && from_sp && fits_s32(slot) && slot <= -16 &&
+			 effect->number >= (step->size && layout->entry_size ? 0 : -8))
+			layout->fp_slot = (int32_t)slot;
 		else if (!is_slot)
 			return;
 		change(step, 0, FP_UNSAVED);
 	} else if (effect->operation == OP_LOAD && is_slot) {
-		/* The epilogue, which shows that sp is back as well. */
-		change(step, FP_ASTRAY, FP_CHANGED | SP_ASTRAY | SP_SWITCHED);
+		/* The epilogue reloads fp from its slot, which shows that sp is right again. */
+		change(step, FP_NOT_AT_SLOT, FP_CHANGED | SP_UNRELIABLE | SP_SWITCHED);
 	} else if (effect->operation == OP_SET && is_slot) {
-		change(step, FP_CHANGED, FP_ASTRAY);
+		change(step, FP_CHANGED, FP_NOT_AT_SLOT);
 	} else {
-		change(step, FP_CHANGED | FP_ASTRAY, 0);
+		change(step, FP_CHANGED | FP_NOT_AT_SLOT, 0);
 	}
 }
 
-static void note_link(struct shape *shape, const struct effect *effect, int64_t sp_at,
+/* Notes what an effect does to the link register and its slot. The first store fixes the slot. */
+static void note_link(struct frame_layout *layout, const struct effect *effect, int64_t sp_at,
 		      struct go_step *step)
 {
-	bool from_sp = effect_is_based_on(effect, shape->arch->sp);
-	bool is_link = effect->reg == shape->arch->link;
-	int64_t slot = from_sp ? sp_at + effect->number : -shape->first_size;
+	bool from_sp = effect_is_based_on(effect, layout->arch->sp);
+	bool is_link = effect->reg == layout->arch->link;
+	int64_t slot = from_sp ? sp_at + effect->number : -layout->first_size;
 
-	if (effect->operation == OP_STORE && is_link && !shape->ra_slot && slot < 0 &&
+	if (effect->operation == OP_STORE && is_link && !layout->ra_slot && slot < 0 &&
 	    fits_s32(slot) && (from_sp || (!effect->number && !step->size)))
-		shape->ra_slot = (int32_t)slot;
-	else if (!from_sp || !shape->ra_slot)
+		layout->ra_slot = (int32_t)slot;
+	else if (!from_sp || !layout->ra_slot)
 		slot = 1;
-	/* Leaves in assembly sometimes use the slot for something else. */
-	if (effect->operation == OP_STORE && slot == shape->ra_slot)
+	/* Leaf functions in assembly sometimes use the slot for something else. */
+	if (effect->operation == OP_STORE && slot == layout->ra_slot)
 		change(step, is_link ? 0 : LR_UNSAVED, is_link ? LR_UNSAVED : 0);
-	else if (effect->operation == OP_LOAD && is_link && slot == shape->ra_slot)
+	else if (effect->operation == OP_LOAD && is_link && slot == layout->ra_slot)
 		change(step, 0, LR_CHANGED);
-	else if (effect_writes(effect, shape->arch->link))
+	else if (effect_writes(effect, layout->arch->link))
 		change(step, LR_CHANGED, 0);
 }
 
 /* Notes what an instruction does to the facts, and returns how much it lowers sp by a constant. */
-static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
+static int64_t note_effects(const struct go_frame *frame, struct frame_layout *layout,
 			    const struct insn *insn, struct go_step *step)
 {
-	const struct arch *arch = shape->arch;
-	int64_t sp_at = -(int64_t)step->size - shape->entry_size, lowered = 0;
+	const struct arch *arch = layout->arch;
+	int64_t sp_at = -(int64_t)step->size - layout->entry_size, lowered = 0;
 	bool switches = insn->clobbers >> arch->sp & 1;
 	bool is_assembly = frame->function->flags & GO_ASSEMBLY;
 
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
-		if (!shape->entry_size)
-			note_link(shape, e, sp_at - lowered, step);
+		if (!layout->entry_size)
+			note_link(layout, e, sp_at - lowered, step);
 		if (e->reg == arch->fp && e->operation != OP_COMPARE)
-			note_fp(shape, e, sp_at - lowered, step);
+			note_fp(layout, e, sp_at - lowered, step);
 		else if (!effect_writes(e, arch->sp))
 			continue;
 		else if (e->operation == OP_SET && effect_is_based_on(e, arch->sp))
@@ -144,16 +163,16 @@ static int64_t note_effects(const struct go_frame *frame, struct shape *shape,
 			switches = true;
 	}
 	if (insn->clobbers >> arch->fp & 1)
-		change(step, FP_CHANGED | FP_ASTRAY, 0);
-	/* Compiled code without a frame calls only morestack, which gives x30 back. */
+		change(step, FP_CHANGED | FP_NOT_AT_SLOT, 0);
+	/* Compiled code without a frame calls only morestack, which restores the link register. */
 	if (insn_is_call(insn) && (step->size || is_assembly))
 		change(step, LR_CHANGED, 0);
 	step->moves_sp = switches || lowered;
 	if (switches && frame->function->flags & GO_WRITES_SP)
-		change(step, SP_ASTRAY | SP_SWITCHED, 0);
-	/* A new thread comes out of the call on a stack of its own. */
+		change(step, SP_UNRELIABLE | SP_SWITCHED, 0);
+	/* The child of clone returns from the system call on a stack of its own. */
 	if (insn->flow == FLOW_SYSCALL && frame->becomes_root)
-		change(step, SP_ASTRAY, 0);
+		change(step, SP_UNRELIABLE, 0);
 	return lowered;
 }
 
@@ -179,19 +198,19 @@ static unsigned int note_cgocall_slots(const struct arch *arch, const struct ins
 	return slots;
 }
 
-/* A hint promises a certain frame, so code that has another gets none. */
-static uint8_t hint_for(const struct go_frame *frame, const struct shape *shape, int32_t size,
-			unsigned int slots)
+/* The unwinder assumes a fixed frame size for these hints, so any other size gets none. */
+static uint8_t hint_for(const struct go_frame *frame, const struct frame_layout *layout,
+			int32_t size, unsigned int slots)
 {
 	if (frame->hint == DELTAC_HINT_NONE || frame->hint == DELTAC_HINT_GO_MORESTACK)
 		return frame->hint;
-	if ((int64_t)size + shape->entry_size != DELTAC_ARCH(shape->arch->number, go_switch_cfa))
+	if ((int64_t)size + layout->entry_size != DELTAC_ARCH(layout->arch->number, go_switch_cfa))
 		return DELTAC_HINT_NONE;
 	/* Until its slots are filled, asmcgocall has saved only what systemstack does. */
 	return slots == (SLOT_G | SLOT_DEPTH) ? DELTAC_HINT_GO_CGOCALL : DELTAC_HINT_GO_SYSTEMSTACK;
 }
 
-static bool list_steps(struct go_frame *frame, struct shape *shape)
+static bool list_steps(struct go_frame *frame, struct frame_layout *layout)
 {
 	uint64_t start = frame->function->range.start, at = start;
 	uint64_t end = vec_last(&frame->stretches)->end;
@@ -200,38 +219,44 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 	frame->steps.len = 0;
 	vec_each (stretch, &frame->stretches) {
 		/* Where the last jump went, perhaps over data, and the frame's size then. */
-		uint64_t landing = 0;
-		int64_t landing_size = 0;
+		uint64_t jump_target = 0;
+		int64_t size_at_target = 0;
 
-		/* The table misses the first half of a large step, and steps made by hand. */
+		/*
+		 * The table misses the first of two instructions that move sp by a large
+		 * amount, and some moves in assembly, so sp is tracked within a stretch too.
+		 */
 		for (int64_t size = stretch->size; at < stretch->end;) {
 			struct go_step step = { .vaddr = at, .size = (int32_t)size };
 			struct insn insn;
 			int64_t lowered;
 
-			decode(shape->arch, frame->code + (at - start), end - at, at, &insn);
+			decode(layout->arch, frame->code + (at - start), end - at, at, &insn);
 			step.flow = insn.flow;
 			step.target = insn.target;
-			step.hint = hint_for(frame, shape, stretch->size, slots);
+			step.hint = hint_for(frame, layout, stretch->size, slots);
 			if (frame->hint == DELTAC_HINT_GO_CGOCALL)
-				slots = note_cgocall_slots(shape->arch, &insn, slots);
-			lowered = note_effects(frame, shape, &insn, &step);
-			/* The sp that such a prologue computes is no switch. */
-			if (shape->has_large_frame && !size && at + insn.size == stretch->end &&
+				slots = note_cgocall_slots(layout->arch, &insn, slots);
+			lowered = note_effects(frame, layout, &insn, &step);
+			/*
+			 * A large frame's prologue sets sp from a scratch register: no stack
+			 * switch.
+			 */
+			if (layout->has_large_frame && !size && at + insn.size == stretch->end &&
 			    stretch == frame->stretches.at)
-				change(&step, 0, SP_ASTRAY | SP_SWITCHED);
+				change(&step, 0, SP_UNRELIABLE | SP_SWITCHED);
 			if (llabs(size + lowered) < GO_FRAME_MAX_BYTES)
 				size += lowered;
-			if (insn.flow == FLOW_JUMP && at >= landing) {
-				landing = insn.target;
-				landing_size = size;
+			if (insn.flow == FLOW_JUMP && at >= jump_target) {
+				jump_target = insn.target;
+				size_at_target = size;
 			}
 			if (!insn_falls_through(&insn) || step.sets & SP_SWITCHED)
 				size = stretch->size;
 			at = MIN(at + insn.size,
-				 at < landing ? MIN(landing, stretch->end) : stretch->end);
-			if (at == landing)
-				size = landing_size;
+				 at < jump_target ? MIN(jump_target, stretch->end) : stretch->end);
+			if (at == jump_target)
+				size = size_at_target;
 			if (!vec_push(&frame->steps, step))
 				return false;
 		}
@@ -239,15 +264,16 @@ static bool list_steps(struct go_frame *frame, struct shape *shape)
 	return true;
 }
 
-static bool pass_on(struct go_step *to, uint8_t facts)
+/* Adds facts to a step. True if any was new. */
+static bool add_facts(struct go_step *to, uint8_t facts)
 {
-	bool is_news = facts & ~to->facts;
+	bool is_new = facts & ~to->facts;
 
 	to->facts |= facts;
-	return is_news;
+	return is_new;
 }
 
-/* One pass in address order; true if a jump backwards calls for another. */
+/* Makes one pass in address order. True if a backward jump added facts, so another is needed. */
 static bool spread_facts(struct go_frame *frame)
 {
 	uint8_t in_body = FACTS_AT_ENTRY;
@@ -257,7 +283,11 @@ static bool spread_facts(struct go_frame *frame)
 		size_t target = vec_count_up_to(&frame->steps, step->target);
 		uint8_t after;
 
-		/* Jump tables and recovered panics lead to code that no branch names. */
+		/*
+		 * No branch leads to the cases of a jump table, or to the code that runs after
+		 * a recovered panic. Those get the facts of the latest call or jump within the
+		 * frame.
+		 */
 		if (!step->facts)
 			step->facts = step->size ? in_body : FACTS_AT_ENTRY;
 		after = (step->facts & ~step->clears) | step->sets;
@@ -267,32 +297,40 @@ static bool spread_facts(struct go_frame *frame)
 		if ((step->flow == FLOW_JUMP || step->flow == FLOW_BRANCH) && target > 1 &&
 		    frame->steps.at[target - 1].vaddr == step->target) {
 			struct go_step *to = &frame->steps.at[target - 1];
-			/* Only the new thread takes the branch after the call that makes it. */
-			uint8_t parted = frame->becomes_root && after & SP_ASTRAY ? SP_SWITCHED : 0;
+			/* After clone, only the child takes the branch. */
+			uint8_t switched =
+				frame->becomes_root && after & SP_UNRELIABLE ? SP_SWITCHED : 0;
 
-			/* The assembler adds up pushes and pops in address order, and can err. */
-			again |= pass_on(to, after | parted |
-						     (to->size != step->size ? SP_ASTRAY : 0)) &&
+			/*
+			 * Go's assembler sums pushes and pops in address order, ignoring
+			 * jumps. If the sizes at the two ends of a jump differ, the table is
+			 * wrong.
+			 */
+			again |= add_facts(to,
+					   after | switched |
+						   (to->size != step->size ? SP_UNRELIABLE : 0)) &&
 				 to <= step;
 		}
-		/* A frame does not change by itself: such code follows a call that never returns.
+		/*
+		 * If the size changes though sp did not move, control does not fall through:
+		 * this is a call that never returns.
 		 */
 		if (step != vec_last(&frame->steps) && step->flow != FLOW_JUMP &&
 		    step->flow != FLOW_JUMP_INDIRECT && step->flow != FLOW_RETURN &&
 		    (step->moves_sp || step[1].size == step->size))
-			pass_on(step + 1, after);
+			add_facts(step + 1, after);
 	}
 	return again;
 }
 
-static bool add_by_steps(struct go_frame *frame, struct shape *shape)
+static bool add_by_steps(struct go_frame *frame, struct frame_layout *layout)
 {
 	uint64_t end = vec_last(&frame->stretches)->end;
 	const struct go_step *before = NULL;
 	uint32_t rule_id = RULE_NONE;
 	size_t passes = 0;
 
-	if (!list_steps(frame, shape))
+	if (!list_steps(frame, layout))
 		return false;
 	while (spread_facts(frame))
 		if (++passes == MAX_PASSES)
@@ -301,7 +339,7 @@ static bool add_by_steps(struct go_frame *frame, struct shape *shape)
 		if (!before || step->size != before->size || step->facts != before->facts ||
 		    step->hint != before->hint || step->flow == FLOW_RETURN ||
 		    before->flow == FLOW_RETURN) {
-			struct deltac_rule rule = rule_for(frame, shape, step);
+			struct deltac_rule rule = rule_for(frame, layout, step);
 
 			rule_id = table_intern(frame->table, &rule);
 		}
@@ -313,11 +351,11 @@ static bool add_by_steps(struct go_frame *frame, struct shape *shape)
 }
 
 /*
- * Compiled x86-64 code saves rbp with the instruction that opens the frame, or
- * the one after, and then leaves it alone; decoding the rest would tell nothing.
- * Returns where it is saved from, or 0.
+ * Where calls push the return address, compiled code saves fp with the instruction that opens
+ * the frame, or with the next one. The slot then stays valid, so the rest need not be decoded.
+ * Returns the address from which fp is saved, or 0 if the prologue is of another kind.
  */
-static uint64_t find_usual_save(const struct go_frame *frame)
+static uint64_t find_prologue_fp_save(const struct go_frame *frame)
 {
 	const struct arch *arch = frame->table->arch;
 	const struct go_stretch *first = frame->stretches.at;
@@ -338,18 +376,19 @@ static uint64_t find_usual_save(const struct go_frame *frame)
 		       : 0;
 }
 
-static void add_by_stretches(struct go_frame *frame, struct shape *shape, uint64_t saved_from)
+static void add_by_stretches(struct go_frame *frame, struct frame_layout *layout,
+			     uint64_t saved_from)
 {
 	uint64_t at = frame->function->range.start;
 
-	shape->fp_slot = -16;
+	layout->fp_slot = -16;
 	vec_each (stretch, &frame->stretches) {
 		while (at < stretch->end) {
 			uint64_t until =
 				at < saved_from ? MIN(saved_from, stretch->end) : stretch->end;
 
 			table_add_rule(frame->table, at, until,
-				       plain_rule(shape, stretch->size,
+				       plain_rule(layout, stretch->size,
 						  at >= saved_from ? 0 : FP_UNSAVED));
 			at = until;
 		}
@@ -358,25 +397,25 @@ static void add_by_stretches(struct go_frame *frame, struct shape *shape, uint64
 
 bool go_frame_add_rows(struct go_frame *frame)
 {
-	struct shape shape = { .arch = frame->table->arch };
+	struct frame_layout layout = { .arch = frame->table->arch };
 	uint64_t saved_from = 0;
 
-	if (shape.arch->link == ARCH_NO_REGISTER) {
-		shape.entry_size = 8;
-		shape.ra_slot = -8;
-		saved_from = find_usual_save(frame);
+	if (layout.arch->link == ARCH_NO_REGISTER) {
+		layout.entry_size = 8;
+		layout.ra_slot = -8;
+		saved_from = find_prologue_fp_save(frame);
 	}
 	vec_each (stretch, &frame->stretches) {
-		if (!shape.first_size && stretch->size > 0)
-			shape.first_size = stretch->size;
+		if (!layout.first_size && stretch->size > 0)
+			layout.first_size = stretch->size;
 		/* A negative size puts the CFA below sp, which only add_by_steps refuses. */
 		if (stretch->size < 0)
 			saved_from = 0;
 	}
-	shape.has_large_frame = shape.arch->go_large_frame_bytes &&
-				shape.first_size >= shape.arch->go_large_frame_bytes;
+	layout.has_large_frame = layout.arch->go_large_frame_bytes &&
+				 layout.first_size >= layout.arch->go_large_frame_bytes;
 	if (!saved_from)
-		return add_by_steps(frame, &shape);
-	add_by_stretches(frame, &shape, saved_from);
+		return add_by_steps(frame, &layout);
+	add_by_stretches(frame, &layout, saved_from);
 	return true;
 }

@@ -1,7 +1,7 @@
 /*
- * Rows for one Go function. The table gives the size of its frame at each
- * address, and no more: where the frame pointer is saved, and where the code
- * leaves its stack, is read from the instructions.
+ * Makes the rows of one Go function. Go's pcsp table gives only the size of the frame at each
+ * address. Where fp and the link register are saved, and where the code switches stacks, is
+ * read from the instructions.
  */
 #ifndef GOLANG_FRAME_H
 #define GOLANG_FRAME_H
@@ -10,28 +10,33 @@
 #include "deltas/table.h"
 #include "golang/functions.h"
 
+/* One instruction of the function. */
 struct go_step {
-	uint64_t vaddr; /* first, since it is the search key */
-	uint64_t target;
-	int32_t size; /* of the frame */
+	uint64_t vaddr;	 /* first, since it is the search key */
+	uint64_t target; /* of a jump or branch */
+	int32_t size;	 /* of the frame */
 	uint8_t flow;
 	bool moves_sp;
-	uint8_t hint; /* that applies if it runs on another stack */
-	/* Bits of enum go_fact: those that hold before it, and those that it changes. */
+	uint8_t hint; /* for its rule, if sp is on another stack here */
+	/* Bits of enum go_fact: those that hold before it, and those that it sets and clears. */
 	uint8_t facts, sets, clears;
 };
 
+/*
+ * The caller fills in all but `steps`, and frees both vectors. They are reused between
+ * functions.
+ */
 struct go_frame {
 	struct table *table;
 	const struct go_function *function;
 	const uint8_t *code; /* of the whole function */
 	stretch_vec stretches;
-	bool becomes_root; /* once it has left its stack, nothing called it */
-	uint8_t hint;	   /* how it saves the stack that it leaves, if that is known */
+	bool becomes_root; /* after it has switched stacks, it has no caller */
+	uint8_t hint;	   /* the enum deltac_hint for how it saves the stack that it leaves */
 	VEC(struct go_step) steps;
 };
 
-/* False without memory. */
+/* Appends the rows to frame->table. `stretches` must not be empty. False without memory. */
 bool go_frame_add_rows(struct go_frame *frame);
 
 #endif

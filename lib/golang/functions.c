@@ -1,7 +1,9 @@
+/* Parses runtime._func records and pcsp tables, as Go 1.18 and later write them. */
 #include "golang/functions.h"
 
 #include "base/cursor.h"
 
+/* Offsets in runtime._func. */
 #define NAME_AT 4
 #define SIZES_AT 16
 #define NAME_MAX_BYTES 4096
@@ -22,12 +24,18 @@ bool go_function_at(const struct go_table *table, size_t index, struct go_functi
 	function->name = cursor_string(&name);
 	field = cursor_from(record, SIZES_AT);
 	function->sizes_at = cursor_u32(&field);
+	/* Go 1.20 added a 4-byte field before the flags. */
 	field = cursor_from(record, header->magic == GO_MAGIC_1_18 ? 37 : 41);
 	function->flags = cursor_u8(&field);
 	return !list.failed && !field.failed && cursor_u32(&record) == entry &&
 	       function->range.start <= function->range.end;
 }
 
+/*
+ * A pcsp table is a list of varint pairs: the change of the size, zigzag-coded and starting
+ * from -1, and the length of the code in quanta. A change of 0 ends it, except in the first
+ * pair.
+ */
 bool go_frame_sizes(const struct go_table *table, const struct go_function *function,
 		    stretch_vec *stretches)
 {

@@ -1,4 +1,7 @@
-/* The functions in Go's table, and the size of their frames at each address. */
+/*
+ * Reads the function records of Go's .gopclntab, and their pcsp tables, which give the size of
+ * the frame at each address. Names point into the struct go_table.
+ */
 #ifndef GOLANG_FUNCTIONS_H
 #define GOLANG_FUNCTIONS_H
 
@@ -6,6 +9,7 @@
 
 #define GO_FRAME_MAX_BYTES (3 << 29) /* runtime.call1073741824 has the largest */
 
+/* The runtime's funcFlag bits TOPFRAME, SPWRITE and ASM. */
 enum go_flag {
 	GO_TOP_FRAME = 1,
 	GO_WRITES_SP = 2,
@@ -15,14 +19,17 @@ enum go_flag {
 struct go_function {
 	struct range range; /* up to the next function, padding included */
 	const char *name;
-	uint32_t sizes_at; /* 0: it has no frame sizes, as C functions have not */
+	uint32_t sizes_at; /* the offset of its pcsp table; 0 if it has none, as for C */
 	uint8_t flags;
 };
 
 /* False if its record is damaged. */
 bool go_function_at(const struct go_table *table, size_t index, struct go_function *function);
 
-/* From the end of the one before, sp is `size` below where it was on entry. */
+/*
+ * A run of code, from the end of the previous one, in which sp is `size` below its value on
+ * entry.
+ */
 struct go_stretch {
 	uint64_t end;
 	int32_t size;
@@ -30,7 +37,10 @@ struct go_stretch {
 
 typedef VEC(struct go_stretch) stretch_vec;
 
-/* Replaces the contents; they are left empty if the list is damaged. False without memory. */
+/*
+ * Replaces `stretches` with the function's; it is left empty if the pcsp table is damaged.
+ * False without memory.
+ */
 bool go_frame_sizes(const struct go_table *table, const struct go_function *function,
 		    stretch_vec *stretches);
 

@@ -1,3 +1,7 @@
+/*
+ * Walks the functions of .gopclntab. A few in Go's runtime are known by name and get special
+ * rules; frame.c handles the rest.
+ */
 #include "golang/golang.h"
 
 #include <fnmatch.h>
@@ -8,14 +12,18 @@
 
 enum role {
 	ORDINARY,
-	ROOT,
-	BECOMES_ROOT,
-	/* These leave a goroutine's stack for the system stack, and each saves it in its own way.
+	ROOT,	      /* it has no caller */
+	BECOMES_ROOT, /* it has none after it has switched stacks */
+	/*
+	 * These switch from a goroutine's stack to the system stack, and each records the old
+	 * stack in its own way.
 	 */
 	SYSTEMSTACK,
 	MORESTACK,
 	CGOCALL,
-	/* A signal handler fakes a call to it; on aarch64 that pushes a frame that no rule can pop.
+	/*
+	 * A signal handler fakes a call to it. With a link register, the handler also pushes a
+	 * frame that no rule can pop.
 	 */
 	INJECTED,
 };
@@ -58,7 +66,10 @@ static bool is_sigreturn(const struct arch *arch, const uint8_t *code, size_t si
 	return false;
 }
 
-/* Its first byte is a return address, so unwinders look up the padding before it. */
+/*
+ * A signal trampoline's first byte is a return address, so unwinders look up the padding
+ * before it. The row covers that too, if it is free.
+ */
 static void add_signal(struct table *table, const struct range *code, uint64_t start, uint64_t end)
 {
 	unsigned int padding = table->arch->instruction_align;
@@ -109,19 +120,19 @@ bool golang_compile(const struct image *image, const struct go_table *go, warnin
 	table_init(table, image->arch);
 	for (size_t i = 0; i < go->header.function_count && !table->failure; i++) {
 		const struct range *code = NULL;
-		bool is_sound = go_function_at(go, i, &function) &&
+		bool is_valid = go_function_at(go, i, &function) &&
 				function.range.start >= reached &&
 				function.range.start % image->arch->instruction_align == 0 &&
 				(code = image_code_at(image, function.range.start));
 
-		if (is_sound && !function.sizes_at)
+		if (is_valid && !function.sizes_at)
 			continue;
-		if (is_sound) {
+		if (is_valid) {
 			reached = function.range.end = MIN(function.range.end, code->end);
 			if (!go_frame_sizes(go, &function, &frame.stretches))
 				return fail_memory(err);
 		}
-		if (!is_sound || !frame.stretches.len) {
+		if (!is_valid || !frame.stretches.len) {
 			damaged++;
 			continue;
 		}

@@ -1,11 +1,14 @@
-/* Compiles Go's own table into rows. */
+/* Compiles Go's .gopclntab into rows, for code that has no CFI. */
 #ifndef GOLANG_GOLANG_H
 #define GOLANG_GOLANG_H
 
 #include "deltas/table.h"
 #include "elf/gotable.h"
 
-/* Initialises the table, which the caller frees in any case. */
+/*
+ * Initialises the table, which the caller frees even on failure. Damaged function records are
+ * skipped, with one warning.
+ */
 bool golang_compile(const struct image *image, const struct go_table *go, warning_sink *warn,
 		    struct table *table, struct deltac_error *err);
 

@@ -1,4 +1,7 @@
-/* What the parts of the inference share. docs/inference.md describes the method. */
+/*
+ * What the files of lib/infer share; infer.c describes the algorithm. infer_rules owns the one
+ * struct inference, and each function under analysis has a struct function on the C stack.
+ */
 #ifndef INFER_ANALYSIS_H
 #define INFER_ANALYSIS_H
 
@@ -6,42 +9,51 @@
 #include "infer/imports.h"
 #include "infer/state.h"
 
-#define MAX_OPEN_JUMPS 3 /* unresolved ones whose state is tried on a function's holes */
+/* How many of a function's unresolved jumps are kept, to try their states on its holes. */
+#define MAX_UNRESOLVED_JUMPS 3
 #define MAX_FUNCTION_BYTES (1U << 20)
 
-/* A place to go on from. */
+/* A path that is still to be followed: its next instruction, and the state before that. */
 struct path {
 	uint64_t vaddr;
-	uint64_t last_call_end; /* where it last went on after a call; or 0 */
-	bool is_unlikely;	/* it follows a call to a function that was not seen to return */
+	uint64_t last_call_end; /* the return address of its latest call, or 0 */
+	bool is_unlikely;	/* it starts after a call whose callee was not seen to return */
 	struct state state;
 };
 
 typedef VEC(struct path) path_vec;
 
+/* An instruction that an analysis in progress has claimed. The list of them is the undo log. */
 struct step {
 	struct mark *mark;
 	uint64_t vaddr;
 	uint8_t size;
-	bool ends_block, is_call;
+	bool ends_block; /* it is anything but a plain instruction or a conditional branch */
+	bool is_call;
 };
 
 struct inference {
 	const struct image *image;
 	const struct arch *arch;
-	const struct table *known;
-	struct table *table; /* for its rules; rows are added at the end */
+	const struct table *known; /* the rules from the file's unwind tables */
+	struct table *table; /* the result: rules are interned at once, rows added at the end */
 	struct gaps gaps;
 	struct imports imports;
 
-	/* Stacks, which a function shares with the callees that are analysed in its midst. */
+	/*
+	 * A callee is analysed in the middle of its caller, so these are stacks: each analysis
+	 * uses the entries above those that it found, and pops them when it ends.
+	 */
 	VEC(struct step) steps;
-	VEC(struct mark *) joins; /* where a path met the function's own code */
-	path_vec paths, cases, doubts, open_jumps;
-	unsigned int depth;
-	u64_vec deferred; /* callees that were too deep */
+	VEC(struct mark *) joins;  /* where a path ran into code that its function had claimed */
+	path_vec paths;		   /* the targets of branches */
+	path_vec cases;		   /* the targets of jump tables */
+	path_vec after_calls;	   /* the code after calls that may not return */
+	path_vec unresolved_jumps; /* indirect jumps from inside a frame to unknown targets */
+	unsigned int depth;	   /* the number of analyses in progress */
+	u64_vec deferred; /* entries to analyse later: symbols, and callees nested too deeply */
 
-	int64_t budget; /* of instructions, which keeps the time linear */
+	int64_t budget; /* instructions that may still be looked at */
 	bool lacked_memory;
 };
 
@@ -50,57 +62,84 @@ struct function {
 	struct inference *in;
 	uint64_t entry;
 	enum evidence evidence;
-	size_t first_step, first_open_jump;
-	uint64_t extent; /* its highest address so far */
-	bool prefers_fp;
+	size_t first_step, first_unresolved_jump; /* where its entries begin in the stacks */
+	uint64_t extent;			  /* its highest address so far */
+	bool prefers_fp; /* this attempt bases the CFA on fp wherever it can */
 	bool is_partial; /* some code that may be its own was given up */
 
+	/* What the paths have shown so far. It is restored when a speculative path is undone. */
 	struct progress {
-		/* Returns, tail calls and joins with other code: each shows that the path to it was
-		 * right. */
+		/*
+		 * Returns, tail calls and jumps into other code that found the expected state.
+		 * Each is evidence that the path to it was decoded and tracked correctly.
+		 */
 		size_t confirmations;
 		size_t calls, unaligned_calls;
-		bool returns, has_open_tail, looked_out;
-		size_t open_jumps;
+		bool returns; /* or may, for all that is known */
+		bool has_indirect_tail_call;
+		bool touched_caller; /* see STATE_TOUCHED_CALLER */
+		size_t unresolved_jumps;
 	} progress;
 
-	/* What a new attempt could do better. */
-	bool needs_fp;
-	uint64_t failed_at, blamed_call_end;
+	/* Why the last attempt failed, for the next one to do better. */
+	bool needs_fp; /* sp varies, so the CFA must be based on fp */
+	uint64_t failed_at;
+	uint64_t suspect_call_end; /* the return address of the last call on that path, or 0 */
 };
 
-/* Analyses the function at vaddr, unless that was tried, and says whether it returns. */
-enum verdict_on_return analyse_function(struct inference *in, uint64_t vaddr,
-					enum evidence evidence);
+/*
+ * Analyses the function at vaddr, which must lie in a gap, and says whether it returns. The
+ * verdict is cached; a failed analysis is repeated only on stronger evidence.
+ */
+enum return_verdict analyse_function(struct inference *in, uint64_t vaddr, enum evidence evidence);
 
-/* Follows all paths from one, but those that it adds to in->cases, doubts and open_jumps. */
+/*
+ * Follows a path and all its branches, and claims their instructions. Speculative paths are
+ * only queued, in in->cases, in->after_calls and in->unresolved_jumps. False if some path is
+ * inconsistent; the caller then releases the steps.
+ */
 bool explore(struct function *f, const struct path *from);
+/* Queues a path with a copy of the state. False if the queue is full or memory is short. */
 bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t last_call_end,
 	      const struct state *state);
-/* Gives an instruction to the analysis in progress; false if it overlaps another. */
+/*
+ * Gives an instruction and its rule to the analysis in progress. False if it is invalid,
+ * overlaps claimed code or a known function entry, or the budget is used up.
+ */
 bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id);
-/* Ends that for the steps from `first` on. */
+/* Pops the steps from index `first` on, and gives their bytes this status. */
 void release_steps(struct inference *in, size_t first, enum byte_status status);
 
 /* True only if no instruction that a call to `entry` can reach writes the register. */
 bool callee_preserves(struct inference *in, uint64_t entry, unsigned int reg);
 
-/* Marks code that nothing calls as `stop`; it must make a call or a jump, and not return. */
+/*
+ * Claims the first code of a process or thread, with the rule `stop`. False, with nothing
+ * claimed, unless it leaves by a call or a jump and does not return.
+ */
 bool claim_root(struct inference *in, uint64_t vaddr);
-/* Unwinders look up the byte before a trampoline; it is marked last, if nothing else owns it. */
+/*
+ * Gives each rt_sigreturn trampoline the rule `signal`. Unwinders look up the byte before it
+ * too. Ask for that byte only after all functions have claimed theirs, since it may belong to
+ * one.
+ */
 void mark_signal_returns(struct inference *in, bool with_byte_before);
 
-/* The two ways on from a system call that makes a thread. */
+/* Where the parent and the child continue after a clone system call. */
 struct thread_start {
 	uint64_t parent, child;
-	uint64_t parted_at; /* the end of the instructions that both run */
-	uint64_t failure;   /* where a branch for errors leads, or 0 */
+	uint64_t shared_end; /* the end of the instructions that both run */
+	uint64_t failure;    /* where a branch for errors leads, or 0 */
 };
 
+/* Recognises the test of clone's result after a system call, and fills in `start`. */
 bool find_thread_start(struct inference *in, uint64_t after_call, const struct state *state,
 		       struct thread_start *start);
 
-/* Is this the head of a loop that lowers sp page by page to where a register points? */
+/*
+ * Is this the head of a stack probe loop, which lowers sp a page at a time until it equals a
+ * register that holds the limit?
+ */
 bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
 		       const struct state *state);
 

@@ -1,3 +1,4 @@
+/* Searches code for the coroutine trampolines of glibc and Boost.Context. */
 #include "infer/coroutines.h"
 
 #include "arch/decode.h"
@@ -6,11 +7,11 @@
 #include "elf/dynamic.h"
 
 #define WINDOW_BYTES (64U << 10)
-#define OVERLAP_BYTES 512 /* of windows, so that each idiom lies whole in one */
+#define OVERLAP_BYTES 512 /* windows overlap, so that each idiom lies entirely within one */
 #define MIN_GAP_BYTES 28
 #define MAX_TRAMPOLINE_INSTRUCTIONS 4
 
-/* A piece of the code. */
+/* The part of the code that is in memory for the search. */
 struct window {
 	const struct image *image;
 	const struct table *known;
@@ -26,7 +27,7 @@ static void decode_at(const struct window *w, size_t at, struct insn *insn)
 	decode(w->image->arch, w->bytes.at + at, w->bytes.len - at, w->range.start + at, insn);
 }
 
-/* After a call, the address would also be a true return address of the code before. */
+/* An address that follows a call is skipped, since it is also a real return address. */
 static void add_trampoline(struct window *w, size_t at)
 {
 	size_t call_size = w->image->arch->direct_call_bytes;
@@ -39,7 +40,10 @@ static void add_trampoline(struct window *w, size_t at)
 		w->lacked_memory |= !vec_push(w->found, w->range.start + at);
 }
 
-/* A function must align the stack or save the link register before it calls. */
+/*
+ * Does the code make a call before it has a frame? A real function must first align the stack
+ * or save the link register, so this shows a trampoline.
+ */
 static bool calls_without_frame(const struct window *w, size_t at)
 {
 	const struct arch *arch = w->image->arch;
@@ -59,8 +63,8 @@ static bool calls_without_frame(const struct window *w, size_t at)
 	return false;
 }
 
-/* Does the instruction store an address anywhere but in its own frame? */
-static bool plants(const struct window *w, size_t at, unsigned int reg)
+/* Does the instruction store the register through any base other than sp? */
+static bool stores_outside_frame(const struct window *w, size_t at, unsigned int reg)
 {
 	struct insn insn;
 
@@ -72,10 +76,10 @@ static bool plants(const struct window *w, size_t at, unsigned int reg)
 }
 
 /*
- * Boost.Context and its copies, which have no CFI: a lea or adr of a label close
- * by, a store of that, and at the label a call of _exit.
+ * Boost.Context and its copies have no CFI. Their make_fcontext takes the address of a nearby
+ * label and stores it in the new context. The code at the label calls _exit.
  */
-static void find_planted_labels(struct window *w)
+static void find_boost_trampolines(struct window *w)
 {
 	const struct arch *arch = w->image->arch;
 	struct label_reference found;
@@ -83,13 +87,14 @@ static void find_planted_labels(struct window *w)
 	for (size_t at = -w->range.start % arch->instruction_align;
 	     arch->find_label_reference(w->bytes.at, w->bytes.len, at, &found);
 	     at = found.start + arch->instruction_align)
-		if (plants(w, found.end, found.reg) && calls_without_frame(w, found.label))
+		if (stores_outside_frame(w, found.end, found.reg) &&
+		    calls_without_frame(w, found.label))
 			add_trampoline(w, found.label);
 }
 
 /*
- * glibc's trampoline finds uc_link through a callee-saved register, which no
- * function reads on entry. Its CFI describes it as a function all the same.
+ * glibc's trampoline is recognised by how it finds uc_link: through a callee-saved register,
+ * which no function reads on entry. Its CFI nevertheless describes an ordinary function entry.
  */
 static void find_glibc_trampoline(struct window *w)
 {
@@ -134,7 +139,7 @@ static bool search(struct window *w, struct range range, void (*find)(struct win
 	}
 }
 
-/* Only these files are searched whole: the C library, and those that need no library. */
+/* glibc's trampoline can only be in libc itself, or in a statically linked file. */
 static bool may_hold_libc(const struct image *image)
 {
 	static const char libc[] = "libc.so";
@@ -155,7 +160,7 @@ bool coroutines_find(const struct image *image, const struct table *known, u64_v
 
 	for (struct gap_walk walk = table_gaps(known, &image->code); ok && gap_next(&walk);)
 		if (walk.gap.end - walk.gap.start >= MIN_GAP_BYTES)
-			ok = search(&w, walk.gap, find_planted_labels, err);
+			ok = search(&w, walk.gap, find_boost_trampolines, err);
 	if (may_hold_libc(image))
 		vec_each (code, &image->code)
 			ok = ok && search(&w, *code, find_glibc_trampoline, err);

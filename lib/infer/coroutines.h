@@ -1,7 +1,8 @@
 /*
- * The roots of coroutines. makecontext and its kind plant a return address on
- * the new stack: that of a trampoline, which runs when the coroutine returns.
- * No call precedes it, so the rule that unwinders look up there is not its own.
+ * Finds the roots of coroutine stacks. makecontext and similar functions write a return
+ * address onto the new stack: that of a trampoline, which runs when the coroutine returns. No
+ * call precedes the trampoline, so the rule that an unwinder looks up, at the return address
+ * minus 1, belongs to unrelated code.
  */
 #ifndef INFER_COROUTINES_H
 #define INFER_COROUTINES_H
@@ -13,7 +14,10 @@
 bool coroutines_find(const struct image *image, const struct table *known, u64_vec *trampolines,
 		     struct deltac_error *err);
 
-/* Makes the address before each a root: by `stop` where it has no rule, and else by a hint. */
+/*
+ * Marks the address before each trampoline as a root: with the rule `stop` where it has no
+ * rule, and otherwise with DELTAC_HINT_COROUTINE.
+ */
 bool coroutines_mark(struct table *table, const u64_vec *trampolines, struct deltac_error *err);
 
 #endif

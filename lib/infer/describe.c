@@ -1,4 +1,4 @@
-/* From a state to the rule that a compiler would give, and back. */
+/* Derives from a state the rule that a compiler would emit, and checks rules against states. */
 #include "infer/state.h"
 
 static struct value return_address(const struct arch *arch)
@@ -13,7 +13,7 @@ static bool cfa_from_register(const struct state *state, uint32_t reg, struct de
 	return state->regs[reg].kind == VALUE_STACK && fits_s32(-state->regs[reg].number);
 }
 
-/* A slot in a realigned frame can be named only from fp or sp. */
+/* Expresses a slot's address from the CFA or, in a realigned frame, from fp or sp. */
 static bool name_slot(const struct arch *arch, const struct state *state, struct value address,
 		      struct deltac_saved *saved)
 {
@@ -30,6 +30,7 @@ static bool name_slot(const struct arch *arch, const struct state *state, struct
 	       (address.kind == VALUE_STACK || state->regs[reg].kind == VALUE_ALIGNED);
 }
 
+/* Prefers sp or fp, then a stack slot that points at the frame, then any other register. */
 static bool find_cfa(const struct arch *arch, const struct state *state, struct deltac_cfa *cfa)
 {
 	struct deltac_saved saved;
@@ -49,7 +50,7 @@ static bool find_cfa(const struct arch *arch, const struct state *state, struct 
 		};
 		return true;
 	}
-	/* Best one that a call preserves. */
+	/* Try callee-saved registers first, since they survive calls. */
 	for (int preserved = 1; preserved >= 0; preserved--)
 		for (uint32_t reg = ARCH_REGISTERS; reg--;)
 			if ((int)(arch->callee_saved >> reg & 1) == preserved &&
@@ -58,7 +59,10 @@ static bool find_cfa(const struct arch *arch, const struct state *state, struct 
 	return false;
 }
 
-/* Its first slot for as long as that lasts; else its own register, or another. */
+/*
+ * Locates a value from function entry: in the oldest slot that still holds it, else in its own
+ * register, else in any other.
+ */
 static bool find_saved(const struct arch *arch, const struct state *state, struct value wanted,
 		       struct deltac_saved *saved)
 {

@@ -1,11 +1,13 @@
 /*
- * Follows a function's paths once each. The first to reach an instruction gives
- * it its rule, and every later one must agree with that.
+ * Follows the control flow of a function, visiting each instruction once. The first path to
+ * reach an instruction gives it its rule. A later path ends there, and fails unless that rule
+ * is also true in its own state.
  */
 #include "infer/analysis.h"
 
-#define LAZY_BINDING_BYTES 16	     /* what a PLT pushes for the resolver */
-#define MAX_WAITING_PATHS (1U << 15) /* each is hundreds of times as large as its branch */
+#define LAZY_BINDING_BYTES 16 /* what a PLT pushes for the dynamic linker */
+/* Bounds memory: a queued path is hundreds of times as large as the branch that made it. */
+#define MAX_WAITING_PATHS (1U << 15)
 
 enum result {
 	GO_ON,
@@ -68,13 +70,18 @@ void release_steps(struct inference *in, size_t first, enum byte_status status)
 			vec_last(&in->steps)->mark[i].status = status;
 }
 
-/* Code that is called directly may have conventions of its own; other code must show none. */
+/*
+ * May the function return or make a tail call in this state? A function with a direct caller
+ * may have a private calling convention; any other must have restored the callee-saved
+ * registers.
+ */
 static bool may_leave(const struct function *f, const struct state *state)
 {
 	return state_is_balanced(f->in->arch, state) &&
 	       (f->evidence == EVIDENCE_CALL || state_keeps_convention(f->in->arch, state));
 }
 
+/* Ends the path at a return or a tail call. */
 static enum result leave(struct function *f, const struct state *state, bool returns)
 {
 	if (!may_leave(f, state))
@@ -84,7 +91,7 @@ static enum result leave(struct function *f, const struct state *state, bool ret
 	return PATH_ENDS;
 }
 
-static enum verdict_on_return verdict_on_import(struct inference *in, struct import import)
+static enum return_verdict verdict_on_import(struct inference *in, struct import import)
 {
 	const struct mark *mark =
 		import.defined_at ? gaps_mark(&in->gaps, import.defined_at) : NULL;
@@ -96,17 +103,20 @@ static enum verdict_on_return verdict_on_import(struct inference *in, struct imp
 	return import.kind == IMPORT_MAY_NOT_RETURN ? RETURN_UNKNOWN : RETURN_DOES;
 }
 
-static enum verdict_on_return verdict_on_callee(struct inference *in, uint64_t vaddr,
-						enum evidence evidence)
+static enum return_verdict verdict_on_callee(struct inference *in, uint64_t vaddr,
+					     enum evidence evidence)
 {
-	enum verdict_on_return verdict =
+	enum return_verdict verdict =
 		gaps_mark(&in->gaps, vaddr) ? analyse_function(in, vaddr, evidence) : RETURN_DOES;
 	struct import import = imports_resolve(&in->imports, vaddr, true);
 
 	return import.kind == IMPORT_NONE ? verdict : verdict_on_import(in, import);
 }
 
-/* A rule that is there already, from a table or from another function, must be true for us. */
+/*
+ * The path runs into code that has its rule from a table or from another function, and that
+ * rule must be true in the path's state. With no frame left, this is a tail call.
+ */
 static enum result join_other(struct function *f, const struct path *path,
 			      const struct deltac_rule *rule)
 {
@@ -124,6 +134,7 @@ static enum result join_other(struct function *f, const struct path *path,
 	return PATH_ENDS;
 }
 
+/* The path runs into its own function. If sp differs there, an fp-based rule may suit both. */
 static enum result join_own(struct function *f, const struct path *path, struct mark *mark)
 {
 	const struct deltac_rule *rule = table_rule(f->in->table, mark->rule_id);
@@ -162,14 +173,17 @@ static enum result arrive(struct function *f, const struct path *path)
 	return join_other(f, path, table_rule(in->table, mark->rule_id));
 }
 
-/* x86-64 keeps the stack aligned at calls. A path that stops doing so has run into other code. */
+/*
+ * The ABIs keep sp 16-byte aligned at calls. A path that makes an unaligned call after an
+ * aligned one has run into other code, and false is returned.
+ */
 static bool note_alignment(struct function *f, struct state *state)
 {
 	struct value sp = state->regs[f->in->arch->sp];
 	bool is_aligned = sp.kind != VALUE_STACK || sp.number % 16 == 0;
 
 	f->progress.calls++;
-	/* Nor does a sound function make a call that loses its return address. */
+	/* A call with no frame loses the link register, which is just as suspicious. */
 	f->progress.unaligned_calls +=
 		!is_aligned || (f->in->arch->link != ARCH_NO_REGISTER && !sp.number);
 	if (!is_aligned && state->made_aligned_call)
@@ -199,12 +213,13 @@ static void apply_call(struct inference *in, const struct insn *insn, struct sta
 			marks[i].rule_id = RULE_NONE;
 }
 
+/* Decides whether the path continues after a call: for certain, speculatively, or not at all. */
 static enum result take_call(struct function *f, struct path *path, const struct insn *insn)
 {
 	struct inference *in = f->in;
 	uint64_t next = path->vaddr + insn->size, resumes;
 	struct value destination = state_destination(&path->state, insn);
-	enum verdict_on_return verdict = RETURN_DOES;
+	enum return_verdict verdict = RETURN_DOES;
 	const struct mark *mark;
 	struct deltac_rule rule;
 	struct insn after;
@@ -221,7 +236,7 @@ static enum result take_call(struct function *f, struct path *path, const struct
 			in, imports_resolve(&in->imports, destination.number, false));
 	apply_call(in, insn, &path->state, gaps_mark(&in->gaps, path->vaddr));
 	mark = gaps_mark(&in->gaps, next);
-	if (verdict == RETURN_NEVER || !mark || mark->is_cut ||
+	if (verdict == RETURN_NEVER || !mark || mark->follows_noreturn ||
 	    !state_rule(in->arch, &path->state, &rule))
 		return PATH_ENDS;
 
@@ -233,12 +248,15 @@ static enum result take_call(struct function *f, struct path *path, const struct
 		gaps_decode(&in->gaps, resumes, &after);
 	else
 		after.is_landing = false;
-	/* Taken last, when the branches that lead there have had their say. */
+	/*
+	 * Padding, an entry or a doubtful callee suggests that the call does not return. Try
+	 * the code after it last, when any branch that leads there has given it a rule.
+	 */
 	if (resumes != next || verdict != RETURN_DOES || mark->evidence ||
 	    mark->status >= BYTE_ACTIVE || after.is_landing) {
-		if (!add_path(in, &in->doubts, next, next, &path->state))
+		if (!add_path(in, &in->after_calls, next, next, &path->state))
 			return FAILS;
-		vec_last(&in->doubts)->is_unlikely = verdict != RETURN_DOES;
+		vec_last(&in->after_calls)->is_unlikely = verdict != RETURN_DOES;
 		return PATH_ENDS;
 	}
 	path->last_call_end = next;
@@ -257,7 +275,10 @@ static uint64_t table_target(const struct jump_table *table, const uint8_t *entr
 	return base + entry * table->scale;
 }
 
-/* A bound can be wider than its table, so the table ends at the first entry that is no label. */
+/*
+ * Queues the cases of a jump table. The bound on the index can exceed the table's length, so
+ * reading stops at the first target outside the gaps. True if all entries were taken.
+ */
 static bool take_table(struct function *f, const struct path *path, uint64_t base)
 {
 	const struct jump_table *table = &path->state.table;
@@ -285,6 +306,10 @@ static bool take_table(struct function *f, const struct path *path, uint64_t bas
 	return targets.len == table->count;
 }
 
+/*
+ * An indirect jump is a switch, a tail call, a PLT's jump to the dynamic linker, or else
+ * unresolved, as a computed goto is.
+ */
 static enum result take_indirect_jump(struct function *f, struct path *path,
 				      const struct insn *insn)
 {
@@ -300,27 +325,30 @@ static enum result take_indirect_jump(struct function *f, struct path *path,
 			     verdict_on_import(in, imports_resolve(&in->imports, destination.number,
 								   false)) != RETURN_NEVER);
 	f->progress.returns = true;
-	f->progress.open_jumps += !state_is_balanced(in->arch, &path->state);
+	f->progress.unresolved_jumps += !state_is_balanced(in->arch, &path->state);
 	if (destination.kind == VALUE_FETCHED && sp.kind == VALUE_STACK &&
 	    pushed == LAZY_BINDING_BYTES && !f->progress.calls &&
 	    state_keeps_convention(in->arch, &path->state))
 		f->progress.confirmations++;
 	else if (state_is_balanced(in->arch, &path->state))
-		f->progress.has_open_tail = true;
-	else if (in->open_jumps.len - f->first_open_jump < MAX_OPEN_JUMPS)
-		add_path(in, &in->open_jumps, path->vaddr, 0, &path->state);
+		f->progress.has_indirect_tail_call = true;
+	else if (in->unresolved_jumps.len - f->first_unresolved_jump < MAX_UNRESOLVED_JUMPS)
+		add_path(in, &in->unresolved_jumps, path->vaddr, 0, &path->state);
 	return state_is_balanced(in->arch, &path->state) && !may_leave(f, &path->state) ? FAILS
 											: PATH_ENDS;
 }
 
-/* Parent and child run a few instructions each on its own stack, which no one rule describes. */
+/*
+ * After clone, parent and child run the same few instructions on different stacks. No one rule
+ * is true for both, so those instructions get none.
+ */
 static enum result take_thread_start(struct function *f, struct path *path,
 				     const struct thread_start *start)
 {
 	struct inference *in = f->in;
 	struct insn insn;
 
-	for (uint64_t at = path->vaddr; at < start->parted_at; at += insn.size) {
+	for (uint64_t at = path->vaddr; at < start->shared_end; at += insn.size) {
 		gaps_decode(&in->gaps, at, &insn);
 		if (!claim(in, at, &insn, RULE_NONE))
 			return FAILS;
@@ -343,7 +371,7 @@ static enum result take_branch(struct function *f, struct path *path, const stru
 	return GO_ON;
 }
 
-/* A jump after the epilogue leads to another function, which is better judged by itself. */
+/* A jump after the epilogue is a tail call, so its target is analysed as a function first. */
 static enum result try_tail_call(struct function *f, const struct path *path)
 {
 	const struct mark *mark = gaps_mark(&f->in->gaps, path->vaddr);
@@ -364,8 +392,10 @@ static enum result transfer(struct function *f, struct path *path, const struct 
 		path->vaddr = insn->target;
 		return path->state.had_frame ? try_tail_call(f, path) : GO_ON;
 	case FLOW_RETURN:
-		/* One that pops its arguments, or goes through another register, is not ours to
-		 * judge. */
+		/*
+		 * Refuse `ret $N`, which pops arguments, and a return through any register but
+		 * the link register.
+		 */
 		return (f->in->arch->link == ARCH_NO_REGISTER ? insn->size < 3
 							      : insn->via == f->in->arch->link)
 			       ? leave(f, &path->state, true)
@@ -391,15 +421,17 @@ static enum result transfer(struct function *f, struct path *path, const struct 
 	return result;
 }
 
+/* False if what an instruction did shows that this attempt cannot give true rules. */
 static bool events_are_acceptable(struct function *f, unsigned int events)
 {
-	f->progress.looked_out |= events & STATE_LOOKED_OUT;
+	f->progress.touched_caller |= events & STATE_TOUCHED_CALLER;
 	f->needs_fp |= events & STATE_SP_VARIES && f->in->arch->link != ARCH_NO_REGISTER;
-	return !(events & (STATE_SWITCHED | STATE_SAVED_DEAD_LINK)) &&
-	       !(events & STATE_READ_PRESERVED && f->evidence != EVIDENCE_CALL) &&
+	return !(events & (STATE_STACK_SWITCHED | STATE_SAVED_CLOBBERED_LINK)) &&
+	       !(events & STATE_USED_CALLEE_SAVED && f->evidence != EVIDENCE_CALL) &&
 	       (!f->needs_fp || f->prefers_fp);
 }
 
+/* Follows one path until it ends. The rule is derived anew only when it may have changed. */
 static bool follow(struct function *f, struct path *path)
 {
 	struct inference *in = f->in;
@@ -455,7 +487,7 @@ bool explore(struct function *f, const struct path *from)
 	}
 	in->paths.len = first_path;
 	f->failed_at = path.vaddr;
-	/* A call is seen to return if the code after it takes down the frame. */
-	f->blamed_call_end = state_is_balanced(in->arch, &path.state) ? 0 : path.last_call_end;
+	/* If the path took down its frame correctly, its last call did return and is no suspect. */
+	f->suspect_call_end = state_is_balanced(in->arch, &path.state) ? 0 : path.last_call_end;
 	return false;
 }

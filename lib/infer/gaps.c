@@ -1,3 +1,4 @@
+/* Reads the gaps into memory, and decodes their instructions through a cache. */
 #include "infer/gaps.h"
 
 #include <sys/mman.h>
@@ -5,11 +6,11 @@
 #include "deltas/combine.h"
 #include "fileid/fileid.h"
 
-#define MAX_PADDING_BYTES 256 /* at a time, so that the cost of a look is bounded */
+#define MAX_PADDING_BYTES 256 /* skipped at a time, which bounds the cost of a call */
 #define MEMO_BITS 13
 #define MEMO_FROM_BYTES (64U << 10)
 
-/* The keys lie apart from the instructions, so that a miss stays within the cache. */
+/* A hash table. Keys are stored apart from the large values, so that a miss reads little. */
 struct memo {
 	uint64_t heads[1U << MEMO_BITS];    /* the bytes of an instruction, shifted to the top */
 	uint8_t shifts[1U << MEMO_BITS];    /* by how much, plus 1; 0: empty */
@@ -50,7 +51,10 @@ static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 	return true;
 }
 
-/* Marks are read before they are written, so each small page would fault twice. */
+/*
+ * Large arrays get huge pages and are zeroed at once. Marks are read before they are written,
+ * so with calloc each small page would fault twice.
+ */
 static struct mark *make_marks(size_t count)
 {
 	const size_t huge_page = 2 << 20, size = roundup(count * sizeof(struct mark), huge_page);
@@ -97,9 +101,10 @@ const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr)
 }
 
 /*
- * Most x86-64 instructions recur, and Zydis takes half of the time. No
- * instruction is the beginning of another, so equal bytes mean the same one.
- * Its length is not known yet: short ones are filed by 3 bytes, others by 6.
+ * Most instructions recur, and a slow decoder such as Zydis takes half of inference's time. No
+ * instruction is a prefix of another, so matching bytes mean the same instruction. The length
+ * is unknown before decoding, so there are two probes: instructions of up to 3 bytes are
+ * hashed by the 3 bytes at their address, and longer ones by 6.
  */
 static void decode_with_memo(const struct arch *arch, struct memo *memo, const uint8_t *code,
 			     uint64_t vaddr, struct insn *insn)
@@ -120,7 +125,7 @@ static void decode_with_memo(const struct arch *arch, struct memo *memo, const u
 		}
 	}
 	decode(arch, code, arch->max_instruction_bytes, vaddr, insn);
-	/* Those with a 4-byte distance from the pc seldom recur. */
+	/* Instructions with a 4-byte pc-relative operand depend on their address. */
 	if (insn->size <= sizeof(head) && insn->flow != FLOW_INVALID && !insn->uses_pc) {
 		size_t at = places[insn->size > 3], shift = 64 - 8 * insn->size;
 
@@ -155,7 +160,7 @@ uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr)
 		   : vaddr;
 }
 
-bool gaps_follows_an_end(struct gaps *gaps, uint64_t vaddr)
+bool gaps_follows_function_end(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
 

@@ -1,4 +1,7 @@
-/* The stretches of code that no table covers, with what has been found out about each byte. */
+/*
+ * The gaps: the ranges of code that no unwind table covers. A struct gaps owns a copy of their
+ * bytes, and a mark for each byte with what inference has found out about it.
+ */
 #ifndef INFER_GAPS_H
 #define INFER_GAPS_H
 
@@ -8,24 +11,25 @@
 
 enum byte_status {
 	BYTE_FREE,
-	BYTE_TRIED, /* an analysis that came here failed */
-	BYTE_ACTIVE,
-	BYTE_OWNED,
+	BYTE_TRIED,  /* an analysis that claimed it failed; another may still claim it */
+	BYTE_ACTIVE, /* an analysis in progress has claimed it */
+	BYTE_OWNED,  /* final: it has its rule, or is known to have none */
 };
 
 /* Why a function is thought to begin somewhere, in rising order of trust. */
 enum evidence {
 	EVIDENCE_NONE,
-	EVIDENCE_POINTER, /* which may be to a label */
+	EVIDENCE_POINTER, /* a relocation or a jump, either of which may lead to a mere label */
 	EVIDENCE_SYMBOL,
 	EVIDENCE_CALL,
 };
 
-enum verdict_on_return {
+/* Whether a function returns to its caller. */
+enum return_verdict {
 	RETURN_UNTRIED,
 	RETURN_DOES,
 	RETURN_NEVER,
-	RETURN_UNKNOWN, /* its analysis failed */
+	RETURN_UNKNOWN, /* its analysis failed, is in progress, or left code out */
 };
 
 #define MARK_RULE_BITS 17
@@ -33,34 +37,38 @@ enum verdict_on_return {
 
 struct mark {
 	uint32_t rule_id : MARK_RULE_BITS;
-	uint32_t depth : MARK_DEPTH_BITS; /* of the analysis for which it is active */
+	uint32_t depth : MARK_DEPTH_BITS; /* of the analysis that has claimed it */
 	uint32_t status : 2;
-	uint32_t is_start : 1; /* of an instruction */
-	uint32_t is_guess : 1; /* with is_start: no symbol or call leads to its function */
-	uint32_t evidence : 2;
-	uint32_t verdict : 2;
-	uint32_t is_cut : 1; /* the call before it does not return */
+	uint32_t is_start : 1;	       /* it is the first byte of an instruction */
+	uint32_t is_guess : 1;	       /* with is_start: no symbol or call leads to its function */
+	uint32_t evidence : 2;	       /* that a function begins here */
+	uint32_t verdict : 2;	       /* on that function */
+	uint32_t follows_noreturn : 1; /* the call that ends here is assumed not to return */
 };
 
 struct gap {
 	uint64_t start, end;
-	size_t at; /* in bytes and marks */
+	size_t at; /* the index of its first byte in gaps.bytes and gaps.marks */
 };
 
 struct gaps {
 	const struct arch *arch;
-	VEC(struct gap) list; /* but those that hold only padding */
+	VEC(struct gap) list; /* sorted; gaps that hold only padding are left out */
 	byte_vec bytes;
 	struct mark *marks;
-	struct memo *memo;	/* of decoded instructions; may be NULL */
-	const struct gap *last; /* that was found */
+	struct memo *memo;	/* a cache of decoded instructions; may be NULL */
+	const struct gap *last; /* the result of the last search */
 };
 
-/* A zeroed value may be freed. */
+/*
+ * Reads the gaps that `known` leaves, and computes the digest of all code in the same pass.
+ * Call gaps_free even on failure; a zeroed value may be freed too.
+ */
 bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
 	       uint64_t *code_digest, struct deltac_error *err);
 void gaps_free(struct gaps *gaps);
 
+/* The slow path of gaps_find. */
 const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr);
 
 /* NULL outside the gaps. */
@@ -77,6 +85,7 @@ static inline const uint8_t *gaps_bytes(const struct gaps *gaps, const struct ga
 	return gaps->bytes.at + gap->at + (vaddr - gap->start);
 }
 
+/* NULL outside the gaps. The marks of one gap are consecutive. */
 static inline struct mark *gaps_mark(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
@@ -84,11 +93,11 @@ static inline struct mark *gaps_mark(struct gaps *gaps, uint64_t vaddr)
 	return gap ? &gaps->marks[gap->at + (vaddr - gap->start)] : NULL;
 }
 
-/* FLOW_INVALID outside the gaps, and for zeros. */
+/* Gives FLOW_INVALID outside the gaps, at a misaligned address, and for zero filler. */
 void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn);
 /* The first address from vaddr that is not padding, or the end of its gap. */
 uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr);
-/* Does what lies before it look like the end of a function? */
-bool gaps_follows_an_end(struct gaps *gaps, uint64_t vaddr);
+/* Does the code before vaddr, which must lie in a gap, look like the end of a function? */
+bool gaps_follows_function_end(struct gaps *gaps, uint64_t vaddr);
 
 #endif

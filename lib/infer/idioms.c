@@ -1,4 +1,7 @@
-/* Code that is not an ordinary function: roots, signal returns, thread starts and stack probes. */
+/*
+ * Recognises code that is not an ordinary function: the entry of a process or thread, signal
+ * trampolines, the return from clone, and stack probe loops.
+ */
 #include "infer/analysis.h"
 
 #define MAX_ROOT_INSTRUCTIONS 64
@@ -12,7 +15,7 @@ static uint32_t id_of_kind(struct inference *in, enum deltac_kind kind)
 	return table_intern(in->table, &rule);
 }
 
-/* Only what runs straight on is taken, since what it calls or jumps to has a rule of its own. */
+/* Only straight-line code is claimed: what it calls or jumps to gets rules of its own. */
 bool claim_root(struct inference *in, uint64_t vaddr)
 {
 	uint32_t stop = id_of_kind(in, DELTAC_STOP);
@@ -22,7 +25,7 @@ bool claim_root(struct inference *in, uint64_t vaddr)
 
 	for (int i = 0; i < MAX_ROOT_INSTRUCTIONS && insn_falls_through(&insn); i++) {
 		const struct mark *mark = gaps_mark(&in->gaps, vaddr);
-		enum verdict_on_return verdict = RETURN_DOES;
+		enum return_verdict verdict = RETURN_DOES;
 
 		if (!mark || (has_left && (mark->evidence == EVIDENCE_CALL ||
 					   gaps_skip_padding(&in->gaps, vaddr) != vaddr)))
@@ -36,7 +39,7 @@ bool claim_root(struct inference *in, uint64_t vaddr)
 			break;
 		has_left |= insn.flow != FLOW_NEXT && (insn.flow != FLOW_JUMP || i);
 		has_called |= insn_is_call(&insn);
-		/* The thread ends here, and glibc puts its parent's code next. */
+		/* This is the thread's exit, and glibc puts the parent's code next. */
 		if (has_called && insn.flow == FLOW_SYSCALL)
 			break;
 		vaddr += insn.size;
@@ -84,7 +87,10 @@ void mark_signal_returns(struct inference *in, bool with_byte_before)
 	}
 }
 
-/* A new thread clears its frame pointer, or pops what its parent left it, or has a `stop`. */
+/*
+ * Is this the child's side of clone? A new thread sets fp to a constant, or pops what its
+ * parent put on the new stack, or already has the rule `stop` from its CFI.
+ */
 static bool is_child(struct inference *in, uint64_t vaddr, const struct state *parent)
 {
 	struct state state = *parent;
@@ -111,10 +117,10 @@ bool find_thread_start(struct inference *in, uint64_t after_call, const struct s
 {
 	struct insn insn;
 
-	*start = (struct thread_start){ .parted_at = after_call };
+	*start = (struct thread_start){ .shared_end = after_call };
 	for (int i = 0; i < LOOK_AHEAD; i++) {
-		gaps_decode(&in->gaps, start->parted_at, &insn);
-		start->parted_at += insn.size;
+		gaps_decode(&in->gaps, start->shared_end, &insn);
+		start->shared_end += insn.size;
 		if (insn.flow != FLOW_BRANCH && (insn.flow != FLOW_NEXT || !insn.sets_flags))
 			return false;
 		if (insn.flow != FLOW_BRANCH)
@@ -123,8 +129,8 @@ bool find_thread_start(struct inference *in, uint64_t after_call, const struct s
 			start->failure = insn.target;
 			continue;
 		}
-		start->child = insn.condition == IF_EQUAL ? insn.target : start->parted_at;
-		start->parent = insn.condition == IF_EQUAL ? start->parted_at : insn.target;
+		start->child = insn.condition == IF_EQUAL ? insn.target : start->shared_end;
+		start->parent = insn.condition == IF_EQUAL ? start->shared_end : insn.target;
 		return is_child(in, start->child, state);
 	}
 	return false;

@@ -1,3 +1,4 @@
+/* Resolves PLT entries and GOT slots to names, and knows which functions never return. */
 #include "infer/imports.h"
 
 #include <fnmatch.h>
@@ -16,7 +17,7 @@ bool imports_read(struct imports *imports, const struct image *image, size_t mos
 		.image = image,
 		.symbols_at = dynamic_value(image, DT_SYMTAB),
 		.names_at = dynamic_value(image, DT_STRTAB),
-		.asked = INTERN_OF(uint64_t[2]),
+		.resolved = INTERN_OF(uint64_t[2]),
 	};
 	return dynamic_relocations(image, DT_RELA, DT_RELASZ,
 				   pointers > most_pointers ? pointers : 0, &imports->relocations,
@@ -27,8 +28,8 @@ bool imports_read(struct imports *imports, const struct image *image, size_t mos
 void imports_free(struct imports *imports)
 {
 	vec_free(&imports->relocations);
-	intern_free(&imports->asked);
-	vec_free(&imports->answers);
+	intern_free(&imports->resolved);
+	vec_free(&imports->results);
 }
 
 static enum import_kind kind_of(const char *name)
@@ -66,7 +67,10 @@ static enum import_kind kind_of(const char *name)
 		"_ZSt*__glibcxx_assert_fail*",
 		"_ZSt17rethrow_exception*",
 	};
-	/* Compilers know when these do not, from their arguments or their declarations. */
+	/*
+	 * A compiler may know from the arguments or a declaration that such a call does not
+	 * return.
+	 */
 	static const char *const doubtful[] = {
 		"error", "error_at_line", "*abort*",	"*[Ff]atal*", "*panic*",
 		"*_die", "*assert*",	  "*[Tt]hrow*", "*_exit",     "*croak*",
@@ -81,7 +85,7 @@ static enum import_kind kind_of(const char *name)
 	return IMPORT_RETURNS;
 }
 
-/* Most relocations name no symbol, so the rest are sorted only when one is wanted. */
+/* The first lookup drops the relocations that are not for GOT slots, and sorts the rest. */
 static const Elf64_Rela *relocation_at(struct imports *imports, uint64_t slot)
 {
 	rela_vec *relocations = &imports->relocations;
@@ -121,6 +125,7 @@ static struct import resolve_slot(struct imports *imports, uint64_t slot)
 	};
 }
 
+/* A PLT entry is a few instructions that leave the frame alone, then a jump through the GOT. */
 static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
 {
 	const struct arch *arch = imports->image->arch;
@@ -147,13 +152,13 @@ static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
 struct import imports_resolve(struct imports *imports, uint64_t vaddr, bool is_stub)
 {
 	const uint64_t key[2] = { vaddr, is_stub };
-	uint32_t number = intern_find(&imports->asked, key);
+	uint32_t number = intern_find(&imports->resolved, key);
 	struct import import;
 
 	if (number != INTERN_NONE)
-		return imports->answers.at[number];
+		return imports->results.at[number];
 	import = is_stub ? resolve_stub(imports, vaddr) : resolve_slot(imports, vaddr);
-	if (vec_reserve(&imports->answers, 1) && intern_add(&imports->asked, key) != INTERN_NONE)
-		imports->answers.at[imports->answers.len++] = import;
+	if (vec_reserve(&imports->results, 1) && intern_add(&imports->resolved, key) != INTERN_NONE)
+		imports->results.at[imports->results.len++] = import;
 	return import;
 }

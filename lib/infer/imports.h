@@ -1,4 +1,8 @@
-/* What a file's relocations say: which functions it imports, and where its data points. */
+/*
+ * A file's dynamic relocations, as inference uses them: to tell from its name whether an
+ * imported function returns, and to find pointers to code. A struct imports owns the
+ * relocations and borrows the image.
+ */
 #ifndef INFER_IMPORTS_H
 #define INFER_IMPORTS_H
 
@@ -14,7 +18,7 @@ enum import_kind {
 
 struct import {
 	enum import_kind kind;
-	uint64_t defined_at; /* in this very file; or 0 */
+	uint64_t defined_at; /* the function's address if this file defines it too, or 0 */
 };
 
 struct imports {
@@ -22,16 +26,22 @@ struct imports {
 	rela_vec relocations;
 	uint64_t symbols_at, names_at;
 	bool is_sorted;
-	struct intern asked; /* addresses of stubs and slots */
-	VEC(struct import) answers;
+	struct intern resolved;	    /* the PLT entries and GOT slots that have been resolved */
+	VEC(struct import) results; /* for each of those */
 };
 
-/* Leaves out the plain pointers if there are too many. A zeroed value may be freed. */
+/*
+ * Skips the relative relocations if there are more than most_pointers. Call imports_free even
+ * on failure; a zeroed value may be freed too.
+ */
 bool imports_read(struct imports *imports, const struct image *image, size_t most_pointers,
 		  struct deltac_error *err);
 void imports_free(struct imports *imports);
 
-/* What a slot of the GOT, or with is_stub a PLT entry, leads to. */
+/*
+ * The function that the GOT slot at vaddr, or with is_stub the PLT entry there, leads to. This
+ * removes the relative relocations from imports->relocations, so read those first.
+ */
 struct import imports_resolve(struct imports *imports, uint64_t vaddr, bool is_stub);
 
 #endif

@@ -1,15 +1,35 @@
-/* Finds where functions begin, the surest first, and turns the marks that they leave into rows. */
+/*
+ * Infers rules for the gaps, the code that no unwind table covers, by abstract interpretation
+ * of its instructions.
+ *
+ * 1. Collect likely function entries, each with the strength of its evidence: symbols, init
+ *    and fini arrays, and relocated pointers. Direct calls add more on the way.
+ * 2. Analyse each function (function.c). Starting from the state at a call, follow every path
+ *    once (explore.c) and track what registers and stack slots hold (state.c). The state
+ *    before an instruction gives its rule (describe.c). Paths that meet must agree, and a
+ *    return must find sp and the return address as they were on entry. Callees are analysed on
+ *    demand, to learn whether they return.
+ * 3. Sweep what is left: try a function at each pointer's target, and wherever the code before
+ *    seems to end.
+ * 4. Drop short runs of code that nothing names and that border on unexplained bytes, since
+ *    those may be data.
+ * 5. Turn each run of bytes with one rule into a row.
+ *
+ * Results are kept in a mark for each byte (gaps.h), so a failed analysis can be undone. Its
+ * function then gets no rules at all, because a wrong rule is worse than none. A budget of
+ * instructions keeps the time linear in the size of the gaps.
+ */
 #include "infer/infer.h"
 
 #include "deltas/combine.h"
 #include "infer/analysis.h"
 
-/* Each instruction may be looked at a few times over. */
+/* The budget, in instructions, lets each be decoded a few times. */
 #define BUDGET_PER_BYTE 3
 #define BUDGET_MIN 4096
-/* Beyond that, reading pointers must cost no more than the gaps that they might lead into. */
+/* Relative relocations are read only if they number at most this plus the bytes in the gaps. */
 #define POINTERS_MIN 16384
-#define MIN_ISLAND_BYTES 512
+#define MIN_GUESSED_RUN_BYTES 512
 
 static void inference_free(struct inference *in)
 {
@@ -19,12 +39,13 @@ static void inference_free(struct inference *in)
 	vec_free(&in->joins);
 	vec_free(&in->paths);
 	vec_free(&in->cases);
-	vec_free(&in->doubts);
-	vec_free(&in->open_jumps);
+	vec_free(&in->after_calls);
+	vec_free(&in->unresolved_jumps);
 	vec_free(&in->deferred);
 }
 
-static void note(struct inference *in, uint64_t vaddr, enum evidence evidence)
+/* Records evidence for a function entry. Symbols are queued; pointers wait for the sweep. */
+static void note_entry(struct inference *in, uint64_t vaddr, enum evidence evidence)
 {
 	struct mark *mark = gaps_mark(&in->gaps, vaddr);
 
@@ -35,6 +56,7 @@ static void note(struct inference *in, uint64_t vaddr, enum evidence evidence)
 		in->lacked_memory |= !vec_push(&in->deferred, vaddr);
 }
 
+/* Bytes that are owned but have no rule cannot be claimed as code. */
 static void note_data(struct inference *in, uint64_t vaddr, uint64_t size)
 {
 	const struct gap *gap = gaps_find(&in->gaps, vaddr);
@@ -76,7 +98,7 @@ static bool note_symbols(struct inference *in, const char *section_name, struct 
 			note_data(in, symbol->st_value, symbol->st_size);
 		else if ((type == STT_FUNC || type == STT_GNU_IFUNC) &&
 			 !is_cold_part(in->image, table, symbol))
-			note(in, symbol->st_value, EVIDENCE_SYMBOL);
+			note_entry(in, symbol->st_value, EVIDENCE_SYMBOL);
 	}
 	return true;
 }
@@ -88,7 +110,7 @@ static void note_array(struct inference *in, int64_t array_tag, int64_t size_tag
 
 	if (count && image_peek(in->image, array, pointers, 8 * count))
 		while (count--)
-			note(in, pointers[count], EVIDENCE_SYMBOL);
+			note_entry(in, pointers[count], EVIDENCE_SYMBOL);
 }
 
 static bool note_entries(struct inference *in, struct deltac_error *err)
@@ -96,13 +118,13 @@ static bool note_entries(struct inference *in, struct deltac_error *err)
 	if (!note_symbols(in, ".dynsym", err) || !note_symbols(in, ".symtab", err) ||
 	    !imports_read(&in->imports, in->image, POINTERS_MIN + in->gaps.bytes.len, err))
 		return false;
-	note(in, dynamic_value(in->image, DT_INIT), EVIDENCE_SYMBOL);
-	note(in, dynamic_value(in->image, DT_FINI), EVIDENCE_SYMBOL);
+	note_entry(in, dynamic_value(in->image, DT_INIT), EVIDENCE_SYMBOL);
+	note_entry(in, dynamic_value(in->image, DT_FINI), EVIDENCE_SYMBOL);
 	note_array(in, DT_INIT_ARRAY, DT_INIT_ARRAYSZ);
 	note_array(in, DT_FINI_ARRAY, DT_FINI_ARRAYSZ);
 	vec_each (rela, &in->imports.relocations)
 		if (relocation_is_relative(in->image, rela))
-			note(in, rela->r_addend, EVIDENCE_POINTER);
+			note_entry(in, rela->r_addend, EVIDENCE_POINTER);
 	return true;
 }
 
@@ -112,7 +134,7 @@ static void analyse_deferred(struct inference *in)
 		analyse_function(in, in->deferred.at[--in->deferred.len], EVIDENCE_NONE);
 }
 
-/* Whatever is left may be functions that nothing names: each follows the end of another. */
+/* Looks for unnamed functions: after explained code, at pointers, and after likely ends. */
 static void sweep(struct inference *in, const struct gap *gap)
 {
 	const struct mark *marks = in->gaps.marks + gap->at;
@@ -124,7 +146,7 @@ static void sweep(struct inference *in, const struct gap *gap)
 
 		if (mark->status != BYTE_OWNED &&
 		    (follows_code || mark->evidence ||
-		     (mark->status == BYTE_FREE && gaps_follows_an_end(&in->gaps, at)))) {
+		     (mark->status == BYTE_FREE && gaps_follows_function_end(&in->gaps, at)))) {
 			uint64_t code = mark->evidence ? at : gaps_skip_padding(&in->gaps, at);
 
 			if (code != at) {
@@ -144,21 +166,22 @@ static void sweep(struct inference *in, const struct gap *gap)
 	}
 }
 
-static bool vouches(struct mark mark)
+/* Does an instruction start here whose function has a symbol or a direct caller? */
+static bool is_trusted(struct mark mark)
 {
 	return mark.is_start && (!mark.is_guess || mark.evidence >= EVIDENCE_SYMBOL);
 }
 
-/* The end of the code from `at` that has been explained, with its padding. */
+/* The end of the run of owned bytes and padding that starts at `at`. */
 static uint64_t explained_up_to(struct inference *in, const struct gap *gap, uint64_t at,
-				bool *is_vouched_for)
+				bool *has_trusted_code)
 {
 	const struct mark *marks = in->gaps.marks + gap->at;
 
 	for (uint64_t before = gap->end; at != before && at < gap->end;) {
 		before = at;
 		for (; at < gap->end && marks[at - gap->start].status == BYTE_OWNED; at++)
-			*is_vouched_for |= vouches(marks[at - gap->start]);
+			*has_trusted_code |= is_trusted(marks[at - gap->start]);
 		if (at == before && at < gap->end)
 			at += padding_size(in->arch, gaps_bytes(&in->gaps, gap, at), gap->end - at);
 	}
@@ -166,22 +189,23 @@ static uint64_t explained_up_to(struct inference *in, const struct gap *gap, uin
 }
 
 /*
- * A little guessed code before bytes that made no sense is likely to be chance: a
- * constant that reads as a return, or a scrap of code with other conventions.
+ * A short run of guessed code that is followed by unexplained bytes probably passed by chance.
+ * It may be a constant that decodes as a return, or a fragment of code with another calling
+ * convention.
  */
-static void drop_islands(struct inference *in, const struct gap *gap)
+static void drop_short_guesses(struct inference *in, const struct gap *gap)
 {
 	struct mark *marks = in->gaps.marks + gap->at;
 
 	for (uint64_t at = gap->start; at < gap->end; at++) {
 		struct mark *first = &marks[at - gap->start];
-		bool is_vouched_for = false;
+		bool has_trusted_code = false;
 		uint64_t start = at;
 
 		if (first->status != BYTE_OWNED)
 			continue;
-		at = explained_up_to(in, gap, start, &is_vouched_for);
-		if (!is_vouched_for && at < gap->end && at - start < MIN_ISLAND_BYTES)
+		at = explained_up_to(in, gap, start, &has_trusted_code);
+		if (!has_trusted_code && at < gap->end && at - start < MIN_GUESSED_RUN_BYTES)
 			for (size_t i = 0; i < at - start; i++)
 				first[i].status = BYTE_TRIED;
 	}
@@ -208,7 +232,10 @@ static void add_rows(struct inference *in)
 	}
 }
 
-/* Unwinders look up the byte before a trampoline, which its CFI may have left out. */
+/*
+ * A signal trampoline's first byte is a return address, so unwinders look up the byte before
+ * it. This adds a rule for that byte where the trampoline's FDE leaves it out.
+ */
 static bool widen_known_trampolines(struct inference *in, struct deltac_error *err)
 {
 	scoped(table_free) struct table bytes = { 0 };
@@ -251,7 +278,7 @@ bool infer_rules(const struct image *image, const struct table *known, struct ta
 		vec_each (gap, &in.gaps.list)
 			sweep(&in, gap);
 		vec_each (gap, &in.gaps.list)
-			drop_islands(&in, gap);
+			drop_short_guesses(&in, gap);
 		mark_signal_returns(&in, true);
 		add_rows(&in);
 	}

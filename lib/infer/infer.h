@@ -1,11 +1,14 @@
-/* Derives rules from machine code, for the stretches that no table covers. */
+/* Derives rules from machine code, where no unwind table covers it. infer.c says how. */
 #ifndef INFER_INFER_H
 #define INFER_INFER_H
 
 #include "deltas/table.h"
 #include "elf/image.h"
 
-/* Initialises `inferred`, which the caller frees in any case. It has rules only in gaps of `known`.
+/*
+ * Initialises `inferred`, which the caller frees even on failure, with rules only for code
+ * that has none in `known`. All code is read for this, so its digest is computed too. Code
+ * that cannot be understood is no error: it gets no rule.
  */
 bool infer_rules(const struct image *image, const struct table *known, struct table *inferred,
 		 uint64_t *code_digest, struct deltac_error *err);

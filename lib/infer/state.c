@@ -1,4 +1,7 @@
-/* What instructions do to a state. */
+/*
+ * Applies instructions to the abstract state. Only what rules and jump tables need is tracked:
+ * stack addresses, values from function entry, constants and bounds. All else becomes unknown.
+ */
 #include "infer/state.h"
 
 #include <stddef.h>
@@ -37,6 +40,7 @@ static struct value read_register(const struct state *state, uint8_t reg)
 				    : unknown;
 }
 
+/* Truncates a value to `size` bytes and extends it again. Sizes 0 and 8 leave it alone. */
 static struct value narrow(struct value value, unsigned int size, bool is_signed)
 {
 	int64_t limit = size && size < 8 ? 1LL << 8 * size : 0;
@@ -55,7 +59,10 @@ static struct value index_of(struct state *state, const struct effect *e)
 {
 	struct value index = read_register(state, e->index);
 
-	/* An entry of a jump table is extended only when it is used. */
+	/*
+	 * The extension of a loaded jump table entry shows whether the table's entries are
+	 * signed.
+	 */
 	if (index.kind == VALUE_TABLE && !index.number &&
 	    e->index_size >= state->table.entry_size) {
 		state->table.is_signed |=
@@ -97,6 +104,10 @@ static bool same_place(const struct effect *a, const struct effect *b)
 	       a->size == b->size;
 }
 
+/*
+ * A load from a constant address plus a bounded index reads a jump table. The state describes
+ * one table at a time, so entries of an earlier one are forgotten.
+ */
 static struct value load_entry(struct state *state, const struct effect *e)
 {
 	struct value base = read_register(state, e->base), index = index_of(state, e);
@@ -132,7 +143,7 @@ static struct value load(struct state *state, const struct effect *e)
 	return e->index == REG_ZERO ? unknown : load_entry(state, e);
 }
 
-/* Those that overlap the bytes from `from` up to `from + size`. */
+/* Forgets the slots that overlap the `size` bytes at `from`. True if there were any. */
 static bool drop_slots(struct state *state, struct value from, int64_t size)
 {
 	size_t kept = 0, count = state->slot_count;
@@ -148,7 +159,8 @@ static bool drop_slots(struct state *state, struct value from, int64_t size)
 	return kept < count;
 }
 
-static bool is_preserved(const struct arch *arch, struct value value)
+/* Is it what the caller had in a callee-saved register? */
+static bool is_callee_saved_value(const struct arch *arch, struct value value)
 {
 	return value.kind == VALUE_ENTRY && value.number < ARCH_REGISTERS &&
 	       arch->callee_saved >> value.number & 1;
@@ -164,9 +176,12 @@ static unsigned int store(const struct arch *arch, struct state *state, const st
 	if (!is_on_stack(address))
 		return 0;
 	events = drop_slots(state, address, e->size) ? STATE_CHANGED : 0;
-	/* The CFA needs a slot only while sp does not lead to it. */
+	/*
+	 * Slots are kept for the return address, for callee-saved registers, and for a pointer
+	 * near the CFA that is saved in a realigned frame, where sp does not lead to the CFA.
+	 */
 	if (e->size != 8 || state->slot_count == MAX_SLOTS ||
-	    !(is_link || is_preserved(arch, value) ||
+	    !(is_link || is_callee_saved_value(arch, value) ||
 	      (value.kind == VALUE_STACK && address.kind == VALUE_ALIGNED && value.number >= -128)))
 		return events;
 	state->slots[state->slot_count++] = (struct slot){ address, value };
@@ -179,7 +194,7 @@ static unsigned int set_sp(const struct arch *arch, struct state *state, const s
 	struct value old = state->regs[arch->sp];
 
 	if (e && e->operation == OP_AND && old.kind == VALUE_STACK && e->base == arch->sp) {
-		/* Whatever was known of an earlier rounding does not hold for this one. */
+		/* sp is realigned, so addresses relative to an earlier realignment are lost. */
 		drop_slots(state, value_of(VALUE_ALIGNED, INT32_MIN), UINT32_MAX);
 		for (int reg = 0; reg < ARCH_REGISTERS; reg++)
 			if (state->regs[reg].kind == VALUE_ALIGNED)
@@ -196,7 +211,8 @@ static unsigned int set_sp(const struct arch *arch, struct state *state, const s
 	if (value.kind == VALUE_STACK)
 		return STATE_CHANGED;
 	return STATE_CHANGED | STATE_SP_VARIES |
-	       (value.kind != VALUE_UNKNOWN && value.kind != VALUE_ALIGNED ? STATE_SWITCHED : 0);
+	       (value.kind != VALUE_UNKNOWN && value.kind != VALUE_ALIGNED ? STATE_STACK_SWITCHED
+									   : 0);
 }
 
 static unsigned int set_register(const struct arch *arch, struct state *state, uint8_t reg,
@@ -212,7 +228,7 @@ static unsigned int set_register(const struct arch *arch, struct state *state, u
 	if (reg == arch->sp)
 		return set_sp(arch, state, e, value);
 	state->regs[reg] = value;
-	/* push %rbp; mov %rsp, %rbp */
+	/* After push %rbp; mov %rsp, %rbp, compilers base the CFA on fp. */
 	if (reg == arch->fp && arch->link == ARCH_NO_REGISTER)
 		state->uses_fp =
 			value_equal(value, value_of(VALUE_STACK, -16)) && state->slot_count >= 2 &&
@@ -253,10 +269,10 @@ unsigned int state_apply(const struct arch *arch, struct state *state, const str
 		struct value base = read_register(state, e->base);
 		bool is_copy = e->operation == OP_SET && e->index == REG_ZERO && !e->number;
 
-		if (e->operation != OP_INSERT && is_preserved(arch, base))
-			events |= is_copy ? STATE_LOOKED_OUT : STATE_READ_PRESERVED;
+		if (e->operation != OP_INSERT && is_callee_saved_value(arch, base))
+			events |= is_copy ? STATE_TOUCHED_CALLER : STATE_USED_CALLEE_SAVED;
 		if (e->operation != OP_SET && base.kind == VALUE_STACK && e->number >= -base.number)
-			events |= STATE_LOOKED_OUT;
+			events |= STATE_TOUCHED_CALLER;
 		if (e->operation == OP_COMPARE) {
 			state->compared = *e;
 			state->has_compared = true;
@@ -267,7 +283,7 @@ unsigned int state_apply(const struct arch *arch, struct state *state, const str
 			if (e->reg == arch->link && e > insn->effects && e[-1].reg == arch->fp &&
 			    e->base == arch->sp && state->regs[arch->link].kind != VALUE_ENTRY &&
 			    state->regs[arch->fp].kind == VALUE_STACK)
-				events |= STATE_SAVED_DEAD_LINK;
+				events |= STATE_SAVED_CLOBBERED_LINK;
 			events |= store(arch, state, e);
 		}
 	}
@@ -297,12 +313,13 @@ void state_after_branch(const struct arch *arch, struct state *state, enum condi
 
 	if (!state->has_compared)
 		return;
-	/* A loop of stack probes ends when sp has come down to a register. */
+	/* A stack probe loop ends when sp equals the register that holds its limit. */
 	if (condition == (taken ? IF_EQUAL : IF_NOT_EQUAL) && !is_memory && c->base == arch->sp &&
 	    read_register(state, c->index).kind == VALUE_STACK) {
 		state->regs[arch->sp] = state->regs[c->index];
 		state->is_probing = false;
 	}
+	/* An unsigned upper bound on a value may be a switch's range check. */
 	if (condition == (taken ? IF_BELOW : IF_ABOVE_OR_EQUAL) && most > 0)
 		most--;
 	else if (condition != (taken ? IF_BELOW_OR_EQUAL : IF_ABOVE) || most < 0)
@@ -313,7 +330,7 @@ void state_after_branch(const struct arch *arch, struct state *state, enum condi
 		state->has_bounded = true;
 	} else if (c->index == REG_ZERO && c->base < ARCH_REGISTERS && c->base != arch->sp &&
 		   !is_on_stack(state->regs[c->base]) &&
-		   !is_preserved(arch, state->regs[c->base]) && c->base != arch->link) {
+		   !is_callee_saved_value(arch, state->regs[c->base]) && c->base != arch->link) {
 		state->regs[c->base] = value_of(VALUE_BOUNDED, most);
 	}
 }

@@ -1,4 +1,8 @@
-/* What registers and stack slots hold at an instruction, and the rule that follows from that. */
+/*
+ * The abstract state of inference: what registers and stack slots hold before an instruction.
+ * state.c applies instructions to it, and describe.c derives rules from it. A state is a plain
+ * value that owns no memory.
+ */
 #ifndef INFER_STATE_H
 #define INFER_STATE_H
 
@@ -9,14 +13,14 @@ enum value_kind {
 	VALUE_UNKNOWN,
 	VALUE_ENTRY,   /* what register `number` held on entry */
 	VALUE_STACK,   /* the CFA + number */
-	VALUE_ALIGNED, /* sp as it was after it was rounded down, + number */
+	VALUE_ALIGNED, /* the value that sp got when it was realigned, + number */
 	VALUE_CONSTANT,
-	VALUE_BOUNDED, /* from 0 to number */
-	VALUE_FETCHED, /* the word at the fixed address `number` */
+	VALUE_BOUNDED, /* some value from 0 to number, such as a switch's index */
+	VALUE_FETCHED, /* the word at the fixed address `number`, such as a GOT slot */
 	VALUE_TABLE,   /* an entry of state->table, + number */
 };
 
-/* The number of VALUE_ENTRY for the return address that an x86-64 call pushed. */
+/* The `number` of a VALUE_ENTRY that is the return address, where calls push that. */
 #define ENTRY_RETURN_ADDRESS 32
 
 struct value {
@@ -26,6 +30,7 @@ struct value {
 
 #define MAX_SLOTS 20
 
+/* An 8-byte stack slot that holds a value which a rule may need. */
 struct slot {
 	struct value address, value;
 };
@@ -39,29 +44,41 @@ struct jump_table {
 
 struct state {
 	struct value regs[ARCH_REGISTERS];
-	struct effect compared; /* if has_compared: what the flags are of */
-	struct effect bounded;	/* if has_bounded: memory that holds at most number2 */
+	struct effect compared; /* if has_compared: the comparison that set the flags */
+	struct effect bounded;	/* if has_bounded: a memory operand that is at most number2 */
 	struct jump_table table;
 	bool has_compared, has_bounded;
-	bool uses_fp;	 /* the CFA is described by fp while that points into the frame */
-	bool is_probing; /* sp is on its way down to where a register points */
+	bool uses_fp;	 /* base the CFA on fp while that points into the frame */
+	bool is_probing; /* inside a stack probe loop, where sp is unknown */
 	bool made_aligned_call;
-	bool had_frame;
+	bool had_frame; /* sp has been written on this path */
 	uint8_t slot_count;
 	struct slot slots[MAX_SLOTS];
 };
 
-/* What an instruction did that bears on trust in the analysis. */
+/* What state_apply reports about an instruction. Most are signs that the analysis is wrong. */
 enum state_event {
-	STATE_CHANGED = 1,	  /* the rule may have */
-	STATE_READ_PRESERVED = 2, /* it used what the caller had in a callee-saved register */
-	STATE_SWITCHED = 4,	  /* sp now points at another stack */
+	/* The rule may have changed. */
+	STATE_CHANGED = 1,
+	/* It used the caller's value of a callee-saved register as an address or an operand. */
+	STATE_USED_CALLEE_SAVED = 2,
+	/* sp got a value that is known not to come from this stack. */
+	STATE_STACK_SWITCHED = 4,
+	/* sp is not at a fixed distance from the CFA, as after alloca or a realignment. */
 	STATE_SP_VARIES = 8,
-	STATE_SAVED_DEAD_LINK = 16, /* as the prologue of another function would */
-	STATE_LOOKED_OUT =
-		32, /* at the caller's frame or registers, as the middle of a function would */
+	/*
+	 * It stored a frame record whose link register is not the return address, so the
+	 * path has run into the prologue of the next function.
+	 */
+	STATE_SAVED_CLOBBERED_LINK = 16,
+	/*
+	 * It accessed memory at or above the CFA, or copied the caller's value of a callee-saved
+	 * register. Functions may do so, but it is typical of a start in the middle of one.
+	 */
+	STATE_TOUCHED_CALLER = 32,
 };
 
+/* Gives an unknown value if the number does not fit. */
 static inline struct value value_of(enum value_kind kind, int64_t number)
 {
 	struct value value = { kind, number };
@@ -77,25 +94,28 @@ static inline bool value_equal(struct value a, struct value b)
 void state_at_entry(const struct arch *arch, struct state *state);
 void state_copy(struct state *to, const struct state *from);
 
-/* Returns bits of enum state_event. Of a call, only its operand is applied. */
+/*
+ * Applies an instruction, and returns bits of enum state_event. For a call, follow it with
+ * state_after_call, which forgets the caller-saved registers and the slots below sp.
+ */
 unsigned int state_apply(const struct arch *arch, struct state *state, const struct insn *insn);
 void state_after_call(const struct arch *arch, struct state *state);
-/* Adds what is known on one side of a branch. */
+/* Adds what the last comparison implies on the taken or the untaken side of a branch. */
 void state_after_branch(const struct arch *arch, struct state *state, enum condition condition,
 			bool taken);
 
 /* Where an indirect jump or call leads. */
 struct value state_destination(struct state *state, const struct insn *insn);
 
-/* False if the CFA or the return address is lost. */
+/* Derives the rule for this state. False if the CFA or the return address is lost. */
 bool state_rule(const struct arch *arch, const struct state *state, struct deltac_rule *rule);
-/* Is the rule, which may describe the frame otherwise, true in this state? */
+/* Is the rule true in this state? It need not be the one that state_rule would give. */
 bool state_satisfies(const struct arch *arch, const struct state *state,
 		     const struct deltac_rule *rule);
 
 /* Are sp and the return address as on entry? */
 bool state_is_balanced(const struct arch *arch, const struct state *state);
-/* And the callee-saved registers? */
+/* Do all callee-saved registers hold the values that they had on entry? */
 bool state_keeps_convention(const struct arch *arch, const struct state *state);
 
 #endif

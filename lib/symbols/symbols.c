@@ -1,3 +1,4 @@
+/* Collects symbols through libdwfl, from Go's table and from /proc/kallsyms, and ranks aliases. */
 #include "symbols/symbols.h"
 
 #include <dlfcn.h>
@@ -6,6 +7,9 @@
 #include <string.h>
 
 #include "golang/functions.h"
+
+#define RANK_SIZED 128 /* every symbol with a size has at least this rank */
+#define RANK_GO UINT8_MAX
 
 struct reading {
 	const struct image *image;
@@ -17,7 +21,7 @@ static const Elf64_Shdr *symbol_table(const struct image *image)
 	return image_section(image, ".symtab");
 }
 
-/* Ours and not libdwfl's own, which would also ask servers on the network. */
+/* Replaces libdwfl's own search for debug files, which would also ask debuginfod servers. */
 static int find_debug_file(Dwfl_Module *module, void **userdata, const char *name, Dwarf_Addr base,
 			   const char *file, const char *link, GElf_Word crc, char **found_path)
 {
@@ -31,10 +35,14 @@ static int find_debug_file(Dwfl_Module *module, void **userdata, const char *nam
 	return take_fd(&debug.file.fd);
 }
 
-/* Prefers what a programmer would call it: malloc to __libc_malloc, but a local name to none. */
+/*
+ * Ranks aliases so that the name a programmer would use wins: one with a size, then one that
+ * is not local, then the one with fewer leading underscores, as malloc over __libc_malloc.
+ */
 static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
 {
-	return 128 * (symbol->st_size != 0) + 64 * (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) +
+	return RANK_SIZED * (symbol->st_size != 0) +
+	       64 * (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) +
 	       8 * (3 - MIN(strspn(name, "_"), 3)) + (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL);
 }
 
@@ -50,7 +58,7 @@ static void add_from_module(struct symbols *symbols, const struct image *image, 
 		int type = name ? GELF_ST_TYPE(symbol.st_info) : STT_FILE;
 		const struct range *code;
 
-		/* aarch64 marks code and data with labels that begin with a dollar. */
+		/* Mapping symbols such as $x and $d mark code and data, and name nothing. */
 		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !*name ||
 		    *name == '$' || symbol.st_shndx == SHN_UNDEF ||
 		    !(code = image_code_at(image, vaddr)))
@@ -75,7 +83,7 @@ static void add_from_go(struct symbols *symbols, const struct image *image)
 		if (go_function_at(&symbols->go, i, &function) && *function.name &&
 		    !vec_push(&symbols->list,
 			      (struct symbol){ function.range.start, function.range.end,
-					       function.name, UINT8_MAX, false, NULL }))
+					       function.name, RANK_GO, false, NULL }))
 			return;
 }
 
@@ -89,15 +97,15 @@ static int compare_symbols(const void *a, const void *b)
 					   : strcmp(second->name, first->name);
 }
 
-/* A label inside a function must not hide it. */
-static void settle(struct symbols *symbols)
+/* Sorts the list, and drops each label without a size that would hide the function around it. */
+static void sort_and_prune(struct symbols *symbols)
 {
 	uint64_t sized_end = 0;
 	size_t kept = 0;
 
 	vec_sort(&symbols->list, compare_symbols);
 	vec_each (symbol, &symbols->list) {
-		if (symbol->rank >= 128)
+		if (symbol->rank >= RANK_SIZED)
 			sized_end = symbol->end;
 		else if (symbol->start < sized_end)
 			continue;
@@ -127,7 +135,7 @@ void symbols_read(struct symbols *symbols, const struct image *image,
 		*userdata = NULL;
 	}
 	add_from_go(symbols, image);
-	settle(symbols);
+	sort_and_prune(symbols);
 }
 
 void symbols_read_kernel(struct symbols *symbols)
@@ -153,7 +161,7 @@ void symbols_read_kernel(struct symbols *symbols)
 	}
 	fclose(file);
 	symbols->text.at = (uint8_t *)text;
-	settle(symbols);
+	sort_and_prune(symbols);
 }
 
 void symbols_free(struct symbols *symbols)
@@ -177,7 +185,7 @@ struct symbol *symbols_at(const struct symbols *symbols, uint64_t vaddr)
 
 static char *(*demangle)(const char *name, char *buffer, size_t *size, int *status);
 
-/* Linking to libstdc++ would add a third to the start-up of every command. */
+/* libstdc++ is loaded on demand: linking to it would add a third to the start-up time. */
 static void find_demangler(void)
 {
 	void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
@@ -193,7 +201,7 @@ const char *symbol_name(struct symbol *symbol)
 	if (symbol->shown)
 		return symbol->shown;
 	symbol->shown =
-		strndup(symbol->name, strcspn(symbol->name, symbol->rank == UINT8_MAX ? "" : "@"));
+		strndup(symbol->name, strcspn(symbol->name, symbol->rank == RANK_GO ? "" : "@"));
 	if (!symbol->shown || strncmp(symbol->shown, "_Z", 2) != 0)
 		return symbol->shown ?: symbol->name;
 	pthread_once(&once, find_demangler);
@@ -206,10 +214,11 @@ const char *symbol_name(struct symbol *symbol)
 }
 
 /*
- * Names from .dynsym carry no version. Where an IFUNC and a function share one, as for
+ * Scores a symbol against a name: 0 is no match, and the default version beats older ones.
+ * Names from .dynsym carry no version. Where an IFUNC and a function share such a name, as for
  * glibc's memcpy, the function is the version that was kept for old programs.
  */
-static unsigned int match_of(const struct symbol *symbol, const char *name, size_t size)
+static unsigned int match_score(const struct symbol *symbol, const char *name, size_t size)
 {
 	const char *version;
 
@@ -228,7 +237,7 @@ const struct symbol *symbols_find(struct symbols *symbols, const char *name)
 	size_t size = strlen(name);
 
 	vec_each (symbol, &symbols->list) {
-		unsigned int match = match_of(symbol, name, size);
+		unsigned int match = match_score(symbol, name, size);
 
 		if (match > best_match) {
 			best = symbol;

@@ -1,4 +1,7 @@
-/* The names of a file's functions. */
+/*
+ * Maps addresses to function names and back, for an ELF file or the kernel. A struct symbols
+ * owns every symbol and string that it hands out.
+ */
 #ifndef SYMBOLS_SYMBOLS_H
 #define SYMBOLS_SYMBOLS_H
 
@@ -8,23 +11,24 @@
 #include "elf/gotable.h"
 
 struct symbol {
-	uint64_t start, end;
+	uint64_t start, end; /* ELF addresses, without the load bias */
 	const char *name;
-	uint8_t rank;	  /* of aliases, the highest is shown */
+	uint8_t rank;	  /* among symbols at one address, the highest rank is shown */
 	bool is_indirect; /* STT_GNU_IFUNC: start is the address of its resolver */
-	char *shown;	  /* made on demand */
+	char *shown;	  /* symbol_name's result, once it has been asked for */
 };
 
 struct symbols {
-	VEC(struct symbol) list; /* sorted; the best of aliases comes last */
+	VEC(struct symbol) list; /* sorted by start, then by rank */
+	/* These hold the names. */
 	Dwfl *dwfl;
 	struct go_table go;
 	byte_vec text;
 };
 
 /*
- * From its symbol tables, those of its debug file, and Go's table. What cannot
- * be read is left out. A zeroed value may be freed.
+ * Reads the file's symbol tables, those of its debug file, and Go's .gopclntab. It cannot
+ * fail: what cannot be read is left out. A zeroed value may be freed.
  */
 void symbols_read(struct symbols *symbols, const struct image *image,
 		  const struct debug_search *search);
@@ -32,6 +36,7 @@ void symbols_read(struct symbols *symbols, const struct image *image,
 void symbols_read_kernel(struct symbols *symbols);
 void symbols_free(struct symbols *symbols);
 
+/* The symbol that covers an address, or NULL. */
 struct symbol *symbols_at(const struct symbols *symbols, uint64_t vaddr);
 
 /* Demangled and without its version. It lives as long as the symbols. */

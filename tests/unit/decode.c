@@ -1,4 +1,4 @@
-/* What instructions of both machines reduce to. */
+/* The control flow and effects that the decoders give for sample instructions. */
 #include "arch/decode.h"
 
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 
 #define VADDR 0x1000
 
-/* In the results, ":N" is a size other than 8 bytes, and "?" a value that is not followed. */
+/* In the results, ":N" is a size other than 8 bytes, and "?" a value that is not tracked. */
 static const struct {
 	const char *name;
 	struct bytes code;

@@ -1,10 +1,14 @@
+/*
+ * At each stop, updates the shadow stack for the instruction that has just run. Then unwinds
+ * one frame by the rule at the new pc, and compares the result with the true caller.
+ */
 #include "audit_run/check.h"
 
 #include <sys/syscall.h>
 
 #include "tracing/abi.h"
 
-/* A jump this soon after sp was given a new value goes to another frame. */
+/* An indirect jump within this many instructions of a new sp may be a long jump or a switch. */
 #define SWITCH_WINDOW 64
 
 void audited_reset(struct auditor *auditor, struct audited_thread *thread)
@@ -41,6 +45,7 @@ static struct shadow_frame frame_at_entry(struct auditor *auditor, const struct 
 				      .fp = now->regs[arch->fp] };
 }
 
+/* Pops the signal frame after rt_sigreturn. The handler may have changed the saved context. */
 static bool leave_signal(struct auditor *auditor, struct audited_thread *thread,
 			 const struct deltac_walk *now)
 {
@@ -126,7 +131,7 @@ static void decode_site(struct auditor *auditor, uint64_t pc, struct site *site)
 			(e->operation == OP_LOAD || (e->base != arch->sp && e->base != arch->fp));
 }
 
-/* Code in no file can change, so all of it shares one site, which is decoded each time. */
+/* Code that is in no file may change, so it shares one site, which is decoded at every step. */
 static struct site *site_at(struct auditor *auditor, const struct audited_thread *thread,
 			    uint64_t pc)
 {
@@ -193,8 +198,8 @@ static bool check(struct auditor *auditor, struct audited_thread *thread, struct
 					    ? IN_RA
 					    : discrepancy;
 	}
-	return shadow_doubt(&thread->shadow, site - auditor->findings.sites.at,
-			    end == DELTAC_END_ROOT);
+	return shadow_add_mismatch(&thread->shadow, site - auditor->findings.sites.at,
+				   end == DELTAC_END_ROOT);
 }
 
 static bool refresh_mappings(struct auditor *auditor, struct audited_thread *thread, uint64_t pc,
@@ -230,7 +235,7 @@ bool audited_step(struct auditor *auditor, struct audited_thread *thread, bool e
 	tracee_memory_reset(&auditor->memory, (pid_t)thread->tid);
 	walker_start(&walker, arch, registers, thread->stack_top);
 	auditor->findings.steps++;
-	/* A repeated string instruction, or a system call that starts again. */
+	/* The thread has not moved: a rep instruction is repeating, or a system call restarting. */
 	if (now->pc == thread->pc && now->regs[arch->sp] == thread->sp)
 		return true;
 	if (!(entered_handler ? enter_handler(auditor, thread, now) : follow(auditor, thread, now)))

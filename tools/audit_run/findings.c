@@ -1,3 +1,4 @@
+/* Sums the counts of instructions by function, and sorts the functions for the report. */
 #include "audit_run/findings.h"
 
 static int compare_sites(const void *a, const void *b)

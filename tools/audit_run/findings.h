@@ -1,4 +1,7 @@
-/* What became of each instruction that an audited program ran. */
+/*
+ * The results of `audit --run`: for each instruction that ran, how often its rule was right. A
+ * struct findings owns its sites, which point to objects that it does not own.
+ */
 #ifndef AUDIT_RUN_FINDINGS_H
 #define AUDIT_RUN_FINDINGS_H
 
@@ -13,14 +16,16 @@ enum finding {
 	FINDING_COUNT,
 };
 
+/* The part of a rule that disagreed with the shadow stack. */
 enum discrepancy {
 	IN_NOTHING,
 	IN_CFA,
 	IN_RA,
 	IN_FP,
-	IN_KIND, /* as a `stop` that has a caller */
+	IN_KIND, /* such as a `stop` in a frame that has a caller */
 };
 
+/* One instruction of one file. */
 struct site {
 	struct object *object; /* NULL for code that is in no file */
 	uint64_t vaddr;
@@ -28,24 +33,24 @@ struct site {
 	uint64_t counts[FINDING_COUNT];
 
 	uint8_t flow, size;
-	bool replaces_sp; /* with a value that does not come from it */
+	bool replaces_sp; /* it loads sp, or sets it from a register other than sp and fp */
 	bool begins_exclusive;
 
-	/* Of the first disagreement. */
+	/* The first mismatch at this site. */
 	struct deltac_rule rule;
 	enum discrepancy discrepancy;
-	int64_t cfa_error;
+	int64_t cfa_error; /* the rule's CFA minus the true one */
 };
 
 struct findings {
-	struct intern known; /* an object's number and an address */
+	struct intern known; /* maps an object's pointer and an address to an index into sites */
 	VEC(struct site) sites;
 	uint64_t steps, long_jumps, stack_switches, signals, threads;
 };
 
 struct function_findings {
 	struct object *object;
-	struct symbol *symbol; /* NULL: all of the object that has no name */
+	struct symbol *symbol; /* NULL: all of the object's code that has no symbol */
 	uint64_t counts[FINDING_COUNT];
 	/* Its sites, in address order. */
 	const struct site *sites;
@@ -54,7 +59,11 @@ struct function_findings {
 
 typedef VEC(struct function_findings) function_vec;
 
-/* Reorders the sites. Functions with wrong rules come first, then those that lack rules. */
+/*
+ * Groups the sites by function, which reorders them, so call it only after tracing has ended.
+ * Functions with wrong rules come first, then those that lack rules. The caller frees
+ * `functions`, whose entries point into the findings.
+ */
 bool findings_by_function(struct findings *findings, const struct objects *objects,
 			  function_vec *functions, struct deltac_error *err);
 void findings_free(struct findings *findings);

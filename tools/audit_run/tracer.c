@@ -1,3 +1,4 @@
+/* The ptrace loop of `audit --run`: new threads, exec, signals and single steps. */
 #include "audit_run/tracer.h"
 
 #include <signal.h>
@@ -15,7 +16,7 @@ static struct audited_thread *find_thread(const struct tracer *tracer, uint64_t 
 	return vec_find(&tracer->threads, &tid, compare_u64);
 }
 
-/* Moves the others. NULL without memory. */
+/* Finds or adds a thread. Adding invalidates pointers to the others. NULL without memory. */
 static struct audited_thread *thread_for(struct tracer *tracer, pid_t tid)
 {
 	struct audited_thread *thread = find_thread(tracer, tid);
@@ -82,7 +83,10 @@ bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *c
 	return child_check_exec(&tracer->child, err);
 }
 
-/* A child on its parent's stack has made its parent's calls; one on a new stack, none. */
+/*
+ * A child with its parent's sp, as after fork, keeps the copied shadow stack. Any other starts
+ * empty.
+ */
 static bool begin_child(struct tracer *tracer, struct audited_thread *child,
 			struct deltac_error *err)
 {
@@ -102,7 +106,7 @@ static bool begin_child(struct tracer *tracer, struct audited_thread *child,
 	return true;
 }
 
-/* The child's first stop may come before or after its parent's news of it. */
+/* Handles a parent's fork or clone event, which may come before or after the child's first stop. */
 static bool announce_child(struct tracer *tracer, pid_t parent_tid, struct deltac_error *err)
 {
 	const struct audited_thread *parent;
@@ -137,7 +141,7 @@ static bool on_signal(struct tracer *tracer, struct audited_thread *thread, int 
 
 	if (signal == SIGTRAP && ptrace(PTRACE_GETSIGINFO, (pid_t)thread->tid, 0L, &info) != 0)
 		return true;
-	/* The kernel marks the first instruction of a handler by this code. */
+	/* When it steps into a signal handler, the kernel reports SIGTRAP as the si_code. */
 	bool entered_handler = thread->was_signalled && info.si_code == SIGTRAP;
 	bool is_step = signal == SIGTRAP && tracer->has_started &&
 		       !(info.si_code <= 0 && info.si_pid) &&
@@ -145,7 +149,10 @@ static bool on_signal(struct tracer *tracer, struct audited_thread *thread, int 
 
 	if (is_step && !audited_step(&tracer->auditor, thread, entered_handler, err))
 		return false;
-	/* Its trap is delivered once; the program then goes on after it. */
+	/*
+	 * The program's own trap instruction gets its SIGTRAP once; the next one is a step
+	 * again.
+	 */
 	if (!is_step && signal == SIGTRAP && thread->flow == FLOW_TRAP)
 		thread->flow = FLOW_NEXT;
 	resume(tracer, thread, is_step ? 0 : signal);
@@ -182,7 +189,7 @@ bool tracer_advance(struct tracer *tracer, struct deltac_error *err)
 	int status;
 	pid_t tid = waitpid(-1, &status, __WALL);
 
-	/* A child that was killed before its parent could tell of it is still listed. */
+	/* A child that was killed before its parent's event was seen is still listed. */
 	while (tid < 0 && errno == ECHILD && tracer->threads.len)
 		forget(tracer, (pid_t)tracer->threads.at->tid);
 	if (tid < 0)
@@ -205,7 +212,7 @@ void tracer_stop(struct tracer *tracer)
 		kill(tid, SIGKILL);
 		forget(tracer, tid);
 	}
-	/* A leader can be waited for only after its threads. */
+	/* A thread group leader can be reaped only after its other threads. */
 	for (pid_t tid; tracer->child.pid && (tid = waitpid(-1, NULL, __WALL)) != -1;)
 		if (tid == tracer->child.pid)
 			tracer->child.pid = 0;

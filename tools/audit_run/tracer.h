@@ -1,4 +1,7 @@
-/* Runs a command one instruction at a time, with all its threads and children. */
+/*
+ * Single-steps a command under ptrace, with all its threads and children. The tracer owns
+ * those processes and the findings, and borrows the objects.
+ */
 #ifndef AUDIT_RUN_TRACER_H
 #define AUDIT_RUN_TRACER_H
 
@@ -8,17 +11,20 @@
 struct tracer {
 	struct auditor auditor;
 	struct child child;
-	VEC(struct audited_thread) threads; /* sorted */
+	VEC(struct audited_thread) threads; /* sorted by tid */
 	bool has_started;		    /* the command has called exec */
 	int status;			    /* of the command, as from waitpid */
 };
 
-/* Close it even if this fails. */
+/* Starts the command. Call tracer_close even if this fails. */
 bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *command,
 		  struct deltac_error *err);
-/* Handles one stop, or returns early for a signal. All is over when no threads are left. */
+/*
+ * Waits for one event and handles it, or returns early if a signal interrupts the wait. The
+ * run is over when tracer->threads is empty.
+ */
 bool tracer_advance(struct tracer *tracer, struct deltac_error *err);
-/* Kills what still runs, and settles the findings. */
+/* Kills the threads that still run, and counts their pending mismatches. */
 void tracer_stop(struct tracer *tracer);
 void tracer_close(struct tracer *tracer);
 

@@ -1,7 +1,8 @@
 /*
- * One thread at a time, and each for as short a time as can be. A walk that
- * meets a file whose rules are not at hand lets the thread go, prepares them,
- * and starts over.
+ * Takes the stacks of a running process, one thread at a time. A sleeping thread is unwound
+ * from what /proc shows, without stopping it. If that does not reach the root, the thread is
+ * stopped with ptrace for as short a time as possible: a walk that needs a file whose rules
+ * are not loaded yet lets the thread go, loads them, and starts over.
  */
 #include <fcntl.h>
 #include <sched.h>
@@ -16,7 +17,7 @@
 #include "tracing/tracee.h"
 
 #define STOP_WAIT_TRIES 2000
-#define STOPPER_STACK_BYTES (256U << 10)
+#define TRACER_STACK_BYTES (256U << 10)
 #define PF_EXITING 0x4
 #define PF_SIGNALED 0x400
 
@@ -27,23 +28,23 @@ struct inspection {
 	struct process_start start;
 	int memory_fd; /* /proc/PID/mem, which stays bound to the address space that was read */
 	struct tracee_memory memory;
-	struct object *wanted;
+	struct object *wanted; /* the file whose rules the last walk lacked, or NULL */
 };
 
 /* What /proc tells of a thread that is not running. */
 struct sleep {
-	uint64_t switches[2]; /* voluntary and not */
+	uint64_t switches[2]; /* context switches, voluntary and not: they show whether it ran */
 	struct blocked_call call;
 };
 
 struct stop {
 	struct inspection *in;
 	struct thread_stack *thread;
-	int refusal; /* an errno */
+	int refusal; /* the errno of PTRACE_SEIZE, or 0 */
 };
 
-static bool read_entry(const struct inspection *in, pid_t tid, const char *name, char *text,
-		       size_t size)
+static bool read_task_file(const struct inspection *in, pid_t tid, const char *name, char *text,
+			   size_t size)
 {
 	char path[64];
 	scoped_fd int fd = -1;
@@ -88,11 +89,11 @@ static bool read_sleep(const struct inspection *in, pid_t tid, struct sleep *sle
 	char text[8192], *at;
 
 	*sleep = (struct sleep){ .call.number = -1 };
-	read_entry(in, tid, "status", text, sizeof(text));
+	read_task_file(in, tid, "status", text, sizeof(text));
 	sleep->switches[0] = status_number(text, "\nvoluntary_ctxt_switches:");
 	sleep->switches[1] = status_number(text, "\nnonvoluntary_ctxt_switches:");
 	/* "NUMBER ARGUMENTS... SP PC", "-1 SP PC" or "running" */
-	if (!read_entry(in, tid, "syscall", text, sizeof(text)) || !strstr(text, " 0x"))
+	if (!read_task_file(in, tid, "syscall", text, sizeof(text)) || !strstr(text, " 0x"))
 		return false;
 	sleep->call.number = strtoll(text, &at, 10);
 	for (size_t i = 0; sleep->call.number >= 0 && i < SYSCALL_ARGUMENTS; i++)
@@ -103,8 +104,8 @@ static bool read_sleep(const struct inspection *in, pid_t tid, struct sleep *sle
 }
 
 /*
- * The kernel tells the sp and pc of a sleeping thread, which is all that most
- * stacks need. Then the thread is not disturbed at all.
+ * /proc/PID/syscall gives the sp and pc of a sleeping thread, which is all that most stacks
+ * need. The walk counts only if the thread did not run meanwhile.
  */
 static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 {
@@ -118,7 +119,10 @@ static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 		walker.walk.regs[in->arch->sp] = before.call.sp;
 		walker.walk.known = 1U << in->arch->sp;
 		walker.walk.flags = 0;
-		/* vfork, which cannot be stopped, has its return address in one of these. */
+		/*
+		 * A thread in vfork cannot be stopped, and may keep its return address in an
+		 * argument register.
+		 */
 		for (size_t i = 0; before.call.number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
 			size_t reg = trace_abi_of(in->arch)->syscall_arguments[i];
 
@@ -135,7 +139,7 @@ static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 	return false;
 }
 
-/* The stop is not consumed, so that a signal in it survives should we be killed. */
+/* WNOWAIT leaves the stop pending, so that its signal is not lost if this process is killed. */
 static bool wait_for_stop(pid_t tid, siginfo_t *info)
 {
 	for (int tries = 0; tries < STOP_WAIT_TRIES; tries++) {
@@ -154,7 +158,7 @@ static bool explain_refusal(const struct inspection *in, pid_t tid, struct delta
 	char status[4096];
 	long other;
 
-	read_entry(in, tid, "status", status, sizeof(status));
+	read_task_file(in, tid, "status", status, sizeof(status));
 	other = (long)status_number(status, "\nTracerPid:");
 	if (other)
 		return fail(err, DELTAC_SYSTEM,
@@ -164,7 +168,10 @@ static bool explain_refusal(const struct inspection *in, pid_t tid, struct delta
 		"permission denied to trace it: use sudo, or as its user set kernel.yama.ptrace_scope to 0");
 }
 
-/* A thread that will not stop, in an uninterruptible sleep, keeps what it has. */
+/*
+ * Runs in the tracer process. A thread in an uninterruptible sleep does not stop, and keeps
+ * the frames that walk_sleeping found.
+ */
 static int stop_and_walk(void *context)
 {
 	struct stop *stop = context;
@@ -202,21 +209,21 @@ static int stop_and_walk(void *context)
 static bool walk_stopped(struct inspection *in, struct thread_stack *thread,
 			 struct deltac_error *err)
 {
-	scoped_free char *stack = malloc(STOPPER_STACK_BYTES);
+	scoped_free char *stack = malloc(TRACER_STACK_BYTES);
 	struct stop stop = { in, thread, 0 };
 	sigset_t all, former;
 	int status = 0;
-	pid_t stopper;
+	pid_t tracer;
 
 	if (!stack)
 		return fail_memory(err);
 	sigfillset(&all);
 	sigprocmask(SIG_SETMASK, &all, &former);
-	stopper = clone(stop_and_walk, stack + STOPPER_STACK_BYTES, CLONE_VM | CLONE_VFORK, &stop);
+	tracer = clone(stop_and_walk, stack + TRACER_STACK_BYTES, CLONE_VM | CLONE_VFORK, &stop);
 	sigprocmask(SIG_SETMASK, &former, NULL);
-	if (stopper < 0 || waitpid(stopper, &status, __WALL) != stopper)
+	if (tracer < 0 || waitpid(tracer, &status, __WALL) != tracer)
 		return fail_errno(err, "cannot start a process to trace it");
-	/* It may have left our heap in any state, so we share its fate. */
+	/* A tracer that was killed may have left the shared heap corrupt, so die the same way. */
 	if (WIFSIGNALED(status))
 		raise(WTERMSIG(status));
 	return !stop.refusal || stop.refusal == ESRCH || thread->frames.len ||
@@ -241,8 +248,8 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 /* From /proc/PID/task/TID/stat. */
 struct task_state {
 	char name[16];
-	bool has_ended; /* or has let go of its address space */
-	bool is_dying;	/* or has SIGKILL pending */
+	bool has_ended; /* it is gone, a zombie, or has released its address space */
+	bool is_dying;	/* it has ended, is exiting, or has SIGKILL pending */
 	struct process_start start;
 };
 
@@ -253,7 +260,7 @@ static struct task_state read_state(const struct inspection *in, pid_t tid)
 	const char *open, *at;
 	char stat[1024];
 
-	if (!read_entry(in, tid, "stat", stat, sizeof(stat)) || !(open = strchr(stat, '(')) ||
+	if (!read_task_file(in, tid, "stat", stat, sizeof(stat)) || !(open = strchr(stat, '(')) ||
 	    !(at = strrchr(open, ')')) || at[2] == 'Z' || at[2] == 'X')
 		return task;
 	snprintf(task.name, sizeof(task.name), "%.*s", (int)MIN(at - open - 1, 15), open + 1);
@@ -277,9 +284,9 @@ static bool has_new_program(const struct inspection *in, const struct task_state
 	       pread(in->memory_fd, &byte, 1, 0) == 0;
 }
 
-/* Through a thread that lives, since the first may have ended before the others. */
-static bool read_layout(struct inspection *in, pid_t tid, const struct task_state *task,
-			struct deltac_error *err)
+/* Reads the VMAs through a live thread, since the leader may have ended before the others. */
+static bool read_address_space(struct inspection *in, pid_t tid, const struct task_state *task,
+			       struct deltac_error *err)
 {
 	char path[64];
 
@@ -292,7 +299,7 @@ static bool read_layout(struct inspection *in, pid_t tid, const struct task_stat
 		fail(err, DELTAC_UNSUITABLE, "it is a kernel thread, and has no user stack"));
 }
 
-/* A thread that does not outlast the reading of its stack is counted as missing. */
+/* A thread that ends or calls exec while its stack is being read is counted as missing. */
 static bool add_thread(struct inspection *in, pid_t tid, struct deltac_error *err)
 {
 	struct snapshot *snapshot = in->snapshot;
@@ -307,7 +314,7 @@ static bool add_thread(struct inspection *in, pid_t tid, struct deltac_error *er
 	if (!vec_reserve(&snapshot->threads, 1))
 		return fail_memory(err);
 	memcpy(thread.name, task.name, sizeof(thread.name));
-	ok = (snapshot->space.regions.len || read_layout(in, tid, &task, err)) &&
+	ok = (snapshot->space.regions.len || read_address_space(in, tid, &task, err)) &&
 	     take_thread(in, &thread, err);
 	task = read_state(in, tid);
 	if (task.has_ended)
@@ -331,7 +338,10 @@ static bool list_threads(pid_t pid, u64_vec *tids, struct deltac_error *err)
 	return list_pids(folder, tids, err);
 }
 
-/* Tells threads that ended by themselves from those that exit, a signal or exec took away. */
+/*
+ * Finds why threads went missing: they ended by themselves, or the whole process ended or
+ * called exec.
+ */
 static enum snapshot_fate find_fate(const struct inspection *in)
 {
 	scoped_free u64_vec tids = { 0 };

@@ -33,9 +33,9 @@ struct deltac_arch_info {
 	__u32 syscall_scratch;
 
 	__u32 instruction_align;
-	__u32 pt_regs_words;  /* that take_registers reads from a struct pt_regs */
+	__u32 pt_regs_words;  /* how many words take_registers reads from a struct pt_regs */
 	__u32 result_word;    /* where a struct pt_regs has a function's result */
-	__u32 signal_words;   /* that it reads from a signal frame */
+	__u32 signal_words;   /* how many words take_registers reads from a signal frame */
 	__u32 signal_regs_at; /* their offset from the signal trampoline's sp */
 	/* Return addresses may carry a signature above the virtual address. */
 	__u32 has_signed_returns;
