@@ -1,18 +1,19 @@
 /* aarch64's record, and the instruction patterns that its hooks recognise. */
 #include <elf.h>
+#include <endian.h>
 #include <string.h>
 
 #include "arch/decode.h"
-#include "base/cursor.h"
 
 #define NOP 0xd503201f
 #define LLD_TRAP_FILLER 0xd4d4d4d4
 
 static uint32_t word_at(const uint8_t *code)
 {
-	struct cursor c = cursor_over(code, 4);
+	uint32_t word;
 
-	return cursor_u32(&c);
+	memcpy(&word, code, sizeof(word));
+	return le32toh(word);
 }
 
 /* Fewer than four bytes cannot be an instruction, so they count as padding. */

@@ -14,7 +14,7 @@
 struct go_step {
 	uint64_t vaddr;	 /* first, since it is the search key */
 	uint64_t target; /* of a jump or branch */
-	int32_t size;	 /* of the frame */
+	int32_t size;	 /* of the frame, before the instruction */
 	uint8_t flow;
 	bool moves_sp;
 	uint8_t hint; /* for its rule, if sp is on another stack here */
