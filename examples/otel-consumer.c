@@ -25,6 +25,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* The number of bpf_task_pt_regs, which the headers of Linux before 5.15 lack. */
+#define HELPER_TASK_PT_REGS 175
 #define SAMPLES_PER_SECOND 499
 #define POLL_MICROSECONDS 10000
 #define BUFFER_BYTES (4U << 20)
@@ -212,7 +214,7 @@ static void set_kernel_offsets(const struct consumer *c)
 		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_get_current_task_btf },
 		{ BPF_LDX | BPF_MEM | BPF_DW, BPF_REG_6, BPF_REG_0, stack_at, 0 },
 		{ BPF_ALU64 | BPF_MOV | BPF_X, BPF_REG_1, BPF_REG_0, 0, 0 },
-		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_task_pt_regs },
+		{ BPF_JMP | BPF_CALL, .imm = HELPER_TASK_PT_REGS },
 		{ BPF_ALU | BPF_SUB | BPF_X, BPF_REG_0, BPF_REG_6, 0, 0 },
 		{ .code = BPF_JMP | BPF_EXIT },
 	};

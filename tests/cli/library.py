@@ -52,14 +52,15 @@ class Maps(LibraryTest):
         self.load(B)
         self.assertEqual(self.call("pins", self.pin_dir, "compile", A, "load"), "")
         self.assert_holds(A, B)
-        self.assertEqual(self.call("pins", self.pin_dir, "unload", key_text(B), "unload",
-                                   key_text(B)), f"unload failed with code {MISMATCH}: not loaded\n")
+        self.assertEqual(
+            self.call("pins", self.pin_dir, "unload", key_text(B), "unload", key_text(B)),
+            f"unload failed with code {MISMATCH}: not loaded\n")
         self.assert_holds(A)
 
     def test_load_after_unload_on_one_handle(self):
         self.load(B)
-        self.assertEqual(self.call("pins", self.pin_dir, "compile", A, "load", "unload", key_text(A),
-                                   "load"), "")
+        self.assertEqual(self.call("pins", self.pin_dir, "compile", A, "load", "unload",
+                                   key_text(A), "load"), "")
         self.assert_holds(A, B)
 
     def test_remove_process(self):

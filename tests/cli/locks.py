@@ -47,7 +47,8 @@ class StoreLock(LoaderTest):
             fcntl.flock(lock, fcntl.LOCK_EX)
             gc = subprocess.Popen([DELTAC, "gc", "-q", "--pin-dir", self.pin_dir], env=self.env)
             deadline = time.monotonic() + HANG_SECONDS
-            while not re.search(rf"-> FLOCK +\w+ +WRITE {gc.pid} ", Path("/proc/locks").read_text()):
+            waiting = rf"-> FLOCK +\w+ +WRITE {gc.pid} "
+            while not re.search(waiting, Path("/proc/locks").read_text()):
                 self.assertIsNone(gc.poll(), "gc did not wait for the lock")
                 self.assertLess(time.monotonic(), deadline)
                 time.sleep(0.01)

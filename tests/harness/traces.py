@@ -4,7 +4,7 @@ import re
 
 
 def traced(test, calls):
-    """A wrapper for CommandTest.deltac. `trace_lines` then gives the successful calls, with their paths."""
+    """A wrapper for CommandTest.deltac. `trace_lines` then gives the successful calls."""
     # LeakSanitizer needs ptrace for itself.
     test.env["ASAN_OPTIONS"] = test.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
     return "strace", "-fyz", "-o", test.dir / "trace", "-e", f"trace={calls}"
