@@ -1,3 +1,4 @@
+/* `deltac gc`: unloads, and removes from the store, the rules of files that have gone. */
 #include "commands.h"
 #include "kernel.h"
 #include "store/upkeep.h"

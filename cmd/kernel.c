@@ -1,3 +1,4 @@
+/* The operations of kernel.h, for a build with BPF. */
 #include "kernel.h"
 
 #include <bpf/libbpf.h>

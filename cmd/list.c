@@ -1,3 +1,4 @@
+/* `deltac list`: prints the loaded files, and the use and memory of the maps. */
 #include "loaded.h"
 
 static int by_path(const void *a, const void *b)

@@ -1,3 +1,4 @@
+/* `deltac load`: turns the command line into a load run, and reports each file's outcome. */
 #include "load/load.h"
 
 #include "commands.h"

@@ -1,3 +1,4 @@
+/* Finds the loaded file that a command-line argument names. */
 #include "loaded.h"
 
 #include "pins/readback.h"

@@ -1,3 +1,4 @@
+/* `deltac profile`: runs the profiler until its end, and writes the reports. */
 #include <signal.h>
 #include <sys/wait.h>
 

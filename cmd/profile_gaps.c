@@ -1,3 +1,4 @@
+/* Reports, as warnings and in JSON, each way in which a profile may have missed samples. */
 #include "profile_gaps.h"
 
 #include <inttypes.h>

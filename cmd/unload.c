@@ -1,3 +1,4 @@
+/* `deltac unload`: removes files from the maps, or the pins from the bpffs. */
 #include "loaded.h"
 #include "store/unloaded.h"
 

@@ -10,6 +10,9 @@
 
 #include <deltac/rule.h>
 
+/* Upstream supports the architectures whose numbers are below this. */
+#define DELTAC_OTEL_ARCHES (DELTAC_ARCH_AARCH64 + 1)
+
 #define DELTAC_OTEL_FIRST_BUCKET 8
 #define DELTAC_OTEL_BUCKETS 16
 

@@ -1,4 +1,4 @@
-/* What the files behind deltac.h share. */
+/* What the implementations of deltac.h's functions share. Nothing here is exported. */
 #ifndef API_API_H
 #define API_API_H
 

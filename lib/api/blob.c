@@ -1,3 +1,4 @@
+/* The public functions for blobs: compiling, opening, saving and looking up. */
 #include <stdio.h>
 
 #include "api/api.h"

@@ -1,3 +1,4 @@
+/* The public functions for BPF maps: loading, unloading, and registering processes. */
 #include "api/api.h"
 
 #include "load/bind.h"

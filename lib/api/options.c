@@ -1,3 +1,4 @@
+/* Option structs begin with their size, so that a caller may be older or newer than we are. */
 #include "api/api.h"
 
 bool options_import(void *ours, size_t our_size, const void *theirs, struct deltac_error *err)

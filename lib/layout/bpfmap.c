@@ -1,3 +1,4 @@
+/* BPF map operations, in batches where the kernel has them. */
 #include "layout/bpfmap.h"
 
 #include <fcntl.h>
@@ -201,9 +202,9 @@ bool inner_view_open(struct array_view *view, const struct map *outer, uint64_t 
 }
 
 /*
- * Programs run inside RCU read sections, and this barrier is synchronize_rcu().
- * A nohz_full kernel refuses it and one with a single CPU skips it; a pause
- * thousands of times as long as a program runs must do there.
+ * BPF programs run inside RCU read sections, and this membarrier command calls
+ * synchronize_rcu(). A nohz_full kernel refuses it and one with a single CPU skips
+ * it. There we sleep instead, for thousands of times as long as a program runs.
  */
 void wait_for_readers(void)
 {

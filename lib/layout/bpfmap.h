@@ -1,4 +1,7 @@
-/* The operations on BPF maps that loading needs, over libbpf. */
+/*
+ * Creating, opening, reading and writing BPF maps, over libbpf, with errors that
+ * name the map and the remedy. Whoever creates or opens a map closes its fd.
+ */
 #ifndef LAYOUT_BPFMAP_H
 #define LAYOUT_BPFMAP_H
 
@@ -17,7 +20,7 @@ struct map {
 	char name[32];
 	struct map_shape shape;
 	struct map_shape inner; /* for a map of maps, when it is created */
-	const char *option;	/* the one that sets its capacity, or NULL */
+	const char *option;	/* the command-line option that sets its capacity, or NULL */
 };
 
 /* Like fail_errno, but it names the privilege that is missing or the map that is full. */
@@ -25,9 +28,9 @@ void bpf_error(struct deltac_error *err, const char *action, const struct map *m
 #define fail_bpf(err, action, map) (bpf_error(err, action, map), error_result())
 bool fail_full(struct deltac_error *err, const struct map *map);
 
-/* From name, shape and inner; sets fd. */
+/* Creates the map that name, shape and inner describe, and sets fd. */
 bool map_create(struct map *map, struct deltac_error *err);
-/* Takes the shape from the kernel. */
+/* Opens a pinned map, and sets fd and shape. */
 bool map_open(struct map *map, const char *pin_path, bool read_only, struct deltac_error *err);
 
 /* What the kernel charges for a map that holds `used` entries, without any inner maps. */
@@ -40,14 +43,14 @@ struct map_entries {
 
 void map_entries_free(struct map_entries *entries);
 
-/* All entries. A map of maps gives map IDs. */
+/* Replaces `entries` by all of the map's. The values of a map of maps are map IDs. */
 bool map_read(const struct map *map, struct map_entries *entries, struct deltac_error *err);
 bool map_write(const struct map *map, const void *keys, const void *values, size_t count,
 	       struct deltac_error *err);
-/* The keys must be there. */
+/* Fails at the first key that is not in the map. */
 bool map_delete(const struct map *map, const void *keys, size_t count, struct deltac_error *err);
 
-/* An ARRAY with BPF_F_MMAPABLE in our memory. Each value is padded to 8 bytes. */
+/* An ARRAY with BPF_F_MMAPABLE, mapped into this process. Each value is padded to 8 bytes. */
 struct array_view {
 	uint8_t *at;
 	size_t size;
@@ -58,7 +61,7 @@ bool array_view_open(struct array_view *view, const struct map *array, size_t si
 		     struct deltac_error *err);
 void array_view_close(struct array_view *view);
 
-/* Views, for reading, the whole inner map that an outer map holds under a key. */
+/* Maps, read-only, the whole inner map that an outer map holds under a key. */
 bool inner_view_open(struct array_view *view, const struct map *outer, uint64_t key,
 		     struct deltac_error *err);
 

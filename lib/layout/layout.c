@@ -1,3 +1,4 @@
+/* The list of layouts. */
 #include "layout/layout.h"
 
 const struct layout *const layouts[] = { &layout_otel2024, &layout_otel2026, &layout_native, NULL };

@@ -1,4 +1,8 @@
-/* A layout: the maps that one kind of unwinder reads, and how rules are put into them. */
+/*
+ * A layout is the set of BPF maps that one kind of unwinder reads. Each layout says
+ * which maps it has, and converts ("lowers") a table of rows to their contents and
+ * back. It never writes to the kernel itself: lib/load does, in the same way for all.
+ */
 #ifndef LAYOUT_LAYOUT_H
 #define LAYOUT_LAYOUT_H
 
@@ -16,14 +20,14 @@ enum map_role {
 	MAP_OUTER,
 	MAP_PAGES = MAP_OUTER + MAX_OUTERS,
 	MAP_RULES,
-	/* The loader's own. */
+	/* The loader's records, which no unwinder reads. */
 	MAP_SLOTS, /* for each file, a bitmap of the slots in MAP_RULES that it uses */
 	MAP_FILES,
 	MAP_META,
 	MAP_ROLES,
 };
 
-/* What a layout cannot express. */
+/* Rows that a layout cannot express at all, and rows for which it drops the saved fp. */
 struct losses {
 	uint64_t invalid_bytes, no_fp_bytes;
 	uint32_t invalid_rows, no_fp_rows;
@@ -31,10 +35,10 @@ struct losses {
 
 /* One file's rules in a layout's terms, before they reach the kernel. */
 struct lowered {
-	unsigned int outer;
-	uint32_t entries;  /* the capacity of its inner map; 0 for a file without rules */
-	size_t used_bytes; /* of that map's memory */
-	u32_vec words;	   /* the layout's own, for fill */
+	unsigned int outer; /* which outer map will hold its inner map */
+	uint32_t entries;   /* the capacity of its inner map; 0 for a file without rules */
+	size_t used_bytes;  /* of that map's memory */
+	u32_vec words;	    /* the contents, in a form that only the layout's `fill` reads */
 	VEC(struct deltac_otel_page_key) page_keys;
 	VEC(struct deltac_otel_page) pages;
 	struct intern infos; /* its records for MAP_RULES */
@@ -46,7 +50,7 @@ void lowered_free(struct lowered *lowered);
 struct layout {
 	const char *name;
 	uint32_t number; /* as the pins record it */
-	/* An ordinary rule runs on through a gap that is shorter than this. */
+	/* A gap between rows that is shorter than this, in bytes, gets the rule before it. */
 	unsigned int short_gap;
 	const struct otel_codec *codec;
 

@@ -1,4 +1,8 @@
-/* deltac's own layout: each file is one inner map that holds all that its blob says. */
+/*
+ * deltac's own layout, which loses nothing of a blob. Each file is one inner map: a
+ * header, an index with an entry for each 1 KiB of addresses (a bucket), the rules,
+ * and the rows of each bucket. format-spec/maps.md gives the bytes.
+ */
 #include <deltac/native.h>
 
 #include "base/cursor.h"
@@ -28,10 +32,11 @@ struct writer {
 	byte_vec bytes;
 	struct row row;
 	bool has_row;
-	uint32_t *alone; /* for each rule, where a bucket that has only it lies, or 0 */
+	/* Buckets with a single row share it. For each rule, that row's offset, or 0. */
+	uint32_t *alone;
 };
 
-/* Returns where the index ends. */
+/* Splits the addresses into ranges at large gaps. Returns the offset where the index ends. */
 static uint64_t choose_ranges(struct writer *w)
 {
 	struct deltac_native_range *range = w->header.ranges;
@@ -60,7 +65,7 @@ static uint64_t choose_ranges(struct writer *w)
 	}
 }
 
-/* Makes the table `size` bytes long. A reader loads 4 bytes for a row, so that is the margin. */
+/* Zero-extends the table to `size` bytes, with room to store a 3-byte row as 4 at its end. */
 static bool extend(struct writer *w, size_t size)
 {
 	if (!vec_reserve(&w->bytes, size - w->bytes.len + 4))
@@ -70,7 +75,7 @@ static bool extend(struct writer *w, size_t size)
 	return true;
 }
 
-/* The rows of the bucket that begins at `start`; returns how many. */
+/* Codes the rows of the bucket that begins at address `start`. Returns how many there are. */
 static size_t gather(struct writer *w, uint64_t start, uint32_t *words)
 {
 	struct row *row = &w->row;

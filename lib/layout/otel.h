@@ -1,4 +1,8 @@
-/* What the OpenTelemetry layouts share: everything but their record for a rule. */
+/*
+ * What the two OpenTelemetry layouts share. They have the same maps, pages and
+ * deltas, and differ only in how a rule is coded in its 12-byte record. Upstream
+ * defines that coding separately for each architecture that it supports.
+ */
 #ifndef LAYOUT_OTEL_H
 #define LAYOUT_OTEL_H
 
@@ -6,13 +10,13 @@
 
 struct otel_codec {
 	/*
-	 * Makes the nearest record, in a zeroed one. It need not check its work:
-	 * a record that does not raise to the rule's CFA and return address is
-	 * never used.
+	 * Fills a zeroed record with the closest form of the rule. The caller decodes the
+	 * result with `raise`, and discards it unless the CFA and the return address match.
 	 */
 	void (*lower)(const struct arch *arch, const struct deltac_rule *rule,
 		      struct deltac_otel_info *info);
-	void (*raise)(const struct deltac_otel_info *info, uint32_t distance, bool aarch64,
+	/* Decodes a record as the unwinder would, `distance` bytes past its delta. */
+	void (*raise)(const struct deltac_otel_info *info, uint32_t distance, int arch,
 		      struct deltac_rule *rule);
 	size_t merge_at; /* the offset of the merge opcode in a record */
 };
@@ -32,9 +36,9 @@ bool otel_read_back(const struct layout *layout, const struct map maps[MAP_ROLES
 struct deltac_rule otel_express(const struct layout *layout, const struct arch *arch,
 				const struct deltac_rule *rule);
 
-/* A rule in a layout's terms. */
+/* A rule as the layout stores it, and how much of the rule that keeps. */
 struct otel_entry {
-	uint16_t command; /* 0: it takes a record */
+	uint16_t command; /* or 0 if the rule needs the record in `info` */
 	struct deltac_otel_info info;
 	enum {
 		OTEL_EXACT,

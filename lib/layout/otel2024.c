@@ -3,10 +3,10 @@
 
 #include "layout/otel.h"
 
-static uint8_t opcode_for(unsigned int base, bool aarch64)
+static uint8_t opcode_for(unsigned int base, enum deltac_arch arch)
 {
 	for (int opcode = DELTAC_OTEL2024_CFA; opcode <= DELTAC_OTEL2024_FP; opcode++)
-		if (deltac_otel2024_base(opcode, aarch64) == base)
+		if (deltac_otel2024_base(opcode, arch) == base)
 			return opcode;
 	return 0;
 }
@@ -19,13 +19,14 @@ static void lower_x86_64(const struct deltac_rule *rule, struct deltac_otel_info
 		info->v2024.opcode = DELTAC_OTEL2024_REG;
 		info->param = (int32_t)(2 * (uint32_t)(rule->cfa.offset & ~7) + rule->cfa.reg);
 	}
-	info->v2024.aux_opcode = opcode_for(otel_base_of(rule->fp), false);
+	info->v2024.aux_opcode = opcode_for(otel_base_of(rule->fp), DELTAC_ARCH_X86_64);
 	info->aux_param = info->v2024.aux_opcode ? rule->fp.offset : 0;
 }
 
 /*
- * The unwinder restores x29 exactly when the return address is 8 bytes above
- * its base. So that base is chosen to make it 8 for a pair, and else not.
+ * The unwinder restores x29 if and only if the return address lies at offset 8 from
+ * its base register. The base is chosen so that the offset is 8 just when x29 and x30
+ * are saved as a pair.
  */
 static void lower_aarch64(const struct deltac_rule *rule, struct deltac_otel_info *info)
 {
@@ -38,7 +39,7 @@ static void lower_aarch64(const struct deltac_rule *rule, struct deltac_otel_inf
 		info->v2024.aux_opcode = info->v2024.opcode;
 		info->aux_param = (int32_t)from_reg;
 	} else {
-		info->v2024.aux_opcode = opcode_for(otel_base_of(rule->ra), true);
+		info->v2024.aux_opcode = opcode_for(otel_base_of(rule->ra), DELTAC_ARCH_AARCH64);
 		info->aux_param = rule->ra.offset;
 	}
 }
@@ -46,27 +47,19 @@ static void lower_aarch64(const struct deltac_rule *rule, struct deltac_otel_inf
 static void lower(const struct arch *arch, const struct deltac_rule *rule,
 		  struct deltac_otel_info *info)
 {
-	bool aarch64 = arch == &arch_aarch64;
-
-	info->v2024.opcode = opcode_for(rule->cfa.reg, aarch64);
+	info->v2024.opcode = opcode_for(rule->cfa.reg, arch->number);
 	if (rule->cfa.form == DELTAC_CFA_LOADED)
 		info->v2024.opcode |= DELTAC_OTEL2024_DEREF;
 	info->param = otel_pack_cfa(&rule->cfa);
-	if (aarch64)
+	if (arch->number == DELTAC_ARCH_AARCH64)
 		lower_aarch64(rule, info);
 	else
 		lower_x86_64(rule, info);
 }
 
-static void raise_record(const struct deltac_otel_info *info, uint32_t distance, bool aarch64,
-			 struct deltac_rule *rule)
-{
-	deltac_otel2024_raise(info, distance, aarch64, rule);
-}
-
 static const struct otel_codec codec = {
 	.lower = lower,
-	.raise = raise_record,
+	.raise = deltac_otel2024_raise,
 	.merge_at = offsetof(struct deltac_otel_info, v2024.merge),
 };
 

@@ -3,10 +3,10 @@
 
 #include "layout/otel.h"
 
-static uint8_t number_for(unsigned int base, bool aarch64)
+static uint8_t number_for(unsigned int base, enum deltac_arch arch)
 {
 	for (uint8_t number = 0; number < DELTAC_OTEL2026_BASES; number++)
-		if (deltac_otel2026_base(number, aarch64) == base)
+		if (deltac_otel2026_base(number, arch) == base)
 			return number;
 	return 0;
 }
@@ -14,35 +14,30 @@ static uint8_t number_for(unsigned int base, bool aarch64)
 static void lower(const struct arch *arch, const struct deltac_rule *rule,
 		  struct deltac_otel_info *info)
 {
-	bool aarch64 = arch == &arch_aarch64;
-	struct deltac_saved aux = aarch64 ? rule->ra : rule->fp;
+	/* The second operand locates the return address if there is a link register, else fp. */
+	bool has_link = arch->link != ARCH_NO_REGISTER;
+	struct deltac_saved aux = has_link ? rule->ra : rule->fp;
 
-	info->v2026.base = number_for(rule->cfa.reg, aarch64);
+	info->v2026.base = number_for(rule->cfa.reg, arch->number);
 	info->param = otel_pack_cfa(&rule->cfa);
 	if (rule->cfa.form == DELTAC_CFA_LOADED)
 		info->v2026.flags |= DELTAC_OTEL2026_DEREF_CFA;
 
 	if (rule->ra.place == DELTAC_IN_REG) {
-		info->v2026.aux_base = number_for(rule->ra.reg, aarch64);
-		info->v2026.flags |= aarch64 ? 0 : DELTAC_OTEL2026_REGISTER_RA;
+		info->v2026.aux_base = number_for(rule->ra.reg, arch->number);
+		info->v2026.flags |= has_link ? 0 : DELTAC_OTEL2026_REGISTER_RA;
 	} else if (aux.place != DELTAC_AT_REG || aux.reg == arch->sp || aux.reg == arch->fp) {
-		info->v2026.aux_base = number_for(otel_base_of(aux), aarch64);
+		info->v2026.aux_base = number_for(otel_base_of(aux), arch->number);
 		info->aux_param = aux.offset;
-		info->v2026.flags |= aarch64 && otel_is_paired(rule) ? DELTAC_OTEL2026_FRAME : 0;
+		info->v2026.flags |= has_link && otel_is_paired(rule) ? DELTAC_OTEL2026_FRAME : 0;
 	}
 	if (MAX(info->v2026.base, info->v2026.aux_base) >= DELTAC_OTEL2026_FIRST_GENERAL)
 		info->v2026.flags |= DELTAC_OTEL2026_LEAF_ONLY;
 }
 
-static void raise_record(const struct deltac_otel_info *info, uint32_t distance, bool aarch64,
-			 struct deltac_rule *rule)
-{
-	deltac_otel2026_raise(info, distance, aarch64, rule);
-}
-
 static const struct otel_codec codec = {
 	.lower = lower,
-	.raise = raise_record,
+	.raise = deltac_otel2026_raise,
 	.merge_at = offsetof(struct deltac_otel_info, v2026.merge),
 };
 

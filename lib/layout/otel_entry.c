@@ -1,7 +1,7 @@
-/* One rule to an OpenTelemetry command or record, and back. */
+/* Converts one rule to an OpenTelemetry command or record, and back. */
 #include "layout/otel.h"
 
-/* A slot named from the CFA's own register is named from the CFA. */
+/* Rewrites [reg + offset] as [cfa + offset] if the CFA is based on that register. */
 static struct deltac_saved from_cfa(const struct deltac_cfa *cfa, struct deltac_saved saved)
 {
 	int64_t offset = (int64_t)saved.offset - cfa->offset;
@@ -19,7 +19,7 @@ static struct deltac_rule normalise(struct deltac_rule rule)
 	return rule;
 }
 
-/* The maps do not say where a rule came from, so it counts as the file's own. */
+/* The maps do not record a rule's source, so it is reported as .eh_frame. */
 struct deltac_rule otel_entry_rule(const struct otel_codec *codec, const struct arch *arch,
 				   const struct otel_entry *entry, uint32_t distance)
 {
@@ -28,7 +28,7 @@ struct deltac_rule otel_entry_rule(const struct otel_codec *codec, const struct 
 	if (entry->command)
 		rule.kind = deltac_otel_command_kind(entry->command);
 	else
-		codec->raise(&entry->info, distance, arch == &arch_aarch64, &rule);
+		codec->raise(&entry->info, distance, arch->number, &rule);
 	return rule_is_valid(arch, &rule) ? normalise(rule) : (struct deltac_rule){ 0 };
 }
 

@@ -1,4 +1,7 @@
-/* A whole table to OpenTelemetry's deltas and pages. */
+/*
+ * Converts a table of rows to OpenTelemetry's form: one sorted array of deltas, each
+ * with the low 16 bits of its address, and an index entry for each 64 KiB page.
+ */
 #include "layout/otel.h"
 
 #define MAX_DELTAS (1U << (DELTAC_OTEL_FIRST_BUCKET + DELTAC_OTEL_BUCKETS - 1))
@@ -10,7 +13,7 @@
 #define MAX_PAGES (1U << 20)
 #define NO_INFO UINT16_MAX
 
-/* What one of the table's rules becomes. */
+/* How one of the table's rules is coded, worked out once for all the rows that use it. */
 struct choice {
 	struct otel_entry entry;
 	/* Rules in one family differ only in the offset of a CFA that can be merged. 0: none. */
@@ -24,8 +27,8 @@ struct lowering {
 	struct lowered *out;
 	struct choice *choices;
 	uint64_t key;
-	uint64_t page; /* of the last delta */
-	const char *excess;
+	uint64_t page;	    /* of the last delta */
+	const char *excess; /* the limit of the layout that the file has passed, or NULL */
 	bool out_of_memory;
 };
 
@@ -78,7 +81,7 @@ static void close_page(struct lowering *l)
 	page->deltas = deltas;
 }
 
-/* Starts the page of vaddr, after the empty ones that the last delta runs through. */
+/* Starts the page that holds vaddr. Pages that the last delta spans get empty entries. */
 static void open_page(struct lowering *l, uint64_t vaddr)
 {
 	struct lowered *out = l->out;
@@ -128,7 +131,7 @@ static inline bool put_merged(struct lowering *l, uint64_t vaddr, struct choice 
 	int64_t change = (int64_t)second->entry.info.param - first->entry.info.param;
 	uint16_t *info;
 
-	/* The unwinder misjudges the distance from the very end of a page. */
+	/* Across the end of a page, the unwinder computes a wrong distance from the delta. */
 	if (distance > MAX_MERGE_DISTANCE || first->family != second->family || !first->family ||
 	    (change != 8 && change != -8) || (vaddr & PAGE_LOW_MASK) + distance > PAGE_LOW_MASK)
 		return false;
@@ -200,6 +203,9 @@ bool otel_lower(const struct layout *layout, const struct table *table, uint64_t
 	};
 
 	*lowered = (struct lowered){ .infos = INTERN_OF(struct deltac_otel_info) };
+	if (table->arch->number >= DELTAC_OTEL_ARCHES)
+		return fail(err, DELTAC_UNSUITABLE, "layout %s is not defined for %s", layout->name,
+			    table->arch->name);
 	if (!choices || !choose_entries(&l, table) || !vec_reserve(&lowered->words, table->rows))
 		return fail_memory(err);
 	put_rows(&l, table);

@@ -1,3 +1,4 @@
+/* Fills deltac_processes, and gives a BPF object its maps and its struct deltac_config. */
 #include "load/bind.h"
 
 #define MAX_PROCESSES 32768
@@ -52,7 +53,10 @@ static bool share(struct bpf_object *object, const struct map *ours, struct delt
 	       fail_errno(err, "cannot give map %s to the BPF object", ours->name);
 }
 
-/* libbpf poisons the references to such a map, and the verifier finds that code dead. */
+/*
+ * Keeps libbpf from creating the placeholder maps of any layout. It makes the instructions
+ * that use them invalid, which is harmless: the verifier sees that they are never reached.
+ */
 static void turn_off_tables(struct bpf_object *object)
 {
 	for (const struct layout *const *layout = layouts; *layout; layout++) {
@@ -72,7 +76,8 @@ static bool bind_to_pins(struct bpf_object *object, const struct pins *pins,
 			 const struct map *processes, struct deltac_error *err)
 {
 	struct bpf_map *settings = bpf_object__find_map_by_name(object, ".rodata.deltac");
-	struct deltac_config config = { .layout = pins->layout->number, .arch = pins->arch->number };
+	struct deltac_config config = { .layout = pins->layout->number,
+					.arch = pins->arch->number };
 	struct stat namespace;
 
 	if (pins->arch != arch_of_host())

@@ -1,3 +1,4 @@
+/* Looks for each candidate on disk first, and in the VMAs of all processes only if need be. */
 #include "load/gc.h"
 
 #include "base/parallel.h"
@@ -35,8 +36,7 @@ static bool is_on_disk(const struct gc *gc, struct gc_candidate *candidate)
 		scoped(stored_free) struct stored stored = { 0 };
 		struct deltac_error err;
 
-		/* Nothing speaks against a blob that was put there by hand, or by a later release.
-		 */
+		/* Keep a blob of a later release, and one with no path: a user put it there. */
 		if (!stored_read(&stored, candidate->blob_path, false, &err))
 			return err.code != DELTAC_CORRUPT && err.code != DELTAC_TRUNCATED;
 		candidate->identity = stored.info.identity;

@@ -1,7 +1,7 @@
 /*
- * Decides which files no longer exist.
- * A file exists while it is at a path that the pins, the store or a sidecar
- * gives for it, or while a running process maps it.
+ * Finds the loaded files and stored blobs whose ELF files no longer exist. A file
+ * exists while it is at a path that the pins, the store or a sidecar gives for it,
+ * or while a running process maps it. The caller does the removing.
  */
 #ifndef LOAD_GC_H
 #define LOAD_GC_H

@@ -1,4 +1,7 @@
-/* Loads many files at once: finds or compiles their blobs on all cores, and feeds the loader. */
+/*
+ * Loads a list of files: finds or compiles their blobs on all cores, and passes them
+ * to the loader in order. A run owns its items, and borrows the loader and the store.
+ */
 #ifndef LOAD_LOAD_H
 #define LOAD_LOAD_H
 

@@ -1,3 +1,17 @@
+/*
+ * Writes batches of files to the maps, so that a running unwinder never reads a
+ * half-written table and a crash at any point can be repaired. Under the pins' lock:
+ *
+ * 1. Each job is compared with the file that is loaded under its ID, and room is
+ *    reserved for it in every map. Nothing has changed yet if it does not fit.
+ * 2. Each file gets a record in MAP_FILES that is marked as not whole. Where a layout
+ *    cannot swap a table in one step, the old one is swept away first.
+ * 3. Its inner map is created and filled, and only then inserted in the outer map.
+ * 4. Its pages are written, if the layout has them, and its record is marked as whole.
+ *
+ * Whoever takes the lock next and finds a record that is not whole sweeps away that
+ * file's entries (pins/registry.h). A failed write is undone in the same way.
+ */
 #include "load/loader.h"
 
 #include <stdio.h>
@@ -71,8 +85,8 @@ static void settle(struct load_job *job, enum load_outcome outcome)
 	drop_fd(&job->inner_fd);
 }
 
-/* Settles the job if the file with its ID that is loaded must stay. */
-static void weigh_against(struct load_job *job, const struct loaded_file *loaded)
+/* Settles the job if its ID is loaded for another file, or from a blob that is as good. */
+static void compare_with_loaded(struct load_job *job, const struct loaded_file *loaded)
 {
 	struct identity ours = loaded_identity(&job->file), theirs = loaded_identity(loaded);
 
@@ -113,7 +127,7 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 	snprintf(job->file.path, sizeof(job->file.path), "%s", path);
 	loaded = vec_find(&loader->known, &job->file.key, compare_u64);
 	if (loaded)
-		weigh_against(job, loaded);
+		compare_with_loaded(job, loaded);
 }
 
 void loader_lower(const struct loader *loader, struct load_job *job, const struct table *table)
@@ -179,8 +193,8 @@ static bool reserve_room(struct loader *loader, struct load_job *job, const stru
 	return true;
 }
 
-/* Enters every queued file as not yet whole, and takes out those that they replace. */
-static bool announce(struct loader *loader, struct deltac_error *err)
+/* Records every queued file as not yet whole, and removes the tables that they replace. */
+static bool begin_files(struct loader *loader, struct deltac_error *err)
 {
 	struct registry *registry = &loader->registry;
 	struct slot_bitmap claimed = { 0 };
@@ -195,7 +209,7 @@ static bool announce(struct loader *loader, struct deltac_error *err)
 		    (!pins_have(&registry->pins, MAP_PAGES) && job->lowered.entries))
 			continue;
 		must_sweep = true;
-		if (!registry_condemn(registry, &job->file, err))
+		if (!registry_mark_for_sweep(registry, &job->file, err))
 			return false;
 	}
 	if (must_sweep && !registry_sweep(registry, &claimed, err))
@@ -251,18 +265,18 @@ static bool publish(const struct registry *registry, struct load_job *job)
 static void write_queue(struct loader *loader)
 {
 	struct registry *registry = &loader->registry;
-	bool announced, must_undo = false;
+	bool has_begun, must_undo = false;
 	struct deltac_error err;
 
 	if (!loader->queue.len)
 		return;
-	announced = announce(loader, &err);
+	has_begun = begin_files(loader, &err);
 	vec_each (queued, &loader->queue) {
 		struct load_job *job = *queued;
 
-		if (!announced)
+		if (!has_begun)
 			job->err = err;
-		if (!announced || (job->lowered.entries && !make_inner(&registry->pins, job)))
+		if (!has_begun || (job->lowered.entries && !make_inner(&registry->pins, job)))
 			settle(job, LOAD_FAILED);
 	}
 	parallel_run(&(struct parallel){
@@ -299,14 +313,14 @@ static void enqueue(struct loader *loader, struct load_job *job)
 
 		if (queued->key != job->file.key)
 			continue;
-		weigh_against(job, queued);
+		compare_with_loaded(job, queued);
 		if (job->outcome != LOAD_PENDING)
 			return;
 		write_queue(loader);
 	}
 	job->replaces = registry_find(&loader->registry, job->file.key, &old);
 	if (job->replaces)
-		weigh_against(job, &old);
+		compare_with_loaded(job, &old);
 	if (job->outcome != LOAD_PENDING)
 		return;
 	if (!reserve_room(loader, job, job->replaces ? &old : NULL)) {

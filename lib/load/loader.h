@@ -1,6 +1,7 @@
 /*
- * Puts files into the maps, many at a time. The pins are locked only while a
- * batch is written, never while files are read or compiled.
+ * Puts files' tables into the maps, in batches. The caller owns each struct load_job,
+ * and the loader owns the registry. The pins are locked only while a batch is written,
+ * never while files are read or compiled. A job is "settled" once it has an outcome.
  */
 #ifndef LOAD_LOADER_H
 #define LOAD_LOADER_H
@@ -23,7 +24,7 @@ struct load_job {
 	enum load_outcome outcome;
 	struct deltac_error err; /* with LOAD_FAILED */
 
-	/* The loader's. */
+	/* For the loader's own use. */
 	const struct layout *layout;
 	bool replaces;
 	uint16_t *slots;
@@ -47,7 +48,7 @@ bool loader_open(struct loader *loader, const struct pins_options *options, enum
 		 struct deltac_error *err);
 void loader_close(struct loader *loader);
 
-/* Learns what other commands have done. With an arch, it also makes the maps if there are none. */
+/* Reads the list of loaded files again. Given an arch, creates the maps if there are none. */
 bool loader_refresh(struct loader *loader, const struct arch *arch, struct deltac_error *err);
 
 /*

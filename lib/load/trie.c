@@ -1,3 +1,4 @@
+/* Turns a process's regions into the trie's prefixes, and removes those that are out of date. */
 #include "load/trie.h"
 
 #include <endian.h>
@@ -28,7 +29,7 @@ bool trie_open(struct map *trie, const char *pin_path, struct deltac_error *err)
 static bool prune(const struct map *trie, pid_t pid, const struct intern *keep,
 		  struct deltac_error *err)
 {
-	scoped_free VEC(struct deltac_mapping_key) doomed = { 0 };
+	scoped_free VEC(struct deltac_mapping_key) stale = { 0 };
 	struct deltac_mapping_key key;
 	struct deltac_mapping value;
 
@@ -36,9 +37,9 @@ static bool prune(const struct map *trie, pid_t pid, const struct intern *keep,
 		if (key.pid == htobe32(pid) && intern_find(keep, &key) == INTERN_NONE &&
 		    bpf_map_lookup_elem(trie->fd, &key, &value) == 0 &&
 		    value.bias_and_program >> DELTAC_MAPPING_BIAS_BITS == NATIVE_PROGRAM &&
-		    !vec_push(&doomed, key))
+		    !vec_push(&stale, key))
 			return fail_memory(err);
-	vec_each (old, &doomed)
+	vec_each (old, &stale)
 		if (bpf_map_delete_elem(trie->fd, old) != 0 && errno != ENOENT)
 			return fail_bpf(err, "delete from", trie);
 	return true;

@@ -1,4 +1,7 @@
-/* pid_page_to_mapping_info, the map that tells an unwinder which file lies at an address. */
+/*
+ * Fills pid_page_to_mapping_info, the LPM trie in which OpenTelemetry's unwinder looks
+ * up a process's address to get a file ID and a load bias. That unwinder owns the map.
+ */
 #ifndef LOAD_TRIE_H
 #define LOAD_TRIE_H
 

@@ -1,12 +1,16 @@
-/* The folder that holds the pins, and its lock. */
+/* Mounting a bpffs, and creating and locking a folder on it. */
+#include "pins/bpffs.h"
+
 #include <fcntl.h>
 #include <libgen.h>
+#include <limits.h>
 #include <linux/magic.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mount.h>
 #include <sys/vfs.h>
 
-#include "pins/pins.h"
+#include "pins/options.h"
 
 /* bpffs holds no regular files and pins cannot be opened, so the lock is a folder of mode 0700. */
 #define LOCK_NAME "deltac_lock"
@@ -36,7 +40,7 @@ bool bpffs_excludes(const char *path)
 	return statfs(path, &status) == 0 && !is_bpffs(&status);
 }
 
-bool bpffs_holds(const char *path)
+static bool bpffs_holds(const char *path)
 {
 	struct statfs status;
 
@@ -94,7 +98,7 @@ static bool is_ours(const struct stat *status)
 	return status->st_uid == 0 || status->st_uid == geteuid();
 }
 
-/* Whoever can write to a folder above it on the bpffs can swap it for another. */
+/* Is the folder safe from other users? One who can write to a parent could replace it. */
 static bool is_guarded(int folder)
 {
 	char path[PATH_MAX] = ".";
@@ -140,7 +144,7 @@ bool bpffs_lock(const char *dir, int *fd, struct deltac_error *err)
 				    " in it");
 		if (TEMP_FAILURE_RETRY(flock(lock, LOCK_EX)) != 0 || fstat(lock, &status) != 0)
 			return fail_in_folder(err, "lock it");
-		/* Unless the folder was destroyed while we waited. */
+		/* With no links, it was removed while we waited: try again. */
 		if (status.st_nlink)
 			*fd = take_fd(&lock);
 	}

@@ -1,4 +1,11 @@
+/*
+ * Creates, opens and destroys the set of pins, so that a crash at any point can be
+ * repaired. deltac_meta is pinned first and removed last. Its version is 0 while the
+ * set is incomplete, and the next command that finds a 0 removes what is there.
+ */
 #include "pins/pins.h"
+
+#include "pins/bpffs.h"
 
 static void describe_maps(struct pins *pins, const struct layout *layout,
 			  const struct capacities *capacities)

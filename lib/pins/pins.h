@@ -1,4 +1,8 @@
-/* A folder of pinned maps: its lock, and making, opening and destroying the maps. */
+/*
+ * A folder of pinned maps on a bpffs: creating, opening and destroying the maps as a
+ * set. A struct pins owns the descriptors of the maps and of the folder's lock.
+ * registry.h deals with what the maps hold.
+ */
 #ifndef PINS_PINS_H
 #define PINS_PINS_H
 
@@ -10,13 +14,13 @@
 #include "pins/options.h"
 
 enum pins_access {
-	PINS_READ,    /* locks, and so may repair, if the user may */
+	PINS_READ,    /* locks and repairs if the user has the right; else only reads */
 	PINS_CHANGE,  /* locks if the folder is there */
 	PINS_CREATE,  /* makes the folder if need be; pins_create makes the maps */
 	PINS_PRIVATE, /* maps without pins, which end with the process; native by default */
 };
 
-/* The value of MAP_FILES; the pins alone say what is loaded. */
+/* The value of MAP_FILES: the only record of what is loaded. Released loaders read it too. */
 struct loaded_file {
 	uint64_t key;
 	uint64_t digest, code_digest;
@@ -52,7 +56,7 @@ void pins_close(struct pins *pins);
 /* Lets other commands go on. The maps stay open, and may change. */
 void pins_unlock(struct pins *pins);
 
-/* An option for creation that the existing pins differ from, or NULL. */
+/* The name of an option, such as --max-files, that the existing pins contradict; or NULL. */
 const char *pins_unmet_option(const struct pins *pins);
 
 bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err);
@@ -63,18 +67,5 @@ static inline bool pins_have(const struct pins *pins, enum map_role role)
 {
 	return pins->maps[role].name[0];
 }
-
-/* Makes sure that the folder exists on a bpffs, and mounts the usual one if it is missing. */
-bool bpffs_make_folder(const char *dir, struct deltac_error *err);
-/* Both are false for a path that does not exist. */
-bool bpffs_holds(const char *path);
-bool bpffs_excludes(const char *path);
-
-/*
- * Takes the folder's lock, which only its owner and root can. *fd is -1 if the
- * folder is gone.
- */
-bool bpffs_lock(const char *dir, int *fd, struct deltac_error *err);
-void bpffs_remove_folder(const char *dir);
 
 #endif

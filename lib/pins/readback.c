@@ -1,3 +1,4 @@
+/* Checks a file's identity against the registry, and asks the layout for its rows. */
 #include "pins/readback.h"
 
 bool find_loaded(const struct registry *registry, const struct identity *identity,

@@ -1,11 +1,11 @@
-/* A file's rules as the kernel's maps have them. */
+/* Reads a loaded file's rules back from the kernel, as an unwinder would find them. */
 #ifndef PINS_READBACK_H
 #define PINS_READBACK_H
 
 #include "deltas/blob.h"
 #include "pins/registry.h"
 
-/* Fails unless this very file is loaded. */
+/* Fails if the ID is not loaded, or is loaded for another file whose digests differ. */
 bool find_loaded(const struct registry *registry, const struct identity *identity,
 		 struct loaded_file *file, struct deltac_error *err);
 

@@ -1,3 +1,4 @@
+/* Reads the list of loaded files, and sweeps away the entries of all others. */
 #include "pins/registry.h"
 
 /* Lists the whole files; *has_broken says whether there are others. */
@@ -83,13 +84,13 @@ bool registry_put(const struct registry *registry, const struct loaded_file *fil
 	return map_write(&registry->pins.maps[MAP_FILES], &file->key, file, 1, err);
 }
 
-bool registry_condemn(const struct registry *registry, const struct loaded_file *file,
-		      struct deltac_error *err)
+bool registry_mark_for_sweep(const struct registry *registry, const struct loaded_file *file,
+			     struct deltac_error *err)
 {
-	struct loaded_file condemned = *file;
+	struct loaded_file marked = *file;
 
-	condemned.is_whole = false;
-	return registry_put(registry, &condemned, err);
+	marked.is_whole = false;
+	return registry_put(registry, &marked, err);
 }
 
 /*
@@ -102,7 +103,7 @@ static bool sweep_map(const struct registry *registry, enum map_role role, struc
 	const struct map *map = &registry->pins.maps[role];
 	size_t key_size = map->shape.key_size, words = map->shape.value_size / 8;
 	scoped(map_entries_free) struct map_entries entries = { 0 };
-	size_t doomed = 0;
+	size_t unwanted = 0;
 
 	if (!pins_have(&registry->pins, role))
 		return true;
@@ -112,13 +113,13 @@ static bool sweep_map(const struct registry *registry, enum map_role role, struc
 		const uint8_t *key = entries.keys.at + i * key_size;
 
 		if (!vec_find(&registry->files, key, compare_u64))
-			memmove(entries.keys.at + doomed++ * key_size, key, key_size);
+			memmove(entries.keys.at + unwanted++ * key_size, key, key_size);
 		else
 			for (size_t word = 0; kept && word < words; word++)
 				kept->words[word] |=
 					((uint64_t *)entries.values.at)[i * words + word];
 	}
-	return map_delete(map, entries.keys.at, doomed, err);
+	return map_delete(map, entries.keys.at, unwanted, err);
 }
 
 bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed,
@@ -127,14 +128,14 @@ bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed
 	struct slot_bitmap kept = claimed ? *claimed : (struct slot_bitmap){ 0 };
 	bool has_broken;
 
-	/* In the reverse of the order in which an unwinder comes to them. */
+	/* In the order of an unwinder's look-ups, so that it finds no entry without its target. */
 	if (!refresh(registry, &has_broken, err) || !sweep_map(registry, MAP_PAGES, NULL, err))
 		return false;
 	for (size_t i = 0; i < MAX_OUTERS; i++)
 		if (!sweep_map(registry, MAP_OUTER + i, NULL, err))
 			return false;
 	if (pins_have(&registry->pins, MAP_RULES)) {
-		/* One that found a page may be about to use its key, or its rule's slot. */
+		/* A running unwinder that has found a page may still read the rule slots. */
 		if (has_broken)
 			wait_for_readers();
 		if (!sweep_map(registry, MAP_SLOTS, &kept, err) ||
@@ -154,7 +155,7 @@ static bool unload_locked(struct registry *registry, loaded_vec *files, struct d
 		if (!registry_find(registry, file->key, &now) || now.digest != file->digest ||
 		    strcmp(now.path, file->path) != 0)
 			continue;
-		if (!registry_condemn(registry, &now, err))
+		if (!registry_mark_for_sweep(registry, &now, err))
 			return false;
 		files->at[kept++] = now;
 	}

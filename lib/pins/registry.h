@@ -1,8 +1,11 @@
 /*
- * What is loaded, and taking it out again. A file's entry in MAP_FILES is
- * written before anything else of it and removed after, and is_whole only in
- * between. So one sweep serves to unload, to undo and to repair after a crash:
- * it removes whatever belongs to no whole file.
+ * The record of which files are loaded, and their removal. A registry owns its pins,
+ * and a copy of the list of files as it was when the pins were last locked.
+ *
+ * A file's entry in MAP_FILES is written before its entries in any other map, and
+ * deleted after them. Its is_whole flag is set only while all of those are in place.
+ * The sweep deletes every entry that belongs to no whole file, so the same code
+ * unloads a file, undoes a failed load, and repairs the pins after a crash.
  */
 #ifndef PINS_REGISTRY_H
 #define PINS_REGISTRY_H
@@ -25,26 +28,27 @@ bool registry_open(struct registry *registry, const struct pins_options *options
 void registry_close(struct registry *registry);
 
 /*
- * Nobody reads users' files or prints under the lock, since either can block
- * for good. After pins_unlock the registry is a snapshot; this takes the lock
- * again, and opens the pins afresh, since they may have been destroyed.
+ * Takes the lock again after pins_unlock, and reopens the pins, which another command
+ * may have destroyed. Do not read users' files or print while holding the lock: either
+ * can block for ever, and would stall every other loader.
  */
 bool registry_relock(struct registry *registry, struct deltac_error *err);
 
 /* Makes the maps, in a registry that has none. */
 bool registry_create(struct registry *registry, const struct arch *arch, struct deltac_error *err);
 
-/* Asks the kernel, so any thread may. */
+/* Looks a whole file up in the kernel's map, not in the copy, so any thread may call it. */
 bool registry_find(const struct registry *registry, uint64_t key, struct loaded_file *file);
 bool registry_put(const struct registry *registry, const struct loaded_file *file,
 		  struct deltac_error *err);
-/* Marks a file for the next sweep. */
-bool registry_condemn(const struct registry *registry, const struct loaded_file *file,
-		      struct deltac_error *err);
+/* Clears the file's is_whole, so that the next sweep removes it. */
+bool registry_mark_for_sweep(const struct registry *registry, const struct loaded_file *file,
+			     struct deltac_error *err);
 
 /*
- * Rule slots in `claimed`, which may be NULL, stay although no whole file uses
- * them. The marks then stay too, so that a repair would come for those slots.
+ * Removes all that belongs to no whole file. `claimed`, if not NULL, has rule slots
+ * that a load in progress needs. They stay, and so do the entries in MAP_FILES that
+ * are not whole, so that a crash still leads to a sweep that frees those slots.
  */
 bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed,
 		    struct deltac_error *err);
@@ -58,7 +62,7 @@ bool registry_unload(struct registry *registry, loaded_vec *files, struct deltac
 /* The kernel memory of the maps that all files share, and of the loader's own. */
 uint64_t registry_fixed_bytes(const struct registry *registry);
 
-/* The entries that the listed files take in a map. */
+/* How many entries of a map the loaded files use. */
 size_t registry_use(const struct registry *registry, enum map_role role);
 
 struct identity loaded_identity(const struct loaded_file *file);

@@ -1,3 +1,4 @@
+/* Finds, shares and frees slots in a copy of the rule array, and writes the changes back. */
 #include "pins/slots.h"
 
 static struct deltac_otel_info *record_in(const struct slots *slots, size_t slot)
@@ -12,7 +13,7 @@ static bool is_free(const struct slots *slots, size_t slot)
 	return memcmp(record_in(slots, slot), &zeros, sizeof(zeros)) == 0;
 }
 
-static bool learn(struct slots *slots, size_t slot)
+static bool index_slot(struct slots *slots, size_t slot)
 {
 	uint32_t number;
 
@@ -25,12 +26,12 @@ static bool learn(struct slots *slots, size_t slot)
 	return number != INTERN_NONE;
 }
 
-static bool learn_all(struct slots *slots, struct deltac_error *err)
+static bool index_all(struct slots *slots, struct deltac_error *err)
 {
 	intern_free(&slots->known);
 	slots->slot_of.len = slots->used = slots->next_free = 0;
 	for (size_t slot = 0; slot < slots->array.count; slot++)
-		if (!is_free(slots, slot) && !learn(slots, slot))
+		if (!is_free(slots, slot) && !index_slot(slots, slot))
 			return fail_memory(err);
 	return true;
 }
@@ -38,7 +39,7 @@ static bool learn_all(struct slots *slots, struct deltac_error *err)
 bool slots_read(struct slots *slots, const struct map *map, struct deltac_error *err)
 {
 	*slots = (struct slots){ .map = map, .known = INTERN_OF(struct deltac_otel_info) };
-	return map_read(map, &slots->array, err) && learn_all(slots, err);
+	return map_read(map, &slots->array, err) && index_all(slots, err);
 }
 
 void slots_free(struct slots *slots)
@@ -71,7 +72,7 @@ bool slots_claim(struct slots *slots, const struct intern *infos, uint16_t *slot
 			return fail_memory(err);
 		slot_numbers[i] = slots->next_free;
 		memcpy(record_in(slots, slots->next_free), intern_at(infos, i), infos->item_size);
-		if (!learn(slots, slots->next_free))
+		if (!index_slot(slots, slots->next_free))
 			return fail_memory(err);
 	}
 	return true;
@@ -99,5 +100,5 @@ bool slots_release(struct slots *slots, const struct slot_bitmap *keep, struct d
 			return fail_memory(err);
 		*record_in(slots, slot) = (struct deltac_otel_info){ 0 };
 	}
-	return slots_write(slots, err) && learn_all(slots, err);
+	return slots_write(slots, err) && index_all(slots, err);
 }

@@ -1,4 +1,8 @@
-/* The slots of the rule array that all files share. One that is all zeros is free. */
+/*
+ * Allocates the slots of unwind_info_array, in which the OpenTelemetry layouts keep
+ * the rules of all files. Equal rules share a slot, and a slot of zeros is free. A
+ * struct slots owns a copy of the array, and is valid while the pins stay locked.
+ */
 #ifndef PINS_SLOTS_H
 #define PINS_SLOTS_H
 
@@ -21,7 +25,7 @@ struct slots {
 bool slots_read(struct slots *slots, const struct map *map, struct deltac_error *err);
 void slots_free(struct slots *slots);
 
-/* Finds a slot for each of a file's records, or for none of them. */
+/* Sets a slot number for each of a file's records. If they do not all fit, takes no slot. */
 bool slots_claim(struct slots *slots, const struct intern *infos, uint16_t *slot_numbers,
 		 struct deltac_error *err);
 bool slots_write(struct slots *slots, struct deltac_error *err);

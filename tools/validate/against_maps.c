@@ -1,3 +1,4 @@
+/* Walks a blob's rows and the kernel's side by side, over all addresses. */
 #include "validate/against_maps.h"
 
 /* The kernel's table, walked beside the blob's. */
