@@ -18,17 +18,25 @@ check_PROGRAMS =
 
 pkginclude_HEADERS = \
 	include/deltac/arch.h \
+	include/deltac/inodes.h \
+	include/deltac/lane.bpf.h \
 	include/deltac/lookup.bpf.h \
+	include/deltac/native.bpf.h \
 	include/deltac/native.h \
 	include/deltac/otel.h \
 	include/deltac/pins.h \
 	include/deltac/rule.h \
+	include/deltac/span.bpf.h \
 	include/deltac/stack.h \
 	include/deltac/step.h \
 	include/deltac/step_clone.h \
 	include/deltac/step_frame.h \
 	include/deltac/step_go.h \
+	include/deltac/task.bpf.h \
+	include/deltac/trace.bpf.h \
+	include/deltac/trace.h \
 	include/deltac/unwind.bpf.h \
+	include/deltac/vma.bpf.h \
 	include/deltac/walk.h
 archincludedir = $(pkgincludedir)/arch
 archinclude_HEADERS = \
@@ -40,18 +48,25 @@ include_HEADERS = include/deltac.h
 # One object serves x86-64 and aarch64. m4/clang.m4 works out BPF_CPPFLAGS.
 BPF_COMPILE = $(CLANG) -target $(BPF_TARGET) -mcpu=v3 -O2 -g -Wall $(BPF_WERROR) \
 	-fdebug-prefix-map=$(abs_top_builddir)=. -fdebug-prefix-map=$(top_srcdir)=. \
-	-I$(top_srcdir)/include -I$(top_srcdir)/tools $(BPF_CPPFLAGS)
+	-I$(top_srcdir)/include -I$(top_srcdir)/lib -I$(top_srcdir)/tools $(BPF_CPPFLAGS)
 if WERROR
 BPF_WERROR = -Werror
 endif
 
-bpf_objects = tools/profile/profile.bpf.o bench/unwinder.bpf.o examples/stacks.bpf.o
+bpf_objects = \
+	bench/unwinder.bpf.o \
+	examples/mallocs.bpf.o \
+	examples/registered.bpf.o \
+	examples/stacks.bpf.o \
+	lib/load/inode_probe.bpf.o \
+	tools/profile/profile.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(archinclude_HEADERS) \
-	tools/profile/records.h
+	lib/load/inode_id.h tools/profile/outbox.bpf.h tools/profile/records.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 
 if BPF
 cmd/profile_object.$(OBJEXT): tools/profile/profile.bpf.o
+lib/load/inode_probe_object.lo: lib/load/inode_probe.bpf.o
 endif
 EXTRA_DIST += $(bpf_objects:.o=.c)
 CLEANFILES += $(bpf_objects)

@@ -60,9 +60,13 @@ static enum exit_status run(const struct options *options)
 		++*(candidate->blob_path ? &removed : &unloaded);
 		report(options, candidate);
 	}
+	if (gc.stale_inodes && !options->json && !options->quiet)
+		print_line("%zu inode%s of changed or deleted files %sdropped", gc.stale_inodes,
+			   plural(gc.stale_inodes), options->dry_run ? "would be " : "");
 	if (options->json)
-		report_end(json_pack("{s:I, s:I, s:b}", "unloaded", unloaded, "removed", removed,
-				     "dry_run", options->dry_run));
+		report_end(json_pack("{s:I, s:I, s:b, s:I}", "unloaded", unloaded, "removed",
+				     removed, "dry_run", options->dry_run, "stale_inodes",
+				     gc.stale_inodes));
 	else if (!options->quiet)
 		print_line("%s%zu unloaded, %zu removed from the store",
 			   options->dry_run ? "dry run: " : "", unloaded, removed);
@@ -73,7 +77,7 @@ const struct command command_gc = {
 	.name = "gc",
 	.summary = "Drop the rules of files that no longer exist",
 	.details =
-		"Unloads them, and removes their blobs from the store. A file that a running process still maps stays. For a user other than root who names no pins, only the store is cleaned.",
+		"Unloads them, and removes their blobs from the store. A file that a running process still maps stays. In layout native, the inodes of changed and deleted files are dropped too. For a user other than root who names no pins, only the store is cleaned.",
 	.options = { PIN_OPTIONS, OPT_STORE, OPT_DRY_RUN, OPT_JOBS, OPT_QUIET, OPT_JSON },
 	.run = run,
 };

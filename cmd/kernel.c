@@ -3,7 +3,9 @@
 
 #include <bpf/libbpf.h>
 
+#include "load/inode_survey.h"
 #include "loaded.h"
+#include "validate/against_inodes.h"
 #include "validate/against_maps.h"
 
 void kernel_init(void)
@@ -64,24 +66,49 @@ bool kernel_compare(struct registry *registry, const struct blob *blob, struct v
 	bool ok = registry_relock(registry, err) && verify_loaded(registry, blob, verdict, err);
 
 	pins_unlock(&registry->pins);
+	return ok && verify_inodes(registry, &blob->info.identity, verdict, err);
+}
+
+/* Removes the stale entries, unless it is a dry run, and lists the files of the others. */
+static bool survey_inodes(const struct options *options, struct registry *registry, struct gc *gc,
+			  u64_vec *keys, struct deltac_error *err)
+{
+	scoped(inode_survey_free) struct inode_survey survey = { 0 };
+	bool ok = inode_survey_run(&survey, &registry->pins, err);
+
+	gc->stale_inodes = survey.stale.len;
+	if (ok && survey.stale.len && !options->dry_run && (ok = registry_relock(registry, err)))
+		vec_each (record, &survey.stale)
+			inodes_remove(&registry->pins, record);
+	pins_unlock(&registry->pins);
+	vec_each (record, &survey.current)
+		ok = ok && (vec_push(keys, record->entry.file) || fail_memory(err));
+	vec_sort(keys, compare_u64);
 	return ok;
 }
 
 bool kernel_list_for_gc(const struct options *options, struct registry **registry, struct gc *gc)
 {
+	scoped_free u64_vec with_inodes = { 0 };
+	struct deltac_error err;
+
 	if (geteuid() != 0 && !options_name_pins(options))
 		return true;
 	*registry = open_for(options, PINS_CHANGE);
 	if (!*registry)
 		return false;
+	if (!survey_inodes(options, *registry, gc, &with_inodes, &err))
+		return print_error((*registry)->pins.dir, &err);
 	vec_each (file, &(*registry)->files)
 		if (!strings_add(&gc->names, file->path) ||
-		    !vec_push(&gc->candidates, (struct gc_candidate){
-						       .key = file->key,
-						       .identity = loaded_identity(file),
-						       .name = *vec_last(&gc->names),
-						       .exists = file->path_is_cut,
-					       }))
+		    !vec_push(&gc->candidates,
+			      (struct gc_candidate){
+				      .key = file->key,
+				      .identity = loaded_identity(file),
+				      .name = *vec_last(&gc->names),
+				      .exists = file->path_is_cut ||
+						vec_find(&with_inodes, &file->key, compare_u64),
+			      }))
 			return print_no_memory();
 	return true;
 }

@@ -28,7 +28,10 @@ bool kernel_read_table(struct registry *registry, const char *name, struct table
 bool kernel_compare(struct registry *registry, const struct blob *blob, struct verdict *verdict,
 		    struct deltac_error *err);
 
-/* Adds the loaded files to the candidates, and after the survey unloads those that are gone. */
+/*
+ * The first drops stale entries of inodes, and adds the loaded files to the candidates.
+ * After the survey, the second unloads those that are gone.
+ */
 bool kernel_list_for_gc(const struct options *options, struct registry **registry, struct gc *gc);
 bool kernel_unload_for_gc(struct registry *registry, struct gc *gc);
 

@@ -257,17 +257,18 @@ static enum exit_status run_load(const struct options *options)
 		return status_of(print_error(pins->dir, &err));
 	if ((is_bare || options->vdso || options->pids.len) && !check_host(pins))
 		return EXIT_FAILED;
+	if (is_bare && !add_everything(&run))
+		return EXIT_FAILED;
+
+	entering_start(&run.entering, pins);
+	if (options->json)
+		report_begin("files");
+	ok &= load_run(&run, &err) || print_error(NULL, &err);
 	if ((unmet = pins_unmet_option(pins)))
 		warn_about(
 			print_warning, pins->dir,
 			"%s has no effect on maps that exist: run `deltac unload --destroy` first",
 			unmet);
-	if (is_bare && !add_everything(&run))
-		return EXIT_FAILED;
-
-	if (options->json)
-		report_begin("files");
-	ok &= load_run(&run, &err) || print_error(NULL, &err);
 	ok &= !options->pid_map || enter_processes(options, &processes);
 	undo_unloading(&run);
 	report_summary(&tally, pins);
@@ -279,7 +280,7 @@ const struct command command_load = {
 	.arguments = "[TARGET|DIR...]",
 	.summary = "Put rules into pinned BPF maps",
 	.details = TARGET_HELP
-	" With nothing named, loads the whole store and every package's sidecars, and compiles the files that upgrades have put in the place of stored ones; what does not fit is then a warning. --long lists every file that is skipped. --pid loads all that a process has mapped. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
+	" With nothing named, loads the whole store and every package's sidecars, and compiles the files that upgrades have put in the place of stored ones; what does not fit is then a warning. --long lists every file that is skipped. --pid loads all that a process has mapped. In layout native, each ELF file's inode is entered too, and the vDSO, so that deltac_trace finds them. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
 	.max_args = ANY_NUMBER,
 	.options = { TARGET_OPTIONS, PIN_OPTIONS, OPT_PID, OPT_PID_MAP, OPT_VDSO, OPT_MAX_FILES,
 		     OPT_MAX_PAGES, OPT_MAX_RULES, OPT_MODE, OPT_GROUP, OPT_JOBS, OPT_LONG,

@@ -1,10 +1,4 @@
 /* The profiler's BPF object, as data. */
-	.section .rodata
-	.balign 8
-	.globl profile_object, profile_object_end
-	.hidden profile_object, profile_object_end
-profile_object:
-	.incbin "tools/profile/profile.bpf.o"
-profile_object_end:
+#include "base/embed.h"
 
-	.section .note.GNU-stack, "", %progbits
+EMBED(profile_object, "tools/profile/profile.bpf.o")

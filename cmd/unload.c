@@ -1,5 +1,6 @@
 /* `deltac unload`: removes files from the maps, or the pins from the bpffs. */
 #include "loaded.h"
+#include "pins/inodes.h"
 #include "store/unloaded.h"
 
 static void report(const struct options *options, const struct loaded_file *file)
@@ -136,6 +137,8 @@ static enum exit_status run(const struct options *options)
 			  : choose_operands(options, &registry, &choice);
 	if (!options->all && (real_dir = realpath(registry.pins.dir, NULL)))
 		keep_out_of_rescans(options, real_dir, &choice.files);
+	if (options->all)
+		inodes_remove_vdso(&registry.pins);
 	if (registry_unload(&registry, &choice.files, &err))
 		vec_each (file, &choice.files)
 			report(options, file);

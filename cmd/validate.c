@@ -20,7 +20,7 @@ struct comparison {
 
 static json_t *json_verdict(const struct verdict *verdict)
 {
-	json_t *differences = json_array();
+	json_t *differences = json_array(), *counts;
 
 	for (size_t i = 0; i < verdict->first_count; i++)
 		json_array_append_new(differences,
@@ -28,10 +28,14 @@ static json_t *json_verdict(const struct verdict *verdict)
 						json_address(verdict->first[i].vaddr), "rule",
 						verdict->first[i].ours.text, "witness",
 						verdict->first[i].theirs.text));
-	return json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "exact_bytes", verdict->exact,
-			 "none_bytes", verdict->gaps, "unsupported_bytes", verdict->unsupported,
-			 "unchecked_bytes", verdict->unchecked, "wrong_bytes", verdict->wrong,
-			 "differences", differences);
+	counts = json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "exact_bytes", verdict->exact,
+			   "none_bytes", verdict->gaps, "unsupported_bytes", verdict->unsupported,
+			   "unchecked_bytes", verdict->unchecked, "wrong_bytes", verdict->wrong,
+			   "differences", differences);
+	return !verdict->has_inodes
+		       ? counts
+		       : json_merged(counts, json_pack("{s:I, s:I}", "inodes", verdict->inodes,
+						       "checked_inodes", verdict->checked_inodes));
 }
 
 static void print_verdict(const struct comparison *comparison)
@@ -46,6 +50,9 @@ static void print_verdict(const struct comparison *comparison)
 	     d++)
 		printf("    0x%" PRIx64 ": blob: %s; %s: %s\n", d->vaddr, d->ours.text,
 		       comparison->witness, d->theirs.text);
+	if (verdict->inodes)
+		printf("  inodes: %zu entered, %zu checked against their files\n", verdict->inodes,
+		       verdict->checked_inodes);
 }
 
 static bool check_verdict(const struct comparison *comparison, bool strict,
@@ -159,7 +166,7 @@ const struct command command_validate = {
 	.arguments = "BLOB...",
 	.summary = "Check blobs, against their files and the kernel's maps",
 	.details =
-		"Checks each blob's checksum and structure. With --against, compares it with libdw's own evaluation of the file's CFI; rows that libdw cannot judge are counted as unchecked, and fail only with --strict. With --pin-dir or --layout, compares it with the kernel's maps.",
+		"Checks each blob's checksum and structure. With --against, compares it with libdw's own evaluation of the file's CFI; rows that libdw cannot judge are counted as unchecked, and fail only with --strict. With --pin-dir or --layout, compares it with the kernel's maps, and in layout native checks the entries of its inodes.",
 	.min_args = 1,
 	.max_args = ANY_NUMBER,
 	.options = { OPT_AGAINST, TARGET_OPTIONS, PIN_OPTIONS, OPT_STRICT, OPT_QUIET, OPT_JSON },

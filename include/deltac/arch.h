@@ -33,4 +33,14 @@
 	(DELTAC_EACH_ARCH(DELTAC_ARCH_CALL_ARM, arch, function, __VA_ARGS__) 0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+#ifdef __bpf__
+#define DELTAC_ARCH_HOST_ARM(NUMBER, name, ...) deltac_##name##_is_host() ? DELTAC_ARCH_##NUMBER:
+
+/* The enum deltac_arch of the running kernel, or -1. It is a constant to the verifier. */
+DELTAC_INLINE int deltac_host_arch(void)
+{
+	return DELTAC_EACH_ARCH(DELTAC_ARCH_HOST_ARM, 0)(-1);
+}
+#endif
+
 #endif

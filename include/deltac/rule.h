@@ -38,6 +38,7 @@ enum deltac_kind {
 	DELTAC_UNSUPPORTED, /* known, but no rule can say it: see reason */
 };
 
+/* Later releases may add sources. */
 enum deltac_source {
 	DELTAC_FROM_NOWHERE, /* only with DELTAC_NONE */
 	DELTAC_FROM_EH_FRAME,

@@ -16,7 +16,7 @@ enum deltac_end {
 	DELTAC_END_ROOT,       /* the stack is whole */
 	DELTAC_END_KERNEL,     /* whole too: a kernel thread, or one amid exec or exit */
 	DELTAC_END_NO_PROCESS, /* the process is not registered, or not since its last exec */
-	DELTAC_END_NO_MAPPING, /* no registered mapping holds the address */
+	DELTAC_END_NO_MAPPING, /* no executable mapping is known at the address */
 	DELTAC_END_NOT_LOADED, /* the file's rules are not in the maps */
 	DELTAC_END_NO_RULE,
 	DELTAC_END_UNSUPPORTED,
@@ -25,6 +25,8 @@ enum deltac_end {
 	DELTAC_END_NO_PROGRESS, /* the caller's frame is not above its callee's */
 	DELTAC_END_BAD_ADDRESS, /* the return address cannot be one */
 	DELTAC_END_TOO_DEEP,
+	DELTAC_END_BUSY,	 /* other walks on this CPU hold all the scratch space */
+	DELTAC_END_RETURN_PROBE, /* a uprobe's trampoline hides the true address */
 	DELTAC_END_COUNT,
 };
 
@@ -39,7 +41,7 @@ static inline const char *deltac_end_name(__u32 end)
 	static const char *const names[DELTAC_END_COUNT] = {
 		"other",       "root",	      "kernel",	     "no-process",  "no-mapping",
 		"not-loaded",  "no-rule",     "unsupported", "no-register", "unreadable",
-		"no-progress", "bad-address", "too-deep",
+		"no-progress", "bad-address", "too-deep",    "busy",	    "return-probe",
 	};
 
 	return names[end < DELTAC_END_COUNT ? end : 0];
@@ -88,7 +90,7 @@ struct deltac_walk {
 		};
 		__u8 zero; /* its name in 0.1.0 */
 	};
-	__u16 mapping; /* the index of the process's range that was found last */
+	__u16 mapping; /* for deltac_find_rule: the last range found, or the scratch space */
 	struct deltac_rule rule;
 	__u64 words[33]; /* for reading memory; the last also serves deltac_closes_loop */
 };

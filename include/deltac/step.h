@@ -98,10 +98,8 @@ DELTAC_INLINE int deltac_may_follow_fp(const struct deltac_walk *w, int end)
 }
 
 /* Tries the other ways to the caller, after the rule has failed for `end`. Returns 0, or end. */
-DELTAC_APART int deltac_go_further(struct deltac_walk *w, int end)
+DELTAC_INLINE int deltac_go_further(struct deltac_walk *w, int end)
 {
-	if (!w)
-		return end;
 	if (end == DELTAC_END_UNSUPPORTED && !deltac_enter_goroutine(w))
 		return 0;
 	if (w->flags & DELTAC_FOLLOW_FP &&

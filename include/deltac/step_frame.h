@@ -177,11 +177,11 @@ DELTAC_INLINE int deltac_apply_frame(struct deltac_walk *w)
  * few registers, so the others still hold the innermost frame's values, which
  * are this frame's too if no callee has changed them. Returns 0, or end.
  */
-DELTAC_APART int deltac_guess_frame(struct deltac_walk *w, int end)
+DELTAC_INLINE int deltac_guess_frame(struct deltac_walk *w, int end)
 {
 	__u32 known, never;
 
-	if (!w || w->rule.kind != DELTAC_FRAME)
+	if (w->rule.kind != DELTAC_FRAME)
 		return end;
 	known = w->known;
 	/* Rules do recover sp and fp, and every call overwrites the link register. */

@@ -116,11 +116,11 @@ DELTAC_APART int deltac_find_go_sp(struct deltac_walk *w)
 }
 
 /* Moves from Go's system stack to the goroutine's, by the rule's hint. Returns 0 if it could. */
-DELTAC_APART int deltac_enter_goroutine(struct deltac_walk *w)
+DELTAC_INLINE int deltac_enter_goroutine(struct deltac_walk *w)
 {
 	__u64 sp, pc, fp;
 
-	if (!w || !deltac_knows(w, deltac_sp_number(w)))
+	if (!deltac_knows(w, deltac_sp_number(w)))
 		return 1;
 	if (w->rule.hint == DELTAC_HINT_GO_MORESTACK)
 		return deltac_leave_morestack(w);

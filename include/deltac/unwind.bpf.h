@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The user stack of the current thread, in one call:
+ * The user stack of the current thread, as run-time addresses, for a program that
+ * registers its processes through libdeltac. trace.bpf.h needs no registration.
  *
  *	deltac_unwind(stack, DELTAC_FOLLOW_FP);
  *
@@ -16,76 +17,17 @@
 
 #include <deltac/lookup.bpf.h>
 #include <deltac/step.h>
-/* After bpf_helpers.h, which it needs. */
-#include <bpf/bpf_core_read.h>
-
-#define DELTAC_MAX_PID_LEVELS 32
+#include <deltac/task.bpf.h>
 
 /* The executable VMAs of each process that deltac_maps_add_process has registered. */
 DELTAC_MAP(deltac_processes, BPF_MAP_TYPE_HASH, 4, sizeof(struct deltac_process));
 
-/* The fields of the kernel's structs that are read. CO-RE finds their offsets by name. */
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct mm_struct___deltac {
-	unsigned long start_code, start_stack;
-};
-
-struct ns_common___deltac {
-	unsigned int inum;
-};
-
-struct pid_namespace___deltac {
-	struct ns_common___deltac ns;
-};
-
-struct upid___deltac {
-	int nr;
-	struct pid_namespace___deltac *ns;
-};
-
-struct pid___deltac {
-	unsigned int level;
-	struct upid___deltac numbers[1];
-};
-
-struct task_struct___deltac {
-	struct mm_struct___deltac *mm;
-	struct task_struct___deltac *group_leader;
-	struct pid___deltac *thread_pid;
-};
-#pragma clang attribute pop
-
-DELTAC_INLINE struct task_struct___deltac *deltac_current_task(void)
-{
-	return (struct task_struct___deltac *)bpf_get_current_task();
-}
-
 /* The current thread group's ID in the loader's PID namespace, or 0 if it has none there. */
 __attribute__((noinline)) int deltac_current_pid(void)
 {
-	struct task_struct___deltac *task = deltac_current_task();
-	struct pid___deltac *pid;
-	unsigned int levels;
-
-	if (!deltac_config.pid_namespace)
-		return (int)(bpf_get_current_pid_tgid() >> 32);
-	pid = BPF_CORE_READ(task, group_leader, thread_pid);
-	levels = BPF_CORE_READ(pid, level);
-	for (unsigned long i = 0; i < DELTAC_MAX_PID_LEVELS && i <= levels; i++) {
-		struct upid___deltac *number =
-			(void *)((char *)&pid->numbers[0] + i * bpf_core_type_size(*number));
-
-		if (BPF_CORE_READ(number, ns, ns.inum) == deltac_config.pid_namespace)
-			return BPF_CORE_READ(number, nr);
-	}
-	return 0;
-}
-
-/* The two functions that step.h asks for are this one and deltac_find_rule. */
-__attribute__((always_inline)) int deltac_read(struct deltac_walk *w, void *to, __u32 size,
-					       __u64 address)
-{
-	return bpf_probe_read_user(to, size, (const void *)address) != 0;
+	return deltac_config.pid_namespace
+		       ? deltac_pid_in(deltac_current_task(), deltac_config.pid_namespace)
+		       : (int)(bpf_get_current_pid_tgid() >> 32);
 }
 
 DELTAC_INLINE const struct deltac_code_range *deltac_range_at(const struct deltac_process *process,
@@ -134,32 +76,21 @@ __attribute__((noinline)) int deltac_find_rule(struct deltac_walk *w, __u64 addr
 __attribute__((noinline)) int deltac_begin(struct deltac_walk *w, int flags)
 {
 	struct task_struct___deltac *task = deltac_current_task();
-	struct mm_struct___deltac *mm = BPF_CORE_READ(task, mm);
-	__u64 code_start = BPF_CORE_READ(mm, start_code);
-	const void *regs = (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	const struct deltac_process *process;
 	__u32 pid = deltac_current_pid();
+	__u64 code_start;
 
 	if (!w)
 		return 0;
-	w->arch = deltac_config.arch;
-	w->flags = flags;
 	w->pid = pid;
 	w->mapping = 0;
-	w->end = DELTAC_END_NOT_YET;
-	bpf_probe_read_kernel(w->words, 8 * DELTAC_ARCH(deltac_config.arch, pt_regs_words), regs);
-	deltac_take_registers(w, 0);
-	deltac_set_stack_top(w, BPF_CORE_READ(mm, start_stack));
-	/* exec sets start_code last; until then the registers belong to a program that is gone. */
-	if (!code_start || !w->pc) {
-		w->end = DELTAC_END_KERNEL;
+	code_start = deltac_start_walk(w, BPF_CORE_READ(task, mm), deltac_config.arch, flags);
+	if (!code_start)
 		return 0;
-	}
 	process = bpf_map_lookup_elem(&deltac_processes, &pid);
 	if (process && process->stack_top == w->stack_top && process->code_start == code_start)
 		return (int)process->cookie;
-	/* The record is missing or is for an earlier program. No process has ID 0, so look-ups
-	 * fail. */
+	/* The record is missing, or an earlier program's. With ID 0, every look-up fails. */
 	w->pid = 0;
 	return 0;
 }
@@ -172,6 +103,8 @@ static long deltac_next_frame(__u32 depth, struct deltac_stack **stack)
 
 	if (s->walk.end || !deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
 		return 1;
+	if (deltac_may_be_trampoline(&s->walk))
+		deltac_undo_return_probe(&s->walk);
 	if (deltac_step(&s->walk, &s->frames[index]))
 		s->depth = index + 1;
 	return 0;

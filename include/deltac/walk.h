@@ -22,7 +22,8 @@ int deltac_find_rule(struct deltac_walk *w, __u64 address);
 /*
  * A global function, which the verifier checks once and not again on each path to
  * it. Such a function must allow for NULL pointers, and can return only an int, so
- * these leave a 64-bit result in w->words[0].
+ * these leave a 64-bit result in w->words[0]. BPF allows 8 nested calls. A walk takes
+ * 5, its loop included, and so leaves 3 to the program.
  */
 #define DELTAC_APART __attribute__((noinline))
 /* Keeps the compiler from moving or dropping a bound that the verifier must see. */
@@ -97,6 +98,35 @@ DELTAC_INLINE void deltac_set_stack_top(struct deltac_walk *w, __u64 stack_top)
 		w->address_mask = ~0ULL;
 	for (int shift = 1; shift < 64; shift *= 2)
 		w->address_mask |= w->address_mask >> shift;
+}
+
+/* The kernel nests no more uretprobes than this in one thread. */
+#define DELTAC_MAX_PROBED_RETURNS 64
+
+/* A return address that a uretprobe has replaced by that of the kernel's trampoline. */
+struct deltac_probed_return {
+	__u64 sp; /* on entry to the probed function */
+	__u64 address;
+};
+
+/* The trampoline begins a page, which few return addresses do. */
+DELTAC_INLINE int deltac_may_be_trampoline(const struct deltac_walk *w)
+{
+	return !(w->pc % 4096);
+}
+
+/* For a walk at the trampoline: takes the address, and returns 1, if it is this frame's. */
+DELTAC_INLINE int deltac_take_probed_return(struct deltac_walk *w,
+					    const struct deltac_probed_return *probed)
+{
+	/* The caller's sp is the one on entry, less the return address if the call pushed it. */
+	__u64 pushed = DELTAC_ARCH(w->arch, link) == DELTAC_NO_REGISTER ? 8 : 0;
+
+	if (*deltac_register(w, deltac_sp_number(w)) != probed->sp + pushed)
+		return 0;
+	w->pc = probed->address & w->address_mask;
+	w->is_exact = 0;
+	return 1;
 }
 
 /*

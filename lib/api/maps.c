@@ -119,7 +119,7 @@ int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_err
 	    !store_open(&store, maps->store_dir, NULL, err) ||
 	    !space_read(&space, &objects, pid, err) || !load_add_space(&run, &space, err) ||
 	    !load_run(&run, err) || !ensure_processes(maps, err) ||
-	    !processes_put(&maps->processes, space.pid, &space, 0, err))
+	    !processes_put(&maps->processes, space.pid, &space, err))
 		return -1;
 	if (first.code)
 		*err = first;

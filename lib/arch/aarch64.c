@@ -66,6 +66,14 @@ static const uint8_t *find_context_trampoline(const uint8_t *code, size_t size)
 	return NULL;
 }
 
+/* adr and adrp, which differ in the top bit. */
+static enum pc_relative pc_relative(const uint8_t *code)
+{
+	if ((code[3] & 0x1f) != 0x10)
+		return PC_RELATIVE_NO;
+	return code[3] >> 7 ? PC_RELATIVE_PAGE : PC_RELATIVE_ADDRESS;
+}
+
 const struct arch arch_aarch64 = {
 	.name = "aarch64",
 	.display_name = "aarch64",
@@ -73,6 +81,7 @@ const struct arch arch_aarch64 = {
 	.number = DELTAC_ARCH_AARCH64,
 	.relative_relocation = R_AARCH64_RELATIVE,
 	.word_relocation = R_AARCH64_ABS64,
+	.ifunc_relocation = R_AARCH64_IRELATIVE,
 	.sp = DELTAC_AARCH64_SP,
 	.fp = DELTAC_AARCH64_FP,
 	.link = DELTAC_AARCH64_LR,
@@ -96,6 +105,7 @@ const struct arch arch_aarch64 = {
 	.padding_size = size_of_padding,
 	.follows_function_end = follows_function_end,
 	.find_label_reference = find_label_reference,
+	.pc_relative = pc_relative,
 	.find_context_trampoline = find_context_trampoline,
 	.go_large_frame_bytes = 240,
 };

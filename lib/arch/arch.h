@@ -29,6 +29,12 @@ struct label_reference {
 	unsigned int reg;
 };
 
+enum pc_relative {
+	PC_RELATIVE_NO,
+	PC_RELATIVE_ADDRESS,
+	PC_RELATIVE_PAGE, /* a later instruction adds the rest */
+};
+
 struct arch {
 	const char *name;	      /* as uname -m prints it */
 	const char *display_name;     /* for messages */
@@ -37,6 +43,7 @@ struct arch {
 	uint8_t number;		      /* enum deltac_arch */
 	uint32_t relative_relocation; /* the type that stores load bias + addend */
 	uint32_t word_relocation;     /* the type that stores symbol + addend */
+	uint32_t ifunc_relocation;    /* the type that stores what the resolver at addend returns */
 
 	/* DWARF register numbers, or ARCH_NO_REGISTER. */
 	uint32_t sp, fp;
@@ -82,6 +89,11 @@ struct arch {
 				     struct label_reference *found);
 	/* The first bytes that match glibc's trampoline for makecontext, or NULL. */
 	const uint8_t *(*find_context_trampoline)(const uint8_t *code, size_t size);
+
+	/* Optional. Do older kernels misread this instruction when a uprobe is put on it? */
+	bool (*confuses_uprobes)(const uint8_t *code);
+	/* Optional, for instructions that compute an address from pc and do not set uses_pc. */
+	enum pc_relative (*pc_relative)(const uint8_t *code);
 
 	/* The byte with which Go's prologues push fp. Used only if there is no link register. */
 	uint8_t go_push_fp;

@@ -100,6 +100,15 @@ static const uint8_t *find_context_trampoline(const uint8_t *code, size_t size)
 	return memmem(code, size, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 10);
 }
 
+/*
+ * They take the opcode of a VEX or EVEX instruction for a one-byte opcode, so that
+ * vpbroadcastb, with which some of glibc's functions begin, passes for a conditional jump.
+ */
+static bool confuses_uprobes(const uint8_t *code)
+{
+	return *code == 0x62 || *code == 0xc4 || *code == 0xc5;
+}
+
 const struct arch arch_x86_64 = {
 	.name = "x86_64",
 	.display_name = "x86-64",
@@ -108,6 +117,7 @@ const struct arch arch_x86_64 = {
 	.number = DELTAC_ARCH_X86_64,
 	.relative_relocation = R_X86_64_RELATIVE,
 	.word_relocation = R_X86_64_64,
+	.ifunc_relocation = R_X86_64_IRELATIVE,
 	.sp = DELTAC_X86_64_SP,
 	.fp = DELTAC_X86_64_FP,
 	.link = ARCH_NO_REGISTER,
@@ -132,6 +142,7 @@ const struct arch arch_x86_64 = {
 	.padding_size = size_of_padding,
 	.follows_function_end = follows_function_end,
 	.find_label_reference = find_label_reference,
+	.confuses_uprobes = confuses_uprobes,
 	.find_context_trampoline = find_context_trampoline,
 	.go_push_fp = PUSH_RBP,
 };

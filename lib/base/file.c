@@ -6,7 +6,11 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/syscalls.h"
+
+/* A file system that keeps no fractions of a second may count in steps of two, as FAT does. */
+#define COARSEST_TICK_NS (2 * NS_PER_SECOND)
 
 /*
  * Opens the file behind handle_fd, an O_PATH descriptor that this function closes.
@@ -138,8 +142,26 @@ bool file_check_unchanged(const struct file *file, struct deltac_error *err)
 
 	if (fstat(file->fd, &now) != 0)
 		return fail_errno(err, "cannot read");
-	if (now.st_size != file->stat.st_size || now.st_mtim.tv_sec != file->stat.st_mtim.tv_sec ||
-	    now.st_mtim.tv_nsec != file->stat.st_mtim.tv_nsec)
+	if (now.st_size != file->stat.st_size ||
+	    timespec_ns(now.st_mtim) != timespec_ns(file->stat.st_mtim))
 		return fail(err, DELTAC_MISMATCH, "it changed while it was read");
 	return true;
+}
+
+bool is_same_version(const struct stat *then, const struct stat *now)
+{
+	return is_same_inode(then, now) && then->st_size == now->st_size &&
+	       timespec_ns(then->st_mtim) == timespec_ns(now->st_mtim) &&
+	       (!now->st_nlink || timespec_ns(then->st_ctim) == timespec_ns(now->st_ctim));
+}
+
+void file_await_tick(const struct file *file)
+{
+	const struct timespec changed = file->stat.st_ctim;
+	uint64_t until = timespec_ns(changed) + (changed.tv_nsec ? 1 : COARSEST_TICK_NS);
+
+	/* Timestamps come from the coarse clock. One far ahead of it is another host's. */
+	while (until - clock_ns(CLOCK_REALTIME_COARSE) - 1 <
+	       (changed.tv_nsec ? NS_PER_SECOND / 10 : COARSEST_TICK_NS))
+		usleep(500);
 }

@@ -31,6 +31,12 @@ static inline bool is_same_inode(const struct stat *a, const struct stat *b)
 	return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
 }
 
+/*
+ * Are both the status of one inode with the same contents? `cp -p` can keep all but ctime,
+ * and unlinking the file changes only that.
+ */
+bool is_same_version(const struct stat *then, const struct stat *now);
+
 #define FILE_CLOSED ((struct file){ .fd = -1 })
 
 /*
@@ -58,6 +64,11 @@ bool file_read_vec(const struct file *file, uint64_t offset, uint64_t size, byte
 		   struct deltac_error *err);
 /* Fails with DELTAC_MISMATCH if the file's size or mtime has changed since it was opened. */
 bool file_check_unchanged(const struct file *file, struct deltac_error *err);
+/*
+ * Two writes in one clock tick can leave the same timestamps. This waits until any further
+ * write would change the file's ctime: a few milliseconds if it has just been written.
+ */
+void file_await_tick(const struct file *file);
 
 /*
  * Writes one of deltac's own files atomically, with mode 0644: a temporary file is renamed

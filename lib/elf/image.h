@@ -59,6 +59,11 @@ bool image_open_headers(struct image *image, const struct file *file, struct del
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err);
 void image_close(struct image *image);
 
+static inline bool segment_is_code(const Elf64_Phdr *segment)
+{
+	return segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_filesz;
+}
+
 /* Sections count from 1. A section's header is never NULL in an open image. */
 const Elf64_Shdr *image_section_at(const struct image *image, size_t index);
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section);

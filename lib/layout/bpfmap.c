@@ -60,6 +60,18 @@ bool map_create(struct map *map, struct deltac_error *err)
 	return map->fd >= 0 || fail_bpf(err, "create", map);
 }
 
+bool map_takes_inner(const struct map *outer)
+{
+	struct map_shape shape = outer->inner;
+	scoped_fd int inner = -1;
+	const uint64_t absent = 0;
+
+	shape.capacity++;
+	inner = create(NULL, &shape, 0);
+	/* The kernel compares the map with the template before it looks for the key. */
+	return bpf_map_update_elem(outer->fd, &absent, &inner, BPF_EXIST) == 0 || errno == ENOENT;
+}
+
 static bool map_read_shape(struct map *map, struct deltac_error *err)
 {
 	struct bpf_map_info info = { 0 };

@@ -21,6 +21,7 @@ struct map {
 	struct map_shape shape;
 	struct map_shape inner; /* for a map of maps, when it is created */
 	const char *option;	/* the command-line option that sets its capacity, or NULL */
+	bool is_public; /* deltac/trace.bpf.h declares it, so a consumer may have pinned it */
 };
 
 /* Like fail_errno, but it names the privilege that is missing or the map that is full. */
@@ -32,6 +33,9 @@ bool fail_full(struct deltac_error *err, const struct map *map);
 bool map_create(struct map *map, struct deltac_error *err);
 /* Opens a pinned map, and sets fd and shape. */
 bool map_open(struct map *map, const char *pin_path, bool read_only, struct deltac_error *err);
+
+/* Would an outer map take the inner maps that outer->inner describes? It tries one. */
+bool map_takes_inner(const struct map *outer);
 
 /* What the kernel charges for a map that holds `used` entries, without any inner maps. */
 uint64_t map_kernel_bytes(const struct map *map, size_t used);

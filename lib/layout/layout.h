@@ -9,7 +9,7 @@
 #include <deltac/otel.h>
 #include <deltac/pins.h>
 
-#include "deltas/table.h"
+#include "deltas/blob.h"
 #include "layout/bpfmap.h"
 #include "layout/capacities.h"
 
@@ -20,7 +20,12 @@ enum map_role {
 	MAP_OUTER,
 	MAP_PAGES = MAP_OUTER + MAX_OUTERS,
 	MAP_RULES,
+	/* For deltac/trace.bpf.h, beside pins of the native layout. */
+	MAP_INODES,
+	MAP_VDSO,
+	MAP_MISSES,
 	/* The loader's records, which no unwinder reads. */
+	MAP_INODE_PATHS,
 	MAP_SLOTS, /* for each file, a bitmap of the slots in MAP_RULES that it uses */
 	MAP_FILES,
 	MAP_META,
@@ -56,8 +61,8 @@ struct layout {
 
 	/* Fills in the name, shapes and option of each of its maps. */
 	void (*describe)(const struct capacities *capacities, struct map maps[MAP_ROLES]);
-	bool (*lower)(const struct layout *layout, const struct table *table, uint64_t key,
-		      struct lowered *lowered, struct deltac_error *err);
+	bool (*lower)(const struct layout *layout, const struct blob *blob, struct lowered *lowered,
+		      struct deltac_error *err);
 	/* Writes the inner map; slots says where each of lowered->infos went. */
 	void (*fill)(const struct lowered *lowered, const uint16_t *slots, uint8_t *memory);
 	/* Adds to an empty table what an unwinder would find for a file. */

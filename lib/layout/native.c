@@ -3,6 +3,7 @@
  * header, an index with an entry for each 1 KiB of addresses (a bucket), the rules,
  * and the rows of each bucket. format-spec/maps.md gives the bytes.
  */
+#include <deltac/inodes.h>
 #include <deltac/native.h>
 
 #include "base/cursor.h"
@@ -19,7 +20,8 @@ static void describe(const struct capacities *capacities, struct map maps[MAP_RO
 {
 	maps[MAP_OUTER] = (struct map){
 		.name = "deltac_tables",
-		.shape = { BPF_MAP_TYPE_HASH_OF_MAPS, 8, 4, capacities->files ?: 16384, 0 },
+		.shape = { BPF_MAP_TYPE_HASH_OF_MAPS, 8, 4, capacities->files ?: DELTAC_MAX_TABLES,
+			   0 },
 		.inner = { BPF_MAP_TYPE_ARRAY, 4, CHUNK, 1, BPF_F_MMAPABLE | BPF_F_INNER_MAP },
 		.option = "--max-files",
 	};
@@ -154,11 +156,18 @@ static bool put_table(struct writer *w, uint32_t index_end)
 	return true;
 }
 
-static bool lower(const struct layout *layout, const struct table *table, uint64_t key,
-		  struct lowered *lowered, struct deltac_error *err)
+static bool lower(const struct layout *layout, const struct blob *blob, struct lowered *lowered,
+		  struct deltac_error *err)
 {
+	const struct identity *identity = &blob->info.identity;
+	const struct table *table = &blob->table;
 	scoped_free uint32_t *alone = calloc(table->rules.count, sizeof(*alone));
-	struct writer w = { .table = table, .header.file = key, .alone = alone };
+	struct writer w = {
+		.table = table,
+		.header.file = file_key(&identity->id),
+		.extension = { .digest = identity->digest, .code_digest = identity->code_digest },
+		.alone = alone,
+	};
 	uint64_t index_end = table->rows ? choose_ranges(&w) : 0;
 	bool ok;
 

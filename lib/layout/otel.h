@@ -28,8 +28,8 @@ struct otel_codec {
 	.fill = otel_fill, .read_back = otel_read_back, .express = otel_express
 
 void otel_describe(const struct capacities *capacities, struct map maps[MAP_ROLES]);
-bool otel_lower(const struct layout *layout, const struct table *table, uint64_t key,
-		struct lowered *lowered, struct deltac_error *err);
+bool otel_lower(const struct layout *layout, const struct blob *blob, struct lowered *lowered,
+		struct deltac_error *err);
 void otel_fill(const struct lowered *lowered, const uint16_t *slots, uint8_t *memory);
 bool otel_read_back(const struct layout *layout, const struct map maps[MAP_ROLES], uint64_t key,
 		    unsigned int outer, struct table *table, struct deltac_error *err);

@@ -190,9 +190,11 @@ static void put_rows(struct lowering *l, const struct table *table)
 		put_alone(l, row.end, none);
 }
 
-bool otel_lower(const struct layout *layout, const struct table *table, uint64_t key,
-		struct lowered *lowered, struct deltac_error *err)
+bool otel_lower(const struct layout *layout, const struct blob *blob, struct lowered *lowered,
+		struct deltac_error *err)
 {
+	const struct table *table = &blob->table;
+	uint64_t key = file_key(&blob->info.identity.id);
 	scoped_free struct choice *choices = calloc(table->rules.count, sizeof(*choices));
 	struct lowering l = {
 		.codec = layout->codec,

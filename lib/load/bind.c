@@ -14,15 +14,10 @@ bool processes_create(struct map *processes, struct deltac_error *err)
 	return map_create(processes, err);
 }
 
-static bool is_registered(const struct object *object)
-{
-	return !object || object->loaded_key || (object->tried_rules && !object->blob.info.arch);
-}
-
 bool processes_put(const struct map *processes, pid_t pid, const struct space *space,
-		   uint32_t cookie, struct deltac_error *err)
+		   struct deltac_error *err)
 {
-	struct deltac_process record = { .cookie = cookie };
+	struct deltac_process record = { 0 };
 	struct process_start start;
 
 	if (!process_read_start(pid, &start, err))
@@ -30,7 +25,8 @@ bool processes_put(const struct map *processes, pid_t pid, const struct space *s
 	record.stack_top = start.stack_top;
 	record.code_start = start.code_start;
 	vec_each (region, &space->regions)
-		if (is_registered(region->object) && record.count < DELTAC_MAX_MAPPINGS)
+		if ((!region->object || region->object->loaded_key) &&
+		    record.count < DELTAC_MAX_MAPPINGS)
 			record.ranges[record.count++] = (struct deltac_code_range){
 				region->start, region->end, region->bias,
 				region->object ? region->object->loaded_key : 0
@@ -92,7 +88,7 @@ static bool bind_to_pins(struct bpf_object *object, const struct pins *pins,
 	for (size_t role = 0; role <= MAP_RULES; role++)
 		if (pins_have(pins, role) && !share(object, &pins->maps[role], err))
 			return false;
-	return share(object, processes, err);
+	return !processes || share(object, processes, err);
 }
 
 bool bind_object(struct bpf_object *object, struct loader *loader, const struct map *processes,

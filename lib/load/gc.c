@@ -60,16 +60,15 @@ static void look_on_disk(void *context, size_t index)
 	gc->candidates.at[index].exists = is_on_disk(gc, &gc->candidates.at[index]);
 }
 
-/* False if the file cannot be read through this process. */
-static bool keep_if_mapped(struct gc *gc, pid_t pid, const struct mapping *mapping)
+static void keep_if_mapped(void *context, const struct file *file)
 {
-	scoped(file_close) struct file file = FILE_CLOSED;
 	struct deltac_error ignored;
+	struct gc *gc = context;
 	struct file_id id;
 	uint64_t key;
 
-	if (!mapping_open(pid, mapping, &file, &ignored) || !file_id_of(&file, &id, &ignored))
-		return false;
+	if (!file_id_of(file, &id, &ignored))
+		return;
 	key = file_key(&id);
 	for (size_t i = vec_count_up_to(&gc->candidates, key);
 	     i-- && gc->candidates.at[i].key == key;) {
@@ -77,34 +76,9 @@ static bool keep_if_mapped(struct gc *gc, pid_t pid, const struct mapping *mappi
 		scoped(input_close) struct input input = { 0 };
 
 		candidate->exists = candidate->exists ||
-				    (input_open(&input, &file, &ignored) &&
+				    (input_open(&input, file, &ignored) &&
 				     input_check_match(&input, &candidate->identity, &ignored));
 	}
-	return true;
-}
-
-static bool look_in_processes(struct gc *gc, struct deltac_error *err)
-{
-	scoped(intern_free) struct intern seen = INTERN_OF(struct mapped_file_key);
-	scoped_free u64_vec pids = { 0 };
-
-	if (!list_pids("/proc", &pids, err))
-		return false;
-	vec_each (pid, &pids) {
-		scoped(process_free) struct process process = { 0 };
-		struct deltac_error ignored;
-
-		if (!process_read(&process, (pid_t)*pid, &ignored))
-			continue;
-		vec_each (mapping, &process.mappings) {
-			struct mapped_file_key file = mapping_file_key(mapping);
-
-			if (intern_find(&seen, &file) == INTERN_NONE &&
-			    keep_if_mapped(gc, process.pid, mapping))
-				intern_add(&seen, &file);
-		}
-	}
-	return true;
 }
 
 static bool add_blobs(struct gc *gc, struct deltac_error *err)
@@ -138,5 +112,5 @@ bool gc_survey(struct gc *gc, unsigned int threads, struct deltac_error *err)
 	});
 	vec_each (candidate, &gc->candidates)
 		any_missing |= !candidate->exists;
-	return !any_missing || look_in_processes(gc, err);
+	return !any_missing || visit_mapped_files(keep_if_mapped, gc, err);
 }

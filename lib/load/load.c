@@ -1,3 +1,7 @@
+/*
+ * Each kind of origin has a prepare_* function, which finds the item's blob and lowers
+ * it into a job. They run in parallel, and the loader takes their jobs in order.
+ */
 #include "load/load.h"
 
 #include "base/parallel.h"
@@ -11,6 +15,7 @@ void load_run_free(struct load_run *run)
 	vec_each (item, &run->items)
 		free(item->path);
 	vec_free(&run->items);
+	entering_free(&run->entering);
 }
 
 bool load_add(struct load_run *run, const char *path, enum origin origin, struct deltac_error *err)
@@ -114,7 +119,7 @@ static void lower_blob(const struct load_run *run, struct load_job *job, const s
 		       const char *path)
 {
 	loader_describe(run->loader, job, &blob->info, path);
-	loader_lower(run->loader, job, &blob->table);
+	loader_lower(run->loader, job, blob);
 }
 
 static bool lower_stored(const struct load_run *run, struct load_job *job,
@@ -132,39 +137,62 @@ static bool lower_stored(const struct load_run *run, struct load_job *job,
 	return true;
 }
 
-static bool prepare_elf(struct load_run *run, struct load_item *item, const struct file *file)
+static bool lower_input(struct load_run *run, struct load_item *item, struct input *input,
+			const char *path)
 {
-	scoped(input_close) struct input input = { 0 };
 	scoped(plan_free) struct plan plan = { 0 };
 	scoped(blob_free) struct blob blob = { 0 };
 	struct target_options options = run->target;
 	struct load_job *job = item->job;
-	char buffer[PATH_MAX];
-	const char *path = file->in_container ? file->path : lasting_path(file->path, buffer);
 
-	if (!target_open_input(&input, file, &job->err))
-		return false;
 	/* A bare `load` takes the whole store, so only what the host itself runs goes there. */
 	options.save &= !item->object || !process_has_own_root(item->object->pid);
 	/* Each copy counts for gc, not only the one that was compiled. */
 	if (options.save && run->store->trusted)
-		store_note_path(run->store, &input);
-	target_plan(&plan, run->store, &input, &options.compile);
+		store_note_path(run->store, input);
+	target_plan(&plan, run->store, input, &options.compile);
 	/* A blob that will not be saved is worth compiling only if the maps lack one as good. */
-	if (!plan.must_compile || !target_will_save(run->store, &input, &options)) {
+	if (!plan.must_compile || !target_will_save(run->store, input, &options)) {
 		if (plan.must_compile && !options.compile.no_infer &&
-		    vec_find(&run->loader->known, &(uint64_t){ file_key(&input.identity.id) },
+		    vec_find(&run->loader->known, &(uint64_t){ file_key(&input->identity.id) },
 			     compare_u64) &&
-		    !identity_add_code(&input.binary.image, &plan.info.identity, &job->err))
+		    !identity_add_code(&input->binary.image, &plan.info.identity, &job->err))
 			return false;
+		input->identity.code_digest =
+			input->identity.code_digest ?: plan.info.identity.code_digest;
 		loader_describe(run->loader, job, &plan.info, path);
 		if (job->outcome != LOAD_PENDING)
 			return true;
 	}
 	if (!target_follow_plan(&plan, run->store, &options, &blob, &job->err))
 		return false;
+	input->identity.code_digest = input->identity.code_digest ?: blob.info.identity.code_digest;
 	lower_blob(run, job, &blob, path);
 	return true;
+}
+
+static bool prepare_elf(struct load_run *run, struct load_item *item, const struct file *file)
+{
+	const struct ticket ticket = entering_begin(&run->entering, file);
+	scoped(input_close) struct input input = { 0 };
+	char buffer[PATH_MAX];
+	const char *path = file->in_container ? file->path : lasting_path(file->path, buffer);
+
+	if (!target_open_input(&input, file, &item->job->err) ||
+	    !lower_input(run, item, &input, path))
+		return false;
+	entering_finish(&run->entering, &ticket, &input, path, origin_is_scan(item->origin));
+	return true;
+}
+
+/* Enters each file that the store knows under a key. */
+static void enter_copies(struct load_run *run, uint64_t key)
+{
+	size_t count;
+	const struct path_entry *known = paths_of(store_paths(run->store), key, &count);
+
+	for (size_t i = 0; i < count; i++)
+		entering_add_path(&run->entering, known[i].path);
 }
 
 /* Finds a file that a stored blob belongs to, so that it can be compiled again. */
@@ -197,11 +225,15 @@ static bool prepare_blob(struct load_run *run, struct load_item *item)
 	if (scanned && stored.info.arch != arch_of_host())
 		return fail(&item->job->err, DELTAC_UNSUITABLE, "it is for %s",
 			    stored.info.arch->name);
+	if (scanned)
+		enter_copies(run, file_key(&stored.info.identity.id));
 	if (scanned && blob_is_outdated(&stored.info, &run->target.compile) &&
 	    open_origin(run->store, &stored, &origin))
 		return prepare_elf(run, item, &origin);
 	name = installed = blob_decode_path(&stored.bytes);
-	if (!name && scanned)
+	if (installed)
+		entering_add_path(&run->entering, installed);
+	else if (scanned)
 		name = store_name_of(run->store, file_key(&stored.info.identity.id));
 	return lower_stored(run, item->job, &stored, name ?: lasting_path(item->path, buffer));
 }
@@ -209,6 +241,7 @@ static bool prepare_blob(struct load_run *run, struct load_item *item)
 static bool use_sidecar(struct load_run *run, struct load_job *job, const struct stored *stored,
 			const struct file *file)
 {
+	const struct ticket ticket = entering_begin(&run->entering, file);
 	scoped(input_close) struct input input = { 0 };
 	struct identity identity = stored->info.identity;
 
@@ -222,6 +255,7 @@ static bool use_sidecar(struct load_run *run, struct load_job *job, const struct
 	/* Should an upgrade drop the sidecar, the path still leads to the new file. */
 	if (run->store->trusted)
 		store_note_path(run->store, &input);
+	entering_finish(&run->entering, &ticket, &input, file->path, true);
 	return lower_stored(run, job, stored, file->path);
 }
 
@@ -340,5 +374,6 @@ bool load_run(struct load_run *run, struct deltac_error *err)
 	});
 	loader_flush(run->loader);
 	report_settled(run, run->items.len);
+	entering_write(&run->entering, run->loader, &run->target.compile);
 	return !run->lacked_memory || fail_memory(err);
 }

@@ -85,6 +85,14 @@ static void settle(struct load_job *job, enum load_outcome outcome)
 	drop_fd(&job->inner_fd);
 }
 
+/* deltac_trace cannot use a native table that 0.1.0 has written, so any trusted blob replaces it.
+ */
+static bool renews_table(const struct load_job *job, const struct loaded_file *loaded)
+{
+	return job->layout == &layout_native && job->file.rank &&
+	       !(loaded->flags & LOADED_HAS_DIGESTS);
+}
+
 /* Settles the job if its ID is loaded for another file, or from a blob that is as good. */
 static void compare_with_loaded(struct load_job *job, const struct loaded_file *loaded)
 {
@@ -97,7 +105,7 @@ static void compare_with_loaded(struct load_job *job, const struct loaded_file *
 			" is already loaded for another file, %.200s, whose digest differs; the maps hold one file an ID, so unload that one first",
 			loaded->key, loaded->path);
 		settle(job, LOAD_FAILED);
-	} else if (job->file.rank <= loaded->rank) {
+	} else if (job->file.rank <= loaded->rank && !renews_table(job, loaded)) {
 		job->file.rows = job->file.rows ?: loaded->rows;
 		settle(job, LOAD_KEPT);
 	}
@@ -119,6 +127,7 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 			.revision = info->revision,
 			.sources = info->sources,
 			.path_is_cut = strlen(path) >= sizeof(job->file.path),
+			.flags = LOADED_HAS_DIGESTS,
 		},
 		.arch = info->arch,
 		.layout = loader->layout,
@@ -130,12 +139,11 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 		compare_with_loaded(job, loaded);
 }
 
-void loader_lower(const struct loader *loader, struct load_job *job, const struct table *table)
+void loader_lower(const struct loader *loader, struct load_job *job, const struct blob *blob)
 {
 	const struct layout *layout = loader->layout;
 
-	if (job->outcome == LOAD_PENDING &&
-	    !layout->lower(layout, table, job->file.key, &job->lowered, &job->err))
+	if (job->outcome == LOAD_PENDING && !layout->lower(layout, blob, &job->lowered, &job->err))
 		settle(job, LOAD_FAILED);
 }
 
@@ -205,8 +213,8 @@ static bool begin_files(struct loader *loader, struct deltac_error *err)
 
 		slot_bitmap_add(&claimed, job->slots, job->lowered.infos.count);
 		/* Without shared maps, the insert replaces the old inner map in one step. */
-		if (!job->replaces ||
-		    (!pins_have(&registry->pins, MAP_PAGES) && job->lowered.entries))
+		if (!job->replaces || (!pins_have(&registry->pins, MAP_PAGES) &&
+				       job->lowered.entries && job->had_table))
 			continue;
 		must_sweep = true;
 		if (!registry_mark_for_sweep(registry, &job->file, err))
@@ -319,6 +327,7 @@ static void enqueue(struct loader *loader, struct load_job *job)
 		write_queue(loader);
 	}
 	job->replaces = registry_find(&loader->registry, job->file.key, &old);
+	job->had_table = job->replaces && old.inner_bytes;
 	if (job->replaces)
 		compare_with_loaded(job, &old);
 	if (job->outcome != LOAD_PENDING)
@@ -374,7 +383,7 @@ bool loader_load_blob(struct loader *loader, const struct blob *blob, const char
 	if (!loader_refresh(loader, NULL, err))
 		return false;
 	loader_describe(loader, &job, &blob->info, path);
-	loader_lower(loader, &job, &blob->table);
+	loader_lower(loader, &job, blob);
 	loader_add(loader, &job);
 	loader_flush(loader);
 	*err = job.err;

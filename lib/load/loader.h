@@ -26,7 +26,7 @@ struct load_job {
 
 	/* For the loader's own use. */
 	const struct layout *layout;
-	bool replaces;
+	bool replaces, had_table;
 	uint16_t *slots;
 	int inner_fd;
 };
@@ -58,7 +58,7 @@ bool loader_refresh(struct loader *loader, const struct arch *arch, struct delta
  */
 void loader_describe(const struct loader *loader, struct load_job *job,
 		     const struct blob_info *info, const char *path);
-void loader_lower(const struct loader *loader, struct load_job *job, const struct table *table);
+void loader_lower(const struct loader *loader, struct load_job *job, const struct blob *blob);
 /* The job must live until it is settled, here or by a later call. */
 void loader_add(struct loader *loader, struct load_job *job);
 

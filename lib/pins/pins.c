@@ -2,10 +2,18 @@
  * Creates, opens and destroys the set of pins, so that a crash at any point can be
  * repaired. deltac_meta is pinned first and removed last. Its version is 0 while the
  * set is incomplete, and the next command that finds a 0 removes what is there.
+ *
+ * The public pins are those that deltac/trace.bpf.h declares. A consumer may make them
+ * before deltac runs, and holds them from then on. So they are adopted where they are
+ * found, and no repair removes them.
  */
 #include "pins/pins.h"
 
 #include "pins/bpffs.h"
+#include "pins/inodes.h"
+
+/* Each lost race leaves one more public pin to adopt. */
+#define CREATE_TRIES 5
 
 static void describe_maps(struct pins *pins, const struct layout *layout,
 			  const struct capacities *capacities)
@@ -15,6 +23,8 @@ static void describe_maps(struct pins *pins, const struct layout *layout,
 
 	memset(maps, 0, sizeof(pins->maps));
 	layout->describe(capacities, maps);
+	if (layout == &layout_native && pins->access != PINS_PRIVATE)
+		inodes_describe_maps(maps);
 	for (size_t i = MAP_OUTER; i < MAP_OUTER + MAX_OUTERS; i++)
 		by_file.capacity += maps[i].shape.capacity;
 	if (pins_have(pins, MAP_RULES)) {
@@ -48,6 +58,19 @@ static const char *pin_path(const struct pins *pins, enum map_role role, char *p
 	return path;
 }
 
+static bool pin_exists(const struct pins *pins, const char *name)
+{
+	char path[PATH_MAX];
+
+	return path_format(path, "%s/%s", pins->dir, name) && access(path, F_OK) == 0;
+}
+
+/* The pins of 0.1.0 lack these. */
+static bool is_optional(enum map_role role)
+{
+	return role >= MAP_INODES && role <= MAP_INODE_PATHS;
+}
+
 static bool open_pin(struct pins *pins, enum map_role role, struct deltac_error *err)
 {
 	struct map *map = &pins->maps[role];
@@ -60,6 +83,7 @@ static bool open_pin(struct pins *pins, enum map_role role, struct deltac_error 
 		wanted.value_size = roundup(pins->maps[MAP_RULES].shape.capacity, 64) / 8;
 	if (map->shape.type != wanted.type || map->shape.key_size != wanted.key_size ||
 	    map->shape.value_size != wanted.value_size ||
+	    (is_optional(role) && memcmp(&map->shape, &wanted, sizeof(wanted)) != 0) ||
 	    (role == MAP_RULES && map->shape.capacity > MAX_RULE_SLOTS))
 		return fail(err, DELTAC_MISMATCH, "pin %s is not the map that deltac made",
 			    map->name);
@@ -76,15 +100,110 @@ static bool write_meta(const struct pins *pins, uint32_t version, const struct a
 }
 
 /* The meta pin goes last: while it is there, the next command knows what to remove. */
-static bool unlink_pins(struct pins *pins, struct deltac_error *err)
+static bool unlink_pins(struct pins *pins, bool public_too, struct deltac_error *err)
 {
 	char path[PATH_MAX];
 
 	close_maps(pins);
 	for (size_t i = 0; i < MAP_ROLES; i++)
-		if (pins_have(pins, i) && unlink(pin_path(pins, i, path)) != 0 && errno != ENOENT)
+		if (pins_have(pins, i) && (public_too || !pins->maps[i].is_public) &&
+		    unlink(pin_path(pins, i, path)) != 0 && errno != ENOENT)
 			return fail_errno(err, "cannot remove pin %s", pins->maps[i].name);
 	return true;
+}
+
+/* Opens a pin that may be a consumer's, and checks it. */
+static bool adopt(struct pins *pins, enum map_role role, struct deltac_error *err)
+{
+	struct map *map = &pins->maps[role];
+	uint32_t flags = map->shape.flags;
+	char path[PATH_MAX];
+	struct stat status;
+
+	err->sys_errno = 0;
+	if (lstat(pin_path(pins, role, path), &status) != 0)
+		return fail_errno(err, "cannot open pin %s", map->name);
+	if (status.st_uid != 0 && status.st_uid != geteuid())
+		return fail(err, DELTAC_MISMATCH, "pin %s is another user's: remove it", map->name);
+	if (!S_ISREG(status.st_mode) || !open_pin(pins, role, err) || map->shape.flags != flags ||
+	    (map->inner.type && !map_takes_inner(map)))
+		return (err->sys_errno != EACCES && err->sys_errno != EPERM) &&
+		       fail(err, DELTAC_MISMATCH,
+			    "%s was not pinned by deltac, nor for deltac/trace.bpf.h: remove it, or use another --pin-dir",
+			    path);
+	return true;
+}
+
+static bool set_access(const struct pins *pins, enum map_role role,
+		       const struct pins_options *options, struct deltac_error *err)
+{
+	char path[PATH_MAX];
+
+	pin_path(pins, role, path);
+	if ((options->has_group && chown(path, -1, options->group) != 0) ||
+	    chmod(path, options->mode ?: 0600) != 0)
+		return fail_errno(err, "cannot set the mode and group of %s",
+				  pins->maps[role].name);
+	return true;
+}
+
+static bool pin(const struct pins *pins, enum map_role role, struct deltac_error *err)
+{
+	char path[PATH_MAX];
+
+	return bpf_obj_pin(pins->maps[role].fd, pin_path(pins, role, path)) == 0 ||
+	       fail_bpf(err, "pin", &pins->maps[role]);
+}
+
+/* Adds a map that the pins of 0.1.0 lack, with the mode and group of the others. */
+static bool add_pin(struct pins *pins, enum map_role role, const struct stat *meta,
+		    struct deltac_error *err)
+{
+	const struct pins_options like_meta = { .mode = meta->st_mode & 0777,
+						.has_group = true,
+						.group = meta->st_gid };
+	struct map *map = &pins->maps[role];
+
+	if (pin_exists(pins, map->name) || !map_create(map, err) || !pin(pins, role, err)) {
+		drop_fd(&map->fd);
+		if (!pin_exists(pins, map->name) || !adopt(pins, role, err))
+			return false;
+	}
+	return set_access(pins, role, &like_meta, err);
+}
+
+/* MAP_INODE_PATHS is pinned after the other optional maps, so it shows that all are ready. */
+static bool open_optional_maps(struct pins *pins, struct deltac_error *err)
+{
+	bool are_ready = pin_exists(pins, pins->maps[MAP_INODE_PATHS].name);
+	char path[PATH_MAX];
+	struct stat meta;
+
+	for (size_t i = MAP_INODES; i <= MAP_INODE_PATHS; i++) {
+		if (are_ready && pin_exists(pins, pins->maps[i].name)) {
+			if (!open_pin(pins, i, err))
+				return false;
+		} else if (pins->access != PINS_CREATE) {
+			pins->maps[i].name[0] = '\0';
+		} else if (stat(pin_path(pins, MAP_META, path), &meta) != 0) {
+			return fail_errno(err, "cannot open pin %s", pins->maps[MAP_META].name);
+		} else if (!add_pin(pins, i, &meta, err)) {
+			return false;
+		}
+	}
+	return true;
+}
+
+/* A folder that holds only a consumer's pins is for the native layout. */
+static void follow_consumer(struct pins *pins)
+{
+	struct map native[MAP_ROLES] = { 0 };
+
+	layout_native.describe(&pins->options.capacities, native);
+	if (pins->options.layout || !pin_exists(pins, native[MAP_OUTER].name))
+		return;
+	pins->layout = &layout_native;
+	describe_maps(pins, pins->layout, &pins->options.capacities);
 }
 
 static bool open_maps(struct pins *pins, struct deltac_error *err)
@@ -94,8 +213,10 @@ static bool open_maps(struct pins *pins, struct deltac_error *err)
 	struct deltac_meta meta;
 	uint32_t index = 0;
 
-	if (!open_pin(pins, MAP_META, err))
+	if (!open_pin(pins, MAP_META, err)) {
+		follow_consumer(pins);
 		return err->sys_errno == ENOENT;
+	}
 	if (bpf_map_lookup_elem(pins->maps[MAP_META].fd, &index, &meta) != 0)
 		return fail_bpf(err, "read", &pins->maps[MAP_META]);
 	close_maps(pins);
@@ -104,8 +225,12 @@ static bool open_maps(struct pins *pins, struct deltac_error *err)
 	    (meta.version && !arch_by_machine(meta.machine)))
 		return fail(err, DELTAC_TOO_NEW, "these pins were made by a newer deltac");
 	describe_maps(pins, found, &defaults);
-	if (!meta.version)
-		return !pins->is_locked || unlink_pins(pins, err);
+	if (!meta.version) {
+		bool ok = !pins->is_locked || unlink_pins(pins, false, err);
+
+		follow_consumer(pins);
+		return ok;
+	}
 	if (pins->options.layout && pins->options.layout != found)
 		return fail(
 			err, DELTAC_MISMATCH,
@@ -114,7 +239,7 @@ static bool open_maps(struct pins *pins, struct deltac_error *err)
 
 	pins->layout = found;
 	for (size_t i = 0; i < MAP_ROLES; i++) {
-		if (!pins_have(pins, i) || open_pin(pins, i, err))
+		if (!pins_have(pins, i) || is_optional(i) || open_pin(pins, i, err))
 			continue;
 		if (err->sys_errno == ENOENT)
 			error_set(err, DELTAC_CORRUPT, 0,
@@ -122,6 +247,8 @@ static bool open_maps(struct pins *pins, struct deltac_error *err)
 				  pins->maps[i].name);
 		return false;
 	}
+	if (pins_have(pins, MAP_INODES) && !open_optional_maps(pins, err))
+		return false;
 	pins->arch = arch_by_machine(meta.machine);
 	return true;
 }
@@ -200,64 +327,83 @@ const char *pins_unmet_option(const struct pins *pins)
 	return options->mode && options->mode != (status.st_mode & 0777) ? "--mode" : NULL;
 }
 
-static bool pin(const struct pins *pins, enum map_role role, struct deltac_error *err)
+/* Gives each map a descriptor, and notes those that are pinned already. */
+static bool adopt_or_create(struct pins *pins, bool is_adopted[MAP_ROLES], struct deltac_error *err)
 {
-	const struct pins_options *options = &pins->options;
-	char path[PATH_MAX];
+	describe_maps(pins, pins->layout, &pins->options.capacities);
+	for (size_t i = 0; i < MAP_ROLES; i++) {
+		struct map *map = &pins->maps[i];
 
-	if (bpf_obj_pin(pins->maps[role].fd, pin_path(pins, role, path)) != 0)
-		return fail_bpf(err, "pin", &pins->maps[role]);
-	if ((options->has_group && chown(path, -1, options->group) != 0) ||
-	    chmod(path, options->mode ?: 0600) != 0)
-		return fail_errno(err, "cannot set the mode and group of %s",
-				  pins->maps[role].name);
+		is_adopted[i] = *pins->dir && pins_have(pins, i) && pin_exists(pins, map->name);
+		if (is_adopted[i] && !map->is_public)
+			return fail(err, DELTAC_MISMATCH,
+				    "%s/%s was not pinned by deltac: use another --pin-dir",
+				    pins->dir, map->name);
+		if (i == MAP_FILES && is_adopted[MAP_OUTER])
+			map->shape.capacity = pins->maps[MAP_OUTER].shape.capacity;
+		if (pins_have(pins, i) &&
+		    !(is_adopted[i] ? adopt(pins, i, err) : map_create(map, err)))
+			return false;
+	}
 	return true;
 }
 
-static bool pin_all(struct pins *pins, const struct arch *arch, struct deltac_error *err)
+static bool pin_all(struct pins *pins, const bool is_adopted[MAP_ROLES], const struct arch *arch,
+		    struct deltac_error *err)
 {
 	struct deltac_error ignored;
-	char path[PATH_MAX];
-	bool ok;
+	bool ok = write_meta(pins, 0, arch, err);
 
-	for (size_t i = 0; i < MAP_ROLES; i++)
-		if (pins_have(pins, i) && access(pin_path(pins, i, path), F_OK) == 0)
-			return fail(err, DELTAC_MISMATCH,
-				    "%s was not pinned by deltac: use another --pin-dir", path);
-	ok = write_meta(pins, 0, arch, err);
 	for (size_t i = MAP_ROLES; ok && i--;)
-		ok = !pins_have(pins, i) || pin(pins, i, err);
+		ok = !pins_have(pins, i) || ((is_adopted[i] || pin(pins, i, err)) &&
+					     set_access(pins, i, &pins->options, err));
 	if (ok && write_meta(pins, DELTAC_PINS_VERSION, arch, err))
 		return true;
-	unlink_pins(pins, &ignored);
+	unlink_pins(pins, false, &ignored);
 	return false;
 }
 
 bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err)
 {
-	bool ok = true;
+	bool is_adopted[MAP_ROLES];
 
-	describe_maps(pins, pins->layout, &pins->options.capacities);
-	for (size_t i = 0; ok && i < MAP_ROLES; i++)
-		ok = !pins_have(pins, i) || map_create(&pins->maps[i], err);
-	if (!ok || (*pins->dir && !pin_all(pins, arch, err))) {
+	for (int tries = 0; tries < CREATE_TRIES; tries++) {
+		if (adopt_or_create(pins, is_adopted, err) &&
+		    (!*pins->dir || pin_all(pins, is_adopted, arch, err))) {
+			pins->arch = arch;
+			return true;
+		}
 		close_maps(pins);
-		return false;
+		if (err->sys_errno != EEXIST)
+			break;
 	}
-	pins->arch = arch;
-	return true;
+	return false;
 }
 
 bool pins_destroy(struct pins *pins, struct deltac_error *err)
 {
-	char meta[PATH_MAX];
+	bool has_meta;
 
 	if (!pins->is_locked)
 		return true;
-	if (access(pin_path(pins, MAP_META, meta), F_OK) == 0 &&
-	    ((pins->maps[MAP_META].fd < 0 && !open_pin(pins, MAP_META, err)) ||
-	     !write_meta(pins, 0, NULL, err) || !unlink_pins(pins, err)))
+	close_maps(pins);
+	describe_maps(pins, pins->layout, &(struct capacities){ 0 });
+	has_meta = pin_exists(pins, pins->maps[MAP_META].name);
+	if (has_meta && (!open_pin(pins, MAP_META, err) || !write_meta(pins, 0, NULL, err)))
+		return false;
+	/* Without deltac_meta, pins with OpenTelemetry's names are somebody else's. */
+	if ((has_meta || pins->layout == &layout_native) && !unlink_pins(pins, true, err))
 		return false;
 	bpffs_remove_folder(pins->dir);
 	return true;
+}
+
+bool pins_serve_traces(const struct pins *pins, struct deltac_error *err)
+{
+	uint32_t capacity = pins->maps[MAP_OUTER].shape.capacity;
+
+	return capacity == DELTAC_MAX_TABLES ||
+	       fail(err, DELTAC_MISMATCH,
+		    "these pins are for %u files, and libbpf gives deltac/trace.bpf.h only pins for %u: run `deltac unload --destroy` and load again without --max-files",
+		    capacity, DELTAC_MAX_TABLES);
 }

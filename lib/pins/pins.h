@@ -20,6 +20,10 @@ enum pins_access {
 	PINS_PRIVATE, /* maps without pins, which end with the process; native by default */
 };
 
+enum loaded_flag {
+	LOADED_HAS_DIGESTS = 1, /* in its table, if that is native; deltac_trace insists on them */
+};
+
 /* The value of MAP_FILES: the only record of what is loaded. Released loaders read it too. */
 struct loaded_file {
 	uint64_t key;
@@ -33,7 +37,9 @@ struct loaded_file {
 	uint8_t outer;
 	uint8_t is_whole; /* else it is being loaded or unloaded, or its loader died */
 	uint8_t path_is_cut;
-	char path[886];
+	char path[885];
+	uint8_t flags; /* enum loaded_flag. In 0.1.0's records this byte is the path's last, and 0.
+			*/
 };
 
 _Static_assert(sizeof(struct loaded_file) == 952, "with its hash element it fits in 1 KiB");
@@ -46,7 +52,7 @@ struct pins {
 	const struct arch *arch; /* NULL: there are no maps yet */
 	bool is_locked;
 	int lock_fd;
-	struct map maps[MAP_ROLES]; /* those that the layout lacks have no name */
+	struct map maps[MAP_ROLES]; /* those that the pins lack have no name */
 };
 
 /* A zeroed value may be closed, and one that failed to open. Errors do not name pins->dir. */
@@ -59,9 +65,13 @@ void pins_unlock(struct pins *pins);
 /* The name of an option, such as --max-files, that the existing pins contradict; or NULL. */
 const char *pins_unmet_option(const struct pins *pins);
 
+/* Adopts the maps that a consumer has pinned there, and makes the others. */
 bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err);
 /* Removes the pins, the lock and, if nothing else is in it, the folder. */
 bool pins_destroy(struct pins *pins, struct deltac_error *err);
+
+/* Can libbpf reuse them for deltac/trace.bpf.h? If not, the error gives the remedy. */
+bool pins_serve_traces(const struct pins *pins, struct deltac_error *err);
 
 static inline bool pins_have(const struct pins *pins, enum map_role role)
 {

@@ -1,6 +1,18 @@
 /* Reads the list of loaded files, and sweeps away the entries of all others. */
 #include "pins/registry.h"
 
+#include <deltac/inodes.h>
+
+/* Ends the path, which 0.1.0 may have made a byte longer. Returns whether the file is whole. */
+static bool check_record(struct loaded_file *file)
+{
+	char *last = &file->path[sizeof(file->path) - 1];
+
+	file->path_is_cut |= *last != '\0';
+	*last = '\0';
+	return file->is_whole && file->outer < MAX_OUTERS;
+}
+
 /* Lists the whole files; *has_broken says whether there are others. */
 static bool refresh(struct registry *registry, bool *has_broken, struct deltac_error *err)
 {
@@ -14,8 +26,7 @@ static bool refresh(struct registry *registry, bool *has_broken, struct deltac_e
 	for (size_t i = 0; i < entries.count; i++) {
 		struct loaded_file *file = (struct loaded_file *)entries.values.at + i;
 
-		file->path[sizeof(file->path) - 1] = '\0';
-		if (file->is_whole && file->outer < MAX_OUTERS)
+		if (check_record(file))
 			registry->files.at[registry->files.len++] = *file;
 	}
 	vec_sort(&registry->files, compare_u64);
@@ -66,16 +77,16 @@ bool registry_relock(struct registry *registry, struct deltac_error *err)
 
 bool registry_create(struct registry *registry, const struct arch *arch, struct deltac_error *err)
 {
-	return pins_create(&registry->pins, arch, err) && read_slots(registry, err);
+	/* Adopted maps may hold what an interrupted `unload --destroy` left. */
+	return pins_create(&registry->pins, arch, err) && read_slots(registry, err) &&
+	       (!registry->pins.maps[MAP_OUTER].is_public || registry_sweep(registry, NULL, err));
 }
 
 bool registry_find(const struct registry *registry, uint64_t key, struct loaded_file *file)
 {
-	if (!registry->pins.arch ||
-	    bpf_map_lookup_elem(registry->pins.maps[MAP_FILES].fd, &key, file) != 0)
-		return false;
-	file->path[sizeof(file->path) - 1] = '\0';
-	return file->is_whole && file->outer < MAX_OUTERS;
+	return registry->pins.arch &&
+	       bpf_map_lookup_elem(registry->pins.maps[MAP_FILES].fd, &key, file) == 0 &&
+	       check_record(file);
 }
 
 bool registry_put(const struct registry *registry, const struct loaded_file *file,
@@ -93,10 +104,18 @@ bool registry_mark_for_sweep(const struct registry *registry, const struct loade
 	return registry_put(registry, &marked, err);
 }
 
-/*
- * Deletes the entries of files that are not whole; every key begins with the
- * file's. With `kept`, the values of the others are ORed into it.
- */
+/* The file's key begins an entry's key, or for an inode its value. The vDSO is no file. */
+static bool is_wanted(const struct registry *registry, enum map_role role, const void *key,
+		      const void *value)
+{
+	if (role != MAP_INODES && role != MAP_INODE_PATHS)
+		return vec_find(&registry->files, key, compare_u64);
+	return !((const struct deltac_inode_key *)key)->device ||
+	       vec_find(&registry->files, value, compare_u64);
+}
+
+/* Deletes the entries of files that are not whole. With `kept`, the others' values are ORed into
+ * it. */
 static bool sweep_map(const struct registry *registry, enum map_role role, struct slot_bitmap *kept,
 		      struct deltac_error *err)
 {
@@ -112,7 +131,7 @@ static bool sweep_map(const struct registry *registry, enum map_role role, struc
 	for (size_t i = 0; i < entries.count; i++) {
 		const uint8_t *key = entries.keys.at + i * key_size;
 
-		if (!vec_find(&registry->files, key, compare_u64))
+		if (!is_wanted(registry, role, key, entries.values.at + i * map->shape.value_size))
 			memmove(entries.keys.at + unwanted++ * key_size, key, key_size);
 		else
 			for (size_t word = 0; kept && word < words; word++)
@@ -129,7 +148,9 @@ bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed
 	bool has_broken;
 
 	/* In the order of an unwinder's look-ups, so that it finds no entry without its target. */
-	if (!refresh(registry, &has_broken, err) || !sweep_map(registry, MAP_PAGES, NULL, err))
+	if (!refresh(registry, &has_broken, err) || !sweep_map(registry, MAP_INODES, NULL, err) ||
+	    !sweep_map(registry, MAP_INODE_PATHS, NULL, err) ||
+	    !sweep_map(registry, MAP_PAGES, NULL, err))
 		return false;
 	for (size_t i = 0; i < MAX_OUTERS; i++)
 		if (!sweep_map(registry, MAP_OUTER + i, NULL, err))
@@ -172,14 +193,16 @@ bool registry_unload(struct registry *registry, loaded_vec *files, struct deltac
 	return ok;
 }
 
-uint64_t registry_fixed_bytes(const struct registry *registry)
+uint64_t registry_fixed_bytes(const struct registry *registry, size_t inodes)
 {
 	uint64_t bytes = 0;
 
 	for (size_t role = 0; registry->pins.arch && role < MAP_ROLES; role++)
 		if (pins_have(&registry->pins, role))
 			bytes += map_kernel_bytes(&registry->pins.maps[role],
-						  registry_use(registry, role));
+						  role == MAP_INODES || role == MAP_INODE_PATHS
+							  ? inodes
+							  : registry_use(registry, role));
 	return bytes;
 }
 
@@ -187,7 +210,7 @@ size_t registry_use(const struct registry *registry, enum map_role role)
 {
 	size_t used = 0;
 
-	if (!pins_have(&registry->pins, role))
+	if (!pins_have(&registry->pins, role) || (role >= MAP_INODES && role <= MAP_INODE_PATHS))
 		return 0;
 	if (role == MAP_RULES)
 		return registry->slots.used;

@@ -60,9 +60,9 @@ bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed
 bool registry_unload(struct registry *registry, loaded_vec *files, struct deltac_error *err);
 
 /* The kernel memory of the maps that all files share, and of the loader's own. */
-uint64_t registry_fixed_bytes(const struct registry *registry);
+uint64_t registry_fixed_bytes(const struct registry *registry, size_t inodes);
 
-/* How many entries of a map the loaded files use. */
+/* How many entries of a map the loaded files use. Their inodes are not counted. */
 size_t registry_use(const struct registry *registry, enum map_role role);
 
 struct identity loaded_identity(const struct loaded_file *file);

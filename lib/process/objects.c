@@ -1,8 +1,13 @@
+/*
+ * A VMA's device and inode number find a short list of objects, and the file's status
+ * picks among them: those numbers stay when a file is rewritten, and on overlayfs and
+ * btrfs different files share them.
+ */
 #include "process/objects.h"
 
 struct object_key {
 	struct mapped_file_key file;
-	uint64_t version; /* rises each time that the file is found to have been written to */
+	uint64_t version; /* counts the objects that share `file` */
 };
 
 void objects_init(struct objects *objects, struct store *store, const struct target_options *target)
@@ -13,12 +18,21 @@ void objects_init(struct objects *objects, struct store *store, const struct tar
 	objects->target.save = true;
 }
 
-static void object_free(struct object *object)
+void object_release(struct object *object)
 {
 	symbols_free(&object->symbols);
 	blob_free(&object->blob);
 	image_close(&object->image);
 	file_close(&object->file);
+	*object = (struct object){ .number = object->number,
+				   .path = object->path,
+				   .file = object->file,
+				   .is_released = true };
+}
+
+static void object_free(struct object *object)
+{
+	object_release(object);
 	free(object->path);
 	free(object);
 }
@@ -31,8 +45,20 @@ void objects_free(struct objects *objects)
 	intern_free(&objects->known);
 }
 
-static struct object *add(struct objects *objects, const struct object_key *key, const char *path,
-			  struct file *file, const struct deltac_error *failure)
+static void take_file(struct object *object, struct file *file, const struct deltac_error *failure)
+{
+	object->is_released = false;
+	if (failure) {
+		object->err = *failure;
+		return;
+	}
+	object->file = *file;
+	object->file.path = object->path;
+	*file = FILE_CLOSED;
+	object->is_usable = image_open(&object->image, &object->file, &object->err);
+}
+
+static struct object *add(struct objects *objects, const struct object_key *key, const char *path)
 {
 	struct object *object = calloc(1, sizeof(*object));
 
@@ -47,22 +73,18 @@ static struct object *add(struct objects *objects, const struct object_key *key,
 	}
 	object->number = objects->list.len;
 	objects->list.at[objects->list.len++] = object;
-	if (failure) {
-		object->err = *failure;
-		return object;
-	}
-	object->file = *file;
-	object->file.path = object->path;
-	*file = FILE_CLOSED;
-	object->is_usable = image_open(&object->image, &object->file, &object->err);
 	return object;
 }
 
 struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
 			     const struct deltac_error *failure)
 {
-	return add(objects, &(struct object_key){ { UINT64_MAX, objects->list.len }, 0 }, path,
-		   file, failure);
+	struct object *object =
+		add(objects, &(struct object_key){ { UINT64_MAX, objects->list.len }, 0 }, path);
+
+	if (object)
+		take_file(object, file, failure);
+	return object;
 }
 
 /* An open file keeps its inode, but can be written over, as by cp. */
@@ -70,8 +92,29 @@ static bool is_outdated(const struct object *object)
 {
 	struct deltac_error ignored;
 
-	return object->file.fd < 0 ? object->err.code == DELTAC_SYSTEM
-				   : !file_check_unchanged(&object->file, &ignored);
+	return object->file.fd >= 0 && !file_check_unchanged(&object->file, &ignored);
+}
+
+/*
+ * The latest object for a file with this status; or with none, for a file of the mapping's
+ * name. It leaves key->version at the first that is free.
+ */
+static struct object *find(const struct objects *objects, struct object_key *key,
+			   const struct mapping *mapping, const struct stat *status)
+{
+	struct object *found = NULL;
+	uint32_t number;
+
+	for (key->version = 0; (number = intern_find(&objects->known, key)) != INTERN_NONE;
+	     key->version++) {
+		struct object *object = objects->list.at[number];
+
+		if (status ? is_same_version(&object->file.stat, status)
+			   : strncmp(object->path, mapping->path,
+				     length_undeleted(mapping->path)) == 0)
+			found = object;
+	}
+	return found;
 }
 
 struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping)
@@ -80,19 +123,24 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 	scoped(file_close) struct file file = FILE_CLOSED;
 	struct object *object = NULL;
 	struct deltac_error err;
+	struct stat status;
 	bool is_open;
 
-	for (uint32_t number; (number = intern_find(&objects->known, &key)) != INTERN_NONE;
-	     key.version++)
-		object = objects->list.at[number];
-	if (object && !is_outdated(object))
+	if (!mapping->inode || mapping_stat(pid, mapping, &status))
+		object = find(objects, &key, mapping, mapping->inode ? &status : NULL);
+	if (object && !object->is_released)
 		return object;
 	is_open = mapping_open(pid, mapping, &file, &err);
-	if (!is_open && object && object->file.fd < 0)
+	object = find(objects, &key, mapping, is_open && mapping->inode ? &file.stat : NULL);
+	if (object && !object->is_released && (is_open || !is_outdated(object)))
 		return object;
-	object = add(objects, &key, mapping->path, &file, is_open ? NULL : &err);
+	if (!object || !object->is_released)
+		object = add(objects, &key, mapping->path);
 	if (!object)
 		return NULL;
+	if (is_open && mapping->inode)
+		file_await_tick(&file);
+	take_file(object, &file, is_open ? NULL : &err);
 	object->pid = pid;
 	object->mapping = *mapping;
 	object->mapping.path = object->path;

@@ -26,6 +26,8 @@ struct object {
 	struct blob blob;
 	struct symbols symbols;
 
+	bool is_released; /* until objects_get meets its file again; it is then not usable */
+
 	bool tried_loading;
 	uint64_t loaded_key; /* the key under which BPF maps hold its rules, or 0 */
 };
@@ -52,6 +54,9 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 /* Takes over a file that was opened by other means. With a failure, the object is unusable. */
 struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
 			     const struct deltac_error *failure);
+
+/* Closes the file, and frees its rules and symbols. Its number and path stay. */
+void object_release(struct object *object);
 
 /* Opens the file of an object from objects_get once more. Any thread may call it. */
 bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err);

@@ -1,3 +1,4 @@
+/* Parses /proc/PID/maps, status and stat. mapped_file.c opens the files. */
 #include "process/procfs.h"
 
 #include <dirent.h>
@@ -6,8 +7,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/sysmacros.h>
-
-#define VDSO_MAX_BYTES (1U << 20)
 
 static void drop_stream(FILE **stream)
 {
@@ -45,57 +44,100 @@ static bool read_group_id(pid_t *pid, struct deltac_error *err)
 	return status;
 }
 
-/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH */
-static bool add_mapping(struct process *process, char *line)
+bool mapping_set_name(struct mapping *mapping, const char *name)
 {
-	struct mapping mapping;
+	bool has_path = mapping->inode || strcmp(name, VDSO_NAME) == 0;
+
+	mapping->is_probe_page = !has_path && strcmp(name, PROBE_PAGE_NAME) == 0;
+	mapping->path = has_path ? strdup(name) : NULL;
+	return !has_path || mapping->path;
+}
+
+/* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH. *is_code was the last line's at first. */
+static bool add_mapping(struct process *process, char *line, bool *is_code)
+{
+	bool follows_code = *is_code;
+	struct mapping mapping = { 0 };
 	unsigned int major;
-	bool executable;
+	mapping_vec *list;
 
 	mapping.start = strtoull(line, &line, 16);
 	mapping.end = strtoull(line + 1, &line, 16);
-	executable = line[3] == 'x';
+	*is_code = line[3] == 'x';
 	mapping.file_off = strtoull(line + 5, &line, 16);
 	major = strtoul(line, &line, 16);
 	mapping.device = makedev(major, strtoul(line + 1, &line, 16));
 	mapping.inode = strtoull(line, &line, 10);
 	line += strspn(line, " ");
 	line[strcspn(line, "\n")] = '\0';
-	if (!executable)
-		return true;
-	if (!mapping.inode && strcmp(line, VDSO_NAME) != 0)
-		return vec_push(&process->anonymous, (struct range){ mapping.start, mapping.end });
-	mapping.path = NULL;
-	return vec_push(&process->mappings, mapping) &&
-	       (vec_last(&process->mappings)->path = strdup(line));
+	list = &process->mappings;
+	if (*is_code && !(vec_push(list, mapping) && mapping_set_name(vec_last(list), line)))
+		return false;
+	list = &process->followers;
+	return !follows_code || !mapping.inode || !mapping.file_off ||
+	       (vec_push(list, mapping) && mapping_set_name(vec_last(list), line));
+}
+
+static bool has_address_space(pid_t tid)
+{
+	char path[64], target;
+
+	snprintf(path, sizeof(path), "/proc/%d/exe", tid);
+	return readlink(path, &target, 1) >= 0 || errno != ENOENT;
+}
+
+pid_t live_thread(pid_t pid)
+{
+	scoped_free u64_vec tids = { 0 };
+	struct deltac_error ignored;
+
+	if (!has_address_space(pid) && list_threads(pid, &tids, &ignored))
+		vec_each (tid, &tids)
+			if (has_address_space((pid_t)*tid))
+				return (pid_t)*tid;
+	return pid;
 }
 
 bool process_read(struct process *process, pid_t pid, struct deltac_error *err)
 {
 	scoped(drop_stream) FILE *maps = NULL;
 	scoped_free char *line = NULL;
+	bool is_code = false;
 	size_t room = 0;
 
-	*process = (struct process){ .pid = pid };
-	if (!read_group_id(&process->pid, err) || !(maps = open_entry(pid, "maps", err)))
+	*process = (struct process){ .pid = pid, .tid = live_thread(pid) };
+	if (!read_group_id(&process->pid, err) || !(maps = open_entry(process->tid, "maps", err)))
 		return false;
 	while (getline(&line, &room, maps) > 0)
-		if (!add_mapping(process, line))
+		if (!add_mapping(process, line, &is_code))
 			return fail_memory(err);
 	return true;
 }
 
+static void mappings_free(mapping_vec *mappings)
+{
+	vec_each (mapping, mappings)
+		free(mapping->path);
+	vec_free(mappings);
+}
+
 void process_free(struct process *process)
 {
-	vec_each (mapping, &process->mappings)
-		free(mapping->path);
-	vec_free(&process->mappings);
-	vec_free(&process->anonymous);
+	mappings_free(&process->mappings);
+	mappings_free(&process->followers);
+}
+
+int process_open_memory(pid_t pid)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/mem", live_thread(pid));
+	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
 bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err)
 {
-	scoped(drop_stream) FILE *stat = open_entry(pid, "stat", err);
+	scoped(drop_stream) FILE *stat = open_entry(live_thread(pid), "stat", err);
 	char line[1024] = "";
 	const char *at;
 
@@ -113,7 +155,7 @@ bool process_read_start(pid_t pid, struct process_start *start, struct deltac_er
 	return true;
 }
 
-static bool shares_with_us(pid_t pid, const char *name)
+bool process_shares(pid_t pid, const char *name)
 {
 	char ours[64], theirs[64];
 	struct stat a, b;
@@ -125,7 +167,8 @@ static bool shares_with_us(pid_t pid, const char *name)
 
 bool process_has_own_root(pid_t pid)
 {
-	return !shares_with_us(pid, "ns/mnt") || !shares_with_us(pid, "root");
+	pid = live_thread(pid);
+	return !process_shares(pid, "ns/mnt") || !process_shares(pid, "root");
 }
 
 bool list_pids(const char *folder, u64_vec *pids, struct deltac_error *err)
@@ -145,111 +188,17 @@ bool list_pids(const char *folder, u64_vec *pids, struct deltac_error *err)
 	return ok;
 }
 
-static bool copy_vdso(pid_t pid, const struct mapping *mapping, struct file *file,
-		      struct deltac_error *err)
+bool list_threads(pid_t pid, u64_vec *tids, struct deltac_error *err)
 {
-	scoped(drop_stream) FILE *memory = open_entry(pid, "mem", err);
-	ssize_t size = (ssize_t)MIN(mapping->end - mapping->start, VDSO_MAX_BYTES);
-	scoped_free void *image = malloc(size);
+	char folder[64];
 
-	if (!memory)
-		return false;
-	if (!image || pread(fileno(memory), image, size, (off_t)mapping->start) != size)
-		return fail_errno(err, "cannot read it from the process's memory");
-	return file_from_memory(file, image, size, VDSO_NAME, err);
+	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
+	return list_pids(folder, tids, err);
 }
 
-static bool open_if_same(const char *path, const struct mapping *mapping, bool surely_same,
-			 struct file *file, struct deltac_error *err)
+bool mapping_overlaps(const struct mapping *mapping, const Elf64_Phdr *segment)
 {
-	if (!file_open(file, path, err))
-		return false;
-	file->path = mapping->path;
-	if (surely_same || file->stat.st_ino == mapping->inode)
-		return true;
-	file_close(file);
-	return fail(err, DELTAC_MISMATCH, "it was replaced since it was mapped");
-}
-
-static bool open_mapped_file(pid_t pid, const struct mapping *mapping, struct file *file,
-			     struct deltac_error *err)
-{
-	char path[PATH_MAX];
-
-	path_format(path, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, mapping->start,
-		    mapping->end);
-	if (open_if_same(path, mapping, true, file, err))
-		return true;
-	if (err->code == DELTAC_WRONG_TYPE)
-		return false;
-	/* map_files is for root alone, and goes with the process. */
-	if ((path_format(path, "/proc/%d/root%s", pid, mapping->path) &&
-	     open_if_same(path, mapping, false, file, err)) ||
-	    (path_format(path, "/proc/%d/exe", pid) &&
-	     open_if_same(path, mapping, false, file, err)) ||
-	    open_if_same(mapping->path, mapping, false, file, err))
-		return true;
-	return geteuid() == 0 ? false : fail_in(err, "only root can open a deleted or hidden file");
-}
-
-/*
- * A mount namespace alone, as systemd gives to services, leaves most files the
- * host's own. Of a process that has ended, only the file itself can tell.
- */
-static bool is_in_container(pid_t pid, bool is_alive, const struct file *file)
-{
-	struct stat ours;
-
-	if (is_alive && !process_has_own_root(pid))
-		return false;
-	return (is_alive && !shares_with_us(pid, "root")) || stat(file->path, &ours) != 0 ||
-	       !is_same_inode(&ours, &file->stat);
-}
-
-bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
-		  struct deltac_error *err)
-{
-	scoped_fd int root_fd = -1;
-	char root[32];
-
-	/* All 64-bit processes share one vDSO, and ours can be read even after theirs has ended. */
-	if (!mapping->inode)
-		return mapping->end >> 32 ? vdso_open(file, err)
-					  : copy_vdso(pid, mapping, file, err);
-	if (!open_mapped_file(pid, mapping, file, err))
-		return false;
-	snprintf(root, sizeof(root), "/proc/%d/root", pid);
-	root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	file->in_container = is_in_container(pid, root_fd >= 0, file);
-	if (file->in_container)
-		file->root_fd = take_fd(&root_fd);
-	return true;
-}
-
-bool mapping_bias(const struct mapping *mapping, const struct image *image, uint64_t *bias)
-{
-	for (size_t i = 0; i < image->segment_count; i++) {
-		const Elf64_Phdr *segment = &image->segments[i];
-
-		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
-		    mapping->file_off >= segment->p_offset + segment->p_filesz ||
-		    mapping->file_off + (mapping->end - mapping->start) <= segment->p_offset)
-			continue;
-		*bias = mapping->start - (segment->p_vaddr - segment->p_offset + mapping->file_off);
-		return true;
-	}
-	return false;
-}
-
-bool vdso_open(struct file *file, struct deltac_error *err)
-{
-	scoped(process_free) struct process self = { 0 };
-
-	if (!process_read(&self, getpid(), err))
-		return false;
-	vec_each (mapping, &self.mappings)
-		if (!mapping->inode)
-			return file_from_memory(file, (const void *)(uintptr_t)mapping->start,
-						mapping->end - mapping->start, VDSO_NAME, err);
-	return fail(err, DELTAC_INVALID, "this kernel maps no vDSO");
+	return segment->p_type == PT_LOAD && segment->p_filesz &&
+	       mapping->file_off < segment->p_offset + segment->p_filesz &&
+	       mapping->file_off + (mapping->end - mapping->start) > segment->p_offset;
 }

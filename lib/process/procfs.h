@@ -1,48 +1,77 @@
-/* What a running process has mapped, and the files behind it. */
+/*
+ * Reads a running process's executable VMAs from /proc, and opens the files behind them.
+ * Wherever a function takes a process whose main thread has exited, it asks another thread.
+ */
 #ifndef PROCESS_PROCFS_H
 #define PROCESS_PROCFS_H
 
 #include "elf/image.h"
 
 #define VDSO_NAME "[vdso]"
+#define PROBE_PAGE_NAME "[uprobes]"
 
-/* Code that comes from a file, or the vDSO. */
+/* A VMA. Those of the vDSO and of anonymous memory have inode 0. */
 struct mapping {
 	uint64_t start, end;
 	uint64_t file_off;
 	uint64_t device, inode;
-	char *path; /* as the process sees it; owned */
+	char *path;	    /* as the process sees it, and owned; NULL for anonymous memory */
+	bool is_probe_page; /* the kernel's page for uprobes, which is anonymous */
 };
 
+typedef VEC(struct mapping) mapping_vec;
+
+/* Both lists are in address order. */
 struct process {
-	pid_t pid;		      /* of the thread group */
-	VEC(struct mapping) mappings; /* in address order */
-	range_vec anonymous;	      /* code that is in no file */
+	pid_t pid;	       /* of the thread group */
+	pid_t tid;	       /* a thread that still has the address space */
+	mapping_vec mappings;  /* the executable ones */
+	mapping_vec followers; /* each next VMA after those, if it maps a file past its start */
 };
+
+/* The length of a VMA's name without the mark that the kernel adds for a deleted file. */
+size_t length_undeleted(const char *name);
+/* Sets path and is_probe_page from the name that the kernel shows. False without memory. */
+bool mapping_set_name(struct mapping *mapping, const char *name);
 
 /* pid may be any thread's. A zeroed value may be freed, and one that failed to fill. */
 bool process_read(struct process *process, pid_t pid, struct deltac_error *err);
 void process_free(struct process *process);
 
-/* What the kernel noted at the last exec. Both are 0 during one, and for a process that has ended.
- */
+/* The mm's start_stack and start_code. Both are 0 amid exec, and once the process has ended. */
 struct process_start {
 	uint64_t stack_top, code_start;
 };
 
 bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err);
 
+/* A thread that still has the address space: pid itself, unless that has exited before others. */
+pid_t live_thread(pid_t pid);
+/* Opens /proc/PID/mem for reading. Returns a descriptor, or -1. */
+int process_open_memory(pid_t pid);
+
+/* Does an entry of its folder in /proc, such as "root", lead to the same inode as ours? */
+bool process_shares(pid_t pid, const char *name);
 /* Does it see other files than we do under the same paths? */
 bool process_has_own_root(pid_t pid);
 
 /* Adds the numbers in a folder such as /proc or /proc/PID/task, sorted. */
 bool list_pids(const char *folder, u64_vec *pids, struct deltac_error *err);
+bool list_threads(pid_t pid, u64_vec *tids, struct deltac_error *err);
 
 /* Also if it is deleted, or in another mount namespace. The file's path is the mapping's. */
 bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 		  struct deltac_error *err);
 
-/* Equal for two mappings of one file. It has no padding. */
+/* The status of the mapped file. It is quicker than mapping_open, but needs root and the VMA. */
+bool mapping_stat(pid_t pid, const struct mapping *mapping, struct stat *status);
+
+/* Calls `visit` once for each file that some process maps as code, if it can be opened. */
+bool visit_mapped_files(void (*visit)(void *context, const struct file *file), void *context,
+			struct deltac_error *err);
+
+/* Equal for two mappings of one file, and on overlayfs and btrfs for other files too. No padding.
+ */
 struct mapped_file_key {
 	uint64_t device, inode;
 };
@@ -54,8 +83,14 @@ static inline struct mapped_file_key mapping_file_key(const struct mapping *mapp
 					 mapping->inode };
 }
 
-/* Run-time address minus ELF address. False if the mapping holds none of the image's code. */
-bool mapping_bias(const struct mapping *mapping, const struct image *image, uint64_t *bias);
+/* Does the VMA map some of the segment's bytes in the file? */
+bool mapping_overlaps(const struct mapping *mapping, const Elf64_Phdr *segment);
+
+/* The load bias, which is run-time minus ELF address, if the VMA is that segment's. */
+static inline uint64_t mapping_bias(const struct mapping *mapping, const Elf64_Phdr *segment)
+{
+	return mapping->start - mapping->file_off - (segment->p_vaddr - segment->p_offset);
+}
 
 /* The vDSO that the running kernel gives 64-bit processes. */
 bool vdso_open(struct file *file, struct deltac_error *err);

@@ -1,24 +1,16 @@
+/* Turns VMAs into regions, each with its object and load bias. */
 #include "process/space.h"
+
+#include "process/copies.h"
 
 void space_free(struct space *space)
 {
 	vec_free(&space->regions);
 }
 
-static struct region region_for(const struct mapping *mapping, struct object *object)
+bool space_put(struct space *space, struct region added)
 {
-	struct region region = { mapping->start, mapping->end, 0, object };
-
-	if (object && !object->is_usable)
-		region.bias = mapping->start - mapping->file_off;
-	else if (object && !mapping_bias(mapping, &object->image, &region.bias))
-		region.object = NULL;
-	return region;
-}
-
-bool space_map(struct space *space, const struct mapping *mapping, struct object *object)
-{
-	struct region added = region_for(mapping, object), parts[3];
+	struct region parts[3];
 	size_t end = vec_count_up_to(&space->regions, added.end - 1), first = end, count = 0;
 	struct region *all;
 
@@ -42,17 +34,61 @@ bool space_map(struct space *space, const struct mapping *mapping, struct object
 	return true;
 }
 
-bool space_conflicts(const struct space *space, const struct mapping *mapping,
-		     const struct object *object)
+/*
+ * Two segments can share a page of the file, and then their VMAs have the same offset.
+ * So the first gives the VMA its bias, and each other one does so for its own bytes.
+ */
+bool space_map(struct space *space, const struct mapping *mapping, struct object *object)
 {
-	struct region added = region_for(mapping, (struct object *)object);
+	struct region region = { mapping->start, mapping->end,
+				 .is_probe_page = mapping->is_probe_page };
 
-	for (size_t i = vec_count_up_to(&space->regions, added.end - 1);
-	     i-- && space->regions.at[i].end > added.start;)
-		if (space->regions.at[i].object != added.object ||
-		    space->regions.at[i].bias != added.bias)
-			return true;
-	return false;
+	if (object && !object->is_usable) {
+		region.object = object;
+		region.bias = mapping->start - mapping->file_off;
+	}
+	if (!object || !object->is_usable)
+		return space_put(space, region);
+	for (size_t i = 0; i < object->image.segment_count; i++) {
+		const Elf64_Phdr *segment = &object->image.segments[i];
+
+		if (!segment_is_code(segment) || !mapping_overlaps(mapping, segment))
+			continue;
+		region.bias = mapping_bias(mapping, segment);
+		if (region.object) {
+			region.start = MAX(mapping->start, segment->p_vaddr + region.bias);
+			region.end = MIN(mapping->end,
+					 segment->p_vaddr + segment->p_filesz + region.bias);
+		}
+		region.object = object;
+		if (region.start < region.end && !space_put(space, region))
+			return false;
+	}
+	return region.object || space_put(space, region);
+}
+
+static bool read_memory(void *context, uint64_t address, void *to, size_t size)
+{
+	return pread(*(const int *)context, to, size, (off_t)address) == (ssize_t)size;
+}
+
+/* For a VMA that holds no program: it may be a copy of the text of the file that follows it. */
+static bool look_for_copy(struct space *space, struct objects *objects,
+			  const struct process *process, const struct mapping *mapping)
+{
+	size_t next = vec_count_up_to(&process->followers, mapping->start);
+	scoped_fd int memory = -1;
+	struct object *object;
+
+	if (next == process->followers.len)
+		return true;
+	object = objects_get(objects, process->tid, &process->followers.at[next]);
+	if (!object)
+		return false;
+	if (object->is_usable)
+		memory = process_open_memory(process->tid);
+	return memory < 0 || copies_find(space, mapping, &process->followers.at[next], object,
+					 read_memory, &memory);
 }
 
 bool space_read(struct space *space, struct objects *objects, pid_t pid, struct deltac_error *err)
@@ -64,15 +100,14 @@ bool space_read(struct space *space, struct objects *objects, pid_t pid, struct 
 		return false;
 	space->pid = process.pid;
 	vec_each (mapping, &process.mappings) {
-		struct object *object = objects_get(objects, pid, mapping);
+		struct object *object =
+			mapping->path ? objects_get(objects, process.tid, mapping) : NULL;
 
-		if (!object || !space_map(space, mapping, object))
+		if ((mapping->path && !object) || !space_map(space, mapping, object) ||
+		    (!(object && object->is_usable) &&
+		     !look_for_copy(space, objects, &process, mapping)))
 			return fail_memory(err);
 	}
-	vec_each (range, &process.anonymous)
-		if (!space_map(space, &(struct mapping){ .start = range->start, .end = range->end },
-			       NULL))
-			return fail_memory(err);
 	return true;
 }
 
@@ -85,15 +120,20 @@ const struct region *space_find(const struct space *space, uint64_t address)
 		       : NULL;
 }
 
-struct place space_place(const struct space *space, const struct objects *objects, uint64_t address)
+struct place space_locate(const struct space *space, uint64_t address)
 {
 	const struct region *region = space_find(space, address);
-	struct place place = { .vaddr = address };
 
-	if (region && region->object) {
-		place.object = region->object;
-		place.vaddr -= region->bias;
+	return region && region->object
+		       ? (struct place){ region->object, address - region->bias, NULL }
+		       : (struct place){ .vaddr = address };
+}
+
+struct place space_place(const struct space *space, const struct objects *objects, uint64_t address)
+{
+	struct place place = space_locate(space, address);
+
+	if (place.object)
 		place.symbol = symbols_at(object_symbols(objects, place.object), place.vaddr);
-	}
 	return place;
 }

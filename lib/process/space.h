@@ -1,8 +1,11 @@
-/* Where a process has its code, and walking its stacks in user space. */
+/*
+ * A process's address space, as a list of the regions that hold code, and walking its
+ * stacks in user space. A space owns its list, and borrows the objects.
+ */
 #ifndef PROCESS_SPACE_H
 #define PROCESS_SPACE_H
 
-#include <deltac/stack.h>
+#include <deltac/walk.h>
 
 #include "process/objects.h"
 
@@ -10,7 +13,12 @@ struct region {
 	uint64_t start, end;
 	uint64_t bias;	       /* run-time address - ELF address, or - file offset if not ELF */
 	struct object *object; /* NULL: code that is in no file */
+	bool is_copy;	       /* the VMA is not the object's, but holds the same bytes */
+	bool is_probe_page;    /* it begins with the trampoline of uretprobes */
 };
+
+/* Copies from a process's memory. False unless all of it could be read. */
+typedef bool memory_reader(void *context, uint64_t address, void *to, size_t size);
 
 struct space {
 	pid_t pid;		    /* of the thread group, once space_read has succeeded */
@@ -19,23 +27,23 @@ struct space {
 
 void space_free(struct space *space);
 
-/* Over whatever was there. The object may be NULL. False without memory. */
+/* These two go over whatever was there, and fail only without memory. The object may be NULL. */
+bool space_put(struct space *space, struct region region);
 bool space_map(struct space *space, const struct mapping *mapping, struct object *object);
 /* Replaces the contents by a live process's mappings. */
 bool space_read(struct space *space, struct objects *objects, pid_t pid, struct deltac_error *err);
 
 const struct region *space_find(const struct space *space, uint64_t address);
-/* Would it change the meaning of an address? */
-bool space_conflicts(const struct space *space, const struct mapping *mapping,
-		     const struct object *object);
 
-/* An address by name. */
+/* An address in the terms of its file. */
 struct place {
 	struct object *object; /* or NULL */
 	uint64_t vaddr;	       /* the object's own, or else the run-time one */
 	struct symbol *symbol; /* or NULL */
 };
 
+/* Without the symbol. */
+struct place space_locate(const struct space *space, uint64_t address);
 struct place space_place(const struct space *space, const struct objects *objects,
 			 uint64_t address);
 
@@ -50,10 +58,13 @@ struct walker {
 	struct deltac_walk walk;
 	const struct space *space;
 	struct objects *objects;
-	bool (*read)(void *context, uint64_t address, void *to, size_t size);
+	memory_reader *read;
 	void *context;
 	/* If set, a file whose rules are not at hand ends the walk, and is noted here. */
 	struct object **wanted;
+	/* The return addresses that uretprobes have replaced, which only the kernel can tell. */
+	const struct deltac_probed_return *probed;
+	size_t probed_count;
 };
 
 /* Starts from the kernel's struct user_regs_struct, of 27 words or, for aarch64, 34. */

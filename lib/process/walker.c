@@ -24,7 +24,7 @@ int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 	if (!region)
 		return DELTAC_END_NO_MAPPING;
 	if (!region->object)
-		return 0;
+		return region->is_probe_page ? DELTAC_END_RETURN_PROBE : 0;
 	if (walker->wanted && !region->object->tried_rules) {
 		*walker->wanted = region->object;
 		return DELTAC_END_NO_PROCESS;
@@ -49,11 +49,28 @@ void walker_start(struct walker *walker, const struct arch *arch, const uint64_t
 	deltac_set_stack_top(walk, stack_top);
 }
 
+/* If the walk has come to the trampoline of uretprobes, moves it to the true return address. */
+static void undo_return_probe(struct walker *walker)
+{
+	struct deltac_walk *walk = &walker->walk;
+	const struct region *region = space_find(walker->space, walk->pc);
+
+	if (!region || !region->is_probe_page || region->start != walk->pc)
+		return;
+	/* Should the search fail, the byte before the trampoline belongs to another VMA. */
+	walk->is_exact = true;
+	for (size_t i = 0; i < walker->probed_count; i++)
+		if (deltac_take_probed_return(walk, &walker->probed[i]))
+			break;
+}
+
 void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames)
 {
 	while (!walker->walk.end) {
 		__u64 frame;
 
+		if (deltac_may_be_trampoline(&walker->walk))
+			undo_return_probe(walker);
 		if (frames->len >= max_frames ||
 		    (deltac_step(&walker->walk, &frame) && !vec_push(frames, frame)))
 			walker->walk.end = DELTAC_END_TOO_DEEP;

@@ -126,7 +126,7 @@ class Race(KillTest):
             errors = [racer.communicate(timeout=HANG_SECONDS)[1] for racer in racers]
             for racer, said in zip(racers, errors):
                 self.assertIn(racer.returncode, (0, 1, -signal.SIGKILL), said)
-                self.assertRegex(said, r"\A(.*not loaded in.*\n)*\Z")
+                self.assertRegex(said, r"\A(.*(not loaded in|pins are for 16 files).*\n)*\Z")
                 deaths += racer.returncode < 0
             self.assert_no_wrong_rule({key: (elf, C) for key, elf in files.items()})
             self.assert_holds(by_key={key: C if path.endswith(".deltac") else files[key]

@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# examples/stacks.c, at a uprobe and at a tracepoint.
+# examples/registered.c, at a uprobe and at a tracepoint.
 
 mount -t tracefs tracefs /sys/kernel/tracing
 mkfifo ready
@@ -11,7 +11,7 @@ read -r _ <ready
 for subject in uprobe tracepoint; do
 	set -- /bin/deep-signed probed
 	[ $subject = uprobe ] || set --
-	succeeds "it runs" timeout 120 stacks /fixtures/stacks.bpf.o $pid "$@"
+	succeeds "it runs" timeout 120 registered /fixtures/registered.bpf.o $pid "$@"
 	equal "the walk reaches the root" "$(echo "${output?}" | tail -n 1)" root
 	matches "descend calls itself 99 times" "$(echo "$output" | cut -d' ' -f2 | uniq -c)" '^ *99 0x'
 done

@@ -1,3 +1,4 @@
+/* Spots an exec that is followed by an exit and no mapping, and lists the children since. */
 #include "profile/detached.h"
 
 #include <stdio.h>
@@ -75,8 +76,7 @@ bool list_children_since(pid_t pid, uint64_t time_ns, pid_vec *children)
 	struct deltac_error ignored;
 	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%d/task", pid);
-	list_pids(path, &tids, &ignored);
+	list_threads(pid, &tids, &ignored);
 	vec_each (tid, &tids) {
 		scoped_free char *text = NULL;
 		pid_t child;

@@ -1,7 +1,9 @@
+/* Opens perf events, attaches the BPF programs to them, and parses their side-band records. */
 #include "profile/events.h"
 
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/perf_event.h>
 #include <poll.h>
 #include <stdio.h>
@@ -12,8 +14,15 @@
 #include <sys/sysmacros.h>
 
 #include "base/cursor.h"
+#include "profile/records.h"
 
 #define RING_BYTES (512U << 10)
+#define MAX_THREAD_EVENTS 256
+
+bool threads_are_a_crowd(size_t threads)
+{
+	return threads > 1 && threads * sysconf(_SC_NPROCESSORS_ONLN) > MAX_THREAD_EVENTS;
+}
 
 uint64_t perf_setting(const char *name, uint64_t otherwise)
 {
@@ -26,6 +35,21 @@ uint64_t perf_setting(const char *name, uint64_t otherwise)
 							       : otherwise;
 }
 
+/* The kernel lets a thread have an event on an offline CPU, whose ring would be wasted. */
+static bool is_online(int cpu)
+{
+	char path[64], state = '1';
+	scoped_fd int fd = -1;
+
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/online", cpu);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd >= 0)
+		return read(fd, &state, 1) != 1 || state == '1';
+	/* A CPU that cannot be taken offline has no such file, and an absent one no folder. */
+	*strrchr(path, '/') = '\0';
+	return access(path, F_OK) == 0;
+}
+
 bool events_init(struct events *events, const struct event_source *source, int poll_fd,
 		 struct deltac_error *err)
 {
@@ -35,6 +59,9 @@ bool events_init(struct events *events, const struct event_source *source, int p
 	if (cpus <= 0 || !(events->rings = calloc(cpus, sizeof(*events->rings))))
 		return fail_errno(err, "cannot count the CPUs");
 	events->cpu_count = cpus;
+	for (int cpu = 0; cpu < cpus; cpu++)
+		if (is_online(cpu) && !vec_push(&events->online, cpu))
+			return fail_memory(err);
 	return true;
 }
 
@@ -49,6 +76,7 @@ void events_close(struct events *events)
 	vec_each (fd, &events->hook_fds)
 		close(*fd);
 	vec_free(&events->hook_fds);
+	vec_free(&events->online);
 	free(events->rings);
 	*events = (struct events){ 0 };
 }
@@ -122,9 +150,29 @@ static bool attach_programs(struct events *events, int fd, pid_t tid, int cpu)
 	       attach_hook(events, &source->stacks, tid, cpu);
 }
 
+static bool fail_to_open(const struct events *events, struct deltac_error *err)
+{
+	if (errno == EMFILE)
+		return fail(err, DELTAC_TOO_LARGE,
+			    "no descriptors are left for its threads, after %" PRIu64
+			    " of them: raise `ulimit -n`",
+			    events->threads);
+	return fail_errno(err, "cannot open a perf event%s", errno == EACCES ? " (use sudo)" : "");
+}
+
+/* Puts a trace event's uprobes into the thread's address space, and into those of its children. */
+static bool place_probes(struct events *events, const struct hook *hook, pid_t tid,
+			 struct deltac_error *err)
+{
+	return !hook->trace_id || open_hook(events, hook, tid, -1, true) >= 0 || errno == ESRCH ||
+	       fail_to_open(events, err);
+}
+
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
 {
 	const struct event_source *source = &events->source;
+	/* A crowd's uprobes are placed by other events; these would put them in every process. */
+	bool is_passive = source->is_crowd && !source->period_ns;
 	/* cpu-clock, since virtual machines often have no cycle counter. */
 	struct perf_event_attr attributes = {
 		.size = sizeof(attributes),
@@ -148,24 +196,55 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 		.wakeup_watermark = 1,
 	};
 
+	if (is_passive) {
+		attributes.type = PERF_TYPE_SOFTWARE;
+		attributes.config = PERF_COUNT_SW_DUMMY;
+	}
 	events->threads++;
-	if (source->choices.trace_id && tid >= 0 &&
-	    open_hook(events, &source->choices, tid, -1, true) < 0 && errno != ESRCH)
-		return fail_errno(err, "cannot probe the IFUNC's resolver");
-	for (int cpu = 0; cpu < events->cpu_count; cpu++) {
-		int fd = open_event(&events->fds, &attributes, tid, cpu);
+	if (tid >= 0 && !place_probes(events, &source->choices, tid, err))
+		return false;
+	vec_each (online, &events->online) {
+		int cpu = (int)*online, fd = open_event(&events->fds, &attributes, tid, cpu);
 
-		/* An offline CPU, or a thread that has ended. */
+		/* A CPU that has gone offline, or a thread that has ended. */
 		if (fd < 0 && (errno == ENODEV || errno == ESRCH))
 			continue;
 		if (fd < 0)
-			return fail_errno(err, "cannot open a perf event%s",
-					  errno == EACCES ? " (use sudo)" : "");
-		if (!attach_programs(events, fd, tid, cpu) ||
+			return fail_to_open(events, err);
+		if ((!is_passive && !attach_programs(events, fd, tid, cpu)) ||
 		    !give_ring(events, &events->rings[cpu], fd) ||
 		    (!from_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
 			return fail_errno(err, "cannot set up a perf event");
 	}
+	return true;
+}
+
+static bool probe_thread(struct events *events, pid_t tid, struct deltac_error *err)
+{
+	events->threads++;
+	return place_probes(events, &events->source.choices, tid, err) &&
+	       place_probes(events, &events->source.stacks, tid, err) &&
+	       (attach_programs(events, -1, tid, -1) || fail_to_open(events, err));
+}
+
+bool events_follow_process(struct events *events, pid_t pid, struct deltac_error *err)
+{
+	const struct event_source *source = &events->source;
+	scoped_free u64_vec threads = { 0 };
+
+	if (source->is_crowd) {
+		__atomic_fetch_or(&source->members[pid / 64], 1ULL << pid % 64, __ATOMIC_RELAXED);
+		if (!events->fds.len && !events_follow(events, -1, false, err))
+			return false;
+		if (source->period_ns)
+			return true;
+	}
+	if (!list_threads(pid, &threads, err))
+		return false;
+	vec_each (tid, &threads)
+		if (!(source->is_crowd ? probe_thread(events, (pid_t)*tid, err)
+				       : events_follow(events, (pid_t)*tid, false, err)))
+			return false;
 	return true;
 }
 
@@ -208,7 +287,7 @@ void events_close_unused(struct events *events)
 uint64_t events_periods(const struct events *events)
 {
 	/* A thread's clock on each CPU may have stopped just short of a period. */
-	uint64_t unfinished = events->threads * events->cpu_count, ns = events->closed_ns, periods;
+	uint64_t unfinished = events->threads * events->online.len, ns = events->closed_ns, periods;
 
 	vec_each (fd, &events->fds)
 		ns += count_of(*fd);
@@ -219,7 +298,6 @@ uint64_t events_periods(const struct events *events)
 static void parse_mapping(struct cursor *c, struct change *change)
 {
 	struct mapping *mapping = &change->mapping;
-	const char *path;
 	uint32_t major;
 
 	change->type = CHANGE_MAP;
@@ -231,9 +309,8 @@ static void parse_mapping(struct cursor *c, struct change *change)
 	mapping->device = makedev(major, cursor_u32(c));
 	mapping->inode = cursor_u64(c);
 	cursor_take(c, 16);
-	path = cursor_string(c);
-	if (mapping->inode || strcmp(path, VDSO_NAME) == 0)
-		mapping->path = strdup(path);
+	if (!mapping_set_name(mapping, cursor_string(c)))
+		change->type = CHANGE_LOST;
 }
 
 /* False for a record of no interest. */
@@ -242,8 +319,12 @@ static bool parse(struct events *events, const struct perf_event_header *header,
 {
 	struct cursor c = cursor_over(header + 1, header->size - sizeof(*header));
 	struct cursor time = cursor_from(c, cursor_left(&c) - 8);
+	const uint64_t *members = events->source.members;
 
 	*change = (struct change){ .time_ns = cursor_u64(&time), .pid = (pid_t)cursor_u32(&c) };
+	if (members && header->type != PERF_RECORD_LOST && header->type != PERF_RECORD_THROTTLE &&
+	    !(members[(uint32_t)change->pid / 64 % MEMBER_WORDS] >> (change->pid & 63) & 1))
+		return false;
 	switch (header->type) {
 	case PERF_RECORD_MMAP2:
 		parse_mapping(&c, change);
@@ -264,7 +345,8 @@ static bool parse(struct events *events, const struct perf_event_header *header,
 	case PERF_RECORD_LOST:
 		cursor_u32(&c);
 		events->lost += cursor_u64(&c);
-		return false;
+		change->type = CHANGE_LOST;
+		return true;
 	case PERF_RECORD_THROTTLE:
 		events->throttles++;
 		return false;

@@ -1,20 +1,16 @@
-/* The perf events that run the BPF program, and tell of forks, execs and mappings. */
+/*
+ * The perf events that run the BPF program, and whose side-band records report forks,
+ * execs and mappings. A struct events owns their descriptors, and a ring for each CPU.
+ *
+ * A thread is followed by an event on each CPU, which its children inherit. That takes
+ * too many descriptors for a "crowd" of threads. A crowd gets one event for each CPU,
+ * and a bitmap of member processes by which all others are dropped at once.
+ */
 #ifndef PROFILE_EVENTS_H
 #define PROFILE_EVENTS_H
 
-#include <time.h>
-
+#include "base/clock.h"
 #include "process/procfs.h"
-
-#define NS_PER_SECOND 1000000000ULL
-
-static inline uint64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
 
 /* A BPF program, and the trace event that runs it. */
 struct hook {
@@ -27,6 +23,8 @@ struct event_source {
 	uint64_t period_ns; /* of cpu-clock, which then runs the program of `stacks`; or 0 */
 	struct hook stacks;
 	struct hook choices; /* trace_id is 0 unless an IFUNC is probed */
+	bool is_crowd;
+	uint64_t *members; /* with is_crowd: the bitmap, which the BPF programs share */
 };
 
 typedef VEC(int) fd_vec;
@@ -41,13 +39,17 @@ struct events {
 	fd_vec fds;	 /* the events that write to the rings */
 	fd_vec hook_fds; /* those that only keep a trace event's probes in place */
 	struct ring *rings;
-	int cpu_count;
+	int cpu_count; /* that are possible */
+	u32_vec online;
 	int poll_fd; /* the caller's epoll */
 	uint64_t lost;
 	uint64_t throttles;
 	uint64_t threads;   /* that were followed */
 	uint64_t closed_ns; /* the CPU time that events counted which are closed by now */
 };
+
+/* Would that many threads take too many descriptors? */
+bool threads_are_a_crowd(size_t threads);
 
 /* The value of kernel.perf_event_NAME, or `otherwise` if it cannot be read. */
 uint64_t perf_setting(const char *name, uint64_t otherwise);
@@ -59,6 +61,8 @@ void events_close(struct events *events);
 
 /* Follows a thread and all that it starts, from now or from its next exec; -1 is everything. */
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err);
+/* Follows all the threads of a process, and all that they start. */
+bool events_follow_process(struct events *events, pid_t pid, struct deltac_error *err);
 void events_stop(const struct events *events);
 /* Closes the events that no thread has any more. */
 void events_close_unused(struct events *events);
@@ -70,14 +74,15 @@ enum change_type {
 	CHANGE_EXEC,
 	CHANGE_MAP,
 	CHANGE_EXIT,
+	CHANGE_LOST, /* a ring overflowed, so any process may have changed unseen */
 };
 
 struct change {
 	enum change_type type;
-	uint64_t time_ns; /* CLOCK_MONOTONIC */
+	uint64_t time_ns; /* the kernel's CLOCK_MONOTONIC */
 	pid_t pid, parent;
 	char command[16];	/* after an exec */
-	struct mapping mapping; /* its path is the caller's to free; NULL for code in no file */
+	struct mapping mapping; /* its path is the caller's to free */
 };
 
 /* Passes on what has happened. Each CPU's changes come in order. */

@@ -1,3 +1,4 @@
+/* Mirrors the pages that each lane has sent, and shares them among the copies by a count. */
 #include "profile/pieces.h"
 
 #include <string.h>

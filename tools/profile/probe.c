@@ -1,3 +1,4 @@
+/* Chooses the addresses of a probe's breakpoints, and defines them in tracefs. */
 #include "profile/probe.h"
 
 #include <fcntl.h>
@@ -11,16 +12,9 @@
 
 #define SCANNED_BYTES 4096
 
-static bool is_avx(const struct arch *arch, uint8_t first_byte)
-{
-	return arch == &arch_x86_64 &&
-	       (first_byte == 0x62 || first_byte == 0xc4 || first_byte == 0xc5);
-}
-
 /*
- * Older kernels take the opcode of a VEX or EVEX instruction for a one-byte opcode, so that
- * vpbroadcastb, with which some of glibc's functions begin, passes for a conditional jump.
- * The breakpoint goes after such instructions, unless a branch there would count as a call.
+ * The breakpoint goes after any leading instructions that older kernels would misread,
+ * unless a branch to there would count as a call.
  */
 static uint64_t find_breakpoint(const struct image *image, uint64_t function)
 {
@@ -29,9 +23,10 @@ static uint64_t find_breakpoint(const struct image *image, uint64_t function)
 	uint8_t code[SCANNED_BYTES];
 	struct insn insn;
 
-	if (!size || !image_peek(image, function, code, size))
+	if (!size || !image->arch->confuses_uprobes || !image_peek(image, function, code, size))
 		return function;
-	for (; skipped < size && is_avx(image->arch, code[skipped]); skipped += insn.size) {
+	for (; skipped < size && image->arch->confuses_uprobes(code + skipped);
+	     skipped += insn.size) {
 		decode(image->arch, code + skipped, size - skipped, function + skipped, &insn);
 		if (insn.flow != FLOW_NEXT)
 			return function;
@@ -75,19 +70,16 @@ bool probe_note_choice(struct probe *probe, const struct space *space, uint64_t 
 	return true;
 }
 
-bool probe_takes_hit(struct probe *probe, const struct space *space, uint64_t address)
+bool probe_takes_hit(struct probe *probe, const struct object *object, uint64_t vaddr)
 {
-	const struct region *region = space_find(space, address);
-
 	if (!probe->resolver)
 		return true;
-	if (!region || (!probe->chosen.len && !probe->unprobed.vaddr && !probe->sees_all_choices)) {
+	if (!object || (!probe->chosen.len && !probe->unprobed.vaddr && !probe->sees_all_choices)) {
 		probe->unconfirmed++;
 		return true;
 	}
 	vec_each (site, &probe->sites)
-		if (site->vaddr == address - region->bias &&
-		    list_has(&probe->chosen, site->function))
+		if (site->vaddr == vaddr && list_has(&probe->chosen, site->function))
 			return true;
 	return false;
 }
@@ -100,8 +92,8 @@ static bool read_past_choices(struct probe *probe, struct objects *objects, pid_
 	struct deltac_error ignored;
 
 	if (space_read(&space, objects, pid, &ignored))
-		resolver_bindings(probe->object, probe->resolver, probe->symbol, pid, &space,
-				  &addresses, &ignored);
+		resolver_bindings(probe->object, probe->resolver, probe->symbol, live_thread(pid),
+				  &space, &addresses, &ignored);
 	vec_each (address, &addresses) {
 		const struct region *region = space_find(&space, *address);
 

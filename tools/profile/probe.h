@@ -51,7 +51,7 @@ void probe_remove(struct probe *probe);
 
 /* The resolver has returned this address in a process. False without memory. */
 bool probe_note_choice(struct probe *probe, const struct space *space, uint64_t address);
-/* Is a hit at this address a call of the function that was asked for? */
-bool probe_takes_hit(struct probe *probe, const struct space *space, uint64_t address);
+/* Is a hit here a call of the function that was asked for? The object is NULL if unknown. */
+bool probe_takes_hit(struct probe *probe, const struct object *object, uint64_t vaddr);
 
 #endif

@@ -1,39 +1,20 @@
-/* The BPF side of `deltac profile`: one stack for each sample or probe hit. */
+/*
+ * The BPF side of `deltac profile`: one stack for each sample or probe hit. The walk finds
+ * its mappings as deltac_trace does, in a private map of inodes whose cookies number
+ * user space's objects. At a file that is not entered there, it is handed over.
+ */
 #include <linux/bpf.h>
-
-#define DELTAC_MAX_FRAMES 1024
-#include <deltac/unwind.bpf.h>
 
 #include "profile/records.h"
 
-_Static_assert(DELTAC_MAX_FRAMES == PROFILE_MAX_FRAMES, "user space walks as deep");
+#define DELTAC_NO_PINNING
+#define DELTAC_LANES LANES_PER_CPU
+#include <deltac/lane.bpf.h>
+#include <deltac/lookup.bpf.h>
 
-#define RING_BYTES (32U << 20)
-#define COPY_MAX_BYTES (8U << 20)
-#define COPY_GUESS_BYTES (64U << 10)
-#define OTHER_STACK_PAGES 8
-#define OTHER_STACK_HOPS 32
-#define OWN_STACK_PAGES 512
-#define RED_ZONE_BYTES 128
-#define X86_64_RAX_AT 10 /* in words of struct pt_regs; aarch64 has x0 first */
+#include "profile/outbox.bpf.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
-
-struct lane {
-	__u32 is_busy;
-	struct deltac_stack stack;
-	__u64 sent_hashes[PIECE_SLOTS];
-	struct stack_piece piece;
-	struct sample_header header;
-	__u64 body[DELTAC_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct deltac_walk) / 8];
-};
-
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, LANES_PER_CPU);
-	__type(key, __u32);
-	__type(value, struct lane);
-} lanes SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -42,238 +23,229 @@ struct {
 	__type(value, struct sample_counters);
 } counters SEC(".maps");
 
+/* The processes to sample, if the events are those of whole CPUs. */
 struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, RING_BYTES);
-} records SEC(".maps");
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, MEMBER_WORDS);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, __u64);
+} members SEC(".maps");
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct thread_struct___x86 {
-	unsigned long fsbase;
-};
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} kernel_time SEC(".maps");
 
-struct thread_struct___arm {
-	struct {
-		unsigned long tp_value;
-	} uw;
-};
-
-struct task_struct___signal {
-	unsigned long sas_ss_sp, sas_ss_size;
-};
-
-struct task_struct___x86 {
-	struct thread_struct___x86 thread;
-};
-
-struct task_struct___arm {
-	struct thread_struct___arm thread;
-};
-#pragma clang attribute pop
-
-/* C libraries put a thread's own data just above its stack. */
-static __u64 thread_pointer(void)
+/* A global function, since the loop over PID namespaces has many ways out. */
+__attribute__((noinline)) int pid_of(__u64 task)
 {
-	struct task_struct___x86 *x86 = (void *)bpf_get_current_task();
-	struct task_struct___arm *arm = (void *)x86;
-
-	return deltac_config.aarch64 ? BPF_CORE_READ(arm, thread.uw.tp_value)
-				     : BPF_CORE_READ(x86, thread.fsbase);
+	return deltac_pid_in((void *)task, deltac_config.pid_namespace);
 }
 
-static __always_inline int is_on_alternate_stack(__u64 sp)
+static __always_inline __u32 current_pid(void)
 {
-	struct task_struct___signal *task = (void *)bpf_get_current_task();
-
-	return sp - BPF_CORE_READ(task, sas_ss_sp) < BPF_CORE_READ(task, sas_ss_size);
+	return deltac_config.pid_namespace ? pid_of(bpf_get_current_task())
+					   : bpf_get_current_pid_tgid() >> 32;
 }
 
-struct copy {
-	struct lane *lane;
-	__u64 first_page;
-};
-
-/* A bijection in each argument, so pages that differ in one word never have the same hash. */
-static __always_inline __u64 mix(__u64 hash, __u64 word)
+/* Anonymous code in the program's text, or just before a file's later segment. */
+static __always_inline int may_be_copied_text(struct deltac_vma *vma,
+					      const struct deltac_span *span)
 {
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 32;
+	struct mm_struct___deltac *mm = (void *)vma->mm;
+
+	return (span->start < BPF_CORE_READ(mm, end_code) &&
+		span->end > BPF_CORE_READ(mm, start_code)) ||
+	       (deltac_find_vma(vma, span->end) && vma->file && vma->page_offset);
 }
 
-/* Global, so that the verifier goes through the loop once. Four chains hide the latency. */
-__attribute__((noinline)) int hash_piece(const struct stack_piece *piece, __u64 *hash)
+/* DELTAC_END_NO_PROCESS, from which no guess goes on, marks the walks to hand over. */
+DELTAC_INLINE void deltac_review_span(struct deltac_lane *lane, struct deltac_span *span,
+				      __u64 address)
 {
-	__u64 a = 1, b = 2, c = 3, d = 4;
+	struct deltac_vma *vma = &lane->search.vma;
 
-	if (!piece || !hash)
-		return 0;
-	for (unsigned long i = 0; i < PIECE_BYTES / 8; i += 4) {
-		a = mix(a, piece->words[i]);
-		b = mix(b, piece->words[i + 1]);
-		c = mix(c, piece->words[i + 2]);
-		d = mix(d, piece->words[i + 3]);
+	if (span->cookie || (span->failure && span->failure != DELTAC_END_NOT_LOADED))
+		return;
+	if (!span->failure && !vma->file) {
+		if (!may_be_copied_text(vma, span))
+			return;
+		vma->key = (struct deltac_inode_key){ .inode = ANONYMOUS_INODE };
 	}
-	*hash = mix(mix(mix(mix(piece->address, a), b), c), d);
-	return 0;
+	span->failure = DELTAC_END_NO_PROCESS;
 }
 
-static long copy_page(__u32 index, const struct copy *copy)
+DELTAC_INLINE int deltac_span_rule(const struct deltac_span *span, __u64 address,
+				   struct deltac_rule *rule)
 {
-	__u64 address = copy->first_page + (__u64)index * PIECE_BYTES;
-	__u64 slot = PIECE_SLOT(address), size = sizeof(struct stack_piece), hash = 0;
-	struct lane *lane = copy->lane;
-	struct stack_piece *piece = &lane->piece;
+	return deltac_lookup(span->file, address, rule);
+}
 
-	/* Large frames have pages that were never touched. A failed read clears all its bytes. */
-	if (bpf_probe_read_user(piece->words, 1, (const void *)address) ||
-	    bpf_probe_read_user(piece->words, PIECE_BYTES, (const void *)address) ||
-	    !deltac_is_at_most(&slot, PIECE_SLOTS - 1))
-		return 0;
-	piece->type = RECORD_PIECE;
-	piece->lane = lane->header.lane;
-	piece->time_ns = lane->header.time_ns;
-	piece->address = address;
-	hash_piece(piece, &hash);
-	if (lane->sent_hashes[slot] == hash) {
-		piece->type = RECORD_SAME_PIECE;
-		size -= PIECE_BYTES;
-	}
-	/* The last of the room is for the samples themselves. */
-	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_BYTES / 8 * 7 ||
-	    bpf_ringbuf_output(&records, piece, size, BPF_RB_NO_WAKEUP)) {
-		lane->header.flags |= SAMPLE_COPY_IS_CUT;
+struct sampling {
+	struct deltac_lane *lane;
+	struct outbox *box;
+	__u64 instance; /* the last probed return that was copied */
+};
+
+/* The bodies of bpf_loop; 1 ends the loop. */
+static long take_frame(__u32 depth, const struct sampling *sampling)
+{
+	struct deltac_lane *lane = sampling->lane;
+	const struct deltac_span *span;
+	__u64 index = depth;
+
+	if (lane->walk.end || !deltac_lane_step(lane) ||
+	    !deltac_is_at_most(&index, PROFILE_MAX_FRAMES - 1))
 		return 1;
-	}
-	lane->sent_hashes[slot] = hash;
+	span = deltac_current_span(lane);
+	sampling->box->body[index] = span->cookie ? (lane->frame - span->bias) | FRAME_IN_OBJECT |
+							    (__u64)(span->cookie - 1)
+								    << FRAME_ADDRESS_BITS
+						  : lane->frame & ~FRAME_IN_OBJECT;
+	sampling->box->header.depth = index + 1;
 	return 0;
 }
 
-/* The page where frame pointers lead out of a stack, as from Go's runtime to a goroutine; or 0. */
-static __always_inline __u64 find_other_stack(__u64 fp, __u64 start, __u64 size)
+static long take_probed_return(__u32 count, struct sampling *sampling)
 {
-	if (fp - start >= size)
-		return 0;
-	for (int i = 0; i < OTHER_STACK_HOPS; i++) {
-		if (bpf_probe_read_user(&fp, sizeof(fp), (const void *)fp))
-			return 0;
-		if (fp - start >= size)
-			return fp & -(__u64)PIECE_BYTES;
-	}
-	return 0;
+	struct handover *handover = &sampling->box->handover;
+	__u64 index = count;
+
+	if (!deltac_is_at_most(&index, DELTAC_MAX_PROBED_RETURNS - 1))
+		return 1;
+	sampling->instance =
+		deltac_next_probed_return(sampling->instance, &handover->probed[index]);
+	handover->probed_count = index + !!sampling->instance;
+	return !sampling->instance;
 }
 
-static __always_inline void copy_stack(struct lane *lane)
+static __always_inline void hand_over(struct sampling *sampling)
 {
-	struct deltac_walk *w = &lane->stack.walk;
-	__u64 sp = *deltac_register(w, deltac_sp_number(w));
-	struct copy copy = { lane, (sp - RED_ZONE_BYTES) & -(__u64)PIECE_BYTES };
-	__u64 size = w->stack_top - sp, pages, thread = bpf_get_current_pid_tgid();
+	struct deltac_lane *lane = sampling->lane;
+	struct outbox *box = sampling->box;
 
-	if (size > COPY_MAX_BYTES)
-		size = thread_pointer() - sp;
-	if (size > COPY_MAX_BYTES)
-		size = COPY_GUESS_BYTES;
-	pages = (sp + size - copy.first_page) / PIECE_BYTES + 1;
-	bpf_loop(pages, copy_page, &copy, 0);
-	copy.first_page = find_other_stack(*deltac_register(w, deltac_fp_number(w)),
-					   copy.first_page, pages * PIECE_BYTES);
-	if (copy.first_page)
-		bpf_loop(OTHER_STACK_PAGES, copy_page, &copy, 0);
-	/* A handler on an alternate stack leads back to the thread's own, at a depth not known
-	 * here. */
-	if (is_on_alternate_stack(sp)) {
-		copy.first_page =
-			(thread >> 32 == (__u32)thread ? w->stack_top : thread_pointer()) &
-			-(__u64)PIECE_BYTES;
-		copy.first_page -= (OWN_STACK_PAGES - 1UL) * PIECE_BYTES;
-		bpf_loop(OWN_STACK_PAGES, copy_page, &copy, 0);
-	}
+	box->header.flags = SAMPLE_IS_HANDED_OVER;
+	bpf_probe_read_kernel(&box->handover.walk, sizeof(lane->walk), &lane->walk);
+	box->handover.id = (struct inode_id){ lane->search.vma.key, lane->search.vma.state };
+	bpf_loop(DELTAC_MAX_PROBED_RETURNS, take_probed_return, sampling, 0);
+	copy_stack(box, &lane->walk);
 }
 
-/* Packs the sample after its header, and returns its size. */
-static __always_inline __u64 pack(void *context, struct lane *lane, int with_kernel)
+/* Appends the kernel's frames and the handover to the user's frames. Returns the record's size. */
+static __always_inline __u64 pack(void *context, struct outbox *box, int with_kernel)
 {
-	__u64 depth = lane->stack.depth, used;
+	__u64 used = box->header.depth, probed = box->handover.probed_count, size = 0;
 	long kernel_bytes = 0;
 
-	if (!deltac_is_at_most(&depth, DELTAC_MAX_FRAMES))
+	if (!deltac_is_at_most(&used, PROFILE_MAX_FRAMES))
 		return 0;
-	bpf_probe_read_kernel(lane->body, 8 * depth, lane->stack.frames);
 	if (with_kernel)
-		kernel_bytes =
-			bpf_get_stack(context, lane->body + depth, 8UL * MAX_KERNEL_FRAMES, 0);
-	used = kernel_bytes > 0 ? (__u64)kernel_bytes / 8 : 0;
-	lane->header.depth = depth;
-	lane->header.kernel_depth = used;
-	used += depth;
-	if (!deltac_is_at_most(&used, DELTAC_MAX_FRAMES + MAX_KERNEL_FRAMES))
+		kernel_bytes = bpf_get_stack(context, box->body + used, 8UL * MAX_KERNEL_FRAMES, 0);
+	box->header.kernel_depth = kernel_bytes > 0 ? (__u64)kernel_bytes / 8 : 0;
+	used += box->header.kernel_depth;
+	if (!deltac_is_at_most(&used, PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES))
 		return 0;
-	if (lane->header.flags & SAMPLE_HAS_WALK) {
-		bpf_probe_read_kernel(lane->body + used, sizeof(struct deltac_walk),
-				      &lane->stack.walk);
-		used += sizeof(struct deltac_walk) / 8;
+	if (box->header.flags & SAMPLE_IS_HANDED_OVER &&
+	    deltac_is_at_most(&probed, DELTAC_MAX_PROBED_RETURNS)) {
+		size = __builtin_offsetof(struct handover, probed) +
+		       probed * sizeof(struct deltac_probed_return);
+		bpf_probe_read_kernel(box->body + used, size, &box->handover);
 	}
-	return sizeof(lane->header) + 8 * used;
+	return sizeof(box->header) + 8 * used + size;
 }
 
-static __always_inline struct lane *take_lane(void)
+static __always_inline void send(void *context, struct outbox *box, int with_kernel,
+				 struct sample_counters *counts)
 {
-	for (__u32 i = 0; i < LANES_PER_CPU; i++) {
-		__u32 index = i;
-		struct lane *lane = bpf_map_lookup_elem(&lanes, &index);
+	/* User space comes by often enough, unless it has a file to load or falls behind. */
+	__u64 wake = box->header.flags & SAMPLE_IS_HANDED_OVER ||
+				     bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > 1 << 20
+			     ? BPF_RB_FORCE_WAKEUP
+			     : BPF_RB_NO_WAKEUP;
+	__u64 size = pack(context, box, with_kernel), end = box->header.end;
 
-		if (lane && !__sync_val_compare_and_swap(&lane->is_busy, 0, 1)) {
-			lane->header.lane = bpf_get_smp_processor_id() * LANES_PER_CPU + i;
-			return lane;
-		}
-	}
-	return NULL;
-}
-
-static __always_inline int take_stack(void *context, int with_kernel)
-{
-	__u32 zero = 0;
-	struct sample_counters *counts = bpf_map_lookup_elem(&counters, &zero);
-	struct lane *lane = counts ? take_lane() : NULL;
-	__u64 end, size, wake;
-
-	if (!lane) {
-		if (counts)
-			__sync_fetch_and_add(&counts->dropped, 1);
-		return 0;
-	}
-	lane->header.time_ns = bpf_ktime_get_ns();
-	lane->header.pid = deltac_current_pid();
-	lane->header.cookie = deltac_begin(&lane->stack.walk, DELTAC_FOLLOW_FP);
-	end = deltac_finish(&lane->stack);
-	lane->header.end = end;
-	lane->header.flags =
-		end == DELTAC_END_NO_PROCESS || end == DELTAC_END_NO_MAPPING ? SAMPLE_HAS_WALK : 0;
-	bpf_get_current_comm(lane->header.command, sizeof(lane->header.command));
-	if (lane->header.flags & SAMPLE_HAS_WALK)
-		copy_stack(lane);
-
-	/* User space comes by often enough, unless it has mappings to register or falls behind. */
-	wake = lane->header.flags & SAMPLE_HAS_WALK ||
-			       bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > 1 << 20
-		       ? BPF_RB_FORCE_WAKEUP
-		       : BPF_RB_NO_WAKEUP;
-	size = pack(context, lane, with_kernel);
-	if (!deltac_is_at_most(&size, sizeof(lane->header) + sizeof(lane->body)) || !size ||
-	    bpf_ringbuf_output(&records, &lane->header, size, wake)) {
+	if (!deltac_is_at_most(&size, sizeof(box->header) + sizeof(box->body)) || !size ||
+	    bpf_ringbuf_output(&records, &box->header, size, wake)) {
 		__sync_fetch_and_add(&counts->dropped, 1);
 	} else if (deltac_is_at_most(&end, DELTAC_END_COUNT - 1)) {
 		__sync_fetch_and_add(&counts->bytes, size + BPF_RINGBUF_HDR_SZ);
 		__sync_fetch_and_add(&counts->ends[end], 1);
 	}
-	lane->is_busy = 0;
+}
+
+static __always_inline int take_stack(void *context, int with_kernel)
+{
+	const __u32 zero = 0;
+	struct sample_counters *counts = bpf_map_lookup_elem(&counters, &zero);
+	__u64 time_ns = bpf_ktime_get_ns();
+	__u32 number = deltac_claim_lane(DELTAC_FOLLOW_FP);
+	struct sampling sampling = { deltac_lane_at(number),
+				     bpf_map_lookup_elem(&outboxes, &number) };
+	struct sample_header *header;
+
+	if (!counts)
+		return 0;
+	if (!sampling.lane || !sampling.box) {
+		__sync_fetch_and_add(&counts->dropped, 1);
+		return 0;
+	}
+	header = &sampling.box->header;
+	*header = (struct sample_header){
+		.pid = current_pid(),
+		.time_ns = time_ns,
+		.lane = bpf_get_smp_processor_id() * LANES_PER_CPU + number,
+	};
+	bpf_get_current_comm(header->command, sizeof(header->command));
+	bpf_loop(PROFILE_MAX_FRAMES, take_frame, &sampling, 0);
+	header->end = sampling.lane->walk.end ?: DELTAC_END_TOO_DEEP;
+	if (header->end == DELTAC_END_NO_PROCESS)
+		hand_over(&sampling);
+	send(context, sampling.box, with_kernel, counts);
+	deltac_release_lane(sampling.lane);
 	return 0;
+}
+
+static __always_inline __u64 *member_word(__u32 pid)
+{
+	__u32 index = pid / 64;
+
+	return pid ? bpf_map_lookup_elem(&members, &index) : NULL;
+}
+
+static __always_inline int is_member(__u32 pid)
+{
+	const __u64 *word = member_word(pid);
+
+	return word && *word >> pid % 64 & 1;
 }
 
 SEC("perf_event")
 int on_sample(void *context)
 {
 	return take_stack(context, 1);
+}
+
+SEC("perf_event")
+int on_member_sample(void *context)
+{
+	return is_member(current_pid()) ? take_stack(context, 1) : 0;
+}
+
+/* A member's child is one too. Another's may have got the ID of a member that has ended. */
+SEC("raw_tp/sched_process_fork")
+int on_fork(const __u64 *tasks)
+{
+	__u32 child = pid_of(tasks[1]);
+	__u64 *word = member_word(child), bit = 1ULL << child % 64;
+
+	if (word && is_member(current_pid()))
+		__sync_fetch_and_or(word, bit);
+	else if (word && *word & bit)
+		__sync_fetch_and_and(word, ~bit);
+	return 0;
 }
 
 SEC("uprobe")
@@ -285,18 +257,29 @@ int on_probe(void *context)
 SEC("uretprobe")
 int on_choice(void *context)
 {
-	__u32 zero = 0;
+	const __u32 zero = 0;
 	struct sample_counters *counts = bpf_map_lookup_elem(&counters, &zero);
 	struct choice_record choice = { .header.type = RECORD_CHOICE };
 	struct task_struct___deltac *task = deltac_current_task();
 
-	choice.header.pid = deltac_current_pid();
+	choice.header.pid = current_pid();
 	choice.header.time_ns = bpf_ktime_get_ns();
 	choice.stack_top = BPF_CORE_READ(task, mm, start_stack);
 	/* The context is the user's registers. */
 	bpf_probe_read_kernel(&choice.address, sizeof(choice.address),
-			      (const __u64 *)context + (deltac_config.aarch64 ? 0 : X86_64_RAX_AT));
+			      (const __u64 *)context +
+				      DELTAC_ARCH(deltac_host_arch(), result_word));
 	if (bpf_ringbuf_output(&records, &choice, sizeof(choice), BPF_RB_FORCE_WAKEUP) && counts)
 		__sync_fetch_and_add(&counts->dropped, 1);
 	return 0;
+}
+
+/* For BPF_PROG_TEST_RUN. In a time namespace, user space's monotonic clock differs from this. */
+SEC("raw_tp")
+int read_clock(void *context)
+{
+	const __u32 zero = 0;
+	__u64 now = bpf_ktime_get_ns();
+
+	return bpf_map_update_elem(&kernel_time, &zero, &now, BPF_ANY) != 0;
 }

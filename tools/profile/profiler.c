@@ -1,3 +1,4 @@
+/* Sets up the events for a command, for processes or for the host, and runs the main loop. */
 #include "profile/profiler.h"
 
 #include <poll.h>
@@ -6,7 +7,6 @@
 #include <sys/wait.h>
 
 #include "base/syscalls.h"
-#include "profile/records.h"
 
 #define POLL_MS 100
 
@@ -40,34 +40,19 @@ static bool open_maps(struct profiler *p, struct deltac_error *err)
 
 static bool load_programs(struct profiler *p, struct event_source *source, struct deltac_error *err)
 {
-	struct bpf_program *program, *stacks, *choices;
+	int ring_fd;
 
-	p->object = bpf_object__open_mem(p->options.object, p->options.object_size, NULL);
-	if (!p->object)
-		return fail_errno(err, "cannot open the BPF object");
-	stacks = bpf_object__find_program_by_name(p->object,
-						  source->period_ns ? "on_sample" : "on_probe");
-	choices = source->choices.trace_id
-			  ? bpf_object__find_program_by_name(p->object, "on_choice")
-			  : NULL;
-	bpf_object__for_each_program(program, p->object)
-		bpf_program__set_autoload(program, program == stacks || program == choices);
-	if (!bind_object(p->object, &p->loader, &p->processes, err))
+	if (!programs_load(&p->programs, p->options.object, p->options.object_size, &p->loader,
+			   source, err))
 		return false;
-	if (bpf_object__load(p->object) != 0)
-		return fail_errno(
-			err,
-			"cannot load the BPF program, which needs root and Linux 6.1 or later with BTF");
-	p->records = ring_buffer__new(bpf_object__find_map_fd_by_name(p->object, "records"),
-				      samples_take_record, &p->samples, NULL);
+	p->samples.clock_offset_ns = p->programs.clock_offset_ns;
+	ring_fd = programs_map_fd(&p->programs, "records");
+	p->records = ring_buffer__new(ring_fd, samples_take_record, &p->samples, NULL);
 	/* Edge-triggered, or every sample that waits in the ring would end the sleep. */
-	if (!p->records || epoll_ctl(p->poll_fd, EPOLL_CTL_ADD,
-				     bpf_object__find_map_fd_by_name(p->object, "records"),
-				     &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) != 0)
-		return fail_errno(err, "cannot map the ring buffer");
-	source->stacks.program_fd = bpf_program__fd(stacks);
-	source->choices.program_fd = choices ? bpf_program__fd(choices) : -1;
-	return true;
+	return (p->records &&
+		epoll_ctl(p->poll_fd, EPOLL_CTL_ADD, ring_fd,
+			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) == 0) ||
+	       fail_errno(err, "cannot map the ring buffer");
 }
 
 /*
@@ -105,17 +90,14 @@ static void load_common_files(struct profiler *p)
 {
 	scoped(space_free) struct space own = { 0 };
 	struct deltac_error ignored;
-	size_t kept = 0;
 
 	space_read(&own, &p->objects, getpid(), &ignored);
 	vec_each (region, &own.regions) {
 		const char *name = region->object ? basename(region->object->path) : "";
 
 		if (strncmp(name, "libc.", 5) == 0 || strncmp(name, "ld-", 3) == 0 || *name == '[')
-			own.regions.at[kept++] = *region;
+			residents_admit(&p->residents, region->object);
 	}
-	own.regions.len = kept;
-	tracker_load(&p->tracker, &own);
 }
 
 static bool follow_command(struct profiler *p, struct deltac_error *err)
@@ -124,7 +106,7 @@ static bool follow_command(struct profiler *p, struct deltac_error *err)
 
 	if (!process)
 		return fail_memory(err);
-	process->is_wanted = true;
+	process->is_sampled = true;
 	p->samples.not_yet_started = true;
 	load_common_files(p);
 	if (!events_follow(&p->events, p->child.pid, true, err))
@@ -133,41 +115,23 @@ static bool follow_command(struct profiler *p, struct deltac_error *err)
 	return child_check_exec(&p->child, err) || fail_in(err, p->options.command[0]);
 }
 
-static bool register_as_it_is(struct profiler *p, pid_t pid, struct deltac_error *err)
+/* Loads the process's files, so that its first samples need no copy of the stack. */
+static bool read_mappings(struct profiler *p, pid_t pid, struct deltac_error *err)
 {
 	struct tracked *process = tracker_get(&p->tracker, pid);
 
-	if (!process)
-		return fail_memory(err);
-	if (!space_read(&process->space, &p->objects, pid, err))
+	if (!(process ? tracker_read(&p->tracker, process, err) : fail_memory(err)))
 		return false;
-	process->is_known = process->is_wanted = process->is_dirty = true;
-	tracker_sync(&p->tracker, 0);
-	return true;
-}
-
-static bool follow_threads(struct profiler *p, pid_t pid, struct deltac_error *err)
-{
-	scoped_free u64_vec threads = { 0 };
-	char folder[64];
-
-	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
-	if (!list_pids(folder, &threads, err))
-		return false;
-	vec_each (tid, &threads)
-		if (!events_follow(&p->events, (pid_t)*tid, false, err))
-			return false;
+	residents_follow(&p->residents, &p->tracker);
 	return true;
 }
 
 static bool follow_process(struct profiler *p, pid_t pid, struct deltac_error *err)
 {
-	struct deltac_error ignored;
-
-	if (!register_as_it_is(p, pid, err) || !follow_threads(p, pid, err))
+	if (!read_mappings(p, pid, err) || !events_follow_process(&p->events, pid, err))
 		return false;
-	/* Nothing has told of what it mapped meanwhile. It may have ended, too. */
-	register_as_it_is(p, pid, &ignored);
+	/* No record tells of what it mapped between the two. */
+	tracker_get(&p->tracker, pid)->is_doubtful = true;
 	return true;
 }
 
@@ -191,12 +155,13 @@ static bool follow_again(struct profiler *p, const struct exec *exec)
 		}
 		/* Listed first, since a later child inherits the events and must not get more. */
 		ok &= list_children_since(family.at[i], exec->time_ns, &family);
-		ok &= follow_threads(p, family.at[i], &err) || err.sys_errno == ENOENT;
+		ok &= events_follow_process(&p->events, family.at[i], &err) ||
+		      err.sys_errno == ENOENT;
 	}
 	p->detached.unfollowed_ns += clock_ns(CLOCK_MONOTONIC) - exec->time_ns;
 	vec_each (pid, &family)
 		if (*pid)
-			register_as_it_is(p, *pid, &err);
+			read_mappings(p, *pid, &err);
 	return ok;
 }
 
@@ -244,30 +209,42 @@ static bool find_subjects(struct profiler *p, struct deltac_error *err)
 	return true;
 }
 
+static size_t count_threads(const pid_vec *pids)
+{
+	scoped_free u64_vec tids = { 0 };
+	struct deltac_error ignored;
+
+	vec_each (pid, pids)
+		list_threads(*pid, &tids, &ignored);
+	return tids.len;
+}
+
 bool profiler_start(struct profiler *p, struct store *store, const struct profiler_options *options,
 		    struct deltac_error *err)
 {
-	struct event_source source = { 0 };
+	struct event_source source = { .is_crowd =
+					       threads_are_a_crowd(count_threads(&options->pids)) };
 
 	*p = (struct profiler){
 		.options = *options,
-		.processes.fd = -1,
-		.tracker = { &p->objects, &p->loader, &p->processes },
+		.tracker = { .objects = &p->objects },
+		.residents = { .objects = &p->objects,
+			       .loader = &p->loader,
+			       .inodes = &p->programs.inodes },
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	objects_init(&p->objects, store, &options->target);
-	samples_init(&p->samples, &p->tracker, &p->probe);
-	if (options->command || options->pids.len)
+	samples_init(&p->samples, &p->tracker, &p->residents, &p->probe);
+	if (options->command || (options->pids.len && !source.is_crowd))
 		p->samples.detached = &p->detached;
 	if (!options->probe_file)
 		set_up_clock(p, &source);
 	if (!find_subjects(p, err))
 		return false;
 	raise_descriptor_limit();
-	/* Until we have registered a mapping, each sample in it costs a copy of the stack. */
+	/* Until a file is loaded, each sample in it costs a copy of the stack. */
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-	if (!processes_create(&p->processes, err) || !open_maps(p, err) ||
-	    (options->probe_file && !set_up_probe(p, &source, err)) ||
+	if (!open_maps(p, err) || (options->probe_file && !set_up_probe(p, &source, err)) ||
 	    !load_programs(p, &source, err))
 		return false;
 	if (!events_init(&p->events, &source, p->poll_fd, err) ||
@@ -290,7 +267,10 @@ static void take_in(struct profiler *p)
 		now_ns = MIN(now_ns, vec_last(&p->samples.queue)->time_ns);
 	events_drain(&p->events, samples_take_change, &p->samples);
 	samples_settle(&p->samples, now_ns);
-	tracker_sync(&p->tracker, now_ns);
+	residents_follow(&p->residents, &p->tracker);
+	tracker_prune(&p->tracker, now_ns);
+	p->samples.lacked_memory |= !residents_sweep(&p->residents, &p->tracker, &p->samples.tally,
+						     p->probe.unprobed.object, now_ns);
 }
 
 /* Closing a descriptor also takes it out of the epoll set. */
@@ -320,26 +300,20 @@ void profiler_poll(struct profiler *p)
 
 static bool add_counters(struct profiler *p, struct deltac_error *err)
 {
-	scoped_free struct sample_counters *by_cpu = calloc(p->events.cpu_count, sizeof(*by_cpu));
+	struct sample_counters counters;
 	uint64_t taken, periods;
-	uint32_t index = 0;
 
-	if (!by_cpu || bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(p->object, "counters"),
-					   &index, by_cpu))
-		return fail_errno(err, "cannot read the counters");
-	for (int cpu = 0; cpu < p->events.cpu_count; cpu++) {
-		p->dropped += by_cpu[cpu].dropped;
-		p->ring_bytes += by_cpu[cpu].bytes;
-		for (size_t end = 0; end < DELTAC_END_COUNT; end++)
-			p->kernel_ends[end] += by_cpu[cpu].ends[end];
-	}
-	taken = p->dropped;
+	if (!programs_read_counters(&p->programs, &counters, err))
+		return false;
+	taken = p->dropped = counters.dropped;
+	p->ring_bytes = counters.bytes;
 	for (size_t end = 0; end < DELTAC_END_COUNT; end++) {
-		p->kernel_ends[end] -= MIN(p->kernel_ends[end], p->samples.ignored[end]);
+		p->kernel_ends[end] =
+			counters.ends[end] - MIN(counters.ends[end], p->samples.ignored[end]);
 		taken += p->kernel_ends[end];
 	}
 	/* A clock for a whole CPU also counts the time in which it is idle. */
-	periods = p->options.command || p->options.pids.len ? events_periods(&p->events) : 0;
+	periods = p->samples.detached ? events_periods(&p->events) : 0;
 	p->missed = periods - MIN(periods, taken);
 	return true;
 }
@@ -363,16 +337,16 @@ void profiler_close(struct profiler *p)
 	child_close(&p->child);
 	events_close(&p->events);
 	ring_buffer__free(p->records);
-	bpf_object__close(p->object);
+	programs_close(&p->programs);
 	probe_remove(&p->probe);
 	vec_free(&p->profile.frames);
 	vec_free(&p->profile.stacks);
 	samples_free(&p->samples);
 	detached_free(&p->detached);
+	residents_free(&p->residents);
 	tracker_free(&p->tracker);
 	loader_close(&p->loader);
 	objects_free(&p->objects);
-	drop_fd(&p->processes.fd);
 	drop_fd(&p->poll_fd);
 	vec_each (fd, &p->pid_fds)
 		close(*fd);

@@ -1,8 +1,14 @@
-/* Samples stacks with the BPF unwinder. */
+/*
+ * The work of `deltac profile`. Perf events run a BPF program that unwinds each sample in
+ * the kernel. A walk that meets a file that is not loaded is handed over with a copy of
+ * its stack; user space finishes it, and loads the file for the samples to come.
+ * A profiler owns all its parts, and the command that it starts.
+ */
 #ifndef PROFILE_PROFILER_H
 #define PROFILE_PROFILER_H
 
 #include "profile/probe.h"
+#include "profile/programs.h"
 #include "profile/samples.h"
 #include "tracing/child.h"
 
@@ -24,23 +30,22 @@ struct profiler {
 	struct child child;
 	struct objects objects;
 	struct loader loader;
-	struct map processes;
-	struct bpf_object *object;
+	struct programs programs;
 	struct ring_buffer *records;
 	struct probe probe;
 	struct events events;
 	struct tracker tracker;
+	struct residents residents;
 	struct samples samples;
 	struct detached detached;
 	int poll_fd;
 	fd_vec pid_fds; /* of the subjects that have not ended */
 
 	bool is_behind; /* the ring buffer was not emptied */
-	bool has_ended; /* all that it profiles has */
+	bool has_ended; /* the command or all the processes have ended */
 	int status;	/* of the command, as from waitpid */
 	uint64_t started_ns;
-	unsigned int frequency; /* lower than was asked for if the kernel allows no more; 0 for a
-				   probe */
+	unsigned int frequency; /* in use, which the kernel may limit; 0 for a probe */
 	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
 	/* Filled by profiler_finish. */
 	struct profile profile;
@@ -57,7 +62,7 @@ bool profiler_finish(struct profiler *profiler, struct deltac_error *err);
 void profiler_close(struct profiler *profiler);
 
 uint64_t profiler_elapsed_ns(const struct profiler *profiler);
-/* Those that were counted so far. */
+/* The number of samples that have been counted so far. */
 uint64_t profiler_samples(const struct profiler *profiler);
 
 #endif

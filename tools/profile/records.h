@@ -1,12 +1,17 @@
-/* What the profiler's BPF program and user space share. */
+/* The records that the profiler's BPF program sends to user space, and its maps' values. */
 #ifndef PROFILE_RECORDS_H
 #define PROFILE_RECORDS_H
 
-#include <deltac/stack.h>
+#include <deltac/walk.h>
+
+#include "load/inode_id.h"
 
 #define PROFILE_MAX_FRAMES 1024
 #define MAX_KERNEL_FRAMES 255 /* and no more than kernel.perf_event_max_stack */
 #define PIECE_BYTES 4096
+
+/* A uprobe's program can be preempted, so each CPU has several places to work in. */
+#define LANES_PER_CPU 4
 
 /*
  * Most of a stack is the same from one sample to the next. For each lane, both sides
@@ -14,6 +19,14 @@
  */
 #define PIECE_SLOTS 512
 #define PIECE_SLOT(address) ((address) / PIECE_BYTES % PIECE_SLOTS)
+
+/*
+ * A frame is one word: a run-time address with the flags of deltac/stack.h; or with
+ * FRAME_IN_OBJECT, those flags, an object's number and an address in that object.
+ */
+#define FRAME_IN_OBJECT (1ULL << 60)
+#define FRAME_ADDRESS_BITS 40
+#define FRAME_MAX_OBJECTS (1U << 20)
 
 enum record_type {
 	RECORD_SAMPLE,
@@ -23,8 +36,8 @@ enum record_type {
 };
 
 enum sample_flag {
-	SAMPLE_HAS_WALK = 1,	/* it met code that the kernel has no mapping for */
-	SAMPLE_COPY_IS_CUT = 2, /* the ring buffer had no room for all of its stack */
+	SAMPLE_IS_HANDED_OVER = 1, /* user space must finish its walk */
+	SAMPLE_COPY_IS_CUT = 2,	   /* the ring buffer had no room for all of its stack */
 };
 
 struct sample_header {
@@ -34,11 +47,22 @@ struct sample_header {
 	__u8 flags;
 	__u32 pid;
 	__u64 time_ns;
-	__u32 cookie; /* of the mappings that it was unwound with */
 	__u16 depth;
 	__u16 lane;
+	__u32 zero;
 	char command[16];
-	/* Then the user frames, the kernel frames, and perhaps a struct deltac_walk. */
+	/* Then the user frames, the kernel frames, and perhaps a struct handover. */
+};
+
+/* In a handover's key, with device 0: the VMA is anonymous memory. */
+#define ANONYMOUS_INODE 1
+
+/* A walk that has come to code for which the kernel has no entry. */
+struct handover {
+	struct deltac_walk walk;
+	struct inode_id id; /* of the file that is mapped at the walk's pc */
+	__u64 probed_count; /* the record ends after that many */
+	struct deltac_probed_return probed[DELTAC_MAX_PROBED_RETURNS];
 };
 
 /* What an IFUNC's resolver returned. Only type, pid and time_ns are set in the header. */
@@ -59,14 +83,14 @@ struct stack_piece {
 	__u64 words[PIECE_BYTES / 8];
 };
 
-/* A uprobe's program can be preempted, so each CPU has several places to work in. */
-#define LANES_PER_CPU 4
-
 /* The value of the per-CPU array `counters`. */
 struct sample_counters {
 	__u64 dropped;
 	__u64 bytes;
 	__u64 ends[DELTAC_END_COUNT];
 };
+
+/* The array `members` has a bit for each process ID, in words. */
+#define MEMBER_WORDS ((4U << 20) / 64)
 
 #endif

@@ -1,3 +1,4 @@
+/* Finds what an IFUNC's resolver may return, from its code, and what it did, from GOT slots. */
 #include "profile/resolver.h"
 
 #include <string.h>
@@ -10,8 +11,6 @@
 #define MAX_INSTRUCTION_BYTES 15
 #define MAX_TABLE_WORDS 256
 #define MAX_TABLE_GAP 4 /* words between the function pointers of an array of structs */
-#define AARCH64_ADR_MASK 0x1f
-#define AARCH64_ADR 0x10 /* the top byte of adr and adrp */
 
 /* One path through the code, with the registers that hold an address in the file. */
 struct path {
@@ -140,22 +139,21 @@ static void follow_path(struct scan *scan, struct path path)
 	       (code = image_code_at(image, path.pc))) {
 		uint8_t bytes[MAX_INSTRUCTION_BYTES] = { 0 };
 		size_t size = MIN(sizeof(bytes), code->end - path.pc);
-		bool is_adr, is_page;
+		enum pc_relative relative;
 		struct insn insn;
 
 		scan->lacked_memory |= !vec_push(&scan->seen, path.pc);
 		if (scan->lacked_memory || !image_peek(image, path.pc, bytes, size))
 			return;
 		decode(image->arch, bytes, size, path.pc, &insn);
-		is_adr = image->arch == &arch_aarch64 &&
-			 (bytes[3] & AARCH64_ADR_MASK) == AARCH64_ADR;
-		is_page = is_adr && bytes[3] >> 7;
+		relative =
+			image->arch->pc_relative ? image->arch->pc_relative(bytes) : PC_RELATIVE_NO;
 		for (size_t i = 0; i < insn.effect_count; i++) {
 			const struct effect *effect = &insn.effects[i];
 
 			apply_effect(scan, &path, effect,
-				     insn.uses_pc || is_adr || image->header->e_type == ET_EXEC);
-			if (!is_page && effect_writes(effect, effect->reg) &&
+				     insn.uses_pc || relative || image->header->e_type == ET_EXEC);
+			if (relative != PC_RELATIVE_PAGE && effect_writes(effect, effect->reg) &&
 			    holds_address(&path, effect->reg) &&
 			    !consider(scan, path.values[effect->reg]))
 				consider_table(scan, path.values[effect->reg]);
@@ -223,7 +221,7 @@ static bool add_own_slots(const struct region *region, uint64_t resolver, pid_t 
 			  u64_vec *addresses, struct deltac_error *err)
 {
 	const struct image *image = &region->object->image;
-	uint32_t type = image->arch == &arch_aarch64 ? R_AARCH64_IRELATIVE : R_X86_64_IRELATIVE;
+	uint32_t type = image->arch->ifunc_relocation;
 	scoped_free rela_vec relocations = { 0 };
 	uint64_t value, unrelocated;
 

@@ -1,8 +1,10 @@
+/* Queues samples and changes, and works them off once nothing earlier can arrive. */
 #include "profile/samples.h"
 
-void samples_init(struct samples *samples, struct tracker *tracker, struct probe *probe)
+void samples_init(struct samples *samples, struct tracker *tracker, struct residents *residents,
+		  struct probe *probe)
 {
-	*samples = (struct samples){ .tracker = tracker, .probe = probe };
+	*samples = (struct samples){ .tracker = tracker, .residents = residents, .probe = probe };
 	tally_init(&samples->tally);
 }
 
@@ -24,6 +26,7 @@ void samples_free(struct samples *samples)
 
 static void enqueue(struct samples *samples, struct pending pending)
 {
+	pending.change.time_ns = pending.time_ns -= samples->clock_offset_ns;
 	pending.arrival = samples->arrivals++;
 	if (vec_push(&samples->queue, pending))
 		return;
@@ -53,54 +56,93 @@ int samples_take_record(void *context, void *record, size_t size)
 	}
 	memcpy(pending.sample, record, size);
 	pending.time_ns = header->time_ns;
-	if (header->flags & SAMPLE_HAS_WALK)
+	if (header->flags & SAMPLE_IS_HANDED_OVER)
 		pending.copy = pieces_take(&samples->pieces, header);
 	enqueue(samples, pending);
 	/* A ring that fills as fast as we empty it must not keep us here. */
 	return samples->arrivals % 4096 ? 0 : -EAGAIN;
 }
 
-/* Goes on from the frame at which the kernel knew no mapping. */
-static unsigned int finish_walk(struct samples *samples, struct tracked *process,
-				struct pending *pending, const void *walk, u64_vec *frames,
-				bool *is_finished_here)
+static struct site unpack_frame(uint64_t frame)
 {
+	struct site site = { frame_site(frame), IN_NO_FILE, !!(frame & DELTAC_FRAME_GUESS) };
+
+	if (frame & FRAME_IN_OBJECT) {
+		site.object = (site.vaddr >> FRAME_ADDRESS_BITS) % FRAME_MAX_OBJECTS;
+		site.vaddr %= 1ULL << FRAME_ADDRESS_BITS;
+	}
+	return site;
+}
+
+/* Brings our picture of the process into line with what the kernel saw. False if it cannot. */
+static bool catch_up(struct samples *samples, struct tracked *process, uint64_t time_ns,
+		     const struct handover *handover)
+{
+	const struct deltac_walk *walk = &handover->walk;
+	uint64_t address = walk->pc - !walk->is_exact;
+
+	process->is_doubtful |= !residents_confirm(
+		samples->residents, space_find(&process->space, address), &handover->id);
+	tracker_learn(samples->tracker, process, time_ns, walk->stack_top);
+	return residents_confirm(samples->residents, space_find(&process->space, address),
+				 &handover->id);
+}
+
+/* Goes on from the last of the sites, at which the kernel stopped. False without memory. */
+static bool finish_walk(struct samples *samples, struct pending *pending,
+			const struct handover *handover, site_vec *sites, unsigned int *end)
+{
+	struct tracked *process = tracker_get(samples->tracker, (pid_t)pending->sample->pid);
+	scoped_free u64_vec frames = { 0 };
 	struct walker walker = {
-		.space = &process->space,
+		.walk = handover->walk,
 		.objects = samples->tracker->objects,
 		.read = stack_copy_read,
 		.context = &pending->copy,
+		.probed = handover->probed,
+		.probed_count = handover->probed_count,
 	};
 
-	memcpy(&walker.walk, walk, sizeof(walker.walk));
-	tracker_learn(samples->tracker, process, walker.walk.stack_top);
-	if (walker.walk.end == DELTAC_END_NO_PROCESS)
-		process->is_wanted = process->is_dirty = true;
-	if (!process->is_known || !frames->len)
-		return walker.walk.end;
-	frames->len--;
+	if (!process)
+		return false;
+	process->is_sampled = process->has_changed = true;
+	if (!catch_up(samples, process, pending->time_ns, handover)) {
+		*end = process->is_known ? END_STALE : DELTAC_END_NO_PROCESS;
+		return true;
+	}
+	sites->len--;
+	walker.space = &process->space;
 	walker.walk.end = DELTAC_END_NOT_YET;
-	walker_run(&walker, frames, PROFILE_MAX_FRAMES);
-	*is_finished_here = true;
-	return walker.walk.end;
+	walker_run(&walker, &frames, PROFILE_MAX_FRAMES - sites->len);
+	*end = walker.walk.end;
+	vec_each (frame, &frames) {
+		struct place place = space_locate(&process->space, frame_site(*frame));
+
+		if (!vec_push(sites,
+			      (struct site){ place.vaddr,
+					     place.object ? place.object->number : IN_NO_FILE,
+					     !!(*frame & DELTAC_FRAME_GUESS) }))
+			return false;
+	}
+	return true;
 }
 
-/* The first frame that the kernel unwound by mappings that were outdated by then. */
-static size_t find_stale_frame(const struct tracked *process, const struct sample_header *header,
-			       const uint64_t *frames)
+static bool is_wanted_hit(struct samples *samples, const site_vec *sites)
 {
-	for (size_t i = 0; header->cookie && i < header->depth; i++)
-		if (!tracked_is_current(process, header->cookie, frame_site(frames[i])))
-			return i;
-	return SIZE_MAX;
+	const struct objects *objects = samples->tracker->objects;
+	const struct site *leaf = sites->at;
+
+	return !sites->len ||
+	       probe_takes_hit(samples->probe,
+			       leaf->object == IN_NO_FILE ? NULL : objects->list.at[leaf->object],
+			       leaf->vaddr);
 }
 
 static bool count_sample(struct samples *samples, struct pending *pending)
 {
 	const struct sample_header *header = pending->sample;
 	const uint64_t *body = (const uint64_t *)(header + 1);
-	struct tracked *process = tracker_get(samples->tracker, (pid_t)header->pid);
-	scoped_free u64_vec frames = { 0 };
+	scoped_free site_vec sites = { 0 };
 	struct sample sample = {
 		.command = header->command,
 		.kernel = body + header->depth,
@@ -109,48 +151,44 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 			header->kernel_depth && header->kernel_depth >= samples->max_kernel_frames,
 		.end = MIN(header->end, END_STALE),
 	};
-	bool has_guess = false, is_finished_here = false;
-	size_t stale;
+	bool is_handed_over = header->flags & SAMPLE_IS_HANDED_OVER && header->depth;
+	bool has_guess = false;
 
-	if (!process || !vec_reserve(&frames, header->depth + 1U))
+	for (size_t i = 0; i < header->depth; i++)
+		if (!vec_push(&sites, unpack_frame(body[i])))
+			return false;
+	if (is_handed_over &&
+	    !finish_walk(samples, pending, (const void *)(sample.kernel + sample.kernel_depth),
+			 &sites, &sample.end))
 		return false;
-	memcpy(frames.at, body, header->depth * sizeof(*body));
-	frames.len = header->depth;
-	stale = find_stale_frame(process, header, body);
-	if (stale != SIZE_MAX) {
-		frames.len = stale + 1;
-		sample.end = END_STALE;
-	} else if (header->flags & SAMPLE_HAS_WALK) {
-		sample.end =
-			finish_walk(samples, process, pending, sample.kernel + sample.kernel_depth,
-				    &frames, &is_finished_here);
+	vec_each (site, &sites) {
+		has_guess |= site->is_guess;
+		residents_touch(samples->residents, site->object);
 	}
-	if (frames.len &&
-	    !probe_takes_hit(samples->probe, &process->space, frame_site(*frames.at))) {
+	if (!is_wanted_hit(samples, &sites)) {
 		samples->ignored[MIN(header->end, END_STALE)]++;
 		return true;
 	}
-	samples->finished_here += is_finished_here;
+	samples->finished_here +=
+		is_handed_over && sample.end != END_STALE && sample.end != DELTAC_END_NO_PROCESS;
 	samples->cut_copies +=
 		header->flags & SAMPLE_COPY_IS_CUT && sample.end == DELTAC_END_UNREADABLE;
 	samples->cut_kernel_stacks += sample.kernel_is_cut;
-	vec_each (frame, &frames)
-		has_guess |= *frame & DELTAC_FRAME_GUESS;
 	samples->with_guesses += has_guess;
 	samples->ends[sample.end]++;
-	sample.space = &process->space;
-	sample.user = frames.at;
-	sample.user_depth = frames.len;
+	sample.user = sites.at;
+	sample.user_depth = sites.len;
 	return tally_add(&samples->tally, &sample);
 }
 
-static bool note_choice(struct samples *samples, const struct choice_record *choice)
+static bool note_choice(struct samples *samples, const struct pending *pending)
 {
+	const struct choice_record *choice = (const void *)pending->sample;
 	struct tracked *process = tracker_get(samples->tracker, (pid_t)choice->header.pid);
 
 	if (!process)
 		return false;
-	tracker_learn(samples->tracker, process, choice->stack_top);
+	tracker_learn(samples->tracker, process, pending->time_ns, choice->stack_top);
 	return probe_note_choice(samples->probe, &process->space, choice->address);
 }
 
@@ -162,9 +200,10 @@ static void apply_change(struct samples *samples, const struct change *change)
 	if (change->type == CHANGE_EXEC)
 		samples->not_yet_started = false;
 	/* Nothing tells of its mappings until it is followed again. */
-	if (samples->detached && detached_note(samples->detached, change) &&
+	if (samples->detached && change->type != CHANGE_LOST &&
+	    detached_note(samples->detached, change) &&
 	    (process = tracker_get(samples->tracker, change->pid)))
-		process->is_known = false;
+		tracked_forget(process);
 }
 
 static int compare_pending(const void *a, const void *b)
@@ -188,10 +227,9 @@ void samples_settle(struct samples *samples, uint64_t until_ns)
 		if (!p->sample)
 			apply_change(samples, &p->change);
 		else if (!samples->not_yet_started)
-			samples->lacked_memory |=
-				p->sample->type == RECORD_CHOICE
-					? !note_choice(samples, (const void *)p->sample)
-					: !count_sample(samples, p);
+			samples->lacked_memory |= p->sample->type == RECORD_CHOICE
+							  ? !note_choice(samples, p)
+							  : !count_sample(samples, p);
 		pending_free(p);
 	}
 	samples->queue.len -= done;

@@ -1,24 +1,28 @@
-/* Puts samples and changes to processes in the order in which they happened, and counts them. */
+/*
+ * Merges the BPF program's samples with perf's records of changes, in the order of their
+ * times. It finishes the walks that were handed over, and counts every stack in its tally.
+ */
 #ifndef PROFILE_SAMPLES_H
 #define PROFILE_SAMPLES_H
 
 #include "profile/detached.h"
 #include "profile/pieces.h"
 #include "profile/probe.h"
-#include "profile/tally.h"
-#include "profile/tracker.h"
+#include "profile/residents.h"
 
 struct pending {
 	uint64_t time_ns; /* first, since it is the key for sorting */
 	uint64_t arrival;
-	struct change change;	      /* unless it is */
+	struct change change;	      /* if sample is NULL */
 	struct sample_header *sample; /* owned; or the header of a struct choice_record */
 	stack_copy copy;
 };
 
 struct samples {
 	struct tracker *tracker;
+	struct residents *residents;
 	struct probe *probe;
+	uint64_t clock_offset_ns;  /* of the records' clock from ours */
 	struct detached *detached; /* NULL if no event belongs to a process */
 	unsigned int max_kernel_frames;
 	struct stack_tally tally;
@@ -36,7 +40,8 @@ struct samples {
 	uint64_t ignored[END_COUNT]; /* hits in an IFUNC's other candidates, by the kernel's end */
 };
 
-void samples_init(struct samples *samples, struct tracker *tracker, struct probe *probe);
+void samples_init(struct samples *samples, struct tracker *tracker, struct residents *residents,
+		  struct probe *probe);
 void samples_free(struct samples *samples);
 
 /* Callbacks for libbpf's ring buffer and for events_drain. */

@@ -1,17 +1,11 @@
+/* Stores each stack as a path in a tree of callers, so that stacks share their outer frames. */
 #include "profile/tally.h"
 
 #include "base/text.h"
 
 #define IN_KERNEL (UINT32_MAX - 1)
-#define IN_NO_FILE UINT32_MAX
 /* The address of the frame that stands for those missing from a kernel stack. */
 #define KERNEL_CUT_AT 0
-
-struct site {
-	uint64_t vaddr;
-	uint32_t object;
-	uint32_t is_guess;
-};
 
 struct node {
 	uint32_t site, caller; /* a caller is a node's number plus 1, or 0 */
@@ -42,6 +36,8 @@ void tally_free(struct stack_tally *tally)
 	intern_free(&tally->nodes);
 	intern_free(&tally->stacks);
 	vec_free(&tally->counts);
+	vec_free(&tally->names);
+	vec_free(&tally->build_ids);
 	symbols_free(&tally->kernel);
 	strings_free(&tally->strings);
 	vec_free(&tally->frames);
@@ -61,19 +57,9 @@ bool tally_add(struct stack_tally *tally, const struct sample *sample)
 	uint32_t number;
 
 	memcpy(key.command, sample->command, strnlen(sample->command, sizeof(key.command) - 1));
-	for (size_t i = sample->user_depth; i--;) {
-		uint64_t address = frame_site(sample->user[i]);
-		const struct region *region = space_find(sample->space, address);
-		struct site site = { address, IN_NO_FILE,
-				     !!(sample->user[i] & DELTAC_FRAME_GUESS) };
-
-		if (region && region->object) {
-			site.vaddr -= region->bias;
-			site.object = region->object->number;
-		}
-		if (!descend(tally, &key.leaf, site))
+	for (size_t i = sample->user_depth; i--;)
+		if (!descend(tally, &key.leaf, sample->user[i]))
 			return false;
-	}
 	if (sample->kernel_is_cut &&
 	    !descend(tally, &key.leaf, (struct site){ KERNEL_CUT_AT, IN_KERNEL, 0 }))
 		return false;
@@ -96,9 +82,10 @@ static const char *keep(struct stack_tally *tally, const char *text)
 }
 
 static void name_in_file(struct stack_tally *tally, const struct objects *objects,
-			 struct object *object, const char **build_id, struct profile_frame *frame)
+			 struct object *object, struct profile_frame *frame)
 {
 	struct symbol *symbol = symbols_at(object_symbols(objects, object), frame->address);
+	const char **build_id = &tally->build_ids.at[object->number];
 	char text[NAME_MAX + 32];
 
 	if (!*build_id) {
@@ -112,41 +99,51 @@ static void name_in_file(struct stack_tally *tally, const struct objects *object
 	if (!symbol)
 		snprintf(text, sizeof(text), "%.255s+0x%" PRIx64, basename(object->path),
 			 frame->address);
-	frame->function = symbol ? symbol_name(symbol) : keep(tally, text);
+	frame->function = keep(tally, symbol ? symbol_name(symbol) : text);
 }
 
-static bool name_sites(struct stack_tally *tally, const struct objects *objects,
-		       struct profile *profile)
+static void name_in_kernel(struct stack_tally *tally, struct profile_frame *frame)
 {
-	scoped_free const char **build_ids = calloc(objects->list.len + 1, sizeof(*build_ids));
-	bool has_kernel_names = false;
+	struct symbol *symbol;
 
-	for (uint32_t i = 0; build_ids && i < tally->sites.count; i++) {
+	if (!tally->tried_kernel)
+		symbols_read_kernel(&tally->kernel);
+	tally->tried_kernel = true;
+	symbol = symbols_at(&tally->kernel, frame->address);
+	frame->file = "[kernel]";
+	frame->function = frame->address == KERNEL_CUT_AT ? "[truncated]"
+			  : symbol			  ? symbol->name
+							  : frame->file;
+}
+
+/* With is_chosen NULL, it names every site. */
+bool tally_name_early(struct stack_tally *tally, const struct objects *objects,
+		      bool (*is_chosen)(const void *context, uint32_t object), const void *context)
+{
+	while (tally->names.len < tally->sites.count)
+		if (!vec_push(&tally->names, (struct profile_frame){ 0 }))
+			return false;
+	while (tally->build_ids.len < objects->list.len)
+		if (!vec_push(&tally->build_ids, NULL))
+			return false;
+	for (uint32_t i = 0; i < tally->sites.count; i++) {
 		const struct site *site = intern_at(&tally->sites, i);
-		struct profile_frame frame = {
+		bool is_in_file = site->object < objects->list.len;
+		struct profile_frame *frame = &tally->names.at[i];
+
+		if (frame->function ||
+		    (is_chosen && !(is_in_file && is_chosen(context, site->object))))
+			continue;
+		*frame = (struct profile_frame){
 			"[unknown]",   "[unknown]", "", site->vaddr, site->object == IN_KERNEL,
 			site->is_guess
 		};
-
-		if (frame.is_kernel) {
-			struct symbol *symbol;
-
-			if (!has_kernel_names)
-				symbols_read_kernel(&tally->kernel);
-			has_kernel_names = true;
-			symbol = symbols_at(&tally->kernel, site->vaddr);
-			frame.file = "[kernel]";
-			frame.function = site->vaddr == KERNEL_CUT_AT ? "[truncated]"
-					 : symbol		      ? symbol->name
-								      : frame.file;
-		} else if (site->object != IN_NO_FILE) {
-			name_in_file(tally, objects, objects->list.at[site->object],
-				     &build_ids[site->object], &frame);
-		}
-		if (!vec_push(&profile->frames, frame))
-			return false;
+		if (frame->is_kernel)
+			name_in_kernel(tally, frame);
+		else if (is_in_file)
+			name_in_file(tally, objects, objects->list.at[site->object], frame);
 	}
-	return build_ids;
+	return true;
 }
 
 bool tally_finish(struct stack_tally *tally, const struct objects *objects, struct profile *profile,
@@ -154,8 +151,11 @@ bool tally_finish(struct stack_tally *tally, const struct objects *objects, stru
 {
 	size_t at = 0;
 
-	if (!name_sites(tally, objects, profile))
+	if (!tally_name_early(tally, objects, NULL, NULL))
 		return fail_memory(err);
+	vec_each (frame, &tally->names)
+		if (!vec_push(&profile->frames, *frame))
+			return fail_memory(err);
 	for (uint32_t i = 0; i < tally->stacks.count; i++) {
 		const struct stack_key *key = intern_at(&tally->stacks, i);
 		struct profile_stack stack = {

@@ -1,3 +1,4 @@
+/* Applies forks, execs, mappings and exits to a sorted list of address spaces. */
 #include "profile/tracker.h"
 
 #include <signal.h>
@@ -23,145 +24,134 @@ struct tracked *tracker_get(struct tracker *tracker, pid_t pid)
 		return NULL;
 	place = tracker->all.at + at;
 	memmove(place + 1, place, (tracker->all.len++ - at) * sizeof(*place));
-	*place = (struct tracked){ .pid = pid, .cookie = ++tracker->last_cookie };
+	*place = (struct tracked){ .pid = pid };
 	return place;
 }
 
-void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t stack_top)
+void tracked_forget(struct tracked *process)
 {
+	process->space.regions.len = 0;
+	process->is_known = process->is_doubtful = false;
+	process->read_ns = 0;
+}
+
+bool tracker_read(struct tracker *tracker, struct tracked *process, struct deltac_error *err)
+{
+	tracked_forget(process);
+	process->is_known = space_read(&process->space, tracker->objects, (pid_t)process->pid, err);
+	process->is_sampled = process->has_changed = true;
+	return process->is_known;
+}
+
+void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t time_ns,
+		   uint64_t stack_top)
+{
+	scoped(space_free) struct space space = { 0 };
 	struct deltac_error ignored;
 	struct process_start start;
+	struct space old;
 
-	if (process->is_known)
+	if ((process->is_known && !process->is_doubtful) || process->read_ns > time_ns)
 		return;
-	process->is_known =
-		space_read(&process->space, tracker->objects, (pid_t)process->pid, &ignored) &&
-		process_read_start((pid_t)process->pid, &start, &ignored) &&
-		start.stack_top == stack_top;
-	if (!process->is_known)
-		process->space.regions.len = 0;
+	process->read_ns = clock_ns(CLOCK_MONOTONIC);
+	if (!space_read(&space, tracker->objects, (pid_t)process->pid, &ignored) ||
+	    !process_read_start((pid_t)process->pid, &start, &ignored) ||
+	    start.stack_top != stack_top)
+		return;
+	old = process->space;
+	process->space = space;
+	space = old;
+	process->is_known = process->has_changed = true;
+	process->is_doubtful = false;
 }
 
-static void note_change(struct tracker *tracker, struct tracked *process, uint64_t start,
-			uint64_t end)
+static void start_afresh(struct tracked *process)
 {
-	memmove(process->remaps + 1, process->remaps, (REMAPS_KEPT - 1) * sizeof(*process->remaps));
-	process->remaps[0] = (struct remap){ { start, end }, process->cookie };
-	process->cookie = ++tracker->last_cookie;
-}
-
-bool tracked_is_current(const struct tracked *process, uint32_t cookie, uint64_t address)
-{
-	if (cookie == process->cookie)
-		return true;
-	for (const struct remap *r = process->remaps; r < process->remaps + REMAPS_KEPT; r++) {
-		if (address >= r->range.start && address < r->range.end)
-			return false;
-		if (r->old_cookie == cookie)
-			return true;
-	}
-	return false;
-}
-
-static void start_afresh(struct tracker *tracker, struct tracked *process)
-{
-	note_change(tracker, process, 0, UINT64_MAX);
-	process->space.regions.len = 0;
+	tracked_forget(process);
 	process->is_known = true;
 	process->exit_ns = 0;
-	if (process->is_wanted)
-		processes_remove(tracker->processes, (pid_t)process->pid);
 }
 
 static void apply_fork(struct tracker *tracker, const struct change *change)
 {
-	const struct tracked *found = tracker_get(tracker, change->parent);
-	struct tracked parent = found ? *found : (struct tracked){ 0 };
+	size_t at = vec_count_up_to(&tracker->all, change->parent);
+	struct tracked parent = at ? tracker->all.at[at - 1] : (struct tracked){ 0 };
 	struct tracked *child = tracker_get(tracker, change->pid);
 
 	if (!child)
 		return;
-	start_afresh(tracker, child);
-	child->is_wanted = false;
-	child->is_known =
-		parent.is_known && vec_reserve(&child->space.regions, parent.space.regions.len);
+	start_afresh(child);
+	child->is_sampled = false;
+	child->is_doubtful = parent.is_doubtful;
+	child->is_known = parent.pid == (uint64_t)change->parent && parent.is_known &&
+			  vec_reserve(&child->space.regions, parent.space.regions.len);
 	if (child->is_known)
 		vec_each (region, &parent.space.regions)
 			child->space.regions.at[child->space.regions.len++] = *region;
 }
 
-static void apply_map(struct tracker *tracker, struct tracked *process,
-		      const struct mapping *mapping)
+/* A record is read some time after the mapping was made, and the file may be another by then. */
+static bool was_written_since(const struct object *object, uint64_t time_ns)
 {
+	uint64_t age_ns = clock_ns(CLOCK_MONOTONIC) - time_ns;
+
+	return object->file.stat.st_nlink &&
+	       clock_ns(CLOCK_REALTIME) - timespec_ns(object->file.stat.st_ctim) < age_ns;
+}
+
+static void apply_map(struct tracker *tracker, struct tracked *process, const struct change *change)
+{
+	const struct mapping *mapping = &change->mapping;
+	const struct region *former = space_find(&process->space, mapping->start);
 	struct object *object =
 		mapping->path ? objects_get(tracker->objects, (pid_t)process->pid, mapping) : NULL;
 
-	if (space_conflicts(&process->space, mapping, object))
-		note_change(tracker, process, mapping->start, mapping->end);
-	space_map(&process->space, mapping, object);
-	process->is_dirty = true;
+	if (object && mapping->inode && was_written_since(object, change->time_ns)) {
+		object = NULL;
+		process->is_doubtful = true;
+	}
+	/* What replaces a program's text may be a copy of it. */
+	process->is_doubtful |= former && former->object && former->object->is_usable &&
+				!(object && object->is_usable);
+	process->has_changed = true;
+	if (!space_map(&process->space, mapping, object))
+		tracked_forget(process);
 }
 
 void tracker_apply(struct tracker *tracker, const struct change *change)
 {
-	struct tracked *process = tracker_get(tracker, change->pid);
+	struct tracked *process;
 
-	if (!process)
-		return;
-	if (change->type == CHANGE_FORK)
+	if (change->type == CHANGE_LOST) {
+		vec_each (any, &tracker->all) {
+			tracked_forget(any);
+			any->exit_ns = change->time_ns;
+		}
+	} else if (change->type == CHANGE_FORK) {
 		apply_fork(tracker, change);
-	else if (change->type == CHANGE_EXEC)
-		start_afresh(tracker, process);
-	else if (change->type == CHANGE_EXIT)
+	} else if (!(process = tracker_get(tracker, change->pid))) {
+		return;
+	} else if (change->type == CHANGE_EXEC) {
+		start_afresh(process);
+	} else if (change->type == CHANGE_EXIT) {
 		process->exit_ns = change->time_ns;
-	else if (process->is_known)
-		apply_map(tracker, process, &change->mapping);
-}
-
-void tracker_load(struct tracker *tracker, const struct space *space)
-{
-	vec_each (region, &space->regions) {
-		struct object *object = region->object;
-		const struct blob *blob;
-		struct deltac_error err;
-
-		if (!object || object->tried_loading)
-			continue;
-		object->tried_loading = true;
-		blob = object_rules(tracker->objects, object);
-		if (blob && loader_load_blob(tracker->loader, blob, object->path, &err))
-			object->loaded_key = file_key(&blob->info.identity.id);
-		else if (blob)
-			warn_about(tracker->objects->target.compile.warn, object->path,
-				   "its frames are unwound in user space: %s", err.cause);
+	} else if (process->is_known) {
+		apply_map(tracker, process, change);
 	}
 }
 
-static void register_process(struct tracker *tracker, const struct tracked *process)
-{
-	struct deltac_error ignored;
-
-	tracker_load(tracker, &process->space);
-	processes_put(tracker->processes, (pid_t)process->pid, &process->space, process->cookie,
-		      &ignored);
-}
-
-void tracker_sync(struct tracker *tracker, uint64_t now_ns)
+void tracker_prune(struct tracker *tracker, uint64_t now_ns)
 {
 	size_t kept = 0;
 
 	vec_each (process, &tracker->all) {
 		if (process->exit_ns && now_ns - process->exit_ns > FORGET_AFTER_NS) {
 			if (kill((pid_t)process->pid, 0) != 0 && errno == ESRCH) {
-				processes_remove(tracker->processes, (pid_t)process->pid);
 				space_free(&process->space);
 				continue;
 			}
 			process->exit_ns = now_ns;
 		}
-		if (process->is_dirty && process->is_wanted && process->is_known)
-			register_process(tracker, process);
-		process->is_dirty = false;
 		tracker->all.at[kept++] = *process;
 	}
 	tracker->all.len = kept;

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "elf/notes.h"
+#include "process/copies.h"
 #include "stack/snapshot.h"
 #include "tracing/tracee.h"
 
@@ -18,11 +19,16 @@
 #define INFO_PID_AT 24
 #define INFO_NAME_AT 40
 #define HEAD_BYTES 4096 /* a core keeps the first page of each mapped ELF file */
-#define DELETED " (deleted)"
 
 /* The part of a VMA whose contents are in the core file. */
 struct dumped {
 	uint64_t start, size, file_off;
+};
+
+/* A VMA that maps an ELF file past its start, and so may follow a copy of its text. */
+struct follower {
+	struct mapping mapping; /* first, since its start is the search key */
+	struct object *object;
 };
 
 struct core {
@@ -35,6 +41,7 @@ struct core {
 	byte_vec notes;
 	struct intern names; /* the hash of each path in NT_FILE, numbered as in `named` */
 	VEC(struct object *) named;
+	VEC(struct follower) followers;
 	uint64_t vdso, stack_top;
 	char name[16];
 	bool has_files;
@@ -46,6 +53,7 @@ static void core_free(struct core *core)
 	vec_free(&core->notes);
 	intern_free(&core->names);
 	vec_free(&core->named);
+	vec_free(&core->followers);
 	image_close(&core->image);
 	file_close(&core->file);
 }
@@ -136,14 +144,12 @@ static void check_build_id(struct core *core, struct object *object, uint64_t he
 static struct object *open_named(struct core *core, const char *name)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
-	size_t length = strlen(name), suffix = strlen(DELETED);
+	size_t length = length_undeleted(name);
 	struct deltac_error err = { 0 };
 	struct object *object;
 	struct stat status;
 	char path[PATH_MAX];
 
-	if (length > suffix && strcmp(name + length - suffix, DELETED) == 0)
-		length -= suffix;
 	if (!path_format(path, "%s%.*s", core->root ?: "", (int)length, name) ||
 	    stat(path, &status) != 0)
 		error_set(&err, DELTAC_MISMATCH, 0,
@@ -171,6 +177,15 @@ static struct object *get_named(struct core *core, const char *name)
 	return core->named.at[number];
 }
 
+static bool maps_code(const struct mapping *mapping, const struct image *image)
+{
+	for (size_t i = 0; i < image->segment_count; i++)
+		if (segment_is_code(&image->segments[i]) &&
+		    mapping_overlaps(mapping, &image->segments[i]))
+			return true;
+	return false;
+}
+
 /*
  * Adds the VMAs of an NT_FILE note to the address space. The note has no permissions, so a VMA
  * of a usable ELF file is left out if it maps none of that file's code.
@@ -185,7 +200,6 @@ static bool map_files(struct core *core, struct cursor c)
 		const char *name = cursor_string(&c);
 		struct mapping mapping = { 0 };
 		struct object *object;
-		uint64_t bias;
 
 		mapping.start = cursor_u64(&ranges);
 		mapping.end = cursor_u64(&ranges);
@@ -195,8 +209,11 @@ static bool map_files(struct core *core, struct cursor c)
 			return false;
 		if (!mapping.file_off)
 			check_build_id(core, object, mapping.start);
+		if (object->is_usable && mapping.file_off &&
+		    !vec_push(&core->followers, (struct follower){ mapping, object }))
+			return false;
 		if (mapping.start >= mapping.end ||
-		    (object->is_usable && !mapping_bias(&mapping, &object->image, &bias)))
+		    (object->is_usable && !maps_code(&mapping, &object->image)))
 			continue;
 		if (!space_map(&core->snapshot->space, &mapping, object))
 			return false;
@@ -204,9 +221,19 @@ static bool map_files(struct core *core, struct cursor c)
 	return true;
 }
 
+static bool look_for_copy(struct core *core, const struct mapping *mapping)
+{
+	size_t next = vec_count_up_to(&core->followers, mapping->start);
+
+	return next == core->followers.len ||
+	       copies_find(&core->snapshot->space, mapping, &core->followers.at[next].mapping,
+			   core->followers.at[next].object, read_memory, core);
+}
+
 /* Adds the executable VMAs that NT_FILE does not list: the vDSO, and anonymous code. */
 static bool map_dumped_code(struct core *core)
 {
+	vec_sort(&core->followers, compare_u64);
 	for (size_t i = 0; i < core->image.segment_count; i++) {
 		const Elf64_Phdr *segment = &core->image.segments[i];
 		struct mapping mapping = { .start = segment->p_vaddr,
@@ -225,7 +252,8 @@ static bool map_dumped_code(struct core *core)
 		    file_from_memory(&file, bytes.at, bytes.len, VDSO_NAME, &err))
 			object = objects_adopt(core->objects, VDSO_NAME, &file, NULL);
 		if (!space_find(&core->snapshot->space, mapping.start) &&
-		    !space_map(&core->snapshot->space, &mapping, object))
+		    (!space_map(&core->snapshot->space, &mapping, object) ||
+		     (!object && !look_for_copy(core, &mapping))))
 			return false;
 	}
 	return true;

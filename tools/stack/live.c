@@ -288,11 +288,8 @@ static bool has_new_program(const struct inspection *in, const struct task_state
 static bool read_address_space(struct inspection *in, pid_t tid, const struct task_state *task,
 			       struct deltac_error *err)
 {
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/mem", tid);
 	drop_fd(&in->memory_fd);
-	in->memory_fd = open(path, O_RDONLY | O_CLOEXEC);
+	in->memory_fd = process_open_memory(tid);
 	in->start = task->start;
 	return space_read(&in->snapshot->space, in->objects, tid, err) &&
 	       (in->snapshot->space.regions.len ||
@@ -328,14 +325,6 @@ static bool add_thread(struct inspection *in, pid_t tid, struct deltac_error *er
 	}
 	snapshot->threads.at[snapshot->threads.len++] = thread;
 	return true;
-}
-
-static bool list_threads(pid_t pid, u64_vec *tids, struct deltac_error *err)
-{
-	char folder[64];
-
-	snprintf(folder, sizeof(folder), "/proc/%d/task", pid);
-	return list_pids(folder, tids, err);
 }
 
 /*

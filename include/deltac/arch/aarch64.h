@@ -55,4 +55,33 @@ DELTAC_INLINE __u64 deltac_aarch64_after_clone(const struct deltac_walk *w)
 	return w->regs[8] == clone || w->regs[8] == clone3 ? w->pc : 0;
 }
 
+#ifdef __bpf__
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct pt_regs___deltac_aarch64 {
+	unsigned long orig_x0;
+};
+
+struct thread_struct___deltac_aarch64 {
+	struct {
+		unsigned long tp_value;
+	} uw;
+};
+
+struct task_struct___deltac_aarch64 {
+	struct thread_struct___deltac_aarch64 thread;
+};
+#pragma clang attribute pop
+
+DELTAC_INLINE int deltac_aarch64_is_host(void)
+{
+	return DELTAC_KERNEL_HAS(struct pt_regs___deltac_aarch64, orig_x0);
+}
+
+DELTAC_INLINE const void *
+deltac_aarch64_thread_pointer_in(struct task_struct___deltac_aarch64 *task)
+{
+	return deltac_aarch64_is_host() ? &task->thread.uw.tp_value : 0;
+}
+#endif
+
 #endif

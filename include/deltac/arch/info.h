@@ -11,6 +11,13 @@
  * __u64 deltac_NAME_after_clone(const struct deltac_walk *)
  *	If the registers are those of a thread in clone or just back from it, the
  *	address after the system call instruction; else 0.
+ *
+ * For BPF programs it also defines these, by CO-RE:
+ *
+ * int deltac_NAME_is_host(void)
+ *	Is the running kernel one for this architecture?
+ * const void *deltac_NAME_thread_pointer_in(task)
+ *	The kernel address at which a struct task_struct keeps the user's thread pointer.
  */
 #ifndef DELTAC_ARCH_INFO_H
 #define DELTAC_ARCH_INFO_H
@@ -22,6 +29,9 @@
 
 /* glibc, musl and Go have the child's own code at least this far past clone's system call. */
 #define DELTAC_CLONE_CHILD_AT 12
+
+/* Does the running kernel's struct have this field? The 2 is BPF_FIELD_EXISTS. */
+#define DELTAC_KERNEL_HAS(type, field) __builtin_preserve_field_info(((type *)0)->field, 2)
 
 struct deltac_arch_info {
 	/* DWARF register numbers, or DELTAC_NO_REGISTER. */

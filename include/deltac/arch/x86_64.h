@@ -63,4 +63,30 @@ DELTAC_INLINE __u64 deltac_x86_64_after_clone(const struct deltac_walk *w)
 	return w->pc - after < DELTAC_CLONE_CHILD_AT ? after : 0;
 }
 
+#ifdef __bpf__
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct pt_regs___deltac_x86_64 {
+	unsigned long orig_ax;
+};
+
+struct thread_struct___deltac_x86_64 {
+	unsigned long fsbase;
+};
+
+struct task_struct___deltac_x86_64 {
+	struct thread_struct___deltac_x86_64 thread;
+};
+#pragma clang attribute pop
+
+DELTAC_INLINE int deltac_x86_64_is_host(void)
+{
+	return DELTAC_KERNEL_HAS(struct pt_regs___deltac_x86_64, orig_ax);
+}
+
+DELTAC_INLINE const void *deltac_x86_64_thread_pointer_in(struct task_struct___deltac_x86_64 *task)
+{
+	return deltac_x86_64_is_host() ? &task->thread.fsbase : 0;
+}
+#endif
+
 #endif

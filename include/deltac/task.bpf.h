@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What a walk takes from the kernel's record of the current thread: its user registers
+ * and memory, its process ID, and the return addresses that uretprobes have replaced.
+ * Include vmlinux.h or linux/bpf.h first.
+ */
+#ifndef DELTAC_TASK_BPF_H
+#define DELTAC_TASK_BPF_H
+
+#include <bpf/bpf_helpers.h>
+#include <deltac/walk.h>
+/* After bpf_helpers.h, which it needs. */
+#include <bpf/bpf_core_read.h>
+
+#define DELTAC_MAX_PID_LEVELS 32
+
+/* The fields of the kernel's structs that are read. CO-RE finds their offsets by name. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct xol_area___deltac {
+	unsigned long vaddr;
+};
+
+struct mm_struct___deltac {
+	struct {
+		void *ma_root;
+	} mm_mt;
+	unsigned long start_code, end_code, start_stack;
+	struct {
+		void *vdso;
+	} context;
+	struct {
+		struct xol_area___deltac *xol_area;
+	} uprobes_state;
+};
+
+struct ns_common___deltac {
+	unsigned int inum;
+};
+
+struct pid_namespace___deltac {
+	struct ns_common___deltac ns;
+};
+
+struct upid___deltac {
+	int nr;
+	struct pid_namespace___deltac *ns;
+};
+
+struct pid___deltac {
+	unsigned int level;
+	struct upid___deltac numbers[1];
+};
+
+struct return_instance___deltac {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance___deltac *next;
+};
+
+struct uprobe_task___deltac {
+	struct return_instance___deltac *return_instances;
+};
+
+struct task_struct___deltac {
+	struct mm_struct___deltac *mm;
+	struct task_struct___deltac *group_leader;
+	struct pid___deltac *thread_pid;
+	struct uprobe_task___deltac *utask;
+};
+#pragma clang attribute pop
+
+DELTAC_INLINE struct task_struct___deltac *deltac_current_task(void)
+{
+	return (struct task_struct___deltac *)bpf_get_current_task();
+}
+
+/* The ID and the namespace at one level of a struct pid; level 0 is the first namespace. */
+DELTAC_INLINE struct upid___deltac *deltac_upid_at(struct pid___deltac *pid, unsigned long level)
+{
+	return (void *)((char *)&pid->numbers[0] +
+			level * bpf_core_type_size(struct upid___deltac));
+}
+
+/* A task's thread group ID in the PID namespace with this inode number, or 0 if it has none. */
+DELTAC_INLINE int deltac_pid_in(struct task_struct___deltac *task, __u32 pid_namespace)
+{
+	struct pid___deltac *pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	unsigned int levels = BPF_CORE_READ(pid, level);
+
+	for (unsigned long i = 0; i < DELTAC_MAX_PID_LEVELS && i <= levels; i++) {
+		struct upid___deltac *number = deltac_upid_at(pid, i);
+
+		if (!pid_namespace || BPF_CORE_READ(number, ns, ns.inum) == pid_namespace)
+			return BPF_CORE_READ(number, nr);
+	}
+	return 0;
+}
+
+/* walk.h asks for this. */
+__attribute__((always_inline)) int deltac_read(struct deltac_walk *w, void *to, __u32 size,
+					       __u64 address)
+{
+	return bpf_probe_read_user(to, size, (const void *)address) != 0;
+}
+
+/*
+ * Sets the walk to the current thread's user registers; mm is that thread's. Returns
+ * the address of its program's code, or 0 after ending the walk if it has no program.
+ */
+DELTAC_INLINE __u64 deltac_start_walk(struct deltac_walk *w, struct mm_struct___deltac *mm,
+				      __u32 arch, int flags)
+{
+	const void *regs = (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	__u64 code_start = BPF_CORE_READ(mm, start_code);
+
+	w->arch = arch;
+	w->flags = flags;
+	bpf_probe_read_kernel(w->words, 8 * DELTAC_ARCH(arch, pt_regs_words), regs);
+	deltac_take_registers(w, 0);
+	deltac_set_stack_top(w, BPF_CORE_READ(mm, start_stack));
+	/* exec sets start_code last; until then the registers belong to a program that is gone. */
+	w->end = code_start && w->pc ? DELTAC_END_NOT_YET : DELTAC_END_KERNEL;
+	return w->end ? 0 : code_start;
+}
+
+/* The page that the kernel maps for uprobes, which begins with the return trampoline; or 0. */
+DELTAC_INLINE __u64 deltac_probe_page(struct mm_struct___deltac *mm)
+{
+	return bpf_core_field_exists(mm->uprobes_state.xol_area)
+		       ? BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr)
+		       : 0;
+}
+
+/*
+ * Copies the innermost return address that a uretprobe has replaced and that `after`
+ * does not cover: 0 at first, and then the last result. Returns 0 if there is no more.
+ */
+DELTAC_INLINE __u64 deltac_next_probed_return(__u64 after, struct deltac_probed_return *found)
+{
+	struct return_instance___deltac *instance = (void *)after;
+	struct task_struct___deltac *task = deltac_current_task();
+
+	if (!bpf_core_field_exists(task->utask))
+		return 0;
+	instance = after ? BPF_CORE_READ(instance, next)
+			 : BPF_CORE_READ(task, utask, return_instances);
+	found->sp = BPF_CORE_READ(instance, stack);
+	found->address = BPF_CORE_READ(instance, orig_ret_vaddr);
+	return (__u64)instance;
+}
+
+struct deltac_return_search {
+	struct deltac_walk *walk;
+	__u64 instance;
+};
+
+/* The body of bpf_loop; 1 ends the loop. */
+static long deltac_try_probed_return(__u32 index, struct deltac_return_search *search)
+{
+	struct deltac_probed_return found;
+
+	search->instance = deltac_next_probed_return(search->instance, &found);
+	return !search->instance || deltac_take_probed_return(search->walk, &found);
+}
+
+/* If the walk has come to the return trampoline, moves it to the true return address. */
+DELTAC_APART int deltac_undo_return_probe(struct deltac_walk *w)
+{
+	struct deltac_return_search search = { w, 0 };
+	struct task_struct___deltac *task = deltac_current_task();
+
+	if (!w || !w->pc || w->pc != deltac_probe_page(BPF_CORE_READ(task, mm)))
+		return 0;
+	/* Should the search fail, the byte before the trampoline belongs to another VMA. */
+	w->is_exact = 1;
+	bpf_loop(DELTAC_MAX_PROBED_RETURNS, deltac_try_probed_return, &search, 0);
+	return 0;
+}
+
+#endif

@@ -1,0 +1,171 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The user stack of the current thread, from deltac's pinned maps alone:
+ *
+ *	deltac_trace(trace, DELTAC_FOLLOW_FP);
+ *
+ * It works from a perf event, a uprobe, a tracepoint, a kprobe or fentry, on x86-64
+ * and aarch64, from Linux 6.1. `trace` is too large for a BPF stack: take it from a
+ * map or a ring buffer. Include vmlinux.h or linux/bpf.h first, and declare the licence
+ * "Dual MIT/GPL" or another that is compatible with the GPL.
+ *
+ * The loader only sets its pin root to DELTAC_PIN_DIR, or to another folder of pins in
+ * the native layout. If the pins do not exist yet it creates them, and deltac adopts
+ * them. With DELTAC_NO_PINNING defined, it must hand over the four maps by itself:
+ * deltac_tables, deltac_inodes, deltac_vdso and deltac_misses.
+ */
+#ifndef DELTAC_TRACE_BPF_H
+#define DELTAC_TRACE_BPF_H
+
+#include <deltac/lane.bpf.h>
+#include <deltac/trace.h>
+
+#define DELTAC_MISS_TIMERS 4096
+#define DELTAC_MISS_INTERVAL_NS 1000000000ULL
+
+struct deltac_table {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, 4);
+	__uint(value_size, DELTAC_NATIVE_CHUNK);
+	__uint(max_entries, 1);
+	__uint(map_flags, BPF_F_MMAPABLE | BPF_F_INNER_MAP);
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+	__uint(key_size, 8);
+	__uint(value_size, 4);
+	__uint(max_entries, DELTAC_MAX_TABLES);
+	DELTAC_PINNED
+	__array(values, struct deltac_table);
+} deltac_tables SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, 4);
+	__uint(value_size, DELTAC_NATIVE_CHUNK);
+	__uint(max_entries, DELTAC_VDSO_CHUNKS);
+	DELTAC_PINNED
+} deltac_vdso SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, DELTAC_MISSES_BYTES);
+	DELTAC_PINNED
+} deltac_misses SEC(".maps");
+
+/* By a hash of the inode's key, the time before which its next miss is not reported. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, 4);
+	__uint(value_size, 8);
+	__uint(max_entries, DELTAC_MISS_TIMERS);
+} deltac_miss_timers SEC(".maps");
+
+/* Tells `deltac watch` that the VMA's file has no rules, at most once a second. */
+DELTAC_APART int deltac_report_miss(const struct deltac_vma *vma, __u64 address)
+{
+	struct task_struct___deltac *task = deltac_current_task();
+	__u64 now = bpf_ktime_get_ns(), *timer, due;
+	struct deltac_miss *miss;
+	struct pid___deltac *pid;
+	__u32 slot, levels;
+
+	if (!vma)
+		return 0;
+	slot = deltac_mix(deltac_inode_key_hash(&vma->key), vma->state.generation) %
+	       DELTAC_MISS_TIMERS;
+	timer = bpf_map_lookup_elem(&deltac_miss_timers, &slot);
+	if (!timer || now < (due = *timer) ||
+	    __sync_val_compare_and_swap(timer, due, now + DELTAC_MISS_INTERVAL_NS) != due ||
+	    !(miss = bpf_ringbuf_reserve(&deltac_misses, sizeof(*miss), 0)))
+		return 0;
+	*miss = (struct deltac_miss){ vma->key, vma->state, address };
+	pid = BPF_CORE_READ(task, group_leader, thread_pid);
+	levels = BPF_CORE_READ(pid, level);
+	for (unsigned long i = 0; i < DELTAC_MISS_PIDS && i <= levels; i++) {
+		struct upid___deltac *number = deltac_upid_at(pid, i);
+
+		miss->pids[i].pid_namespace = BPF_CORE_READ(number, ns, ns.inum);
+		miss->pids[i].pid = BPF_CORE_READ(number, nr);
+	}
+	bpf_ringbuf_submit(miss, 0);
+	return 0;
+}
+
+/* Sets the rule, unless it is NULL. Fails if the table is not the one that the span's inode had. */
+DELTAC_INLINE int deltac_search_own_table(void *table, const struct deltac_span *span,
+					  __u64 address, struct deltac_rule *rule)
+{
+	const struct deltac_native_header *header = deltac_native_head(table, span->file);
+
+	if (!header || !deltac_native_has_digests(header, span->digest, span->code_digest))
+		return DELTAC_END_NOT_LOADED;
+	if (rule)
+		deltac_native_search(table, header, address, rule);
+	return 0;
+}
+
+DELTAC_INLINE int deltac_span_rule(const struct deltac_span *span, __u64 address,
+				   struct deltac_rule *rule)
+{
+	if (span->flags & DELTAC_INODE_IS_VDSO)
+		return deltac_search_own_table(&deltac_vdso, span, address, rule);
+	return deltac_search_own_table(bpf_map_lookup_elem(&deltac_tables, &span->file), span,
+				       address, rule);
+}
+
+DELTAC_INLINE void deltac_review_span(struct deltac_lane *lane, struct deltac_span *span,
+				      __u64 address)
+{
+	/* The entry outlives its table while that is unloaded, and if deltac 0.1.0 unloads it. */
+	if (span->flags & DELTAC_INODE_HAS_TABLE && deltac_span_rule(span, 0, NULL)) {
+		span->failure = DELTAC_END_NOT_LOADED;
+		span->file = span->bias = 0;
+	}
+	if (span->failure == DELTAC_END_NOT_LOADED)
+		deltac_report_miss(&lane->search.vma, address);
+}
+
+struct deltac_tracing {
+	struct deltac_trace *trace;
+	struct deltac_lane *lane;
+};
+
+/* The body of bpf_loop; 1 ends the loop. */
+static long deltac_trace_frame(__u32 depth, const struct deltac_tracing *tracing)
+{
+	struct deltac_lane *lane = tracing->lane;
+	const struct deltac_span *span;
+	__u64 index = depth;
+
+	if (lane->walk.end || !deltac_lane_step(lane) ||
+	    !deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
+		return 1;
+	span = deltac_current_span(lane);
+	tracing->trace->frames[index].file = span->file;
+	tracing->trace->frames[index].address = lane->frame - span->bias;
+	tracing->trace->depth = index + 1;
+	return 0;
+}
+
+/*
+ * Fills the trace, which need not be initialised. flags are of enum deltac_walk_flag.
+ * Returns an enum deltac_end, as trace->end holds.
+ */
+DELTAC_INLINE int deltac_trace(struct deltac_trace *trace, int flags)
+{
+	struct deltac_tracing tracing = { trace, deltac_lane_at(deltac_claim_lane(flags)) };
+	int end = DELTAC_END_BUSY;
+
+	trace->depth = 0;
+	if (tracing.lane) {
+		bpf_loop(DELTAC_MAX_FRAMES, deltac_trace_frame, &tracing, 0);
+		end = tracing.lane->walk.end ? tracing.lane->walk.end : DELTAC_END_TOO_DEEP;
+		deltac_release_lane(tracing.lane);
+	}
+	trace->end = end;
+	return end;
+}
+
+#endif

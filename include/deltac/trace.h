@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* What deltac_trace gives (deltac/trace.bpf.h), for BPF programs and user space alike. */
+#ifndef DELTAC_TRACE_H
+#define DELTAC_TRACE_H
+
+#include <deltac/stack.h>
+
+/* Where `deltac load --layout native` pins its maps by default: a loader's pin root. */
+#define DELTAC_PIN_DIR "/sys/fs/bpf/deltac/native"
+
+/*
+ * `file` is a file ID, as `deltac id` prints it, and `address` an ELF address in that
+ * file. File 0 is code in no file, or in one that is not loaded; the address is then
+ * the run-time one. It carries DELTAC_FRAME_EXACT and DELTAC_FRAME_GUESS, which
+ * deltac_frame_address strips. A return address is not decremented.
+ */
+struct deltac_frame {
+	__u64 file, address;
+};
+
+struct deltac_trace {
+	__u32 depth;
+	__u32 end; /* enum deltac_end: why the walk ended */
+	/* From the current pc to the root. Those past `depth` are not written. */
+	struct deltac_frame frames[DELTAC_MAX_FRAMES];
+};
+
+#endif

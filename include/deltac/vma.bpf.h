@@ -1,0 +1,251 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Finds the VMA that holds an address, and reads the identity of its inode, from the
+ * kernel's own structures. It declares no maps, and needs Linux 6.1 or later.
+ *
+ * bpf_find_vma will not do: it fails whenever another thread holds mmap_lock, and on
+ * its second call from one perf event. So the maple tree of VMAs is read without a
+ * lock. Its nodes may change or be freed meanwhile, and the result is trusted only if
+ * the VMA agrees with the tree: it is this mm's, begins where its slot does, and holds
+ * the address. The second test catches a VMA that is being split or merged.
+ */
+#ifndef DELTAC_VMA_BPF_H
+#define DELTAC_VMA_BPF_H
+
+#include <deltac/inodes.h>
+#include <deltac/native.bpf.h>
+#include <deltac/task.bpf.h>
+
+#define DELTAC_VM_EXEC 4
+#define DELTAC_MAPLE_NODE_BYTES 256
+#define DELTAC_MAPLE_MAX_PIVOTS 15
+#define DELTAC_MAPLE_MAX_HEIGHT 12
+#define DELTAC_VMA_TRIES 3
+
+/* The kernel's enum maple_type, which bits 3 to 6 of a pointer to a node hold. */
+enum deltac_maple_type {
+	DELTAC_MAPLE_LEAF = 1,
+	DELTAC_MAPLE_RANGE,
+	DELTAC_MAPLE_ARANGE,
+};
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct maple_range_64___deltac {
+	unsigned long pivot[1];
+	void *slot[1];
+};
+
+struct maple_arange_64___deltac {
+	unsigned long pivot[1];
+	void *slot[1];
+};
+
+struct super_block___deltac {
+	__u32 s_dev;
+	unsigned long s_magic;
+};
+
+struct timespec64___deltac {
+	__s64 tv_sec;
+	long tv_nsec;
+};
+
+/* The times have had three forms: i_ctime, __i_ctime from Linux 6.6, and two fields from 6.11. */
+struct inode___deltac {
+	struct super_block___deltac *i_sb;
+	unsigned long i_ino;
+	unsigned int i_nlink;
+	__s64 i_size;
+	__u32 i_generation;
+	struct timespec64___deltac i_mtime, i_ctime, __i_mtime, __i_ctime;
+	__s64 i_mtime_sec, i_ctime_sec;
+	__u32 i_mtime_nsec, i_ctime_nsec;
+};
+
+struct file___deltac {
+	struct inode___deltac *f_inode;
+};
+
+struct vm_area_struct___deltac {
+	unsigned long vm_start, vm_end, vm_flags, vm_pgoff;
+	struct mm_struct___deltac *vm_mm;
+	struct file___deltac *vm_file;
+};
+#pragma clang attribute pop
+
+/* A search and its result. It is too large for a BPF stack. */
+struct deltac_vma {
+	__u64 mm; /* the caller sets this */
+	__u64 start, end, flags;
+	__u64 file, page_offset; /* vm_file and vm_pgoff */
+
+	/* From deltac_read_inode. */
+	__u64 inode, magic;
+	struct deltac_inode_key key;
+	struct deltac_inode_state state;
+
+	__u64 entry; /* the slot's contents: a node, or in a leaf a VMA */
+	/* The start of the kernel object that was read last. One read is fast, and rarely torn. */
+	__u64 copy[DELTAC_MAPLE_NODE_BYTES / 8];
+};
+
+/* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-sizeof-expression): they take field names. */
+#define DELTAC_FIELD_AT(field) __builtin_preserve_field_info(field, BPF_FIELD_BYTE_OFFSET)
+
+/* Copies the start of a kernel object. Returns 0 if it could. */
+#define DELTAC_COPY(vma, object)                                                  \
+	bpf_probe_read_kernel((vma)->copy,                                        \
+			      bpf_core_type_size(*(object)) < sizeof((vma)->copy) \
+				      ? bpf_core_type_size(*(object))             \
+				      : sizeof((vma)->copy),                      \
+			      object)
+
+/* A field of 4 or 8 bytes, from the copy if it reaches that far. The verifier drops the other arm.
+ */
+#define DELTAC_COPIED(vma, object, field) \
+	deltac_copied(vma, object, DELTAC_FIELD_AT((object)->field), sizeof((object)->field))
+
+#define DELTAC_READ_TIME(vma, inode, name)                                                        \
+	do {                                                                                      \
+		if (bpf_core_field_exists((inode)->i_##name##_sec)) {                             \
+			(vma)->state.name##_sec = DELTAC_COPIED(vma, inode, i_##name##_sec);      \
+			(vma)->state.name##_nsec = DELTAC_COPIED(vma, inode, i_##name##_nsec);    \
+		} else if (bpf_core_field_exists((inode)->__i_##name)) {                          \
+			(vma)->state.name##_sec = DELTAC_COPIED(vma, inode, __i_##name.tv_sec);   \
+			(vma)->state.name##_nsec = DELTAC_COPIED(vma, inode, __i_##name.tv_nsec); \
+		} else {                                                                          \
+			(vma)->state.name##_sec = DELTAC_COPIED(vma, inode, i_##name.tv_sec);     \
+			(vma)->state.name##_nsec = DELTAC_COPIED(vma, inode, i_##name.tv_nsec);   \
+		}                                                                                 \
+	} while (0)
+
+/* Searches the copy as a node of this type, with the offsets and the count that BTF gives. */
+#define DELTAC_TAKE_SLOT(vma, type, address)                                    \
+	deltac_take_slot(vma, address, DELTAC_FIELD_AT(((type *)0)->pivot) / 8, \
+			 DELTAC_FIELD_AT(((type *)0)->slot) / 8,                \
+			 bpf_core_field_size(((type *)0)->pivot) / 8)
+/* NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression) */
+
+DELTAC_INLINE __u64 deltac_copied(const struct deltac_vma *vma, const void *object, __u64 at,
+				  __u32 size)
+{
+	__u64 value = 0;
+
+	if (deltac_is_at_most(&at, sizeof(vma->copy) - size))
+		return size == 4 ? *(const __u32 *)((const char *)vma->copy + at)
+				 : *(const __u64 *)((const char *)vma->copy + at);
+	bpf_probe_read_kernel(&value, size, (const char *)object + at);
+	return value;
+}
+
+/* Pivot N is the last address of slot N. The offsets are in words. */
+DELTAC_INLINE void deltac_take_slot(struct deltac_vma *vma, __u64 address, __u64 pivots_at,
+				    __u64 slots_at, __u64 pivots)
+{
+	const __u64 mask = sizeof(vma->copy) / 8 - 1;
+	__u64 i;
+
+	for (i = 0; i < DELTAC_MAPLE_MAX_PIVOTS && i < pivots; i++) {
+		__u64 pivot = vma->copy[(pivots_at + i) & mask];
+
+		if (pivot >= address)
+			break;
+		vma->start = pivot + 1;
+	}
+	vma->entry = vma->copy[(slots_at + i) & mask];
+}
+
+/* Moves from the node in vma->entry to its slot for an address. Returns the node's type, or 0. */
+DELTAC_APART int deltac_maple_descend(struct deltac_vma *vma, __u64 address)
+{
+	int type;
+
+	if (!vma)
+		return 0;
+	type = vma->entry >> 3 & 15;
+	if (type < DELTAC_MAPLE_LEAF || type > DELTAC_MAPLE_ARANGE ||
+	    bpf_probe_read_kernel(vma->copy, sizeof(vma->copy),
+				  (const void *)(vma->entry & -(__u64)DELTAC_MAPLE_NODE_BYTES)))
+		return 0;
+	if (type == DELTAC_MAPLE_ARANGE)
+		DELTAC_TAKE_SLOT(vma, struct maple_arange_64___deltac, address);
+	else
+		DELTAC_TAKE_SLOT(vma, struct maple_range_64___deltac, address);
+	return type;
+}
+
+DELTAC_INLINE int deltac_try_find_vma(struct deltac_vma *vma, __u64 address)
+{
+	struct mm_struct___deltac *mm = (void *)vma->mm;
+	struct vm_area_struct___deltac *area;
+	int type = DELTAC_MAPLE_RANGE;
+
+	vma->start = 0;
+	vma->entry = (__u64)BPF_CORE_READ(mm, mm_mt.ma_root);
+	for (int i = 0; i < DELTAC_MAPLE_MAX_HEIGHT && type > DELTAC_MAPLE_LEAF; i++)
+		type = deltac_maple_descend(vma, address);
+	area = (void *)vma->entry;
+	if (type != DELTAC_MAPLE_LEAF || !area || DELTAC_COPY(vma, area))
+		return 0;
+	vma->end = DELTAC_COPIED(vma, area, vm_end);
+	vma->flags = DELTAC_COPIED(vma, area, vm_flags);
+	vma->file = DELTAC_COPIED(vma, area, vm_file);
+	vma->page_offset = DELTAC_COPIED(vma, area, vm_pgoff);
+	return DELTAC_COPIED(vma, area, vm_mm) == vma->mm &&
+	       DELTAC_COPIED(vma, area, vm_start) == vma->start && vma->start <= address &&
+	       address < vma->end;
+}
+
+/* Returns 1 if it found the VMA of vma->mm that holds the address. */
+DELTAC_APART int deltac_find_vma(struct deltac_vma *vma, __u64 address)
+{
+	for (int i = 0; vma && i < DELTAC_VMA_TRIES; i++)
+		if (deltac_try_find_vma(vma, address))
+			return 1;
+	return 0;
+}
+
+/*
+ * Sets the key and the state of the VMA's file, but for the subvolume. On overlayfs
+ * they are those of the underlying file. Returns 1 if it could.
+ */
+DELTAC_APART int deltac_read_inode(struct deltac_vma *vma)
+{
+	struct super_block___deltac *system;
+	struct inode___deltac *inode;
+	struct file___deltac *file;
+
+	if (!vma)
+		return 0;
+	file = (void *)vma->file;
+	inode = BPF_CORE_READ(file, f_inode);
+	if (DELTAC_COPY(vma, inode))
+		return 0;
+	vma->inode = (__u64)inode;
+	vma->key = (struct deltac_inode_key){ DELTAC_COPIED(vma, inode, i_ino) };
+	vma->state.size = DELTAC_COPIED(vma, inode, i_size);
+	vma->state.generation = DELTAC_COPIED(vma, inode, i_generation);
+	vma->state.links = DELTAC_COPIED(vma, inode, i_nlink);
+	DELTAC_READ_TIME(vma, inode, mtime);
+	DELTAC_READ_TIME(vma, inode, ctime);
+	/* From Linux 6.13 the top bit notes that the time has been queried. */
+	vma->state.ctime_nsec &= 0x7fffffff;
+	system = (void *)DELTAC_COPIED(vma, inode, i_sb);
+	if (DELTAC_COPY(vma, system))
+		return 0;
+	vma->key.device = DELTAC_COPIED(vma, system, s_dev);
+	vma->magic = DELTAC_COPIED(vma, system, s_magic);
+	return 1;
+}
+
+/* Completes the key of an inode on btrfs. */
+DELTAC_INLINE void deltac_read_subvolume(struct deltac_vma *vma,
+					 const struct deltac_btrfs_offsets *offsets)
+{
+	const char *root;
+
+	bpf_probe_read_kernel(&root, sizeof(root), (const char *)vma->inode + offsets->root_at);
+	bpf_probe_read_kernel(&vma->key.subvolume, 8, root + offsets->id_at);
+}
+
+#endif

@@ -1,0 +1,137 @@
+/* Gathers the records of inodes during a load, and writes them at its end. */
+#include "load/entering.h"
+
+#include <fcntl.h>
+
+#include "process/procfs.h"
+
+void entering_start(struct entering *entering, const struct pins *pins)
+{
+	entering->is_on = pins_have(pins, MAP_INODES) && arch_of_host() &&
+			  (!pins->arch || pins->arch == arch_of_host());
+	if (entering->is_on)
+		entering->inodes.fd = fcntl(pins->maps[MAP_INODES].fd, F_DUPFD_CLOEXEC, 0);
+}
+
+void entering_free(struct entering *entering)
+{
+	if (entering->is_on)
+		drop_fd(&entering->inodes.fd);
+	inode_probe_close(&entering->probe);
+	inode_vec_free(&entering->records);
+}
+
+static void note_failure(struct entering *entering, const char *path, struct deltac_error *err)
+{
+	pthread_mutex_lock(&entering->lock);
+	if (!entering->failures++) {
+		error_prefix(err, path);
+		entering->first_failure = *err;
+	}
+	pthread_mutex_unlock(&entering->lock);
+}
+
+static void keep(struct entering *entering, const struct inode_id *id, struct deltac_inode *entry,
+		 const char *path)
+{
+	struct deltac_error err;
+	bool ok;
+
+	entry->state = id->state;
+	pthread_mutex_lock(&entering->lock);
+	ok = inode_vec_add(&entering->records, &id->key, entry, path) || fail_memory(&err);
+	pthread_mutex_unlock(&entering->lock);
+	if (!ok)
+		note_failure(entering, path, &err);
+}
+
+static bool reuse(struct entering *entering, const struct inode_id *id, const char *path)
+{
+	struct deltac_inode entry;
+
+	if (!inodes_find(&entering->inodes, &id->key, &entry) ||
+	    !deltac_inode_is_unchanged(&entry.state, &id->state))
+		return false;
+	keep(entering, id, &entry, path);
+	return true;
+}
+
+struct ticket entering_begin(struct entering *entering, const struct file *file)
+{
+	struct ticket ticket = { .is_wanted =
+					 entering->is_on && strcmp(file->path, VDSO_NAME) != 0 };
+
+	if (ticket.is_wanted)
+		inode_entry_begin(&entering->probe, file, &ticket.id, &ticket.err);
+	return ticket;
+}
+
+void entering_finish(struct entering *entering, const struct ticket *ticket, struct input *input,
+		     const char *path, bool may_reuse)
+{
+	const struct image *image = &input->binary.image;
+	struct deltac_inode entry;
+	struct deltac_error err = ticket->err;
+
+	if (!ticket->is_wanted || image->arch != arch_of_host() ||
+	    (may_reuse && !err.code && reuse(entering, &ticket->id, path)))
+		return;
+	if (!err.code && inode_entry_describe(&entry, input, &err) &&
+	    inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err))
+		keep(entering, &ticket->id, &entry, path);
+	else
+		note_failure(entering, path, &err);
+}
+
+void entering_add_path(struct entering *entering, const char *path)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	scoped(input_close) struct input input = { 0 };
+	struct deltac_error ignored;
+	struct ticket ticket;
+
+	if (!entering->is_on || *path != '/' || !file_open(&file, path, &ignored))
+		return;
+	ticket = entering_begin(entering, &file);
+	if ((ticket.err.code || !reuse(entering, &ticket.id, path)) &&
+	    input_open(&input, &file, &ignored))
+		entering_finish(entering, &ticket, &input, path, false);
+}
+
+static bool write_records(struct entering *entering, struct registry *registry,
+			  struct deltac_error *err)
+{
+	const struct pins *pins = &registry->pins;
+
+	if (!registry_relock(registry, err))
+		return false;
+	if (!pins->arch || !pins_have(pins, MAP_INODES))
+		return true;
+	if (!inodes_put_btrfs(&pins->maps[MAP_INODES], &entering->probe.btrfs, err))
+		return false;
+	vec_each (record, &entering->records)
+		if (!inodes_enter(registry, record, err))
+			note_failure(entering, record->path, err);
+	return true;
+}
+
+void entering_write(struct entering *entering, struct loader *loader,
+		    const struct compile_options *options)
+{
+	struct pins *pins = &loader->registry.pins;
+	struct deltac_error err;
+
+	if (!entering->is_on || pins->arch != arch_of_host())
+		return;
+	if (entering->records.len && !write_records(entering, &loader->registry, &err))
+		note_failure(entering, pins->dir, &err);
+	pins_unlock(pins);
+	if (!inode_entry_put_vdso(loader, options, &err))
+		note_failure(entering, VDSO_NAME, &err);
+	if (entering->failures)
+		warn_about(options->warn, NULL, "deltac_trace will not find %zu file%s: %s",
+			   entering->failures, entering->failures == 1 ? "" : "s, such as",
+			   entering->first_failure.cause);
+	if (!pins_serve_traces(pins, &err))
+		warn_about(options->warn, pins->dir, "%s", err.cause);
+}

@@ -1,0 +1,121 @@
+/* Fills a struct deltac_inode from an ELF file's program headers and digests. */
+#include "load/inode_entry.h"
+
+#include <deltac/native.h>
+
+#include "pins/inodes.h"
+#include "process/procfs.h"
+
+bool inode_entry_begin(struct inode_probe *probe, const struct file *file, struct inode_id *id,
+		       struct deltac_error *err)
+{
+	struct stat now;
+
+	file_await_tick(file);
+	/* The wait was for the ctime that the file had when it was opened. */
+	return inode_probe_read(probe, file, id, err) &&
+	       ((fstat(file->fd, &now) == 0 && is_same_version(&file->stat, &now)) ||
+		fail(err, DELTAC_MISMATCH, "it changed while it was read"));
+}
+
+bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
+			 const struct inode_id *id, struct deltac_error *err)
+{
+	struct inode_id now;
+
+	return inode_probe_read(probe, file, &now, err) && file_check_unchanged(file, err) &&
+	       (inode_id_is_unchanged(id, &now) ||
+		fail(err, DELTAC_MISMATCH, "it changed while it was read"));
+}
+
+void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image)
+{
+	struct deltac_segment *last = NULL;
+
+	entry->page_shift = __builtin_ctz(getpagesize());
+	entry->segment_count = 0;
+	for (size_t i = 0; i < image->segment_count; i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+
+		if (!segment_is_code(segment))
+			continue;
+		if (last && segment->p_offset >= last->offset + last->size &&
+		    segment->p_vaddr - segment->p_offset == last->address - last->offset) {
+			last->size = segment->p_offset + segment->p_filesz - last->offset;
+		} else if (entry->segment_count < DELTAC_MAX_SEGMENTS) {
+			last = &entry->segments[entry->segment_count++];
+			*last = (struct deltac_segment){ segment->p_offset, segment->p_filesz,
+							 segment->p_vaddr };
+		} else {
+			break;
+		}
+	}
+}
+
+bool inode_entry_describe(struct deltac_inode *entry, struct input *input, struct deltac_error *err)
+{
+	if (!identity_add_code(&input->binary.image, &input->identity, err))
+		return false;
+	*entry = (struct deltac_inode){
+		.file = file_key(&input->identity.id),
+		.digest = input->identity.digest,
+		.code_digest = input->identity.code_digest,
+	};
+	inode_entry_set_segments(entry, &input->binary.image);
+	return true;
+}
+
+/* The table is written in place, so its entry is taken away meanwhile. */
+static bool write_vdso(const struct pins *pins, const byte_vec *table, struct deltac_inode *entry,
+		       bool only_if_absent, struct deltac_error *err)
+{
+	scoped(map_entries_free) struct map_entries old = { 0 };
+	const struct map *map = &pins->maps[MAP_VDSO];
+
+	if (!map_read(map, &old, err))
+		return false;
+	if (memcmp(old.values.at, table->at, table->len) != 0) {
+		if (inodes_have_vdso(pins)) {
+			if (only_if_absent)
+				return true;
+			inodes_remove_vdso(pins);
+			wait_for_readers();
+		}
+		memcpy(old.values.at, table->at, table->len);
+		if (!map_write(map, old.keys.at, old.values.at, old.count, err))
+			return false;
+	}
+	return inodes_put(&pins->maps[MAP_INODES], &(struct deltac_inode_key){ 0 }, entry, err);
+}
+
+bool inode_entry_put_vdso(struct loader *loader, const struct compile_options *options,
+			  struct deltac_error *err)
+{
+	const struct compile_options how = { .no_infer = options->no_infer,
+					     .threads = 1,
+					     .debug = options->debug };
+	scoped(file_close) struct file file = FILE_CLOSED;
+	scoped(input_close) struct input input = { 0 };
+	scoped(blob_free) struct blob blob = { 0 };
+	scoped(lowered_free) struct lowered lowered = { 0 };
+	struct pins *pins = &loader->registry.pins;
+	struct deltac_inode entry;
+	bool ok;
+
+	if (!vdso_open(&file, err) || !input_open(&input, &file, err) ||
+	    !compile(&input, &how, &blob, err) || !inode_entry_describe(&entry, &input, err) ||
+	    !layout_native.lower(&layout_native, &blob, &lowered, err))
+		return false;
+	if (lowered.entries > DELTAC_VDSO_CHUNKS)
+		return fail(err, DELTAC_TOO_LARGE, "its table takes more than %u bytes",
+			    DELTAC_VDSO_CHUNKS * DELTAC_NATIVE_CHUNK);
+	if (!lowered.entries)
+		return true;
+	entry.flags = DELTAC_INODE_HAS_TABLE | DELTAC_INODE_IS_VDSO;
+	ok = registry_relock(&loader->registry, err) &&
+	     (!pins->arch || !pins_have(pins, MAP_VDSO) ||
+	      write_vdso(pins, &(byte_vec){ (uint8_t *)lowered.words.at, lowered.used_bytes, 0 },
+			 &entry, options->no_infer, err));
+	pins_unlock(pins);
+	return ok;
+}

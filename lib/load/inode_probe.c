@@ -1,0 +1,107 @@
+/* Loads the programs of inode_probe.bpf.c, and runs them on a mapping of the file. */
+#include "load/inode_probe.h"
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <sys/mman.h>
+
+/* The program gives up if our other threads keep changing the tree of VMAs under it. */
+#define RUN_TRIES 100
+
+/* From inode_probe_object.S. */
+extern const char inode_probe_object[], inode_probe_object_end[];
+
+static struct bpf_object *load_one(const char *name)
+{
+	struct bpf_object *object = bpf_object__open_mem(
+		inode_probe_object, inode_probe_object_end - inode_probe_object, NULL);
+	struct bpf_program *program;
+	int cause;
+
+	if (!object)
+		return NULL;
+	bpf_object__for_each_program(program, object)
+		bpf_program__set_autoload(program, strcmp(bpf_program__name(program), name) == 0);
+	cause = -bpf_object__load(object);
+	if (!cause)
+		return object;
+	bpf_object__close(object);
+	errno = cause;
+	return NULL;
+}
+
+static bool run(struct bpf_object *object, const char *name, const struct inode_question *question,
+		struct inode_answer *answer)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = question,
+		    .ctx_size_in = sizeof(*question));
+	int program = bpf_program__fd(bpf_object__find_program_by_name(object, name));
+
+	for (int i = 0; i < RUN_TRIES && !options.retval; i++)
+		if (bpf_prog_test_run_opts(program, &options) != 0)
+			return false;
+	errno = EAGAIN;
+	return options.retval &&
+	       bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(object, "answers"),
+				   &(uint32_t){ 0 }, answer) == 0;
+}
+
+/*
+ * Without btrfs's BTF every subvolume is 0, for deltac_trace too. Two inodes may then
+ * share a key, but their states differ, so one of them misses and neither is mistaken.
+ */
+static void learn_btrfs(struct inode_probe *probe)
+{
+	struct bpf_object *object = load_one("read_btrfs_offsets");
+	struct inode_answer answer;
+
+	probe->tried_btrfs = true;
+	if (object && run(object, "read_btrfs_offsets", &(struct inode_question){ 0 }, &answer))
+		probe->btrfs = answer.btrfs;
+	bpf_object__close(object);
+}
+
+static bool ask(struct inode_probe *probe, const void *mapped, struct inode_id *id,
+		struct deltac_error *err)
+{
+	const struct inode_question question = { (uintptr_t)mapped, probe->btrfs.root_at,
+						 probe->btrfs.id_at };
+	struct inode_answer answer;
+
+	if (!probe->object && !probe->err.code && !(probe->object = load_one("read_inode")))
+		error_set(
+			&probe->err, DELTAC_SYSTEM, errno,
+			"cannot load the BPF program that finds inodes, which needs root and Linux 6.1 or later with BTF");
+	if (!probe->object) {
+		*err = probe->err;
+		return false;
+	}
+	if (!run(probe->object, "read_inode", &question, &answer))
+		return fail_errno(err, "cannot find its inode in the kernel");
+	*id = answer.id;
+	if (!answer.is_on_btrfs || probe->tried_btrfs)
+		return true;
+	learn_btrfs(probe);
+	return ask(probe, mapped, id, err);
+}
+
+bool inode_probe_read(struct inode_probe *probe, const struct file *file, struct inode_id *id,
+		      struct deltac_error *err)
+{
+	void *mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, file->fd, 0);
+	bool ok;
+
+	if (mapped == MAP_FAILED)
+		return fail_errno(err, "cannot map");
+	pthread_mutex_lock(&probe->lock);
+	ok = ask(probe, mapped, id, err);
+	pthread_mutex_unlock(&probe->lock);
+	munmap(mapped, 1);
+	return ok;
+}
+
+void inode_probe_close(struct inode_probe *probe)
+{
+	bpf_object__close(probe->object);
+	*probe = (struct inode_probe){ 0 };
+}

@@ -1,0 +1,166 @@
+/* Reads and writes deltac_inodes, and the paths that go with its entries. */
+#include "pins/inodes.h"
+
+#include <deltac/native.h>
+#include <stdio.h>
+
+/* The value of MAP_INODE_PATHS. As in an entry, the file comes first, for the sweep. */
+struct inode_path {
+	uint64_t file;
+	char path[920];
+};
+
+static const struct deltac_inode_key vdso_key;
+
+void inode_vec_free(inode_vec *records)
+{
+	vec_each (record, records)
+		free(record->path);
+	vec_free(records);
+}
+
+bool inode_vec_add(inode_vec *records, const struct deltac_inode_key *key,
+		   const struct deltac_inode *entry, const char *path)
+{
+	char *copy = vec_reserve(records, 1) ? strdup(path) : NULL;
+
+	if (copy)
+		records->at[records->len++] = (struct inode_record){ *key, *entry, copy };
+	return copy;
+}
+
+void inodes_describe_maps(struct map maps[MAP_ROLES])
+{
+	const uint32_t key_size = sizeof(struct deltac_inode_key);
+
+	maps[MAP_INODES] = (struct map){
+		.name = "deltac_inodes",
+		.shape = { BPF_MAP_TYPE_HASH, key_size, sizeof(struct deltac_inode),
+			   DELTAC_MAX_INODES, BPF_F_NO_PREALLOC },
+	};
+	maps[MAP_VDSO] = (struct map){
+		.name = "deltac_vdso",
+		.shape = { BPF_MAP_TYPE_ARRAY, 4, DELTAC_NATIVE_CHUNK, DELTAC_VDSO_CHUNKS, 0 },
+	};
+	maps[MAP_MISSES] = (struct map){
+		.name = "deltac_misses",
+		.shape = { BPF_MAP_TYPE_RINGBUF, 0, 0, DELTAC_MISSES_BYTES, 0 },
+	};
+	maps[MAP_INODE_PATHS] = (struct map){
+		.name = "deltac_inode_paths",
+		.shape = { BPF_MAP_TYPE_HASH, key_size, sizeof(struct inode_path),
+			   DELTAC_MAX_INODES, BPF_F_NO_PREALLOC },
+	};
+	maps[MAP_OUTER].is_public = maps[MAP_INODES].is_public = true;
+	maps[MAP_VDSO].is_public = maps[MAP_MISSES].is_public = true;
+	/* No consumer makes this one, but 0.1.0's `unload --destroy` leaves it with the others. */
+	maps[MAP_INODE_PATHS].is_public = true;
+}
+
+bool inodes_find(const struct map *inodes, const struct deltac_inode_key *key,
+		 struct deltac_inode *entry)
+{
+	return bpf_map_lookup_elem(inodes->fd, key, entry) == 0 &&
+	       entry->check == deltac_inode_check(key, entry);
+}
+
+static bool write_entry(const struct map *map, const struct deltac_inode_key *key,
+			const void *value, struct deltac_error *err)
+{
+	if (bpf_map_update_elem(map->fd, key, value, BPF_ANY) == 0)
+		return true;
+	return errno == E2BIG ? fail(err, DELTAC_FULL,
+				     "map %s is full (%u entries): make room with `deltac gc`",
+				     map->name, map->shape.capacity)
+			      : fail_bpf(err, "write to", map);
+}
+
+bool inodes_put(const struct map *inodes, const struct deltac_inode_key *key,
+		struct deltac_inode *entry, struct deltac_error *err)
+{
+	struct deltac_inode old;
+
+	entry->check = deltac_inode_check(key, entry);
+	return (inodes_find(inodes, key, &old) && old.check == entry->check) ||
+	       write_entry(inodes, key, entry, err);
+}
+
+bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offsets *offsets,
+		      struct deltac_error *err)
+{
+	return !offsets->root_at ||
+	       inodes_put(inodes, &(struct deltac_inode_key){ .inode = DELTAC_BTRFS_MAGIC },
+			  &(struct deltac_inode){ .btrfs = *offsets }, err);
+}
+
+bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file)
+{
+	return entry->file == file->key && file->flags & LOADED_HAS_DIGESTS &&
+	       entry->digest == file->digest &&
+	       (!file->code_digest || entry->code_digest == file->code_digest);
+}
+
+bool inodes_enter(const struct registry *registry, struct inode_record *record,
+		  struct deltac_error *err)
+{
+	const struct map *maps = registry->pins.maps;
+	struct inode_path path = { .file = record->entry.file };
+	struct loaded_file file;
+
+	if (!registry_find(registry, record->entry.file, &file) ||
+	    !inode_matches(&record->entry, &file))
+		return true;
+	record->entry.flags = file.inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
+	snprintf(path.path, sizeof(path.path), "%s", record->path);
+	return write_entry(&maps[MAP_INODE_PATHS], &record->key, &path, err) &&
+	       inodes_put(&maps[MAP_INODES], &record->key, &record->entry, err);
+}
+
+void inodes_remove(const struct pins *pins, const struct inode_record *record)
+{
+	struct deltac_inode now;
+
+	if (!pins->arch || !pins_have(pins, MAP_INODES) ||
+	    (inodes_find(&pins->maps[MAP_INODES], &record->key, &now) &&
+	     now.check != record->entry.check))
+		return;
+	bpf_map_delete_elem(pins->maps[MAP_INODES].fd, &record->key);
+	bpf_map_delete_elem(pins->maps[MAP_INODE_PATHS].fd, &record->key);
+}
+
+bool inodes_list(const struct pins *pins, inode_vec *records, struct deltac_error *err)
+{
+	scoped(map_entries_free) struct map_entries entries = { 0 };
+
+	if (!pins->arch || !pins_have(pins, MAP_INODES))
+		return true;
+	if (!map_read(&pins->maps[MAP_INODES], &entries, err))
+		return false;
+	for (size_t i = 0; i < entries.count; i++) {
+		const struct deltac_inode_key *key = (struct deltac_inode_key *)entries.keys.at + i;
+		struct inode_path path = { 0 };
+
+		if (!key->device)
+			continue;
+		bpf_map_lookup_elem(pins->maps[MAP_INODE_PATHS].fd, key, &path);
+		path.path[sizeof(path.path) - 1] = '\0';
+		if (!inode_vec_add(records, key, (struct deltac_inode *)entries.values.at + i,
+				   path.path))
+			return fail_memory(err);
+	}
+	return true;
+}
+
+bool inodes_have_vdso(const struct pins *pins)
+{
+	struct deltac_inode entry;
+
+	return pins->arch && pins_have(pins, MAP_INODES) &&
+	       inodes_find(&pins->maps[MAP_INODES], &vdso_key, &entry);
+}
+
+void inodes_remove_vdso(const struct pins *pins)
+{
+	if (inodes_have_vdso(pins))
+		bpf_map_delete_elem(pins->maps[MAP_INODES].fd, &vdso_key);
+}

@@ -1,0 +1,53 @@
+/*
+ * The entries that lead deltac/trace.bpf.h from an inode to its file's rules. Beside
+ * each, the pins keep the path by which it was entered. An inode_vec owns its paths.
+ * Whoever changes pinned entries holds the pins' lock.
+ */
+#ifndef PINS_INODES_H
+#define PINS_INODES_H
+
+#include <deltac/inodes.h>
+
+#include "pins/registry.h"
+
+struct inode_record {
+	struct deltac_inode_key key;
+	struct deltac_inode entry;
+	char *path;
+};
+
+typedef VEC(struct inode_record) inode_vec;
+
+void inode_vec_free(inode_vec *records);
+/* Appends a record with a copy of the path. False without memory. */
+bool inode_vec_add(inode_vec *records, const struct deltac_inode_key *key,
+		   const struct deltac_inode *entry, const char *path);
+
+/* Adds these maps to those of the native layout. */
+void inodes_describe_maps(struct map maps[MAP_ROLES]);
+
+/* These three also serve a private map of inodes. False if there is no entry. */
+bool inodes_find(const struct map *inodes, const struct deltac_inode_key *key,
+		 struct deltac_inode *entry);
+/* Sets the entry's checksum, and writes it unless the map has the same one. */
+bool inodes_put(const struct map *inodes, const struct deltac_inode_key *key,
+		struct deltac_inode *entry, struct deltac_error *err);
+/* Tells BPF programs how to find a subvolume. Does nothing for offsets that are not known. */
+bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offsets *offsets,
+		      struct deltac_error *err);
+
+/* Would a BPF program accept the loaded file's table for this entry? */
+bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file);
+/* Enters the inode if its file is loaded and matches, and else does nothing. */
+bool inodes_enter(const struct registry *registry, struct inode_record *record,
+		  struct deltac_error *err);
+/* Removes an entry, unless it has been written again since it was listed. */
+void inodes_remove(const struct pins *pins, const struct inode_record *record);
+
+/* Appends the entries of files, without the vDSO's. Pins without the maps have none. */
+bool inodes_list(const struct pins *pins, inode_vec *records, struct deltac_error *err);
+
+bool inodes_have_vdso(const struct pins *pins);
+void inodes_remove_vdso(const struct pins *pins);
+
+#endif

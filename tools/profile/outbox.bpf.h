@@ -1,0 +1,159 @@
+/*
+ * Part of profile.bpf.c: the ring buffer, the space in which records are put together,
+ * and the copy of a stack that goes ahead of a walk that user space must finish.
+ */
+#ifndef PROFILE_OUTBOX_BPF_H
+#define PROFILE_OUTBOX_BPF_H
+
+#include <deltac/native.bpf.h>
+#include <deltac/task.bpf.h>
+
+#include "profile/records.h"
+
+#define RING_BYTES (32U << 20)
+#define COPY_MAX_BYTES (8U << 20)
+#define COPY_GUESS_BYTES (64U << 10)
+#define OTHER_STACK_PAGES 8
+#define OTHER_STACK_HOPS 32
+#define OWN_STACK_PAGES 512
+#define RED_ZONE_BYTES 128
+
+/* It belongs to the walk that holds the lane with the same number. */
+struct outbox {
+	__u64 sent_hashes[PIECE_SLOTS];
+	struct stack_piece piece;
+	struct handover handover;
+	struct sample_header header;
+	__u64 body[PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct handover) / 8];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, LANES_PER_CPU);
+	__type(key, __u32);
+	__type(value, struct outbox);
+} outboxes SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, RING_BYTES);
+} records SEC(".maps");
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct task_struct___signal {
+	unsigned long sas_ss_sp, sas_ss_size;
+};
+#pragma clang attribute pop
+
+/* C libraries put a thread's own data just above its stack. */
+static __always_inline __u64 thread_pointer(void)
+{
+	__u64 pointer = 0;
+
+	bpf_probe_read_kernel(&pointer, sizeof(pointer),
+			      DELTAC_ARCH_CALL(deltac_host_arch(), thread_pointer_in,
+					       (void *)bpf_get_current_task()));
+	return pointer;
+}
+
+static __always_inline int is_on_alternate_stack(__u64 sp)
+{
+	struct task_struct___signal *task = (void *)bpf_get_current_task();
+
+	return sp - BPF_CORE_READ(task, sas_ss_sp) < BPF_CORE_READ(task, sas_ss_size);
+}
+
+struct copy {
+	struct outbox *box;
+	__u64 first_page;
+};
+
+/* Global, so that the verifier goes through the loop once. Four chains hide the latency. */
+__attribute__((noinline)) int hash_piece(const struct stack_piece *piece, __u64 *hash)
+{
+	__u64 a = 1, b = 2, c = 3, d = 4;
+
+	if (!piece || !hash)
+		return 0;
+	for (unsigned long i = 0; i < PIECE_BYTES / 8; i += 4) {
+		a = deltac_mix(a, piece->words[i]);
+		b = deltac_mix(b, piece->words[i + 1]);
+		c = deltac_mix(c, piece->words[i + 2]);
+		d = deltac_mix(d, piece->words[i + 3]);
+	}
+	*hash = deltac_mix(deltac_mix(deltac_mix(deltac_mix(piece->address, a), b), c), d);
+	return 0;
+}
+
+static long copy_page(__u32 index, const struct copy *copy)
+{
+	__u64 address = copy->first_page + (__u64)index * PIECE_BYTES;
+	__u64 slot = PIECE_SLOT(address), size = sizeof(struct stack_piece), hash = 0;
+	struct outbox *box = copy->box;
+	struct stack_piece *piece = &box->piece;
+
+	/* Large frames have pages that were never touched. A failed read clears all its bytes. */
+	if (bpf_probe_read_user(piece->words, 1, (const void *)address) ||
+	    bpf_probe_read_user(piece->words, PIECE_BYTES, (const void *)address) ||
+	    !deltac_is_at_most(&slot, PIECE_SLOTS - 1))
+		return 0;
+	piece->type = RECORD_PIECE;
+	piece->lane = box->header.lane;
+	piece->time_ns = box->header.time_ns;
+	piece->address = address;
+	hash_piece(piece, &hash);
+	if (box->sent_hashes[slot] == hash) {
+		piece->type = RECORD_SAME_PIECE;
+		size -= PIECE_BYTES;
+	}
+	/* The last of the room is for the samples themselves. */
+	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_BYTES / 8 * 7 ||
+	    bpf_ringbuf_output(&records, piece, size, BPF_RB_NO_WAKEUP)) {
+		box->header.flags |= SAMPLE_COPY_IS_CUT;
+		return 1;
+	}
+	box->sent_hashes[slot] = hash;
+	return 0;
+}
+
+/* The page where frame pointers lead out of a stack, as from Go's runtime to a goroutine; or 0. */
+static __always_inline __u64 find_other_stack(__u64 fp, __u64 start, __u64 size)
+{
+	if (fp - start >= size)
+		return 0;
+	for (int i = 0; i < OTHER_STACK_HOPS; i++) {
+		if (bpf_probe_read_user(&fp, sizeof(fp), (const void *)fp))
+			return 0;
+		if (fp - start >= size)
+			return fp & -(__u64)PIECE_BYTES;
+	}
+	return 0;
+}
+
+static __always_inline void copy_stack(struct outbox *box, struct deltac_walk *w)
+{
+	__u64 sp = *deltac_register(w, deltac_sp_number(w));
+	struct copy copy = { box, (sp - RED_ZONE_BYTES) & -(__u64)PIECE_BYTES };
+	__u64 size = w->stack_top - sp, pages, thread = bpf_get_current_pid_tgid();
+
+	if (size > COPY_MAX_BYTES)
+		size = thread_pointer() - sp;
+	if (size > COPY_MAX_BYTES)
+		size = COPY_GUESS_BYTES;
+	pages = (sp + size - copy.first_page) / PIECE_BYTES + 1;
+	bpf_loop(pages, copy_page, &copy, 0);
+	copy.first_page = find_other_stack(*deltac_register(w, deltac_fp_number(w)),
+					   copy.first_page, pages * PIECE_BYTES);
+	if (copy.first_page)
+		bpf_loop(OTHER_STACK_PAGES, copy_page, &copy, 0);
+	/* A handler on an alternate stack leads back to the thread's own, at an unknown depth. */
+	if (is_on_alternate_stack(sp)) {
+		copy.first_page =
+			(thread >> 32 == (__u32)thread ? w->stack_top : thread_pointer()) &
+			-(__u64)PIECE_BYTES;
+		copy.first_page -= (OWN_STACK_PAGES - 1UL) * PIECE_BYTES;
+		bpf_loop(OWN_STACK_PAGES, copy_page, &copy, 0);
+	}
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* Loads the profiler's BPF object, with only the programs that a profile needs. It owns them. */
+#ifndef PROFILE_PROGRAMS_H
+#define PROFILE_PROGRAMS_H
+
+#include "load/bind.h"
+#include "profile/events.h"
+#include "profile/records.h"
+
+/* A zeroed value may be closed. */
+struct programs {
+	struct bpf_object *object;
+	struct bpf_link *fork_link;
+	struct array_view members;
+	struct map inodes; /* the object owns its descriptor */
+	/* Subtract it from a record's time to get that of our CLOCK_MONOTONIC. */
+	uint64_t clock_offset_ns;
+};
+
+/* Picks the programs by the source, and sets its program_fds and members. */
+bool programs_load(struct programs *programs, const void *object, size_t size,
+		   struct loader *loader, struct event_source *source, struct deltac_error *err);
+void programs_close(struct programs *programs);
+
+int programs_map_fd(const struct programs *programs, const char *name);
+/* The sum over all CPUs. */
+bool programs_read_counters(const struct programs *programs, struct sample_counters *sum,
+			    struct deltac_error *err);
+
+#endif
