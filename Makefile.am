@@ -59,6 +59,7 @@ bpf_objects = \
 	examples/registered.bpf.o \
 	examples/stacks.bpf.o \
 	lib/load/inode_probe.bpf.o \
+	tests/tools/consumer.bpf.o \
 	tools/profile/profile.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(archinclude_HEADERS) \
 	lib/load/inode_id.h tools/profile/outbox.bpf.h tools/profile/records.h

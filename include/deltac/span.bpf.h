@@ -51,15 +51,17 @@ DELTAC_INLINE int deltac_span_holds(const struct deltac_span *span, __u64 addres
 /* Copies the entry for the inode in search->vma. Returns 1 if there is one that is still true. */
 DELTAC_APART int deltac_find_entry(struct deltac_span_search *search)
 {
-	const struct deltac_inode_key btrfs_key = { DELTAC_BTRFS_MAGIC };
+	/* Linux 6.1 takes no key from a global function's argument, so it is copied here. */
+	struct deltac_inode_key key = { DELTAC_BTRFS_MAGIC };
 	const struct deltac_inode *entry;
 
 	if (!search)
 		return 0;
 	if (search->vma.magic == DELTAC_BTRFS_MAGIC &&
-	    (entry = bpf_map_lookup_elem(&deltac_inodes, &btrfs_key)))
+	    (entry = bpf_map_lookup_elem(&deltac_inodes, &key)))
 		deltac_read_subvolume(&search->vma, &entry->btrfs);
-	entry = bpf_map_lookup_elem(&deltac_inodes, &search->vma.key);
+	key = search->vma.key;
+	entry = bpf_map_lookup_elem(&deltac_inodes, &key);
 	if (!entry)
 		return 0;
 	search->entry = *entry;

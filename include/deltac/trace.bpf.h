@@ -109,10 +109,13 @@ DELTAC_INLINE int deltac_search_own_table(void *table, const struct deltac_span 
 DELTAC_INLINE int deltac_span_rule(const struct deltac_span *span, __u64 address,
 				   struct deltac_rule *rule)
 {
+	/* On the stack, since Linux 6.1 takes no key from a global function's argument. */
+	__u64 file = span->file;
+
 	if (span->flags & DELTAC_INODE_IS_VDSO)
 		return deltac_search_own_table(&deltac_vdso, span, address, rule);
-	return deltac_search_own_table(bpf_map_lookup_elem(&deltac_tables, &span->file), span,
-				       address, rule);
+	return deltac_search_own_table(bpf_map_lookup_elem(&deltac_tables, &file), span, address,
+				       rule);
 }
 
 DELTAC_INLINE void deltac_review_span(struct deltac_lane *lane, struct deltac_span *span,

@@ -17,7 +17,9 @@ for subject in $all_layouts; do
 	succeeds "load" deltac load -q --pin-dir "$pins"
 	matches "list" "$(deltac list --pin-dir "$pins" | head -n 1)" ": $count files"
 	equal "the kernel holds them all" "$(table_entries "$pins")" $((count * entries_each))
+	[ "$subject" != native ] ||
+		equal "their inodes and the vDSO" "$(pinned count "$pins/deltac_inodes")" $((count + 1))
 	succeeds "validate" deltac validate --pin-dir "$pins" first.deltac last.deltac
 	succeeds "unload --all" deltac unload -q --pin-dir "$pins" --all
-	equal "nothing is left" "$(table_entries "$pins")" 0
+	equal "nothing is left" "$(pinned count "$pins"/*)" 0
 done

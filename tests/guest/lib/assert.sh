@@ -61,5 +61,5 @@ layouts() {
 
 # table_entries PIN_DIR: the kernel's own count of pages, inner maps and file records.
 table_entries() {
-	pinned count "$1"/*
+	find "$1" -type f ! -name 'deltac_inode*' -exec pinned count {} +
 }

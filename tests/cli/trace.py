@@ -1,0 +1,155 @@
+"""deltac_trace gives libgcc's stacks from each kind of hook, and in each kind of process.
+
+Kprobes and fentry are left to tests/guest/trace.sh, since not every host allows them.
+"""
+
+import json
+import os
+import time
+
+from harness.consumers import EXACT, TraceTest, consumer_object, shared_page
+from harness.programs import plugin
+from harness.recipes import addresses
+from witness.file_id import file_key
+
+
+class Hooks(TraceTest):
+    def setUp(self):
+        super().setUp()
+        self.load_program()
+
+    def test_uprobe(self):
+        consumer = self.consume(self.at_probed)
+        stack = self.run_program("signal", "recurse", 30, "call", 3)
+        traces = consumer.traces()
+        self.assertEqual(len(traces), 3)
+        self.assert_whole(traces, stack)
+        self.assertEqual(traces[0].frames[0],
+                         (file_key(self.program), addresses(self.program)["probed"]))
+        # The leaf, the signal's return code, and the frame that the signal interrupted.
+        self.assertEqual((traces[0].flags[0], traces[0].flags.count(EXACT)), (EXACT, 3))
+
+    def test_tracepoint(self):
+        self.mount("tracefs", "/sys/kernel/tracing")
+        consumer = self.consume("tracepoint")
+        stack = self.run_program("recurse", 5, "syscall", 3)
+        traces = consumer.traces()
+        self.assertEqual(len(traces), 3)
+        self.assert_whole(traces, stack)
+
+    def test_samples_in_the_vdso(self):
+        consumer = self.consume("perf:997")
+        stack = self.run_program("signal", "clock", 200)
+        samples = self.assert_samples(consumer.traces(), stack)
+        [vdso] = json.loads(self.deltac("build", "--json", "--vdso").stdout)["files"]
+        self.assertIn(int(vdso["id"], 16), [sample.frames[0][0] for sample in samples])
+
+    def test_too_deep(self):
+        consumer = self.consume(self.at_probed)
+        stack = self.run_program("recurse", 600, "call", 1)
+        [trace] = consumer.traces()
+        self.assertEqual((trace.end, trace.frames[2:]), ("too-deep", stack[:510]))
+
+    def test_return_probes(self):
+        words = "signal", "recurse", 5, "call", 1
+        stack = self.run_program(*words)
+        consumer = self.consume(self.at_probed, *(f"uretprobe:{self.program}:{name}"
+                                                  for name in ("descend", "handler", "call")))
+        # libgcc itself stops at the first trampoline.
+        self.assertLess(len(self.run_program(*words)), len(stack))
+        at_entry, *at_returns = consumer.traces()
+        self.assert_whole([at_entry], stack)
+        self.assertEqual(len(at_returns), 8)
+        for trace in at_returns:
+            self.assert_whole([trace], stack[-len(trace.frames):], 0)
+
+    def interrupted_walks(self, **options):
+        """Traces up to some samples that came amid a uprobe's walk, and libgcc's stack."""
+        program = self.start_program("recurse", 100, "each", "call", 300)
+        consumer = self.consume(self.at_probed, "perf:4999", **options)
+        traces = []
+        for _ in range(100):
+            stack = program.act()
+            traces += consumer.traces()
+            if sum(trace.is_nested for trace in traces) > 20:
+                break
+        self.assert_whole([trace for trace in traces if trace.hook == "uprobe"], stack)
+        return [trace for trace in traces if trace.is_nested], stack
+
+    def test_a_sample_interrupts_a_walk(self):
+        self.assert_whole(*self.interrupted_walks())
+
+    def test_busy(self):
+        nested, stack = self.interrupted_walks(bpf_object=consumer_object("-DDELTAC_LANES=1"))
+        self.assertIn(("busy", []), [(trace.end, trace.frames) for trace in nested])
+        for trace in nested:
+            self.assertIn((trace.end, trace.frames[2:]), [("busy", []), ("root", stack)])
+
+
+class Processes(TraceTest):
+    def check(self, *scenes, files=()):
+        self.load_program(*files)
+        consumer = self.consume(self.at_probed)
+        stack = self.run_program(*scenes, "call", 1)
+        self.assert_whole(consumer.traces(), stack)
+
+    def test_main_thread_exited(self):
+        self.check("orphan")
+
+    def test_shared_page(self):
+        self.check("library", shared_page(), files=[shared_page()])
+
+    def test_700_libraries(self):
+        for number in range(1, 701):
+            self.install(f"many/{number}.so", plugin())
+        self.check("libraries", "many/", 700, files=["many"])
+
+    def test_another_library_at_the_same_address(self):
+        libraries = plugin("one", 200), plugin("two", 600)
+        self.load_program(*libraries)
+        consumer = self.consume(self.at_probed)
+        stacks = [self.run_program("library", path, "call", 1) for path in libraries]
+        consumer.traces()
+        self.run_program("library", libraries[0], "call", 1, "then",
+                         "library", libraries[1], "call", 1)
+        for trace, stack in zip(consumer.traces(), stacks, strict=True):
+            self.assert_whole([trace], stack)
+
+    def test_anonymous_text(self):
+        self.load_program()
+        consumer = self.consume(self.at_probed, "misses")
+        stack = self.run_program("copied", "call", 1)
+        [trace] = consumer.traces()
+        self.assertEqual((trace.end, trace.frames[2:-1]), ("no-rule", stack[:2]))
+        self.assertEqual((trace.frames[-1][0], trace.frames[-1][1] % 4096), (0, stack[2][1] % 4096))
+        self.assertEqual(consumer.misses, [])
+
+
+class Misses(TraceTest):
+    def test_a_report_each_second(self):
+        self.load_program()
+        self.mount("tmpfs", self.write("memory/file", b"").parent)
+        library = self.install("memory/plugin.so", plugin())
+        consumer = self.consume(self.at_probed, "misses")
+        program = self.start_program("library", library, "each", "call", 50,
+                                     wrapper=("unshare", "--pid", "--kill-child"))
+        began = time.monotonic()
+        while len(consumer.misses) < 2:
+            stack = program.act()
+            self.assert_cut(traces := consumer.traces(), stack, file_key(library))
+            time.sleep(0.05)
+        self.assertGreaterEqual(time.monotonic() - began, 1)
+        self.assertEqual(len(consumer.misses), 2)
+
+        miss, status, pid = consumer.misses[0], library.stat(), traces[0].pid
+        device = os.major(status.st_dev) << 20 | os.minor(status.st_dev)
+        # The address is that of the call.
+        self.assertEqual(miss[:5],
+                         (device, status.st_ino, 0, status.st_size, traces[0].frames[-1][1] - 1))
+        self.assertEqual(list(miss.pids.items())[-2:],
+                         [(os.stat("/proc/self/ns/pid").st_ino, pid),
+                          (os.stat(f"/proc/{pid}/ns/pid").st_ino, 1)])
+
+        self.load(library)
+        self.assertEqual(program.act(), stack)
+        self.assert_whole(consumer.traces(), stack)
