@@ -11,6 +11,16 @@ calls() {
 	awk '/;main;call;[^;]*$/ { sum += $NF } END { print sum + 0 }' out.folded
 }
 
+# set_max_stack FRAMES: the kernel refuses this with EBUSY while a BPF program that takes kernel
+# stacks exists, and it frees the last profile's program some time after that has exited.
+set_max_stack() {
+	for _ in $(seq 300); do
+		{ echo "$1" >/proc/sys/kernel/perf_event_max_stack; } 2>/dev/null && return
+		sleep 0.1
+	done
+	echo "$1" >/proc/sys/kernel/perf_event_max_stack
+}
+
 for subject in /bin/indirect:tabled /lib/libc.so.6:strlen /lib/libc.so.6:memset; do
 	succeeds "--probe on an IFUNC" \
 		deltac profile -q -o out.folded --probe "$subject" -- indirect "${subject#*:}" 40
@@ -26,9 +36,9 @@ equal "the exec is counted" "$(number privileged_execs)" 1
 matches "it is sampled again" "$(cat out.folded)" '^deep;_start;.*;spin [0-9]+$'
 
 subject=perf_event_max_stack
-echo 3 >/proc/sys/kernel/perf_event_max_stack
+set_max_stack 3
 succeeds "profile" deltac profile --json -F 49 -o out.folded -- deep syscall 1000
-echo 127 >/proc/sys/kernel/perf_event_max_stack
+set_max_stack 127
 matches "it warns" "$output" 'limit of 3 frames.*raise kernel.perf_event_max_stack'
 equal "each cut stack is marked" "$(number cut_kernel_stacks)" \
 	"$(awk '/;\[truncated\]_\[k\](;[^;]+_\[k\]){3} / { sum += $NF } END { print sum }' out.folded)"
