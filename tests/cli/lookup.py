@@ -65,6 +65,7 @@ class LostOutput(CommandTest):
         return writer
 
     def test_lookup_stops_reading(self):
+        """The second - changes errno after the write has failed; the cause is still the write's."""
         elf = assemble(ONE_FUNCTION)
         full = self.enterContext(open("/dev/full"))
         for cause, output in ("Broken pipe", self.closed_pipe()), ("No space left", full):
@@ -75,7 +76,8 @@ class LostOutput(CommandTest):
                         restore_signals=False) as lookup:
                     print("1000", file=lookup.stdin, flush=True)
                     self.assertEqual(lookup.wait(HANG_SECONDS), 1)
-                    self.assertRegex(lookup.stderr.read(), r"\A.*write to standard output.*\n\Z")
+                    self.assertRegex(lookup.stderr.read(),
+                                     rf"\A.*write to standard output: {cause}.*\n\Z")
 
     def test_dump_stops_writing(self):
         self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
