@@ -118,21 +118,21 @@ static void note_process(struct listing *listing, pid_t pid, const char *status,
 }
 
 /* Reports the threads that a snapshot lacks. False if the process exited or called exec. */
-static bool report_fate(struct listing *listing, const struct snapshot *snapshot)
+static bool report_missing_threads(struct listing *listing, const struct snapshot *snapshot)
 {
-	static const char *const names[] = {
-		[FATE_INTACT] = "ok", [FATE_ENDED] = "ended", [FATE_EXEC] = "exec"
-	};
+	static const char *const names[] = { [PROCESS_UNCHANGED] = "ok",
+					     [PROCESS_EXITED] = "ended",
+					     [PROCESS_CALLED_EXEC] = "exec" };
 	struct short_text name = process_name(snapshot->pid);
 	size_t missing = snapshot->missing_threads, listed = missing + snapshot->threads.len;
 	struct deltac_error err;
 
-	note_process(listing, snapshot->pid, names[snapshot->fate], missing);
-	if (snapshot->fate != FATE_INTACT) {
+	note_process(listing, snapshot->pid, names[snapshot->status], missing);
+	if (snapshot->status != PROCESS_UNCHANGED) {
 		error_set(&err, DELTAC_INVALID, 0,
 			  "it %s while it was being read: missing %zu of %zu thread%s",
-			  snapshot->fate == FATE_EXEC ? "called exec" : "ended", missing, listed,
-			  plural(listed));
+			  snapshot->status == PROCESS_CALLED_EXEC ? "called exec" : "ended",
+			  missing, listed, plural(listed));
 		return print_error(name.text, &err);
 	}
 	if (missing)
@@ -151,7 +151,7 @@ static bool list_process(struct listing *listing, pid_t pid)
 		return print_error(process_name(pid).text, &err);
 	}
 	print_snapshot(listing, &snapshot);
-	return report_fate(listing, &snapshot);
+	return report_missing_threads(listing, &snapshot);
 }
 
 static bool list_processes(struct listing *listing, const pid_vec *named)
@@ -184,7 +184,7 @@ static bool list_core(struct listing *listing, const char *path)
 	if (!snapshot_core(&snapshot, listing->objects, path, listing->options->root, &err))
 		return print_error(path, &err);
 	print_snapshot(listing, &snapshot);
-	return report_fate(listing, &snapshot);
+	return report_missing_threads(listing, &snapshot);
 }
 
 static bool collect_ids(const struct options *options, pid_vec *ids)

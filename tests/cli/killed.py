@@ -102,7 +102,7 @@ class Race(KillTest):
 
     def test_loads_and_unloads(self):
         rounds = int(os.environ.get("DELTAC_RACE_ROUNDS", 12))
-        dice = random.Random(int(os.environ.get("DELTAC_RACE_SEED", 1)))
+        rng = random.Random(int(os.environ.get("DELTAC_RACE_SEED", 1)))
         files = {file_key(elf): elf for elf in
                  (frames(16, 32 * n, 32 * n + 32, step=0x4000 * n) for n in range(1, 9))}
         better = {key: self.write(f"{key:x}.deltac", self.revised(elf, C))
@@ -111,13 +111,13 @@ class Race(KillTest):
         deaths = 0
 
         def start():
-            command = dice.choice([
-                ["load", *dice.sample([*files.values(), *better.values()], 5)],
-                ["load", *dice.sample([*files.values(), *better.values()], 5)],
-                ["unload", *dice.sample(list(files.values()), 3)],
+            command = rng.choice([
+                ["load", *rng.sample([*files.values(), *better.values()], 5)],
+                ["load", *rng.sample([*files.values(), *better.values()], 5)],
+                ["unload", *rng.sample(list(files.values()), 3)],
                 ["unload", "--all"]])
-            is_doomed = dice.random() < 0.7
-            killer = self.killer("bpf", dice.randint(*self.fatal_calls)) if is_doomed else ()
+            is_killed = rng.random() < 0.7
+            killer = self.killer("bpf", rng.randint(*self.fatal_calls)) if is_killed else ()
             return subprocess.Popen([*killer, DELTAC, *command, "--pin-dir", self.pin_dir, "-q"],
                                     env=self.env, stderr=subprocess.PIPE, text=True)
 

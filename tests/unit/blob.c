@@ -32,14 +32,14 @@ static const struct shape shapes[] = {
 };
 
 /* Makes the next range of a shape; `range` holds the one before. */
-static struct deltac_rule next_range(const struct shape *shape, struct dice *dice,
+static struct deltac_rule next_range(const struct shape *shape, struct rng *rng,
 				     struct range *range)
 {
 	range->start = range->end;
-	if (shape->gap_one_in && !roll_below(dice, shape->gap_one_in))
-		range->start += 1 + roll_below(dice, shape->max_gap_bytes);
-	range->end = range->start + 1 + roll_below(dice, shape->max_range_bytes);
-	return roll_rule(dice, shape->arch);
+	if (shape->gap_one_in && !random_below(rng, shape->gap_one_in))
+		range->start += 1 + random_below(rng, shape->max_gap_bytes);
+	range->end = range->start + 1 + random_below(rng, shape->max_range_bytes);
+	return random_rule(rng, shape->arch);
 }
 
 static byte_vec encode(const struct shape *shape)
@@ -54,12 +54,12 @@ static byte_vec encode(const struct shape *shape)
 		},
 	};
 	struct range range = { .end = shape->start };
-	struct dice dice = dice_seeded(1);
+	struct rng rng = rng_seeded(1);
 	byte_vec bytes = { 0 };
 
 	table_init(&blob.table, shape->arch);
 	for (unsigned int i = 0; i < shape->ranges; i++) {
-		struct deltac_rule rule = next_range(shape, &dice, &range);
+		struct deltac_rule rule = next_range(shape, &rng, &range);
 
 		table_add_rule(&blob.table, range.start, range.end, rule);
 	}
@@ -96,12 +96,12 @@ START_TEST(round_trip)
 	scoped_free byte_vec again = { 0 };
 	scoped(blob_free) struct blob blob = { 0 };
 	struct range range = { .end = shape->start };
-	struct dice dice = dice_seeded(1);
+	struct rng rng = rng_seeded(1);
 
 	assert_ok(blob_decode(&bytes, &blob, &err));
 	for (unsigned int i = 0; i < shape->ranges; i++) {
 		uint64_t gap = range.end;
-		struct deltac_rule rule = next_range(shape, &dice, &range);
+		struct deltac_rule rule = next_range(shape, &rng, &range);
 
 		/* Not ck_assert, which is slow: it writes to a file even when it passes. */
 		if (!rule_equal(table_lookup(&blob.table, range.start), &rule) ||

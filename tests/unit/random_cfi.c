@@ -11,7 +11,7 @@
 
 /* The state of one random CFI program as it is written. */
 struct generator {
-	struct dice dice;
+	struct rng rng;
 	const struct arch *arch;
 	struct output out;
 	uint64_t code_align, advanced;
@@ -33,62 +33,63 @@ static unsigned int ra_column(const struct arch *arch)
 }
 
 /* Occasionally returns an operand that is too large for a rule's 32-bit fields. */
-static uint64_t roll_operand(struct generator *a)
+static uint64_t random_operand(struct generator *a)
 {
-	return roll_bits(&a->dice, roll_one_in(&a->dice, 16) ? 40 : 10);
+	return random_bits(&a->rng, random_one_in(&a->rng, 16) ? 40 : 10);
 }
 
-static int64_t roll_signed(struct generator *a)
+static int64_t random_signed(struct generator *a)
 {
-	int64_t magnitude = (int64_t)roll_operand(a);
+	int64_t magnitude = (int64_t)random_operand(a);
 
-	return roll_one_in(&a->dice, 2) ? -magnitude : magnitude;
+	return random_one_in(&a->rng, 2) ? -magnitude : magnitude;
 }
 
 /* A register to compute with; now and then one that no rule can name. */
-static unsigned int roll_base(struct generator *a)
+static unsigned int random_base(struct generator *a)
 {
 	const unsigned int usual[] = { a->arch->sp, a->arch->fp, DELTAC_X86_64_BX };
 
-	if (roll_one_in(&a->dice, 4))
-		return roll_below(&a->dice, roll_one_in(&a->dice, 4) ? 64 : 16);
-	return roll_among(&a->dice, usual);
+	if (random_one_in(&a->rng, 4))
+		return random_below(&a->rng, random_one_in(&a->rng, 4) ? 64 : 16);
+	return random_among(&a->rng, usual);
 }
 
 /* A register to give a rule. Rarely sp, since most rules for sp make the row unsupported. */
-static unsigned int roll_column(struct generator *a)
+static unsigned int random_column(struct generator *a)
 {
 	const unsigned int tracked[] = { a->arch->fp, ra_column(a->arch), DELTAC_X86_64_BX };
 
-	return roll_one_in(&a->dice, 4) ? roll_below(&a->dice, 64) : roll_among(&a->dice, tracked);
+	return random_one_in(&a->rng, 4) ? random_below(&a->rng, 64)
+					 : random_among(&a->rng, tracked);
 }
 
 static void put_constant(struct generator *a, struct output *out)
 {
-	unsigned int form = roll_below(&a->dice, 16);
+	unsigned int form = random_below(&a->rng, 16);
 
 	if (form < 8) {
 		put_u8(out, DW_OP_const1u + form);
-		put_uint(out, roll_signed(a), 1U << form / 2);
+		put_uint(out, random_signed(a), 1U << form / 2);
 	} else if (form == 8) {
 		put_u8(out, DW_OP_constu);
-		put_uleb(out, roll_operand(a));
+		put_uleb(out, random_operand(a));
 	} else if (form == 9) {
 		put_u8(out, DW_OP_consts);
-		put_sleb(out, roll_signed(a));
+		put_sleb(out, random_signed(a));
 	} else {
-		put_u8(out, DW_OP_lit0 + roll_bits(&a->dice, 5));
+		put_u8(out, DW_OP_lit0 + random_bits(&a->rng, 5));
 	}
 }
 
 static void put_register(struct generator *a, struct output *out)
 {
-	unsigned int reg = roll_base(a);
+	unsigned int reg = random_base(a);
 
 	put_u8(out, reg < 32 ? DW_OP_breg0 + reg : DW_OP_bregx);
 	if (reg >= 32)
 		put_uleb(out, reg);
-	put_sleb(out, roll_signed(a));
+	put_sleb(out, random_signed(a));
 }
 
 /* Operations on the value at the top of the stack. */
@@ -100,27 +101,27 @@ static void put_operations(struct generator *a, struct output *out)
 	static const uint8_t shuffles[] = { DW_OP_dup, DW_OP_over, DW_OP_swap, DW_OP_rot,
 					    DW_OP_neg };
 
-	for (uint64_t left = roll_below(&a->dice, 4); left; left--) {
-		switch (roll_below(&a->dice, 7)) {
+	for (uint64_t left = random_below(&a->rng, 4); left; left--) {
+		switch (random_below(&a->rng, 7)) {
 		case 0:
 			put_u8(out, DW_OP_plus_uconst);
-			put_uleb(out, roll_operand(a));
+			put_uleb(out, random_operand(a));
 			break;
 		case 1:
 			put_constant(a, out);
-			put_u8(out, roll_among(&a->dice, binary));
+			put_u8(out, random_among(&a->rng, binary));
 			break;
 		case 2:
 			put_register(a, out);
 			put_constant(a, out);
-			put_u8(out, roll_one_in(&a->dice, 2) ? DW_OP_mul : DW_OP_shl);
-			put_u8(out, roll_among(&a->dice, binary));
+			put_u8(out, random_one_in(&a->rng, 2) ? DW_OP_mul : DW_OP_shl);
+			put_u8(out, random_among(&a->rng, binary));
 			break;
 		case 3:
 			put_constant(a, out);
 			put_register(a, out);
-			put_u8(out, roll_among(&a->dice, shuffles));
-			put_u8(out, roll_among(&a->dice, binary));
+			put_u8(out, random_among(&a->rng, shuffles));
+			put_u8(out, random_among(&a->rng, binary));
 			break;
 		default:
 			put_u8(out, DW_OP_deref);
@@ -130,7 +131,7 @@ static void put_operations(struct generator *a, struct output *out)
 
 static void put_plt_expression(struct generator *a, struct output *out)
 {
-	const uint8_t threshold = roll_one_in(&a->dice, 2) ? 11 : roll_below(&a->dice, 18);
+	const uint8_t threshold = random_one_in(&a->rng, 2) ? 11 : random_below(&a->rng, 18);
 	const uint8_t ops[] = {
 		DW_OP_breg7,
 		8,
@@ -153,10 +154,10 @@ static void put_expression(struct generator *a, bool for_cfa)
 {
 	scoped_free struct output ops = { 0 };
 
-	if (for_cfa && a->arch == &arch_x86_64 && roll_one_in(&a->dice, 8)) {
+	if (for_cfa && a->arch == &arch_x86_64 && random_one_in(&a->rng, 8)) {
 		put_plt_expression(a, &ops);
 	} else {
-		if (for_cfa || roll_one_in(&a->dice, 2))
+		if (for_cfa || random_one_in(&a->rng, 2))
 			put_register(a, &ops);
 		else
 			put_u8(&ops, DW_OP_nop);
@@ -168,8 +169,8 @@ static void put_expression(struct generator *a, bool for_cfa)
 
 static void put_advance(struct generator *a)
 {
-	uint64_t units = roll_bits(&a->dice, 5);
-	unsigned int form = roll_below(&a->dice, 8);
+	uint64_t units = random_bits(&a->rng, 5);
+	unsigned int form = random_below(&a->rng, 8);
 
 	a->advanced += units * a->code_align;
 	if (form < 3) {
@@ -191,16 +192,17 @@ static void put_cfa_rule(struct generator *a)
 		DW_CFA_def_cfa,		 DW_CFA_def_cfa_sf,	DW_CFA_def_cfa_expression,
 		DW_CFA_def_cfa_register, DW_CFA_def_cfa_offset, DW_CFA_def_cfa_offset_sf,
 	};
-	uint8_t op = ops[roll_below(&a->dice, a->cfa_is_expression[a->depth] ? 3 : ARRAY_LEN(ops))];
+	uint8_t op =
+		ops[random_below(&a->rng, a->cfa_is_expression[a->depth] ? 3 : ARRAY_LEN(ops))];
 
 	a->cfa_is_expression[a->depth] = op == DW_CFA_def_cfa_expression;
 	put_u8(&a->out, op);
 	if (op == DW_CFA_def_cfa || op == DW_CFA_def_cfa_sf || op == DW_CFA_def_cfa_register)
-		put_uleb(&a->out, roll_base(a));
+		put_uleb(&a->out, random_base(a));
 	if (op == DW_CFA_def_cfa || op == DW_CFA_def_cfa_offset)
-		put_uleb(&a->out, roll_operand(a));
+		put_uleb(&a->out, random_operand(a));
 	else if (op == DW_CFA_def_cfa_sf || op == DW_CFA_def_cfa_offset_sf)
-		put_sleb(&a->out, roll_signed(a));
+		put_sleb(&a->out, random_signed(a));
 	else if (op == DW_CFA_def_cfa_expression)
 		put_expression(a, true);
 }
@@ -215,9 +217,9 @@ static void put_register_rule(struct generator *a)
 		DW_CFA_undefined,     DW_CFA_same_value, DW_CFA_register,	DW_CFA_val_offset,
 		DW_CFA_val_offset_sf, DW_CFA_expression, DW_CFA_val_expression,
 	};
-	uint8_t op =
-		roll_one_in(&a->dice, 3) ? roll_among(&a->dice, rare) : roll_among(&a->dice, usual);
-	unsigned int column = roll_column(a);
+	uint8_t op = random_one_in(&a->rng, 3) ? random_among(&a->rng, rare)
+					       : random_among(&a->rng, usual);
+	unsigned int column = random_column(a);
 
 	put_u8(&a->out, op & 0xc0 ? op | column : op);
 	if (!(op & 0xc0))
@@ -227,14 +229,14 @@ static void put_register_rule(struct generator *a)
 	case DW_CFA_offset_extended:
 	case DW_CFA_GNU_negative_offset_extended:
 	case DW_CFA_val_offset:
-		put_uleb(&a->out, roll_operand(a));
+		put_uleb(&a->out, random_operand(a));
 		break;
 	case DW_CFA_offset_extended_sf:
 	case DW_CFA_val_offset_sf:
-		put_sleb(&a->out, roll_signed(a));
+		put_sleb(&a->out, random_signed(a));
 		break;
 	case DW_CFA_register:
-		put_uleb(&a->out, roll_base(a));
+		put_uleb(&a->out, random_base(a));
 		break;
 	case DW_CFA_expression:
 	case DW_CFA_val_expression:
@@ -247,7 +249,7 @@ static void put_register_rule(struct generator *a)
 
 static void put_instruction(struct generator *a)
 {
-	uint64_t kind = roll_below(&a->dice, 16);
+	uint64_t kind = random_below(&a->rng, 16);
 
 	if (kind < 5) {
 		put_advance(a);
@@ -262,9 +264,9 @@ static void put_instruction(struct generator *a)
 	} else if (kind == 14 && a->depth) {
 		put_u8(&a->out, DW_CFA_restore_state);
 		a->depth--;
-	} else if (roll_one_in(&a->dice, 2)) {
+	} else if (random_one_in(&a->rng, 2)) {
 		put_u8(&a->out, DW_CFA_GNU_args_size);
-		put_uleb(&a->out, roll_operand(a));
+		put_uleb(&a->out, random_operand(a));
 	} else {
 		put_u8(&a->out, DW_CFA_nop);
 	}
@@ -273,9 +275,9 @@ static void put_instruction(struct generator *a)
 static struct verdict check_program(unsigned int seed)
 {
 	static const int data_aligns[] = { -8, -8, -4, -1, 8 };
-	struct generator a = { dice_seeded(seed), seed % 2 ? &arch_aarch64 : &arch_x86_64 };
-	const uint8_t code_align = 1U << roll_below(&a.dice, 3);
-	const uint8_t data_align = roll_among(&a.dice, data_aligns) & 0x7f;
+	struct generator a = { rng_seeded(seed), seed % 2 ? &arch_aarch64 : &arch_x86_64 };
+	const uint8_t code_align = 1U << random_below(&a.rng, 3);
+	const uint8_t data_align = random_among(&a.rng, data_aligns) & 0x7f;
 	const uint8_t cie[] = {
 		1,
 		'z',

@@ -34,39 +34,39 @@ static void model_free(struct model *model)
  * Ranges from address 0, mostly aligned to instructions. Few rules and short ranges make
  * sequences of rows repeat, which exercises the encoder's phrases.
  */
-static struct model roll_ranges(struct dice *dice, const struct arch *arch, size_t count)
+static struct model random_ranges(struct rng *rng, const struct arch *arch, size_t count)
 {
-	uint64_t unit = roll_one_in(dice, 4) ? 1 : arch->instruction_align;
-	unsigned int size_bits = roll_below(dice, count < 1000 ? 20 : 11);
-	unsigned int gap_bits = roll_below(dice, 44);
-	uint64_t gap_one_in = 1 + roll_bits(dice, 10), rules = 6 + roll_bits(dice, 12);
+	uint64_t unit = random_one_in(rng, 4) ? 1 : arch->instruction_align;
+	unsigned int size_bits = random_below(rng, count < 1000 ? 20 : 11);
+	unsigned int gap_bits = random_below(rng, 44);
+	uint64_t gap_one_in = 1 + random_bits(rng, 10), rules = 6 + random_bits(rng, 12);
 	struct model model = { .arch = arch };
 	uint64_t at = 0;
 
 	ck_assert(vec_reserve(&model.rules, rules) && vec_reserve(&model.ranges, count));
 	while (model.rules.len < rules)
-		model.rules.at[model.rules.len++] = roll_rule(dice, arch);
+		model.rules.at[model.rules.len++] = random_rule(rng, arch);
 	while (model.ranges.len < count) {
 		struct ruled_range *next = &model.ranges.at[model.ranges.len++];
 
-		if (roll_one_in(dice, gap_one_in))
-			at = roll_one_in(dice, 2) ? next_multiple_of_16(at)
-						  : at + unit * roll_bits(dice, gap_bits);
+		if (random_one_in(rng, gap_one_in))
+			at = random_one_in(rng, 2) ? next_multiple_of_16(at)
+						   : at + unit * random_bits(rng, gap_bits);
 		next->range.start = at;
-		next->range.end = at += unit * (1 + roll_bits(dice, size_bits));
-		next->rule = roll_below(dice, rules);
+		next->range.end = at += unit * (1 + random_bits(rng, size_bits));
+		next->rule = random_below(rng, rules);
 	}
 	return model;
 }
 
-static struct model roll_model(struct dice *dice, const struct arch *arch, size_t count)
+static struct model random_model(struct rng *rng, const struct arch *arch, size_t count)
 {
-	struct model model = roll_ranges(dice, arch, count);
+	struct model model = random_ranges(rng, arch, count);
 	uint64_t highest = UINT64_MAX - vec_last(&model.ranges)->range.end;
 	const uint64_t bases[] = {
 		0, 0x400000, 0xfffffff0, INT64_MAX - 15, highest & ~15ULL, highest,
 	};
-	uint64_t base = roll_among(dice, bases);
+	uint64_t base = random_among(rng, bases);
 
 	vec_each (next, &model.ranges) {
 		next->range.start += base;
@@ -135,9 +135,9 @@ START_TEST(small_tables_survive)
 {
 	for (unsigned int i = 0; i < SMALL_TABLES; i++) {
 		unsigned int seed = _i * SMALL_TABLES + i;
-		struct dice dice = dice_seeded(seed);
+		struct rng rng = rng_seeded(seed);
 		scoped(model_free) struct model model =
-			roll_model(&dice, arch_for(seed), 1 + roll_bits(&dice, 11));
+			random_model(&rng, arch_for(seed), 1 + random_bits(&rng, 11));
 		scoped_free byte_vec bytes = encode(&model, 1, false);
 		scoped_free byte_vec again = encode(&model, 1, true);
 
@@ -150,8 +150,8 @@ END_TEST
 START_TEST(large_tables_survive_with_any_threads)
 {
 	static const unsigned int threads[] = { 0, 2, 7 };
-	struct dice dice = dice_seeded(_i);
-	scoped(model_free) struct model model = roll_model(&dice, arch_for(_i), LARGE_RANGES);
+	struct rng rng = rng_seeded(_i);
+	scoped(model_free) struct model model = random_model(&rng, arch_for(_i), LARGE_RANGES);
 	scoped_free byte_vec bytes = encode(&model, 1, false);
 
 	ck_assert_uint_gt(count_rows_sections(&bytes), 1);

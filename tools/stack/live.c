@@ -331,7 +331,7 @@ static bool add_thread(struct inspection *in, pid_t tid, struct deltac_error *er
  * Finds why threads went missing: they ended by themselves, or the whole process ended or
  * called exec.
  */
-static enum snapshot_fate find_fate(const struct inspection *in)
+static enum process_status find_process_status(const struct inspection *in)
 {
 	scoped_free u64_vec tids = { 0 };
 	struct deltac_error ignored;
@@ -347,10 +347,10 @@ static enum snapshot_fate find_fate(const struct inspection *in)
 		read_sleep(in, (pid_t)*tid, &sleep);
 		return sleep.call.number == SYS_execve || sleep.call.number == SYS_execveat ||
 				       has_new_program(in, &task)
-			       ? FATE_EXEC
-			       : FATE_INTACT;
+			       ? PROCESS_CALLED_EXEC
+			       : PROCESS_UNCHANGED;
 	}
-	return FATE_ENDED;
+	return PROCESS_EXITED;
 }
 
 static void inspection_close(struct inspection *in)
@@ -380,6 +380,6 @@ bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t 
 	if (!snapshot->threads.len && !snapshot->missing_threads)
 		return fail(err, DELTAC_INVALID, "it has ended");
 	if (snapshot->missing_threads)
-		snapshot->fate = find_fate(&in);
+		snapshot->status = find_process_status(&in);
 	return true;
 }

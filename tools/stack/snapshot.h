@@ -17,11 +17,11 @@ struct thread_stack {
 	unsigned int end; /* enum deltac_end */
 };
 
-/* What became of a live process while its threads were read. */
-enum snapshot_fate {
-	FATE_INTACT,
-	FATE_ENDED,
-	FATE_EXEC,
+/* Whether a live process exited or called exec while its threads were read. */
+enum process_status {
+	PROCESS_UNCHANGED,
+	PROCESS_EXITED,
+	PROCESS_CALLED_EXEC,
 };
 
 struct snapshot {
@@ -29,7 +29,7 @@ struct snapshot {
 	struct space space;
 	VEC(struct thread_stack) threads;
 	size_t missing_threads; /* ended before their stacks had been read */
-	enum snapshot_fate fate;
+	enum process_status status;
 };
 
 /* Each fills a zeroed snapshot, which the caller frees even after a failure. pid is a TGID. */
