@@ -1,9 +1,14 @@
 /*
- * Decodes a rows section by replaying its phrases, which rows_encode.c explains. It checks that
- * addresses rise and that neighbours have different rules, since a table's users rely on both.
+ * Decodes a rows section of a blob into a table. The rows are stored as phrases: short runs of
+ * rows, each row a token that holds its rule and its step from the previous address. Each rule
+ * has a list of the phrases that have followed it, so a phrase that recurs in the same context
+ * (after the same rule) is only an index into that list. format-spec/blob.md gives the bytes.
+ *
+ * Addresses must rise and neighbours must have different rules, since a table's users rely on both.
  */
 #include "deltas/format.h"
 
+/* Bounds the decompressed size of the columns; no row needs this many bytes in all of them. */
 #define MAX_BYTES_PER_ROW 24
 
 struct decoder {
@@ -40,7 +45,7 @@ static const uint32_t *read_new_phrase(struct decoder *d, uint32_t context)
 	struct cursor *c = &d->columns[ROWS_PHRASES];
 	u32_vec *list = &d->lists->by_rule[context];
 	uint32_t rows = cursor_u8(c);
-	uint64_t number = context;
+	uint64_t rule_id = context;
 	uint32_t *tokens;
 
 	if (!vec_reserve(&d->tokens, rows + 1) ||
@@ -57,16 +62,17 @@ static const uint32_t *read_new_phrase(struct decoder *d, uint32_t context)
 		uint64_t reference = cursor_uleb(c);
 
 		if (reference >= REFERENCE_RELATIVE)
-			number += unzigzag(reference - REFERENCE_RELATIVE);
+			rule_id += unzigzag(reference - REFERENCE_RELATIVE);
 		else
-			number = reference == REFERENCE_CONTEXT ? context : RULE_NONE;
-		if (number >= d->table->rules.count)
+			rule_id = reference == REFERENCE_CONTEXT ? context : RULE_NONE;
+		if (rule_id >= d->table->rules.count)
 			return NULL;
-		tokens[i] = TOKEN(number, step);
+		tokens[i] = TOKEN(rule_id, step);
 	}
 	return rows && rows <= PHRASE_MAX_ROWS && !c->failed ? tokens : NULL;
 }
 
+/* Choice 0 brings a new phrase, and choice N repeats the Nth in the context's list. */
 static inline const uint32_t *next_phrase(struct decoder *d, uint32_t context)
 {
 	uint64_t choice = cursor_uleb(&d->columns[ROWS_CHOICES]);
@@ -77,6 +83,7 @@ static inline const uint32_t *next_phrase(struct decoder *d, uint32_t context)
 	return choice <= list->len ? d->tokens.at + list->at[choice - 1] : NULL;
 }
 
+/* A jump is a long step. It is a ULEB128 whose first byte has a column of its own. */
 static inline uint64_t next_jump(struct decoder *d)
 {
 	uint64_t low = cursor_u8(&d->columns[ROWS_JUMP_LOWS]);
@@ -84,6 +91,7 @@ static inline uint64_t next_jump(struct decoder *d)
 	return low < 0x80 ? low : (low & 0x7f) | cursor_uleb(&d->columns[ROWS_JUMP_HIGHS]) << 7;
 }
 
+/* Appends `left` rows, which must use up every column. Steps count in units of 2^shift bytes. */
 static bool read_rows(struct decoder *d, uint64_t vaddr, size_t left, unsigned int shift)
 {
 	struct table *table = d->table;

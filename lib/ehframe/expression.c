@@ -9,7 +9,8 @@
 #include <dwarf.h>
 
 #define STACK_DEPTH 8
-#define THE_CFA UINT32_MAX /* a pseudo-register for the CFA */
+#define MINUS_ONE UINT64_MAX
+#define CFA_REGISTER UINT32_MAX /* stands for the CFA in a term; no machine has this number */
 
 /*
  * A symbolic value. With sum = offset + each term's reg * factor, the value is the sum itself
@@ -59,6 +60,7 @@ static bool push_register(struct evaluator *e, uint64_t reg, int64_t offset)
 		    (struct value){ .terms = { { reg, 1 } }, .term_count = 1, .offset = offset });
 }
 
+/* False if the result is no value: a dereferenced one can take only a constant, as its addend. */
 static bool add(struct value *sum, const struct value *other)
 {
 	if (sum->loaded) {
@@ -73,6 +75,7 @@ static bool add(struct value *sum, const struct value *other)
 	return true;
 }
 
+/* Arithmetic is modulo 2^64, so a factor of MINUS_ONE negates. False for a dereferenced value. */
 static bool multiply(struct value *value, uint64_t factor)
 {
 	for (unsigned int i = 0; i < value->term_count; i++)
@@ -90,6 +93,7 @@ static bool binary_op(struct evaluator *e, uint8_t op)
 		return false;
 	right = e->stack[--e->depth];
 	left = &e->stack[e->depth - 1];
+	/* These two commute, and the code below expects a constant on the right. */
 	if ((op == DW_OP_plus || op == DW_OP_mul) && is_constant(left)) {
 		struct value constant = *left;
 
@@ -100,16 +104,16 @@ static bool binary_op(struct evaluator *e, uint8_t op)
 	case DW_OP_plus:
 		return add(left, &right);
 	case DW_OP_minus:
-		return multiply(&right, UINT64_MAX) && add(left, &right);
+		return multiply(&right, MINUS_ONE) && add(left, &right);
 	case DW_OP_mul:
 		return is_constant(&right) && multiply(left, right.offset);
-	default:
+	default: /* DW_OP_shl */
 		return is_constant(&right) && right.offset < 64 &&
 		       multiply(left, 1ULL << right.offset);
 	}
 }
 
-static bool load(struct evaluator *e)
+static bool dereference(struct evaluator *e)
 {
 	if (!e->depth || e->stack[e->depth - 1].loaded)
 		return false;
@@ -181,11 +185,11 @@ static bool step(struct evaluator *e, struct cursor *c)
 	case DW_OP_shl:
 		return binary_op(e, op);
 	case DW_OP_deref_size:
-		return cursor_u8(c) == 8 && load(e);
+		return cursor_u8(c) == 8 && dereference(e);
 	case DW_OP_deref:
-		return load(e);
+		return dereference(e);
 	case DW_OP_neg:
-		return push_constant(e, UINT64_MAX) && binary_op(e, DW_OP_mul);
+		return push_constant(e, MINUS_ONE) && binary_op(e, DW_OP_mul);
 	case DW_OP_dup:
 		return pick(e, 0);
 	case DW_OP_over:
@@ -256,6 +260,7 @@ bool expression_as_cfa(const struct arch *arch, struct cursor expression, struct
 	 */
 	cfa->index = value->terms[1].reg;
 	cfa->scale = value->terms[1].factor;
+	/* Only a loaded CFA can have an index, and its factor must survive the narrowing. */
 	return value->loaded && cfa->scale && cfa->scale == value->terms[1].factor;
 }
 
@@ -265,15 +270,19 @@ bool expression_as_saved(const struct arch *arch, struct cursor expression, bool
 	/* DWARF pushes the CFA before it evaluates a register's expression. */
 	struct evaluator e = {
 		.arch = arch,
-		.stack = { { .terms = { { THE_CFA, 1 } }, .term_count = 1 } },
+		.stack = { { .terms = { { CFA_REGISTER, 1 } }, .term_count = 1 } },
 		.depth = 1,
 	};
 	const struct value *value = evaluate(&e, expression);
 	bool from_cfa;
 
+	/*
+	 * DW_CFA_expression gives the address of the saved register, and DW_CFA_val_expression
+	 * (is_value) its value. A rule can hold [base + offset], or another register unchanged.
+	 */
 	if (!value || value->term_count != 1 || value->addend || (value->loaded && !is_value))
 		return false;
-	from_cfa = value->terms[0].reg == THE_CFA;
+	from_cfa = value->terms[0].reg == CFA_REGISTER;
 	if (is_value && !value->loaded) {
 		*saved = saved_in_reg(value->terms[0].reg);
 		return !from_cfa && !value->offset;
@@ -298,6 +307,7 @@ bool expression_as_plt(const struct arch *arch, struct cursor expression,
 	struct cursor *c = &expression;
 	int64_t offset;
 
+	/* DW_OP_breg0 to DW_OP_breg31 can name only the first 32 registers. */
 	if (arch->pc > 31 || !next_is(c, DW_OP_breg0 + arch->sp))
 		return false;
 	offset = cursor_sleb(c);

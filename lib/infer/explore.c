@@ -1,7 +1,8 @@
 /*
  * Follows the control flow of a function, visiting each instruction once. The first path to
  * reach an instruction gives it its rule. A later path ends there, and fails unless that rule
- * is also true in its own state.
+ * is also true in its own state. A path's state is what is known there of the registers and the
+ * stack (state.h); it is balanced when sp and the return address are as they were at the entry.
  */
 #include "infer/analysis.h"
 
@@ -9,10 +10,11 @@
 /* Bounds memory: a queued path is hundreds of times as large as the branch that made it. */
 #define MAX_WAITING_PATHS (1U << 15)
 
+/* What an instruction means for the path that has reached it. */
 enum result {
 	GO_ON,
-	PATH_ENDS,
-	FAILS,
+	PATH_ENDS, /* without contradiction: it returns, traps or joins code that has a rule */
+	FAILS,	   /* it contradicts what is known, so the rules of this attempt are dropped */
 };
 
 bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t last_call_end,
@@ -91,6 +93,7 @@ static enum result leave(struct function *f, const struct state *state, bool ret
 	return PATH_ENDS;
 }
 
+/* Does a function that is called through the PLT or the GOT return? */
 static enum return_verdict verdict_on_import(struct inference *in, struct import import)
 {
 	const struct mark *mark =
@@ -103,6 +106,7 @@ static enum return_verdict verdict_on_import(struct inference *in, struct import
 	return import.kind == IMPORT_MAY_NOT_RETURN ? RETURN_UNKNOWN : RETURN_DOES;
 }
 
+/* Does the function at vaddr return? One with CFI is assumed to, unless it is a PLT stub. */
 static enum return_verdict verdict_on_callee(struct inference *in, uint64_t vaddr,
 					     enum evidence evidence)
 {
@@ -160,11 +164,11 @@ static enum result arrive(struct function *f, const struct path *path)
 	if (mark->status < BYTE_ACTIVE) {
 		if (mark->evidence < EVIDENCE_SYMBOL || path->vaddr == f->entry)
 			return GO_ON;
-		return !may_leave(f, &path->state)
-			       ? FAILS
-			       : leave(f, &path->state,
-				       verdict_on_callee(in, path->vaddr, mark->evidence) !=
-					       RETURN_NEVER);
+		/* Another function begins here, so this must be a tail call. */
+		if (!may_leave(f, &path->state))
+			return FAILS;
+		return leave(f, &path->state,
+			     verdict_on_callee(in, path->vaddr, mark->evidence) != RETURN_NEVER);
 	}
 	if (!mark->is_start)
 		return FAILS;
@@ -224,6 +228,8 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	struct deltac_rule rule;
 	struct insn after;
 
+	/* A call to the next instruction only pushes the pc. Target 0 is an undefined weak symbol.
+	 */
 	if (insn->flow == FLOW_CALL &&
 	    (insn->target == next || !image_code_at(in->image, insn->target)) && insn->target)
 		return FAILS;
@@ -263,6 +269,7 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	return GO_ON;
 }
 
+/* The address that an entry of a jump table leads to. */
 static uint64_t table_target(const struct jump_table *table, const uint8_t *entries, size_t index,
 			     uint64_t base)
 {
@@ -316,6 +323,7 @@ static enum result take_indirect_jump(struct function *f, struct path *path,
 	struct inference *in = f->in;
 	struct value destination = state_destination(&path->state, insn);
 	struct value sp = path->state.regs[in->arch->sp];
+	/* The bytes pushed since the entry, without the return address that a call pushes. */
 	int64_t pushed = (in->arch->link == ARCH_NO_REGISTER ? -8 : 0) - sp.number;
 
 	if (destination.kind == VALUE_TABLE && take_table(f, path, destination.number))
@@ -334,8 +342,9 @@ static enum result take_indirect_jump(struct function *f, struct path *path,
 		f->progress.has_indirect_tail_call = true;
 	else if (in->unresolved_jumps.len - f->first_unresolved_jump < MAX_UNRESOLVED_JUMPS)
 		add_path(in, &in->unresolved_jumps, path->vaddr, 0, &path->state);
-	return state_is_balanced(in->arch, &path->state) && !may_leave(f, &path->state) ? FAILS
-											: PATH_ENDS;
+	if (state_is_balanced(in->arch, &path->state) && !may_leave(f, &path->state))
+		return FAILS;
+	return PATH_ENDS;
 }
 
 /*
