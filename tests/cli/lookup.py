@@ -67,7 +67,7 @@ class LostOutput(CommandTest):
     def test_lookup_stops_reading(self):
         """The second - changes errno after the write has failed; the cause is still the write's."""
         elf = assemble(ONE_FUNCTION)
-        full = self.enterContext(open("/dev/full"))
+        full = self.enterContext(open("/dev/full", "w"))
         for cause, output in ("Broken pipe", self.closed_pipe()), ("No space left", full):
             for form in [], ["--json"]:
                 with self.subTest(f"{cause} {form}"), subprocess.Popen(
