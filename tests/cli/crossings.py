@@ -148,9 +148,16 @@ class Blobs(StackTest):
                                ("aarch64-linux-gnu-gcc", "__startcontext")):
             with self.subTest(compiler):
                 elf = crossings(compiler, "-static")
-                at = addresses(elf)[name] - 1
-                stripped = make(f"{compiler.removesuffix('gcc')}strip a.out", elf)
-                self.assertRegex(self.deltac("lookup", stripped, hex(at)).stdout, "stop inferred")
+                tools = compiler.removesuffix("gcc")
+                at, answer = addresses(elf)[name] - 1, "stop inferred"
+                # From glibc 2.41, aarch64's trampoline calls the coroutine, and its CFI has a root.
+                code = subprocess.check_output(
+                    [f"{tools}objdump", f"--disassemble={name}", elf], text=True)
+                if call := re.search(r"(\w+):.*\tblr\tx20", code):
+                    at, answer = int(call[1], 16) + 3, "stop"
+                stripped = make(f"{tools}strip a.out", elf)
+                self.assertEqual(self.deltac("lookup", stripped, hex(at)).stdout,
+                                 f"{at:#x} {answer}\n")
 
 
 class Profile(ProfileTest):

@@ -57,7 +57,9 @@ class KernelTest(CommandTest):
 
     @staticmethod
     def unmount(where):
-        subprocess.run(["umount", "--recursive", "--lazy", where], check=True)
+        # Debian 13's umount --recursive removes all that is stacked there, at the first call.
+        if os.path.ismount(where):
+            subprocess.run(["umount", "--recursive", "--lazy", where], check=True)
 
     def load(self, *targets, **options):
         return self.deltac("load", "--pin-dir", self.pin_dir, "--layout", self.layout, *targets,
