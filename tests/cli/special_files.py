@@ -61,6 +61,8 @@ class NeverOpened(LoaderTest):
 
     def test_without_proc(self):
         self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
-        self.deltac("build", A, wrapper=("unshare", "--mount", "sh", "-c",
-                                         'mount -t tmpfs none /proc && exec "$@"', "-"))
+        # ASan reads its options from /proc/self/environ, so that one file is made up.
+        script = """mount -t tmpfs none /proc && mkdir /proc/self &&
+                    env -0 >/proc/self/environ && exec "$@" """
+        self.deltac("build", A, wrapper=("unshare", "--mount", "sh", "-c", script, "-"))
         self.assertEqual(self.stored_blobs(), {self.stored_blob(A)})
