@@ -130,22 +130,32 @@ DELTAC_INLINE __u64 deltac_probe_page(struct mm_struct___deltac *mm)
 		       : 0;
 }
 
-/*
- * Copies the innermost return address that a uretprobe has replaced and that `after`
- * does not cover: 0 at first, and then the last result. Returns 0 if there is no more.
- */
-DELTAC_INLINE __u64 deltac_next_probed_return(__u64 after, struct deltac_probed_return *found)
+/* The kernel's record of the innermost return address that a uretprobe has replaced, or 0. */
+DELTAC_INLINE __u64 deltac_first_probed_return(void)
 {
-	struct return_instance___deltac *instance = (void *)after;
 	struct task_struct___deltac *task = deltac_current_task();
 
-	if (!bpf_core_field_exists(task->utask))
+	return bpf_core_field_exists(task->utask)
+		       ? (__u64)BPF_CORE_READ(task, utask, return_instances)
+		       : 0;
+}
+
+/*
+ * Copies the record at *next and moves that to the following one. Returns 0 if there is none.
+ *
+ * Linux 6.1 verifies the body of bpf_loop for its first pass only, and removes the branches
+ * that this pass cannot take. A loop's state must therefore never start as a constant.
+ */
+DELTAC_INLINE int deltac_next_probed_return(__u64 *next, struct deltac_probed_return *found)
+{
+	struct return_instance___deltac *instance = (void *)*next;
+
+	if (!bpf_core_type_exists(struct return_instance___deltac) || !instance)
 		return 0;
-	instance = after ? BPF_CORE_READ(instance, next)
-			 : BPF_CORE_READ(task, utask, return_instances);
 	found->sp = BPF_CORE_READ(instance, stack);
 	found->address = BPF_CORE_READ(instance, orig_ret_vaddr);
-	return (__u64)instance;
+	*next = (__u64)BPF_CORE_READ(instance, next);
+	return 1;
 }
 
 struct deltac_return_search {
@@ -158,8 +168,8 @@ static long deltac_try_probed_return(__u32 index, struct deltac_return_search *s
 {
 	struct deltac_probed_return found;
 
-	search->instance = deltac_next_probed_return(search->instance, &found);
-	return !search->instance || deltac_take_probed_return(search->walk, &found);
+	return !deltac_next_probed_return(&search->instance, &found) ||
+	       deltac_take_probed_return(search->walk, &found);
 }
 
 /* If the walk has come to the return trampoline, moves it to the true return address. */
@@ -172,6 +182,7 @@ DELTAC_APART int deltac_undo_return_probe(struct deltac_walk *w)
 		return 0;
 	/* Should the search fail, the byte before the trampoline belongs to another VMA. */
 	w->is_exact = 1;
+	search.instance = deltac_first_probed_return();
 	bpf_loop(DELTAC_MAX_PROBED_RETURNS, deltac_try_probed_return, &search, 0);
 	return 0;
 }

@@ -38,8 +38,8 @@ struct loaded_file {
 	uint8_t is_whole; /* else it is being loaded or unloaded, or its loader died */
 	uint8_t path_is_cut;
 	char path[885];
-	uint8_t flags; /* enum loaded_flag. In 0.1.0's records this byte is the path's last, and 0.
-			*/
+	/* enum loaded_flag. In 0.1.0's records this byte is the path's last, and 0. */
+	uint8_t flags;
 };
 
 _Static_assert(sizeof(struct loaded_file) == 952, "with its hash element it fits in 1 KiB");

@@ -13,6 +13,8 @@
  *   libraries NAME N    through the last of NAME1.so to NAMEN.so
  *   copied | altered    through text that is now an anonymous copy, or one that differs
  *   crowd N             beside that many idle threads
+ *   flood N             after mapping that many pages of code, one by one
+ *   churn               beside a thread that maps and unmaps memory all the time
  *   child               in a child process
  *   each                prints "ready", and goes on once for each line of standard input
  *
@@ -247,6 +249,36 @@ FRAME void crowd(void)
 	STAY;
 }
 
+FRAME void flood(void)
+{
+	for (long count = number(); count--;)
+		munmap(mmap(NULL, PAGE, PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), PAGE);
+	next();
+	STAY;
+}
+
+/* Neighbours differ in protection, so each is a mapping of its own, and tree nodes split. */
+FRAME void *remap(void *unused)
+{
+	for (void *pages[64] = { 0 };;) {
+		for (int i = 0; i < 64; i++)
+			pages[i] = mmap(NULL, PAGE, i % 2, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		for (int i = 0; i < 64; i++)
+			munmap(pages[i], PAGE);
+	}
+	return unused;
+}
+
+FRAME void churn(void)
+{
+	pthread_t thread;
+
+	if (pthread_create(&thread, NULL, remap, NULL) != 0)
+		errx(1, "no thread");
+	next();
+	STAY;
+}
+
 FRAME void child(void)
 {
 	if (fork() == 0) {
@@ -278,7 +310,8 @@ static const struct {
 	{ "recurse", recurse, NULL },	  { "library", library, NULL },
 	{ "libraries", libraries, NULL }, { "copied", copied, NULL },
 	{ "altered", copied, NULL },	  { "crowd", crowd, NULL },
-	{ "child", child, NULL },	  { "each", each, NULL },
+	{ "child", child, NULL },	  { "churn", churn, NULL },
+	{ "flood", flood, NULL },	  { "each", each, NULL },
 	{ "call", NULL, call },		  { "spin", NULL, spin },
 	{ "syscall", NULL, ask_kernel },  { "clock", NULL, ask_clock },
 	{ "sleep", NULL, rest },

@@ -5,33 +5,19 @@ DELTAC_RACE_ROUNDS and DELTAC_RACE_SEED set the length and the choices of the ra
 
 import os
 import random
-import re
 import signal
 import subprocess
-from collections import Counter
 
 from harness.command import DELTAC, HANG_SECONDS
-from harness.loaded import SMALL_MAPS, LoaderTest, frames, rules_of
+from harness.killing import KillingTest
+from harness.loaded import SMALL_MAPS, frames, rules_of
 from witness.file_id import file_key
 from witness.ranges import Verdict
 
 A, B, C = frames(16, 32, step=0x9000), frames(32, 48, 64), frames(80, 96, step=0x11000)
 
-CALLS = "bpf,membarrier,/^(mkdir|rmdir|unlink|rename|f?chmod|f?chown)"
-CHANGES_NOTHING = re.compile(r"bpf\(BPF_\w*(LOOKUP|GET|CREATE|LOAD)")
 
-
-class KillTest(LoaderTest):
-    def setUp(self):
-        super().setUp()
-        # The leak checker cannot run under a tracer.
-        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
-
-    def killer(self, call, number):
-        """Kills a command as it enters a system call for the given time."""
-        return ("strace", "-o", os.devnull, "-e", f"trace={call}",
-                "-e", f"inject={call}:signal=KILL:when={number}")
-
+class KillTest(KillingTest):
     def assert_no_wrong_rule(self, choices):
         """Whatever is found under a key is right for one of the files given for it."""
         pins = self.pins()
@@ -41,21 +27,6 @@ class KillTest(LoaderTest):
 
 
 class EachStep(KillTest):
-    def kill_everywhere(self, prepare, *command):
-        """Yields after each death, at one call after another that changes something."""
-        prepare()
-        self.on_pins(*command, wrapper=("strace", "-o", "trace", "-e", f"trace={CALLS}"))
-        seen, steps = Counter(), []
-        for line in (self.dir / "trace").read_text().splitlines()[:-1]:
-            seen[call := line.partition("(")[0]] += 1
-            if not CHANGES_NOTHING.match(line):
-                steps.append((call, seen[call]))
-        self.assertGreater(len(steps), 2)
-        for step in steps:
-            prepare()
-            self.on_pins(*command, wrapper=self.killer(*step), status=-signal.SIGKILL)
-            yield step
-
     def reset(self, *elves):
         self.on_pins("unload", "--destroy")
         if elves:

@@ -67,7 +67,8 @@ class Maps(LibraryTest):
         self.load(B)
         own, parent = os.getpid(), os.getppid()
         said = self.call("pins", self.pin_dir, "remove", own,
-                         "bind", DELTAC.parent / "examples/registered.bpf.o", "add", own, "known", own,
+                         "bind", DELTAC.parent / "examples/registered.bpf.o",
+                         "add", own, "known", own,
                          "remove", parent, "known", own, "remove", own, "known", own)
         self.assertEqual(said, f"{own} is known\n" * 2 + f"{own} is unknown\n")
 

@@ -115,6 +115,20 @@ class Processes(TraceTest):
         for trace, stack in zip(consumer.traces(), stacks, strict=True):
             self.assert_whole([trace], stack)
 
+    def test_mappings_change_meanwhile(self):
+        """A race may cut a walk short, but never gives a false frame."""
+        self.load_program(plugin())
+        consumer = self.consume(self.at_probed)
+        stack = self.run_program("churn", "library", plugin(), "signal", "call", 1500)
+        traces = consumer.traces()
+        whole = [trace for trace in traces if trace.end == "root"]
+        self.assertGreater(len(whole), 1400)
+        self.assert_whole(whole, stack)
+        for trace in traces:
+            known = [frame for frame in trace.frames[2:] if frame[0]]
+            self.assertEqual(known, stack[:len(known)])
+            self.assertIn(trace.end, ("root", "no-mapping"))
+
     def test_anonymous_text(self):
         self.load_program()
         consumer = self.consume(self.at_probed, "misses")
@@ -128,7 +142,7 @@ class Processes(TraceTest):
 class Misses(TraceTest):
     def test_a_report_each_second(self):
         self.load_program()
-        self.mount("tmpfs", self.write("memory/file", b"").parent)
+        self.mount_new("tmpfs", "memory")
         library = self.install("memory/plugin.so", plugin())
         consumer = self.consume(self.at_probed, "misses")
         program = self.start_program("library", library, "each", "call", 50,

@@ -34,13 +34,23 @@ def witnessed():
 
 
 def shared_page():
-    """A library for `witnessed library`, whose two segments of code begin in its first page."""
+    """A library for `witnessed library`, whose two segments of code begin in one page."""
+    # lld sorts its table for libgcc wrongly if any code comes before it.
     library = named("far.so", f"gcc {FLAGS} -shared -fPIC -nostdlib -fuse-ld=lld "
+                              "-Wl,--section-start=.eh_frame_hdr=0x1380 "
                               f"-Wl,--section-start=.far=0x80400 {SOURCES}/far.c")
     listing = subprocess.check_output(["readelf", "-lW", library], text=True)
-    if re.findall(r"LOAD +0x(...)... .* R E ", listing) != ["000", "000"]:
+    if re.findall(r"LOAD +0x(...)... .* R E ", listing) != ["001", "001"]:
         raise RuntimeError(f"the linker has laid it out otherwise: {listing}")
     return library
+
+
+def twins():
+    """Two libraries for `witnessed library`, with one size and file ID but different rules."""
+    return [named("twin.so", f"echo '.section .tail; .fill 8192' | gcc {FLAGS} -shared -fPIC "
+                             "-Wl,--build-id=none,-znoexecstack -DNAME=plugin "
+                             f"-DFRAME_BYTES={size} {SOURCES}/plugin.c -xassembler -")
+            for size in (200, 600)]
 
 
 def consumer_object(flags):

@@ -2,8 +2,10 @@
 
 import ctypes
 import os
+import shutil
 import subprocess
 from functools import cache
+from pathlib import Path
 
 from witness.native_maps import NativePins
 from witness.otel_maps import Pins
@@ -54,6 +56,39 @@ class KernelTest(CommandTest):
     def mount(self, kind, where, options="defaults"):
         subprocess.run(["mount", "-t", kind, "-o", options, kind, where], check=True)
         self.addCleanup(self.unmount, where)
+
+    def mount_new(self, kind, name):
+        """A folder with an empty file system of that kind; ext4 and btrfs are in an image."""
+        where, image = self.dir / name, self.dir / f"{name}.image"
+        where.mkdir()
+        if kind == "tmpfs":
+            self.mount(kind, where)
+            return where
+        with image.open("wb") as file:
+            file.truncate(128 << 20)
+        subprocess.run([f"mkfs.{kind}", "-q", image], check=True, capture_output=True)
+        subprocess.run(["mount", "-o", "loop", image, where], check=True)
+        self.addCleanup(self.unmount, where)
+        return where
+
+    def with_one_inode_number(self, kind, *files):
+        """Copies in two overlay layers or btrfs subvolumes, which /proc/PID/maps shows as one."""
+        if kind == "btrfs":
+            if "btrfs" not in Path("/proc/filesystems").read_text():
+                self.skipTest("this kernel has no btrfs")
+            top = self.mount_new(kind, kind)
+            folders = seen_in = [top / "1", top / "2"]
+            for folder in folders:
+                subprocess.run(["btrfs", "-q", "subvolume", "create", folder], check=True)
+        else:
+            folders = [self.mount_new("tmpfs", name) for name in "12"]
+            seen_in = [self.dir / kind] * 2
+        copies = [Path(shutil.copy(file, folder)) for file, folder in zip(files, folders)]
+        self.assertEqual(copies[0].stat().st_ino, copies[1].stat().st_ino)
+        if kind == "overlay":
+            seen_in[0].mkdir()
+            self.mount(kind, seen_in[0], f"lowerdir={folders[0]}:{folders[1]},xino=off")
+        return [folder / file.name for file, folder in zip(files, seen_in)]
 
     @staticmethod
     def unmount(where):

@@ -52,6 +52,15 @@ def trees():
                 f"go build -o trees {SOURCES}/trees.go").with_name("trees")
 
 
+def await_epoll(process):
+    """Returns once the process waits for events."""
+    deadline = time.monotonic() + HANG_SECONDS
+    while not re.search("ep_poll|epoll", Path(f"/proc/{process.pid}/wchan").read_text()):
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise RuntimeError(f"{process.args} never came to wait")
+        time.sleep(0.01)
+
+
 class ProfileTest(KernelTest):
     def start(self, *command):
         """A process that has said that it is ready."""
@@ -77,12 +86,7 @@ class ProfileTest(KernelTest):
         self.await_sleep(profiler)
         return profiler
 
-    def await_sleep(self, profiler):
-        deadline = time.monotonic() + HANG_SECONDS
-        while not re.search("ep_poll|epoll", Path(f"/proc/{profiler.pid}/wchan").read_text()):
-            self.assertIsNone(profiler.poll())
-            self.assertLess(time.monotonic(), deadline)
-            time.sleep(0.01)
+    await_sleep = staticmethod(await_epoll)
 
     def finish(self, profiler):
         printed = profiler.stdout.read()

@@ -238,6 +238,6 @@ class BpfHeader(FromClone, ProfileTest):
         run("cc", ROOT / "examples/registered.c", *self.flags("--cflags", "--libs"), "-lbpf",
             "-o", self.dir / "registered")
         child = self.start(deep(), "call")
-        printed = run(self.dir / "registered", self.dir / "registered.bpf.o", str(child.pid), deep(),
-                      "probed", LD_LIBRARY_PATH=f"{PREFIX}/lib", DELTAC_STORE=self.store)
+        printed = run(self.dir / "registered", self.dir / "registered.bpf.o", str(child.pid),
+                      deep(), "probed", LD_LIBRARY_PATH=f"{PREFIX}/lib", DELTAC_STORE=self.store)
         self.assertRegex(printed, r"(?s)\A#0 .* (0x\w+)\n(#\d+ \1\n){98}.*\nroot\n\Z")

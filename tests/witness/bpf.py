@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
 OBJ_GET, MAP_GET_FD_BY_ID, OBJ_GET_INFO_BY_FD, MAP_LOOKUP_BATCH = 7, 14, 15, 24
-MAP_CREATE, PROG_LOAD, OBJ_PIN, PROG_TEST_RUN = 0, 5, 6, 10
+MAP_CREATE, MAP_UPDATE_ELEM, PROG_LOAD, OBJ_PIN, PROG_TEST_RUN = 0, 2, 5, 6, 10
 HASH, ARRAY, LPM_TRIE, HASH_OF_MAPS = 1, 2, 11, 13
 NO_PREALLOC = 1
 
@@ -87,3 +87,19 @@ def pin_new(path: str | os.PathLike[str], kind: int, key_size: int, value_size: 
 
 def read_by_id(map_id: int) -> Map:
     return read_and_close(bpf(MAP_GET_FD_BY_ID, struct.pack("3I", map_id, 0, 0))[0])
+
+
+def update_and_close(fd: int, key: bytes, value: bytes) -> None:
+    buffers = [ctypes.create_string_buffer(data) for data in (key, value)]
+    try:
+        bpf(MAP_UPDATE_ELEM, struct.pack("I4x3Q", fd, *map(ctypes.addressof, buffers), 0))
+    finally:
+        os.close(fd)
+
+
+def update_pinned(path: str | os.PathLike[str], key: bytes, value: bytes) -> None:
+    update_and_close(open_pinned(path), key, value)
+
+
+def update_by_id(map_id: int, key: bytes, value: bytes) -> None:
+    update_and_close(bpf(MAP_GET_FD_BY_ID, struct.pack("3I", map_id, 0, 0))[0], key, value)

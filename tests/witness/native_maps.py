@@ -4,6 +4,7 @@ import os
 import struct
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from . import bpf
 from .ranges import Range, Tally, compare, extend
@@ -14,6 +15,7 @@ CHUNK, BUCKET, RULE_BYTES, RULES_PER_CHUNK = 4096, 1024, 40, 102
 KINDS = ("none", "frame", "stop", "signal", "plt", "unsupported")
 REASONS = ("other", "cfa", "ra", "fp", "sp", "sve", "opcode", "nesting", "switch")
 INFERENCE = 5
+HEADER_BYTES = 144
 
 
 def place_text(machine: Machine, record: bytes) -> str:
@@ -51,6 +53,9 @@ class Table:
             raise ValueError(f"the inner map of {key:x} is not its table")
         # (first address, buckets, offset of the index)
         self.spans = [span for span in struct.iter_unpack("<QII", self.data[16:144]) if span[1]]
+        # (digest, code digest); 0.1.0 wrote no extension, and has its first index there.
+        is_extended = self.spans and self.spans[0][2] > HEADER_BYTES
+        self.digests = struct.unpack_from("<8xQQ", self.data, HEADER_BYTES) if is_extended else None
 
     def read(self, at: int, size: int) -> bytes:
         if at % CHUNK + size > CHUNK or at >= len(self.data):
@@ -68,6 +73,34 @@ class Table:
         words = [int.from_bytes(data[i * self.row_size:(i + 1) * self.row_size], "little")
                  for i in range(more + 1)]
         return [(word % BUCKET if i else 0, word // BUCKET) for i, word in enumerate(words)]
+
+
+class Inode(NamedTuple):
+    """An entry of deltac_inodes. A segment is (file offset, size, ELF address)."""
+
+    number: int
+    subvolume: int
+    device: int
+    file: int
+    digests: tuple[int, ...]
+    size: int
+    mtime_ns: int
+    ctime_ns: int
+    segments: list[tuple[int, ...]]
+
+
+def read_inodes(folder: str | os.PathLike[str]) -> list[Inode]:
+    """Those of files, and so neither the vDSO's entry nor the one about btrfs."""
+    inodes = []
+    for key, value in bpf.read_pinned(Path(folder, "deltac_inodes")).items().items():
+        number, subvolume, device = struct.unpack("<QQI4x", key)
+        file, *digests, size, mtime, ctime, mtime_nsec, ctime_nsec, count = struct.unpack_from(
+            "<4Q2q2I10xB", value)
+        if device:
+            inodes.append(Inode(number, subvolume, device, file, tuple(digests), size,
+                                mtime * 10**9 + mtime_nsec, ctime * 10**9 + ctime_nsec,
+                                list(struct.iter_unpack("<3Q", value[80:80 + 24 * count]))))
+    return inodes
 
 
 class NativePins:

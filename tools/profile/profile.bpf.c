@@ -87,7 +87,7 @@ DELTAC_INLINE int deltac_span_rule(const struct deltac_span *span, __u64 address
 struct sampling {
 	struct deltac_lane *lane;
 	struct outbox *box;
-	__u64 instance; /* the last probed return that was copied */
+	__u64 instance; /* the next probed return to copy */
 };
 
 /* The bodies of bpf_loop; 1 ends the loop. */
@@ -114,12 +114,11 @@ static long take_probed_return(__u32 count, struct sampling *sampling)
 	struct handover *handover = &sampling->box->handover;
 	__u64 index = count;
 
-	if (!deltac_is_at_most(&index, DELTAC_MAX_PROBED_RETURNS - 1))
+	if (!deltac_is_at_most(&index, DELTAC_MAX_PROBED_RETURNS - 1) ||
+	    !deltac_next_probed_return(&sampling->instance, &handover->probed[index]))
 		return 1;
-	sampling->instance =
-		deltac_next_probed_return(sampling->instance, &handover->probed[index]);
-	handover->probed_count = index + !!sampling->instance;
-	return !sampling->instance;
+	handover->probed_count = index + 1;
+	return 0;
 }
 
 static __always_inline void hand_over(struct sampling *sampling)
@@ -130,6 +129,8 @@ static __always_inline void hand_over(struct sampling *sampling)
 	box->header.flags = SAMPLE_IS_HANDED_OVER;
 	bpf_probe_read_kernel(&box->handover.walk, sizeof(lane->walk), &lane->walk);
 	box->handover.id = (struct inode_id){ lane->search.vma.key, lane->search.vma.state };
+	box->handover.probed_count = 0;
+	sampling->instance = deltac_first_probed_return();
 	bpf_loop(DELTAC_MAX_PROBED_RETURNS, take_probed_return, sampling, 0);
 	copy_stack(box, &lane->walk);
 }

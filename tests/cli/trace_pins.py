@@ -1,0 +1,132 @@
+"""Pins that a consumer has made, pins of 0.1.0, and pins that do not fit."""
+
+import os
+import subprocess
+
+from harness.consumers import CONSUMER, LD_SO, TraceTest
+from harness.inputs import LIBC, patched
+from harness.killing import KillingTest
+from harness.loaded import NOBODY, frames
+from witness import bpf
+from witness.file_id import file_key
+
+PUBLIC = "deltac_tables", "deltac_inodes", "deltac_vdso", "deltac_misses"
+NEW = *PUBLIC[1:], "deltac_inode_paths"
+
+
+class PinsTest(TraceTest):
+    def identities(self, names=PUBLIC):
+        return [(self.pin_dir / name).stat().st_ino for name in names]
+
+    def pinned(self):
+        return [pin for pin in self.pin_dir.iterdir() if not pin.is_dir()]
+
+    def access(self):
+        return {(pin.stat().st_mode & 0o777, pin.stat().st_gid) for pin in self.pinned()}
+
+    def assert_found(self, consumer):
+        stack = self.run_program("call", 1)
+        self.assert_whole(consumer.traces(), stack)
+
+    def assert_missed(self, consumer):
+        self.run_program("call", 1)
+        self.assertEqual([(trace.end, [file for file, _ in trace.frames])
+                          for trace in consumer.traces()], [("not-loaded", [0])])
+
+
+class ConsumerFirst(PinsTest, KillingTest):
+    def test_adoption(self):
+        consumer = self.consume(self.at_probed)
+        self.assertCountEqual(os.listdir(self.pin_dir), PUBLIC)
+        self.assert_missed(consumer)
+        self.assertEqual(self.report("list")["files"], [])
+        self.on_pins("gc")
+        # The pins themselves tell the layout.
+        self.deltac("load", "--pin-dir", self.pin_dir, "--mode", "640", "--group", str(NOBODY),
+                    self.program, LIBC, LD_SO)
+        self.assert_found(consumer)
+        self.assertEqual(self.access(), {(0o640, NOBODY)})
+        self.on_pins("unload", "--all")
+        self.assert_missed(consumer)
+        self.load_program()
+        self.assert_found(consumer)
+
+    def test_the_loader_is_killed(self):
+        consumer, blob = self.consume(self.at_probed), self.build(frames(16, 32))
+        identities = self.identities()
+
+        def back_to_the_consumers_pins():
+            self.on_pins("unload", "--all")
+            for pin in self.pinned():
+                if pin.name not in PUBLIC:
+                    pin.unlink()
+
+        # Only the very first load writes the vDSO's table, and every run must take the same steps.
+        self.load(blob)
+        for step in self.kill_everywhere(back_to_the_consumers_pins, "load", blob):
+            with self.subTest(step):
+                self.on_pins("list")
+                self.assertEqual(self.identities(), identities)
+                self.load_program()
+                self.assert_found(consumer)
+
+    def test_pins_of_the_wrong_shape(self):
+        for name, *shape in [("deltac_tables", bpf.HASH, 8, 4, 16384),
+                             ("deltac_inodes", bpf.HASH, 24, 272, 64, bpf.NO_PREALLOC),
+                             ("deltac_inodes", bpf.HASH, 24, 272, 65536),
+                             ("deltac_vdso", bpf.ARRAY, 4, 8, 8),
+                             ("deltac_misses", bpf.ARRAY, 4, 8, 8)]:
+            with self.subTest(name, shape=shape):
+                self.pin_dir.mkdir(exist_ok=True)
+                bpf.pin_new(self.pin_dir / name, *shape)
+                said = self.load(self.program, status=1).stderr
+                self.assertRegex(said, f"{name} was not pinned by deltac.*remove it")
+                self.assertEqual([pin.name for pin in self.pinned()], [name])
+                (self.pin_dir / name).unlink()
+
+
+class OtherPins(PinsTest):
+    def test_pins_of_another_size(self):
+        self.assertRegex(self.load_program("--max-files", "16").stderr,
+                         "warning: these pins are for 16 files.*unload --destroy")
+        refused = subprocess.run([CONSUMER, f"{CONSUMER}.bpf.o", self.pin_dir, "none", "perf:1"],
+                                 input="", capture_output=True, text=True)
+        self.assertEqual(refused.returncode, 1)
+        self.assertIn("deltac_tables", refused.stderr)
+        self.on_pins("unload", "--destroy")
+        self.assertEqual(self.load_program().stderr, "")
+        self.assert_found(self.consume(self.at_probed))
+
+    def make_old_pins(self):
+        """0.1.0 had fewer pins, no digests in a table, and the path where a record has flags."""
+        self.load_program("--mode", "660", "--group", str(NOBODY))
+        for name in NEW:
+            (self.pin_dir / name).unlink()
+        records = self.pin_dir / "deltac_files"
+        for key, value in bpf.read_pinned(records).items().items():
+            bpf.update_pinned(records, key, patched(value, len(value) - 1, b"\0"))
+        for inner in bpf.read_pinned(self.pin_dir / "deltac_tables").items().values():
+            inner_id = int.from_bytes(inner, "little")
+            head = bpf.read_by_id(inner_id).values[:4096]
+            bpf.update_by_id(inner_id, bytes(4), patched(head, 152, bytes(16)))
+
+    def check_upgrade(self, consumer):
+        old = "deltac_tables", "deltac_files", "deltac_meta"
+        identities, meta = self.identities(old), bpf.read_pinned(self.pin_dir / "deltac_meta")
+        self.assertIn(file_key(self.program), self.listed())
+        self.assertEqual(self.load_program().stderr, "")
+        self.assert_found(consumer or self.consume(self.at_probed))
+        self.assertEqual(self.access(), {(0o660, NOBODY)})
+        self.assertEqual(self.identities(old), identities)
+        self.assertEqual(bpf.read_pinned(self.pin_dir / "deltac_meta"), meta)
+
+    def test_old_pins_are_upgraded(self):
+        self.make_old_pins()
+        self.assertNotIn("inodes", self.report("list"))
+        self.check_upgrade(None)
+
+    def test_a_consumer_meets_old_pins_first(self):
+        self.make_old_pins()
+        consumer = self.consume(self.at_probed)
+        self.assert_missed(consumer)
+        self.check_upgrade(consumer)
