@@ -60,14 +60,17 @@ bpf_objects = \
 	examples/stacks.bpf.o \
 	lib/load/inode_probe.bpf.o \
 	tests/tools/consumer.bpf.o \
-	tools/profile/profile.bpf.o
+	tools/profile/profile.bpf.o \
+	tools/watch/watch.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(archinclude_HEADERS) \
-	lib/load/inode_id.h tools/profile/outbox.bpf.h tools/profile/records.h
+	lib/load/inode_id.h tools/profile/outbox.bpf.h tools/profile/records.h \
+	tools/watch/records.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 
 if BPF
 cmd/profile_object.$(OBJEXT): tools/profile/profile.bpf.o
 lib/load/inode_probe_object.lo: lib/load/inode_probe.bpf.o
+tools/watch/hooks_object.lo: tools/watch/watch.bpf.o
 endif
 EXTRA_DIST += $(bpf_objects:.o=.c)
 CLEANFILES += $(bpf_objects)

@@ -1,11 +1,13 @@
 /* `deltac list`: prints the loaded files, and the use and memory of the maps. */
 #include "loaded.h"
 #include "pins/inodes.h"
+#include "pins/watch_status.h"
 #include "process/procfs.h"
 
 struct listing {
 	struct registry registry;
 	u64_vec inode_files; /* sorted: a file's key for each of its inodes */
+	struct watch_report watch;
 	uint64_t file_bytes, fixed_bytes;
 };
 
@@ -13,6 +15,7 @@ static void listing_free(struct listing *listing)
 {
 	registry_close(&listing->registry);
 	vec_free(&listing->inode_files);
+	vec_free(&listing->watch.refusals);
 }
 
 static size_t count_inodes(const struct listing *listing, uint64_t key)
@@ -38,9 +41,25 @@ static json_t *json_file(const struct listing *listing, const struct loaded_file
 			  file->rows, "pages", file->pages, "kernel_bytes", file->inner_bytes);
 
 	if (pins_have(&listing->registry.pins, MAP_INODES))
-		json_object_set_new(item, "inodes",
-				    json_integer((json_int_t)count_inodes(listing, file->key)));
+		json_merged(item,
+			    json_pack("{s:I, s:b}", "inodes", count_inodes(listing, file->key),
+				      "by_watch", !!(file->flags & LOADED_BY_WATCH)));
 	return item;
+}
+
+static json_t *json_watch(const struct watch_report *watch)
+{
+	json_t *refused = json_array();
+
+	vec_each (refusal, &watch->refusals)
+		json_array_append_new(refused,
+				      json_pack("{s:o, s:o}", "path", json_name(refusal->path),
+						"cause", json_name(refusal->cause)));
+	return json_pack("{s:b, s:o?, s:o?, s:o}", "alive", watch->is_alive, "pid",
+			 watch->is_alive ? json_integer(watch->watcher.pid) : NULL, "max_bytes",
+			 watch->is_alive ? json_integer((json_int_t)watch->watcher.max_bytes)
+					 : NULL,
+			 "not_loaded", refused);
 }
 
 static json_t *json_inodes(const struct listing *listing)
@@ -49,8 +68,9 @@ static json_t *json_inodes(const struct listing *listing)
 
 	if (!pins->arch || !pins_have(pins, MAP_INODES))
 		return json_object();
-	return json_pack("{s:{s:I, s:i, s:b}}", "inodes", "used", listing->inode_files.len,
-			 "capacity", DELTAC_MAX_INODES, "vdso", inodes_have_vdso(pins));
+	return json_pack("{s:{s:I, s:i, s:b}, s:o}", "inodes", "used", listing->inode_files.len,
+			 "capacity", DELTAC_MAX_INODES, "vdso", inodes_have_vdso(pins), "watch",
+			 json_watch(&listing->watch));
 }
 
 static void print_json(const struct listing *listing)
@@ -96,6 +116,19 @@ static void print_inodes(const struct listing *listing)
 		       without);
 }
 
+static void print_watch(const struct watch_report *watch)
+{
+	if (watch->is_alive)
+		printf("\nA watcher is alive, as process %u, with --max-memory %" PRIu64 ".\n",
+		       watch->watcher.pid, watch->watcher.max_bytes);
+	else
+		printf("\nNo watcher is running; `deltac watch` would load each file as it is run.\n");
+	if (watch->refusals.len)
+		printf("It could not load:\n");
+	vec_each (refusal, &watch->refusals)
+		print_line("  %s: %s", refusal->path, refusal->cause);
+}
+
 static void print_text(const struct listing *listing)
 {
 	const struct registry *registry = &listing->registry;
@@ -121,6 +154,8 @@ static void print_text(const struct listing *listing)
 		print_inodes(listing);
 	printf("\nThese maps and the loader's records take %" PRIu64 " of the kernel bytes.\n",
 	       listing->fixed_bytes);
+	if (pins->layout == &layout_native)
+		print_watch(&listing->watch);
 }
 
 static enum exit_status run(const struct options *options)
@@ -132,7 +167,8 @@ static enum exit_status run(const struct options *options)
 
 	if (!open_registry(options, PINS_READ, registry))
 		return EXIT_FAILED;
-	if (!inodes_list(&registry->pins, &inodes, &err))
+	if (!inodes_list(&registry->pins, &inodes, &err) ||
+	    !watch_status_read(&registry->pins, &listing.watch, &err))
 		return status_of(print_error(registry->pins.dir, &err));
 	vec_each (inode, &inodes)
 		if (!vec_push(&listing.inode_files, inode->entry.file))
@@ -141,7 +177,8 @@ static enum exit_status run(const struct options *options)
 	vec_sort(&registry->files, by_path);
 	vec_each (file, &registry->files)
 		listing.file_bytes += file->inner_bytes;
-	listing.fixed_bytes = registry_fixed_bytes(registry, inodes.len);
+	listing.fixed_bytes =
+		registry_fixed_bytes(registry, inodes.len) + listing.watch.kernel_bytes;
 	(options->json ? print_json : print_text)(&listing);
 	return EXIT_DONE;
 }

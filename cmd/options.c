@@ -2,6 +2,7 @@
 #include "options.h"
 
 #include <argp.h>
+#include <ctype.h>
 #include <grp.h>
 #include <stdarg.h>
 
@@ -36,11 +37,16 @@ static const struct argp_option every_option[] = {
 	OPTION("long", OPT_LONG, NULL, "print the details that are otherwise left out"),
 	OPTION("max-files", OPT_MAX_FILES, "N",
 	       "files in each new outer map (default: 4096, or 16384 in layout native)"),
+	OPTION("max-memory", OPT_MAX_MEMORY, "SIZE",
+	       "the most kernel memory that the pins take, as 64M or 1GiB (default: 128M)"),
 	OPTION("max-pages", OPT_MAX_PAGES, "N", "entries in a new page map (default: 40000)"),
 	OPTION("max-rules", OPT_MAX_RULES, "N",
 	       "slots in a new rule array (default: 16384; at most 32768)"),
 	OPTION("max-steps", OPT_MAX_STEPS, "N",
 	       "with --run, kill the command after N steps (default: 20000000)"),
+	OPTION("max-store", OPT_MAX_STORE, "SIZE",
+	       "the most disk space that its blobs take (default: 256M)"),
+	OPTION("metrics", OPT_METRICS, "FILE", "keep figures in FILE, in Prometheus's text format"),
 	OPTION("min-coverage", OPT_MIN_COVERAGE, "PERCENT",
 	       "fail if less of a file's code has a rule; padding does not count"),
 	OPTION("mode", OPT_MODE, "OCTAL",
@@ -61,6 +67,8 @@ static const struct argp_option every_option[] = {
 	OPTION("store", OPT_STORE, "DIR",
 	       "the folder of blobs (default: $DELTAC_STORE, else /var/cache/deltac for root, else deltac in $XDG_CACHE_HOME or ~/.cache)"),
 	OPTION("strict", OPT_STRICT, NULL, "fail for what would otherwise only be reported"),
+	OPTION("time-limit", OPT_TIME_LIMIT, "SECONDS",
+	       "give up on a file after this long (default: 20)"),
 	OPTION("vdso", OPT_VDSO, NULL, "also take the running kernel's vDSO"),
 };
 
@@ -107,6 +115,27 @@ static double decimal(const char *option, const char *text, double least, double
 		exit(usage_error("%s takes a number from %g to %.0f, not '%s'", option, least, most,
 				 text));
 	return value;
+}
+
+/* Bytes, or a number with K, M, G or T, each 1,024 of the last, and perhaps with "iB" or "B". */
+static uint64_t byte_size(const char *option, const char *text)
+{
+	static const char units[] = "KMGT";
+	char *end;
+	double value = strtod(text, &end);
+	const char *unit;
+
+	end += strspn(end, " ");
+	unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+	if (unit) {
+		value *= (double)(1ULL << 10 * (unit - units + 1));
+		end += strcasecmp(end + 1, "iB") == 0 ? 2 : 1;
+	}
+	if (!isdigit((unsigned char)*text) || (*end && strcasecmp(end, "B") != 0) ||
+	    !(value >= 1 && value <= 0x1p50))
+		exit(usage_error("%s takes a size such as 64M, 1G or 512MiB, not '%s'", option,
+				 text));
+	return (uint64_t)value;
 }
 
 static gid_t group_id(const char *text)
@@ -196,6 +225,19 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		return strings_add(&options->excluded, value) ? 0 : ENOMEM;
 	case OPT_DURATION:
 		options->duration_ns = (uint64_t)(1e9 * decimal("--duration", value, 1e-3, 1e9));
+		break;
+	case OPT_TIME_LIMIT:
+		options->time_limit_ns =
+			(uint64_t)(1e9 * decimal("--time-limit", value, 1e-3, 1e6));
+		break;
+	case OPT_MAX_MEMORY:
+		options->max_memory = byte_size("--max-memory", value);
+		break;
+	case OPT_MAX_STORE:
+		options->max_store = byte_size("--max-store", value);
+		break;
+	case OPT_METRICS:
+		options->metrics = value;
 		break;
 	case OPT_MIN_COVERAGE:
 		options->min_coverage = decimal("--min-coverage", value, 0, 100);

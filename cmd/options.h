@@ -29,9 +29,12 @@ enum option_key {
 	OPT_JSON,
 	OPT_LAYOUT,
 	OPT_MAX_FILES,
+	OPT_MAX_MEMORY,
 	OPT_MAX_PAGES,
 	OPT_MAX_RULES,
 	OPT_MAX_STEPS,
+	OPT_MAX_STORE,
+	OPT_METRICS,
 	OPT_MIN_COVERAGE,
 	OPT_MODE,
 	OPT_NO_INFER,
@@ -44,6 +47,7 @@ enum option_key {
 	OPT_RUN,
 	OPT_STORE,
 	OPT_STRICT,
+	OPT_TIME_LIMIT,
 	OPT_VDSO,
 };
 
@@ -57,13 +61,13 @@ struct options {
 	char **args;
 	size_t arg_count;
 
-	const char *store, *against, *pid_map, *package, *probe, *core, *root;
+	const char *store, *against, *pid_map, *package, *probe, *core, *root, *metrics;
 	string_vec excluded, outputs;
 	pid_vec pids;
 	struct target_options target;
 	struct pins_options pins;
 	unsigned int frequency, max_steps;
-	uint64_t duration_ns;
+	uint64_t duration_ns, time_limit_ns, max_memory, max_store;
 	double min_coverage;
 	bool all, destroy, dry_run, force, json, long_form, quiet, run, strict, vdso;
 };

@@ -54,6 +54,9 @@ struct deltac_btrfs_offsets {
 enum deltac_inode_flag {
 	DELTAC_INODE_HAS_TABLE = 1, /* else the file has no rules at all */
 	DELTAC_INODE_IS_VDSO = 2,   /* its table is the map deltac_vdso */
+	/* These concern only deltac. */
+	DELTAC_INODE_BY_WATCH = 4,    /* `deltac watch` has entered it, and may take it out */
+	DELTAC_INODE_PROVISIONAL = 8, /* better rules are to follow */
 };
 
 /* The value of deltac_inodes. */
@@ -65,7 +68,7 @@ struct deltac_inode {
 	__u8 page_shift;		 /* the unit of a VMA's file offset */
 	__u8 segment_count;
 	__u8 zero;
-	__u32 cookie; /* for the owner of a private map; 0 in pins */
+	__u32 cookie; /* for whoever has entered it */
 	__u64 check;  /* deltac_inode_check */
 	__extension__ union {
 		struct deltac_segment segments[DELTAC_MAX_SEGMENTS];

@@ -70,6 +70,9 @@ bool file_check_unchanged(const struct file *file, struct deltac_error *err);
  */
 void file_await_tick(const struct file *file);
 
+/* False, with errno set, unless all of it was written. */
+bool write_all(int fd, const void *data, size_t size);
+
 /*
  * Writes one of deltac's own files atomically, with mode 0644: a temporary file is renamed
  * into place, so a reader sees either the old contents or the new. A symlink at the path is

@@ -6,24 +6,31 @@
 
 #include "base/file.h"
 
-/* Closes fd whether or not the write succeeds. On failure, errno holds the cause. */
-static bool write_and_close(int fd, const void *data, size_t size)
+bool write_all(int fd, const void *data, size_t size)
 {
-	if (fd < 0)
-		return false;
 	for (size_t done = 0; done < size;) {
 		ssize_t put = TEMP_FAILURE_RETRY(write(fd, (const char *)data + done, size - done));
 
-		if (put < 0) {
-			int cause = errno;
-
-			close(fd);
-			errno = cause;
+		if (put < 0)
 			return false;
-		}
 		done += put;
 	}
-	return close(fd) == 0;
+	return true;
+}
+
+/* Closes fd whether or not the write succeeds. On failure, errno holds the cause. */
+static bool write_and_close(int fd, const void *data, size_t size)
+{
+	int cause;
+
+	if (fd < 0)
+		return false;
+	if (write_all(fd, data, size))
+		return close(fd) == 0;
+	cause = errno;
+	close(fd);
+	errno = cause;
+	return false;
 }
 
 /*

@@ -22,6 +22,9 @@
 #ifndef __NR_pidfd_open
 #define __NR_pidfd_open 434
 #endif
+#ifndef __NR_close_range
+#define __NR_close_range 436
+#endif
 #ifndef __NR_openat2
 #define __NR_openat2 437
 #endif
@@ -50,6 +53,11 @@ static inline int sys_open_path(int dir_fd, const char *path, uint64_t resolve)
 static inline int sys_pidfd_open(pid_t pid)
 {
 	return (int)syscall(__NR_pidfd_open, pid, 0);
+}
+
+static inline int sys_close_range(unsigned int first, unsigned int last)
+{
+	return (int)syscall(__NR_close_range, first, last, 0);
 }
 
 /* Mounts a new file system that is attached nowhere. Returns a descriptor for its root, or -1. */

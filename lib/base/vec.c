@@ -15,6 +15,17 @@ bool vec_grow(void *at, size_t *room, size_t want, size_t item_size)
 	return true;
 }
 
+bool bytes_append(byte_vec *bytes, const void *data, size_t size)
+{
+	if (!size)
+		return true;
+	if (!vec_reserve(bytes, size))
+		return false;
+	memcpy(bytes->at + bytes->len, data, size);
+	bytes->len += size;
+	return true;
+}
+
 int compare_u64(const void *a, const void *b)
 {
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);

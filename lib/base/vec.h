@@ -40,6 +40,9 @@ typedef VEC(uint32_t) u32_vec;
 typedef VEC(uint64_t) u64_vec;
 typedef VEC(pid_t) pid_vec;
 
+/* False if memory runs out. */
+bool bytes_append(byte_vec *bytes, const void *data, size_t size);
+
 /* A qsort and bsearch comparator for items whose first member is a uint64_t. */
 int compare_u64(const void *a, const void *b);
 

@@ -85,6 +85,8 @@ static bool open_candidate(const struct finder *f, struct deltac_error *err)
 	struct debug_file *found = f->found;
 
 	found->is_from_container = f->in_container;
+	if (f->search->only)
+		return file_adopt(&found->file, dup(f->search->only->fd), found->path, err);
 	if (f->in_container)
 		return file_open_in_root(&found->file, f->binary->file->root_fd, found->path, err);
 	return (!f->search->root || stays_inside(f->search, found->path)) &&
@@ -119,13 +121,36 @@ static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...
 	return false;
 }
 
-static bool try_build_id(struct finder *f, const char *dir, const char *below)
+static bool build_id_path(char *path, const struct build_id *id, const char *dir, const char *below)
 {
 	char hex[2 * LIMIT_BUILD_ID_BYTES + 1];
 
-	text_hex(hex, f->build_id.bytes, f->build_id.size);
-	return f->build_id.size > 1 &&
-	       try_path(f, "%s%s/.build-id/%.2s/%s.debug", dir, below, hex, hex + 2);
+	text_hex(hex, id->bytes, id->size);
+	return id->size > 1 &&
+	       path_format(path, "%s%s/.build-id/%.2s/%s.debug", dir, below, hex, hex + 2);
+}
+
+static bool try_build_id(struct finder *f, const char *dir, const char *below)
+{
+	char path[PATH_MAX];
+
+	return build_id_path(path, &f->build_id, dir, below) && try_path(f, "%s", path);
+}
+
+bool debug_file_open_unread(struct file *file, const struct build_id *id,
+			    const struct debug_search *search)
+{
+	struct deltac_error ignored;
+	char path[PATH_MAX];
+	bool is_open = false;
+
+	vec_each (dir, &search->dirs)
+		is_open = is_open ||
+			  (build_id_path(path, id, *dir, "") && file_open(file, path, &ignored));
+	is_open = is_open ||
+		  (build_id_path(path, id, "", STANDARD_DIR) && file_open(file, path, &ignored));
+	file->path = "its debug file";
+	return is_open;
 }
 
 /* `installed` is the binary's folder, relative to the root of its staging tree or container. */
@@ -197,6 +222,8 @@ bool debug_file_find(struct debug_file *found, const struct image *binary,
 
 	found->is_open = false;
 	found->image = (struct image){ 0 };
+	if (search->only)
+		return search->only->fd >= 0 && try_path(&f, "%s", search->only->path);
 	read_debuglink(&f);
 	/* A folder may also be the root of an unpacked debug package. */
 	vec_each (dir, &search->dirs)

@@ -18,6 +18,8 @@ struct debug_search {
 	 */
 	const char *root;
 	bool host_only; /* do not look in the container that a binary comes from */
+	/* If set, no path is opened: the only candidate is this file, unless its fd is -1. */
+	const struct file *only;
 };
 
 struct debug_file {
@@ -37,6 +39,9 @@ struct debug_file {
 bool debug_file_find(struct debug_file *found, const struct image *binary,
 		     const struct debug_search *search,
 		     const Elf64_Shdr *(*pick)(const struct image *), warning_sink *warn);
+/* Opens the host's debug file for a build ID, without reading it. */
+bool debug_file_open_unread(struct file *file, const struct build_id *id,
+			    const struct debug_search *search);
 /* A zeroed value may be closed. */
 void debug_file_close(struct debug_file *found);
 

@@ -11,7 +11,7 @@
 
 #define BATCH_BYTES (256U << 10)
 #define HASH_BUCKET_BYTES 16
-#define HASH_ELEMENT_BYTES 64
+#define HASH_ELEMENT_BYTES 56
 
 bool fail_full(struct deltac_error *err, const struct map *map)
 {
@@ -104,21 +104,48 @@ static uint64_t read_memlock(int fd)
 	return line ? strtoull(strchr(line, ':') + 1, NULL, 10) : 0;
 }
 
+uint64_t map_empty_bytes(const struct map *map)
+{
+	const struct map_shape *shape = &map->shape;
+	uint64_t page = getpagesize(), bytes = 0, buckets = 1;
+
+	while (buckets < shape->capacity)
+		buckets *= 2;
+	if (shape->type == BPF_MAP_TYPE_RINGBUF)
+		bytes = shape->capacity + 3 * page;
+	else if (shape->type == BPF_MAP_TYPE_ARRAY)
+		bytes = (uint64_t)shape->capacity * roundup(shape->value_size, 8);
+	else if (shape->flags & BPF_F_NO_PREALLOC)
+		bytes = HASH_BUCKET_BYTES * buckets;
+	else
+		bytes = HASH_BUCKET_BYTES * buckets +
+			(uint64_t)shape->capacity *
+				(HASH_ELEMENT_BYTES + roundup(shape->key_size, 8) +
+				 roundup(shape->value_size, 8));
+	return roundup(bytes, page) + page;
+}
+
+uint64_t map_entry_bytes(const struct map *map)
+{
+	uint64_t bytes = 1;
+
+	/* The allocator has a size for each power of two, and keeps a word beside each element. */
+	while (bytes < HASH_ELEMENT_BYTES + map->shape.key_size + map->shape.value_size)
+		bytes *= 2;
+	return bytes + 8;
+}
+
 /*
  * Before Linux 6.4, memlock is the capacity times the size of an entry, even if
- * entries are allocated on demand. The size of the buckets and of the entries
- * that exist bounds it there.
+ * entries are allocated on demand. Our own count bounds it there.
  */
 uint64_t map_kernel_bytes(const struct map *map, size_t used)
 {
-	const struct map_shape *shape = &map->shape;
 	uint64_t charged = read_memlock(map->fd);
 
-	if (!(shape->flags & BPF_F_NO_PREALLOC))
+	if (!(map->shape.flags & BPF_F_NO_PREALLOC))
 		return charged;
-	return MIN(charged,
-		   getpagesize() + 2ULL * HASH_BUCKET_BYTES * shape->capacity +
-			   used * (HASH_ELEMENT_BYTES + shape->key_size + shape->value_size));
+	return MIN(charged, map_empty_bytes(map) + used * map_entry_bytes(map));
 }
 
 void map_entries_free(struct map_entries *entries)
@@ -129,31 +156,50 @@ void map_entries_free(struct map_entries *entries)
 }
 
 /* In batches: on Linux 6.1 a single look-up in a map of maps waits for RCU. */
-bool map_read(const struct map *map, struct map_entries *entries, struct deltac_error *err)
+bool map_visit(const struct map *map, map_visitor *visit, void *context, struct deltac_error *err)
 {
 	size_t key_size = map->shape.key_size, value_size = map->shape.value_size;
 	size_t batch = MIN(MAX(BATCH_BYTES / (key_size + value_size), 64), map->shape.capacity);
+	scoped_free uint8_t *keys = malloc(batch * key_size);
+	scoped_free uint8_t *values = malloc(batch * value_size);
 	uint64_t position[2] = { 0 };
 
-	map_entries_free(entries);
+	if (!keys || !values)
+		return fail_memory(err);
 	for (void *from = NULL;; from = position) {
 		uint32_t count = batch;
-		int result;
+		int result =
+			bpf_map_lookup_batch(map->fd, from, position, keys, values, &count, NULL);
 
-		if (!vec_reserve(&entries->keys, batch * key_size) ||
-		    !vec_reserve(&entries->values, batch * value_size))
-			return fail_memory(err);
-		result = bpf_map_lookup_batch(
-			map->fd, from, position, entries->keys.at + entries->keys.len,
-			entries->values.at + entries->values.len, &count, NULL);
 		if (result != 0 && errno != ENOENT)
 			return fail_bpf(err, "read", map);
-		entries->count += count;
-		entries->keys.len += count * key_size;
-		entries->values.len += count * value_size;
+		for (size_t i = 0; i < count; i++)
+			if (!visit(context, keys + i * key_size, values + i * value_size))
+				return fail_memory(err);
 		if (result != 0)
 			return true;
 	}
+}
+
+struct reading {
+	const struct map_shape *shape;
+	struct map_entries *entries;
+};
+
+static bool append_entry(void *context, const void *key, void *value)
+{
+	const struct reading *reading = context;
+	struct map_entries *entries = reading->entries;
+
+	entries->count++;
+	return bytes_append(&entries->keys, key, reading->shape->key_size) &&
+	       bytes_append(&entries->values, value, reading->shape->value_size);
+}
+
+bool map_read(const struct map *map, struct map_entries *entries, struct deltac_error *err)
+{
+	map_entries_free(entries);
+	return map_visit(map, append_entry, &(struct reading){ &map->shape, entries }, err);
 }
 
 bool map_write(const struct map *map, const void *keys, const void *values, size_t count,

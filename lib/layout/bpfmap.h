@@ -37,6 +37,18 @@ bool map_open(struct map *map, const char *pin_path, bool read_only, struct delt
 /* Would an outer map take the inner maps that outer->inner describes? It tries one. */
 bool map_takes_inner(const struct map *outer);
 
+/* Our own count of a map's memory: with no entries, and for each entry of a BPF_F_NO_PREALLOC. */
+uint64_t map_empty_bytes(const struct map *map);
+uint64_t map_entry_bytes(const struct map *map);
+/* A mappable array takes whole pages, and one more for its header. Without entries there is none.
+ */
+static inline uint64_t inner_map_bytes(uint64_t entries, uint32_t value_size)
+{
+	uint64_t page = getpagesize();
+
+	return entries ? roundup(entries * roundup(value_size, 8), page) + page : 0;
+}
+
 /* What the kernel charges for a map that holds `used` entries, without any inner maps. */
 uint64_t map_kernel_bytes(const struct map *map, size_t used);
 
@@ -47,6 +59,11 @@ struct map_entries {
 
 void map_entries_free(struct map_entries *entries);
 
+/* It returns false for lack of memory. */
+typedef bool map_visitor(void *context, const void *key, void *value);
+
+/* Passes on every entry, without holding them all in memory. */
+bool map_visit(const struct map *map, map_visitor *visit, void *context, struct deltac_error *err);
 /* Replaces `entries` by all of the map's. The values of a map of maps are map IDs. */
 bool map_read(const struct map *map, struct map_entries *entries, struct deltac_error *err);
 bool map_write(const struct map *map, const void *keys, const void *values, size_t count,

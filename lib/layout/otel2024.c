@@ -15,7 +15,8 @@ static void lower_x86_64(const struct deltac_rule *rule, struct deltac_otel_info
 {
 	const uint32_t general = 1U << 0 | 1U << 9 | 1U << 11 | 1U << 15;
 
-	if (general >> rule->cfa.reg & 1 && rule->cfa.form == DELTAC_CFA_REGISTER) {
+	if (rule->cfa.form == DELTAC_CFA_REGISTER && rule->cfa.reg < 16 &&
+	    general >> rule->cfa.reg & 1) {
 		info->v2024.opcode = DELTAC_OTEL2024_REG;
 		info->param = (int32_t)(2 * (uint32_t)(rule->cfa.offset & ~7) + rule->cfa.reg);
 	}

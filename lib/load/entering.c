@@ -52,6 +52,8 @@ static bool reuse(struct entering *entering, const struct inode_id *id, const ch
 	if (!inodes_find(&entering->inodes, &id->key, &entry) ||
 	    !deltac_inode_is_unchanged(&entry.state, &id->state))
 		return false;
+	/* If `watch` has entered it, it is from now on entered by hand. */
+	entry.flags = entry.cookie = 0;
 	keep(entering, id, &entry, path);
 	return true;
 }

@@ -9,18 +9,29 @@ struct inode_id {
 	struct deltac_inode_state state;
 };
 
+/* A key that BPF made before it could tell subvolumes apart has subvolume 0. */
+DELTAC_INLINE int inode_key_is_same(const struct deltac_inode_key *a,
+				    const struct deltac_inode_key *b)
+{
+	return a->inode == b->inode && a->device == b->device &&
+	       (a->subvolume == b->subvolume || !a->subvolume || !b->subvolume);
+}
+
 /* Is it the same inode, with the same contents? */
 DELTAC_INLINE int inode_id_is_unchanged(const struct inode_id *then, const struct inode_id *now)
 {
-	return then->key.inode == now->key.inode && then->key.subvolume == now->key.subvolume &&
-	       then->key.device == now->key.device &&
+	return inode_key_is_same(&then->key, &now->key) &&
 	       deltac_inode_is_unchanged(&then->state, &now->state);
 }
+
+/* Processes that share one probe, after a fork, each work in a slot of its maps. */
+#define INODE_PROBE_SLOTS 64
 
 /* The context of a raw tracepoint's program, in which every field is a word. */
 struct inode_question {
 	__u64 address;
 	__u64 root_at, id_at; /* as in struct deltac_btrfs_offsets, or 0 */
+	__u64 slot;
 };
 
 struct inode_answer {

@@ -9,14 +9,14 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
+	__uint(max_entries, INODE_PROBE_SLOTS);
 	__type(key, __u32);
 	__type(value, struct deltac_vma);
 } scratch SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, 1);
+	__uint(max_entries, INODE_PROBE_SLOTS);
 	__type(key, __u32);
 	__type(value, struct inode_answer);
 } answers SEC(".maps");
@@ -42,9 +42,9 @@ int read_inode(const struct inode_question *question)
 {
 	struct task_struct___deltac *task = deltac_current_task();
 	struct deltac_btrfs_offsets btrfs = { (__s32)question->root_at, question->id_at };
-	const __u32 zero = 0;
-	struct inode_answer *answer = bpf_map_lookup_elem(&answers, &zero);
-	struct deltac_vma *vma = bpf_map_lookup_elem(&scratch, &zero);
+	const __u32 slot = question->slot;
+	struct inode_answer *answer = bpf_map_lookup_elem(&answers, &slot);
+	struct deltac_vma *vma = bpf_map_lookup_elem(&scratch, &slot);
 
 	if (!answer || !vma)
 		return 0;
@@ -65,8 +65,8 @@ int read_btrfs_offsets(const struct inode_question *question)
 {
 	const struct btrfs_inode___deltac *inode = NULL;
 	const struct btrfs_root___deltac *root = NULL;
-	const __u32 zero = 0;
-	struct inode_answer *answer = bpf_map_lookup_elem(&answers, &zero);
+	const __u32 slot = question->slot;
+	struct inode_answer *answer = bpf_map_lookup_elem(&answers, &slot);
 
 	if (!answer)
 		return 0;

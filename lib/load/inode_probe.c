@@ -43,7 +43,7 @@ static bool run(struct bpf_object *object, const char *name, const struct inode_
 	errno = EAGAIN;
 	return options.retval &&
 	       bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(object, "answers"),
-				   &(uint32_t){ 0 }, answer) == 0;
+				   &(uint32_t){ question->slot }, answer) == 0;
 }
 
 /*
@@ -65,7 +65,7 @@ static bool ask(struct inode_probe *probe, const void *mapped, struct inode_id *
 		struct deltac_error *err)
 {
 	const struct inode_question question = { (uintptr_t)mapped, probe->btrfs.root_at,
-						 probe->btrfs.id_at };
+						 probe->btrfs.id_at, probe->slot };
 	struct inode_answer answer;
 
 	if (!probe->object && !probe->err.code && !(probe->object = load_one("read_inode")))

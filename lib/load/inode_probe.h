@@ -17,6 +17,7 @@ struct inode_probe {
 	pthread_mutex_t lock;
 	struct bpf_object *object;
 	struct deltac_error err; /* why there is no object, once that was tried */
+	unsigned int slot;	 /* below INODE_PROBE_SLOTS; a forked child sets its own */
 	bool tried_btrfs;
 	struct deltac_btrfs_offsets btrfs; /* 0 until a file on btrfs is met */
 };

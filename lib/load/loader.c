@@ -98,6 +98,8 @@ static void compare_with_loaded(struct load_job *job, const struct loaded_file *
 {
 	struct identity ours = loaded_identity(&job->file), theirs = loaded_identity(loaded);
 
+	if (job->is_forced || (loaded->flags & LOADED_BY_WATCH && job->file.rank))
+		return;
 	if (!identity_matches(&ours, &theirs)) {
 		error_set(
 			&job->err, DELTAC_MISMATCH, 0,
@@ -175,15 +177,12 @@ static bool reserve_room(struct loader *loader, struct load_job *job, const stru
 {
 	const struct map *maps = loader->registry.pins.maps;
 	const struct lowered *lowered = &job->lowered;
-	size_t value_size = roundup(maps[MAP_OUTER + lowered->outer].inner.value_size, 8);
 	size_t used[MAP_ROLES];
 
 	job->file.outer = lowered->outer;
 	job->file.pages = lowered->pages.len;
-	/* A mappable array takes whole pages, and one more for its header. */
-	if (lowered->entries)
-		job->file.inner_bytes =
-			roundup(lowered->entries * value_size, getpagesize()) + getpagesize();
+	job->file.inner_bytes = inner_map_bytes(lowered->entries,
+						maps[MAP_OUTER + lowered->outer].inner.value_size);
 	memcpy(used, loader->used, sizeof(used));
 	if (old)
 		count_file(used, old, -1);
@@ -223,7 +222,7 @@ static bool begin_files(struct loader *loader, struct deltac_error *err)
 	if (must_sweep && !registry_sweep(registry, &claimed, err))
 		return false;
 	vec_each (queued, &loader->queue)
-		if (!registry_put(registry, &(*queued)->file, err))
+		if (!(*queued)->stays_whole && !registry_put(registry, &(*queued)->file, err))
 			return false;
 	return slots_write(&registry->slots, err);
 }
@@ -328,6 +327,7 @@ static void enqueue(struct loader *loader, struct load_job *job)
 	}
 	job->replaces = registry_find(&loader->registry, job->file.key, &old);
 	job->had_table = job->replaces && old.inner_bytes;
+	job->stays_whole &= job->had_table && job->lowered.entries;
 	if (job->replaces)
 		compare_with_loaded(job, &old);
 	if (job->outcome != LOAD_PENDING)
@@ -339,6 +339,13 @@ static void enqueue(struct loader *loader, struct load_job *job)
 	loader->queue.at[loader->queue.len++] = job;
 }
 
+void loader_write(struct loader *loader, struct load_job *const *jobs, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		enqueue(loader, jobs[i]);
+	write_queue(loader);
+}
+
 void loader_flush(struct loader *loader)
 {
 	struct deltac_error err;
@@ -348,15 +355,11 @@ void loader_flush(struct loader *loader)
 		return;
 	is_locked = registry_relock(&loader->registry, &err);
 	count_use(loader);
-	vec_each (job, &loader->waiting) {
-		if (is_locked) {
-			enqueue(loader, *job);
-			continue;
-		}
-		(*job)->err = err;
-		settle(*job, LOAD_FAILED);
+	loader_write(loader, loader->waiting.at, is_locked ? loader->waiting.len : 0);
+	for (size_t i = 0; !is_locked && i < loader->waiting.len; i++) {
+		loader->waiting.at[i]->err = err;
+		settle(loader->waiting.at[i], LOAD_FAILED);
 	}
-	write_queue(loader);
 	pins_unlock(&loader->registry.pins);
 	loader->waiting.len = loader->waiting_bytes = 0;
 }

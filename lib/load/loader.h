@@ -23,6 +23,9 @@ struct load_job {
 	struct lowered lowered;
 	enum load_outcome outcome;
 	struct deltac_error err; /* with LOAD_FAILED */
+	/* For a caller that has compared the job with what is loaded, under the same lock. */
+	bool is_forced;	  /* it replaces whatever has its ID */
+	bool stays_whole; /* the old record is as true of the new table, should we die in between */
 
 	/* For the loader's own use. */
 	const struct layout *layout;
@@ -54,7 +57,7 @@ bool loader_refresh(struct loader *loader, const struct arch *arch, struct delta
 /*
  * A job goes through these three in turn, unless one settles its outcome. Any
  * thread may call the first two. An untrusted blob replaces none, and gives way
- * to any other.
+ * to any other. So does what `watch` has loaded.
  */
 void loader_describe(const struct loader *loader, struct load_job *job,
 		     const struct blob_info *info, const char *path);
@@ -64,6 +67,9 @@ void loader_add(struct loader *loader, struct load_job *job);
 
 /* Settles every job that is still pending. */
 void loader_flush(struct loader *loader);
+
+/* Settles these jobs at once, for a caller that holds the lock and keeps `used` up to date. */
+void loader_write(struct loader *loader, struct load_job *const *jobs, size_t count);
 
 /* All of the above for one blob, after a refresh. */
 bool loader_load_blob(struct loader *loader, const struct blob *blob, const char *path,

@@ -93,11 +93,15 @@ bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offset
 			  &(struct deltac_inode){ .btrfs = *offsets }, err);
 }
 
+bool inode_has_digests_of(const struct deltac_inode *entry, const struct loaded_file *file)
+{
+	return entry->file == file->key && entry->digest == file->digest &&
+	       (!file->code_digest || entry->code_digest == file->code_digest);
+}
+
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file)
 {
-	return entry->file == file->key && file->flags & LOADED_HAS_DIGESTS &&
-	       entry->digest == file->digest &&
-	       (!file->code_digest || entry->code_digest == file->code_digest);
+	return file->flags & LOADED_HAS_DIGESTS && inode_has_digests_of(entry, file);
 }
 
 bool inodes_enter(const struct registry *registry, struct inode_record *record,
@@ -110,7 +114,8 @@ bool inodes_enter(const struct registry *registry, struct inode_record *record,
 	if (!registry_find(registry, record->entry.file, &file) ||
 	    !inode_matches(&record->entry, &file))
 		return true;
-	record->entry.flags = file.inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
+	record->entry.flags &= ~DELTAC_INODE_HAS_TABLE;
+	record->entry.flags |= file.inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
 	snprintf(path.path, sizeof(path.path), "%s", record->path);
 	return write_entry(&maps[MAP_INODE_PATHS], &record->key, &path, err) &&
 	       inodes_put(&maps[MAP_INODES], &record->key, &record->entry, err);

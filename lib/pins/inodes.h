@@ -36,6 +36,7 @@ bool inodes_put(const struct map *inodes, const struct deltac_inode_key *key,
 bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offsets *offsets,
 		      struct deltac_error *err);
 
+bool inode_has_digests_of(const struct deltac_inode *entry, const struct loaded_file *file);
 /* Would a BPF program accept the loaded file's table for this entry? */
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file);
 /* Enters the inode if its file is loaded and matches, and else does nothing. */

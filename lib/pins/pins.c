@@ -11,6 +11,7 @@
 
 #include "pins/bpffs.h"
 #include "pins/inodes.h"
+#include "pins/watch_status.h"
 
 /* Each lost race leaves one more public pin to adopt. */
 #define CREATE_TRIES 5
@@ -394,6 +395,7 @@ bool pins_destroy(struct pins *pins, struct deltac_error *err)
 	/* Without deltac_meta, pins with OpenTelemetry's names are somebody else's. */
 	if ((has_meta || pins->layout == &layout_native) && !unlink_pins(pins, true, err))
 		return false;
+	watch_status_remove(pins->dir);
 	bpffs_remove_folder(pins->dir);
 	return true;
 }

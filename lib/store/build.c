@@ -49,6 +49,8 @@ bool build_into_store(struct store *store, const struct file *file,
 	} else {
 		built->info = stored->info;
 		store_note_path(store, &input);
+		if (stored->is_watched && !store_save(store, &input, stored, false, err))
+			return false;
 	}
 	built->blob_path = strdup(stored->path);
 	return built->blob_path || fail_memory(err);

@@ -11,12 +11,14 @@ static int compare_sidecars(const void *a, const void *b)
 		     : strcmp(((const struct sidecar *)a)->path, ((const struct sidecar *)b)->path);
 }
 
-bool sidecars_find(sidecar_vec *sidecars, struct deltac_error *err)
+bool sidecars_find(sidecar_vec *sidecars, const uint64_t *only_key, struct deltac_error *err)
 {
 	scoped(globfree) glob_t found = { 0 };
+	char pattern[PATH_MAX] = SIDECAR_DIR "/*/????????????????" BLOB_SUFFIX;
 
-	if (glob(SIDECAR_DIR "/*/????????????????" BLOB_SUFFIX, GLOB_NOSORT, NULL, &found) ==
-	    GLOB_NOSPACE)
+	if (only_key)
+		path_format(pattern, SIDECAR_DIR "/*/" KEY_FORMAT BLOB_SUFFIX, *only_key);
+	if (glob(pattern, GLOB_NOSORT, NULL, &found) == GLOB_NOSPACE)
 		return fail_memory(err);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		struct sidecar sidecar = { strtoull(strrchr(found.gl_pathv[i], '/') + 1, NULL, 16),

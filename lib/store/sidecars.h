@@ -16,8 +16,8 @@ struct sidecar {
 
 typedef VEC(struct sidecar) sidecar_vec;
 
-/* Lists the host's sidecars, sorted by key, without opening them. */
-bool sidecars_find(sidecar_vec *sidecars, struct deltac_error *err);
+/* Lists the host's sidecars, sorted by key, without opening them. only_key may be NULL. */
+bool sidecars_find(sidecar_vec *sidecars, const uint64_t *only_key, struct deltac_error *err);
 void sidecars_free(sidecar_vec *sidecars);
 
 /* Replaces *best with any trusted sidecar that matches the input and has a higher rank. */

@@ -3,6 +3,8 @@
 
 #include <stdio.h>
 
+#include "store/watched.h"
+
 #define PATHS_NAME "paths"
 
 static bool choose_dir(struct store *store, const char *dir)
@@ -34,7 +36,8 @@ bool store_open(struct store *store, const char *dir, warning_sink *warn, struct
 		warn_about(
 			warn, store->dir,
 			"others can write to this store, so its blobs are not trusted; name it with --store to use them");
-	return sidecars_find(&store->sidecars, err);
+	store->has_watched = watched_exists(store);
+	return sidecars_find(&store->sidecars, NULL, err);
 }
 
 static void flush_paths(struct store *store)
@@ -145,6 +148,8 @@ bool store_find(struct store *store, struct input *input, struct stored *best)
 		stored_consider(path, store->named ? NAMED_BY_USER : MUST_TRUST, input, store->warn,
 				best);
 	sidecars_pick(&store->sidecars, input, store->warn, best);
+	if (store->has_watched)
+		watched_pick(store, input, best);
 	return best->bytes.len;
 }
 

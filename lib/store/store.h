@@ -19,6 +19,7 @@ struct store {
 	char dir[PATH_MAX]; /* "" if there is no store, and nothing can be saved */
 	bool named;	    /* the user chose it explicitly, as with --store */
 	bool trusted;	    /* named, or others_can_write is false; else its blobs are ignored */
+	bool has_watched;   /* the subfolder of `deltac watch` is there to be searched */
 	sidecar_vec sidecars;
 	warning_sink *warn;
 
@@ -38,8 +39,8 @@ void store_close(struct store *store);
 const struct path_list *store_paths(struct store *store);
 
 /*
- * Puts in *best the highest-ranked blob of the store or the host's sidecars that matches the
- * input. False if there is none. Warns of damaged and untrusted blobs.
+ * Puts in *best the highest-ranked blob of the store, its watcher or the host's sidecars that
+ * matches the input. False if there is none. Warns of damaged and untrusted blobs.
  */
 bool store_find(struct store *store, struct input *input, struct stored *best);
 

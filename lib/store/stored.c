@@ -5,7 +5,7 @@
 #include <libgen.h>
 #include <stdio.h>
 
-static bool open_to_others(const struct stat *status)
+bool open_to_others(const struct stat *status)
 {
 	return status->st_uid != 0 || status->st_mode & (S_IWGRP | S_IWOTH);
 }
@@ -106,6 +106,7 @@ void stored_consider(const char *path, enum provenance provenance, struct input 
 	struct deltac_error err;
 
 	candidate.bytes = (byte_vec){ 0 };
+	candidate.is_watched = false;
 	if (!read_candidate(&candidate, path, provenance, input, &err)) {
 		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR)
 			warn_about(warn, path, "ignored: %s", err.cause);

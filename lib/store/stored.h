@@ -12,6 +12,7 @@ struct stored {
 	char path[PATH_MAX];
 	byte_vec bytes; /* empty if no blob was found */
 	struct blob_info info;
+	bool is_watched; /* it lies in the subfolder of `deltac watch`, which may drop it */
 };
 
 void stored_free(struct stored *stored);
@@ -45,6 +46,9 @@ bool list_blobs(const char *dir, string_vec *paths, struct deltac_error *err);
  * EACCES leaves that unknown. False if it is missing or is another file.
  */
 bool file_may_have_identity(const char *path, const struct identity *identity);
+
+/* True unless root owns it, and neither its group nor others may write to it. */
+bool open_to_others(const struct stat *status);
 
 /*
  * True if we are root and another user can change the path or a folder above it. Always false

@@ -94,8 +94,12 @@ bool target_follow_plan(struct plan *plan, struct store *store,
 	scoped(blob_free) struct blob earlier = { 0 };
 
 	*blob = (struct blob){ 0 };
-	if (!plan->must_compile && decode_found(plan, how.warn, blob))
+	if (!plan->must_compile && decode_found(plan, how.warn, blob)) {
+		if (plan->found.is_watched && target_will_save(store, plan->input, options))
+			store_save(store, plan->input, &plan->found, false,
+				   &(struct deltac_error){ 0 });
 		return !how.no_infer || blob_drop_inferred(blob, err);
+	}
 	if (plan->must_compile && plan->found.bytes.len &&
 	    plan->found.info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) &&
 	    decode_found(plan, how.warn, &earlier))

@@ -59,14 +59,14 @@ static bool decode_with_true_totals(byte_vec *bytes, struct blob *blob)
 	return seal_and_decode(bytes, blob);
 }
 
-static void check_lowering(const struct layout *layout, const struct table *table)
+static void check_lowering(const struct layout *layout, const struct blob *blob)
 {
 	static const uint16_t slots[MAX_RULE_SLOTS];
 	scoped(lowered_free) struct lowered lowered = { 0 };
 	scoped_free uint8_t *memory = NULL;
 	struct deltac_error err = { 0 };
 
-	if (!layout->lower(layout, table, 1, &lowered, &err)) {
+	if (!layout->lower(layout, blob, &lowered, &err)) {
 		check_refusal(&err);
 		return;
 	}
@@ -90,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	check_table(&blob.table, NULL);
 	check_round_trip(&blob);
 	for (const struct layout *const *layout = layouts; *layout; layout++)
-		check_lowering(*layout, &blob.table);
+		check_lowering(*layout, &blob);
 	require(blob_drop_inferred(&blob, &err));
 	check_table(&blob.table, NULL);
 	return 0;

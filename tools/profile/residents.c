@@ -62,7 +62,6 @@ bool residents_confirm(struct residents *residents, const struct region *region,
 		resident->id = id;
 		resident->has_id = true;
 	}
-	id.key.subvolume = id.key.subvolume ?: resident->id.key.subvolume;
 	return resident->has_id && inode_id_is_unchanged(&resident->id, &id);
 }
 

@@ -21,7 +21,9 @@ static bool check_entry(struct inode_probe *probe, const struct inode_record *re
 		return false;
 	verdict->checked_inodes++;
 	fresh.state = record->entry.state;
-	fresh.flags = loaded->inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
+	fresh.cookie = record->entry.cookie;
+	fresh.flags = (record->entry.flags & ~DELTAC_INODE_HAS_TABLE) |
+		      (loaded->inner_bytes ? DELTAC_INODE_HAS_TABLE : 0);
 	return deltac_inode_check(&record->key, &fresh) == record->entry.check ||
 	       fail(err, DELTAC_MISMATCH, "its inode's entry differs from the file: load it again");
 }

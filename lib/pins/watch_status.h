@@ -1,0 +1,63 @@
+/*
+ * What `deltac watch` leaves in the folder of pins for `list` and for its own successor:
+ * a lock that it holds for as long as it lives, and a map with its settings and the
+ * files that it could not load. A struct watch_status owns its two descriptors.
+ */
+#ifndef PINS_WATCH_STATUS_H
+#define PINS_WATCH_STATUS_H
+
+#include <deltac/inodes.h>
+
+#include "pins/pins.h"
+
+#define MAX_REFUSALS 255
+
+/* Why an inode has no rules in the pins. */
+struct refusal {
+	uint64_t time_ns; /* CLOCK_MONOTONIC; first, since it is the key for sorting */
+	struct deltac_inode_key key;
+	struct deltac_inode_state state;
+	uint32_t tries;
+	uint32_t is_lasting; /* until the file changes; else it may find room later */
+	char cause[256], path[600];
+};
+
+typedef VEC(struct refusal) refusal_vec;
+
+struct watcher_record {
+	uint64_t max_bytes;
+	uint32_t pid; /* in its own PID namespace */
+};
+
+struct watch_status {
+	struct map map;
+	int lock_fd;
+};
+
+#define WATCH_STATUS_CLOSED ((struct watch_status){ .map.fd = -1, .lock_fd = -1 })
+
+/* For a watcher. Fails if another one is alive. */
+bool watch_status_claim(struct watch_status *status, const struct pins *pins,
+			const struct watcher_record *watcher, struct deltac_error *err);
+void watch_status_close(struct watch_status *status);
+
+bool refusal_find(const struct watch_status *status, const struct deltac_inode_key *key,
+		  struct refusal *refusal);
+/* If the map is full, the oldest makes room. */
+void refusal_put(const struct watch_status *status, const struct refusal *refusal);
+void refusal_remove(const struct watch_status *status, const struct deltac_inode_key *key);
+
+/* What `list` shows. A zeroed value may be freed. */
+struct watch_report {
+	bool has_run, is_alive;
+	struct watcher_record watcher;
+	refusal_vec refusals; /* oldest first */
+	uint64_t kernel_bytes;
+};
+
+bool watch_status_read(const struct pins *pins, struct watch_report *report,
+		       struct deltac_error *err);
+/* For pins_destroy. */
+void watch_status_remove(const char *dir);
+
+#endif

@@ -1,0 +1,169 @@
+/* Finds, saves and trims the blobs of `deltac watch`. */
+#include "store/watched.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/vfs.h>
+
+#include "base/clock.h"
+
+#define WATCHED_NAME "watched"
+#define BLOCK_BYTES 4096
+#define FUSE_MAGIC 0x65735546
+
+bool file_is_roots_alone(const struct file *file)
+{
+	struct statfs system;
+
+	/* The server of a FUSE file system may report any owner. */
+	return !file->in_container && !open_to_others(&file->stat) &&
+	       fstatfs(file->fd, &system) == 0 && system.f_type != FUSE_MAGIC;
+}
+
+static bool top_folder(const struct store *store, char *path)
+{
+	return *store->dir && path_format(path, "%s/" WATCHED_NAME, store->dir);
+}
+
+/* Only root writes it, and only root may see what its users have run. */
+bool watched_exists(const struct store *store)
+{
+	char path[PATH_MAX];
+
+	return store->trusted && top_folder(store, path) && access(path, X_OK) == 0;
+}
+
+bool watched_create(struct store *store, struct deltac_error *err)
+{
+	char path[PATH_MAX];
+
+	if (!store->trusted || !top_folder(store, path))
+		return true;
+	if (!make_folders(store->dir, err))
+		return false;
+	store->has_watched = mkdir(path, 0700) == 0 || errno == EEXIST;
+	return store->has_watched || fail_errno(err, "cannot create %s", path);
+}
+
+static bool blob_path(const struct store *store, const struct file *file, uint64_t key, char *path)
+{
+	char owner[24] = "";
+
+	if (!file_is_roots_alone(file))
+		snprintf(owner, sizeof(owner), "/uid-%u", file->stat.st_uid);
+	return path_format(path, "%s/" WATCHED_NAME "%s/" KEY_FORMAT BLOB_SUFFIX, store->dir, owner,
+			   key);
+}
+
+void watched_pick(const struct store *store, struct input *input, struct stored *best)
+{
+	char path[PATH_MAX];
+
+	if (!blob_path(store, input->binary.image.file, file_key(&input->identity.id), path))
+		return;
+	stored_consider(path, MUST_TRUST, input, store->warn, best);
+	if (!best->bytes.len || strcmp(best->path, path) != 0)
+		return;
+	best->is_watched = true;
+	utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
+}
+
+bool watched_save(const struct store *store, const struct file *file, uint64_t key,
+		  const byte_vec *bytes, struct deltac_error *err)
+{
+	char path[PATH_MAX], folder[PATH_MAX];
+
+	if (!blob_path(store, file, key, path))
+		return fail_errno(err, "cannot write in %s", store->dir);
+	mkdir(dirname(memcpy(folder, path, sizeof(path))), 0700);
+	return file_replace(path, bytes->at, bytes->len, err);
+}
+
+uint64_t watched_disk_bytes(uint64_t size)
+{
+	return roundup(size, BLOCK_BYTES);
+}
+
+struct kept_blob {
+	uint64_t used_ns; /* first, since it is the key for sorting */
+	uint64_t bytes;
+	char *path;
+};
+
+/* The blobs of one folder, oldest first. */
+struct owner {
+	VEC(struct kept_blob) blobs;
+	size_t removed;
+	uint64_t bytes;
+};
+
+typedef VEC(struct owner) owner_vec;
+
+static void owners_free(owner_vec *owners)
+{
+	vec_each (owner, owners)
+		vec_free(&owner->blobs);
+	vec_free(owners);
+}
+
+/* The paths are in the order of a walk, so those of one folder are together. */
+static bool group_by_owner(const string_vec *paths, owner_vec *owners, uint64_t *total)
+{
+	const char *last = "";
+
+	vec_each (path, paths) {
+		size_t folder_size = strrchr(*path, '/') + 1 - *path;
+		struct kept_blob blob = { .path = *path };
+		struct stat status;
+
+		if (lstat(*path, &status) != 0)
+			continue;
+		if (strncmp(last, *path, folder_size) != 0 &&
+		    !vec_push(owners, (struct owner){ 0 }))
+			return false;
+		last = *path;
+		blob.used_ns = timespec_ns(status.st_mtim);
+		blob.bytes = watched_disk_bytes(status.st_size);
+		if (!vec_push(&vec_last(owners)->blobs, blob))
+			return false;
+		vec_last(owners)->bytes += blob.bytes;
+		*total += blob.bytes;
+	}
+	vec_each (owner, owners)
+		vec_sort(&owner->blobs, compare_u64);
+	return true;
+}
+
+bool watched_trim(const struct store *store, uint64_t max_bytes, uint64_t *left,
+		  struct deltac_error *err)
+{
+	scoped(strings_free) string_vec paths = { 0 };
+	scoped(owners_free) owner_vec owners = { 0 };
+	size_t unreadable = 0;
+	char top[PATH_MAX];
+
+	*left = 0;
+	if (!store->has_watched || !top_folder(store, top))
+		return true;
+	if (!walk_folder(top, &paths, NULL, &unreadable, err))
+		return false;
+	if (!group_by_owner(&paths, &owners, left))
+		return fail_memory(err);
+	while (owners.len && *left > max_bytes) {
+		struct owner *largest = owners.at;
+		struct kept_blob *oldest;
+
+		vec_each (owner, &owners)
+			largest = owner->bytes > largest->bytes ? owner : largest;
+		oldest = &largest->blobs.at[largest->removed++];
+		if (unlink(oldest->path) != 0 && errno != ENOENT)
+			return fail_errno(err, "cannot remove %s", oldest->path);
+		largest->bytes -= oldest->bytes;
+		*left -= oldest->bytes;
+		if (largest->removed == largest->blobs.len &&
+		    strcmp(dirname(oldest->path), top) != 0)
+			rmdir(oldest->path);
+	}
+	return true;
+}

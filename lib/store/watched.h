@@ -1,0 +1,31 @@
+/*
+ * The subfolder `watched` of the store, in which `deltac watch` keeps what it compiles.
+ * Look-ups search it, and a bare `load` does not, or it would load all that anyone ever
+ * ran. It is a cache of bounded size, from which the least recently used blobs go.
+ *
+ * The blobs of files that only root can write lie in it directly. All others are in a
+ * folder for the file's owner, so that one user's file never lends another's its rules.
+ */
+#ifndef STORE_WATCHED_H
+#define STORE_WATCHED_H
+
+#include "store/store.h"
+
+/* Is it a file of the host that only root can write? */
+bool file_is_roots_alone(const struct file *file);
+
+bool watched_exists(const struct store *store);
+bool watched_create(struct store *store, struct deltac_error *err);
+
+/* Replaces *best with the subfolder's blob, if that matches the input and has a higher rank. */
+void watched_pick(const struct store *store, struct input *input, struct stored *best);
+bool watched_save(const struct store *store, const struct file *file, uint64_t key,
+		  const byte_vec *bytes, struct deltac_error *err);
+
+/* What a blob of this size takes on disk. */
+uint64_t watched_disk_bytes(uint64_t size);
+/* Removes blobs until at most max_bytes are left, each from the owner who has most. Sets *left. */
+bool watched_trim(const struct store *store, uint64_t max_bytes, uint64_t *left,
+		  struct deltac_error *err);
+
+#endif

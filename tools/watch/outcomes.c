@@ -1,0 +1,204 @@
+/* Decides which requests are worth a job, and what follows from each job's outcome. */
+#include <stdio.h>
+
+#include "base/clock.h"
+#include "store/watched.h"
+#include "watch/watcher.h"
+
+/* A file that found no room is tried again when it is next seen, but ever less often. */
+#define FIRST_PAUSE_NS NS_PER_SECOND
+#define MAX_DOUBLINGS 6
+
+void watcher_enqueue(struct watcher *w, struct request *request)
+{
+	struct inode_id dropped;
+
+	if (queue_add(&w->queue, request, &dropped))
+		return;
+	hooks_keep_quiet(&w->hooks, &dropped, 0);
+	w->metrics.lost++;
+	w->census.is_owed = true;
+}
+
+static bool find_refusal(const struct watcher *w, const struct inode_id *id,
+			 struct refusal *refusal)
+{
+	return refusal_find(&w->status, &id->key, refusal) &&
+	       deltac_inode_is_unchanged(&refusal->state, &id->state);
+}
+
+static uint64_t pause_after(const struct refusal *refusal)
+{
+	return refusal->is_lasting ? QUIET_UNTIL_CHANGED
+				   : FIRST_PAUSE_NS << MIN(refusal->tries - 1, MAX_DOUBLINGS);
+}
+
+/* The hook forgets when its map is full, and when the watcher ends; the refusals remain. */
+static bool is_refused(const struct watcher *w, const struct request *request, uint64_t now_ns)
+{
+	struct refusal refusal;
+
+	if (!find_refusal(w, &request->id, &refusal))
+		return request->urgency == URGENCY_MISSED &&
+		       hooks_keeps_quiet(&w->hooks, &request->id);
+	if (refusal.is_lasting)
+		hooks_keep_quiet(&w->hooks, &request->id, QUIET_UNTIL_CHANGED);
+	return refusal.is_lasting ||
+	       (w->is_ready && now_ns - refusal.time_ns < pause_after(&refusal));
+}
+
+/* Has a miss been overtaken by the loading of its file? */
+static bool is_loaded(const struct watcher *w, const struct inode_id *id,
+		      struct deltac_inode *entry)
+{
+	const struct registry *registry = &w->ledger.loader.registry;
+	struct loaded_file file;
+
+	return inodes_find(&registry->pins.maps[MAP_INODES], &id->key, entry) &&
+	       deltac_inode_is_unchanged(&entry->state, &id->state) &&
+	       registry_find(registry, entry->file, &file) && inode_matches(entry, &file);
+}
+
+/* Returns false if the request needs no job of its own. */
+static bool review(struct watcher *w, struct request *request, uint64_t now_ns)
+{
+	struct job *job = jobs_find(&w->jobs, &request->id.key);
+	bool is_same = job && inode_id_is_unchanged(&job->request.id, &request->id);
+	struct deltac_inode entry;
+
+	if (is_refused(w, request, now_ns))
+		return false;
+	if (is_loaded(w, &request->id, &entry)) {
+		request->urgency = URGENCY_IDLE;
+		request->missed_ns = 0;
+		return entry.flags & DELTAC_INODE_PROVISIONAL && !is_same &&
+		       !w->options.compile.no_infer;
+	}
+	if (job && job->request.urgency == URGENCY_IDLE) {
+		jobs_remove(&w->jobs, job);
+	} else if (is_same) {
+		job->request.missed_ns = job->request.missed_ns ?: request->missed_ns;
+		return false;
+	}
+	return true;
+}
+
+void watcher_take_request(void *watcher, struct request *request)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	struct watcher *w = watcher;
+
+	if (request->urgency == URGENCY_MISSED) {
+		w->metrics.misses++;
+		request->missed_ns = now_ns;
+	} else {
+		w->metrics.sightings++;
+		if (!w->is_ready && (w->census.job || !w->census.last_started_ns))
+			request->urgency = URGENCY_AT_START;
+	}
+	if (!request->id.key.device) {
+		if (!inodes_have_vdso(&w->ledger.loader.registry.pins))
+			w->census.is_wanted = w->census.with_upkeep = true;
+	} else if (review(w, request, now_ns)) {
+		watcher_enqueue(w, request);
+		return;
+	}
+	free(request->path);
+}
+
+/* Each file costs one warning, until it changes. */
+static void refuse(struct watcher *w, const struct job *job, bool is_lasting)
+{
+	const struct prepared *prepared = &job->placement.prepared;
+	struct refusal refusal;
+	bool is_known = find_refusal(w, &prepared->id, &refusal);
+
+	refusal = (struct refusal){ .time_ns = clock_ns(CLOCK_MONOTONIC),
+				    .key = prepared->id.key,
+				    .state = prepared->id.state,
+				    .tries = is_known ? refusal.tries + 1 : 1,
+				    .is_lasting = is_lasting };
+	snprintf(refusal.cause, sizeof(refusal.cause), "%s%.230s",
+		 job->request.urgency == URGENCY_IDLE ? "no inferred rules: " : "",
+		 prepared->err.cause);
+	if (*prepared->path)
+		snprintf(refusal.path, sizeof(refusal.path), "%.599s", prepared->path);
+	else
+		snprintf(refusal.path, sizeof(refusal.path),
+			 "the file at 0x%" PRIx64 " in process %d", job->request.address,
+			 job->request.pid);
+	refusal_put(&w->status, &refusal);
+	hooks_keep_quiet(&w->hooks, &prepared->id, pause_after(&refusal));
+	if (is_known)
+		return;
+	w->metrics.failures++;
+	warn_about(w->options.compile.warn, *prepared->path ? prepared->path : refusal.path, "%s",
+		   refusal.cause);
+}
+
+/* Jobs save blobs of up to an eighth of the bound, so trimming begins well before it. */
+static void count_saved(struct watcher *w, const struct prepared *prepared)
+{
+	struct deltac_error err = prepared->save_err;
+	uint64_t eighth = w->options.max_store / 8;
+
+	w->metrics.store_bytes += prepared->saved_bytes;
+	if (w->metrics.store_bytes > 6 * eighth)
+		watched_trim(w->store, 5 * eighth, &w->metrics.store_bytes, &err);
+	if (err.code && !w->warned_of_store)
+		warn_about(w->options.compile.warn, NULL, "%s; files will be compiled again",
+			   err.cause);
+	w->warned_of_store |= err.code != DELTAC_OK;
+}
+
+static void ask_again(struct watcher *w, struct job *job, enum urgency urgency)
+{
+	struct request request = job->request;
+
+	request.id = job->placement.prepared.id;
+	request.urgency = urgency;
+	request.path = strdup(job->request.path ?: job->placement.prepared.path);
+	watcher_enqueue(w, &request);
+}
+
+static void conclude_loaded(struct watcher *w, struct job *job)
+{
+	const struct placement *placement = &job->placement;
+
+	w->metrics.loads += placement->is_writing;
+	refusal_remove(&w->status, &placement->prepared.id.key);
+	hooks_keep_quiet(&w->hooks, &placement->prepared.id,
+			 placement->is_provisional ? FIRST_PAUSE_NS : 0);
+	if (job->request.missed_ns)
+		metrics_add_latency(&w->metrics,
+				    clock_ns(CLOCK_MONOTONIC) - job->request.missed_ns);
+	job->request.missed_ns = 0;
+	if (placement->is_provisional)
+		ask_again(w, job, URGENCY_IDLE);
+}
+
+void watcher_conclude(struct watcher *w, struct job *job)
+{
+	const struct prepared *prepared = &job->placement.prepared;
+	enum placed placed = job->placement.placed;
+
+	w->metrics.compiles += prepared->was_compiled;
+	count_saved(w, prepared);
+	if (prepared->btrfs.root_at) {
+		w->probe.btrfs = prepared->btrfs;
+		w->probe.tried_btrfs = true;
+	}
+	if (prepared->outcome == OUTCOME_GONE)
+		hooks_keep_quiet(&w->hooks, &job->request.id, 0);
+	else if (prepared->outcome == OUTCOME_IGNORED)
+		hooks_keep_quiet(&w->hooks, &prepared->id, QUIET_UNTIL_CHANGED);
+	else if (prepared->outcome == OUTCOME_FAILED)
+		refuse(w, job, prepared->err.code != DELTAC_SYSTEM);
+	else if (placed == PLACED_DONE)
+		conclude_loaded(w, job);
+	else if (placed == PLACED_TOO_LATE)
+		ask_again(w, job, job->request.urgency);
+	else
+		refuse(w, job, false);
+	jobs_remove(&w->jobs, job);
+}

@@ -1,0 +1,168 @@
+/* Takes a request from its file to a lowered table, and never parses the file itself. */
+#include "watch/prepare.h"
+
+#include "store/unloaded.h"
+#include "store/watched.h"
+#include "watch/contest.h"
+#include "watch/locate.h"
+#include "watch/reader.h"
+
+struct work {
+	const struct preparation *how;
+	bool infers;
+	struct file file;
+	struct description description;
+	struct stored stored;
+	struct blob blob;
+	struct prepared *result;
+};
+
+static void work_free(struct work *w)
+{
+	blob_free(&w->blob);
+	stored_free(&w->stored);
+	file_close(&w->file);
+}
+
+static bool was_unloaded(const struct work *w)
+{
+	scoped(paths_free) struct path_list unloaded = { 0 };
+
+	unloaded_read(&unloaded, w->how->store);
+	return paths_have(&unloaded, w->description.entry.file, w->how->real_pin_dir);
+}
+
+/* Reads the whole blob, as any other, and checks that it is the described file's. */
+static bool check_blob(struct work *w, struct deltac_error *err)
+{
+	blob_free(&w->blob);
+	return blob_decode(&w->stored.bytes, &w->blob, err) &&
+	       ((w->blob.info.arch == arch_of_host() &&
+		 identity_matches(&w->blob.info.identity, &w->description.identity)) ||
+		fail(err, DELTAC_MISMATCH, "its blob is for another file"));
+}
+
+static bool find_blob(struct work *w)
+{
+	/* With the code digest known, matching a blob needs nothing more from the file. */
+	struct input input = { .binary.image = { .file = &w->file, .arch = arch_of_host() },
+			       .identity = w->description.identity };
+	uint64_t key = w->description.entry.file;
+	struct store *store = w->how->store;
+	struct deltac_error err;
+
+	sidecars_find(&store->sidecars, &key, &err);
+	if (!store_find(store, &input, &w->stored) && w->file.in_container)
+		sidecars_pick_in_container(&input, NULL, &w->stored);
+	if (!w->stored.bytes.len ||
+	    (w->infers && blob_is_outdated(&w->stored.info, &w->how->compile)))
+		return false;
+	if (!check_blob(w, &err)) {
+		warn_about(store->warn, w->stored.path, "ignored: %s", err.cause);
+		return false;
+	}
+	w->result->is_trusted &= !w->stored.info.is_untrusted;
+	return !w->how->compile.no_infer || blob_drop_inferred(&w->blob, &err);
+}
+
+static bool compile_blob(struct work *w, struct deltac_error *err)
+{
+	scoped(file_close) struct file debug_file = FILE_CLOSED;
+
+	debug_file_open_unread(&debug_file, &w->description.identity.build_id,
+			       &w->how->compile.debug);
+	w->result->was_compiled = true;
+	if (!reader_compile(&w->file, &debug_file, !w->infers, w->how->cpu_seconds,
+			    &w->stored.bytes, err) ||
+	    !check_blob(w, err))
+		return false;
+	/* A file without CFI has nothing to go in first. */
+	if (w->blob.table.rows || w->infers || w->how->compile.no_infer)
+		return true;
+	w->infers = true;
+	return compile_blob(w, err);
+}
+
+static bool lower_blob(const struct work *w, struct lowered *table, struct deltac_error *err)
+{
+	struct prepared *result = w->result;
+	struct blob_info info = w->blob.info;
+	struct load_job job;
+
+	info.is_untrusted = !result->is_trusted;
+	loader_describe(w->how->loader, &job, &info, result->path);
+	if (!layout_native.lower(&layout_native, &w->blob, table, err))
+		return false;
+	result->file = job.file;
+	result->file.flags |= LOADED_BY_WATCH | (result->is_trusted ? 0 : LOADED_UNTRUSTED);
+	result->has_table = true;
+	result->chunks = table->entries;
+	result->table_bytes = table->used_bytes;
+	return true;
+}
+
+static bool needs_table(const struct work *w)
+{
+	struct loaded_file loaded;
+	enum contest contest;
+
+	if (!registry_find(&w->how->loader->registry, w->description.entry.file, &loaded))
+		return true;
+	contest = contest_with(&loaded, &w->description.entry, w->result->is_trusted,
+			       w->infers ? full_rank() : 0);
+	return contest != CONTEST_SHARE && contest != CONTEST_LOSE;
+}
+
+/* Only a blob with inferred rules is saved, since no other would spare a later compile. */
+static void save_blob(const struct work *w)
+{
+	struct prepared *result = w->result;
+
+	if (result->was_compiled && w->infers && w->how->store->has_watched &&
+	    w->stored.bytes.len <= w->how->max_saved_bytes &&
+	    watched_save(w->how->store, &w->file, result->entry.file, &w->stored.bytes,
+			 &result->save_err))
+		result->saved_bytes = watched_disk_bytes(w->stored.bytes.len);
+}
+
+static enum outcome read_file(struct work *w, struct lowered *table, struct deltac_error *err)
+{
+	struct prepared *result = w->result;
+
+	if (!reader_describe(&w->file, w->how->cpu_seconds, &w->description, err))
+		return err->code == DELTAC_WRONG_TYPE ? OUTCOME_IGNORED : OUTCOME_FAILED;
+	if (was_unloaded(w))
+		return OUTCOME_IGNORED;
+	result->is_trusted = file_is_roots_alone(&w->file);
+	result->entry = w->description.entry;
+	result->entry.state = result->id.state;
+	result->entry.cookie = w->file.stat.st_uid;
+	return !needs_table(w) ||
+			       ((find_blob(w) || compile_blob(w, err)) && lower_blob(w, table, err))
+		       ? OUTCOME_READY
+		       : OUTCOME_FAILED;
+}
+
+void prepare_request(const struct preparation *how, const struct request *request,
+		     struct prepared *result, struct lowered *table)
+{
+	scoped(work_free) struct work w = {
+		.how = how,
+		.infers = request->urgency == URGENCY_IDLE,
+		.file = FILE_CLOSED,
+		.result = result,
+	};
+	struct deltac_error ignored;
+	struct inode_id id;
+
+	result->outcome = OUTCOME_GONE;
+	if (!locate_file(request, how->probe, &w.file, result->path, &id))
+		return;
+	result->id = id;
+	result->btrfs = how->probe->btrfs;
+	result->outcome = read_file(&w, table, &result->err);
+	if (!inode_entry_confirm(how->probe, &w.file, &id, &ignored))
+		result->outcome = OUTCOME_GONE;
+	if (result->outcome == OUTCOME_READY)
+		save_blob(&w);
+}

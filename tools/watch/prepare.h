@@ -1,0 +1,55 @@
+/*
+ * All that is done for one request before the pins are touched: opening the file, having
+ * it read, finding or compiling its blob, checking that, and lowering it. Any of it can
+ * block or take long, so it runs in a process of its own.
+ */
+#ifndef WATCH_PREPARE_H
+#define WATCH_PREPARE_H
+
+#include "load/inode_entry.h"
+#include "store/target.h"
+#include "watch/request.h"
+
+/* It borrows what it points to. */
+struct preparation {
+	const struct loader *loader;
+	struct store *store;
+	struct inode_probe *probe;
+	const char *real_pin_dir;
+	struct compile_options compile;
+	unsigned int cpu_seconds;
+	uint64_t max_saved_bytes; /* of one blob */
+};
+
+enum outcome {
+	OUTCOME_FAILED,	 /* `err` says why */
+	OUTCOME_GONE,	 /* the file was not found, or changed meanwhile */
+	OUTCOME_IGNORED, /* it is no ELF file, or `deltac unload` has taken it out */
+	OUTCOME_READY,
+};
+
+/* A plain value, which is passed between processes. */
+struct prepared {
+	enum outcome outcome;
+	struct deltac_error err;
+	struct inode_id id;
+	struct deltac_btrfs_offsets btrfs;
+	char path[PATH_MAX];
+	struct deltac_inode entry; /* its cookie is the file's owner */
+	bool is_trusted;
+
+	bool has_table; /* else the loaded one will do, or none can be loaded */
+	struct loaded_file file;
+	uint32_t chunks;
+	uint64_t table_bytes;
+
+	bool was_compiled;
+	uint64_t saved_bytes;
+	struct deltac_error save_err;
+};
+
+/* The result's id is set beforehand. The caller frees `table`, in which its bytes are. */
+void prepare_request(const struct preparation *how, const struct request *request,
+		     struct prepared *result, struct lowered *table);
+
+#endif

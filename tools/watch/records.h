@@ -1,0 +1,45 @@
+/* What the watcher's BPF programs and user space share. */
+#ifndef WATCH_RECORDS_H
+#define WATCH_RECORDS_H
+
+#include "load/inode_id.h"
+
+#define SIGHTING_PATH_BYTES 4096
+/* An inode is reported again after this long, in case its report has come to nothing. */
+#define SIGHTING_INTERVAL_NS 1000000000ULL
+
+/* A process has mapped, as code, a file that has no rules in the pins. */
+struct sighting {
+	struct inode_id id;
+	__u64 address;
+	__u32 pid, parent; /* in the watcher's PID namespace */
+	__u32 user;
+	__u16 size;   /* of `names`; the record ends there */
+	__u16 inside; /* how much of that lies below the process's root */
+	/* The path's components from the last to the first, each with its NUL. */
+	char names[SIGHTING_PATH_BYTES + 256];
+};
+
+/* The value of `seen`, whose key is a deltac_inode_key_hash. */
+struct seen_inode {
+	__u64 used_ns;	      /* when a process was last known to map it */
+	__u64 state_hash;     /* of the contents that quiet_until_ns is for */
+	__u64 quiet_until_ns; /* it is not reported before then */
+};
+
+/* The one value of `globals`. */
+struct hook_globals {
+	__u64 lost;	     /* sightings that found the ring buffer full */
+	__u64 now_ns;	     /* from read_clock */
+	__u32 pid_namespace; /* the inode number of the watcher's */
+};
+
+DELTAC_INLINE __u64 inode_state_hash(const struct deltac_inode_state *state)
+{
+	__u64 hash = deltac_mix(deltac_mix(state->size, state->generation), state->mtime_sec);
+
+	return deltac_mix(deltac_mix(hash, state->ctime_sec),
+			  (__u64)state->mtime_nsec << 32 | state->ctime_nsec);
+}
+
+#endif

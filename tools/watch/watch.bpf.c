@@ -1,0 +1,333 @@
+/*
+ * The BPF side of `deltac watch`. It sees each executable mapping as it is made, and
+ * all that exist when user space asks for a census. For a file that the pins have, it
+ * only notes the time, so running known programs never wakes the watcher.
+ */
+#include <linux/bpf.h>
+
+#define DELTAC_NO_PINNING
+#include <deltac/span.bpf.h>
+
+#include "watch/records.h"
+
+#define MAX_PATH_STEPS 512
+#define MAX_USER_LEVELS 33
+#define INTERNAL_MOUNT ((void *)-22) /* MNT_NS_INTERNAL */
+
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+/* User space puts the pinned map in its place. */
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH_OF_MAPS);
+	__uint(key_size, 8);
+	__uint(value_size, 4);
+	__uint(max_entries, 1);
+} deltac_tables SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_LRU_HASH);
+	__uint(max_entries, 32768);
+	__type(key, __u64);
+	__type(value, struct seen_inode);
+} seen SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 19);
+} sightings SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct hook_globals);
+} globals SEC(".maps");
+
+struct scratch {
+	struct deltac_span_search search;
+	struct sighting sighting;
+};
+
+/* The kernel does not run a hook twice at once on one CPU, and there is one census at a time. */
+enum caller {
+	FROM_HOOK,
+	FROM_CENSUS
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 2);
+	__uint(key_size, 4);
+	__uint(value_size, sizeof(struct scratch));
+} scratches SEC(".maps");
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct ma_state___watch {
+	void *tree;
+};
+
+struct dentry___watch {
+	struct dentry___watch *d_parent;
+	struct {
+		const unsigned char *name;
+	} d_name;
+};
+
+struct vfsmount___watch {
+	struct dentry___watch *mnt_root;
+};
+
+struct mount___watch {
+	struct mount___watch *mnt_parent;
+	struct dentry___watch *mnt_mountpoint;
+	struct vfsmount___watch mnt;
+	void *mnt_ns;
+};
+
+struct path___watch {
+	struct vfsmount___watch *mnt;
+	struct dentry___watch *dentry;
+};
+
+struct file___watch {
+	struct path___watch f_path;
+};
+
+struct backing_file___watch {
+	struct path___watch user_path;
+};
+
+struct fs_struct___watch {
+	struct path___watch root;
+};
+
+struct user_namespace___watch {
+	struct user_namespace___watch *parent;
+	struct {
+		__u32 val;
+	} owner;
+};
+
+struct cred___watch {
+	struct {
+		__u32 val;
+	} uid;
+	struct user_namespace___watch *user_ns;
+};
+
+struct task_struct___watch {
+	struct task_struct___watch *real_parent;
+	const struct cred___watch *real_cred;
+	struct fs_struct___watch *fs;
+};
+#pragma clang attribute pop
+
+struct path_walk {
+	struct sighting *sighting;
+	struct mount___watch *mount, *root_mount;
+	struct dentry___watch *dentry, *root;
+};
+
+static __always_inline struct mount___watch *mount_of(struct vfsmount___watch *inner)
+{
+	return (void *)((char *)inner - DELTAC_FIELD_AT(((struct mount___watch *)0)->mnt));
+}
+
+/* The body of bpf_loop, which goes up one folder or mount point; 1 ends the loop. */
+static long climb(__u32 step, struct path_walk *walk)
+{
+	struct dentry___watch *dentry = walk->dentry;
+	struct mount___watch *mount = walk->mount;
+	struct sighting *sighting = walk->sighting;
+	__u64 size = sighting->size;
+	long length;
+
+	if (dentry == walk->root && mount == walk->root_mount)
+		sighting->inside = size;
+	if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+		walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+		walk->mount = BPF_CORE_READ(mount, mnt_parent);
+		return walk->mount == mount;
+	}
+	if (!deltac_is_at_most(&size, SIGHTING_PATH_BYTES))
+		return 1;
+	length = bpf_probe_read_kernel_str(sighting->names + size, 256,
+					   BPF_CORE_READ(dentry, d_name.name));
+	if (length <= 0)
+		return 1;
+	sighting->size = size + length;
+	walk->dentry = BPF_CORE_READ(dentry, d_parent);
+	return walk->dentry == dentry;
+}
+
+static __always_inline void read_path(struct sighting *sighting, struct task_struct___watch *task,
+				      struct file___watch *file)
+{
+	struct path_walk walk = {
+		sighting,
+		mount_of(BPF_CORE_READ(file, f_path.mnt)),
+		mount_of(BPF_CORE_READ(task, fs, root.mnt)),
+		BPF_CORE_READ(file, f_path.dentry),
+		BPF_CORE_READ(task, fs, root.dentry),
+	};
+	struct backing_file___watch *backing = (void *)file;
+	struct dentry___watch *dentry = walk.dentry;
+	struct mount___watch *mount = walk.mount;
+
+	/*
+	 * From Linux 6.7, a VMA on overlayfs has the path in its layer, on a mount of the
+	 * kernel's own. A memfd has such a mount too, but no folder.
+	 */
+	if (bpf_core_field_exists(backing->user_path) &&
+	    BPF_CORE_READ(mount, mnt_ns) == INTERNAL_MOUNT &&
+	    BPF_CORE_READ(dentry, d_parent) != dentry) {
+		walk.mount = mount_of(BPF_CORE_READ(backing, user_path.mnt));
+		walk.dentry = BPF_CORE_READ(backing, user_path.dentry);
+	}
+	sighting->size = sighting->inside = 0;
+	bpf_loop(MAX_PATH_STEPS, climb, &walk, 0);
+}
+
+/* One who has made a user namespace answers for all the IDs in it. */
+__attribute__((noinline)) int user_of(__u64 task)
+{
+	const struct cred___watch *cred =
+		BPF_CORE_READ((struct task_struct___watch *)task, real_cred);
+	struct user_namespace___watch *space = BPF_CORE_READ(cred, user_ns);
+	__u32 user = BPF_CORE_READ(cred, uid.val);
+
+	for (int i = 0; i < MAX_USER_LEVELS && BPF_CORE_READ(space, parent); i++) {
+		user = BPF_CORE_READ(space, owner.val) ?: user;
+		space = BPF_CORE_READ(space, parent);
+	}
+	return (int)user;
+}
+
+__attribute__((noinline)) int pid_of(__u64 task, __u32 pid_namespace)
+{
+	return deltac_pid_in((void *)task, pid_namespace);
+}
+
+/* Would deltac_trace find rules for the inode, and the best that it will get? */
+static __always_inline int is_served(struct deltac_span_search *search)
+{
+	const struct deltac_inode *entry = &search->entry;
+	const struct deltac_native_header *header;
+	__u64 file;
+
+	if (!deltac_find_entry(search) || entry->flags & DELTAC_INODE_PROVISIONAL)
+		return 0;
+	if (!(entry->flags & DELTAC_INODE_HAS_TABLE))
+		return 1;
+	file = entry->file;
+	header = deltac_native_head(bpf_map_lookup_elem(&deltac_tables, &file), file);
+	return header && deltac_native_has_digests(header, entry->digest, entry->code_digest);
+}
+
+static __always_inline struct seen_inode *note_use(const struct deltac_inode_key *key, __u64 now)
+{
+	__u64 hash = deltac_inode_key_hash(key);
+	struct seen_inode *found = bpf_map_lookup_elem(&seen, &hash);
+
+	if (!found) {
+		bpf_map_update_elem(&seen, &hash, &(struct seen_inode){ 0 }, BPF_NOEXIST);
+		found = bpf_map_lookup_elem(&seen, &hash);
+	}
+	if (found)
+		found->used_ns = now;
+	return found;
+}
+
+static __always_inline int see(struct task_struct___watch *task,
+			       struct vm_area_struct___deltac *area, __u32 caller)
+{
+	struct hook_globals *shared;
+	struct sighting *sighting;
+	struct seen_inode *inode;
+	struct scratch *scratch;
+	struct deltac_vma *vma;
+	__u64 now, size, state;
+	__u32 pid, zero = 0;
+	int has_rules;
+
+	if (!(shared = bpf_map_lookup_elem(&globals, &zero)) ||
+	    !(pid = pid_of((__u64)task, shared->pid_namespace)) ||
+	    !(scratch = bpf_map_lookup_elem(&scratches, &caller)))
+		return 0;
+	vma = &scratch->search.vma;
+	vma->file = (__u64)BPF_CORE_READ(area, vm_file);
+	if (!vma->file || !deltac_read_inode(vma))
+		return 0;
+	has_rules = is_served(&scratch->search);
+	now = bpf_ktime_get_ns();
+	inode = note_use(&vma->key, now);
+	state = inode_state_hash(&vma->state);
+	if (has_rules || !inode || (inode->state_hash == state && now < inode->quiet_until_ns))
+		return 0;
+
+	sighting = &scratch->sighting;
+	sighting->id = (struct inode_id){ vma->key, vma->state };
+	sighting->address = BPF_CORE_READ(area, vm_start);
+	sighting->pid = pid;
+	sighting->parent = pid_of((__u64)BPF_CORE_READ(task, real_parent), shared->pid_namespace);
+	sighting->user = user_of((__u64)task);
+	read_path(sighting, task, (void *)vma->file);
+	size = __builtin_offsetof(struct sighting, names) + sighting->size;
+	/* Before the report, since user space may answer it by setting these. */
+	inode->state_hash = state;
+	inode->quiet_until_ns = now + SIGHTING_INTERVAL_NS;
+	if (!deltac_is_at_most(&size, sizeof(*sighting)) ||
+	    bpf_ringbuf_output(&sightings, sighting, size, 0)) {
+		inode->quiet_until_ns = 0;
+		__sync_fetch_and_add(&shared->lost, 1);
+	}
+	return 0;
+}
+
+static __always_inline int is_code(struct vm_area_struct___deltac *area)
+{
+	return area && BPF_CORE_READ(area, vm_flags) & DELTAC_VM_EXEC;
+}
+
+/*
+ * exec and mmap store each finished VMA in the process's maple tree. This tracepoint needs
+ * neither kprobes nor fentry, and unlike those of system calls it slows nothing else.
+ * It does not see mprotect make a mapping executable; a consumer's miss tells of that.
+ */
+SEC("raw_tp/ma_write")
+int on_mmap(void *const *arguments)
+{
+	struct task_struct___deltac *task = deltac_current_task();
+	struct ma_state___watch *state = arguments[1];
+	struct mm_struct___deltac *mm;
+
+	if (!is_code(arguments[3]))
+		return 0;
+	/* The kernel has other maple trees, and fork fills that of the child. */
+	mm = BPF_CORE_READ(task, mm);
+	return BPF_CORE_READ(state, tree) == &mm->mm_mt ? see((void *)task, arguments[3], FROM_HOOK)
+							: 0;
+}
+
+/* The context is a struct bpf_iter__task_vma: its meta, the task, and the VMA or NULL. */
+SEC("iter/task_vma")
+int count_vma(void *const *context)
+{
+	void *fields[3];
+
+	/* Read this way they are plain numbers, as the hook's are, and not typed pointers. */
+	bpf_probe_read_kernel(fields, sizeof(fields), context);
+	return is_code(fields[2]) ? see(fields[1], fields[2], FROM_CENSUS) : 0;
+}
+
+/* For BPF_PROG_TEST_RUN. In a time namespace, user space's monotonic clock differs from this. */
+SEC("raw_tp")
+int read_clock(void *context)
+{
+	const __u32 zero = 0;
+	struct hook_globals *shared = bpf_map_lookup_elem(&globals, &zero);
+
+	if (shared)
+		shared->now_ns = bpf_ktime_get_ns();
+	return 0;
+}

@@ -1,0 +1,368 @@
+/* Sets the watcher up, and runs its loop. outcomes.c has its policy for single files. */
+#include "watch/watcher.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <sched.h>
+
+#include "base/clock.h"
+#include "store/watched.h"
+
+#define METRICS_INTERVAL_NS (NS_PER_SECOND / 10)
+#define FORK_PAUSE_NS (NS_PER_SECOND / 10)
+/* A file that is stuck holds up the ready line for no longer than this. */
+#define READY_PATIENCE_NS (3 * NS_PER_SECOND)
+
+static struct pins *pins_of(struct watcher *w)
+{
+	return &w->ledger.loader.registry.pins;
+}
+
+/* Opening a loader repairs the pins. It lists every file, which is why a job does it. */
+static bool keep_up(struct watcher *w, struct deltac_error *err)
+{
+	const struct pins_options pins = { .dir = w->real_pin_dir };
+	scoped(loader_close) struct loader loader = { 0 };
+
+	return loader_open(&loader, &pins, PINS_CHANGE, err) &&
+	       (inode_entry_put_vdso(&loader, &w->options.compile, err) || fail_in(err, "[vdso]"));
+}
+
+static void work(void *context, const struct job *job, struct prepared *result,
+		 struct lowered *table)
+{
+	struct watcher *w = context;
+	const struct preparation how = {
+		.loader = &w->ledger.loader,
+		.store = w->store,
+		.probe = &w->probe,
+		.real_pin_dir = w->real_pin_dir,
+		.compile = w->options.compile,
+		.cpu_seconds = howmany(w->options.time_limit_ns, NS_PER_SECOND),
+		.max_saved_bytes = w->options.max_store / 8,
+	};
+
+	/* A job that is stuck must hold no lock, and a reader must not see the ring buffers. */
+	drop_fd(&pins_of(w)->lock_fd);
+	watch_status_close(&w->status);
+	ring_buffer__free(w->hooks.rings);
+	w->probe.slot = job->slot + 1;
+	if (job->request.urgency == URGENCY_IDLE)
+		sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 });
+	if (job->request.id.key.device) {
+		prepare_request(&how, &job->request, result, table);
+		return;
+	}
+	if (w->census.with_upkeep && !keep_up(w, &result->err))
+		warn_about(w->options.compile.warn, w->real_pin_dir, "%s", result->err.cause);
+	result->outcome =
+		hooks_take_census(&w->hooks, &result->err) ? OUTCOME_READY : OUTCOME_FAILED;
+}
+
+/* Jobs inherit the loaded probe. Trying it on our own file shows at once if it cannot work. */
+static bool load_probe(struct watcher *w, struct deltac_error *err)
+{
+	scoped(file_close) struct file own = FILE_CLOSED;
+	struct inode_id id;
+
+	return file_open(&own, "/proc/self/exe", err) &&
+	       inode_probe_read(&w->probe, &own, &id, err);
+}
+
+static bool open_pins(struct watcher *w, struct deltac_error *err)
+{
+	const struct watcher_record record = { w->options.max_memory, getpid() };
+	struct ledger *ledger = &w->ledger;
+
+	if (!ledger_open(ledger, &w->options.pins, w->options.max_memory, err))
+		return false;
+	ledger_unlock(ledger);
+	if (!realpath(pins_of(w)->dir, w->real_pin_dir))
+		return fail_errno(err, "cannot open");
+	if (!watch_status_claim(&w->status, pins_of(w), &record, err))
+		return false;
+	ledger->fixed_bytes += map_empty_bytes(&w->status.map);
+	return ledger->fixed_bytes < ledger->max_bytes ||
+	       fail(err, DELTAC_INVALID,
+		    "--max-memory is too low: the empty maps take %" PRIu64 " bytes",
+		    ledger->fixed_bytes);
+}
+
+bool watcher_start(struct watcher *w, struct store *store, const struct watcher_options *options,
+		   struct deltac_error *err)
+{
+	struct deltac_error of_store;
+
+	*w = (struct watcher){
+		.options = *options,
+		.store = store,
+		.ledger.hooks = &w->hooks,
+		.status = WATCH_STATUS_CLOSED,
+		.hooks = { .take = watcher_take_request, .context = w },
+		.jobs = { .time_limit_ns = options->time_limit_ns, .work = work, .context = w },
+		.census = { .is_wanted = true, .with_upkeep = true },
+		.started_ns = clock_ns(CLOCK_MONOTONIC),
+		.metrics.max_bytes = options->max_memory,
+	};
+	if (!arch_of_host())
+		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
+	if (!open_pins(w, err) || !load_probe(w, err) || !hooks_open(&w->hooks, pins_of(w), err) ||
+	    (options->metrics_path && !metrics_write(&w->metrics, options->metrics_path, err)))
+		return false;
+	/* Packages come and go, so each job looks for its own sidecars. */
+	sidecars_free(&store->sidecars);
+	w->warned_of_store = !watched_create(store, &of_store) ||
+			     !watched_trim(store, options->max_store / 8 * 6,
+					   &w->metrics.store_bytes, &of_store);
+	if (w->warned_of_store)
+		warn_about(options->compile.warn, NULL, "%s; files will be compiled again",
+			   of_store.cause);
+	return true;
+}
+
+void watcher_close(struct watcher *w)
+{
+	jobs_free(&w->jobs);
+	queue_free(&w->queue);
+	hooks_close(&w->hooks);
+	inode_probe_close(&w->probe);
+	watch_status_close(&w->status);
+	ledger_close(&w->ledger);
+}
+
+static void start_census(struct watcher *w, uint64_t now_ns)
+{
+	struct census *census = &w->census;
+
+	census->is_wanted |= census->is_owed && !queue_has(&w->queue, URGENCY_SEEN);
+	if (!census->is_wanted || census->job || census->is_new)
+		return;
+	census->began_ns = hooks_now_ns(&w->hooks);
+	census->job = jobs_start(&w->jobs, &(struct request){ 0 });
+	if (census->job)
+		census->is_wanted = census->is_owed = census->with_upkeep = false;
+	else
+		w->resume_ns = now_ns + FORK_PAUSE_NS;
+}
+
+/* One that has failed or stalled tells nothing, but what waits for it must go on. */
+static void end_census(struct watcher *w)
+{
+	struct census *census = &w->census;
+	const struct prepared *result = &census->job->placement.prepared;
+
+	if (result->outcome != OUTCOME_READY) {
+		warn_about(w->options.compile.warn, "the list of running processes", "%s",
+			   result->err.cause);
+		census->began_ns = w->ledger.census_ns;
+	}
+	census->last_started_ns = census->job->started_ns;
+	census->is_new = true;
+	jobs_remove(&w->jobs, census->job);
+	census->job = NULL;
+}
+
+struct moment {
+	const struct jobs *jobs;
+	uint64_t now_ns;
+};
+
+static bool may_start(const void *context, const struct request *request)
+{
+	const struct moment *moment = context;
+
+	return jobs_have_room_for(moment->jobs, request, moment->now_ns);
+}
+
+static void start_jobs(struct watcher *w, uint64_t now_ns)
+{
+	struct request request;
+
+	if (now_ns >= w->resume_ns)
+		start_census(w, now_ns);
+	while (now_ns >= w->resume_ns &&
+	       queue_take(&w->queue, may_start, &(struct moment){ &w->jobs, now_ns }, &request)) {
+		if (jobs_start(&w->jobs, &request))
+			continue;
+		hooks_keep_quiet(&w->hooks, &request.id, 0);
+		w->census.is_owed = true;
+		w->resume_ns = now_ns + FORK_PAUSE_NS;
+	}
+}
+
+static bool awaits_placing(const struct watcher *w, const struct job *job)
+{
+	return job->done_ns && (job->placement.placed != PLACED_AFTER_CENSUS ||
+				w->census.last_started_ns >= job->done_ns);
+}
+
+/* Another command may have loaded more than the budget has room for. */
+static void keep_within_budget(struct watcher *w, bool is_census_fresh)
+{
+	struct ledger *ledger = &w->ledger;
+
+	if (ledger->bytes > ledger->fixed_bytes + ledger->bytes_by_hand &&
+	    ledger_make_room(ledger, 0, 0, is_census_fresh) == ROOM_UNKNOWN)
+		w->census.is_wanted = true;
+	ledger_finish_evictions(ledger);
+	/* A mapped file that had to go is asked for again, and so is reported if it does not fit.
+	 */
+	w->census.is_owed |= ledger->took_mapped;
+	w->census.with_upkeep |= ledger->needs_repair && !w->census.job;
+	w->census.is_wanted |= w->census.with_upkeep;
+	ledger->took_mapped = ledger->needs_repair = false;
+}
+
+static bool update_pins(struct watcher *w, bool was_changed, struct deltac_error *err)
+{
+	struct placement *placements[MAX_JOBS];
+	size_t count = 0;
+
+	jobs_each (job, &w->jobs) {
+		if (!awaits_placing(w, job))
+			continue;
+		job->placement.is_census_fresh = w->census.last_started_ns >= job->done_ns;
+		job->placement.may_improve =
+			job->request.urgency != URGENCY_IDLE && !w->options.compile.no_infer;
+		placements[count++] = &job->placement;
+	}
+	if (!count && !was_changed && !w->census.is_new && !w->ledger.is_stale)
+		return true;
+	if (!ledger_lock(&w->ledger, err) ||
+	    (w->census.is_new && !ledger_note_census(&w->ledger, w->census.began_ns, err)))
+		return false;
+	place_files(&w->ledger, placements, count);
+	keep_within_budget(w, w->census.is_new);
+	w->census.is_new = false;
+	ledger_unlock(&w->ledger);
+	jobs_each (job, &w->jobs) {
+		if (job->placement.placed > PLACED_AFTER_CENSUS)
+			watcher_conclude(w, job);
+		else if (job->placement.placed == PLACED_AFTER_CENSUS)
+			w->census.is_wanted |=
+				!w->census.job || w->census.job->started_ns < job->done_ns;
+	}
+	return true;
+}
+
+static size_t count_jobs(const struct watcher *w)
+{
+	size_t count = 0;
+
+	jobs_each (job, &w->jobs)
+		count++;
+	return count;
+}
+
+/* Returns when it should be called again, or UINT64_MAX. */
+static uint64_t update_metrics(struct watcher *w, uint64_t now_ns)
+{
+	struct metrics *metrics = &w->metrics;
+	struct deltac_error err;
+	bool ok;
+
+	metrics->files = w->ledger.tables.len;
+	metrics->inodes = w->ledger.inodes;
+	metrics->bytes = w->ledger.bytes;
+	metrics->evictions = w->ledger.evictions;
+	metrics->waiting = w->queue.requests.len + count_jobs(w);
+	if (!w->options.metrics_path || memcmp(metrics, &w->written_metrics, sizeof(*metrics)) == 0)
+		return UINT64_MAX;
+	if (w->written_ns && now_ns < w->written_ns + METRICS_INTERVAL_NS)
+		return w->written_ns + METRICS_INTERVAL_NS;
+	ok = metrics_write(metrics, w->options.metrics_path, &err);
+	if (!ok && !w->warned_of_metrics)
+		warn_about(w->options.compile.warn, NULL, "%s", err.cause);
+	w->warned_of_metrics = !ok;
+	w->written_metrics = *metrics;
+	w->written_ns = now_ns;
+	return UINT64_MAX;
+}
+
+/* Returns when the watcher will count as ready if no job ends, or UINT64_MAX. */
+static uint64_t ready_from_ns(const struct watcher *w)
+{
+	uint64_t ready_ns = 0;
+
+	if (!w->census.last_started_ns || queue_has(&w->queue, URGENCY_AT_START) ||
+	    (w->census.is_owed &&
+	     clock_ns(CLOCK_MONOTONIC) < w->started_ns + w->options.time_limit_ns))
+		return UINT64_MAX;
+	jobs_each (job, &w->jobs)
+		if (job->request.urgency <= URGENCY_AT_START)
+			ready_ns = MAX(ready_ns, job->started_ns + READY_PATIENCE_NS);
+	return ready_ns;
+}
+
+/* Returns when there is next something to do even without an event, or UINT64_MAX. */
+static uint64_t plan_sleep(struct watcher *w, uint64_t now_ns)
+{
+	uint64_t wake_ns = jobs_next_change_ns(&w->jobs, now_ns);
+	uint64_t metrics_ns = update_metrics(w, now_ns);
+
+	if (!w->is_ready)
+		wake_ns = MIN(wake_ns, ready_from_ns(w));
+	if (w->resume_ns > now_ns)
+		wake_ns = MIN(wake_ns, w->resume_ns);
+	jobs_each (job, &w->jobs)
+		if (awaits_placing(w, job))
+			wake_ns = now_ns;
+	if (w->ledger.is_stale)
+		wake_ns = now_ns;
+	if (!w->metrics.waiting && !w->is_trimmed)
+		malloc_trim(0);
+	w->is_trimmed = !w->metrics.waiting;
+	return MIN(wake_ns, metrics_ns);
+}
+
+static void take_sightings(struct watcher *w)
+{
+	uint64_t lost;
+
+	hooks_drain(&w->hooks);
+	lost = hooks_lost(&w->hooks);
+	w->census.is_owed |= lost != w->lost_in_kernel;
+	w->metrics.lost += lost - w->lost_in_kernel;
+	w->lost_in_kernel = lost;
+}
+
+bool watcher_poll(struct watcher *w, const sigset_t *mask, struct deltac_error *err)
+{
+	struct pollfd fds[MAX_JOBS + 2];
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), wake_ns, left_ns;
+
+	start_jobs(w, now_ns);
+	wake_ns = plan_sleep(w, now_ns);
+	left_ns = wake_ns - MIN(wake_ns, now_ns);
+	for (size_t i = 0; i < MAX_JOBS; i++)
+		fds[i] = (struct pollfd){ w->jobs.slots[i] ? w->jobs.slots[i]->done_fd : -1, POLLIN,
+					  0 };
+	fds[MAX_JOBS] = (struct pollfd){ w->ledger.changes_fd, POLLIN, 0 };
+	fds[MAX_JOBS + 1] = (struct pollfd){ hooks_fd(&w->hooks), POLLIN, 0 };
+	if (ppoll(fds, ARRAY_LEN(fds),
+		  wake_ns == UINT64_MAX ? NULL
+					: &(struct timespec){ (time_t)(left_ns / NS_PER_SECOND),
+							      (long)(left_ns % NS_PER_SECOND) },
+		  mask) < 0)
+		return errno == EINTR || fail_errno(err, "cannot wait for events");
+
+	now_ns = clock_ns(CLOCK_MONOTONIC);
+	jobs_each (job, &w->jobs)
+		job_collect(&w->jobs, job, fds[job->slot].revents, now_ns);
+	/* Before a census counts as ended, so that all its sightings are in. */
+	take_sightings(w);
+	if (w->census.job && w->census.job->done_ns)
+		end_census(w);
+	jobs_each (job, &w->jobs)
+		if (job != w->census.job && job->done_ns &&
+		    job->placement.prepared.outcome != OUTCOME_READY)
+			watcher_conclude(w, job);
+	if (!update_pins(w, fds[MAX_JOBS].revents, err))
+		return false;
+	if (!w->is_ready && ready_from_ns(w) <= now_ns) {
+		w->is_ready = true;
+		w->written_ns = 0;
+		update_metrics(w, now_ns);
+	}
+	return true;
+}

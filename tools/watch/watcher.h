@@ -1,0 +1,71 @@
+/*
+ * The work of `deltac watch`: one thread that waits for events, and owns all these parts.
+ *
+ *	hooks -> queue -> jobs (prepare, reader) -> placing -> ledger -> pins
+ *
+ * A new file goes that way twice: at once for its CFI rules, and at idle priority for
+ * the inferred ones. All that lasts is in the pins and the store, so a watcher that is
+ * killed at any moment is followed by another without loss.
+ */
+#ifndef WATCH_WATCHER_H
+#define WATCH_WATCHER_H
+
+#include <signal.h>
+
+#include "pins/watch_status.h"
+#include "watch/jobs.h"
+#include "watch/metrics.h"
+#include "watch/queue.h"
+
+struct watcher_options {
+	struct pins_options pins;
+	struct compile_options compile;
+	uint64_t max_memory, max_store;
+	uint64_t time_limit_ns;	  /* for one file */
+	const char *metrics_path; /* or NULL */
+};
+
+/* A census also repairs the pins and puts the vDSO back, if that is wanted. */
+struct census {
+	struct job *job; /* while one runs */
+	bool is_wanted, with_upkeep;
+	bool is_owed;	   /* sightings were lost, so one is wanted once the queue is short */
+	uint64_t began_ns; /* on the hooks' clock */
+	uint64_t last_started_ns; /* of the last one that has ended, on ours */
+	bool is_new;		  /* the ledger has yet to learn of it */
+};
+
+struct watcher {
+	struct watcher_options options;
+	struct store *store;
+	char real_pin_dir[PATH_MAX];
+	struct ledger ledger;
+	struct watch_status status;
+	struct inode_probe probe;
+	struct hooks hooks;
+	struct queue queue;
+	struct jobs jobs;
+	struct census census;
+
+	uint64_t started_ns, resume_ns; /* no job starts before the second, after a failed fork */
+	bool is_ready;			/* what was running at the start has been loaded */
+	bool warned_of_store, warned_of_metrics, is_trimmed;
+	uint64_t lost_in_kernel;
+	struct metrics metrics, written_metrics;
+	uint64_t written_ns;
+};
+
+/* Close it even if this fails. Errors do not name the folder of pins. */
+bool watcher_start(struct watcher *watcher, struct store *store,
+		   const struct watcher_options *options, struct deltac_error *err);
+/* Sleeps with this signal mask until there is something to do, and does it. */
+bool watcher_poll(struct watcher *watcher, const sigset_t *mask, struct deltac_error *err);
+void watcher_close(struct watcher *watcher);
+
+/* From outcomes.c, for the rest of the watcher. */
+void watcher_enqueue(struct watcher *watcher, struct request *request);
+void watcher_take_request(void *watcher, struct request *request);
+/* Acts on a job whose outcome is final, and removes it. */
+void watcher_conclude(struct watcher *watcher, struct job *job);
+
+#endif
