@@ -54,7 +54,10 @@ BPF_WERROR = -Werror
 endif
 
 bpf_objects = \
+	bench/budget.bpf.o \
+	bench/catcher.bpf.o \
 	bench/unwinder.bpf.o \
+	bench/walks.bpf.o \
 	examples/mallocs.bpf.o \
 	examples/registered.bpf.o \
 	examples/stacks.bpf.o \
