@@ -25,8 +25,7 @@ struct {
 	DELTAC_PINNED
 } deltac_inodes SEC(".maps");
 
-/* A range of addresses with one meaning: the part of a VMA that one segment covers, or all of it.
- */
+/* Addresses with one meaning: the part of a VMA that one segment covers, or all of it. */
 struct deltac_span {
 	__u64 start, end;
 	__u64 bias; /* run-time address - ELF address; 0 without a file */
@@ -104,6 +103,26 @@ DELTAC_INLINE void deltac_narrow_to_segment(struct deltac_span *span,
 	span->end = address + 1;
 }
 
+/* Has the VMA exactly the pages of a segment? Its file offset then needs no other evidence. */
+DELTAC_APART int deltac_maps_whole_segment(const struct deltac_span_search *search)
+{
+	__u32 shift;
+
+	if (!search)
+		return 0;
+	shift = search->entry.page_shift & 63;
+	for (unsigned long i = 0; i < DELTAC_MAX_SEGMENTS && i < search->entry.segment_count; i++) {
+		const struct deltac_segment *segment = &search->entry.segments[i];
+		__u64 first = segment->offset >> shift;
+		__u64 last = (segment->offset + segment->size - 1) >> shift;
+
+		if (search->vma.page_offset == first &&
+		    search->vma.end - search->vma.start == (last - first + 1) << shift)
+			return 1;
+	}
+	return 0;
+}
+
 /*
  * Sets the span around an address of the process search->vma.mm. Its failure is
  * DELTAC_END_NOT_LOADED if the inode, which search->vma then names, has no entry.
@@ -136,10 +155,15 @@ DELTAC_APART int deltac_read_span(struct deltac_span_search *search, struct delt
 		vma->key = (struct deltac_inode_key){ 0 };
 		vma->state = (struct deltac_inode_state){ 0 };
 	}
-	if (deltac_find_entry(search))
-		deltac_narrow_to_segment(span, search, address);
-	else
+	if (!deltac_find_entry(search)) {
 		span->failure = DELTAC_END_NOT_LOADED;
+		return 0;
+	}
+	deltac_narrow_to_segment(span, search, address);
+	if (vma->file && !deltac_maps_whole_segment(search) &&
+	    !deltac_confirm_offset(vma, search->entry.page_shift & 63))
+		*span = (struct deltac_span){ address, address + 1,
+					      .failure = DELTAC_END_NO_MAPPING };
 	return 0;
 }
 

@@ -24,6 +24,11 @@ struct mm_struct___deltac {
 	struct {
 		void *ma_root;
 	} mm_mt;
+	struct {
+		struct {
+			long counter;
+		} count;
+	} mmap_lock;
 	unsigned long start_code, end_code, start_stack;
 	struct {
 		void *vdso;

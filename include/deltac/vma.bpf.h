@@ -7,7 +7,8 @@
  * its second call from one perf event. So the maple tree of VMAs is read without a
  * lock. Its nodes may change or be freed meanwhile, and the result is trusted only if
  * the VMA agrees with the tree: it is this mm's, begins where its slot does, and holds
- * the address. The second test catches a VMA that is being split or merged.
+ * the address. Its file offset may still be a moment older or newer than its start,
+ * while it is split or merged; deltac_confirm_offset tells.
  */
 #ifndef DELTAC_VMA_BPF_H
 #define DELTAC_VMA_BPF_H
@@ -17,6 +18,7 @@
 #include <deltac/task.bpf.h>
 
 #define DELTAC_VM_EXEC 4
+#define DELTAC_RWSEM_WRITER_LOCKED 1
 #define DELTAC_MAPLE_NODE_BYTES 256
 #define DELTAC_MAPLE_MAX_PIVOTS 15
 #define DELTAC_MAPLE_MAX_HEIGHT 12
@@ -202,6 +204,41 @@ DELTAC_APART int deltac_find_vma(struct deltac_vma *vma, __u64 address)
 	for (int i = 0; vma && i < DELTAC_VMA_TRIES; i++)
 		if (deltac_try_find_vma(vma, address))
 			return 1;
+	return 0;
+}
+
+/* Where the file's first page would lie, in pages. Splitting and merging VMAs leave it the same. */
+DELTAC_INLINE __u64 deltac_file_origin(const struct deltac_vma *vma, __u32 page_shift)
+{
+	return (vma->start >> page_shift) - vma->page_offset;
+}
+
+/* With PREEMPT_RT the lock has another form, and counts as free. */
+DELTAC_INLINE int deltac_has_vma_writer(struct mm_struct___deltac *mm)
+{
+	return bpf_core_field_exists(mm->mmap_lock.count.counter) &&
+	       BPF_CORE_READ(mm, mmap_lock.count.counter) & DELTAC_RWSEM_WRITER_LOCKED;
+}
+
+/*
+ * Do the start and the file offset of the VMA just found belong together? A split or a
+ * merge writes them one after the other, but in one VMA only. So they do if the code on
+ * either side agrees, or if they are the same after a moment with no writer. It
+ * overwrites the result of deltac_find_vma, but not that of deltac_read_inode.
+ */
+DELTAC_INLINE int deltac_confirm_offset(struct deltac_vma *vma, __u32 page_shift)
+{
+	const __u64 start = vma->start, end = vma->end, file = vma->file;
+	const __u64 origin = deltac_file_origin(vma, page_shift);
+
+	for (int i = 0; i < 3; i++) {
+		if (i == 2 && deltac_has_vma_writer((void *)vma->mm))
+			break;
+		if (deltac_find_vma(vma, i == 0 ? end : i == 1 ? start - 1 : start) &&
+		    vma->file == file && vma->flags & DELTAC_VM_EXEC &&
+		    deltac_file_origin(vma, page_shift) == origin)
+			return 1;
+	}
 	return 0;
 }
 
