@@ -52,22 +52,24 @@ AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
 AM_CONDITIONAL([SANITIZERS], [test "$enable_sanitizers" = yes])
 
-dnl A system-wide installation puts the unit where systemd says. One with a prefix of its own, such
-dnl as an unprivileged user's or that of `make distcheck`, writes nothing outside that prefix.
-systemd_unitdir=$(PKG_CONFIG_SYSROOT_DIR= $PKG_CONFIG --variable=systemdsystemunitdir systemd 2>/dev/null)
-AS_CASE([$prefix:$systemd_unitdir],
-	[NONE:/* | :/* | /:/* | /usr:/* | /usr/local:/* | *:"$prefix"/*],
-		[default_unitdir=$systemd_unitdir],
-	[default_unitdir='${prefix}/lib/systemd/system'])
-
 dnl DELTAC_DIR(NAME, WHAT, DEFAULT, [VALUE]): a folder of another program's. VALUE is the shell's
 dnl word for the default, where DEFAULT only describes it.
 AC_DEFUN([DELTAC_DIR], [
 	AC_ARG_WITH([$1], [AS_HELP_STRING([--with-$1=DIR], [where $2 go @<:@$3@:>@])],
 		[$1=$withval], [$1=m4_default([$4], ['$3'])])
 	AC_SUBST([$1])])
-DELTAC_DIR([unitdir], [systemd units], [from pkg-config, or under a private prefix],
-	[$default_unitdir])
+
+dnl DELTAC_SYSTEMD_DIR(NAME, WHAT, VARIABLE, FALLBACK): a system-wide installation uses the folder
+dnl that systemd names. One with a prefix of its own, such as an unprivileged user's or that of
+dnl `make distcheck`, writes nothing outside that prefix.
+AC_DEFUN([DELTAC_SYSTEMD_DIR], [
+	systemd_dir=$(PKG_CONFIG_SYSROOT_DIR= $PKG_CONFIG --variable=$3 systemd 2>/dev/null)
+	AS_CASE([$prefix:$systemd_dir],
+		[NONE:/* | :/* | /:/* | /usr:/* | /usr/local:/* | *:"$prefix"/*], [],
+		[systemd_dir='${prefix}/$4'])
+	DELTAC_DIR([$1], [$2], [from pkg-config, or under a private prefix], [$systemd_dir])])
+DELTAC_SYSTEMD_DIR([unitdir], [systemd units], [systemdsystemunitdir], [lib/systemd/system])
+DELTAC_SYSTEMD_DIR([tmpfilesdir], [tmpfiles.d files], [tmpfilesdir], [lib/tmpfiles.d])
 DELTAC_DIR([rpmmacrodir], [RPM macros], [${prefix}/lib/rpm/macros.d])
 DELTAC_DIR([perldir], [Perl modules], [${datadir}/perl5])
 DELTAC_DIR([completiondir], [bash completions], [${datadir}/bash-completion/completions])

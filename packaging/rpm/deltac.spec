@@ -1,6 +1,7 @@
 # Build with: rpmbuild -tb deltac-VERSION.tar.gz
 %bcond_without check
 %{!?_unitdir:%global _unitdir %{_prefix}/lib/systemd/system}
+%{!?_tmpfilesdir:%global _tmpfilesdir %{_prefix}/lib/tmpfiles.d}
 %global rescan %{_libexecdir}/deltac/rescan
 
 Name:           deltac
@@ -46,7 +47,8 @@ Summary:        Headers for libdeltac
 Requires:       libdeltac%{?_isa} = %{version}-%{release}
 
 %description -n libdeltac-devel
-The headers and the pkg-config file for libdeltac and for readers of its maps.
+The headers and the pkg-config file for libdeltac, and the headers with which a
+BPF program gets whole stacks from the maps.
 
 %package rpm-macros
 Summary:        RPM macros that add unwind tables to packages
@@ -61,7 +63,7 @@ The macros and the brp script with which a package ships its unwind tables.
 
 %build
 %configure --disable-silent-rules --with-unitdir=%{_unitdir} --with-rpmmacrodir=%{_rpmmacrodir} \
-    --with-perldir=%{_datadir}/perl5
+    --with-tmpfilesdir=%{_tmpfilesdir} --with-perldir=%{_datadir}/perl5
 %make_build
 
 %install
@@ -99,6 +101,7 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 %dir %{_libexecdir}/deltac
 %{rescan}
 %{_unitdir}/deltac.service
+%{_tmpfilesdir}/deltac.conf
 %{_datadir}/bash-completion
 %{_mandir}/man1/deltac*
 
@@ -107,7 +110,7 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 %{_libdir}/libdeltac.so.*
 
 %files -n libdeltac-devel
-%doc examples/*.c
+%doc examples/*.c examples/*.h
 %{_includedir}/*
 %{_libdir}/libdeltac.so
 %{_libdir}/pkgconfig/*

@@ -60,6 +60,14 @@ class OwnPackages(DebianTest):
         self.inside("cc", own_packages() / f"deltac-{version()}/examples/rules.c", *flags,
                     "-o", "/run/rules")
         self.assertIn("has answers for", self.inside("/run/rules", "/usr/bin/deltac"))
+        for shipped in ("include/deltac/trace.bpf.h", "share/doc/libdeltac-dev/examples/mallocs.h"):
+            self.assertIn(f"/usr/{shipped}", self.inside("dpkg", "--listfiles", "libdeltac-dev"))
+
+    def test_tmpfiles_makes_the_folder_of_native_pins(self):
+        self.inside("rm", "-rf", "/sys/fs/bpf/deltac/native")
+        self.inside("systemd-tmpfiles", "--create", "deltac.conf")
+        self.assertEqual(self.inside("stat", "--format=%F %a %U", "/sys/fs/bpf/deltac/native"),
+                         "directory 755 root\n")
 
     def test_unit_loads_into_empty_maps(self):
         self.install(self.toy(), "toy")

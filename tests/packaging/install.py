@@ -21,7 +21,7 @@ INSTALLED = """
     bin/deltac bin/dh_deltac etc/deltac.conf include/deltac.h lib/libdeltac.so
     lib/pkgconfig/libdeltac.pc lib/rpm/macros.d/macros.deltac lib/systemd/system/deltac.service
     libexec/deltac/brp-deltac libexec/deltac/rescan share/bash-completion/completions/deltac
-    share/man/man1/deltac.1 share/man/man1/dh_deltac.1
+    lib/tmpfiles.d/deltac.conf share/man/man1/deltac.1 share/man/man1/dh_deltac.1
     share/perl5/Debian/Debhelper/Sequence/deltac.pm
 """.split()
 
@@ -128,17 +128,17 @@ class Configure(FromClone, CommandTest):
                 (folder / tool.name).symlink_to(tool)
         return folder
 
-    def test_unit_goes_where_systemd_says_unless_the_prefix_is_private(self):
-        self.write("systemd.pc", b"systemdsystemunitdir=/opt/os/units\n"
+    def test_systemd_files_go_where_it_says_unless_the_prefix_is_private(self):
+        self.write("systemd.pc", b"systemdsystemunitdir=/opt/os/units\ntmpfilesdir=/opt/os/tmp\n"
                                  b"Name: systemd\nDescription: systemd\nVersion: 1\n")
+        system = ["/opt/os/units", "/opt/os/tmp"]
         for options, expected in (
-                ((), "/opt/os/units"), (("--prefix=/usr",), "/opt/os/units"),
-                (("--prefix=/opt/os",), "/opt/os/units"),
-                (("--prefix=/opt/o",), "/opt/o/lib/systemd/system"),
-                (("--with-unitdir=/here",), "/here")):
+                ((), system), (("--prefix=/usr",), system), (("--prefix=/opt/os",), system),
+                (("--prefix=/opt/o",), ["/opt/o/lib/systemd/system", "/opt/o/lib/tmpfiles.d"]),
+                (("--with-unitdir=/here", "--with-tmpfilesdir=/there"), ["/here", "/there"])):
             with self.subTest(" ".join(options)):
                 self.configure("--config-cache", *options, PKG_CONFIG_PATH=self.dir)
-                self.assertEqual(self.variable("unitdir"), expected)
+                self.assertEqual([self.variable("unitdir"), self.variable("tmpfilesdir")], expected)
 
     def test_newest_working_clang_is_found_by_its_version(self):
         folder = self.path_without_clang()
