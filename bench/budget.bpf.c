@@ -1,4 +1,5 @@
-/* Programs for budget.c, which call deltac_trace with ever more stack, or from ever deeper calls. */
+/* Programs for budget.c, which call deltac_trace with ever more stack, or from ever deeper calls.
+ */
 #include <linux/bpf.h>
 
 #define DELTAC_NO_PINNING
@@ -51,6 +52,9 @@ WITH_CALLS(1, 0)
 WITH_CALLS(2, 1)
 WITH_CALLS(3, 2)
 WITH_CALLS(4, 3)
+WITH_CALLS(5, 4)
+WITH_CALLS(6, 5)
+WITH_CALLS(7, 6)
 WITH_STACK(128)
 WITH_STACK(160)
 WITH_STACK(192)
@@ -61,3 +65,4 @@ WITH_STACK(320)
 WITH_STACK(352)
 WITH_STACK(384)
 WITH_STACK(416)
+WITH_STACK(448)

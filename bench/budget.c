@@ -15,7 +15,8 @@ static bool try_program(const char *path, int number)
 
 	if (!object)
 		err(1, "%s", path);
-	bpf_object__for_each_program (program, object) {
+	bpf_object__for_each_program(program, object)
+	{
 		bpf_program__set_autoload(program, !number);
 		if (!number--)
 			chosen = program;

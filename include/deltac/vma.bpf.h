@@ -234,7 +234,9 @@ DELTAC_INLINE int deltac_confirm_offset(struct deltac_vma *vma, __u32 page_shift
 	for (int i = 0; i < 3; i++) {
 		if (i == 2 && deltac_has_vma_writer((void *)vma->mm))
 			break;
-		if (deltac_find_vma(vma, i == 0 ? end : i == 1 ? start - 1 : start) &&
+		if (deltac_find_vma(vma, i == 0	  ? end
+					 : i == 1 ? start - 1
+						  : start) &&
 		    vma->file == file && vma->flags & DELTAC_VM_EXEC &&
 		    deltac_file_origin(vma, page_shift) == origin)
 			return 1;

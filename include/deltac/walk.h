@@ -22,8 +22,8 @@ int deltac_find_rule(struct deltac_walk *w, __u64 address);
 /*
  * A global function, which the verifier checks once and not again on each path to
  * it. Such a function must allow for NULL pointers, and can return only an int, so
- * these leave a 64-bit result in w->words[0]. BPF allows 8 nested calls. A walk takes
- * 5, its loop included, and so leaves 3 to the program.
+ * these leave a 64-bit result in w->words[0]. Linux 6.1 allows 8 call frames. A walk
+ * takes 5, its loop included, and so leaves 3 to the program.
  */
 #define DELTAC_APART __attribute__((noinline))
 /* Keeps the compiler from moving or dropping a bound that the verifier must see. */
