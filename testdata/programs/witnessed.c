@@ -132,7 +132,7 @@ FRAME void handler(int unused)
 
 FRAME void in_signal(void)
 {
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
 	raise(SIGUSR1);
 	STAY;
 }
