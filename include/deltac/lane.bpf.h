@@ -133,6 +133,55 @@ DELTAC_APART int deltac_find_rule(struct deltac_walk *w, __u64 address)
 	return deltac_span_rule(span, address - span->bias, &w->rule);
 }
 
+/* How far the CFA is above sp at an address of the current span; 0 for any other rule. */
+DELTAC_INLINE int deltac_frame_size(struct deltac_walk *w, __u64 address)
+{
+	const struct deltac_cfa *cfa = &w->rule.cfa;
+
+	return !deltac_find_rule(w, address) && w->rule.kind == DELTAC_FRAME &&
+			       cfa->form == DELTAC_CFA_REGISTER && cfa->reg == deltac_sp_number(w)
+		       ? cfa->offset
+		       : 0;
+}
+
+/* Is the word at sp the value of some register, as it is just after a push? */
+DELTAC_INLINE int deltac_may_have_pushed(struct deltac_walk *w)
+{
+	__u64 top;
+
+	if (deltac_read(w, &top, sizeof(top), *deltac_register(w, deltac_sp_number(w))))
+		return 1;
+	for (int i = 0; i < 32; i++)
+		if (w->regs[i] == top && deltac_knows(w, i))
+			return 1;
+	return 0;
+}
+
+/*
+ * Call this before the first step. A sample can come between a uprobe's int3 and the moment
+ * when the kernel moves the pc back to it. If the int3 has replaced a push of one byte, the
+ * rule at the pc counts on a push that has not run, and would give a false caller. The
+ * pc is the same once the kernel has emulated the push, so the stack must tell the two apart.
+ */
+DELTAC_APART int deltac_rewind_breakpoint(struct deltac_lane *lane)
+{
+	struct deltac_walk *w;
+	__u16 code = 0;
+	int before;
+
+	if (!lane)
+		return 0;
+	w = &lane->walk;
+	if (w->end || deltac_read(w, &code, sizeof(code), w->pc - sizeof(code)) ||
+	    !DELTAC_ARCH_CALL(w->arch, ends_in_breakpoint, code) || deltac_may_have_pushed(w))
+		return 0;
+	deltac_change_span(lane);
+	before = deltac_frame_size(w, w->pc - 1);
+	if (before && deltac_frame_size(w, w->pc) == before + 8)
+		w->pc--;
+	return 0;
+}
+
 /* As deltac_step, with the frame in lane->frame and its span as the current one. */
 DELTAC_INLINE int deltac_lane_step(struct deltac_lane *lane)
 {

@@ -163,6 +163,7 @@ DELTAC_INLINE int deltac_trace(struct deltac_trace *trace, int flags)
 
 	trace->depth = 0;
 	if (tracing.lane) {
+		deltac_rewind_breakpoint(tracing.lane);
 		bpf_loop(DELTAC_MAX_FRAMES, deltac_trace_frame, &tracing, 0);
 		end = tracing.lane->walk.end ? tracing.lane->walk.end : DELTAC_END_TOO_DEEP;
 		deltac_release_lane(tracing.lane);

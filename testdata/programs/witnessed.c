@@ -74,13 +74,17 @@ FRAME void print_stack(long unused)
 	fflush(stdout);
 }
 
-/* The first instruction is one that a uprobe can step over on every machine. */
+/* On x86-64 its first instruction is a push, which takes one byte and changes the rule. */
 FRAME void probed(void)
 {
+#ifdef __x86_64__
+	__asm__ volatile("" ::: "rbx");
+#else
 	volatile char frame[40];
 
 	frame[0] = 0;
 	frame[1] = frame[0];
+#endif
 }
 
 FRAME void call(long count)

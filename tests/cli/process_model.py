@@ -57,6 +57,16 @@ class Profile(ModelTest):
         self.probe_returns()
         self.check(["recurse", 2], f"{MAIN};next;recurse;(?:descend;){{3}}next")
 
+    def test_samples_just_after_a_breakpoint(self):
+        self.consume(self.at_probed, name="nobody")
+        program = self.start_program("each", "call", 100000)
+        profiler = self.attach(program)
+        program.act()
+        program.stop()
+        stacks = self.finish(profiler)[1]
+        self.assertGreater(self.assert_stacks(stacks, ";call;probed", f"witnessed;{MAIN};.*"),
+                           0.95 * self.assert_stacks(stacks, ";probed", ".*"))
+
     def test_shared_page(self):
         self.check(["library", shared_page()], f"{MAIN};next;library;through;near;far;next")
 

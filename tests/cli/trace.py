@@ -79,6 +79,17 @@ class Hooks(TraceTest):
     def test_a_sample_interrupts_a_walk(self):
         self.assert_whole(*self.interrupted_walks())
 
+    def test_samples_just_after_a_breakpoint(self):
+        self.consume(self.at_probed, name="nobody")
+        consumer = self.consume("perf:1999")
+        stack = self.run_program("call", 100000)
+        key, probed = file_key(self.program), addresses(self.program)["probed"]
+        inside = [trace for trace in consumer.traces()
+                  if trace.frames[:1] in ([(key, probed)], [(key, probed + 1)])]
+        # For a few instructions of the kernel's, the push is done and the pc is not yet past it.
+        right = [trace for trace in inside if (trace.end, trace.frames[2:]) == ("root", stack)]
+        self.assertGreater(len(right), 0.95 * len(inside))
+
     def test_busy(self):
         nested, stack = self.interrupted_walks(bpf_object=consumer_object("-DDELTAC_LANES=1"))
         self.assertIn(("busy", []), [(trace.end, trace.frames) for trace in nested])

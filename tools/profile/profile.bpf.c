@@ -200,6 +200,7 @@ static __always_inline int take_stack(void *context, int with_kernel)
 		.lane = bpf_get_smp_processor_id() * LANES_PER_CPU + number,
 	};
 	bpf_get_current_comm(header->command, sizeof(header->command));
+	deltac_rewind_breakpoint(sampling.lane);
 	bpf_loop(PROFILE_MAX_FRAMES, take_frame, &sampling, 0);
 	header->end = sampling.lane->walk.end ?: DELTAC_END_TOO_DEEP;
 	if (header->end == DELTAC_END_NO_PROCESS)

@@ -47,6 +47,13 @@ DELTAC_INLINE int deltac_aarch64_ends_in_call(__u64 code)
 	return last >> 26 == 0x25 || (last & 0xfefff000) == 0xd63f0000;
 }
 
+/* brk leaves the pc at itself. */
+DELTAC_INLINE int deltac_aarch64_ends_in_breakpoint(__u16 code)
+{
+	(void)code;
+	return 0;
+}
+
 /* The number of the last system call stays in x8. */
 DELTAC_INLINE __u64 deltac_aarch64_after_clone(const struct deltac_walk *w)
 {

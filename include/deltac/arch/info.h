@@ -8,6 +8,8 @@
  *	pt_regs or the registers of a signal frame. Returns 0.
  * int deltac_NAME_ends_in_call(__u64 code)
  *	Do these 8 bytes of code, read as a little-endian number, end with a call?
+ * int deltac_NAME_ends_in_breakpoint(__u16 code)
+ *	May these 2 bytes end with a uprobe's breakpoint, which leaves the pc after itself?
  * __u64 deltac_NAME_after_clone(const struct deltac_walk *)
  *	If the registers are those of a thread in clone or just back from it, the
  *	address after the system call instruction; else 0.

@@ -55,6 +55,12 @@ DELTAC_INLINE int deltac_x86_64_ends_in_call(__u64 code)
 	return (code >> 24 & 0xff) == 0xe8;
 }
 
+/* int3 is cc. After eb or 6a that byte is the operand of a jump or of a push. */
+DELTAC_INLINE int deltac_x86_64_ends_in_breakpoint(__u16 code)
+{
+	return code >> 8 == 0xcc && code != 0xcceb && code != 0xcc6a;
+}
+
 /* The syscall instruction leaves the address after itself in rcx. */
 DELTAC_INLINE __u64 deltac_x86_64_after_clone(const struct deltac_walk *w)
 {
