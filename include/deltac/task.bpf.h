@@ -8,6 +8,7 @@
 #define DELTAC_TASK_BPF_H
 
 #include <bpf/bpf_helpers.h>
+#include <deltac/native.bpf.h>
 #include <deltac/walk.h>
 /* After bpf_helpers.h, which it needs. */
 #include <bpf/bpf_core_read.h>
@@ -116,10 +117,13 @@ DELTAC_INLINE __u64 deltac_start_walk(struct deltac_walk *w, struct mm_struct___
 {
 	const void *regs = (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
 	__u64 code_start = BPF_CORE_READ(mm, start_code);
+	__u64 size = 8UL * DELTAC_ARCH(arch, pt_regs_words);
 
 	w->arch = arch;
 	w->flags = flags;
-	bpf_probe_read_kernel(w->words, 8 * DELTAC_ARCH(arch, pt_regs_words), regs);
+	/* Clang 13 spills the size as 32 bits, and the verifier then forgets its value. */
+	if (deltac_is_at_most(&size, sizeof(w->words)))
+		bpf_probe_read_kernel(w->words, size, regs);
 	deltac_take_registers(w, 0);
 	deltac_set_stack_top(w, BPF_CORE_READ(mm, start_stack));
 	/* exec sets start_code last; until then the registers belong to a program that is gone. */

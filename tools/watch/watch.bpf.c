@@ -117,7 +117,7 @@ struct cred___watch {
 
 struct task_struct___watch {
 	struct task_struct___watch *real_parent;
-	const struct cred___watch *real_cred;
+	struct cred___watch *real_cred;
 	struct fs_struct___watch *fs;
 };
 #pragma clang attribute pop
@@ -191,8 +191,7 @@ static __always_inline void read_path(struct sighting *sighting, struct task_str
 /* One who has made a user namespace answers for all the IDs in it. */
 __attribute__((noinline)) int user_of(__u64 task)
 {
-	const struct cred___watch *cred =
-		BPF_CORE_READ((struct task_struct___watch *)task, real_cred);
+	struct cred___watch *cred = BPF_CORE_READ((struct task_struct___watch *)task, real_cred);
 	struct user_namespace___watch *space = BPF_CORE_READ(cred, user_ns);
 	__u32 user = BPF_CORE_READ(cred, uid.val);
 
