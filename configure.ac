@@ -24,7 +24,9 @@ m4_foreach_w([func], [getrandom mallopt memfd_create qsort_r reallocarray secure
 	[DELTAC_NEED_FUNC(func)
 ])
 
-PKG_CHECK_MODULES([CORE], [libelf libdw >= 0.158 zlib libzstd >= 1.4 libxxhash >= 0.8 libmd])
+PKG_CHECK_MODULES([CORE], [libelf libdw >= 0.158 zlib libzstd >= 1.4 libxxhash >= 0.8 nettle])
+AC_CHECK_LIB([xxhash], [XXH3_64bits_withSeed_dispatch], [AC_CHECK_HEADER([xxh_x86dispatch.h],
+	[AC_DEFINE([HAVE_XXH_DISPATCH], [1], [Define to 1 if libxxhash can choose its vectors.])])])
 AC_CHECK_HEADER([Zydis/Zydis.h], [], [AC_MSG_ERROR([Zydis 4 is needed])])
 AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeOperands], [CORE_LIBS="$CORE_LIBS -lZydis"],
 	[AC_MSG_ERROR([Zydis 4 is needed])])

@@ -53,7 +53,7 @@ static int create_beside(const char *path, char *temporary)
 	return fd;
 }
 
-/* If `like` is not NULL, the new file gets its mode and owner. A uid or gid of -1 is not set. */
+/* If `like` is not NULL, the new file gets its mode and owner. A uid of -1 sets no owner. */
 static bool write_by_renaming(const char *path, const struct stat *like, const void *data,
 			      size_t size)
 {
@@ -63,10 +63,10 @@ static bool write_by_renaming(const char *path, const struct stat *like, const v
 	if (fd < 0)
 		return false;
 	/* These may fail: only root can chown, and some file systems lack owners and modes. */
-	if (like) {
+	if (like && like->st_uid != (uid_t)-1)
 		(void)!fchown(fd, like->st_uid, like->st_gid);
+	if (like)
 		(void)fchmod(fd, like->st_mode & ACCESSPERMS);
-	}
 	if (write_and_close(fd, data, size) && rename(temporary, path) == 0)
 		return true;
 	cause = errno;
@@ -77,7 +77,7 @@ static bool write_by_renaming(const char *path, const struct stat *like, const v
 
 bool file_replace(const char *path, const void *data, size_t size, struct deltac_error *err)
 {
-	const struct stat public = { .st_mode = 0644, .st_uid = -1, .st_gid = -1 };
+	const struct stat public = { .st_mode = 0644, .st_uid = -1 };
 
 	return write_by_renaming(path, &public, data, size) ||
 	       fail_errno(err, "cannot write %s", path);

@@ -2,8 +2,7 @@
  * Decodes a blob's header and sections. A blob may come from anywhere, and its checksum catches
  * only accidents, so every size, count and rule is checked.
  */
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "deltas/format.h"
 
 static bool begins_like_blob(const void *data, size_t size)

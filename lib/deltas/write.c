@@ -15,8 +15,7 @@
  *
  * The header's size and checksum are filled in last.
  */
-#include <xxhash.h>
-
+#include "base/hash.h"
 #include "base/parallel.h"
 #include "deltas/format.h"
 

@@ -1,10 +1,9 @@
 /* Lists a section's CIEs and FDEs, drops the unusable ones, and sorts the FDEs by address. */
 #include "ehframe/records.h"
 
-#include <elfutils/libdw.h>
-
 #include "elf/pointer.h"
 
+#define DAMAGED "it is damaged, or a CIE of an unknown version"
 #define TYPICAL_FDE_BYTES 40
 #define RADIX_BITS 11
 #define RADIX (1U << RADIX_BITS)
@@ -12,7 +11,6 @@
 struct scan {
 	struct records *records;
 	const struct image *image;
-	Elf_Data data;
 	/* The last FDE's code range and CIE. The next FDE usually has the same. */
 	const struct range *code;
 	size_t cie;
@@ -26,29 +24,26 @@ void record_fault(struct record_faults *faults, size_t offset, const char *cause
 	faults->first_cause = cause;
 }
 
-static bool decode_augmentation(const struct records *records, const Dwarf_CIE *entry,
+/* `c` has the data of the augmentation's letters. */
+static bool decode_augmentation(const struct records *records, const char *letter, struct cursor *c,
 				struct cie *cie)
 {
-	struct cursor c = cursor_over(entry->augmentation_data, entry->augmentation_data_size);
-	const char *letter = entry->augmentation;
-
-	cie->has_augmentation_data = *letter == 'z';
 	for (letter += cie->has_augmentation_data; *letter; letter++) {
 		uint8_t encoding;
 
 		switch (*letter) {
 		case 'R':
-			cie->pointer_encoding = cursor_u8(&c);
+			cie->pointer_encoding = cursor_u8(c);
 			break;
 		case 'L':
-			cursor_u8(&c);
+			cursor_u8(c);
 			break;
 		case 'P':
-			encoding = cursor_u8(&c);
+			encoding = cursor_u8(c);
 			if (encoding == DW_EH_PE_aligned)
-				pointer_read(&c, encoding, records_vaddr_of(records, c.at));
+				pointer_read(c, encoding, records_vaddr_of(records, c->at));
 			else if (encoding != DW_EH_PE_omit)
-				pointer_raw(&c, encoding);
+				pointer_raw(c, encoding);
 			break;
 		case 'S':
 			cie->is_signal = true;
@@ -62,26 +57,38 @@ static bool decode_augmentation(const struct records *records, const Dwarf_CIE *
 			 * after it. That is harmless if "z" gives the total size, and no letter
 			 * that matters here follows.
 			 */
-			return cie->has_augmentation_data && !strpbrk(letter, "RS") && !c.failed;
+			return cie->has_augmentation_data && !strpbrk(letter, "RS") && !c->failed;
 		}
 	}
-	return !c.failed;
+	return !c->failed;
 }
 
-static bool add_cie(struct records *records, size_t offset, const Dwarf_CIE *entry)
+/* `c` has the CIE from its version on. Returns false if its fixed fields cannot be read. */
+static bool decode_cie(const struct records *records, struct cursor c, struct cie *cie)
 {
-	struct cie cie = {
-		.offset = offset,
-		.code_align = entry->code_alignment_factor,
-		.data_align = entry->data_alignment_factor,
-		.ra_column = entry->return_address_register,
-		.program = { entry->initial_instructions, entry->initial_instructions_end, false },
-		.pointer_encoding = DW_EH_PE_absptr,
-	};
+	uint8_t version = cursor_u8(&c);
+	const char *augmentation = cursor_string(&c);
+	struct cursor data;
 
-	cie.usable = cie.program.at <= cie.program.end && cie.code_align <= UINT32_MAX &&
-		     fits_s32(cie.data_align) && decode_augmentation(records, entry, &cie);
-	return vec_push(&records->cies, cie);
+	if (version != 1 && version != 3 && version != 4)
+		return false;
+	/* Version 4 states the sizes of an address and of a segment selector. */
+	if (version == 4 && (cursor_u8(&c) != 8 || cursor_u8(&c) != 0))
+		return false;
+	cie->code_align = cursor_uleb(&c);
+	cie->data_align = cursor_sleb(&c);
+	cie->ra_column = version == 1 ? cursor_u8(&c) : cursor_uleb(&c);
+	cie->pointer_encoding = DW_EH_PE_absptr;
+	cie->has_augmentation_data = *augmentation == 'z';
+	data = cursor_cut(&c, cie->has_augmentation_data ? cursor_uleb(&c) : 0);
+	if (c.failed)
+		return false;
+	/* Without "z", only the letters tell where their data ends and the instructions begin. */
+	cie->usable = cie->code_align <= UINT32_MAX && fits_s32(cie->data_align) &&
+		      decode_augmentation(records, augmentation,
+					  cie->has_augmentation_data ? &data : &c, cie);
+	cie->program = c;
+	return true;
 }
 
 static const struct cie *find_cie(struct scan *scan, uint64_t offset)
@@ -95,11 +102,14 @@ static const struct cie *find_cie(struct scan *scan, uint64_t offset)
 	return &records->cies.at[scan->cie];
 }
 
-/* Returns what is wrong with the FDE, or NULL. An FDE that covers no code keeps size 0. */
-static const char *decode_fde(struct scan *scan, const Dwarf_FDE *entry, struct fde *fde)
+/*
+ * `c` has the FDE from its start address on. Returns what is wrong with it, or NULL. An FDE that
+ * covers no code keeps size 0.
+ */
+static const char *decode_fde(struct scan *scan, uint64_t cie_offset, struct cursor c,
+			      struct fde *fde)
 {
-	const struct cie *cie = find_cie(scan, entry->CIE_pointer);
-	struct cursor c = { entry->start, MAX(entry->start, entry->end), false };
+	const struct cie *cie = find_cie(scan, cie_offset);
 	uint64_t size;
 
 	if (!cie || !cie->usable)
@@ -135,31 +145,37 @@ static bool scan_records(struct scan *scan, bool take_cies, bool take_fdes)
 	const struct frame_section *section = records->section;
 	struct cursor all = cursor_over(section->bytes.at, section->bytes.len);
 
-	for (Dwarf_Off offset = 0, next; offset + 4 <= section->bytes.len; offset = next) {
-		struct cursor c = cursor_from(all, offset);
-		uint64_t length = cursor_u32(&c);
+	for (size_t offset = 0, next; offset + 4 <= section->bytes.len; offset = next) {
+		struct cursor rest = cursor_from(all, offset), c;
+		uint64_t length = cursor_u32(&rest), id_offset, id;
+		bool is_64bit = length == UINT32_MAX;
 		const char *fault = NULL;
-		Dwarf_CFI_Entry entry;
 		struct fde fde = { 0 };
-		Dwarf_Off ignored;
 
-		if (length == UINT32_MAX)
-			length = cursor_u64(&c);
-		cursor_take(&c, length);
-		next = c.at - all.at;
+		if (is_64bit)
+			length = cursor_u64(&rest);
+		c = cursor_cut(&rest, length);
+		next = rest.at - all.at;
 		/* A length of 0 is meant to end the section, but BOLT puts records after it. */
 		if (!length)
 			continue;
-		if (c.failed)
+		id_offset = c.at - all.at;
+		id = is_64bit ? cursor_u64(&c) : cursor_u32(&c);
+		if (rest.failed) {
 			fault = "its length runs past the section, so what follows is lost too";
-		else if (dwarf_next_cfi(scan->image->header->e_ident, &scan->data, section->is_eh,
-					offset, &ignored, &entry) != 0)
-			fault = "it is damaged, or a CIE of an unknown version";
-		else if (!dwarf_cfi_cie_p(&entry))
-			fault = take_fdes ? decode_fde(scan, &entry.fde, &fde) : NULL;
-		else if (take_cies && !add_cie(records, offset, &entry.cie))
-			return false;
+		} else if (c.failed) {
+			fault = DAMAGED;
+		} else if (id == (section->is_eh ? 0 : is_64bit ? UINT64_MAX : UINT32_MAX)) {
+			struct cie cie = { .offset = offset };
 
+			if (!decode_cie(records, c, &cie))
+				fault = DAMAGED;
+			else if (take_cies && !vec_push(&records->cies, cie))
+				return false;
+		} else if (take_fdes) {
+			/* .eh_frame gives the distance back to the CIE, .debug_frame its offset. */
+			fault = decode_fde(scan, section->is_eh ? id_offset - id : id, c, &fde);
+		}
 		if (fault && take_fdes)
 			record_fault(&records->faults, offset, fault);
 		if (fde.size && !vec_push(&records->fdes, fde))
@@ -228,11 +244,7 @@ static void remove_overlaps(struct records *records)
 bool records_find(struct records *records, const struct image *image,
 		  const struct frame_section *section, struct deltac_error *err)
 {
-	struct scan scan = {
-		.records = records,
-		.image = image,
-		.data = { .d_buf = section->bytes.at, .d_size = section->bytes.len },
-	};
+	struct scan scan = { .records = records, .image = image };
 
 	*records = (struct records){ .section = section };
 	if (!vec_reserve(&records->fdes, MIN(section->bytes.len / TYPICAL_FDE_BYTES, 1U << 20)) ||

@@ -1,7 +1,6 @@
 /*
- * The CIEs and FDEs of one section. libdw finds them, and this module decodes their
- * augmentations and address ranges. The records point into the section's bytes, which must
- * outlive them.
+ * The CIEs and FDEs of one section, with their augmentations and address ranges decoded. The
+ * records point into the section's bytes, which must outlive them.
  */
 #ifndef EHFRAME_RECORDS_H
 #define EHFRAME_RECORDS_H

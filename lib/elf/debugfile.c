@@ -33,7 +33,7 @@ static void read_debuglink(struct finder *f)
 	struct cursor c;
 
 	if (!section || section->sh_size > sizeof(bytes) ||
-	    !file_read(f->binary->file, section->sh_offset, bytes, section->sh_size, &ignored))
+	    !image_read_at(f->binary, section->sh_offset, bytes, section->sh_size, &ignored))
 		return;
 	c = cursor_over(bytes, section->sh_size);
 	name = cursor_string(&c);
@@ -183,12 +183,12 @@ static const char *below_root(const char *path, const char *root)
 
 static bool try_link(struct finder *f)
 {
-	const char *root = f->search->root, *installed;
-	char real[PATH_MAX];
+	const char *root = f->search->root, *real = image_real_path(f->binary), *installed;
+	char copy[PATH_MAX];
 
-	if (!f->binary->file->stat.st_nlink || !realpath(f->binary->file->path, real))
+	if (!real || !path_format(copy, "%s", real))
 		return try_link_in_dirs(f, "");
-	installed = below_root(dirname(real), root);
+	installed = below_root(dirname(copy), root);
 	return try_link_in_dirs(f, installed) || try_link_near(f, root ?: "", installed);
 }
 

@@ -1,19 +1,14 @@
 /* Reads entries of the dynamic segment, and the relocation tables that they point to. */
 #include "elf/dynamic.h"
 
-#define MAX_ENTRIES 512
-
 uint64_t dynamic_value(const struct image *image, int64_t tag)
 {
-	const Elf64_Phdr *segment = image_segment(image, PT_DYNAMIC);
-	size_t count = segment ? MIN(segment->p_filesz / sizeof(Elf64_Dyn), MAX_ENTRIES) : 0;
-	Elf64_Dyn entries[MAX_ENTRIES];
-
-	if (!count || !image_peek(image, segment->p_vaddr, entries, count * sizeof(*entries)))
-		return 0;
-	for (size_t i = 0; i < count && entries[i].d_tag != DT_NULL; i++)
-		if (entries[i].d_tag == tag)
-			return entries[i].d_un.d_val;
+	vec_each (entry, &image->dynamic) {
+		if (entry->d_tag == DT_NULL)
+			break;
+		if (entry->d_tag == tag)
+			return entry->d_un.d_val;
+	}
 	return 0;
 }
 
@@ -29,8 +24,8 @@ bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t s
 		return true;
 	if (!vec_reserve(relocations, count))
 		return fail_memory(err);
-	if (!file_read(image->file, file_off + skipped * sizeof(Elf64_Rela),
-		       relocations->at + relocations->len, count * sizeof(Elf64_Rela), err))
+	if (!image_read_at(image, file_off + skipped * sizeof(Elf64_Rela),
+			   relocations->at + relocations->len, count * sizeof(Elf64_Rela), err))
 		return false;
 	relocations->len += count;
 	return true;

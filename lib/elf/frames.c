@@ -108,7 +108,7 @@ static bool add_section(const struct image *image, const Elf64_Shdr *section, co
 	if (!vec_push(frames, added))
 		return fail_memory(err);
 	bytes = &vec_last(frames)->bytes;
-	if (!file_read_vec(image->file, section->sh_offset, section->sh_size, bytes, err) ||
+	if (!image_read_vec_at(image, section->sh_offset, section->sh_size, bytes, err) ||
 	    ((gnu_style || section->sh_flags & SHF_COMPRESSED) &&
 	     !decompress(bytes, gnu_style, image->file->stat.st_size, err)))
 		return fail_in(err, name);
@@ -157,7 +157,7 @@ static bool add_from_header(const struct image *image, const Elf64_Phdr *segment
 	struct cursor c;
 
 	if (!check_size(segment->p_filesz, err) ||
-	    !file_read_vec(image->file, segment->p_offset, segment->p_filesz, &header, err))
+	    !image_read_vec_at(image, segment->p_offset, segment->p_filesz, &header, err))
 		return fail_in(err, ".eh_frame_hdr");
 	c = cursor_over(header.at, header.len);
 	version = cursor_u8(&c);

@@ -6,6 +6,56 @@
 #include <string.h>
 
 #define NAMES_MAX_BYTES (256 * LIMIT_HEADERS)
+#define MAX_DYNAMIC_ENTRIES 512
+#define END_BYTES 4096
+/* Copying this much costs about as much as the scattered reads that it saves. */
+#define SMALL_FILE_BYTES (64U << 10)
+
+/* The copy of these bytes of the file that the image holds, or NULL. */
+static const uint8_t *find_held(const struct image *image, uint64_t file_off, uint64_t size)
+{
+	uint64_t into_tail = file_off - (image->file->stat.st_size - image->tail.len);
+
+	if (size && lies_within(file_off, size, image->head.len))
+		return image->head.at + file_off;
+	return size && lies_within(into_tail, size, image->tail.len) ? image->tail.at + into_tail
+								     : NULL;
+}
+
+bool image_read_at(const struct image *image, uint64_t file_off, void *to, size_t size,
+		   struct deltac_error *err)
+{
+	const uint8_t *held = find_held(image, file_off, size);
+
+	return held ? memcpy(to, held, size) != NULL
+		    : file_read(image->file, file_off, to, size, err);
+}
+
+bool image_read_vec_at(const struct image *image, uint64_t file_off, uint64_t size, byte_vec *bytes,
+		       struct deltac_error *err)
+{
+	const uint8_t *held = find_held(image, file_off, size);
+
+	bytes->len = 0;
+	return held ? bytes_append(bytes, held, size) || fail_memory(err)
+		    : file_read_vec(image->file, file_off, size, bytes, err);
+}
+
+/* Reads `count` headers into new memory, whose address it stores in *table even if it fails. */
+static bool read_table(const struct image *image, uint64_t file_off, uint64_t count,
+		       size_t entry_size, void *table, struct deltac_error *err)
+{
+	byte_vec bytes = { 0 };
+	bool ok;
+
+	if (!count)
+		return true;
+	if (!lies_within(file_off, count * entry_size, image->file->stat.st_size))
+		return fail(err, DELTAC_TRUNCATED, "cut short: its ELF headers lie past its end");
+	ok = image_read_vec_at(image, file_off, count * entry_size, &bytes, err);
+	*(void **)table = bytes.at;
+	return ok;
+}
 
 /*
  * With PN_XNUM the segment count is in section header 0, at the end of the core. If that was
@@ -35,7 +85,7 @@ static bool count_core_segments(const struct file *file, const Elf64_Ehdr *heade
 	       fail(err, DELTAC_TRUNCATED, "cut short: the count of its segments lay past its end");
 }
 
-/* This bypasses libelf, which needs the section headers that a truncated core lacks. */
+/* The segments of a truncated core are read although it lacks its section headers. */
 static bool read_core_segments(struct image *image, const Elf64_Ehdr *header,
 			       struct deltac_error *err)
 {
@@ -47,30 +97,25 @@ static bool read_core_segments(struct image *image, const Elf64_Ehdr *header,
 		return fail(err, DELTAC_TOO_LARGE,
 			    "its program headers are past the limit of %u MiB",
 			    LIMIT_SECTION_BYTES >> 20);
-	if (!lies_within(header->e_phoff, count * sizeof(Elf64_Phdr), image->file->stat.st_size))
-		return fail(err, DELTAC_TRUNCATED, "cut short: its ELF headers lie past its end");
-	if (!file_read_vec(image->file, header->e_phoff, count * sizeof(Elf64_Phdr),
-			   &image->core_segments, err))
+	if (!read_table(image, header->e_phoff, count, sizeof(Elf64_Phdr), &image->segments, err))
 		return false;
-	image->segments = (const Elf64_Phdr *)image->core_segments.at;
 	image->segment_count = count;
 	return true;
 }
 
-/* Checks the ELF header before libelf sees it, since libelf does not report truncation. */
+/* Reads the file's head, and sets `header` and `arch` if it is of the kind that is wanted. */
 static bool check_header(struct image *image, bool is_core, struct deltac_error *err)
 {
 	uint64_t size = image->file->stat.st_size;
 	Elf64_Ehdr header = { 0 };
-	Elf64_Shdr first = { 0 };
-	uint64_t sections;
 	unsigned int machine;
 	bool is_big_endian, is_64bit;
 
 	if (!size)
 		return fail(err, DELTAC_WRONG_TYPE, "empty file, not an ELF file");
-	if (!file_read(image->file, 0, &header, MIN(size, sizeof(header)), err))
+	if (!file_read_vec(image->file, 0, MIN(size, END_BYTES), &image->head, err))
 		return false;
+	memcpy(&header, image->head.at, MIN(size, sizeof(header)));
 	if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
 		return fail(err, DELTAC_WRONG_TYPE, "not an ELF file");
 	if (size < sizeof(header))
@@ -94,22 +139,33 @@ static bool check_header(struct image *image, bool is_core, struct deltac_error 
 		return fail(err, DELTAC_UNSUITABLE, "%s, not an executable or a shared library",
 			    header.e_type == ET_CORE ? "a core file"
 						     : "an unknown type of ELF file");
+	image->header = (const Elf64_Ehdr *)image->head.at;
+	return true;
+}
 
-	if (is_core)
-		return read_core_segments(image, &header, err);
-	sections = header.e_shoff ? header.e_shnum : 0;
-	if (header.e_shoff && !sections) {
-		if (!file_read(image->file, header.e_shoff, &first, sizeof(first), err))
+static bool read_headers(struct image *image, struct deltac_error *err)
+{
+	const Elf64_Ehdr *header = image->header;
+	uint64_t segments = header->e_phoff ? header->e_phnum : 0;
+	uint64_t sections = header->e_shoff ? header->e_shnum : 0;
+	Elf64_Shdr first;
+
+	if (header->e_ident[EI_VERSION] != EV_CURRENT)
+		return fail(err, DELTAC_CORRUPT, "bad ELF headers: unknown version");
+	if (header->e_shoff && !sections) {
+		if (!image_read_at(image, header->e_shoff, &first, sizeof(first), err))
 			return false;
 		sections = first.sh_size;
 	}
-	if (sections > LIMIT_HEADERS || header.e_phnum == PN_XNUM)
+	if (sections > LIMIT_HEADERS || header->e_phnum == PN_XNUM)
 		return fail(err, DELTAC_TOO_LARGE, "past the limit of %u sections or segments",
 			    LIMIT_HEADERS);
-	if (!lies_within(header.e_phoff, header.e_phnum * sizeof(Elf64_Phdr), size) ||
-	    (sections && !lies_within(header.e_shoff, sections * sizeof(Elf64_Shdr), size)))
-		return fail(err, DELTAC_TRUNCATED, "cut short: its ELF headers lie past its end");
-	image->segment_count = header.e_phoff ? header.e_phnum : 0;
+	if (!read_table(image, header->e_phoff, segments, sizeof(Elf64_Phdr), &image->segments,
+			err) ||
+	    !read_table(image, header->e_shoff, sections, sizeof(Elf64_Shdr), &image->sections,
+			err))
+		return false;
+	image->segment_count = segments;
 	image->section_count = sections;
 	return true;
 }
@@ -146,49 +202,57 @@ static bool list_loads(struct image *image, struct deltac_error *err)
 	return true;
 }
 
-/*
- * Copies the section names, up to their last NUL. If the table does not end in one, libelf
- * would search it anew for every name.
- */
-static bool read_section_names(struct image *image, size_t index, struct deltac_error *err)
+/* Copies the section names, up to their last NUL. */
+static bool read_section_names(struct image *image, struct deltac_error *err)
 {
-	const Elf64_Shdr *table = image_section_at(image, index);
+	size_t index = image->header->e_shstrndx == SHN_XINDEX && image->section_count
+			       ? image->sections[0].sh_link
+			       : image->header->e_shstrndx;
+	const Elf64_Shdr *table = index ? image_section_at(image, index) : NULL;
 	byte_vec *names = &image->section_names;
 
 	if (!table || table->sh_type != SHT_STRTAB ||
 	    !lies_within(table->sh_offset, table->sh_size, image->file->stat.st_size))
 		return true;
-	if (!file_read_vec(image->file, table->sh_offset, MIN(table->sh_size, NAMES_MAX_BYTES),
-			   names, err))
+	if (!image_read_vec_at(image, table->sh_offset, MIN(table->sh_size, NAMES_MAX_BYTES), names,
+			       err))
 		return false;
 	while (names->len && *vec_last(names))
 		names->len--;
 	return true;
 }
 
+/* A dynamic segment that cannot be read counts as empty. */
+static bool read_dynamic(struct image *image, struct deltac_error *err)
+{
+	const Elf64_Phdr *segment = image_segment(image, PT_DYNAMIC);
+	size_t count =
+		segment ? MIN(segment->p_filesz / sizeof(Elf64_Dyn), MAX_DYNAMIC_ENTRIES) : 0;
+
+	if (!vec_reserve(&image->dynamic, count))
+		return fail_memory(err);
+	if (count &&
+	    image_peek(image, segment->p_vaddr, image->dynamic.at, count * sizeof(Elf64_Dyn)))
+		image->dynamic.len = count;
+	return true;
+}
+
 bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
 {
-	size_t names_index = 0;
+	uint64_t size = file->stat.st_size;
+	uint64_t tail_size = size <= SMALL_FILE_BYTES ? size : END_BYTES;
 
 	*image = (struct image){ .file = file };
-	if (!check_header(image, false, err))
-		return false;
-	elf_version(EV_CURRENT);
-	image->elf = elf_begin(file->fd, ELF_C_READ, NULL);
-	image->header = elf64_getehdr(image->elf);
-	if (!image->header ||
-	    (image->segment_count && !(image->segments = elf64_getphdr(image->elf))) ||
-	    (image->section_count > 1 && (!image_section_at(image, image->section_count - 1) ||
-					  elf_getshdrstrndx(image->elf, &names_index))))
-		return fail(err, DELTAC_CORRUPT, "bad ELF headers: %s", elf_errmsg(-1));
-	return list_loads(image, err) &&
-	       (!names_index || read_section_names(image, names_index, err));
+	return check_header(image, false, err) &&
+	       file_read_vec(file, size - tail_size, tail_size, &image->tail, err) &&
+	       read_headers(image, err) && list_loads(image, err) &&
+	       read_section_names(image, err) && read_dynamic(image, err);
 }
 
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err)
 {
 	*image = (struct image){ .file = file };
-	return check_header(image, true, err);
+	return check_header(image, true, err) && read_core_segments(image, image->header, err);
 }
 
 static bool is_code_section(const Elf64_Shdr *section)
@@ -303,17 +367,32 @@ bool image_open(struct image *image, const struct file *file, struct deltac_erro
 
 void image_close(struct image *image)
 {
-	elf_end(image->elf);
-	vec_free(&image->core_segments);
+	if (image->libelf)
+		elf_end(image->libelf);
+	free(image->real_path);
+	vec_free(&image->head);
+	vec_free(&image->tail);
+	free(image->segments);
+	free(image->sections);
+	vec_free(&image->dynamic);
 	vec_free(&image->loads);
 	vec_free(&image->section_names);
 	vec_free(&image->code);
 	*image = (struct image){ 0 };
 }
 
-const Elf64_Shdr *image_section_at(const struct image *image, size_t index)
+Elf *image_elf(const struct image *image)
 {
-	return elf64_getshdr(elf_getscn(image->elf, index));
+	if (!image->libelf && elf_version(EV_CURRENT) != EV_NONE)
+		((struct image *)image)->libelf = elf_begin(image->file->fd, ELF_C_READ, NULL);
+	return image->libelf;
+}
+
+const char *image_real_path(const struct image *image)
+{
+	if (!image->real_path && image->file->stat.st_nlink)
+		((struct image *)image)->real_path = realpath(image->file->path, NULL);
+	return image->real_path;
 }
 
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section)
@@ -361,7 +440,7 @@ bool image_peek(const struct image *image, uint64_t vaddr, void *to, size_t size
 	uint64_t file_off;
 
 	return image_locate(image, vaddr, &file_off) >= size &&
-	       file_read(image->file, file_off, to, size, &ignored);
+	       image_read_at(image, file_off, to, size, &ignored);
 }
 
 bool image_read(const struct image *image, struct range range, byte_vec *bytes,
@@ -378,7 +457,7 @@ bool image_read(const struct image *image, struct range range, byte_vec *bytes,
 				    range.start);
 		if (!vec_reserve(bytes, size))
 			return fail_memory(err);
-		if (!file_read(image->file, file_off, bytes->at + bytes->len, size, err))
+		if (!image_read_at(image, file_off, bytes->at + bytes->len, size, err))
 			return false;
 		bytes->len += size;
 		range.start += size;

@@ -1,7 +1,7 @@
 /*
  * An open ELF file: its checked headers, where its code is, and its bytes by address.
- * Addresses are those of the file, without a load bias. The image owns its libelf handle and
- * vectors, and borrows the struct file.
+ * Addresses are those of the file, without a load bias. The image owns its vectors and any
+ * libelf handle, and borrows the struct file.
  */
 #ifndef ELF_IMAGE_H
 #define ELF_IMAGE_H
@@ -31,12 +31,17 @@ struct build_id {
 
 struct image {
 	const struct file *file; /* the caller's, open for as long as the image */
-	Elf *elf;
+	/* The file's two ends, which hold its headers and notes. A small file is all in `tail`. */
+	byte_vec head, tail;
+	/* NULL until image_elf and image_real_path are called. */
+	Elf *libelf;
+	char *real_path;
 	const struct arch *arch;
 	const Elf64_Ehdr *header;
-	const Elf64_Phdr *segments;
+	Elf64_Phdr *segments;
+	Elf64_Shdr *sections;
 	size_t segment_count, section_count;
-	byte_vec core_segments; /* where `segments` points in a core, which has no elf or header */
+	VEC(Elf64_Dyn) dynamic; /* the entries of PT_DYNAMIC */
 	VEC(struct load) loads; /* sorted, and none lies inside another */
 	byte_vec section_names; /* empty, or ending in a NUL */
 	/* Executable sections, or segments in a file without sections; sorted and disjoint. */
@@ -53,7 +58,7 @@ bool image_open(struct image *image, const struct file *file, struct deltac_erro
 /* Like image_open, but leaves `code` empty and accepts a separate debug file. */
 bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err);
 /*
- * Opens a core file. Only `arch` and the segments are set, of which there may be more than
+ * Opens a core file. It has no sections, and of its segments there may be more than
  * LIMIT_HEADERS.
  */
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err);
@@ -64,13 +69,31 @@ static inline bool segment_is_code(const Elf64_Phdr *segment)
 	return segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_filesz;
 }
 
-/* Sections count from 1. A section's header is never NULL in an open image. */
-const Elf64_Shdr *image_section_at(const struct image *image, size_t index);
+/*
+ * A libelf handle on the file, or NULL if libelf refuses it. The first call opens it, so two
+ * threads must not call this at once.
+ */
+Elf *image_elf(const struct image *image);
+/* The file's canonical path, or NULL for a memfd or a deleted file. It too is found only once. */
+const char *image_real_path(const struct image *image);
+
+/* Sections count from 1. Returns NULL past the last. */
+static inline const Elf64_Shdr *image_section_at(const struct image *image, size_t index)
+{
+	return index < image->section_count ? &image->sections[index] : NULL;
+}
+
 const char *image_section_name(const struct image *image, const Elf64_Shdr *section);
 /* The first with that name and with contents in the file, or NULL. */
 const Elf64_Shdr *image_section(const struct image *image, const char *name);
 /* The first segment of that type, or NULL. */
 const Elf64_Phdr *image_segment(const struct image *image, uint32_t type);
+
+/* Like file_read and file_read_vec, but with no system call for bytes that the image holds. */
+bool image_read_at(const struct image *image, uint64_t file_off, void *to, size_t size,
+		   struct deltac_error *err);
+bool image_read_vec_at(const struct image *image, uint64_t file_off, uint64_t size, byte_vec *bytes,
+		       struct deltac_error *err);
 
 /*
  * Sets the file offset of an address. Returns the bytes left in its segment, or 0 if it has

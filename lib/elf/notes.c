@@ -42,7 +42,7 @@ static bool find_build_id(const struct image *image, uint64_t file_off, uint64_t
 	struct deltac_error ignored;
 
 	size = MIN(size, sizeof(notes));
-	return file_read(image->file, file_off, notes, size, &ignored) &&
+	return image_read_at(image, file_off, notes, size, &ignored) &&
 	       notes_build_id(cursor_over(notes, size), align, id);
 }
 

@@ -2,31 +2,45 @@
 #include "fileid/fileid.h"
 
 #include <endian.h>
-#include <sha2.h>
+#include <nettle/sha2.h>
 #include <string.h>
-#include <xxhash.h>
+
+#include "base/hash.h"
 
 #define END_BYTES 4096
 #define CODE_CHUNK_BYTES (64U << 10)
 
+/* `ends` has the file's first and last MIN(size, END_BYTES) bytes. */
+static void hash_ends(const uint8_t *ends, uint64_t size, struct file_id *id)
+{
+	uint64_t size_be = htobe64(size);
+	uint8_t hash[SHA256_DIGEST_SIZE];
+	struct sha256_ctx context;
+
+	sha256_init(&context);
+	sha256_update(&context, 2 * MIN(size, END_BYTES), ends);
+	sha256_update(&context, sizeof(size_be), (const uint8_t *)&size_be);
+	sha256_digest(&context, sizeof(hash), hash);
+	memcpy(id->bytes, hash, sizeof(id->bytes));
+}
+
+static bool id_of_image(const struct image *image, struct file_id *id, struct deltac_error *err)
+{
+	uint64_t size = image->file->stat.st_size;
+	size_t part = MIN(size, END_BYTES);
+	uint8_t ends[2 * END_BYTES];
+
+	if (!image_read_at(image, 0, ends, part, err) ||
+	    !image_read_at(image, size - part, ends + part, part, err))
+		return false;
+	hash_ends(ends, size, id);
+	return true;
+}
+
 bool file_id_of(const struct file *file, struct file_id *id, struct deltac_error *err)
 {
-	uint64_t size = file->stat.st_size;
-	uint64_t size_be = htobe64(size);
-	size_t part = MIN(size, END_BYTES);
-	uint8_t input[2 * END_BYTES + 8];
-	uint8_t hash[SHA256_DIGEST_LENGTH];
-	SHA2_CTX context;
-
-	if (!file_read(file, 0, input, part, err) ||
-	    !file_read(file, size - part, input + part, part, err))
-		return false;
-	memcpy(input + 2 * part, &size_be, 8);
-	SHA256Init(&context);
-	SHA256Update(&context, input, 2 * part + 8);
-	SHA256Final(hash, &context);
-	memcpy(id->bytes, hash, sizeof(id->bytes));
-	return true;
+	/* An image that holds no bytes reads them all from its file, whatever that is. */
+	return id_of_image(&(struct image){ .file = file }, id, err);
 }
 
 uint64_t file_key(const struct file_id *id)
@@ -62,7 +76,7 @@ bool identity_of(const struct binary *binary, struct identity *identity, struct 
 	if (binary->go.bytes.len)
 		identity->digest = XXH3_64bits_withSeed(binary->go.bytes.at, binary->go.bytes.len,
 							identity->digest);
-	return file_id_of(binary->image.file, &identity->id, err);
+	return id_of_image(&binary->image, &identity->id, err);
 }
 
 bool identity_add_code(const struct image *image, struct identity *identity,

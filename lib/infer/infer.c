@@ -72,7 +72,7 @@ static bool is_cold_part(const struct image *image, const Elf64_Shdr *table,
 			 const Elf64_Sym *symbol)
 {
 	const char *name = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL
-				   ? elf_strptr(image->elf, table->sh_link, symbol->st_name)
+				   ? elf_strptr(image_elf(image), table->sh_link, symbol->st_name)
 				   : NULL;
 
 	return name && (strstr(name, ".cold") || strstr(name, ".__part."));

@@ -153,14 +153,16 @@ static bool lower_input(struct load_run *run, struct load_item *item, struct inp
 	target_plan(&plan, run->store, input, &options.compile);
 	/* A blob that will not be saved is worth compiling only if the maps lack one as good. */
 	if (!plan.must_compile || !target_will_save(run->store, input, &options)) {
+		struct blob_info info = target_expect(&plan, &options.compile);
+
 		if (plan.must_compile && !options.compile.no_infer &&
 		    vec_find(&run->loader->known, &(uint64_t){ file_key(&input->identity.id) },
 			     compare_u64) &&
-		    !identity_add_code(&input->binary.image, &plan.info.identity, &job->err))
+		    !identity_add_code(&input->binary.image, &info.identity, &job->err))
 			return false;
 		input->identity.code_digest =
-			input->identity.code_digest ?: plan.info.identity.code_digest;
-		loader_describe(run->loader, job, &plan.info, path);
+			input->identity.code_digest ?: info.identity.code_digest;
+		loader_describe(run->loader, job, &info, path);
 		if (job->outcome != LOAD_PENDING)
 			return true;
 	}

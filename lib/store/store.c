@@ -100,10 +100,10 @@ void store_note_path(struct store *store, const struct input *input)
 {
 	const struct file *file = input->binary.image.file;
 	uint64_t key = file_key(&input->identity.id);
-	char real[PATH_MAX];
+	const char *real = image_real_path(&input->binary.image);
 
 	/* A memfd or a deleted file has no real path. Its name is recorded only for display. */
-	if (!file->stat.st_nlink || !realpath(file->path, real)) {
+	if (!real) {
 		note(store, key, file->path);
 		return;
 	}

@@ -5,6 +5,8 @@
  */
 #include "store/target.h"
 
+#define FROM_DEBUG_FILE SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
+
 static void try_to_save(struct store *store, const struct input *input, unsigned int threads,
 			struct blob *blob)
 {
@@ -37,32 +39,41 @@ static struct compile_options options_for(const struct plan *plan, struct compil
 	return options;
 }
 
+static struct blob_info forecast(const struct plan *plan, const struct compile_options *options)
+{
+	const struct compile_options how = options_for(plan, *options);
+
+	return compile_forecast(plan->input, &how);
+}
+
 void target_plan(struct plan *plan, struct store *store, struct input *input,
 		 const struct compile_options *options)
 {
-	const uint8_t debug_file = SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
 	const struct blob_info *found = &plan->found.info;
-	struct compile_options how;
-	bool adds_debug_file;
 
 	plan->input = input;
 	plan->found.bytes = (byte_vec){ 0 };
 	if (!store_find(store, input, &plan->found) && input->binary.image.file->in_container)
 		sidecars_pick_in_container(input, store->warn, &plan->found);
-	how = options_for(plan, *options);
-	plan->info = compile_forecast(input, &how);
-	plan->must_compile = true;
-	if (!plan->found.bytes.len)
-		return;
-	adds_debug_file = plan->info.sources & ~found->sources & debug_file;
-	plan->must_compile = adds_debug_file || blob_is_outdated(found, options);
-	if (!plan->must_compile) {
-		plan->info = as_served(*found, options);
-	} else if (found->sources & ~plan->info.sources & debug_file) {
+	plan->must_compile = !plan->found.bytes.len || blob_is_outdated(found, options) ||
+			     (!(found->sources & FROM_DEBUG_FILE) &&
+			      forecast(plan, options).sources & FROM_DEBUG_FILE);
+}
+
+struct blob_info target_expect(const struct plan *plan, const struct compile_options *options)
+{
+	const struct blob_info *found = &plan->found.info;
+	struct blob_info info;
+
+	if (!plan->must_compile)
+		return as_served(*found, options);
+	info = forecast(plan, options);
+	if (plan->found.bytes.len && found->sources & ~info.sources & FROM_DEBUG_FILE) {
 		/* The debug file is gone, but its rows will be carried over from the old blob. */
-		plan->info.sources |= debug_file;
-		plan->info.is_untrusted = found->is_untrusted;
+		info.sources |= FROM_DEBUG_FILE;
+		info.is_untrusted = found->is_untrusted;
 	}
+	return info;
 }
 
 bool target_will_save(const struct store *store, const struct input *input,
@@ -101,8 +112,7 @@ bool target_follow_plan(struct plan *plan, struct store *store,
 		return !how.no_infer || blob_drop_inferred(blob, err);
 	}
 	if (plan->must_compile && plan->found.bytes.len &&
-	    plan->found.info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) &&
-	    decode_found(plan, how.warn, &earlier))
+	    plan->found.info.sources & FROM_DEBUG_FILE && decode_found(plan, how.warn, &earlier))
 		how.earlier = &earlier;
 	if (!compile(plan->input, &how, blob, err))
 		return false;

@@ -20,9 +20,8 @@ bool target_open(struct store *store, const struct file *file, const struct targ
 /* Where an ELF file's rules will come from. It borrows the input. */
 struct plan {
 	struct input *input;
-	struct stored found;   /* the best blob that matches, if there is one */
-	bool must_compile;     /* none was found, or compiling would give a better one */
-	struct blob_info info; /* the expected header; it lacks the counts if must_compile */
+	struct stored found; /* the best blob that matches, if there is one */
+	bool must_compile;   /* none was found, or compiling would give a better one */
 };
 
 /*
@@ -35,6 +34,9 @@ void target_plan(struct plan *plan, struct store *store, struct input *input,
 bool target_follow_plan(struct plan *plan, struct store *store,
 			const struct target_options *options, struct blob *blob,
 			struct deltac_error *err);
+
+/* The header of the blob that following the plan will give. It lacks the counts if must_compile. */
+struct blob_info target_expect(const struct plan *plan, const struct compile_options *options);
 
 static inline void plan_free(struct plan *plan)
 {

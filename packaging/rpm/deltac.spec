@@ -18,7 +18,7 @@ BuildRequires:  pkgconfig(jansson) >= 2.13
 BuildRequires:  pkgconfig(libbpf) >= 1.0
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
-BuildRequires:  pkgconfig(libmd)
+BuildRequires:  pkgconfig(nettle)
 BuildRequires:  pkgconfig(libxxhash) >= 0.8
 BuildRequires:  pkgconfig(libzstd) >= 1.4
 BuildRequires:  pkgconfig(zlib)

@@ -83,16 +83,16 @@ class Container(LoaderTest):
         self.assertNotIn("debug_file", self.loaded()["sources"])
 
     def test_what_is_loaded_is_not_compiled_again(self):
-        """Only compiling reads the CFI in a debug file."""
+        """A debug file is opened once to see that it is there, and once more by compiling."""
         self.install("root/bin/app.debug", DEBUG)
-        pid, reads = self.start("pivot_root"), []
+        pid, opens = self.start("pivot_root"), []
         for _ in range(2):
-            report = self.report("load", "--pid", pid, wrapper=traced(self, "pread64"))
-            reads.append(sum("app.debug>" in line for line in trace_lines(self)))
+            report = self.report("load", "--pid", pid, wrapper=traced(self, "openat"))
+            opens.append(sum(line.endswith("app.debug>") for line in trace_lines(self)))
         self.assertEqual((report["current"], report["loaded"]), (2, 0))
         self.assertEqual({file["rows"] for file in report["files"]},
                          {file["rows"] for file in self.report("list")["files"]})
-        self.assertLess(reads[1], reads[0] / 2)
+        self.assertEqual(opens, [2, 1])
 
     def test_twin_with_other_code_is_not_taken_for_it(self):
         data = APP.read_bytes()

@@ -179,7 +179,7 @@ bool resolver_candidates(struct objects *objects, struct object *object, uint64_
 	scoped(scan_free) struct scan scan = {
 		.image = &object->image,
 		.symbols = object_symbols(objects, object),
-		.cfi = dwarf_getcfi_elf(object->image.elf),
+		.cfi = dwarf_getcfi_elf(image_elf(&object->image)),
 		.candidates = candidates,
 	};
 
