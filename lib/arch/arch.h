@@ -70,8 +70,6 @@ struct arch {
 	unsigned int direct_call_bytes;
 	/* Zero bytes decode to a valid instruction, so inference must refuse them itself. */
 	bool zeros_are_valid;
-	/* Decoding costs more than a hash lookup. Needs max_instruction_bytes >= 8. */
-	bool has_slow_decoder;
 	void (*decode)(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
 	size_t (*padding_size)(const uint8_t *code, size_t size);
 
@@ -80,6 +78,9 @@ struct arch {
 	 * say how many bytes can be read on each side. A wrong yes only costs inference a try.
 	 */
 	bool (*follows_function_end)(const uint8_t *code, size_t before, size_t after,
+				     uint64_t vaddr);
+	/* Optional. A number of bytes from `code` at which follows_function_end is false. */
+	size_t (*skip_function_body)(const uint8_t *code, size_t before, size_t after,
 				     uint64_t vaddr);
 	/*
 	 * Finds the first reference, at or after the aligned offset `from`, to a label

@@ -5,6 +5,9 @@
 #ifndef ARCH_DECODE_H
 #define ARCH_DECODE_H
 
+#include <stddef.h>
+#include <string.h>
+
 #include "arch/arch.h"
 
 enum flow {
@@ -89,8 +92,13 @@ struct insn {
 };
 
 /* Always fills insn, with a size of at least 1; bytes that do not decode are FLOW_INVALID. */
-void decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t vaddr,
-	    struct insn *insn);
+static inline void decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t vaddr,
+			  struct insn *insn)
+{
+	memset(insn, 0, offsetof(struct insn, effects));
+	insn->via = REG_UNKNOWN;
+	arch->decode(code, size, vaddr, insn);
+}
 
 /* Each NAME_decode.c defines one, for its record's hook. */
 #define DECODE_DECLARE(NUMBER, name, ...) \

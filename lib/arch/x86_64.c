@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "arch/decode.h"
+#include "base/bytes16.h"
 #include "base/cursor.h"
 
 #define MAX_INSTRUCTION_BYTES 15
@@ -64,6 +65,23 @@ static bool follows_function_end(const uint8_t *code, size_t before, size_t afte
 		if (*(code - size) == 0x0f && size_of_padding(code - size, size) == size)
 			return true;
 	return code[-1] == RET || code[-1] == INT3 || code[-1] == NOP || code[-5] == JMP_REL32;
+}
+
+/* Skips up to the next aligned address, or to where a prologue may follow a function's end. */
+static size_t skip_function_body(const uint8_t *code, size_t before, size_t after, uint64_t vaddr)
+{
+	bytes16 first, back_2, back_5, may_begin, may_end;
+
+	if (before < 5 || after < sizeof(bytes16) + 2)
+		return 0;
+	first = bytes16_at(code);
+	back_2 = bytes16_at(code - 2);
+	back_5 = bytes16_at(code - 5);
+	may_begin = (first == PUSH_RBX) | (first == PUSH_RBP) | (first == 0x41) | (first == 0xf3) |
+		    ((first == 0x48) & (bytes16_at(code + 2) == 0xec));
+	may_end = (bytes16_at(code - 1) == RET) | (back_5 == CALL_REL32) | (back_5 == JMP_REL32) |
+		  (back_2 == JMP_REL8) | (back_2 == GROUP_5);
+	return MIN(bytes16_first(may_begin & may_end), -vaddr % 16);
 }
 
 /* lea label(%rip), %reg: a REX.W prefix, the opcode, a ModRM byte and a displacement. */
@@ -137,10 +155,10 @@ const struct arch arch_x86_64 = {
 	.max_instruction_bytes = MAX_INSTRUCTION_BYTES,
 	.direct_call_bytes = 5,
 	.zeros_are_valid = true, /* add %al, (%rax) */
-	.has_slow_decoder = true,
 	.decode = decode_x86_64,
 	.padding_size = size_of_padding,
 	.follows_function_end = follows_function_end,
+	.skip_function_body = skip_function_body,
 	.find_label_reference = find_label_reference,
 	.confuses_uprobes = confuses_uprobes,
 	.find_context_trampoline = find_context_trampoline,

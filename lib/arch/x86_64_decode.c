@@ -1,338 +1,548 @@
 /*
- * Decodes x86-64 with Zydis. Instructions that prologues, epilogues and jump tables use become
- * exact effects; of any other, only the registers and memory that it writes are recorded.
+ * Decodes the frequent instructions of x86-64 from the tables of x86_64_opcodes.c, many times as
+ * fast as Zydis, and leaves the rest to x86_64_zydis.c. That file defines what the result is.
  */
-#include <Zydis/Zydis.h>
+#include "arch/x86_64_decode.h"
+
 #include <deltac/rule.h>
+#include <endian.h>
+#include <stddef.h>
+#include <string.h>
 
-#include "arch/decode.h"
+#include "arch/x86_64_opcodes.h"
 
+#define AX 0
+#define DX 1
 #define SP DELTAC_X86_64_SP
 #define FP DELTAC_X86_64_FP
+#define MAX_PREFIXES 3 /* with so few, no instruction here exceeds the limit of 15 bytes */
 
-struct decoded {
-	ZydisDecodedInstruction z;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-	uint64_t next; /* the address after the instruction */
-	struct insn *insn;
+/* Inlining every helper keeps a struct encoding in registers. */
+#define INLINE static inline __attribute__((always_inline))
+
+enum prefix {
+	PREFIX_66 = 1,
+	PREFIX_F3 = 2,
+	PREFIX_F2 = 4,
+	PREFIX_CS = 8,
+	PREFIX_FS = 16
+};
+enum rex {
+	REX_B = 1,
+	REX_X = 2,
+	REX_R = 4,
+	REX_W = 8
+};
+enum arithmetic {
+	ADD,
+	OR,
+	ADC,
+	SBB,
+	AND,
+	SUB,
+	XOR,
+	CMP
 };
 
-/* The DWARF number of the general register that a register is, or is part of. */
-static uint8_t number_of(ZydisRegister reg)
-{
-	static const uint8_t by_encoding[16] = { 0, 2, 1,  3,  7,  6,  4,  5,
-						 8, 9, 10, 11, 12, 13, 14, 15 };
+/* In place of a register's encoding, which is 0 to 15. */
+#define MEMORY 16
+#define IMMEDIATE 17
 
-	if (reg == ZYDIS_REGISTER_NONE)
-		return REG_ZERO;
-	if (reg < ZYDIS_REGISTER_RAX)
-		reg = ZydisRegisterGetLargestEnclosing(ZYDIS_MACHINE_MODE_LONG_64, reg);
-	return reg >= ZYDIS_REGISTER_RAX && reg <= ZYDIS_REGISTER_R15
-		       ? by_encoding[reg - ZYDIS_REGISTER_RAX]
-		       : REG_UNKNOWN;
+struct encoding {
+	const uint8_t *code;
+	uint64_t vaddr;
+	unsigned int length; /* of the parts that have been read */
+	unsigned int prefixes, rex, opcode;
+	unsigned int size; /* of the operands, in bytes */
+	unsigned int g, e; /* the operands in the ModRM byte */
+	unsigned int base, index, scale;
+	bool is_relative;
+	int64_t displacement, immediate;
+};
+
+/* Reads a signed number of 0, 1, 2, 4 or 8 bytes. */
+INLINE int64_t read_number(struct encoding *x, unsigned int size)
+{
+	unsigned int unused_bits = (64 - 8 * size) % 64;
+	uint64_t word;
+
+	memcpy(&word, x->code + x->length, sizeof(word));
+	x->length += size;
+	return (int64_t)(le64toh(word) << unused_bits) >> unused_bits & -(int64_t)(size != 0);
 }
 
-/* The DWARF number of a general register operand of at least min_bits; else REG_UNKNOWN. */
-static uint8_t register_in(const ZydisDecodedOperand *operand, unsigned int min_bits)
+INLINE void read_modrm(struct encoding *x)
 {
-	if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER || operand->size < min_bits ||
-	    (operand->reg.value >= ZYDIS_REGISTER_AH && operand->reg.value <= ZYDIS_REGISTER_BH))
-		return REG_UNKNOWN;
-	return number_of(operand->reg.value);
-}
+	unsigned int modrm = x->code[x->length++], mod = modrm >> 6, base = modrm & 7;
+	unsigned int displacement_size = mod * mod; /* 0, 1 or 4 */
 
-static bool is_memory(const ZydisDecodedOperand *operand)
-{
-	return operand->type == ZYDIS_OPERAND_TYPE_MEMORY;
-}
+	x->g = (modrm >> 3 & 7) | (x->rex & REX_R) << 1;
+	x->e = base | (x->rex & REX_B) << 3;
+	if (mod == 3)
+		return;
+	x->e = MEMORY;
+	if (base == 4) {
+		unsigned int sib = x->code[x->length++];
+		unsigned int index = (sib >> 3 & 7) | (x->rex & REX_X) << 2;
 
-static bool is_immediate(const ZydisDecodedOperand *operand)
-{
-	return operand->type == ZYDIS_OPERAND_TYPE_IMMEDIATE;
-}
-
-static struct effect *add_access(struct decoded *d, enum operation operation, uint8_t reg,
-				 const ZydisDecodedOperand *memory)
-{
-	struct effect *effect = insn_add(d->insn, operation, reg, REG_ZERO, memory->mem.disp.value);
-
-	effect->size = MIN(memory->size / 8, UINT8_MAX);
-	if (memory->mem.segment == ZYDIS_REGISTER_FS || memory->mem.segment == ZYDIS_REGISTER_GS ||
-	    d->z.address_width != 64) {
-		effect->base = REG_UNKNOWN;
-	} else if (memory->mem.base == ZYDIS_REGISTER_RIP) {
-		effect->number = (int64_t)(d->next + effect->number);
-	} else {
-		effect->base = number_of(memory->mem.base);
-		effect->index = number_of(memory->mem.index);
-		effect->scale = memory->mem.scale;
+		base = sib & 7;
+		x->index = index == 4 ? REG_ZERO : x86_64_register(index);
+		x->scale = index == 4 ? 0 : 1 << (sib >> 6);
 	}
+	x->base = x86_64_register(base | (x->rex & REX_B) << 3);
+	if (!mod && base == 5) {
+		x->base = REG_ZERO;
+		x->is_relative = (modrm & 7) == 5;
+		displacement_size = 4;
+	}
+	x->displacement = read_number(x, displacement_size);
+}
+
+/* Without a REX prefix, the byte registers 4 to 7 are ah, ch, dh and bh. */
+INLINE bool is_high_byte(const struct encoding *x, unsigned int operand, unsigned int size)
+{
+	return size == 1 && !x->rex && operand >= 4 && operand < 8;
+}
+
+/* The register of which an operand is the low bytes, or REG_UNKNOWN. */
+INLINE uint8_t register_in(const struct encoding *x, unsigned int operand, unsigned int size)
+{
+	return operand >= MEMORY || is_high_byte(x, operand, size) ? REG_UNKNOWN
+								   : x86_64_register(operand);
+}
+
+INLINE struct effect *add_access(const struct encoding *x, struct insn *insn,
+				 enum operation operation, uint8_t reg, unsigned int size)
+{
+	struct effect *effect = insn_add(insn, operation, reg, x->base, x->displacement);
+
+	effect->size = size;
+	if (x->prefixes & PREFIX_FS) {
+		effect->base = REG_UNKNOWN;
+		return effect;
+	}
+	effect->index = x->index;
+	effect->scale = (int32_t)x->scale;
+	if (x->is_relative)
+		effect->number = (int64_t)(x->vaddr + x->length + x->displacement);
 	return effect;
 }
 
-static enum condition condition_of(ZydisMnemonic mnemonic)
+/* The operand gets a value that is not tracked. */
+INLINE void overwrite(const struct encoding *x, struct insn *insn, unsigned int to)
 {
-	switch (mnemonic) {
-	case ZYDIS_MNEMONIC_JNBE:
-		return IF_ABOVE;
-	case ZYDIS_MNEMONIC_JNB:
-		return IF_ABOVE_OR_EQUAL;
-	case ZYDIS_MNEMONIC_JB:
-		return IF_BELOW;
-	case ZYDIS_MNEMONIC_JBE:
-		return IF_BELOW_OR_EQUAL;
-	case ZYDIS_MNEMONIC_JZ:
-		return IF_EQUAL;
-	case ZYDIS_MNEMONIC_JNZ:
-		return IF_NOT_EQUAL;
-	default:
-		return IF_OTHER;
-	}
-}
-
-static void take_transfer(struct decoded *d, enum flow direct, enum flow indirect)
-{
-	const ZydisDecodedOperand *to = &d->operands[0];
-
-	d->insn->flow = is_immediate(to) ? direct : indirect;
-	if (d->z.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR)
-		d->insn->flow = FLOW_INVALID;
-	else if (is_immediate(to))
-		d->insn->target = d->next + to->imm.value.u;
-	else if (is_memory(to))
-		add_access(d, OP_LOAD, REG_UNKNOWN, to);
+	if (to == MEMORY)
+		add_access(x, insn, OP_STORE, REG_UNKNOWN, x->size);
 	else
-		d->insn->via = register_in(to, 64);
+		insn->clobbers = 1U << x86_64_register(is_high_byte(x, to, x->size) ? to - 4 : to);
 }
 
-/*
- * The take_ functions that return a bool say whether they described the instruction fully. If
- * not, take_writes records what it overwrites.
- */
-
-static bool take_move(struct decoded *d)
+INLINE void add_extension(struct insn *insn, uint8_t to, uint8_t from, unsigned int from_size,
+			  bool is_signed)
 {
-	const ZydisDecodedOperand *to = &d->operands[0], *from = &d->operands[1];
-	bool is_signed =
-		d->z.mnemonic == ZYDIS_MNEMONIC_MOVSXD || d->z.mnemonic == ZYDIS_MNEMONIC_MOVSX;
-	uint8_t reg = register_in(to, is_signed ? 64 : 32);
+	struct effect *effect = insn_add(insn, OP_SET, to, REG_ZERO, 0);
+
+	effect->index = from;
+	effect->scale = 1;
+	effect->index_size = from_size;
+	effect->index_is_signed = is_signed;
+}
+
+INLINE void take_move(const struct encoding *x, struct insn *insn, unsigned int to,
+		      unsigned int from, unsigned int from_size, bool is_signed)
+{
+	if (to == MEMORY)
+		add_access(x, insn, OP_STORE, register_in(x, from, from_size), x->size);
+	else if (x->size < (is_signed ? 8 : 4))
+		overwrite(x, insn, to);
+	else if (from == MEMORY)
+		add_access(x, insn, OP_LOAD, x86_64_register(to), from_size)->is_signed = is_signed;
+	else if (from == IMMEDIATE)
+		insn_add(insn, OP_SET, x86_64_register(to), REG_ZERO, x->immediate)->size = x->size;
+	else if (from_size == 8)
+		insn_add(insn, OP_SET, x86_64_register(to), x86_64_register(from), 0);
+	else
+		add_extension(insn, x86_64_register(to), register_in(x, from, from_size), from_size,
+			      is_signed);
+}
+
+INLINE void take_compare(const struct encoding *x, struct insn *insn, unsigned int left,
+			 unsigned int right)
+{
 	struct effect *effect;
 
-	if (is_memory(to)) {
-		add_access(d, OP_STORE, register_in(from, 8), to);
-	} else if (reg == REG_UNKNOWN) {
-		return false;
-	} else if (is_memory(from)) {
-		add_access(d, OP_LOAD, reg, from)->is_signed = is_signed;
-	} else if (is_immediate(from)) {
-		insn_add(d->insn, OP_SET, reg, REG_ZERO, from->imm.value.s)->size = to->size / 8;
-	} else if (from->size == 64) {
-		insn_add(d->insn, OP_SET, reg, register_in(from, 64), 0);
-	} else {
-		effect = insn_add(d->insn, OP_SET, reg, REG_ZERO, 0);
-		effect->index = register_in(from, 8);
-		effect->scale = 1;
-		effect->index_size = from->size / 8;
-		effect->index_is_signed = is_signed;
+	if (left == MEMORY && right == IMMEDIATE) {
+		add_access(x, insn, OP_COMPARE, REG_UNKNOWN, x->size)->number2 =
+			(int32_t)x->immediate;
+		return;
 	}
-	return true;
+	effect = insn_add(insn, OP_COMPARE, REG_ZERO, register_in(x, left, x->size), x->immediate);
+	effect->index = right == IMMEDIATE ? REG_ZERO : register_in(x, right, x->size);
+	effect->size = x->size;
 }
 
-static bool take_arithmetic(struct decoded *d)
+INLINE void take_arithmetic(const struct encoding *x, struct insn *insn, enum arithmetic kind,
+			    unsigned int to, unsigned int with)
 {
-	const ZydisDecodedOperand *to = &d->operands[0], *with = &d->operands[1];
-	uint8_t reg = register_in(to, 32), other = register_in(with, 32);
-	ZydisMnemonic mnemonic = d->z.mnemonic;
-	int sign = mnemonic == ZYDIS_MNEMONIC_SUB ? -1 : 1;
-	bool adds = mnemonic == ZYDIS_MNEMONIC_ADD || mnemonic == ZYDIS_MNEMONIC_SUB;
-	struct effect *effect;
+	uint8_t reg = x->size < 4 ? REG_UNKNOWN : register_in(x, to, x->size);
+	bool adds = reg != REG_UNKNOWN && (kind == ADD || kind == SUB);
+	int sign = kind == SUB ? -1 : 1;
 
-	if (reg == REG_UNKNOWN)
-		return false;
-	if (reg == other && (mnemonic == ZYDIS_MNEMONIC_XOR || mnemonic == ZYDIS_MNEMONIC_SUB)) {
-		effect = insn_add(d->insn, OP_SET, reg, REG_ZERO, 0);
-	} else if (mnemonic == ZYDIS_MNEMONIC_AND && is_immediate(with)) {
-		effect = insn_add(d->insn, OP_AND, reg, reg, with->imm.value.s);
-	} else if (adds && is_immediate(with)) {
-		effect = insn_add(d->insn, OP_SET, reg, reg, sign * with->imm.value.s);
+	if (kind == CMP) {
+		take_compare(x, insn, to, with);
+	} else if (reg != REG_UNKNOWN && to == with && (kind == XOR || kind == SUB)) {
+		insn_add(insn, OP_SET, reg, REG_ZERO, 0)->size = x->size;
+	} else if (adds && with == IMMEDIATE) {
+		insn_add(insn, OP_SET, reg, reg, sign * x->immediate)->size = x->size;
 	} else if (adds) {
-		effect = insn_add(d->insn, OP_SET, reg, reg, 0);
-		effect->index = other;
+		struct effect *effect = insn_add(insn, OP_SET, reg, reg, 0);
+
+		effect->index = register_in(x, with, x->size);
 		effect->scale = sign;
-	} else {
-		return false;
-	}
-	effect->size = to->size / 8;
-	return true;
-}
-
-static bool take_compare(struct decoded *d)
-{
-	const ZydisDecodedOperand *left = &d->operands[0], *right = &d->operands[1];
-	struct effect *effect;
-
-	if (is_memory(left) && is_immediate(right)) {
-		add_access(d, OP_COMPARE, REG_UNKNOWN, left)->number2 = (int32_t)right->imm.value.s;
-		return true;
-	}
-	effect = insn_add(d->insn, OP_COMPARE, REG_ZERO, register_in(left, 8),
-			  is_immediate(right) ? right->imm.value.s : 0);
-	effect->index = is_immediate(right) ? REG_ZERO : register_in(right, 8);
-	effect->size = left->size / 8;
-	return true;
-}
-
-static bool take_pop(struct decoded *d, uint8_t reg)
-{
-	if (reg == SP || d->z.operand_width != 64)
-		return false;
-	insn_add(d->insn, OP_LOAD, reg, SP, 0);
-	insn_add(d->insn, OP_SET, SP, SP, 8);
-	return true;
-}
-
-static bool take_data(struct decoded *d)
-{
-	const ZydisDecodedOperand *first = &d->operands[0];
-	struct insn *insn = d->insn;
-
-	switch (d->z.mnemonic) {
-	case ZYDIS_MNEMONIC_MOV:
-	case ZYDIS_MNEMONIC_MOVZX:
-	case ZYDIS_MNEMONIC_MOVSX:
-	case ZYDIS_MNEMONIC_MOVSXD:
-		return take_move(d);
-	case ZYDIS_MNEMONIC_CDQE:
-		insn_add(insn, OP_SET, 0, REG_ZERO, 0);
-		insn->effects[0].index = 0;
-		insn->effects[0].scale = 1;
-		insn->effects[0].index_size = 4;
-		insn->effects[0].index_is_signed = true;
-		return true;
-	case ZYDIS_MNEMONIC_LEA:
-		if (first->size >= 32)
-			add_access(d, OP_SET, register_in(first, 32), &d->operands[1])->size =
-				first->size / 8;
-		return first->size >= 32;
-	case ZYDIS_MNEMONIC_ADD:
-	case ZYDIS_MNEMONIC_SUB:
-	case ZYDIS_MNEMONIC_AND:
-	case ZYDIS_MNEMONIC_XOR:
-		return take_arithmetic(d);
-	case ZYDIS_MNEMONIC_CMP:
-		return take_compare(d);
-	case ZYDIS_MNEMONIC_PUSH:
-	case ZYDIS_MNEMONIC_PUSHFQ:
-		if (d->z.operand_width != 64)
-			return false;
-		insn_add(insn, OP_STORE,
-			 d->z.mnemonic == ZYDIS_MNEMONIC_PUSH ? register_in(first, 64)
-							      : REG_UNKNOWN,
-			 SP, -8);
-		insn_add(insn, OP_SET, SP, SP, -8);
-		return true;
-	case ZYDIS_MNEMONIC_POP:
-		return take_pop(d, register_in(first, 64));
-	case ZYDIS_MNEMONIC_POPFQ:
-		return take_pop(d, REG_UNKNOWN);
-	case ZYDIS_MNEMONIC_LEAVE:
-		insn_add(insn, OP_SET, SP, FP, 0);
-		return take_pop(d, FP);
-	case ZYDIS_MNEMONIC_OR:
-		/* `or $0, (mem)` is a stack probe, and changes nothing. */
-		return is_memory(first) && is_immediate(&d->operands[1]) &&
-		       !d->operands[1].imm.value.u;
-	default:
-		return false;
+		effect->size = x->size;
+	} else if (reg != REG_UNKNOWN && kind == AND && with == IMMEDIATE) {
+		insn_add(insn, OP_AND, reg, reg, x->immediate)->size = x->size;
+	} else if (kind != OR || to != MEMORY || with != IMMEDIATE || x->immediate) {
+		/* That leaves out `or $0, (mem)`, a stack probe. */
+		overwrite(x, insn, to);
 	}
 }
 
-static bool take_control(struct decoded *d)
+INLINE void take_push(struct insn *insn, uint8_t reg)
 {
-	struct insn *insn = d->insn;
+	insn_add(insn, OP_STORE, reg, SP, -8);
+	insn_add(insn, OP_SET, SP, SP, -8);
+}
 
-	switch (d->z.mnemonic) {
-	case ZYDIS_MNEMONIC_CALL:
-		take_transfer(d, FLOW_CALL, FLOW_CALL_INDIRECT);
-		return true;
-	case ZYDIS_MNEMONIC_JMP:
-		take_transfer(d, FLOW_JUMP, FLOW_JUMP_INDIRECT);
-		return true;
-	case ZYDIS_MNEMONIC_RET:
-		insn->flow =
-			d->z.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ? FLOW_INVALID : FLOW_RETURN;
-		return true;
-	case ZYDIS_MNEMONIC_SYSCALL:
-		insn->flow = FLOW_SYSCALL;
-		insn->clobbers = 1U << 0 | 1U << 2 | 1U << 11; /* rax, rcx, r11 */
-		return true;
-	case ZYDIS_MNEMONIC_UD0:
-	case ZYDIS_MNEMONIC_UD1:
-	case ZYDIS_MNEMONIC_UD2:
-	case ZYDIS_MNEMONIC_INT3:
-	case ZYDIS_MNEMONIC_HLT:
-		insn->flow = FLOW_TRAP;
-		return true;
-	case ZYDIS_MNEMONIC_NOP:
-		insn->is_padding = true;
-		return true;
-	case ZYDIS_MNEMONIC_ENDBR64:
-		insn->is_landing = true;
-		return true;
-	default:
+INLINE void take_pop(struct insn *insn, uint8_t reg)
+{
+	insn_add(insn, OP_LOAD, reg, SP, 0);
+	insn_add(insn, OP_SET, SP, SP, 8);
+}
+
+INLINE void take_target(struct encoding *x, struct insn *insn)
+{
+	insn->target = x->vaddr + x->length + x->immediate;
+	x->is_relative = true;
+}
+
+INLINE bool finish(const struct encoding *x, struct insn *insn, enum flow flow, bool sets_flags)
+{
+	insn->size = x->length;
+	insn->flow = flow;
+	insn->sets_flags = sets_flags;
+	insn->uses_pc = x->is_relative && x->length > 4;
+	return true;
+}
+
+INLINE bool take_group_3(struct encoding *x, struct insn *insn)
+{
+	enum {
+		TEST,
+		TEST_ALIAS,
+		NOT,
+		NEG
+	} kind = x->g & 7;
+
+	if (kind <= TEST_ALIAS)
+		x->length += MIN(x->size, 4);
+	else if (kind <= NEG)
+		overwrite(x, insn, x->e);
+	else
+		insn->clobbers = 1U << AX | (x->size > 1) << DX;
+	return finish(x, insn, FLOW_NEXT, kind != NOT);
+}
+
+INLINE bool take_group_5(const struct encoding *x, struct insn *insn)
+{
+	enum {
+		INC,
+		DEC,
+		CALL,
+		JMP = 4,
+		PUSH = 6
+	} kind = x->g & 7;
+
+	if (kind <= DEC) {
+		overwrite(x, insn, x->e);
+		return finish(x, insn, FLOW_NEXT, true);
+	}
+	if (kind == PUSH) {
+		take_push(insn, register_in(x, x->e, 8));
+		return finish(x, insn, FLOW_NEXT, false);
+	}
+	if (kind != CALL && kind != JMP)
+		return false;
+	if (x->e == MEMORY)
+		add_access(x, insn, OP_LOAD, REG_UNKNOWN, 8);
+	else
+		insn->via = x86_64_register(x->e);
+	return finish(x, insn, kind == CALL ? FLOW_CALL_INDIRECT : FLOW_JUMP_INDIRECT, false);
+}
+
+/* What selects an SSE or AVX instruction, beside its opcode. */
+struct vector_form {
+	unsigned int map, prefix;
+	unsigned int encoding; /* AS_SSE, AS_VEX_128 or AS_VEX_256 */
+	bool has_vvvv;
+};
+
+INLINE bool read_sse(struct encoding *x, struct vector_form *form)
+{
+	*form = (struct vector_form){ MAP_0F, MIN(x->prefixes, WITH_F2), AS_SSE, false };
+	x->opcode -= TWO_BYTE;
+	if (x->opcode == 0x38 || x->opcode == 0x3a) {
+		form->map = x->opcode == 0x38 ? MAP_0F38 : MAP_0F3A;
+		x->opcode = x->code[x->length++];
+	}
+	return x->prefixes <= PREFIX_F3 || x->prefixes == PREFIX_F2;
+}
+
+/* A VEX prefix holds R, X, B and vvvv inverted. */
+INLINE bool read_vex(struct encoding *x, struct vector_form *form)
+{
+	bool is_long = x->opcode == 0xc4, is_first = x->length == 1;
+	unsigned int first = x->code[x->length], last = x->code[x->length + is_long];
+
+	*form = (struct vector_form){ is_long ? (first & 31) - 1 : MAP_0F, last & 3,
+				      last & 4 ? AS_VEX_256 : AS_VEX_128, ~last >> 3 & 15 };
+	x->rex = is_long ? (~first >> 5 & 7) | (last >> 4 & REX_W) : ~first >> 5 & REX_R;
+	x->length += 1 + is_long;
+	x->opcode = x->code[x->length++];
+	return is_first && form->map < VECTOR_MAPS;
+}
+
+/* In the opcodes 0f 71 to 0f 73, ModRM.reg selects one of a few shifts. */
+INLINE bool is_undefined_shift(const struct encoding *x, const struct vector_form *form)
+{
+	return form->map == MAP_0F && x->opcode - 0x71 < 3 &&
+	       !((x->opcode == 0x73 ? 0xcc : 0x54) >> (x->g & 7) & 1);
+}
+
+INLINE bool take_vector(struct encoding *x, struct insn *insn)
+{
+	struct vector_form form;
+	uint32_t traits, refusals;
+
+	if (!(x->opcode < TWO_BYTE ? read_vex(x, &form) : read_sse(x, &form)))
+		return false;
+	traits = x86_64_vector_opcodes[form.map][form.prefix][x->opcode];
+	read_modrm(x);
+	refusals = (form.has_vvvv ? NO_VVVV : 0) | (x->rex & REX_W ? NO_W : NEEDS_W) |
+		   (x->e == MEMORY ? NO_MEMORY : NO_REGISTER);
+	if (!(traits & form.encoding) || traits & refusals || is_undefined_shift(x, &form))
+		return false;
+	x->length += !!(traits & VECTOR_IMMEDIATE);
+	if (traits & STORES_VECTOR)
+		traits |= STORES(form.encoding == AS_VEX_256 ? 32 : 16);
+	if (traits >> STORES_SHIFT && x->e == MEMORY)
+		add_access(x, insn, OP_STORE, REG_UNKNOWN, traits >> STORES_SHIFT);
+	else if (traits & (WRITES_G | WRITES_E))
+		insn->clobbers = 1U << x86_64_register(traits & WRITES_G ? x->g : x->e);
+	return finish(x, insn, FLOW_NEXT, traits & VECTOR_SETS_FLAGS);
+}
+
+INLINE void read_opcode(struct encoding *x)
+{
+	static const uint8_t prefixes[256] = { [0x66] = PREFIX_66,
+					       [0xf3] = PREFIX_F3,
+					       [0xf2] = PREFIX_F2,
+					       [0x2e] = PREFIX_CS,
+					       [0x64] = PREFIX_FS };
+	bool has_rex;
+
+	while (prefixes[x->code[x->length]] && x->length < MAX_PREFIXES)
+		x->prefixes |= prefixes[x->code[x->length++]];
+	has_rex = x->code[x->length] >> 4 == 4;
+	x->rex = x->code[x->length] & -(unsigned int)has_rex;
+	x->length += has_rex;
+	x->opcode = x->code[x->length++];
+	if (x->opcode == 0x0f)
+		x->opcode = TWO_BYTE + x->code[x->length++];
+}
+
+/* Do the prefixes do no more than narrow the operands, or choose the segment of one? */
+INLINE bool has_plain_prefixes(const struct encoding *x, struct opcode op)
+{
+	if (op.form == FORM_ENDBR)
+		return x->prefixes == PREFIX_F3;
+	return !(x->prefixes & (PREFIX_F2 | PREFIX_F3)) &&
+	       (!(x->prefixes & PREFIX_66) || op.traits & TAKES_16_BITS) &&
+	       (!(x->prefixes & PREFIX_FS) || op.form != FORM_LEA);
+}
+
+/* Reads what follows the opcode. Traits that a caller gives as constants save branches. */
+INLINE void read_operands(struct encoding *x, unsigned int traits)
+{
+	x->size = traits & ON_BYTES ? 1 : x->rex & REX_W ? 8 : x->prefixes & PREFIX_66 ? 2 : 4;
+	if (traits & HAS_MODRM)
+		read_modrm(x);
+	if (traits & (IMMEDIATE_8 | IMMEDIATE_32))
+		x->immediate = read_number(x, traits & IMMEDIATE_8 ? 1 : MIN(x->size, 4));
+}
+
+/* The register in the low bits of the opcode. */
+INLINE unsigned int opcode_register(const struct encoding *x)
+{
+	return (x->opcode & 7) | (x->rex & REX_B) << 3;
+}
+
+bool x86_64_decode_quickly(const uint8_t *code, uint64_t vaddr, struct insn *insn)
+{
+	static const uint8_t conditions[16] = {
+		[2] = IF_BELOW,	    [3] = IF_ABOVE_OR_EQUAL, [4] = IF_EQUAL,
+		[5] = IF_NOT_EQUAL, [6] = IF_BELOW_OR_EQUAL, [7] = IF_ABOVE,
+	};
+	struct encoding encoding = { .code = code, .vaddr = vaddr, .index = REG_ZERO },
+			*x = &encoding;
+	struct opcode op;
+
+	read_opcode(x);
+	op = x86_64_opcodes[x->opcode];
+	if (x->prefixes && op.form != FORM_VECTOR && !has_plain_prefixes(x, op))
+		return false;
+	switch (op.form) {
+	case FORM_VECTOR:
+		return take_vector(x, insn);
+	case FORM_ARITHMETIC_E_G:
+		read_operands(x, HAS_MODRM | (op.traits & ON_BYTES));
+		take_arithmetic(x, insn, x->opcode >> 3, x->e, x->g);
 		break;
+	case FORM_ARITHMETIC_G_E:
+		read_operands(x, HAS_MODRM | (op.traits & ON_BYTES));
+		take_arithmetic(x, insn, x->opcode >> 3, x->g, x->e);
+		break;
+	case FORM_ARITHMETIC_E_I:
+		read_operands(x, op.traits);
+		take_arithmetic(x, insn, x->g & 7, x->e, IMMEDIATE);
+		break;
+	case FORM_ARITHMETIC_AX_I:
+		read_operands(x, op.traits);
+		take_arithmetic(x, insn, x->opcode >> 3, AX, IMMEDIATE);
+		break;
+	case FORM_MOVE_E_G:
+		read_operands(x, HAS_MODRM | (op.traits & ON_BYTES));
+		take_move(x, insn, x->e, x->g, x->size, false);
+		break;
+	case FORM_MOVE_G_E:
+		read_operands(x, HAS_MODRM | (op.traits & ON_BYTES));
+		take_move(x, insn, x->g, x->e, x->size, false);
+		break;
+	case FORM_MOVE_E_I:
+		read_operands(x, op.traits);
+		if (x->g & 7)
+			return false;
+		take_move(x, insn, x->e, IMMEDIATE, x->size, false);
+		break;
+	case FORM_MOVE_REGISTER_I:
+		read_operands(x, op.traits & ON_BYTES);
+		x->immediate = read_number(x, x->size);
+		take_move(x, insn, opcode_register(x), IMMEDIATE, x->size, false);
+		break;
+	case FORM_EXTEND:
+		read_operands(x, HAS_MODRM);
+		take_move(x, insn, x->g, x->e, x->opcode < TWO_BYTE ? 4 : 1 + (x->opcode & 1),
+			  x->opcode < TWO_BYTE || x->opcode & 8);
+		break;
+	case FORM_EXTEND_AX:
+		if (x->rex & REX_W)
+			add_extension(insn, AX, AX, 4, true);
+		else
+			insn->clobbers = 1U << AX;
+		break;
+	case FORM_LEA:
+		read_operands(x, HAS_MODRM);
+		if (x->e != MEMORY)
+			return false;
+		add_access(x, insn, OP_SET, x86_64_register(x->g), x->size);
+		break;
+	case FORM_PUSH:
+		take_push(insn, x86_64_register(opcode_register(x)));
+		break;
+	case FORM_PUSH_I:
+		read_operands(x, op.traits);
+		take_push(insn, REG_UNKNOWN);
+		break;
+	case FORM_POP:
+		if (x86_64_register(opcode_register(x)) == SP)
+			return false;
+		take_pop(insn, x86_64_register(opcode_register(x)));
+		break;
+	case FORM_LEAVE:
+		insn_add(insn, OP_SET, SP, FP, 0);
+		take_pop(insn, FP);
+		break;
+	case FORM_WRITES_NOTHING:
+		read_operands(x, op.traits);
+		break;
+	case FORM_WRITES_E:
+		read_operands(x, op.traits);
+		overwrite(x, insn, x->e);
+		break;
+	case FORM_WRITES_G:
+		read_operands(x, op.traits);
+		overwrite(x, insn, x->g);
+		break;
+	case FORM_WRITES_DX:
+		insn->clobbers = 1U << DX;
+		break;
+	case FORM_GROUP_3:
+		read_operands(x, HAS_MODRM | (op.traits & ON_BYTES));
+		return take_group_3(x, insn);
+	case FORM_GROUP_5:
+		read_operands(x, HAS_MODRM);
+		return take_group_5(x, insn);
+	case FORM_BRANCH:
+		x->immediate = read_number(x, op.traits & IMMEDIATE_8 ? 1 : 4);
+		take_target(x, insn);
+		insn->condition = conditions[x->opcode & 15];
+		return finish(x, insn, FLOW_BRANCH, false);
+	case FORM_JUMP:
+	case FORM_CALL:
+		x->immediate = read_number(x, op.traits & IMMEDIATE_8 ? 1 : 4);
+		take_target(x, insn);
+		return finish(x, insn, op.form == FORM_CALL ? FLOW_CALL : FLOW_JUMP, false);
+	case FORM_RETURN:
+		return finish(x, insn, FLOW_RETURN, false);
+	case FORM_NOP:
+		/* With REX.B it is an exchange with r8. */
+		if (x->rex)
+			return false;
+		insn->is_padding = true;
+		break;
+	case FORM_LONG_NOP:
+		read_modrm(x);
+		insn->is_padding = true;
+		break;
+	case FORM_ENDBR:
+		if (!x->prefixes || x->code[x->length++] != 0xfa)
+			return false;
+		insn->is_landing = true;
+		break;
+	default:
+		return false;
 	}
-	if (d->z.meta.category == ZYDIS_CATEGORY_COND_BR && is_immediate(&d->operands[0])) {
-		take_transfer(d, FLOW_BRANCH, FLOW_INVALID);
-		insn->condition = condition_of(d->z.mnemonic);
-	} else if (d->z.attributes & ZYDIS_ATTRIB_IS_PRIVILEGED ||
-		   d->z.meta.category == ZYDIS_CATEGORY_IO ||
-		   d->z.meta.category == ZYDIS_CATEGORY_IOSTRINGOP ||
-		   d->z.meta.category == ZYDIS_CATEGORY_RET) {
-		insn->flow = FLOW_INVALID;
-	}
-	return false;
+	return finish(x, insn, FLOW_NEXT, op.traits & SETS_FLAGS);
 }
 
-static void take_writes(struct decoded *d)
+/* Near the end of the code, the quick decoder gets a copy that it cannot overrun. */
+__attribute__((noinline)) static bool decode_copy(const uint8_t *code, size_t size, uint64_t vaddr,
+						  struct insn *insn)
 {
-	d->insn->effect_count = 0;
-	for (size_t i = 0; i < d->z.operand_count; i++) {
-		const ZydisDecodedOperand *operand = &d->operands[i];
-		uint8_t reg = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
-				      ? number_of(operand->reg.value)
-				      : REG_UNKNOWN;
+	uint8_t copy[X86_64_QUICK_BYTES] = { 0 };
+	struct insn decoded = { .via = REG_UNKNOWN };
 
-		if (!(operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE))
-			continue;
-		if (is_memory(operand) && !d->insn->effect_count)
-			add_access(d, OP_STORE, REG_UNKNOWN, operand);
-		else if (reg < REG_ZERO)
-			d->insn->clobbers |= 1U << reg;
-	}
+	if (size)
+		memcpy(copy, code, size);
+	if (!x86_64_decode_quickly(copy, vaddr, &decoded) || decoded.size > size)
+		return false;
+	*insn = decoded;
+	return true;
 }
 
 void decode_x86_64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn)
 {
-	const ZydisAccessedFlags *flags;
-	ZydisDecoderContext context;
-	ZydisDecoder decoder;
-	struct decoded d;
-
-	insn->size = 1;
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (!ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, &context, code, size, &d.z)) ||
-	    !ZYAN_SUCCESS(ZydisDecoderDecodeOperands(&decoder, &context, &d.z, d.operands,
-						     d.z.operand_count)))
-		return;
-	d.insn = insn;
-	d.next = vaddr + d.z.length;
-	flags = d.z.cpu_flags;
-	insn->size = d.z.length;
-	insn->flow = FLOW_NEXT;
-	insn->uses_pc = d.z.attributes & ZYDIS_ATTRIB_IS_RELATIVE && d.z.length > 4;
-	insn->sets_flags =
-		flags && (flags->modified | flags->set_0 | flags->set_1 | flags->undefined);
-	if (!take_control(&d) && !take_data(&d))
-		take_writes(&d);
+	if (!(size >= X86_64_QUICK_BYTES ? x86_64_decode_quickly(code, vaddr, insn)
+					 : decode_copy(code, size, vaddr, insn)))
+		x86_64_decode_fully(code, size, vaddr, insn);
 }

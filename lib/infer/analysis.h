@@ -7,6 +7,7 @@
 
 #include "infer/gaps.h"
 #include "infer/imports.h"
+#include "infer/marks.h"
 #include "infer/state.h"
 
 /* How many of a function's unresolved jumps are kept, to try their states on its holes. */
@@ -23,13 +24,16 @@ struct path {
 
 typedef VEC(struct path) path_vec;
 
-/* An instruction that an analysis in progress has claimed. The list of them is the undo log. */
-struct step {
-	struct mark *mark;
-	uint64_t vaddr;
-	uint8_t size;
-	bool ends_block; /* it is anything but a plain instruction or a conditional branch */
-	bool is_call;
+/*
+ * Consecutive instructions with one rule, which an analysis in progress has claimed. Only the last
+ * may be anything but a plain instruction or a conditional branch. The list of runs is the undo
+ * log.
+ */
+struct run {
+	uint64_t start, end;
+	size_t at; /* the index of its first byte in the marks */
+	uint32_t instructions;
+	uint8_t last_flow;
 };
 
 struct inference {
@@ -38,20 +42,23 @@ struct inference {
 	const struct table *known; /* the rules from the file's unwind tables */
 	struct table *table; /* the result: rules are interned at once, rows added at the end */
 	struct gaps gaps;
+	struct marks marks;
 	struct imports imports;
 
 	/*
 	 * A callee is analysed in the middle of its caller, so these are stacks: each analysis
 	 * uses the entries above those that it found, and pops them when it ends.
 	 */
-	VEC(struct step) steps;
-	VEC(struct mark *) joins;  /* where a path ran into code that its function had claimed */
+	VEC(struct run) runs;
+	u64_vec joins;		   /* where a path ran into code that its function had claimed */
 	path_vec paths;		   /* the targets of branches */
 	path_vec cases;		   /* the targets of jump tables */
 	path_vec after_calls;	   /* the code after calls that may not return */
 	path_vec unresolved_jumps; /* indirect jumps from inside a frame to unknown targets */
 	unsigned int depth;	   /* the number of analyses in progress */
 	u64_vec deferred; /* entries to analyse later: symbols, and callees nested too deeply */
+
+	u64_vec signal_returns; /* where the rt_sigreturn trampolines begin */
 
 	int64_t budget; /* instructions that may still be looked at */
 	bool lacked_memory;
@@ -62,8 +69,8 @@ struct function {
 	struct inference *in;
 	uint64_t entry;
 	enum evidence evidence;
-	size_t first_step, first_unresolved_jump; /* where its entries begin in the stacks */
-	uint64_t extent;			  /* its highest address so far */
+	size_t first_run, first_unresolved_jump; /* where its entries begin in the stacks */
+	uint64_t extent;			 /* the start of its highest run so far */
 	bool prefers_fp; /* this attempt bases the CFA on fp wherever it can */
 	bool is_partial; /* some code that may be its own was given up */
 
@@ -96,7 +103,7 @@ enum return_verdict analyse_function(struct inference *in, uint64_t vaddr, enum 
 /*
  * Follows a path and all its branches, and claims their instructions. Speculative paths are
  * only queued, in in->cases, in->after_calls and in->unresolved_jumps. False if some path is
- * inconsistent; the caller then releases the steps.
+ * inconsistent; the caller then releases the runs.
  */
 bool explore(struct function *f, const struct path *from);
 /* Queues a path with a copy of the state. False if the queue is full or memory is short. */
@@ -107,8 +114,8 @@ bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t la
  * overlaps claimed code or a known function entry, or the budget is used up.
  */
 bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id);
-/* Pops the steps from index `first` on, and gives their bytes this status. */
-void release_steps(struct inference *in, size_t first, enum byte_status status);
+/* Pops the runs from index `first` on, and gives their bytes this status. */
+void release_runs(struct inference *in, size_t first, enum byte_status status);
 
 /* True only if no instruction that a call to `entry` can reach writes the register. */
 bool callee_preserves(struct inference *in, uint64_t entry, unsigned int reg);
@@ -118,6 +125,8 @@ bool callee_preserves(struct inference *in, uint64_t entry, unsigned int reg);
  * claimed, unless it leaves by a call or a jump and does not return.
  */
 bool claim_root(struct inference *in, uint64_t vaddr);
+/* Fills in->signal_returns. */
+void find_signal_returns(struct inference *in);
 /*
  * Gives each rt_sigreturn trampoline the rule `signal`. Unwinders look up the byte before it
  * too. Ask for that byte only after all functions have claimed theirs, since it may belong to
@@ -136,9 +145,19 @@ struct thread_start {
 bool find_thread_start(struct inference *in, uint64_t after_call, const struct state *state,
 		       struct thread_start *start);
 
+#define PROBE_INTERVAL_MIN 4096
+
+static inline bool lowers_sp_by_page(const struct arch *arch, const struct insn *insn)
+{
+	const struct effect *first = insn->effects;
+
+	return insn->effect_count == 1 && first->reg == arch->sp && first->operation == OP_SET &&
+	       effect_is_based_on(first, arch->sp) && first->number <= -PROBE_INTERVAL_MIN;
+}
+
 /*
- * Is this the head of a stack probe loop, which lowers sp a page at a time until it equals a
- * register that holds the limit?
+ * Is an instruction that lowers sp by a page the head of a stack probe loop, which repeats it until
+ * sp equals a register that holds the limit?
  */
 bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
 		       const struct state *state);

@@ -36,40 +36,71 @@ bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t la
 	return true;
 }
 
-bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id)
+/* Is one of the bytes claimed, or does a known function begin after the first? */
+static bool is_obstructed(const struct marks *marks, size_t at, size_t size)
 {
-	struct mark *mark = gaps_mark(&in->gaps, vaddr);
-	struct step step = { mark, vaddr, insn->size,
-			     insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH,
-			     insn_is_call(insn) };
+	for (size_t i = 0; i < size; i++)
+		if (marks_is_claimed(marks, at + i) ||
+		    (i && marks_note(marks, at + i).evidence >= EVIDENCE_SYMBOL))
+			return true;
+	return false;
+}
 
-	if (!mark || insn->flow == FLOW_INVALID || rule_id >> MARK_RULE_BITS || in->budget-- < 0)
-		return false;
-	for (size_t i = 0; i < insn->size; i++)
-		if (mark[i].status >= BYTE_ACTIVE || (i && mark[i].evidence >= EVIDENCE_SYMBOL))
-			return false;
-	if (!vec_push(&in->steps, step)) {
-		in->lacked_memory = true;
-		return false;
-	}
-	for (size_t i = 0; i < insn->size; i++) {
-		struct mark changed = mark[i];
+/* Adds an instruction to a run that is not yet claimed. `ahead` is marks_ahead at its address. */
+static inline bool extend_run(struct inference *in, struct run *run, const struct insn *insn,
+			      uint64_t ahead)
+{
+	size_t at = run->at + (run->end - run->start);
 
-		changed.status = BYTE_ACTIVE;
-		changed.rule_id = rule_id;
-		changed.depth = in->depth;
-		changed.is_start = !i;
-		changed.is_guess = false;
-		mark[i] = changed;
-	}
+	if (insn->flow == FLOW_INVALID || in->budget-- < 0 ||
+	    (ahead & ((1U << insn->size) - 1) && is_obstructed(&in->marks, at, insn->size)))
+		return false;
+	marks_add_start(&in->marks, at);
+	run->end += insn->size;
+	run->instructions++;
+	run->last_flow = insn->flow;
 	return true;
 }
 
-void release_steps(struct inference *in, size_t first, enum byte_status status)
+/* Claims a run, unless it is empty, and leaves an empty one that begins at its end. */
+static inline void claim_run(struct inference *in, struct run *run, uint32_t rule_id, bool is_guess)
 {
-	for (; in->steps.len > first; in->steps.len--)
-		for (size_t i = 0; i < vec_last(&in->steps)->size; i++)
-			vec_last(&in->steps)->mark[i].status = status;
+	size_t end = run->at + (run->end - run->start);
+
+	if (!run->instructions)
+		return;
+	marks_set_claim(
+		&in->marks, run->at, end,
+		(union claim){ .rule_id = rule_id, .depth = in->depth, .is_guess = is_guess });
+	/* Without memory the file gets no rules, so it is enough to stop the work. */
+	if (!vec_push(&in->runs, *run)) {
+		in->lacked_memory = true;
+		in->budget = -1;
+	}
+	*run = (struct run){ .start = run->end, .end = run->end, .at = end };
+}
+
+bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id)
+{
+	struct run run = { .start = vaddr, .end = vaddr, .at = gaps_index(&in->gaps, vaddr) };
+
+	if (run.at == NOT_IN_GAPS || rule_id >> CLAIM_RULE_BITS ||
+	    !extend_run(in, &run, insn, marks_ahead(&in->marks, run.at)))
+		return false;
+	claim_run(in, &run, rule_id, false);
+	return true;
+}
+
+void release_runs(struct inference *in, size_t first, enum byte_status status)
+{
+	while (in->runs.len > first) {
+		const struct run *run = &in->runs.at[--in->runs.len];
+		size_t from = run->at, to = from + (run->end - run->start);
+
+		for (; in->runs.len > first && run[-1].end == run->start; in->runs.len--)
+			from = (--run)->at;
+		marks_set_status(&in->marks, from, to, status);
+	}
 }
 
 /*
@@ -96,12 +127,9 @@ static enum result leave(struct function *f, const struct state *state, bool ret
 /* Does a function that is called through the PLT or the GOT return? */
 static enum return_verdict verdict_on_import(struct inference *in, struct import import)
 {
-	const struct mark *mark =
-		import.defined_at ? gaps_mark(&in->gaps, import.defined_at) : NULL;
-
 	if (import.kind == IMPORT_NEVER_RETURNS)
 		return RETURN_NEVER;
-	if (mark)
+	if (import.defined_at && gaps_find(&in->gaps, import.defined_at))
 		return analyse_function(in, import.defined_at, EVIDENCE_SYMBOL);
 	return import.kind == IMPORT_MAY_NOT_RETURN ? RETURN_UNKNOWN : RETURN_DOES;
 }
@@ -110,11 +138,24 @@ static enum return_verdict verdict_on_import(struct inference *in, struct import
 static enum return_verdict verdict_on_callee(struct inference *in, uint64_t vaddr,
 					     enum evidence evidence)
 {
-	enum return_verdict verdict =
-		gaps_mark(&in->gaps, vaddr) ? analyse_function(in, vaddr, evidence) : RETURN_DOES;
-	struct import import = imports_resolve(&in->imports, vaddr, true);
+	size_t at = gaps_index(&in->gaps, vaddr);
+	enum return_verdict verdict = RETURN_DOES;
+	union note note = { 0 };
+	struct import import;
 
-	return import.kind == IMPORT_NONE ? verdict : verdict_on_import(in, import);
+	if (at != NOT_IN_GAPS) {
+		verdict = analyse_function(in, vaddr, evidence);
+		note = marks_note(&in->marks, at);
+	}
+	if (note.is_no_stub || !in->imports.symbols_at)
+		return verdict;
+	import = imports_resolve(&in->imports, vaddr, true);
+	if (import.kind != IMPORT_NONE)
+		return verdict_on_import(in, import);
+	note.is_no_stub = true;
+	if (at != NOT_IN_GAPS)
+		marks_set_note(&in->marks, at, note);
+	return verdict;
 }
 
 /*
@@ -139,13 +180,13 @@ static enum result join_other(struct function *f, const struct path *path,
 }
 
 /* The path runs into its own function. If sp differs there, an fp-based rule may suit both. */
-static enum result join_own(struct function *f, const struct path *path, struct mark *mark)
+static enum result join_own(struct function *f, const struct path *path,
+			    const struct deltac_rule *rule)
 {
-	const struct deltac_rule *rule = table_rule(f->in->table, mark->rule_id);
 	const struct arch *arch = f->in->arch;
 
 	if (state_satisfies(arch, &path->state, rule)) {
-		f->in->lacked_memory |= !vec_push(&f->in->joins, mark);
+		f->in->lacked_memory |= !vec_push(&f->in->joins, path->vaddr);
 		return PATH_ENDS;
 	}
 	f->needs_fp |= arch->link != ARCH_NO_REGISTER && rule->cfa.reg == arch->sp &&
@@ -157,24 +198,28 @@ static enum result join_own(struct function *f, const struct path *path, struct 
 static enum result arrive(struct function *f, const struct path *path)
 {
 	struct inference *in = f->in;
-	struct mark *mark = gaps_mark(&in->gaps, path->vaddr);
+	size_t at = gaps_index(&in->gaps, path->vaddr);
+	union claim claim;
 
-	if (!mark)
+	if (at == NOT_IN_GAPS)
 		return join_other(f, path, table_lookup(in->known, path->vaddr));
-	if (mark->status < BYTE_ACTIVE) {
-		if (mark->evidence < EVIDENCE_SYMBOL || path->vaddr == f->entry)
+	if (!marks_is_claimed(&in->marks, at)) {
+		enum evidence evidence = marks_note(&in->marks, at).evidence;
+
+		if (evidence < EVIDENCE_SYMBOL || path->vaddr == f->entry)
 			return GO_ON;
 		/* Another function begins here, so this must be a tail call. */
 		if (!may_leave(f, &path->state))
 			return FAILS;
 		return leave(f, &path->state,
-			     verdict_on_callee(in, path->vaddr, mark->evidence) != RETURN_NEVER);
+			     verdict_on_callee(in, path->vaddr, evidence) != RETURN_NEVER);
 	}
-	if (!mark->is_start)
+	if (!marks_is_start(&in->marks, at))
 		return FAILS;
-	if (mark->status == BYTE_ACTIVE && mark->depth == in->depth)
-		return join_own(f, path, mark);
-	return join_other(f, path, table_rule(in->table, mark->rule_id));
+	claim = marks_claim(&in->marks, at);
+	if (marks_status(&in->marks, at) == BYTE_ACTIVE && claim.depth == in->depth)
+		return join_own(f, path, table_rule(in->table, claim.rule_id));
+	return join_other(f, path, table_rule(in->table, claim.rule_id));
 }
 
 /*
@@ -202,19 +247,21 @@ static bool note_alignment(struct function *f, struct state *state)
  * byte: while the callee runs, unwinders look up the byte before the return address.
  */
 static void apply_call(struct inference *in, const struct insn *insn, struct state *state,
-		       struct mark *marks)
+		       size_t at)
 {
-	uint8_t reg = table_rule(in->table, marks->rule_id)->cfa.reg;
+	union claim claim = marks_claim(&in->marks, at);
+	uint8_t reg = table_rule(in->table, claim.rule_id)->cfa.reg;
 	struct value before = state->regs[reg];
 
 	state_after_call(in->arch, state);
 	if (reg == in->arch->sp || in->arch->callee_saved >> reg & 1)
 		return;
-	if (insn->flow == FLOW_CALL && callee_preserves(in, insn->target, reg))
+	if (insn->flow == FLOW_CALL && callee_preserves(in, insn->target, reg)) {
 		state->regs[reg] = before;
-	else
-		for (size_t i = 1; i < insn->size; i++)
-			marks[i].rule_id = RULE_NONE;
+		return;
+	}
+	claim.rule_id = RULE_NONE;
+	marks_set_claim(&in->marks, at + 1, at + insn->size, claim);
 }
 
 /* Decides whether the path continues after a call: for certain, speculatively, or not at all. */
@@ -224,9 +271,10 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	uint64_t next = path->vaddr + insn->size, resumes;
 	struct value destination = state_destination(&path->state, insn);
 	enum return_verdict verdict = RETURN_DOES;
-	const struct mark *mark;
 	struct deltac_rule rule;
+	enum evidence evidence;
 	struct insn after;
+	size_t at;
 
 	/* A call to the next instruction only pushes the pc. Target 0 is an undefined weak symbol.
 	 */
@@ -240,15 +288,19 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	else if (destination.kind == VALUE_FETCHED)
 		verdict = verdict_on_import(
 			in, imports_resolve(&in->imports, destination.number, false));
-	apply_call(in, insn, &path->state, gaps_mark(&in->gaps, path->vaddr));
-	mark = gaps_mark(&in->gaps, next);
-	if (verdict == RETURN_NEVER || !mark || mark->follows_noreturn ||
+	apply_call(in, insn, &path->state, gaps_index(&in->gaps, path->vaddr));
+	at = gaps_index(&in->gaps, next);
+	if (verdict == RETURN_NEVER || at == NOT_IN_GAPS ||
+	    marks_note(&in->marks, at).follows_noreturn ||
 	    !state_rule(in->arch, &path->state, &rule))
 		return PATH_ENDS;
 
 	resumes = gaps_skip_padding(&in->gaps, next);
-	mark = gaps_mark(&in->gaps, resumes);
-	if (!mark || mark->evidence >= EVIDENCE_SYMBOL)
+	at = gaps_index(&in->gaps, resumes);
+	if (at == NOT_IN_GAPS)
+		return PATH_ENDS;
+	evidence = marks_note(&in->marks, at).evidence;
+	if (evidence >= EVIDENCE_SYMBOL)
 		return PATH_ENDS;
 	if (resumes % 16 == 0 && verdict == RETURN_DOES)
 		gaps_decode(&in->gaps, resumes, &after);
@@ -258,8 +310,8 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	 * Padding, an entry or a doubtful callee suggests that the call does not return. Try
 	 * the code after it last, when any branch that leads there has given it a rule.
 	 */
-	if (resumes != next || verdict != RETURN_DOES || mark->evidence ||
-	    mark->status >= BYTE_ACTIVE || after.is_landing) {
+	if (resumes != next || verdict != RETURN_DOES || evidence ||
+	    marks_is_claimed(&in->marks, at) || after.is_landing) {
 		if (!add_path(in, &in->after_calls, next, next, &path->state))
 			return FAILS;
 		vec_last(&in->after_calls)->is_unlikely = verdict != RETURN_DOES;
@@ -301,7 +353,7 @@ static bool take_table(struct function *f, const struct path *path, uint64_t bas
 	for (size_t i = 0; i < table->count; i++) {
 		uint64_t target = table_target(table, entries, i, base);
 
-		if (!gaps_mark(&in->gaps, target))
+		if (!gaps_find(&in->gaps, target))
 			break;
 		targets.at[targets.len++] = target;
 	}
@@ -362,7 +414,7 @@ static enum result take_thread_start(struct function *f, struct path *path,
 		if (!claim(in, at, &insn, RULE_NONE))
 			return FAILS;
 	}
-	if (gaps_mark(&in->gaps, start->child))
+	if (gaps_find(&in->gaps, start->child))
 		claim_root(in, start->child);
 	if (start->failure && !add_path(in, &in->paths, start->failure, 0, &path->state))
 		return FAILS;
@@ -383,9 +435,9 @@ static enum result take_branch(struct function *f, struct path *path, const stru
 /* A jump after the epilogue is a tail call, so its target is analysed as a function first. */
 static enum result try_tail_call(struct function *f, const struct path *path)
 {
-	const struct mark *mark = gaps_mark(&f->in->gaps, path->vaddr);
+	size_t at = gaps_index(&f->in->gaps, path->vaddr);
 
-	if (mark && mark->status < BYTE_ACTIVE && may_leave(f, &path->state))
+	if (at != NOT_IN_GAPS && !marks_is_claimed(&f->in->marks, at) && may_leave(f, &path->state))
 		analyse_function(f->in, path->vaddr, EVIDENCE_POINTER);
 	return GO_ON;
 }
@@ -440,39 +492,89 @@ static bool events_are_acceptable(struct function *f, unsigned int events)
 	       (!f->needs_fp || f->prefers_fp);
 }
 
-/* Follows one path until it ends. The rule is derived anew only when it may have changed. */
-static bool follow(struct function *f, struct path *path)
+/* The rule of a path's next instruction. It is derived anew only when it may have changed. */
+struct current_rule {
+	uint32_t id;
+	bool is_stale;
+};
+
+/* Claims the run so far if the rule has changed. False if the state has no rule. */
+static bool refresh_rule(struct function *f, const struct state *state, struct run *run,
+			 struct current_rule *current)
 {
 	struct inference *in = f->in;
-	unsigned int events = STATE_CHANGED;
-	uint32_t rule_id = RULE_NONE;
+	struct deltac_rule rule;
+	uint32_t id;
+
+	if (!state_rule(in->arch, state, &rule))
+		return false;
+	id = table_intern(in->table, &rule);
+	if (id >> CLAIM_RULE_BITS)
+		return false;
+	if (id != current->id)
+		claim_run(in, run, current->id, f->evidence < EVIDENCE_SYMBOL);
+	current->id = id;
+	return true;
+}
+
+/*
+ * Claims and applies instructions for as long as nothing else needs the marks: through conditional
+ * branches, and up to any other transfer or to bytes that are claimed or noted. Leaves the path at
+ * the last one, which is in `insn`, for the caller to transfer.
+ */
+static bool follow_block(struct function *f, struct path *path, struct current_rule *rule,
+			 struct insn *insn)
+{
+	struct inference *in = f->in;
+	const struct gap *gap = gaps_find(&in->gaps, path->vaddr);
+	struct run run = { .start = path->vaddr,
+			   .end = path->vaddr,
+			   .at = gap_index(gap, path->vaddr) };
+	struct state *state = &path->state;
+	bool ok;
+
+	for (;; path->vaddr = run.end) {
+		uint64_t ahead = marks_ahead(&in->marks, gap_index(gap, path->vaddr));
+		unsigned int events;
+
+		gap_decode(&in->gaps, gap, path->vaddr, insn);
+		if (lowers_sp_by_page(in->arch, insn) &&
+		    begins_probe_loop(in, path->vaddr, insn, state)) {
+			state->regs[in->arch->sp] = (struct value){ 0 };
+			state->is_probing = rule->is_stale = true;
+		}
+		ok = (!rule->is_stale || refresh_rule(f, state, &run, rule)) &&
+		     extend_run(in, &run, insn, ahead);
+		if (!ok)
+			break;
+		events = state_apply(in->arch, state, insn);
+		if (state->is_probing)
+			events = (events & ~STATE_SP_VARIES) | STATE_CHANGED;
+		rule->is_stale = events & STATE_CHANGED || insn_is_call(insn);
+		ok = events_are_acceptable(f, events);
+		if (!ok || (insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH) ||
+		    ahead >> insn->size & 1 || run.end == gap->end)
+			break;
+		if (insn->flow == FLOW_BRANCH && take_branch(f, path, insn) == FAILS) {
+			path->vaddr = run.end;
+			ok = false;
+			break;
+		}
+	}
+	claim_run(in, &run, rule->id, f->evidence < EVIDENCE_SYMBOL);
+	return ok;
+}
+
+/* Follows one path until it ends. */
+static bool follow(struct function *f, struct path *path)
+{
+	struct current_rule rule = { RULE_NONE, true };
 	enum result result;
+	struct insn insn;
 
 	while ((result = arrive(f, path)) == GO_ON) {
-		struct deltac_rule rule;
-		struct insn insn;
-
-		gaps_decode(&in->gaps, path->vaddr, &insn);
-		if (begins_probe_loop(in, path->vaddr, &insn, &path->state)) {
-			path->state.regs[in->arch->sp] = (struct value){ 0 };
-			path->state.is_probing = true;
-			events = STATE_CHANGED;
-		}
-		if (events & STATE_CHANGED) {
-			if (!state_rule(in->arch, &path->state, &rule))
-				return false;
-			rule_id = table_intern(in->table, &rule);
-		}
-		if (!claim(in, path->vaddr, &insn, rule_id))
+		if (!follow_block(f, path, &rule, &insn))
 			return false;
-		vec_last(&in->steps)->mark->is_guess = f->evidence < EVIDENCE_SYMBOL;
-		events = state_apply(in->arch, &path->state, &insn);
-		if (path->state.is_probing)
-			events &= ~STATE_SP_VARIES;
-		if (!events_are_acceptable(f, events))
-			return false;
-		if (insn_is_call(&insn) || path->state.is_probing)
-			events = STATE_CHANGED;
 		result = transfer(f, path, &insn);
 		if (result != GO_ON)
 			break;

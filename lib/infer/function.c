@@ -12,7 +12,7 @@
 #include "infer/analysis.h"
 
 #define MAX_ATTEMPTS 8
-#define MAX_DEPTH ((1U << MARK_DEPTH_BITS) - 1)
+#define MAX_DEPTH ((1U << CLAIM_DEPTH_BITS) - 1)
 #define MAX_SPECULATION_DEPTH 24
 #define MAX_HOLE_ROUNDS 4
 
@@ -30,41 +30,51 @@ static struct pending pending_now(const struct inference *in)
 	return (struct pending){ in->cases.len, in->after_calls.len };
 }
 
-/*
- * Does the code claimed from `first_step` on lead into code that the function had claimed
- * earlier? is_start is cleared in the new code for a moment, to tell the two apart.
- */
-static bool rejoins(const struct function *f, size_t first_step, size_t first_join)
+static void set_runs_status(struct inference *in, size_t first_run, enum byte_status status)
 {
-	const struct inference *in = f->in;
+	for (const struct run *run = in->runs.at + first_run; run < in->runs.at + in->runs.len;
+	     run++)
+		marks_set_status(&in->marks, run->at, run->at + (run->end - run->start), status);
+}
+
+/*
+ * Does the code claimed from `first_run` on lead into code that the function had claimed
+ * earlier? The new code is made owned for a moment, to tell the two apart.
+ */
+static bool rejoins(const struct function *f, size_t first_run, size_t first_join)
+{
+	struct inference *in = f->in;
 	bool found = false;
 
-	for (size_t i = first_step; i < in->steps.len; i++)
-		in->steps.at[i].mark->is_start = false;
+	if (in->joins.len == first_join)
+		return false;
+	set_runs_status(in, first_run, BYTE_OWNED);
 	for (size_t i = first_join; i < in->joins.len && !found; i++)
-		found = in->joins.at[i]->is_start;
-	for (size_t i = first_step; i < in->steps.len; i++)
-		in->steps.at[i].mark->is_start = true;
+		found = marks_status(&in->marks, gaps_index(&in->gaps, in->joins.at[i])) ==
+			BYTE_ACTIVE;
+	set_runs_status(in, first_run, BYTE_ACTIVE);
 	return found;
 }
 
-/* Is the new code that begins at this step followed directly by older code of the function? */
-static bool is_enclosed(const struct function *f, size_t first_step)
+/* Is the new code that begins with this run followed directly by older code of the function? */
+static bool is_enclosed(const struct function *f, size_t first_run)
 {
 	struct inference *in = f->in;
-	size_t last = first_step;
-	const struct mark *mark;
+	const struct run *runs = in->runs.at;
+	size_t last = first_run, at;
+	uint64_t next;
 
-	while (last + 1 < in->steps.len &&
-	       in->steps.at[last + 1].vaddr == in->steps.at[last].vaddr + in->steps.at[last].size)
+	while (last + 1 < in->runs.len && runs[last + 1].start == runs[last].end)
 		last++;
-	mark = gaps_mark(&in->gaps, gaps_skip_padding(&in->gaps, in->steps.at[last].vaddr +
-									 in->steps.at[last].size));
-	for (size_t i = first_step; i < in->steps.len; i++)
-		if (in->steps.at[i].mark == mark)
+	next = gaps_skip_padding(&in->gaps, runs[last].end);
+	at = gaps_index(&in->gaps, next);
+	if (at == NOT_IN_GAPS || marks_status(&in->marks, at) != BYTE_ACTIVE)
+		return false;
+	for (size_t i = first_run; i < in->runs.len; i++)
+		if (next >= runs[i].start && next < runs[i].end && marks_is_start(&in->marks, at))
 			return false;
-	return mark && mark->status == BYTE_ACTIVE && mark->depth == in->depth &&
-	       in->steps.at[first_step].vaddr - f->entry < MAX_FUNCTION_BYTES;
+	return marks_claim(&in->marks, at).depth == in->depth &&
+	       runs[first_run].start - f->entry < MAX_FUNCTION_BYTES;
 }
 
 /*
@@ -78,14 +88,25 @@ static bool is_interpreter_case(const struct function *f, const struct path *pat
 	       path->vaddr < f->extent;
 }
 
-/* The start of the hole that follows a step and its padding, or 0 if there is none. */
-static uint64_t hole_after(struct inference *in, const struct step *step)
+/* The start of the hole that follows a run and its padding, or 0 if there is none. */
+static uint64_t hole_after(struct inference *in, const struct run *run)
 {
-	uint64_t hole =
-		step->ends_block ? gaps_skip_padding(&in->gaps, step->vaddr + step->size) : 0;
-	const struct mark *mark = hole ? gaps_mark(&in->gaps, hole) : NULL;
+	bool ends_block = run->last_flow != FLOW_NEXT && run->last_flow != FLOW_BRANCH;
+	uint64_t hole = ends_block ? gaps_skip_padding(&in->gaps, run->end) : 0;
+	size_t at = hole ? gaps_index(&in->gaps, hole) : NOT_IN_GAPS;
 
-	return mark && mark->status < BYTE_ACTIVE && mark->evidence < EVIDENCE_SYMBOL ? hole : 0;
+	if (at == NOT_IN_GAPS || marks_is_claimed(&in->marks, at))
+		return 0;
+	return marks_note(&in->marks, at).evidence < EVIDENCE_SYMBOL ? hole : 0;
+}
+
+static int64_t instructions_since(const struct inference *in, size_t first_run)
+{
+	int64_t count = 0;
+
+	for (size_t i = first_run; i < in->runs.len; i++)
+		count += in->runs.at[i].instructions;
+	return count;
 }
 
 /*
@@ -96,7 +117,7 @@ static bool precedes_case(struct function *f, const struct path *path, unsigned 
 {
 	struct path next = *path;
 
-	next.vaddr = hole_after(f->in, vec_last(&f->in->steps));
+	next.vaddr = hole_after(f->in, vec_last(&f->in->runs));
 	return next.vaddr && try_speculative(f, &next, true, nesting + 1);
 }
 
@@ -110,16 +131,16 @@ static bool try_speculative(struct function *f, const struct path *path, bool ne
 	struct inference *in = f->in;
 	const struct progress before = f->progress;
 	const struct pending first = pending_now(in);
-	size_t first_step = in->steps.len, first_join = in->joins.len,
+	size_t first_run = in->runs.len, first_join = in->joins.len,
 	       unresolved_jumps = in->unresolved_jumps.len;
 	bool is_sound = explore(f, path), ok = is_sound;
 
-	if (ok && needs_proof && in->steps.len > first_step) {
+	if (ok && needs_proof && in->runs.len > first_run) {
 		/* The proof may lie on a path that this one queued, so try those and look again. */
 		for (int round = 0; round < 2; round++) {
 			ok = f->progress.confirmations > before.confirmations ||
-			     rejoins(f, first_step, first_join) ||
-			     (!path->is_unlikely && is_enclosed(f, first_step)) ||
+			     rejoins(f, first_run, first_join) ||
+			     (!path->is_unlikely && is_enclosed(f, first_run)) ||
 			     is_interpreter_case(f, path, &before);
 			if (ok || round || nesting == MAX_SPECULATION_DEPTH)
 				break;
@@ -128,11 +149,11 @@ static bool try_speculative(struct function *f, const struct path *path, bool ne
 		if (!ok && f->progress.unresolved_jumps > before.unresolved_jumps &&
 		    !path->last_call_end && nesting < MAX_SPECULATION_DEPTH)
 			ok = precedes_case(f, path, nesting);
-		in->budget -= (int64_t)(in->steps.len - first_step) / 4;
+		in->budget -= instructions_since(in, first_run) / 4;
 	}
 	if (ok)
 		return true;
-	release_steps(in, first_step, BYTE_FREE);
+	release_runs(in, first_run, BYTE_FREE);
 	in->cases.len = MIN(in->cases.len, first.cases);
 	in->after_calls.len = MIN(in->after_calls.len, first.after_calls);
 	in->joins.len = first_join;
@@ -162,13 +183,13 @@ static void try_pending(struct function *f, struct pending first, unsigned int n
 static bool fill_holes(struct function *f, struct pending first)
 {
 	struct inference *in = f->in;
-	size_t count = in->steps.len;
+	size_t count = in->runs.len;
 
-	for (size_t i = f->first_step; i < count; i++)
-		if (in->steps.at[i].vaddr - f->entry < MAX_FUNCTION_BYTES)
-			f->extent = MAX(f->extent, in->steps.at[i].vaddr);
-	for (size_t i = f->first_step; i < in->steps.len; i++) {
-		uint64_t hole = hole_after(in, &in->steps.at[i]);
+	for (size_t i = f->first_run; i < count; i++)
+		if (in->runs.at[i].start - f->entry < MAX_FUNCTION_BYTES)
+			f->extent = MAX(f->extent, in->runs.at[i].start);
+	for (size_t i = f->first_run; i < in->runs.len; i++) {
+		uint64_t hole = hole_after(in, &in->runs.at[i]);
 
 		if (!hole)
 			continue;
@@ -181,7 +202,7 @@ static bool fill_holes(struct function *f, struct pending first)
 		}
 		try_pending(f, first, 0);
 	}
-	return in->steps.len > count;
+	return in->runs.len > count;
 }
 
 /*
@@ -232,80 +253,109 @@ static bool attempt(struct function *f)
 }
 
 /*
- * Returns the mark after the call that most likely does not return, or NULL. That is the call
- * just before the place where paths disagreed, or else the last call on the failing path.
+ * Returns the index of the byte after the call that most likely does not return, or NOT_IN_GAPS.
+ * That is the call just before the place where paths disagreed, or else the last call on the
+ * failing path.
  */
-static struct mark *find_noreturn_suspect(const struct function *f)
+static size_t find_noreturn_suspect(const struct function *f)
 {
 	struct inference *in = f->in;
 	uint64_t end = f->suspect_call_end;
 
-	for (size_t i = f->first_step; i < in->steps.len; i++)
-		if (in->steps.at[i].is_call &&
-		    in->steps.at[i].vaddr + in->steps.at[i].size == f->failed_at)
+	for (size_t i = f->first_run; i < in->runs.len; i++) {
+		const struct run *run = &in->runs.at[i];
+
+		if (run->end == f->failed_at &&
+		    (run->last_flow == FLOW_CALL || run->last_flow == FLOW_CALL_INDIRECT))
 			end = f->failed_at;
-	return end ? gaps_mark(&in->gaps, end) : NULL;
+	}
+	return end ? gaps_index(&in->gaps, end) : NOT_IN_GAPS;
+}
+
+static void assume_noreturn(struct marks *marks, size_t call_end, bool is_assumed)
+{
+	union note note = marks_note(marks, call_end);
+
+	note.follows_noreturn = is_assumed;
+	marks_set_note(marks, call_end, note);
 }
 
 static bool analyse(struct function *f)
 {
 	struct inference *in = f->in;
-	struct mark *assumed[MAX_ATTEMPTS];
+	size_t assumed[MAX_ATTEMPTS];
 	size_t assumed_count = 0;
 	bool ok;
 
 	for (int attempts = 1; !(ok = attempt(f)) && attempts < MAX_ATTEMPTS; attempts++) {
-		struct mark *suspect = find_noreturn_suspect(f);
+		size_t suspect = find_noreturn_suspect(f);
 
 		if (f->needs_fp && !f->prefers_fp) {
 			f->prefers_fp = true;
-		} else if (suspect && f->evidence + f->progress.confirmations + assumed_count > 0) {
-			suspect->follows_noreturn = true;
+		} else if (suspect != NOT_IN_GAPS &&
+			   f->evidence + f->progress.confirmations + assumed_count > 0) {
+			assume_noreturn(&in->marks, suspect, true);
 			assumed[assumed_count++] = suspect;
 		} else {
 			break;
 		}
-		release_steps(in, f->first_step, BYTE_FREE);
+		release_runs(in, f->first_run, BYTE_FREE);
 	}
 	/* Assuming that a call does not return hides code, so it needs other evidence too. */
 	ok = ok && is_convincing(f) &&
 	     (!assumed_count || f->progress.confirmations || f->evidence >= EVIDENCE_SYMBOL);
 	f->is_partial |= assumed_count;
 	while (assumed_count)
-		assumed[--assumed_count]->follows_noreturn = false;
-	release_steps(in, f->first_step, ok ? BYTE_OWNED : BYTE_TRIED);
+		assume_noreturn(&in->marks, assumed[--assumed_count], false);
+	release_runs(in, f->first_run, ok ? BYTE_OWNED : BYTE_TRIED);
 	return ok;
+}
+
+static enum return_verdict find_verdict(struct inference *in, uint64_t vaddr,
+					enum evidence evidence)
+{
+	struct function f = {
+		.in = in,
+		.entry = vaddr,
+		.evidence = evidence,
+		.first_run = in->runs.len,
+		.first_unresolved_jump = in->unresolved_jumps.len,
+	};
+	bool ok;
+
+	in->depth++;
+	ok = analyse(&f);
+	in->depth--;
+	if (ok && f.progress.returns)
+		return RETURN_DOES;
+	return ok && !f.is_partial ? RETURN_NEVER : RETURN_UNKNOWN;
 }
 
 enum return_verdict analyse_function(struct inference *in, uint64_t vaddr, enum evidence evidence)
 {
-	struct mark *mark = gaps_mark(&in->gaps, vaddr);
-	struct function f = {
-		.in = in,
-		.entry = vaddr,
-		.first_step = in->steps.len,
-		.first_unresolved_jump = in->unresolved_jumps.len,
-	};
+	size_t at = gaps_index(&in->gaps, vaddr);
+	union note note = marks_note(&in->marks, at);
+	enum return_verdict verdict;
 
-	/* An analysis that failed is repeated if the evidence for its entry has grown. */
-	if (mark->verdict == RETURN_UNKNOWN && evidence > mark->evidence)
-		mark->verdict = RETURN_UNTRIED;
-	f.evidence = mark->evidence = MAX(mark->evidence, evidence);
-	if (mark->verdict != RETURN_UNTRIED)
-		return mark->verdict;
-	if (mark->status >= BYTE_ACTIVE)
-		return mark->status == BYTE_OWNED ? RETURN_DOES : RETURN_UNKNOWN;
+	if (evidence > note.evidence) {
+		/* An analysis that failed is repeated if the evidence for its entry has grown. */
+		if (note.verdict == RETURN_UNKNOWN)
+			note.verdict = RETURN_UNTRIED;
+		note.evidence = evidence;
+		marks_set_note(&in->marks, at, note);
+	}
+	if (note.verdict != RETURN_UNTRIED)
+		return note.verdict;
+	if (marks_is_claimed(&in->marks, at))
+		return marks_status(&in->marks, at) == BYTE_OWNED ? RETURN_DOES : RETURN_UNKNOWN;
 	if (in->depth == MAX_DEPTH) {
 		in->lacked_memory |= !vec_push(&in->deferred, vaddr);
 		return RETURN_UNKNOWN;
 	}
-	in->depth++;
-	if (!analyse(&f))
-		mark->verdict = RETURN_UNKNOWN;
-	else if (f.progress.returns)
-		mark->verdict = RETURN_DOES;
-	else
-		mark->verdict = f.is_partial ? RETURN_UNKNOWN : RETURN_NEVER;
-	in->depth--;
-	return mark->verdict;
+	verdict = find_verdict(in, vaddr, note.evidence);
+	/* The analysis may have changed the rest of the note. */
+	note = marks_note(&in->marks, at);
+	note.verdict = verdict;
+	marks_set_note(&in->marks, at, note);
+	return verdict;
 }

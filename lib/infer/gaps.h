@@ -1,6 +1,6 @@
 /*
  * The gaps: the ranges of code that no unwind table covers. A struct gaps owns a copy of their
- * bytes, and a mark for each byte with what inference has found out about it.
+ * bytes, one gap after another.
  */
 #ifndef INFER_GAPS_H
 #define INFER_GAPS_H
@@ -9,54 +9,17 @@
 #include "deltas/table.h"
 #include "elf/image.h"
 
-enum byte_status {
-	BYTE_FREE,
-	BYTE_TRIED,  /* an analysis that claimed it failed; another may still claim it */
-	BYTE_ACTIVE, /* an analysis in progress has claimed it */
-	BYTE_OWNED,  /* final: it has its rule, or is known to have none */
-};
-
-/* Why a function is thought to begin somewhere, in rising order of trust. */
-enum evidence {
-	EVIDENCE_NONE,
-	EVIDENCE_POINTER, /* a relocation or a jump, either of which may lead to a mere label */
-	EVIDENCE_SYMBOL,
-	EVIDENCE_CALL,
-};
-
-/* Whether a function returns to its caller. */
-enum return_verdict {
-	RETURN_UNTRIED,
-	RETURN_DOES,
-	RETURN_NEVER,
-	RETURN_UNKNOWN, /* its analysis failed, is in progress, or left code out */
-};
-
-#define MARK_RULE_BITS 17
-#define MARK_DEPTH_BITS 6
-
-struct mark {
-	uint32_t rule_id : MARK_RULE_BITS;
-	uint32_t depth : MARK_DEPTH_BITS; /* of the analysis that has claimed it */
-	uint32_t status : 2;
-	uint32_t is_start : 1;	       /* it is the first byte of an instruction */
-	uint32_t is_guess : 1;	       /* with is_start: no symbol or call leads to its function */
-	uint32_t evidence : 2;	       /* that a function begins here */
-	uint32_t verdict : 2;	       /* on that function */
-	uint32_t follows_noreturn : 1; /* the call that ends here is assumed not to return */
-};
+#define NOT_IN_GAPS SIZE_MAX
 
 struct gap {
 	uint64_t start, end;
-	size_t at; /* the index of its first byte in gaps.bytes and gaps.marks */
+	size_t at; /* the index of its first byte in gaps.bytes */
 };
 
 struct gaps {
 	const struct arch *arch;
 	VEC(struct gap) list; /* sorted; gaps that hold only padding are left out */
 	byte_vec bytes;
-	struct mark *marks;
-	struct memo *memo;	/* a cache of decoded instructions; may be NULL */
 	const struct gap *last; /* the result of the last search */
 };
 
@@ -79,25 +42,41 @@ static inline const struct gap *gaps_find(struct gaps *gaps, uint64_t vaddr)
 	return last && vaddr >= last->start && vaddr < last->end ? last : gaps_search(gaps, vaddr);
 }
 
-static inline const uint8_t *gaps_bytes(const struct gaps *gaps, const struct gap *gap,
-					uint64_t vaddr)
+static inline size_t gap_index(const struct gap *gap, uint64_t vaddr)
 {
-	return gaps->bytes.at + gap->at + (vaddr - gap->start);
+	return gap->at + (vaddr - gap->start);
 }
 
-/* NULL outside the gaps. The marks of one gap are consecutive. */
-static inline struct mark *gaps_mark(struct gaps *gaps, uint64_t vaddr)
+/* The index of an address in gaps.bytes and in the marks, or NOT_IN_GAPS. */
+static inline size_t gaps_index(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
 
-	return gap ? &gaps->marks[gap->at + (vaddr - gap->start)] : NULL;
+	return gap ? gap_index(gap, vaddr) : NOT_IN_GAPS;
 }
 
-/* Gives FLOW_INVALID outside the gaps, at a misaligned address, and for zero filler. */
+static inline const uint8_t *gaps_bytes(const struct gaps *gaps, const struct gap *gap,
+					uint64_t vaddr)
+{
+	return gaps->bytes.at + gap_index(gap, vaddr);
+}
+
+/* Gives FLOW_INVALID at a misaligned address, and for zero filler. */
+static inline void gap_decode(const struct gaps *gaps, const struct gap *gap, uint64_t vaddr,
+			      struct insn *insn)
+{
+	const uint8_t *code = gaps_bytes(gaps, gap, vaddr);
+	size_t size = vaddr & (gaps->arch->instruction_align - 1) ? 0 : gap->end - vaddr;
+
+	/* Two zero bytes are filler or data, even where they are a valid instruction. */
+	if (size >= 2 && !code[0] && !code[1] && gaps->arch->zeros_are_valid)
+		size = 0;
+	decode(gaps->arch, code, size, vaddr, insn);
+}
+
+/* The same for any address. Outside the gaps it gives FLOW_INVALID. */
 void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn);
 /* The first address from vaddr that is not padding, or the end of its gap. */
 uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr);
-/* Does the code before vaddr, which must lie in a gap, look like the end of a function? */
-bool gaps_follows_function_end(struct gaps *gaps, uint64_t vaddr);
 
 #endif

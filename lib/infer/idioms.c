@@ -2,11 +2,11 @@
  * Recognises code that is not an ordinary function: the entry of a process or thread, signal
  * trampolines, the return from clone, and stack probe loops.
  */
+#include "base/bytes16.h"
 #include "infer/analysis.h"
 
 #define MAX_ROOT_INSTRUCTIONS 64
 #define LOOK_AHEAD 4
-#define PROBE_INTERVAL_MIN 4096
 
 static uint32_t id_of_kind(struct inference *in, enum deltac_kind kind)
 {
@@ -19,16 +19,17 @@ static uint32_t id_of_kind(struct inference *in, enum deltac_kind kind)
 bool claim_root(struct inference *in, uint64_t vaddr)
 {
 	uint32_t stop = id_of_kind(in, DELTAC_STOP);
-	size_t first = in->steps.len;
+	size_t first = in->runs.len;
 	bool has_left = false, has_called = false;
 	struct insn insn = { .flow = FLOW_NEXT };
 
 	for (int i = 0; i < MAX_ROOT_INSTRUCTIONS && insn_falls_through(&insn); i++) {
-		const struct mark *mark = gaps_mark(&in->gaps, vaddr);
+		size_t at = gaps_index(&in->gaps, vaddr);
 		enum return_verdict verdict = RETURN_DOES;
 
-		if (!mark || (has_left && (mark->evidence == EVIDENCE_CALL ||
-					   gaps_skip_padding(&in->gaps, vaddr) != vaddr)))
+		if (at == NOT_IN_GAPS ||
+		    (has_left && (marks_note(&in->marks, at).evidence == EVIDENCE_CALL ||
+				  gaps_skip_padding(&in->gaps, vaddr) != vaddr)))
 			break;
 		gaps_decode(&in->gaps, vaddr, &insn);
 		if (insn.flow == FLOW_RETURN || (insn.flow == FLOW_BRANCH && !has_left)) {
@@ -44,46 +45,65 @@ bool claim_root(struct inference *in, uint64_t vaddr)
 			break;
 		vaddr += insn.size;
 		if ((insn.flow == FLOW_CALL || insn.flow == FLOW_JUMP) &&
-		    gaps_mark(&in->gaps, insn.target) && (insn.flow == FLOW_CALL || has_left))
+		    gaps_find(&in->gaps, insn.target) && (insn.flow == FLOW_CALL || has_left))
 			verdict = analyse_function(in, insn.target, EVIDENCE_CALL);
 		if (verdict == RETURN_NEVER || (insn.flow == FLOW_CALL && insn.target == vaddr))
 			break;
 	}
 	if (!has_left)
-		release_steps(in, first, BYTE_FREE);
+		release_runs(in, first, BYTE_FREE);
 	return has_left;
 }
 
-static void mark_signal(struct inference *in, const struct gap *gap, uint64_t start, uint64_t end)
+/* Like memmem, but faster in machine code, where a pattern's first and last bytes rarely match. */
+static const uint8_t *find_pattern(const uint8_t *code, size_t size,
+				   const struct code_pattern *pattern)
 {
-	uint32_t signal = id_of_kind(in, DELTAC_SIGNAL);
+	const uint8_t *bytes = (const uint8_t *)pattern->bytes, *end = code + size;
+	const size_t last = pattern->size - 1;
 
-	for (uint64_t at = MAX(start, gap->start); at < end; at++) {
-		struct mark *mark = &in->gaps.marks[gap->at + (at - gap->start)];
+	while ((size_t)(end - code) >= last + sizeof(bytes16)) {
+		size_t skipped = bytes16_first((bytes16_at(code) == bytes[0]) &
+					       (bytes16_at(code + last) == bytes[last]));
 
-		if (mark->status != BYTE_OWNED)
-			*mark = (struct mark){ .rule_id = signal, .status = BYTE_OWNED };
+		code += skipped;
+		if (skipped < sizeof(bytes16) && memcmp(code++, bytes, pattern->size) == 0)
+			return code - 1;
 	}
+	return memmem(code, end - code, bytes, pattern->size);
 }
 
-void mark_signal_returns(struct inference *in, bool with_byte_before)
+void find_signal_returns(struct inference *in)
 {
-	unsigned int before = with_byte_before ? in->arch->instruction_align : 0;
 	const struct code_pattern *pattern = in->arch->sigreturn;
 
 	vec_each (gap, &in->gaps.list) {
 		const uint8_t *code = gaps_bytes(&in->gaps, gap, gap->start), *hit;
 		size_t size = gap->end - gap->start;
 
-		for (size_t at = 0;
-		     (hit = memmem(code + at, size - at, pattern->bytes, pattern->size));) {
+		for (size_t at = 0; (hit = find_pattern(code + at, size - at, pattern));) {
 			uint64_t start = gap->start + (hit - code);
 
 			at = hit - code + pattern->size;
 			if (start % in->arch->instruction_align == 0)
-				mark_signal(in, gap, start - MIN(before, start),
-					    start + pattern->size);
+				in->lacked_memory |= !vec_push(&in->signal_returns, start);
 		}
+	}
+}
+
+void mark_signal_returns(struct inference *in, bool with_byte_before)
+{
+	unsigned int before = with_byte_before ? in->arch->instruction_align : 0;
+
+	vec_each (start, &in->signal_returns) {
+		const struct gap *gap = gaps_find(&in->gaps, *start);
+		uint32_t signal = id_of_kind(in, DELTAC_SIGNAL);
+		size_t first = gap_index(gap, *start);
+
+		for (size_t at = first - MIN(before, *start - gap->start);
+		     at < first + in->arch->sigreturn->size; at++)
+			if (!marks_is_claimed(&in->marks, at))
+				marks_reserve(&in->marks, at, at + 1, signal);
 	}
 }
 
@@ -97,7 +117,7 @@ static bool is_child(struct inference *in, uint64_t vaddr, const struct state *p
 	struct deltac_rule rule;
 	struct insn insn;
 
-	if (!gaps_mark(&in->gaps, vaddr))
+	if (!gaps_find(&in->gaps, vaddr))
 		return table_lookup(in->known, vaddr)->kind == DELTAC_STOP;
 	for (int i = 0; i < LOOK_AHEAD; i++, vaddr += insn.size) {
 		gaps_decode(&in->gaps, vaddr, &insn);
@@ -139,15 +159,10 @@ bool find_thread_start(struct inference *in, uint64_t after_call, const struct s
 bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
 		       const struct state *state)
 {
-	const struct effect *first = insn->effects;
 	uint32_t sp = in->arch->sp;
 	bool has_limit = false;
-	struct insn next;
+	struct insn next = *insn;
 
-	if (insn->effect_count != 1 || first->reg != sp || first->operation != OP_SET ||
-	    !effect_is_based_on(first, sp) || first->number > -PROBE_INTERVAL_MIN)
-		return false;
-	next = *insn;
 	for (uint64_t i = 0, at = vaddr; i < LOOK_AHEAD && next.flow == FLOW_NEXT; i++) {
 		const struct effect *e = next.effects;
 

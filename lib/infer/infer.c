@@ -15,7 +15,7 @@
  *    those may be data.
  * 5. Turn each run of bytes with one rule into a row.
  *
- * Results are kept in a mark for each byte (gaps.h), so a failed analysis can be undone. Its
+ * Results are kept in marks on the bytes (marks.h), so a failed analysis can be undone. Its
  * function then gets no rules at all, because a wrong rule is worse than none. A budget of
  * instructions keeps the time linear in the size of the gaps.
  */
@@ -35,36 +35,36 @@ static void inference_free(struct inference *in)
 {
 	gaps_free(&in->gaps);
 	imports_free(&in->imports);
-	vec_free(&in->steps);
+	marks_free(&in->marks);
+	vec_free(&in->runs);
 	vec_free(&in->joins);
 	vec_free(&in->paths);
 	vec_free(&in->cases);
 	vec_free(&in->after_calls);
 	vec_free(&in->unresolved_jumps);
 	vec_free(&in->deferred);
+	vec_free(&in->signal_returns);
 }
 
 /* Records evidence for a function entry. Symbols are queued; pointers wait for the sweep. */
 static void note_entry(struct inference *in, uint64_t vaddr, enum evidence evidence)
 {
-	struct mark *mark = gaps_mark(&in->gaps, vaddr);
+	size_t at = gaps_index(&in->gaps, vaddr);
 
-	if (!mark || mark->evidence >= evidence || mark->status == BYTE_OWNED)
+	if (at == NOT_IN_GAPS || marks_note(&in->marks, at).evidence >= evidence ||
+	    marks_is_claimed(&in->marks, at))
 		return;
-	mark->evidence = evidence;
+	marks_set_note(&in->marks, at, (union note){ .evidence = evidence });
 	if (evidence >= EVIDENCE_SYMBOL)
 		in->lacked_memory |= !vec_push(&in->deferred, vaddr);
 }
 
 /* Bytes that are owned but have no rule cannot be claimed as code. */
-static void note_data(struct inference *in, uint64_t vaddr, uint64_t size)
+static void note_data(struct inference *in, const struct gap *gap, uint64_t vaddr, uint64_t size)
 {
-	const struct gap *gap = gaps_find(&in->gaps, vaddr);
-	struct mark *mark = gaps_mark(&in->gaps, vaddr);
+	size_t at = gap_index(gap, vaddr), end = at + MIN(size, gap->end - vaddr);
 
-	size = gap ? MIN(size, gap->end - vaddr) : 0;
-	for (size_t i = 0; i < size && mark[i].status != BYTE_OWNED; i++)
-		mark[i] = (struct mark){ .status = BYTE_OWNED };
+	marks_reserve(&in->marks, at, marks_find(&in->marks, at, end, true), RULE_NONE);
 }
 
 /* The cold part of a function has a symbol, but is entered with that function's frame. */
@@ -90,12 +90,15 @@ static bool note_symbols(struct inference *in, const char *section_name, struct 
 		return false;
 	for (size_t i = 0; i < bytes.len / sizeof(Elf64_Sym); i++) {
 		const Elf64_Sym *symbol = (const Elf64_Sym *)bytes.at + i;
+		const struct gap *gap = symbol->st_shndx == SHN_UNDEF
+						? NULL
+						: gaps_find(&in->gaps, symbol->st_value);
 		int type = ELF64_ST_TYPE(symbol->st_info);
 
-		if (symbol->st_shndx == SHN_UNDEF || !gaps_mark(&in->gaps, symbol->st_value))
+		if (!gap)
 			continue;
 		if (type == STT_OBJECT)
-			note_data(in, symbol->st_value, symbol->st_size);
+			note_data(in, gap, symbol->st_value, symbol->st_size);
 		else if ((type == STT_FUNC || type == STT_GNU_IFUNC) &&
 			 !is_cold_part(in->image, table, symbol))
 			note_entry(in, symbol->st_value, EVIDENCE_SYMBOL);
@@ -134,58 +137,98 @@ static void analyse_deferred(struct inference *in)
 		analyse_function(in, in->deferred.at[--in->deferred.len], EVIDENCE_NONE);
 }
 
-/* Looks for unnamed functions: after explained code, at pointers, and after likely ends. */
+static bool follows_function_end(const struct inference *in, const struct gap *gap, uint64_t vaddr)
+{
+	return in->arch->follows_function_end(gaps_bytes(&in->gaps, gap, vaddr), vaddr - gap->start,
+					      gap->end - vaddr, vaddr);
+}
+
+/* The first address from vaddr that is not claimed, or with is_claimed the first that is. */
+static uint64_t find_in_gap(const struct inference *in, const struct gap *gap, uint64_t vaddr,
+			    bool is_claimed)
+{
+	size_t at = gap_index(gap, vaddr);
+
+	return vaddr + (marks_find(&in->marks, at, gap_index(gap, gap->end), is_claimed) - at);
+}
+
+/* The next aligned address after vaddr that the sweep must look at, or one past the gap. */
+static uint64_t sweep_step(const struct inference *in, const struct gap *gap, uint64_t vaddr,
+			   bool follows_code)
+{
+	const struct arch *arch = in->arch;
+
+	do {
+		vaddr = (vaddr | (arch->instruction_align - 1)) + 1;
+		if (vaddr >= gap->end)
+			break;
+		if (follows_code) {
+			vaddr = find_in_gap(in, gap, vaddr, false);
+		} else if (arch->skip_function_body) {
+			uint64_t ahead = marks_ahead(&in->marks, gap_index(gap, vaddr));
+			size_t skipped = arch->skip_function_body(gaps_bytes(&in->gaps, gap, vaddr),
+								  vaddr - gap->start,
+								  gap->end - vaddr, vaddr);
+
+			vaddr += MIN(skipped, (size_t)__builtin_ctzll(ahead | 1ULL << 63));
+		}
+	} while (vaddr & (arch->instruction_align - 1));
+	return vaddr;
+}
+
+/*
+ * Looks for unnamed functions: after explained code, at pointers, and after likely ends. From here
+ * on, every claimed byte is owned whenever no function is being analysed.
+ */
 static void sweep(struct inference *in, const struct gap *gap)
 {
-	const struct mark *marks = in->gaps.marks + gap->at;
-	const uint64_t misaligned = in->arch->instruction_align - 1;
 	bool follows_code = true;
 
-	for (uint64_t at = gap->start; at < gap->end && in->budget > 0;) {
-		const struct mark *mark = &marks[at - gap->start];
+	for (uint64_t vaddr = gap->start; vaddr < gap->end && in->budget > 0;) {
+		size_t at = gap_index(gap, vaddr);
+		enum byte_status status = marks_status(&in->marks, at);
+		enum evidence evidence = marks_note(&in->marks, at).evidence;
 
-		if (mark->status != BYTE_OWNED &&
-		    (follows_code || mark->evidence ||
-		     (mark->status == BYTE_FREE && gaps_follows_function_end(&in->gaps, at)))) {
-			uint64_t code = mark->evidence ? at : gaps_skip_padding(&in->gaps, at);
+		if (status != BYTE_OWNED &&
+		    (follows_code || evidence ||
+		     (status == BYTE_FREE && follows_function_end(in, gap, vaddr)))) {
+			uint64_t code = evidence ? vaddr : gaps_skip_padding(&in->gaps, vaddr);
 
-			if (code != at) {
-				at = code;
+			if (code != vaddr) {
+				vaddr = code;
 				follows_code = true;
 				continue;
 			}
-			analyse_function(in, at, EVIDENCE_NONE);
+			analyse_function(in, vaddr, EVIDENCE_NONE);
 			analyse_deferred(in);
 		}
-		follows_code = mark->status == BYTE_OWNED;
-		do
-			at++;
-		while (at < gap->end &&
-		       (at & misaligned ||
-			(follows_code && marks[at - gap->start].status == BYTE_OWNED)));
+		follows_code = marks_is_claimed(&in->marks, at);
+		vaddr = sweep_step(in, gap, vaddr, follows_code);
 	}
 }
 
-/* Does an instruction start here whose function has a symbol or a direct caller? */
-static bool is_trusted(struct mark mark)
+/* Does an instruction start in [from, to) whose function has a symbol or a direct caller? */
+static bool has_trusted_code(const struct marks *marks, size_t from, size_t to)
 {
-	return mark.is_start && (!mark.is_guess || mark.evidence >= EVIDENCE_SYMBOL);
+	for (size_t at = from; at < to; at++)
+		if (marks_is_start(marks, at) &&
+		    (!marks_claim(marks, at).is_guess ||
+		     marks_note(marks, at).evidence >= EVIDENCE_SYMBOL))
+			return true;
+	return false;
 }
 
-/* The end of the run of owned bytes and padding that starts at `at`. */
-static uint64_t explained_up_to(struct inference *in, const struct gap *gap, uint64_t at,
-				bool *has_trusted_code)
+/* The end of the run of owned bytes and padding that starts at vaddr. */
+static uint64_t explained_up_to(struct inference *in, const struct gap *gap, uint64_t vaddr)
 {
-	const struct mark *marks = in->gaps.marks + gap->at;
-
-	for (uint64_t before = gap->end; at != before && at < gap->end;) {
-		before = at;
-		for (; at < gap->end && marks[at - gap->start].status == BYTE_OWNED; at++)
-			*has_trusted_code |= is_trusted(marks[at - gap->start]);
-		if (at == before && at < gap->end)
-			at += padding_size(in->arch, gaps_bytes(&in->gaps, gap, at), gap->end - at);
+	for (uint64_t before = gap->end; vaddr != before && vaddr < gap->end;) {
+		before = vaddr;
+		vaddr = find_in_gap(in, gap, vaddr, false);
+		if (vaddr == before)
+			vaddr += padding_size(in->arch, gaps_bytes(&in->gaps, gap, vaddr),
+					      gap->end - vaddr);
 	}
-	return at;
+	return vaddr;
 }
 
 /*
@@ -195,40 +238,28 @@ static uint64_t explained_up_to(struct inference *in, const struct gap *gap, uin
  */
 static void drop_short_guesses(struct inference *in, const struct gap *gap)
 {
-	struct mark *marks = in->gaps.marks + gap->at;
+	for (uint64_t start, end = gap->start;
+	     (start = find_in_gap(in, gap, end, true)) < gap->end;) {
+		size_t from = gap_index(gap, start);
 
-	for (uint64_t at = gap->start; at < gap->end; at++) {
-		struct mark *first = &marks[at - gap->start];
-		bool has_trusted_code = false;
-		uint64_t start = at;
-
-		if (first->status != BYTE_OWNED)
-			continue;
-		at = explained_up_to(in, gap, start, &has_trusted_code);
-		if (!has_trusted_code && at < gap->end && at - start < MIN_GUESSED_RUN_BYTES)
-			for (size_t i = 0; i < at - start; i++)
-				first[i].status = BYTE_TRIED;
+		end = explained_up_to(in, gap, start);
+		if (end < gap->end && end - start < MIN_GUESSED_RUN_BYTES &&
+		    !has_trusted_code(&in->marks, from, gap_index(gap, end)))
+			marks_set_status(&in->marks, from, gap_index(gap, end), BYTE_TRIED);
 	}
 }
 
-static uint32_t owned_rule(struct mark mark)
+static void add_rows(struct inference *in, const struct gap *gap)
 {
-	return mark.status == BYTE_OWNED ? mark.rule_id : RULE_NONE;
-}
+	const uint64_t to_vaddr = gap->start - gap->at;
+	const size_t last = gap_index(gap, gap->end);
 
-static void add_rows(struct inference *in)
-{
-	vec_each (gap, &in->gaps.list) {
-		const struct mark *marks = in->gaps.marks + gap->at;
+	for (size_t at, end = gap->at; (at = marks_find(&in->marks, end, last, true)) < last;) {
+		union claim claim;
 
-		for (size_t at = 0, end, size = gap->end - gap->start; at < size; at = end) {
-			uint32_t rule_id = owned_rule(marks[at]);
-
-			for (end = at + 1; end < size && owned_rule(marks[end]) == rule_id;)
-				end++;
-			if (rule_id != RULE_NONE)
-				table_add(in->table, gap->start + at, gap->start + end, rule_id);
-		}
+		end = marks_claim_run(&in->marks, at, last, &claim);
+		if (claim.rule_id != RULE_NONE)
+			table_add(in->table, at + to_vaddr, end + to_vaddr, claim.rule_id);
 	}
 }
 
@@ -269,19 +300,26 @@ bool infer_rules(const struct image *image, const struct table *known, struct ta
 		return false;
 	if (in.gaps.list.len) {
 		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.bytes.len;
+		if (!marks_init(&in.marks, in.gaps.bytes.len))
+			return fail_memory(err);
+		find_signal_returns(&in);
 		mark_signal_returns(&in, false);
 		if (!note_entries(&in, err))
 			return false;
 		if (image->header->e_entry && claim_root(&in, image->header->e_entry))
-			release_steps(&in, 0, BYTE_OWNED);
+			release_runs(&in, 0, BYTE_OWNED);
 		analyse_deferred(&in);
 		vec_each (gap, &in.gaps.list)
 			sweep(&in, gap);
 		vec_each (gap, &in.gaps.list)
 			drop_short_guesses(&in, gap);
 		mark_signal_returns(&in, true);
-		add_rows(&in);
+		/* The rows can take the place of the code in memory. */
+		vec_free(&in.gaps.bytes);
+		vec_each (gap, &in.gaps.list)
+			add_rows(&in, gap);
 	}
-	return (!in.lacked_memory || fail_memory(err)) && table_finish(inferred, err) &&
-	       widen_known_trampolines(&in, err);
+	if (in.lacked_memory || in.marks.lacked_memory)
+		return fail_memory(err);
+	return table_finish(inferred, err) && widen_known_trampolines(&in, err);
 }

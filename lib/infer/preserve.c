@@ -32,7 +32,7 @@ static bool block_preserves(struct inference *in, struct blocks *blocks, uint64_
 			    unsigned int reg)
 {
 	for (struct insn insn;; vaddr += insn.size) {
-		if (!gaps_mark(&in->gaps, vaddr) || in->budget-- < 0)
+		if (!gaps_find(&in->gaps, vaddr) || in->budget-- < 0)
 			return false;
 		gaps_decode(&in->gaps, vaddr, &insn);
 		if (writes(&insn, reg))

@@ -65,6 +65,13 @@ class Limits(RulesTest):
         self.assert_refused(["build", "-j1", elf], elf, cause, wrapper=within(mebibytes))
         self.assertEqual(self.stored_blobs(), set())
 
+    def test_inference_takes_less_than_twice_the_code(self):
+        """The 40 MiB of code have no CFI. The limit allows 32 MiB for the program itself."""
+        elf = assemble(f".type f, @function; f: push %rbx; .fill {8 * MIB}, 5, 0x05\n"
+                       "last: pop %rbx; ret\n")
+        self.deltac("build", "-qj1", elf, wrapper=within(2 * 40 + 32))
+        self.assert_answers(elf, addresses(elf), {"last": f"{AFTER_PUSH} inferred"}, ())
+
     def test_claims(self):
         elf = make(HELLO)
         bare = make("llvm-objcopy --strip-sections a.out", elf)

@@ -1,0 +1,31 @@
+/* Tests 16 bytes at once, with the compiler's portable vectors. Comparisons give 0xff or 0. */
+#ifndef BASE_BYTES16_H
+#define BASE_BYTES16_H
+
+#include <endian.h>
+#include <stdint.h>
+#include <string.h>
+
+typedef uint8_t bytes16 __attribute__((vector_size(16)));
+
+static inline bytes16 bytes16_at(const uint8_t *at)
+{
+	bytes16 bytes;
+
+	memcpy(&bytes, at, sizeof(bytes));
+	return bytes;
+}
+
+/* The index of the first byte that is not 0, or 16. */
+static inline size_t bytes16_first(bytes16 bytes)
+{
+	uint64_t halves[2];
+
+	memcpy(halves, &bytes, sizeof(halves));
+	if (!(halves[0] | halves[1]))
+		return sizeof(bytes);
+	return halves[0] ? __builtin_ctzll(le64toh(halves[0])) / 8
+			 : 8 + __builtin_ctzll(le64toh(halves[1])) / 8;
+}
+
+#endif

@@ -1,0 +1,138 @@
+/* Changes and searches the marks, a cell at a time. */
+#include "infer/marks.h"
+
+bool marks_init(struct marks *marks, size_t size)
+{
+	/* marks_ahead reads the cell after the last byte's. Share 0 ends lists, and is not used. */
+	*marks = (struct marks){ .cells = calloc(size / CELL_BYTES + 2, sizeof(struct cell)) };
+	return marks->cells && vec_push(&marks->shares, (struct share){ 0 });
+}
+
+void marks_free(struct marks *marks)
+{
+	free(marks->cells);
+	vec_free(&marks->shares);
+}
+
+static size_t next_cell(size_t at)
+{
+	return (at | (CELL_BYTES - 1)) + 1;
+}
+
+/* The bits of [from, to) in the cell of `from`. */
+static uint64_t bits_between(size_t from, size_t to)
+{
+	return -bit_of(from) & UINT64_MAX >> (next_cell(from) - MIN(to, next_cell(from)));
+}
+
+/*
+ * Labels some bytes of a cell, in which those of `labelled` have had labels so far. Shares that
+ * fall empty are used again, so no list is longer than the cell.
+ */
+static inline void set_label(struct marks *marks, struct labels *labels, uint64_t labelled,
+			     uint64_t bytes, uint32_t label)
+{
+	struct share *found = NULL;
+
+	labelled &= ~bytes;
+	if (!labelled)
+		labels->common = label;
+	for (uint32_t i = labels->first; i; i = marks->shares.at[i].next) {
+		struct share *share = &marks->shares.at[i];
+
+		share->bytes &= labelled;
+		if (!share->bytes || share->label == label)
+			found = share;
+	}
+	if (label == labels->common)
+		return;
+	if (found) {
+		found->bytes |= bytes;
+		found->label = label;
+	} else if (marks->shares.len < UINT32_MAX &&
+		   vec_push(&marks->shares, (struct share){ bytes, label, labels->first })) {
+		labels->first = marks->shares.len - 1;
+	} else {
+		marks->lacked_memory = true;
+	}
+}
+
+void marks_set_note(struct marks *marks, size_t at, union note note)
+{
+	struct cell *cell = cell_of(marks, at);
+
+	set_label(marks, &cell->notes, cell->noted, bit_of(at), note.label);
+	cell->noted |= bit_of(at);
+}
+
+void marks_set_claim(struct marks *marks, size_t from, size_t to, union claim claim)
+{
+	for (; from < to; from = next_cell(from)) {
+		struct cell *cell = cell_of(marks, from);
+		uint64_t bytes = bits_between(from, to);
+
+		set_label(marks, &cell->claims, cell->claimed, bytes, claim.label);
+		cell->claimed |= bytes;
+		cell->settled &= ~bytes;
+	}
+}
+
+void marks_set_status(struct marks *marks, size_t from, size_t to, enum byte_status status)
+{
+	for (; from < to; from = next_cell(from)) {
+		struct cell *cell = cell_of(marks, from);
+		uint64_t bytes = bits_between(from, to);
+
+		cell->settled = status & 1 ? cell->settled | bytes : cell->settled & ~bytes;
+		if (status < BYTE_ACTIVE) {
+			cell->claimed &= ~bytes;
+			cell->starts &= ~bytes;
+		}
+	}
+}
+
+void marks_reserve(struct marks *marks, size_t from, size_t to, uint32_t rule_id)
+{
+	marks_set_claim(marks, from, to, (union claim){ .rule_id = rule_id });
+	marks_set_status(marks, from, to, BYTE_OWNED);
+	for (; from < to; from = next_cell(from))
+		cell_of(marks, from)->noted &= ~bits_between(from, to);
+}
+
+/* The first byte from `from` whose bit is set, or the start of the next cell. */
+static size_t first_of(uint64_t bits, size_t from)
+{
+	bits >>= from % CELL_BYTES;
+	return bits ? from + __builtin_ctzll(bits) : next_cell(from);
+}
+
+size_t marks_find(const struct marks *marks, size_t from, size_t to, bool is_claimed)
+{
+	for (; from < to; from = next_cell(from)) {
+		uint64_t claimed = cell_of(marks, from)->claimed;
+		size_t found = first_of(is_claimed ? claimed : ~claimed, from);
+
+		if (found < next_cell(from))
+			return MIN(found, to);
+	}
+	return to;
+}
+
+size_t marks_claim_run(const struct marks *marks, size_t from, size_t to, union claim *claim)
+{
+	const struct cell *cell = cell_of(marks, from);
+	uint64_t same = cell->claimed;
+
+	claim->label = cell->claims.common;
+	for (uint32_t i = cell->claims.first; i; i = marks->shares.at[i].next) {
+		const struct share *share = &marks->shares.at[i];
+
+		if (share->bytes & bit_of(from)) {
+			claim->label = share->label;
+			same &= share->bytes;
+			break;
+		}
+		same &= ~share->bytes;
+	}
+	return MIN(first_of(~same, from), to);
+}

@@ -1,0 +1,65 @@
+/* The quick decoder of x86-64 against Zydis: every opcode, with seeded prefixes and operands. */
+#include <stdio.h>
+
+#include "decoders.h"
+#include "random.h"
+#include "run.h"
+
+#define TRIES_PER_OPCODE 400
+
+/* What stands between the prefixes and the opcode. A VEX prefix's other bits are drawn. */
+static const struct bytes escapes[] = {
+	BYTES(""),	   BYTES("\x0f"),	  BYTES("\x0f\x38"),	 BYTES("\x0f\x3a"),
+	BYTES("\xc5\x00"), BYTES("\xc4\x01\x00"), BYTES("\xc4\x02\x00"), BYTES("\xc4\x03\x00"),
+};
+
+static void draw(struct rng *rng, struct bytes escape, uint8_t opcode, uint8_t *code)
+{
+	static const uint8_t prefixes[] = { 0x66, 0x66, 0x66, 0x66, 0xf2, 0xf2, 0xf3,
+					    0xf3, 0x2e, 0x3e, 0x64, 0x65, 0x67, 0xf0 };
+	static const uint8_t edges[] = { 0x00, 0x00, 0x7f, 0x80, 0xff, 0x05, 0x24, 0x25, 0xfa };
+	bool is_vex = escape.size && escape.at[0] != 0x0f;
+	size_t at = 0;
+
+	for (size_t i = 0; i < X86_64_QUICK_BYTES; i++)
+		code[i] = random_one_in(rng, 4) ? random_among(rng, edges) : random_below(rng, 256);
+	while (at < 6 && random_one_in(rng, is_vex ? 16 : 2))
+		code[at++] = random_among(rng, prefixes);
+	if (random_one_in(rng, is_vex ? 16 : 2))
+		code[at++] = 0x40 + random_below(rng, 16);
+	memcpy(code + at, escape.at, escape.size);
+	if (is_vex && escape.size == 3)
+		code[at + 1] |= random_below(rng, 8) << 5;
+	at += escape.size;
+	if (is_vex)
+		code[at - 1] = random_below(rng, 256) | (random_one_in(rng, 2) ? 0x78 : 0);
+	code[at] = opcode;
+}
+
+START_TEST(quick_agrees_with_full)
+{
+	struct rng rng = rng_seeded(_i);
+	size_t agreed = 0, size;
+
+	for (unsigned int i = 0; i < 256 * TRIES_PER_OPCODE; i++) {
+		uint8_t code[X86_64_QUICK_BYTES];
+		char text[3 * sizeof(code) + 1];
+		enum comparison result;
+
+		draw(&rng, escapes[_i], i % 256, code);
+		result = compare_decoders(code, 0x1000, &size);
+		agreed += result == AGREES;
+		if (result != DIFFERS)
+			continue;
+		for (size_t at = 0; at < sizeof(code); at++)
+			sprintf(text + 3 * at, " %02x", code[at]);
+		ck_abort_msg("the decoders differ on%s", text);
+	}
+	ck_assert_uint_gt(agreed, 100);
+}
+END_TEST
+
+UNIT_TESTS(x86_64_decoders)
+{
+	add_table_test(tc, quick_agrees_with_full, escapes);
+}
