@@ -1,25 +1,12 @@
 /* `deltac lookup`: prints the rules at given addresses, from a target or from the pinned maps. */
-#include <ctype.h>
-
 #include "commands.h"
+#include "input.h"
 #include "kernel.h"
-
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define BLANKS " \t\r\n"
 
 struct lookup {
 	const struct options *options;
 	const struct table *table;
 };
-
-static bool parse_address(const char *text, uint64_t *vaddr)
-{
-	char *end;
-
-	errno = 0;
-	*vaddr = strtoull(text, &end, 16);
-	return isxdigit((unsigned char)*text) && !*end && !errno;
-}
 
 static void answer(const struct lookup *lookup, uint64_t vaddr)
 {
@@ -34,54 +21,21 @@ static void answer(const struct lookup *lookup, uint64_t vaddr)
 	print_rule(lookup->table->arch, rule, lookup->options->long_form);
 }
 
-static bool answer_line(const struct lookup *lookup, char *line, size_t size, size_t number)
+static bool answer_line(void *lookup, char *line, size_t number)
 {
-	struct deltac_error err;
 	bool ok = true;
 	uint64_t vaddr;
 	char *rest;
 
-	if (strlen(line) < size) {
-		error_set(
-			&err, DELTAC_INVALID, 0,
-			"line %zu has a NUL byte: addresses must be ASCII or UTF-8 text, not UTF-16",
-			number);
-		return print_error("standard input", &err);
-	}
-	if (number == 1 && strncmp(line, BYTE_ORDER_MARK, 3) == 0)
-		line += 3;
-	for (char *word = strtok_r(line, BLANKS, &rest); word && !output_has_failed();
-	     word = strtok_r(NULL, BLANKS, &rest)) {
-		if (parse_address(word, &vaddr)) {
+	for (char *word = strtok_r(line, INPUT_BLANKS, &rest); word && !output_has_failed();
+	     word = strtok_r(NULL, INPUT_BLANKS, &rest)) {
+		if (parse_address(word, &vaddr))
 			answer(lookup, vaddr);
-			continue;
-		}
-		error_set(&err, DELTAC_INVALID, 0, "line %zu: '%.64s' is not a 64-bit hex address",
-			  number, word);
-		ok = print_error("standard input", &err);
+		else
+			ok = print_line_error(number, ": '%.64s' is not a 64-bit hex address",
+					      word);
 	}
 	return ok;
-}
-
-static bool answer_input(const struct lookup *lookup)
-{
-	scoped_free char *line = NULL;
-	size_t room = 0, number = 0;
-	struct deltac_error err;
-	struct stat status;
-	/* Another program may be waiting for each answer before it asks again. */
-	bool is_interactive = fstat(STDIN_FILENO, &status) != 0 || !S_ISREG(status.st_mode);
-	bool ok = true;
-
-	for (ssize_t size; !output_has_failed() && (size = getline(&line, &room, stdin)) >= 0;) {
-		ok &= answer_line(lookup, line, size, ++number);
-		if (is_interactive)
-			fflush(stdout);
-	}
-	if (feof(stdin) || output_has_failed())
-		return ok;
-	error_set(&err, DELTAC_SYSTEM, errno, "cannot read");
-	return print_error("standard input", &err);
 }
 
 static bool read_from_kernel(const struct options *options, struct table *table)
@@ -110,7 +64,7 @@ static enum exit_status run(const struct options *options)
 		if (parse_address(options->args[i], &vaddr))
 			answer(&lookup, vaddr);
 		else
-			ok &= answer_input(&lookup);
+			ok &= answer_lines(answer_line, &lookup);
 	}
 	if (options->json)
 		report_end(NULL);

@@ -19,6 +19,8 @@ static const struct argp_option every_option[] = {
 	OPTION("against", OPT_AGAINST, "ELF",
 	       "compare each row and gap with libdw's reading of ELF"),
 	OPTION("all", OPT_ALL, NULL, "all of them, in place of naming any"),
+	OPTION("cgroup", OPT_CGROUP, "NAME",
+	       "the processes of a cgroup: its path, a service's name or a container's ID"),
 	OPTION("core", OPT_CORE, "FILE", "the process that dumped this core file"),
 	OPTION("debug-dir", OPT_DEBUG_DIR, "DIR",
 	       "look for separate debug files in DIR too; may be repeated"),
@@ -28,6 +30,8 @@ static const struct argp_option every_option[] = {
 	OPTION("exclude", OPT_EXCLUDE, "TEXT",
 	       "leave out files with TEXT in their installed path; may be repeated"),
 	OPTION("force", OPT_FORCE, NULL, "compile even what the store has, and replace it"),
+	OPTION("frames", OPT_FRAMES, NULL,
+	       "the addresses are a trace's: strip their flags, and subtract 1 from return addresses"),
 	OPTION("frequency", OPT_FREQUENCY, "HZ",
 	       "samples for each second of CPU time (default: 999)"),
 	OPTION("group", OPT_GROUP, "GROUP", "the group of new pins"),
@@ -52,6 +56,9 @@ static const struct argp_option every_option[] = {
 	OPTION("mode", OPT_MODE, "OCTAL",
 	       "the mode of new pins (default: 600, or 640 with --group)"),
 	OPTION("no-infer", OPT_NO_INFER, NULL, "use no rules that are inferred from machine code"),
+	OPTION("no-inline", OPT_NO_INLINE, NULL, "leave out the functions that were inlined"),
+	OPTION("off-cpu", OPT_OFF_CPU, NULL,
+	       "take a stack whenever a thread blocks, weighted by the microseconds until it wakes"),
 	OPTION("output", OPT_OUTPUT, "FILE", "write to FILE; may be repeated"),
 	OPTION("package", OPT_PACKAGE, "NAME", "the package's name"),
 	OPTION("pid", OPT_PID, "PID", "the running process PID; may be repeated"),
@@ -194,6 +201,9 @@ static bool *flag_for(struct options *options, int key)
 		{ OPT_DRY_RUN, &options->dry_run },
 		{ OPT_RUN, &options->run },
 		{ OPT_FORCE, &options->force },
+		{ OPT_FRAMES, &options->frames },
+		{ OPT_NO_INLINE, &options->no_inline },
+		{ OPT_OFF_CPU, &options->off_cpu },
 		{ OPT_JSON, &options->json },
 		{ OPT_LONG, &options->long_form },
 		{ OPT_NO_INFER, &options->target.compile.no_infer },
@@ -247,6 +257,9 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		break;
 	case OPT_PROBE:
 		options->probe = value;
+		break;
+	case OPT_CGROUP:
+		options->cgroup = value;
 		break;
 	case OPT_CORE:
 		options->core = value;

@@ -20,11 +20,13 @@ enum option_key {
 	OPT_QUIET = 'q',
 	OPT_AGAINST = 256,
 	OPT_ALL,
+	OPT_CGROUP,
 	OPT_CORE,
 	OPT_DEBUG_DIR,
 	OPT_DESTROY,
 	OPT_DRY_RUN,
 	OPT_EXCLUDE,
+	OPT_FRAMES,
 	OPT_GROUP,
 	OPT_JSON,
 	OPT_LAYOUT,
@@ -38,6 +40,8 @@ enum option_key {
 	OPT_MIN_COVERAGE,
 	OPT_MODE,
 	OPT_NO_INFER,
+	OPT_NO_INLINE,
+	OPT_OFF_CPU,
 	OPT_PACKAGE,
 	OPT_PID,
 	OPT_PID_MAP,
@@ -61,7 +65,7 @@ struct options {
 	char **args;
 	size_t arg_count;
 
-	const char *store, *against, *pid_map, *package, *probe, *core, *root, *metrics;
+	const char *store, *against, *cgroup, *pid_map, *package, *probe, *core, *root, *metrics;
 	string_vec excluded, outputs;
 	pid_vec pids;
 	struct target_options target;
@@ -69,7 +73,8 @@ struct options {
 	unsigned int frequency, max_steps;
 	uint64_t duration_ns, time_limit_ns, max_memory, max_store;
 	double min_coverage;
-	bool all, destroy, dry_run, force, json, long_form, quiet, run, strict, vdso;
+	bool all, destroy, dry_run, force, frames, json, no_inline, off_cpu, long_form, quiet, run,
+		strict, vdso;
 };
 
 enum exit_status {

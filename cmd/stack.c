@@ -1,6 +1,7 @@
 /* `deltac stack`: prints the symbolized stack of every thread of some processes, or of a core. */
 #include "commands.h"
 #include "pids.h"
+#include "source_frames.h"
 #include "stack/snapshot.h"
 #include "tracing/child.h"
 
@@ -12,30 +13,60 @@ struct listing {
 	bool has_begun;
 	pid_t first; /* the first process that was printed */
 	json_t *processes;
+	struct naming naming; /* of the last frame */
 };
 
 struct named_frame {
 	uint64_t address;
 	const char *symbol, *path; /* either may be NULL */
 	uint64_t offset;	   /* from the symbol, or else in the file */
+	const struct source_frame *inlined;
+	size_t inlined_count;
+	struct source_frame physical; /* without a function if the file cannot be read */
 };
 
-static struct named_frame name_frame(const struct snapshot *snapshot, const struct objects *objects,
+static struct named_frame name_frame(struct listing *listing, const struct snapshot *snapshot,
 				     uint64_t frame)
 {
-	struct place place = space_place(&snapshot->space, objects, frame_site(frame));
-	uint64_t address = deltac_frame_address(frame);
-	uint64_t vaddr = place.vaddr + (address - frame_site(frame));
-
-	return (struct named_frame){
-		.address = address,
-		.symbol = place.symbol ? symbol_name(place.symbol) : NULL,
+	struct place place = space_locate(&snapshot->space, frame_site(frame));
+	const struct naming *naming = &listing->naming;
+	struct named_frame named = {
+		.address = deltac_frame_address(frame),
 		.path = place.object ? place.object->path : NULL,
-		.offset = vaddr - (place.symbol ? place.symbol->start : 0),
+		.offset = place.vaddr + (deltac_frame_address(frame) - frame_site(frame)),
 	};
+
+	if (!place.object || !place.object->is_usable ||
+	    !object_name(listing->objects, place.object, place.vaddr, !listing->options->no_inline,
+			 &listing->naming))
+		return named;
+	named.inlined = naming->frames.at;
+	named.inlined_count = naming->frames.len - 1;
+	named.physical = *vec_last(&naming->frames);
+	if (naming->is_named) {
+		named.symbol = named.physical.function;
+		named.offset -= naming->start;
+	}
+	return named;
 }
 
-static void print_json(const struct snapshot *snapshot, const struct objects *objects)
+static json_t *json_frame(const struct named_frame *named, uint64_t frame)
+{
+	json_t *inlined = json_array();
+	json_t *item = json_pack(
+		"{s:o, s:o?, s:o, s:o?, s:b, s:o?}", "address", json_address(named->address),
+		"function", named->symbol ? json_name(named->symbol) : NULL, "offset",
+		json_address(named->offset), "path", named->path ? json_name(named->path) : NULL,
+		"guessed", !!(frame & DELTAC_FRAME_GUESS), "name",
+		named->physical.function ? json_name(named->physical.function) : NULL);
+
+	for (size_t i = 0; i < named->inlined_count; i++)
+		json_array_append_new(inlined, json_source_frame(&named->inlined[i]));
+	return json_merged(json_merged(item, json_source_line(&named->physical)),
+			   json_pack("{s:o}", "inlined", inlined));
+}
+
+static void print_json(struct listing *listing, const struct snapshot *snapshot)
 {
 	vec_each (thread, &snapshot->threads) {
 		json_t *frames;
@@ -44,15 +75,9 @@ static void print_json(const struct snapshot *snapshot, const struct objects *ob
 			return;
 		frames = json_array();
 		vec_each (frame, &thread->frames) {
-			struct named_frame named = name_frame(snapshot, objects, *frame);
+			struct named_frame named = name_frame(listing, snapshot, *frame);
 
-			json_array_append_new(
-				frames, json_pack("{s:o, s:o?, s:o, s:o?, s:b}", "address",
-						  json_address(named.address), "function",
-						  named.symbol ? json_name(named.symbol) : NULL,
-						  "offset", json_address(named.offset), "path",
-						  named.path ? json_name(named.path) : NULL,
-						  "guessed", !!(*frame & DELTAC_FRAME_GUESS)));
+			json_array_append_new(frames, json_frame(&named, *frame));
 		}
 		report_item(json_pack(
 			"{s:i, s:o, s:b, s:s, s:o, s:i}", "tid", thread->tid, "name",
@@ -61,7 +86,22 @@ static void print_json(const struct snapshot *snapshot, const struct objects *ob
 	}
 }
 
-static void print_text(const struct snapshot *snapshot, const struct objects *objects)
+/* The numbered line is as in 0.1.0. What debug files add is on indented lines around it. */
+static void print_frame(const struct named_frame *named, uint64_t frame, ptrdiff_t number)
+{
+	struct line_text place;
+
+	for (size_t i = 0; i < named->inlined_count; i++)
+		print_line("   %s%s [inlined]", named->inlined[i].function,
+			   source_line_text(&named->inlined[i], &place));
+	print_line("#%td 0x%016" PRIx64 " %s+0x%" PRIx64 " (%s)%s", number, named->address,
+		   named->symbol ?: "??", named->offset, named->path ?: "no file",
+		   frame & DELTAC_FRAME_GUESS ? " [fp]" : "");
+	if (named->physical.source)
+		print_line("     %s", source_line_text(&named->physical, &place));
+}
+
+static void print_text(struct listing *listing, const struct snapshot *snapshot)
 {
 	vec_each (thread, &snapshot->threads) {
 		if (output_has_failed())
@@ -74,12 +114,9 @@ static void print_text(const struct snapshot *snapshot, const struct objects *ob
 			print_line("thread %d (%s): incomplete: %s", thread->tid, thread->name,
 				   deltac_end_name(thread->end));
 		vec_each (frame, &thread->frames) {
-			struct named_frame named = name_frame(snapshot, objects, *frame);
+			struct named_frame named = name_frame(listing, snapshot, *frame);
 
-			print_line("#%td 0x%016" PRIx64 " %s+0x%" PRIx64 " (%s)%s",
-				   frame - thread->frames.at, named.address, named.symbol ?: "??",
-				   named.offset, named.path ?: "no file",
-				   *frame & DELTAC_FRAME_GUESS ? " [fp]" : "");
+			print_frame(&named, *frame, frame - thread->frames.at);
 		}
 	}
 }
@@ -99,11 +136,11 @@ static void print_snapshot(struct listing *listing, const struct snapshot *snaps
 	if (listing->options->json) {
 		if (!listing->has_begun)
 			report_begin("threads");
-		print_json(snapshot, listing->objects);
+		print_json(listing, snapshot);
 	} else {
 		if (listing->has_headings)
 			printf("%sprocess %d:\n", listing->has_begun ? "\n" : "", snapshot->pid);
-		print_text(snapshot, listing->objects);
+		print_text(listing, snapshot);
 	}
 	if (!listing->has_begun)
 		listing->first = snapshot->pid;
@@ -225,6 +262,7 @@ static enum exit_status run(const struct options *options)
 		report_end(json_pack("{s:i, s:O}", "pid", listing.first, "processes",
 				     listing.processes));
 	json_decref(listing.processes);
+	vec_free(&listing.naming.frames);
 	return status_of(ok && !any_rules_failed(&objects));
 }
 
@@ -233,8 +271,8 @@ const struct command command_stack = {
 	.arguments = "PID...\n--core FILE",
 	.summary = "Print the stack of every thread",
 	.details =
-		"A thread is stopped only while its stack is read, and most that sleep not at all. ?? stands for a missing symbol, with the address in the file; [fp] marks a guess, such as a frame that was reached by a frame pointer. Needs no BPF.",
+		"A thread is stopped only while its stack is read, and most that sleep not at all. ?? stands for a missing symbol, with the address in the file; [fp] marks a guess, such as a frame that was reached by a frame pointer. Inlined functions stand above their physical frame, and its line below it. Needs no BPF.",
 	.max_args = ANY_NUMBER,
-	.options = { OPT_PID, OPT_CORE, OPT_ROOT, TARGET_OPTIONS, OPT_JSON },
+	.options = { OPT_PID, OPT_CORE, OPT_ROOT, TARGET_OPTIONS, OPT_NO_INLINE, OPT_JSON },
 	.run = run,
 };

@@ -128,6 +128,52 @@ int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct
 int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err);
 void deltac_maps_remove_process(struct deltac_maps *maps, int pid);
 
+/* Names for the frames of deltac_trace. A symbolizer is for one thread at a time. */
+struct deltac_symbolizer;
+
+enum deltac_symbolizer_flag {
+	DELTAC_NO_INLINE = 1, /* give only the physical function */
+};
+
+struct deltac_symbolizer_options {
+	size_t size;
+	const char *store;	       /* default: as for the command */
+	const char *pin_dir;	       /* default: the folders of all layouts */
+	const char *const *debug_dirs; /* ends with NULL; searched before the standard places */
+	__u64 flags;
+};
+
+/* Later releases may add fields, so it is handed out by pointer. */
+struct deltac_symbol {
+	const char *function;	 /* demangled; FILE+0xSTART for code with no name */
+	const char *system_name; /* as the file has it, or NULL */
+	const char *source;	 /* or NULL */
+	unsigned int line;	 /* or 0 */
+	const char *path;	 /* of the ELF file */
+	/* The function that this one was inlined into; NULL for the physical one. */
+	const struct deltac_symbol *caller;
+};
+
+/* It asks debuginfod servers if DEBUGINFOD_URLS is set, and never otherwise. */
+struct deltac_symbolizer *deltac_symbolizer_open(const struct deltac_symbolizer_options *options,
+						 struct deltac_error *err);
+/* Takes NULL too. */
+void deltac_symbolizer_close(struct deltac_symbolizer *symbolizer);
+
+/* Makes a file known that neither the store nor the pins know, and sets its ID. */
+int deltac_symbolizer_add_file(struct deltac_symbolizer *symbolizer, const char *elf_path,
+			       __u64 *id, struct deltac_error *err);
+
+/*
+ * Each returns the innermost function, which is valid until the symbolizer's next call.
+ * The first takes an ELF address as it is. The second takes that of a struct deltac_frame:
+ * it strips the flags, and looks before a return address.
+ */
+const struct deltac_symbol *deltac_symbolize(struct deltac_symbolizer *symbolizer, __u64 id,
+					     __u64 address, struct deltac_error *err);
+const struct deltac_symbol *deltac_symbolize_frame(struct deltac_symbolizer *symbolizer, __u64 id,
+						   __u64 frame, struct deltac_error *err);
+
 #pragma GCC visibility pop
 #ifdef __cplusplus
 }

@@ -30,3 +30,20 @@ bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t s
 	relocations->len += count;
 	return true;
 }
+
+bool dynamic_all_relocations(const struct image *image, rela_vec *all, struct deltac_error *err)
+{
+	/* A static executable has no dynamic segment; its start-up code applies this section. */
+	const Elf64_Shdr *section =
+		image_segment(image, PT_DYNAMIC) ? NULL : image_section(image, ".rela.plt");
+	size_t count = section ? section->sh_size / sizeof(*all->at) : 0;
+
+	if (!count || section->sh_size > LIMIT_SECTION_BYTES)
+		return dynamic_relocations(image, DT_JMPREL, DT_PLTRELSZ, 0, all, err) &&
+		       dynamic_relocations(image, DT_RELA, DT_RELASZ,
+					   dynamic_value(image, DT_RELACOUNT), all, err);
+	if (!vec_reserve(all, count))
+		return fail_memory(err);
+	all->len = count;
+	return file_read(image->file, section->sh_offset, all->at, count * sizeof(*all->at), err);
+}

@@ -20,6 +20,9 @@ typedef VEC(Elf64_Rela) rela_vec;
 bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t size_tag,
 			 uint64_t skipped, rela_vec *relocations, struct deltac_error *err);
 
+/* Fills an empty list with all but the leading relative ones, also for a static executable. */
+bool dynamic_all_relocations(const struct image *image, rela_vec *all, struct deltac_error *err);
+
 /* Is it R_*_RELATIVE, which sets a word to the load bias plus the addend? */
 static inline bool relocation_is_relative(const struct image *image, const Elf64_Rela *rela)
 {

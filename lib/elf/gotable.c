@@ -54,22 +54,21 @@ static void apply_relocations(const struct image *image, const rela_vec *relocat
 }
 
 /*
- * Returns the start of Go's code as runtime.moduledata has it, or 0. The table's header lacks
- * that address from Go 1.26 on, and after lld, which leaves it to a relocation. moduledata is
- * found in the writable segments, after relocation, by its first two words: the addresses of
- * the header and of the function names.
+ * Returns a word of runtime.moduledata, or 0. That is found in the writable segments, after
+ * relocation, by its first two words: the addresses of the header and of the function names.
  */
-static uint64_t text_from_module(struct locator *l, uint64_t vaddr, const struct go_header *header)
+static uint64_t module_word(struct locator *l, uint64_t vaddr, const struct go_header *header,
+			    size_t offset)
 {
 	const uint64_t beginning[2] = { vaddr, vaddr + header->names_at };
 	const struct image *image = l->image;
 	scoped_free rela_vec relocations = { 0 };
 	scoped_free byte_vec data = { 0 };
 	size_t segments = 0;
-	uint64_t text = 0;
+	uint64_t word = 0;
 
 	l->failed = !dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &relocations, l->err);
-	for (size_t i = 0; i < image->segment_count && !text && !l->failed; i++) {
+	for (size_t i = 0; i < image->segment_count && !word && !l->failed; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
 		const uint8_t *module;
 
@@ -83,10 +82,18 @@ static uint64_t text_from_module(struct locator *l, uint64_t vaddr, const struct
 			break;
 		apply_relocations(image, &relocations, segment->p_vaddr, &data);
 		module = memmem(data.at, data.len, beginning, sizeof(beginning));
-		if (module && lies_within(module - data.at, MODULE_TEXT_AT + 8, data.len))
-			memcpy(&text, module + MODULE_TEXT_AT, sizeof(text));
+		if (module && lies_within(module - data.at, offset + 8, data.len))
+			memcpy(&word, module + offset, sizeof(word));
 	}
-	return text;
+	return word;
+}
+
+uint64_t go_module_word(const struct image *image, const struct go_table *table, size_t offset)
+{
+	struct deltac_error ignored;
+
+	return module_word(&(struct locator){ .image = image, .err = &ignored }, table->vaddr,
+			   &table->header, offset);
 }
 
 /*
@@ -99,8 +106,10 @@ static bool try_table(struct locator *l, uint64_t vaddr, bool scanned)
 	struct go_header *header = &l->table->header;
 	uint64_t size = table_size(l->image, vaddr, header);
 
+	l->table->vaddr = vaddr;
+	/* The header lacks the start of the code from Go 1.26 on, and after lld. */
 	if (size && (scanned || !header->text_start))
-		header->text_start = text_from_module(l, vaddr, header);
+		header->text_start = module_word(l, vaddr, header, MODULE_TEXT_AT);
 	if (!size || !header->text_start)
 		return l->failed;
 	if (size > LIMIT_SECTION_BYTES)

@@ -23,7 +23,8 @@ struct go_header {
 struct go_table {
 	byte_vec bytes;		 /* empty: the file has none that can be used */
 	struct go_header header; /* validated, with text_start filled in */
-	const char *problem;	 /* set if this is a Go binary whose table is unusable */
+	uint64_t vaddr;
+	const char *problem; /* set if this is a Go binary whose table is unusable */
 };
 
 /*
@@ -33,5 +34,8 @@ struct go_table {
  */
 bool go_table_read(const struct image *image, bool has_cfi, struct go_table *table,
 		   struct deltac_error *err);
+
+/* A word of the table's runtime.moduledata, after relocation; 0 if that cannot be found. */
+uint64_t go_module_word(const struct image *image, const struct go_table *table, size_t offset);
 
 #endif

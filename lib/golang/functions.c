@@ -1,8 +1,6 @@
 /* Parses runtime._func records and pcsp tables, as Go 1.18 and later write them. */
 #include "golang/functions.h"
 
-#include "base/cursor.h"
-
 /* Offsets in runtime._func. */
 #define NAME_AT 4
 #define SIZES_AT 16
@@ -31,34 +29,50 @@ bool go_function_at(const struct go_table *table, size_t index, struct go_functi
 	       function->range.start <= function->range.end;
 }
 
+struct go_values go_values_at(const struct go_table *table, uint32_t values_at)
+{
+	return (struct go_values){
+		.value = -1,
+		.rest = cursor_from(cursor_over(table->bytes.at, table->bytes.len),
+				    table->header.values_at + values_at),
+		.quantum = table->header.quantum,
+	};
+}
+
 /*
- * A pcsp table is a list of varint pairs: the change of the size, zigzag-coded and starting
- * from -1, and the length of the code in quanta. A change of 0 ends it, except in the first
- * pair.
+ * A table is a list of varint pairs: the change of the value, zigzag-coded, and the length of
+ * the code in quanta. A change of 0 ends it, except in the first pair.
  */
+bool go_values_next(struct go_values *values)
+{
+	uint64_t change = cursor_uleb(&values->rest), steps;
+
+	if (!change && values->end)
+		return false;
+	steps = cursor_uleb(&values->rest);
+	if (!steps || steps > UINT32_MAX)
+		return cursor_fail(&values->rest);
+	values->value += change & 1 ? -(int64_t)(uint32_t)(change / 2) - 1 : (uint32_t)(change / 2);
+	values->end += steps * values->quantum;
+	return true;
+}
+
 bool go_frame_sizes(const struct go_table *table, const struct go_function *function,
 		    stretch_vec *stretches)
 {
-	struct cursor c = cursor_from(cursor_over(table->bytes.at, table->bytes.len),
-				      table->header.values_at + function->sizes_at);
-	uint64_t at = function->range.start;
-	int64_t size = -1;
+	struct go_values sizes = go_values_at(table, function->sizes_at);
 
 	stretches->len = 0;
-	for (uint64_t change; (change = cursor_uleb(&c)) || !stretches->len;) {
-		uint64_t steps = cursor_uleb(&c);
-
-		size += change & 1 ? -(int64_t)(uint32_t)(change / 2) - 1 : (uint32_t)(change / 2);
-		if (!steps || steps > (function->range.end - at) / table->header.quantum ||
-		    size < -GO_FRAME_MAX_BYTES || size > GO_FRAME_MAX_BYTES) {
-			cursor_fail(&c);
-			break;
-		}
-		at += steps * table->header.quantum;
-		if (!vec_push(stretches, (struct go_stretch){ at, (int32_t)size }))
+	while (go_values_next(&sizes)) {
+		if (sizes.end > function->range.end - function->range.start ||
+		    sizes.value < -GO_FRAME_MAX_BYTES || sizes.value > GO_FRAME_MAX_BYTES)
+			cursor_fail(&sizes.rest);
+		else if (!vec_push(stretches,
+				   (struct go_stretch){ function->range.start + sizes.end,
+							(int32_t)sizes.value }))
 			return false;
 	}
-	if (c.failed)
+	if (sizes.rest.failed)
 		stretches->len = 0;
 	return true;
 }

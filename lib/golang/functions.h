@@ -5,6 +5,7 @@
 #ifndef GOLANG_FUNCTIONS_H
 #define GOLANG_FUNCTIONS_H
 
+#include "base/cursor.h"
 #include "elf/gotable.h"
 
 #define GO_FRAME_MAX_BYTES (3 << 29) /* runtime.call1073741824 has the largest */
@@ -25,6 +26,18 @@ struct go_function {
 
 /* False if its record is damaged. */
 bool go_function_at(const struct go_table *table, size_t index, struct go_function *function);
+
+/* An iterator over a pc-value table, such as pcsp or pcln. */
+struct go_values {
+	int64_t value;
+	uint64_t end; /* of the code that has this value, from the function's entry */
+	struct cursor rest;
+	uint8_t quantum;
+};
+
+struct go_values go_values_at(const struct go_table *table, uint32_t values_at);
+/* False at the table's end; if it is damaged, rest.failed is set. */
+bool go_values_next(struct go_values *values);
 
 /*
  * A run of code, from the end of the previous one, in which sp is `size` below its value on

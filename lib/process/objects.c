@@ -20,6 +20,7 @@ void objects_init(struct objects *objects, struct store *store, const struct tar
 
 void object_release(struct object *object)
 {
+	symbolizer_free(object->symbolizer);
 	symbols_free(&object->symbols);
 	blob_free(&object->blob);
 	image_close(&object->image);
@@ -43,6 +44,7 @@ void objects_free(struct objects *objects)
 		object_free(*object);
 	vec_free(&objects->list);
 	intern_free(&objects->known);
+	debuginfod_close(&objects->servers);
 }
 
 static void take_file(struct object *object, struct file *file, const struct deltac_error *failure)
@@ -175,4 +177,15 @@ struct symbols *object_symbols(const struct objects *objects, struct object *obj
 		symbols_read(&object->symbols, &object->image, &objects->target.compile.debug);
 	object->tried_symbols = true;
 	return &object->symbols;
+}
+
+bool object_name(struct objects *objects, struct object *object, uint64_t vaddr, bool inlines,
+		 struct naming *naming)
+{
+	const struct compile_options *options = &objects->target.compile;
+	const struct debug_sources sources = { &options->debug, &objects->servers, options->warn };
+
+	if (!object->symbolizer)
+		object->symbolizer = symbolizer_new(&object->image, object->path, &sources);
+	return object->symbolizer && symbolizer_find(object->symbolizer, vaddr, inlines, naming);
 }

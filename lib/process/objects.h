@@ -9,7 +9,7 @@
 
 #include "process/procfs.h"
 #include "store/target.h"
-#include "symbols/symbols.h"
+#include "symbols/symbolizer.h"
 
 struct object {
 	uint32_t number; /* its index in objects->list */
@@ -25,6 +25,7 @@ struct object {
 	bool tried_rules, tried_symbols;
 	struct blob blob;
 	struct symbols symbols;
+	struct symbolizer *symbolizer;
 
 	bool is_released; /* until objects_get meets its file again; it is then not usable */
 
@@ -41,6 +42,7 @@ struct objects {
 	 * bias and object_reopen.
 	 */
 	bool closes_files;
+	struct debuginfod servers;
 	struct intern known; /* a struct object_key for each item of the list */
 	VEC(struct object *) list;
 };
@@ -64,5 +66,8 @@ bool object_reopen(const struct object *object, struct file *file, struct deltac
 /* NULL, after one warning, if it has none. */
 const struct blob *object_rules(struct objects *objects, struct object *object);
 struct symbols *object_symbols(const struct objects *objects, struct object *object);
+/* Names an address of a usable object, as symbolizer_find does. */
+bool object_name(struct objects *objects, struct object *object, uint64_t vaddr, bool inlines,
+		 struct naming *naming);
 
 #endif

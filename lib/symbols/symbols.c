@@ -1,14 +1,12 @@
 /* Collects symbols through libdwfl, from Go's table and from /proc/kallsyms, and ranks aliases. */
 #include "symbols/symbols.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <string.h>
 
 #include "golang/functions.h"
+#include "symbols/demangle.h"
 
-#define RANK_SIZED 128 /* every symbol with a size has at least this rank */
 #define RANK_GO UINT8_MAX
 
 struct reading {
@@ -183,29 +181,17 @@ struct symbol *symbols_at(const struct symbols *symbols, uint64_t vaddr)
 								  : NULL;
 }
 
-static char *(*demangle)(const char *name, char *buffer, size_t *size, int *status);
-
-/* libstdc++ is loaded on demand: linking to it would add a third to the start-up time. */
-static void find_demangler(void)
-{
-	void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
-
-	demangle = library ? dlsym(library, "__cxa_demangle") : NULL;
-}
-
 const char *symbol_name(struct symbol *symbol)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	char *plain;
 
 	if (symbol->shown)
 		return symbol->shown;
 	symbol->shown =
 		strndup(symbol->name, strcspn(symbol->name, symbol->rank == RANK_GO ? "" : "@"));
-	if (!symbol->shown || strncmp(symbol->shown, "_Z", 2) != 0)
-		return symbol->shown ?: symbol->name;
-	pthread_once(&once, find_demangler);
-	plain = demangle ? demangle(symbol->shown, NULL, NULL, NULL) : NULL;
+	if (!symbol->shown)
+		return symbol->name;
+	plain = demangle(symbol->shown);
 	if (plain) {
 		free(symbol->shown);
 		symbol->shown = plain;

@@ -10,6 +10,8 @@
 #include "elf/debugfile.h"
 #include "elf/gotable.h"
 
+#define RANK_SIZED 128 /* every symbol with a size has at least this rank */
+
 struct symbol {
 	uint64_t start, end; /* ELF addresses, without the load bias */
 	const char *name;
@@ -36,7 +38,7 @@ void symbols_read(struct symbols *symbols, const struct image *image,
 void symbols_read_kernel(struct symbols *symbols);
 void symbols_free(struct symbols *symbols);
 
-/* The symbol that covers an address, or NULL. */
+/* The symbol that covers an address, or NULL. One without a size covers all up to the next. */
 struct symbol *symbols_at(const struct symbols *symbols, uint64_t vaddr);
 
 /* Demangled and without its version. It lives as long as the symbols. */

@@ -193,23 +193,6 @@ bool resolver_candidates(struct objects *objects, struct object *object, uint64_
 	return !scan.lacked_memory || fail_memory(err);
 }
 
-static bool read_relocations(const struct image *image, rela_vec *all, struct deltac_error *err)
-{
-	/* A static executable has no dynamic segment; its start-up code applies this section. */
-	const Elf64_Shdr *section =
-		image_segment(image, PT_DYNAMIC) ? NULL : image_section(image, ".rela.plt");
-	size_t count = section ? section->sh_size / sizeof(*all->at) : 0;
-
-	if (!count || section->sh_size > LIMIT_SECTION_BYTES)
-		return dynamic_relocations(image, DT_JMPREL, DT_PLTRELSZ, 0, all, err) &&
-		       dynamic_relocations(image, DT_RELA, DT_RELASZ,
-					   dynamic_value(image, DT_RELACOUNT), all, err);
-	if (!vec_reserve(all, count))
-		return fail_memory(err);
-	all->len = count;
-	return file_read(image->file, section->sh_offset, all->at, count * sizeof(*all->at), err);
-}
-
 static bool read_slot(pid_t pid, uint64_t address, uint64_t *value)
 {
 	struct tracee_memory memory = { .tid = pid };
@@ -225,7 +208,7 @@ static bool add_own_slots(const struct region *region, uint64_t resolver, pid_t 
 	scoped_free rela_vec relocations = { 0 };
 	uint64_t value, unrelocated;
 
-	if (!read_relocations(image, &relocations, err))
+	if (!dynamic_all_relocations(image, &relocations, err))
 		return false;
 	vec_each (rela, &relocations)
 		if (ELF64_R_TYPE(rela->r_info) == type && (uint64_t)rela->r_addend == resolver &&
@@ -248,7 +231,7 @@ static bool add_imported_slots(const struct region *region, const struct object 
 
 	if (!found)
 		return fail_memory(err);
-	if (!read_relocations(image, &relocations, err))
+	if (!dynamic_all_relocations(image, &relocations, err))
 		return false;
 	vec_each (rela, &relocations) {
 		const struct region *target;

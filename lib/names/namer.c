@@ -1,0 +1,127 @@
+/* Keeps an object for each file ID that has been asked for. */
+#include "names/namer.h"
+
+#include "base/clock.h"
+
+/* Each takes up to four descriptors. */
+#define MAX_OPEN_FILES 128
+/* A file that was not found is looked for again after this long. */
+#define RETRY_NS NS_PER_SECOND
+
+bool namer_open(struct namer *namer, const char *store_dir, const struct pins_options *pins,
+		const struct compile_options *options, struct deltac_error *err)
+{
+	*namer = (struct namer){
+		.finder = { &namer->store, *pins, &namer->objects.servers, options->warn },
+	};
+	objects_init(&namer->objects, &namer->store, &(struct target_options){ *options, false });
+	return store_open(&namer->store, store_dir, options->warn, err);
+}
+
+void namer_close(struct namer *namer)
+{
+	vec_free(&namer->naming.frames);
+	vec_free(&namer->files);
+	objects_free(&namer->objects);
+	store_close(&namer->store);
+}
+
+/* NULL without memory. */
+static struct named_file *entry_for(struct namer *namer, uint64_t key)
+{
+	size_t at = vec_count_up_to(&namer->files, key);
+	struct named_file *place;
+
+	if (at && namer->files.at[at - 1].key == key)
+		return &namer->files.at[at - 1];
+	if (!vec_reserve(&namer->files, 1))
+		return NULL;
+	place = namer->files.at + at;
+	memmove(place + 1, place, (namer->files.len++ - at) * sizeof(*place));
+	*place = (struct named_file){ .key = key };
+	return place;
+}
+
+static void close_least_used(struct namer *namer)
+{
+	struct named_file *oldest = NULL;
+	size_t open = 0;
+
+	vec_each (file, &namer->files) {
+		if (!file->object || file->is_given)
+			continue;
+		open++;
+		oldest = !oldest || file->used_at < oldest->used_at ? file : oldest;
+	}
+	if (open < MAX_OPEN_FILES)
+		return;
+	object_release(oldest->object);
+	*oldest = (struct named_file){ .key = oldest->key };
+}
+
+static bool adopt(struct namer *namer, struct named_file *entry, struct file *file,
+		  struct deltac_error *err)
+{
+	struct object *object = objects_adopt(&namer->objects, file->path, file, NULL);
+
+	if (!object)
+		return fail_memory(err);
+	if (object->is_usable) {
+		entry->object = object;
+		return true;
+	}
+	*err = object->err;
+	object_release(object);
+	return false;
+}
+
+bool namer_add_file(struct namer *namer, const char *path, uint64_t *key, struct deltac_error *err)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	struct named_file *entry;
+	struct file_id id;
+
+	if (!file_open(&file, path, err) || !file_id_of(&file, &id, err))
+		return false;
+	*key = file_key(&id);
+	entry = entry_for(namer, *key);
+	if (!entry)
+		return fail_memory(err);
+	entry->is_given = true;
+	return entry->object || adopt(namer, entry, &file, err);
+}
+
+static void look_for(struct namer *namer, struct named_file *entry)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	char path[PATH_MAX];
+
+	if (entry->tried_ns && clock_ns(CLOCK_MONOTONIC) - entry->tried_ns < RETRY_NS)
+		return;
+	close_least_used(namer);
+	if (find_file_by_id(&namer->finder, entry->key, &file, path, &entry->err))
+		adopt(namer, entry, &file, &entry->err);
+	entry->tried_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
+		struct deltac_error *err)
+{
+	struct named_file *entry = key ? entry_for(namer, key) : NULL;
+
+	if (!key)
+		return fail(err, DELTAC_INVALID,
+			    "file 0 is code in no file, or in one that was not loaded");
+	if (!entry)
+		return fail_memory(err);
+	if (!entry->object)
+		look_for(namer, entry);
+	if (!entry->object) {
+		*err = entry->err;
+		return false;
+	}
+	entry->used_at = ++namer->uses;
+	namer->path = entry->object->path;
+	return object_name(&namer->objects, entry->object, vaddr, inlines, &namer->naming) ||
+	       fail_memory(err);
+}

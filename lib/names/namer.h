@@ -1,0 +1,41 @@
+/*
+ * Names frames that are given as a file ID and an ELF address, as deltac_trace gives them.
+ * A namer owns its store and the files that it has opened, of which it keeps only the most
+ * recently used. It is for one thread at a time, and must not be moved.
+ */
+#ifndef NAMES_NAMER_H
+#define NAMES_NAMER_H
+
+#include "names/finder.h"
+
+struct named_file {
+	uint64_t key;
+	struct object *object; /* NULL if the file was not found */
+	struct deltac_error err;
+	uint64_t tried_ns, used_at;
+	bool is_given; /* by its path, so that it is never let go */
+};
+
+struct namer {
+	struct store store;
+	struct objects objects;
+	struct finder finder;
+	VEC(struct named_file) files; /* sorted by key */
+	uint64_t uses;
+	struct naming naming;
+	const char *path; /* of the file that `naming` is for */
+};
+
+/* It borrows the options' strings. A zeroed namer may be closed, and one that failed to open. */
+bool namer_open(struct namer *namer, const char *store_dir, const struct pins_options *pins,
+		const struct compile_options *options, struct deltac_error *err);
+void namer_close(struct namer *namer);
+
+/* Makes a file known by its ID, and sets that. */
+bool namer_add_file(struct namer *namer, const char *path, uint64_t *key, struct deltac_error *err);
+
+/* Sets namer->naming and namer->path, which are valid until the next call. */
+bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
+		struct deltac_error *err);
+
+#endif

@@ -1,0 +1,27 @@
+/*
+ * One file's DWARF, opened for libdw. A struct dwarf_file owns the libelf and libdw
+ * handles, and borrows the descriptor. A zeroed value may be closed.
+ */
+#ifndef SYMBOLS_DWARF_FILE_H
+#define SYMBOLS_DWARF_FILE_H
+
+#include <elfutils/libdw.h>
+
+#include "elf/image.h"
+
+struct dwarf_file {
+	Elf *elf;
+	Dwarf *dwarf;
+	VEC(void *) buffers; /* the sections that libelf could not decompress itself */
+	/* From .gnu_debugaltlink: the file with what dwz has found common to several. Or NULL. */
+	const char *common_path;
+	struct build_id common_id, own_id;
+};
+
+/* The section of debugging entries, if it has contents; for debug_file_find. */
+const Elf64_Shdr *dwarf_entries_section(const struct image *image);
+
+bool dwarf_file_open(struct dwarf_file *dwarf, const struct file *file, struct deltac_error *err);
+void dwarf_file_close(struct dwarf_file *dwarf);
+
+#endif
