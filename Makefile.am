@@ -66,7 +66,7 @@ bpf_objects = \
 	tools/profile/profile.bpf.o \
 	tools/watch/watch.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(archinclude_HEADERS) \
-	lib/load/inode_id.h tools/profile/outbox.bpf.h tools/profile/records.h \
+	lib/load/inode_id.h tools/profile/audience.bpf.h tools/profile/outbox.bpf.h tools/profile/records.h \
 	tools/watch/records.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 

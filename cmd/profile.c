@@ -7,12 +7,35 @@
 #include "profile/profiler.h"
 #include "profile_gaps.h"
 #include "report/report.h"
+#include "stack/snapshot.h"
 
 #define DEFAULT_FREQUENCY 999
 #define TABLE_ROWS 20
 
 /* From profile_object.S. */
 extern const char profile_object[], profile_object_end[];
+
+/* A thread that stays blocked throughout would never be seen by the scheduler's tracepoint. */
+static void add_sleepers(struct profiler *p)
+{
+	vec_each (pid, &p->subjects) {
+		scoped(snapshot_free) struct snapshot snapshot = { 0 };
+		struct deltac_error ignored;
+
+		snapshot_process(&snapshot, &p->objects, *pid, &ignored);
+		vec_each (thread, &snapshot.threads) {
+			const struct sample sample = { .command = thread->name,
+						       .pid = *pid,
+						       .tid = thread->tid,
+						       .end = thread->end };
+
+			if (thread->was_asleep)
+				p->samples.lacked_memory |=
+					!samples_add_sleeper(&p->samples, sample, &snapshot.space,
+							     &thread->frames, p->started_ns);
+		}
+	}
+}
 
 static void record(const struct options *options, struct profiler *p)
 {
@@ -62,6 +85,16 @@ static uint64_t whole_samples(const struct profiler *p)
 	return p->samples.ends[DELTAC_END_ROOT] + p->samples.ends[DELTAC_END_KERNEL];
 }
 
+/* What the functions' counts are parts of: samples, or microseconds off the CPU. */
+static uint64_t total_count(const struct profile *profile)
+{
+	uint64_t total = 0;
+
+	vec_each (stack, &profile->stacks)
+		total += stack->count;
+	return total;
+}
+
 static void print_json(const struct profiler *p, const hot_vec *hottest)
 {
 	json_t *ends = json_object(), *kernel_ends = json_object(), *counts;
@@ -84,20 +117,23 @@ static void print_json(const struct profiler *p, const hot_vec *hottest)
 			   "guessed", p->samples.with_guesses, "finished_in_user_space",
 			   p->samples.finished_here, "ring_bytes", p->ring_bytes, "duration_ns",
 			   p->profile.duration_ns, "ends", ends, "kernel_ends", kernel_ends);
+	if (p->profile.is_off_cpu)
+		json_object_set_new(counts, "off_cpu_us",
+				    json_integer((json_int_t)total_count(&p->profile)));
 	report_end(json_merged(counts, json_gaps(p)));
 }
 
 static void print_text(const struct options *options, const struct profiler *p,
 		       const hot_vec *hottest)
 {
-	uint64_t total = profiler_samples(p);
+	uint64_t total = profiler_samples(p), weight = total_count(&p->profile);
 
 	if (!options->outputs.len && total) {
 		printf("%8s %8s  %s\n", "SELF", "TOTAL", "FUNCTION");
 		for (const struct hot_function *hot = hottest->at;
 		     hot < hottest->at + MIN(hottest->len, TABLE_ROWS); hot++)
-			print_line("%8s %8s  %s (%s)", percent(hot->self, total).text,
-				   percent(hot->total, total).text, hot->function,
+			print_line("%8s %8s  %s (%s)", percent(hot->self, weight).text,
+				   percent(hot->total, weight).text, hot->function,
 				   basename(hot->file));
 		putchar('\n');
 	}
@@ -105,6 +141,9 @@ static void print_text(const struct options *options, const struct profiler *p,
 	       " incomplete, %" PRIu64 " dropped\n",
 	       total, plural(total), (double)p->profile.duration_ns / 1e9, whole_samples(p),
 	       percent(whole_samples(p), total).text, total - whole_samples(p), p->dropped);
+	if (p->profile.is_off_cpu)
+		printf("  each sample is a wait; threads were blocked for %.3f s in all\n",
+		       (double)weight / 1e6);
 	for (unsigned int end = 0; end < END_COUNT; end++)
 		if (p->samples.ends[end] && !deltac_end_is_whole(end))
 			printf("  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
@@ -188,8 +227,11 @@ static bool profile(const struct options *options, struct store *store,
 			"sampling at %u Hz, since the kernel would throttle %u Hz: kernel.perf_event_max_sample_rate is %" PRIu64,
 			profiler.frequency, how->frequency, profiler.max_frequency);
 	profiler.profile.title = options->all	 ? "all processes"
+				 : how->cgroup	 ? profiler.cgroup
 				 : how->pids.len ? subject
 						 : options->args[0];
+	if (how->is_off_cpu)
+		add_sleepers(&profiler);
 	record(options, &profiler);
 	ok = profiler_finish(&profiler, &err);
 	end_command(&profiler);
@@ -224,6 +266,9 @@ static enum exit_status run(const struct options *options)
 	struct profiler_options how = {
 		.command = options->arg_count ? options->args : NULL,
 		.frequency = options->frequency ?: DEFAULT_FREQUENCY,
+		.cgroup = options->cgroup,
+		.is_off_cpu = options->off_cpu,
+		.inlines = !options->no_inline,
 		.probe_file = probe_file,
 		.probe_symbol = colon ? colon + 1 : NULL,
 		.pins = options->pins,
@@ -233,10 +278,14 @@ static enum exit_status run(const struct options *options)
 	};
 	bool ok = true;
 
-	if (!!options->arg_count + !!options->pids.len + options->all != 1)
-		return usage_error("expected one of --pid PID, --all and -- COMMAND...");
+	if (!!options->arg_count + !!options->pids.len + !!options->cgroup + options->all != 1)
+		return usage_error(
+			"expected one of --pid PID, --cgroup NAME, --all and -- COMMAND...");
 	if (options->probe && (!probe_file || !*probe_file || !colon[1]))
 		return usage_error("--probe takes FILE:SYMBOL");
+	if (options->off_cpu && (options->probe || options->frequency))
+		return usage_error(
+			"--off-cpu takes a stack at each wait, and so no frequency or probe");
 	if (options->probe && options->frequency)
 		return usage_error("--probe takes a stack at each call, and so no frequency");
 	vec_each (path, &options->outputs)
@@ -255,13 +304,14 @@ static enum exit_status run(const struct options *options)
 
 const struct command command_profile = {
 	.name = "profile",
-	.arguments = "-- COMMAND...\n--pid PID\n--all",
+	.arguments = "-- COMMAND...\n--pid PID\n--cgroup NAME\n--all",
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
-		"Profiles a command with its children, running processes, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native. Needs root, and runs COMMAND as root.",
+		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native. Needs root, and runs COMMAND as root.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,
-	.options = { OPT_PID, OPT_ALL, OPT_FREQUENCY, OPT_DURATION, OPT_PROBE, OPT_OUTPUT,
-		     TARGET_OPTIONS, PIN_OPTIONS, OPT_QUIET, OPT_JSON },
+	.options = { OPT_PID, OPT_CGROUP, OPT_ALL, OPT_OFF_CPU, OPT_NO_INLINE, OPT_FREQUENCY,
+		     OPT_DURATION, OPT_PROBE, OPT_OUTPUT, TARGET_OPTIONS, PIN_OPTIONS, OPT_QUIET,
+		     OPT_JSON },
 	.run = run,
 };

@@ -46,10 +46,25 @@ static void warn_of_ifunc(const struct probe *probe)
 			   probe->symbol, probe->unconfirmed, plural(probe->unconfirmed));
 }
 
+static const char *why_no_samples(const struct profiler *p)
+{
+	if (p->options.probe_file)
+		return "nothing called that function; calls that were inlined, or that go to another copy of the file, are not seen";
+	if (p->options.is_off_cpu)
+		return "no thread blocked; without --off-cpu, the profile shows where they run";
+	if (p->options.cgroup && !p->subjects.len)
+		return "the cgroup had no processes";
+	if (p->profile.duration_ns < 20 * p->profile.period_ns)
+		return "it ended after too little CPU time; raise -F, or let it run longer";
+	return "its threads were idle or blocked, and used almost no CPU time; --off-cpu shows where they wait";
+}
+
 void warn_of_gaps(const struct profiler *p)
 {
 	const struct detached *detached = &p->detached;
 
+	if (!profiler_samples(p) && !p->dropped)
+		warn_about(print_warning, NULL, "no samples: %s", why_no_samples(p));
 	if (p->events.lost)
 		warn_about(print_warning, NULL,
 			   "%" PRIu64

@@ -86,10 +86,9 @@ DELTAC_INLINE struct upid___deltac *deltac_upid_at(struct pid___deltac *pid, uns
 			level * bpf_core_type_size(struct upid___deltac));
 }
 
-/* A task's thread group ID in the PID namespace with this inode number, or 0 if it has none. */
-DELTAC_INLINE int deltac_pid_in(struct task_struct___deltac *task, __u32 pid_namespace)
+/* The number of a struct pid in the PID namespace with this inode number, or 0 if it has none. */
+DELTAC_INLINE int deltac_id_in(struct pid___deltac *pid, __u32 pid_namespace)
 {
-	struct pid___deltac *pid = BPF_CORE_READ(task, group_leader, thread_pid);
 	unsigned int levels = BPF_CORE_READ(pid, level);
 
 	for (unsigned long i = 0; i < DELTAC_MAX_PID_LEVELS && i <= levels; i++) {
@@ -99,6 +98,12 @@ DELTAC_INLINE int deltac_pid_in(struct task_struct___deltac *task, __u32 pid_nam
 			return BPF_CORE_READ(number, nr);
 	}
 	return 0;
+}
+
+/* The same for a task's thread group. */
+DELTAC_INLINE int deltac_pid_in(struct task_struct___deltac *task, __u32 pid_namespace)
+{
+	return deltac_id_in(BPF_CORE_READ(task, group_leader, thread_pid), pid_namespace);
 }
 
 /* walk.h asks for this. */

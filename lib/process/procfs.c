@@ -135,24 +135,36 @@ int process_open_memory(pid_t pid)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
+/* Sets the fields from 4 on, numbered as in proc(5). Those that cannot be read are 0. */
+static bool read_stat(pid_t pid, uint64_t fields[STAT_FIELDS], struct deltac_error *err)
+{
+	scoped(drop_stream) FILE *stat = open_entry(pid, "stat", err);
+	char line[1024] = "";
+	/* Field 2 is the command in brackets, which may hold anything. */
+	const char *at = stat && fread(line, 1, sizeof(line) - 1, stat) ? strrchr(line, ')') : NULL;
+
+	memset(fields, 0, STAT_FIELDS * sizeof(*fields));
+	for (int field = 3; at && field < STAT_FIELDS && (at = strchr(at + 1, ' ')); field++)
+		fields[field] = strtoull(at, NULL, 10);
+	return stat;
+}
+
+uint64_t process_stat_field(pid_t pid, unsigned int field)
+{
+	uint64_t fields[STAT_FIELDS];
+	struct deltac_error ignored;
+
+	read_stat(pid, fields, &ignored);
+	return fields[field];
+}
+
 bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err)
 {
-	scoped(drop_stream) FILE *stat = open_entry(live_thread(pid), "stat", err);
-	char line[1024] = "";
-	const char *at;
+	uint64_t fields[STAT_FIELDS];
+	bool ok = read_stat(live_thread(pid), fields, err);
 
-	*start = (struct process_start){ 0 };
-	if (!stat)
-		return false;
-	/* Field 2 is the command in brackets, which may hold anything. */
-	at = fread(line, 1, sizeof(line) - 1, stat) ? strrchr(line, ')') : NULL;
-	for (int field = 3; at && (at = strchr(at + 1, ' ')); field++) {
-		if (field == 26)
-			start->code_start = strtoull(at, NULL, 10);
-		if (field == 28)
-			start->stack_top = strtoull(at, NULL, 10);
-	}
-	return true;
+	*start = (struct process_start){ .stack_top = fields[28], .code_start = fields[26] };
+	return ok;
 }
 
 bool process_shares(pid_t pid, const char *name)

@@ -45,6 +45,12 @@ struct process_start {
 
 bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err);
 
+#define STAT_START_TIME 22 /* in clock ticks of CLOCK_BOOTTIME */
+#define STAT_FIELDS 32
+
+/* A number of /proc/PID/stat, as proc(5) counts them; 0 if the process has gone. */
+uint64_t process_stat_field(pid_t pid, unsigned int field);
+
 /* A thread that still has the address space: pid itself, unless that has exited before others. */
 pid_t live_thread(pid_t pid);
 /* Opens /proc/PID/mem for reading. Returns a descriptor, or -1. */

@@ -4,8 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#define STAT_START_TIME 22
-
 void detached_free(struct detached *detached)
 {
 	vec_free(&detached->unfinished);
@@ -52,21 +50,6 @@ static char *read_text(const char *path)
 	return text;
 }
 
-/* In clock ticks of CLOCK_BOOTTIME; 0 if the process has gone. */
-static uint64_t start_time(pid_t pid)
-{
-	scoped_free char *stat = NULL;
-	const char *at;
-	char path[64];
-
-	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
-	stat = read_text(path);
-	at = stat ? strrchr(stat, ')') : NULL;
-	for (int field = 3; at && field <= STAT_START_TIME; field++)
-		at = strchr(at + 1, ' ');
-	return at ? strtoull(at, NULL, 10) : 0;
-}
-
 bool list_children_since(pid_t pid, uint64_t time_ns, pid_vec *children)
 {
 	uint64_t boot_time_ns = time_ns + clock_ns(CLOCK_BOOTTIME);
@@ -84,7 +67,8 @@ bool list_children_since(pid_t pid, uint64_t time_ns, pid_vec *children)
 		snprintf(path, sizeof(path), "/proc/%d/task/%d/children", pid, (pid_t)*tid);
 		text = read_text(path);
 		for (char *at = text; at && (child = (pid_t)strtol(at, &at, 10));)
-			if (start_time(child) >= since && !vec_push(children, child))
+			if (process_stat_field(child, STAT_START_TIME) >= since &&
+			    !vec_push(children, child))
 				return false;
 	}
 	return true;

@@ -172,7 +172,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 {
 	const struct event_source *source = &events->source;
 	/* A crowd's uprobes are placed by other events; these would put them in every process. */
-	bool is_passive = source->is_crowd && !source->period_ns;
+	bool is_passive = source->is_off_cpu || (source->is_crowd && !source->period_ns);
 	/* cpu-clock, since virtual machines often have no cycle counter. */
 	struct perf_event_attr attributes = {
 		.size = sizeof(attributes),
@@ -236,7 +236,7 @@ bool events_follow_process(struct events *events, pid_t pid, struct deltac_error
 		__atomic_fetch_or(&source->members[pid / 64], 1ULL << pid % 64, __ATOMIC_RELAXED);
 		if (!events->fds.len && !events_follow(events, -1, false, err))
 			return false;
-		if (source->period_ns)
+		if (source->period_ns || source->is_off_cpu)
 			return true;
 	}
 	if (!list_threads(pid, &threads, err))

@@ -5,6 +5,7 @@
  * A thread is followed by an event on each CPU, which its children inherit. That takes
  * too many descriptors for a "crowd" of threads. A crowd gets one event for each CPU,
  * and a bitmap of member processes by which all others are dropped at once.
+ * A process with children, a cgroup, and any profile off the CPU also count as crowds.
  */
 #ifndef PROFILE_EVENTS_H
 #define PROFILE_EVENTS_H
@@ -23,7 +24,9 @@ struct event_source {
 	uint64_t period_ns; /* of cpu-clock, which then runs the program of `stacks`; or 0 */
 	struct hook stacks;
 	struct hook choices; /* trace_id is 0 unless an IFUNC is probed */
+	bool is_off_cpu;     /* the scheduler's tracepoints run the programs, and no event does */
 	bool is_crowd;
+	int cgroup_fd; /* with is_crowd: if it is not -1, the members are those of this cgroup */
 	uint64_t *members; /* with is_crowd: the bitmap, which the BPF programs share */
 };
 

@@ -12,7 +12,10 @@
 #include <deltac/lane.bpf.h>
 #include <deltac/lookup.bpf.h>
 
+#include "profile/audience.bpf.h"
 #include "profile/outbox.bpf.h"
+
+#define TASK_DEAD 0x80
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
@@ -23,33 +26,12 @@ struct {
 	__type(value, struct sample_counters);
 } counters SEC(".maps");
 
-/* The processes to sample, if the events are those of whole CPUs. */
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, MEMBER_WORDS);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, __u64);
-} members SEC(".maps");
-
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u64);
 } kernel_time SEC(".maps");
-
-/* A global function, since the loop over PID namespaces has many ways out. */
-__attribute__((noinline)) int pid_of(__u64 task)
-{
-	return deltac_pid_in((void *)task, deltac_config.pid_namespace);
-}
-
-static __always_inline __u32 current_pid(void)
-{
-	return deltac_config.pid_namespace ? pid_of(bpf_get_current_task())
-					   : bpf_get_current_pid_tgid() >> 32;
-}
 
 /* Anonymous code in the program's text, or just before a file's later segment. */
 static __always_inline int may_be_copied_text(struct deltac_vma *vma,
@@ -196,6 +178,7 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	header = &sampling.box->header;
 	*header = (struct sample_header){
 		.pid = current_pid(),
+		.tid = tid_of(bpf_get_current_task()),
 		.time_ns = time_ns,
 		.lane = bpf_get_smp_processor_id() * LANES_PER_CPU + number,
 	};
@@ -210,50 +193,59 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	return 0;
 }
 
-static __always_inline __u64 *member_word(__u32 pid)
-{
-	__u32 index = pid / 64;
-
-	return pid ? bpf_map_lookup_elem(&members, &index) : NULL;
-}
-
-static __always_inline int is_member(__u32 pid)
-{
-	const __u64 *word = member_word(pid);
-
-	return word && *word >> pid % 64 & 1;
-}
-
 SEC("perf_event")
 int on_sample(void *context)
 {
-	return take_stack(context, 1);
-}
-
-SEC("perf_event")
-int on_member_sample(void *context)
-{
-	return is_member(current_pid()) ? take_stack(context, 1) : 0;
+	return is_in_audience() ? take_stack(context, 1) : 0;
 }
 
 /* A member's child is one too. Another's may have got the ID of a member that has ended. */
 SEC("raw_tp/sched_process_fork")
 int on_fork(const __u64 *tasks)
 {
-	__u32 child = pid_of(tasks[1]);
-	__u64 *word = member_word(child), bit = 1ULL << child % 64;
+	set_member(pid_of(tasks[1]), is_in_audience());
+	return 0;
+}
 
-	if (word && is_member(current_pid()))
-		__sync_fetch_and_or(word, bit);
-	else if (word && *word & bit)
-		__sync_fetch_and_and(word, ~bit);
+/* Our own waits would feed on themselves, and a kernel thread's are mostly idleness. */
+static __always_inline int has_waits(struct task_struct___deltac *task, __u32 pid)
+{
+	return pid && pid != config.own_pid && BPF_CORE_READ(task, mm);
+}
+
+/* The arguments say whether the current thread was preempted; the two tasks; and its state. */
+SEC("raw_tp/sched_switch")
+int on_switch(__u64 *arguments)
+{
+	__u32 state = arguments[3];
+
+	if ((__u8)arguments[0] || !state || state & TASK_DEAD || !is_in_audience() ||
+	    !has_waits(deltac_current_task(), current_pid()))
+		return 0;
+	return take_stack(arguments, 1);
+}
+
+SEC("raw_tp/sched_wakeup")
+int on_wakeup(const __u64 *tasks)
+{
+	struct sample_header header = { .type = RECORD_WAKE, .pid = pid_of(tasks[0]) };
+	const __u32 zero = 0;
+	struct sample_counters *counts = bpf_map_lookup_elem(&counters, &zero);
+
+	if (!counts || (config.audience != AUDIENCE_ALL && !is_member(header.pid)) ||
+	    !has_waits((void *)tasks[0], header.pid))
+		return 0;
+	header.tid = tid_of(tasks[0]);
+	header.time_ns = bpf_ktime_get_ns();
+	if (bpf_ringbuf_output(&records, &header, sizeof(header), BPF_RB_NO_WAKEUP))
+		__sync_fetch_and_add(&counts->dropped, 1);
 	return 0;
 }
 
 SEC("uprobe")
 int on_probe(void *context)
 {
-	return take_stack(context, 0);
+	return is_in_audience() ? take_stack(context, 0) : 0;
 }
 
 SEC("uretprobe")

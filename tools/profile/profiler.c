@@ -1,12 +1,15 @@
 /* Sets up the events for a command, for processes or for the host, and runs the main loop. */
 #include "profile/profiler.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "base/syscalls.h"
+#include "elf/dynamic.h"
+#include "profile/subjects.h"
 
 #define POLL_MS 100
 
@@ -65,8 +68,6 @@ static void set_up_clock(struct profiler *p, struct event_source *source)
 	p->frequency = p->options.frequency > p->max_frequency ? MAX(p->max_frequency / 2, 1)
 							       : p->options.frequency;
 	source->period_ns = p->profile.period_ns = NS_PER_SECOND / p->frequency;
-	p->samples.max_kernel_frames =
-		MIN(perf_setting("max_stack", MAX_KERNEL_FRAMES), MAX_KERNEL_FRAMES);
 }
 
 static bool set_up_probe(struct profiler *p, struct event_source *source, struct deltac_error *err)
@@ -75,7 +76,7 @@ static bool set_up_probe(struct profiler *p, struct event_source *source, struct
 		.path = p->options.probe_file,
 		.symbol = p->options.probe_symbol,
 		.is_for_command = p->options.command,
-		.pids = &p->options.pids,
+		.pids = &p->subjects,
 	};
 
 	if (!probe_create(&p->probe, &p->objects, &request, err))
@@ -100,6 +101,15 @@ static void load_common_files(struct profiler *p)
 	}
 }
 
+static void note_program(struct profiler *p, pid_t pid)
+{
+	char link[32];
+
+	snprintf(link, sizeof(link), "/proc/%d/exe", live_thread(pid));
+	if (readlink(link, p->program, sizeof(p->program) - 1) > 0)
+		p->profile.program = p->program;
+}
+
 static bool follow_command(struct profiler *p, struct deltac_error *err)
 {
 	struct tracked *process = tracker_get(&p->tracker, p->child.pid);
@@ -109,10 +119,14 @@ static bool follow_command(struct profiler *p, struct deltac_error *err)
 	process->is_sampled = true;
 	p->samples.not_yet_started = true;
 	load_common_files(p);
-	if (!events_follow(&p->events, p->child.pid, true, err))
+	if (!(p->events.source.is_crowd ? events_follow_process(&p->events, p->child.pid, err)
+					: events_follow(&p->events, p->child.pid, true, err)))
 		return false;
 	child_release(&p->child);
-	return child_check_exec(&p->child, err) || fail_in(err, p->options.command[0]);
+	if (!child_check_exec(&p->child, err))
+		return fail_in(err, p->options.command[0]);
+	note_program(p, p->child.pid);
+	return true;
 }
 
 /* Loads the process's files, so that its first samples need no copy of the stack. */
@@ -175,17 +189,34 @@ static void follow_detached(struct profiler *p)
 	events_close_unused(&p->events);
 }
 
-static bool follow_processes(struct profiler *p, struct deltac_error *err)
+/* Only those that were named must still be there. */
+static bool follow_subjects(struct profiler *p, size_t first, struct deltac_error *err)
 {
 	char name[32];
 
-	vec_each (pid, &p->options.pids) {
-		if (follow_process(p, *pid, err))
+	for (size_t i = first; i < p->subjects.len; i++) {
+		if (follow_process(p, p->subjects.at[i], err) ||
+		    (i >= p->options.pids.len && err->code != DELTAC_TOO_LARGE))
 			continue;
-		snprintf(name, sizeof(name), "process %d", *pid);
-		return p->options.pids.len > 1 && fail_in(err, name);
+		snprintf(name, sizeof(name), "process %d", p->subjects.at[i]);
+		return p->options.pids.len != 1 && fail_in(err, name);
 	}
 	return true;
+}
+
+static bool follow_processes(struct profiler *p, struct deltac_error *err)
+{
+	size_t known = p->subjects.len;
+
+	if (known)
+		note_program(p, p->subjects.at[0]);
+	/* A cgroup may be empty at first. */
+	if (p->options.cgroup && !events_follow(&p->events, -1, false, err))
+		return false;
+	/* In a crowd, a child that was born before its parent became a member is not one yet. */
+	return follow_subjects(p, 0, err) &&
+	       (!p->events.source.is_crowd || p->options.cgroup ||
+		(add_descendants(&p->subjects, err) && follow_subjects(p, known, err)));
 }
 
 static bool watch_for_end(struct profiler *p, pid_t pid, struct deltac_error *err)
@@ -204,9 +235,16 @@ static bool find_subjects(struct profiler *p, struct deltac_error *err)
 		return child_fork(&p->child, p->options.command, err) &&
 		       watch_for_end(p, p->child.pid, err);
 	vec_each (pid, &p->options.pids)
-		if (!watch_for_end(p, *pid, err))
+		if (!watch_for_end(p, *pid, err) ||
+		    !(vec_push(&p->subjects, *pid) || fail_memory(err)))
 			return false;
-	return true;
+	if (!p->options.cgroup)
+		return !p->subjects.len || add_descendants(&p->subjects, err);
+	if (!cgroup_find(p->options.cgroup, p->cgroup, err))
+		return fail_in(err, p->options.cgroup);
+	p->cgroup_fd = open(p->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return (p->cgroup_fd >= 0 || fail_errno(err, "cannot open %s", p->cgroup)) &&
+	       cgroup_add_members(p->cgroup, &p->subjects, err);
 }
 
 static size_t count_threads(const pid_vec *pids)
@@ -219,11 +257,20 @@ static size_t count_threads(const pid_vec *pids)
 	return tids.len;
 }
 
+static bool is_crowd(const struct profiler *p)
+{
+	const struct profiler_options *options = &p->options;
+
+	if (!options->command && !options->pids.len)
+		return options->cgroup;
+	return options->is_off_cpu || p->subjects.len > options->pids.len ||
+	       threads_are_a_crowd(count_threads(&p->subjects));
+}
+
 bool profiler_start(struct profiler *p, struct store *store, const struct profiler_options *options,
 		    struct deltac_error *err)
 {
-	struct event_source source = { .is_crowd =
-					       threads_are_a_crowd(count_threads(&options->pids)) };
+	struct event_source source = { .is_off_cpu = options->is_off_cpu };
 
 	*p = (struct profiler){
 		.options = *options,
@@ -231,16 +278,23 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 		.residents = { .objects = &p->objects,
 			       .loader = &p->loader,
 			       .inodes = &p->programs.inodes },
+		.profile.is_off_cpu = options->is_off_cpu,
+		.cgroup_fd = -1,
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	objects_init(&p->objects, store, &options->target);
-	samples_init(&p->samples, &p->tracker, &p->residents, &p->probe);
-	if (options->command || (options->pids.len && !source.is_crowd))
-		p->samples.detached = &p->detached;
-	if (!options->probe_file)
+	samples_init(&p->samples, &p->tracker, &p->residents, &p->probe, options->inlines);
+	p->samples.is_off_cpu = options->is_off_cpu;
+	p->samples.max_kernel_frames =
+		MIN(perf_setting("max_stack", MAX_KERNEL_FRAMES), MAX_KERNEL_FRAMES);
+	if (!options->probe_file && !options->is_off_cpu)
 		set_up_clock(p, &source);
 	if (!find_subjects(p, err))
 		return false;
+	source.is_crowd = is_crowd(p);
+	source.cgroup_fd = p->cgroup_fd;
+	if ((options->command || options->pids.len) && !source.is_crowd)
+		p->samples.detached = &p->detached;
 	raise_descriptor_limit();
 	/* Until a file is loaded, each sample in it costs a copy of the stack. */
 	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
@@ -248,9 +302,10 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	    !load_programs(p, &source, err))
 		return false;
 	if (!events_init(&p->events, &source, p->poll_fd, err) ||
-	    !(options->command	  ? follow_command(p, err)
-	      : options->pids.len ? follow_processes(p, err)
-				  : events_follow(&p->events, -1, false, err)))
+	    !programs_start(&p->programs, err) ||
+	    !(options->command			     ? follow_command(p, err)
+	      : options->pids.len || options->cgroup ? follow_processes(p, err)
+						     : events_follow(&p->events, -1, false, err)))
 		return false;
 	p->started_ns = clock_ns(CLOCK_MONOTONIC);
 	p->profile.start_ns = clock_ns(CLOCK_REALTIME);
@@ -318,18 +373,49 @@ static bool add_counters(struct profiler *p, struct deltac_error *err)
 	return true;
 }
 
+/* A library may be runnable too, as glibc is, but then it has a soname. */
+static bool is_program(const struct object *object)
+{
+	const struct image *image = &object->image;
+
+	return object->is_usable &&
+	       (image->header->e_type == ET_EXEC || dynamic_value(image, DT_FLAGS_1) & DF_1_PIE ||
+		(image_segment(image, PT_INTERP) && !dynamic_value(image, DT_SONAME)));
+}
+
+/* The command may be only a wrapper, so the main program is the one with the most sites. */
+static void choose_program(struct profiler *p)
+{
+	const struct intern *sites = &p->samples.tally.sites;
+	scoped_free uint32_t *counts = calloc(p->objects.list.len + 1, sizeof(*counts));
+	uint32_t most = 0;
+
+	for (uint32_t i = 0; counts && i < sites->count; i++)
+		counts[MIN(((const struct site *)intern_at(sites, i))->object,
+			   p->objects.list.len)]++;
+	for (size_t i = 0; counts && i < p->objects.list.len; i++) {
+		if (counts[i] <= most || !is_program(p->objects.list.at[i]))
+			continue;
+		most = counts[i];
+		p->profile.program = p->objects.list.at[i]->path;
+	}
+}
+
 bool profiler_finish(struct profiler *p, struct deltac_error *err)
 {
 	events_stop(&p->events);
+	programs_stop(&p->programs);
 	p->profile.duration_ns = profiler_elapsed_ns(p);
 	do
 		take_in(p);
 	while (p->is_behind);
 	samples_settle(&p->samples, UINT64_MAX);
+	waits_end_all(&p->samples.waits, p->started_ns + p->profile.duration_ns,
+		      &p->samples.tally.counts);
+	choose_program(p);
 	if (p->samples.lacked_memory)
 		return fail_memory(err);
-	return add_counters(p, err) &&
-	       tally_finish(&p->samples.tally, &p->objects, &p->profile, err);
+	return add_counters(p, err) && tally_finish(&p->samples.tally, &p->profile, err);
 }
 
 void profiler_close(struct profiler *p)
@@ -348,6 +434,8 @@ void profiler_close(struct profiler *p)
 	loader_close(&p->loader);
 	objects_free(&p->objects);
 	drop_fd(&p->poll_fd);
+	drop_fd(&p->cgroup_fd);
+	vec_free(&p->subjects);
 	vec_each (fd, &p->pid_fds)
 		close(*fd);
 	vec_free(&p->pid_fds);

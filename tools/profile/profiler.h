@@ -13,10 +13,12 @@
 #include "tracing/child.h"
 
 struct profiler_options {
-	/* What to profile: a command, processes, or with neither everything. */
+	/* What to profile: a command, processes, a cgroup, or with none everything. */
 	char *const *command;
-	pid_vec pids; /* distinct thread group IDs; the caller's */
+	pid_vec pids;	    /* distinct thread group IDs; the caller's */
+	const char *cgroup; /* as cgroup_find takes it */
 	unsigned int frequency;
+	bool is_off_cpu, inlines;
 	const char *probe_file, *probe_symbol; /* if set, in place of sampling */
 	struct pins_options pins;	       /* without a folder, the maps are private */
 	struct target_options target;
@@ -38,8 +40,11 @@ struct profiler {
 	struct residents residents;
 	struct samples samples;
 	struct detached detached;
-	int poll_fd;
-	fd_vec pid_fds; /* of the subjects that have not ended */
+	int poll_fd, cgroup_fd;
+	char cgroup[PATH_MAX], program[PATH_MAX];
+	pid_vec subjects; /* the processes that were there at the start, those that were named first
+			   */
+	fd_vec pid_fds;	  /* of the subjects that have not ended */
 
 	bool is_behind; /* the ring buffer was not emptied */
 	bool has_ended; /* the command or all the processes have ended */

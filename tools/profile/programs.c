@@ -31,8 +31,22 @@ static bool measure_clock_offset(struct programs *programs, const struct bpf_pro
 	return true;
 }
 
-static bool follow_members(struct programs *programs, const struct bpf_program *on_fork,
-			   struct event_source *source, struct deltac_error *err)
+static bool set_audience(struct programs *programs, const struct event_source *source)
+{
+	const struct profile_config config = {
+		!source->is_crowd	? AUDIENCE_ALL
+		: source->cgroup_fd < 0 ? AUDIENCE_MEMBERS
+					: AUDIENCE_CGROUP,
+		getpid(),
+	};
+
+	return bpf_map__set_initial_value(
+		       bpf_object__find_map_by_name(programs->object, ".rodata.profile"), &config,
+		       sizeof(config)) == 0;
+}
+
+static bool share_members(struct programs *programs, struct event_source *source,
+			  struct deltac_error *err)
 {
 	const struct map members = { .name = "members",
 				     .fd = programs_map_fd(programs, "members") };
@@ -40,29 +54,34 @@ static bool follow_members(struct programs *programs, const struct bpf_program *
 	if (!array_view_open(&programs->members, &members, MEMBER_WORDS * 8UL, true, err))
 		return false;
 	source->members = (uint64_t *)programs->members.at;
-	programs->fork_link = bpf_program__attach(on_fork);
-	return programs->fork_link || fail_errno(err, "cannot attach to sched_process_fork");
+	return source->cgroup_fd < 0 ||
+	       bpf_map_update_elem(programs_map_fd(programs, "cgroups"), &(uint32_t){ 0 },
+				   &source->cgroup_fd, BPF_ANY) == 0 ||
+	       fail_errno(err, "cannot use the cgroup");
 }
 
 bool programs_load(struct programs *programs, const void *object, size_t size,
 		   struct loader *loader, struct event_source *source, struct deltac_error *err)
 {
-	struct bpf_program *program, *stacks, *choices, *forks, *clock;
+	struct bpf_program *program, *stacks, *choices, *clock;
 
 	programs->object = bpf_object__open_mem(object, size, NULL);
 	if (!programs->object)
 		return fail_errno(err, "cannot open the BPF object");
 	bpf_object__for_each_program(program, programs->object)
 		bpf_program__set_autoload(program, false);
-	stacks = want(programs, !source->period_ns ? "on_probe"
-				: source->is_crowd ? "on_member_sample"
-						   : "on_sample");
+	stacks = want(programs, source->is_off_cpu  ? "on_switch"
+				: source->period_ns ? "on_sample"
+						    : "on_probe");
 	choices = source->choices.trace_id ? want(programs, "on_choice") : NULL;
-	forks = source->is_crowd ? want(programs, "on_fork") : NULL;
+	if (source->is_crowd)
+		want(programs, "on_fork");
+	if (source->is_off_cpu)
+		want(programs, "on_wakeup");
 	clock = want(programs, "read_clock");
 	if (!bind_object(programs->object, loader, NULL, err))
 		return false;
-	if (bpf_object__load(programs->object) != 0)
+	if (!set_audience(programs, source) || bpf_object__load(programs->object) != 0)
 		return fail_errno(
 			err,
 			"cannot load the BPF program, which needs root and Linux 6.1 or later with BTF");
@@ -73,13 +92,38 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 	source->choices.program_fd = choices ? bpf_program__fd(choices) : -1;
 	return (measure_clock_offset(programs, clock) ||
 		fail_errno(err, "cannot read the kernel's clock")) &&
-	       (!forks || follow_members(programs, forks, source, err));
+	       (!source->is_crowd || share_members(programs, source, err));
+}
+
+bool programs_start(struct programs *programs, struct deltac_error *err)
+{
+	/* Wakes come first, so that no wait is begun whose end goes unseen. */
+	static const char *const names[] = { "on_fork", "on_wakeup", "on_switch" };
+
+	for (size_t i = 0; i < ARRAY_LEN(names); i++) {
+		const struct bpf_program *program =
+			bpf_object__find_program_by_name(programs->object, names[i]);
+
+		if (bpf_program__autoload(program) &&
+		    !(vec_push(&programs->links, bpf_program__attach(program)) &&
+		      *vec_last(&programs->links)))
+			return fail_errno(err, "cannot attach to %s",
+					  bpf_program__section_name(program));
+	}
+	return true;
+}
+
+void programs_stop(struct programs *programs)
+{
+	while (programs->links.len)
+		bpf_link__destroy(programs->links.at[--programs->links.len]);
 }
 
 void programs_close(struct programs *programs)
 {
+	programs_stop(programs);
+	vec_free(&programs->links);
 	array_view_close(&programs->members);
-	bpf_link__destroy(programs->fork_link);
 	bpf_object__close(programs->object);
 }
 

@@ -9,7 +9,7 @@
 /* A zeroed value may be closed. */
 struct programs {
 	struct bpf_object *object;
-	struct bpf_link *fork_link;
+	VEC(struct bpf_link *) links;
 	struct array_view members;
 	struct map inodes; /* the object owns its descriptor */
 	/* Subtract it from a record's time to get that of our CLOCK_MONOTONIC. */
@@ -19,6 +19,9 @@ struct programs {
 /* Picks the programs by the source, and sets its program_fds and members. */
 bool programs_load(struct programs *programs, const void *object, size_t size,
 		   struct loader *loader, struct event_source *source, struct deltac_error *err);
+/* Attaches those of the scheduler's tracepoints. They end with programs_stop. */
+bool programs_start(struct programs *programs, struct deltac_error *err);
+void programs_stop(struct programs *programs);
 void programs_close(struct programs *programs);
 
 int programs_map_fd(const struct programs *programs, const char *name);

@@ -33,6 +33,7 @@ enum record_type {
 	RECORD_PIECE,
 	RECORD_SAME_PIECE, /* a struct stack_piece without its words */
 	RECORD_CHOICE,
+	RECORD_WAKE, /* a struct sample_header with only its IDs and time */
 };
 
 enum sample_flag {
@@ -49,7 +50,7 @@ struct sample_header {
 	__u64 time_ns;
 	__u16 depth;
 	__u16 lane;
-	__u32 zero;
+	__u32 tid;
 	char command[16];
 	/* Then the user frames, the kernel frames, and perhaps a struct handover. */
 };
@@ -88,6 +89,19 @@ struct sample_counters {
 	__u64 dropped;
 	__u64 bytes;
 	__u64 ends[DELTAC_END_COUNT];
+};
+
+/* Whom the programs take stacks of, if their events are not those of single threads. */
+enum audience {
+	AUDIENCE_ALL,
+	AUDIENCE_MEMBERS,
+	AUDIENCE_CGROUP, /* those in the map `cgroups`, who become members as they are seen */
+};
+
+/* The section .rodata.profile. */
+struct profile_config {
+	__u32 audience; /* enum audience */
+	__u32 own_pid;
 };
 
 /* The array `members` has a bit for each process ID, in words. */

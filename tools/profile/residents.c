@@ -210,7 +210,7 @@ bool residents_sweep(struct residents *residents, const struct tracker *tracker,
 	}
 	if (!any_due)
 		return true;
-	if (!tally_name_early(tally, objects, is_due, residents))
+	if (!tally_name_early(tally, is_due, residents))
 		return false;
 	for (uint32_t i = 0; i < objects->list.len; i++) {
 		if (!is_due(residents, i))

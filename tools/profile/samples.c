@@ -2,10 +2,10 @@
 #include "profile/samples.h"
 
 void samples_init(struct samples *samples, struct tracker *tracker, struct residents *residents,
-		  struct probe *probe)
+		  struct probe *probe, bool inlines)
 {
 	*samples = (struct samples){ .tracker = tracker, .residents = residents, .probe = probe };
-	tally_init(&samples->tally);
+	tally_init(&samples->tally, tracker->objects, inlines);
 }
 
 static void pending_free(struct pending *pending)
@@ -21,6 +21,7 @@ void samples_free(struct samples *samples)
 		pending_free(pending);
 	vec_free(&samples->queue);
 	pieces_free(&samples->pieces);
+	waits_free(&samples->waits);
 	tally_free(&samples->tally);
 }
 
@@ -74,6 +75,48 @@ static struct site unpack_frame(uint64_t frame)
 	return site;
 }
 
+static bool add_sites(site_vec *sites, const struct space *space, const u64_vec *frames)
+{
+	vec_each (frame, frames) {
+		struct place place = space_locate(space, frame_site(*frame));
+
+		if (!vec_push(sites,
+			      (struct site){ place.vaddr,
+					     place.object ? place.object->number : IN_NO_FILE,
+					     !!(*frame & DELTAC_FRAME_GUESS) }))
+			return false;
+	}
+	return true;
+}
+
+/* Off the CPU, a sample begins a wait, and weighs nothing until that ends. */
+static bool add_to_tally(struct samples *samples, struct sample *sample, const site_vec *sites,
+			 uint64_t time_ns)
+{
+	bool has_guess = false;
+	uint32_t stack;
+
+	vec_each (site, sites)
+		has_guess |= site->is_guess;
+	samples->with_guesses += has_guess;
+	samples->ends[sample->end]++;
+	sample->user = sites->at;
+	sample->user_depth = sites->len;
+	stack = tally_add(&samples->tally, sample);
+	if (stack == INTERN_NONE)
+		return false;
+	samples->tally.counts.at[stack] += !samples->is_off_cpu;
+	return !samples->is_off_cpu || waits_begin(&samples->waits, sample->tid, stack, time_ns);
+}
+
+bool samples_add_sleeper(struct samples *samples, struct sample sample, const struct space *space,
+			 const u64_vec *frames, uint64_t since_ns)
+{
+	scoped_free site_vec sites = { 0 };
+
+	return add_sites(&sites, space, frames) && add_to_tally(samples, &sample, &sites, since_ns);
+}
+
 /* Brings our picture of the process into line with what the kernel saw. False if it cannot. */
 static bool catch_up(struct samples *samples, struct tracked *process, uint64_t time_ns,
 		     const struct handover *handover)
@@ -115,16 +158,7 @@ static bool finish_walk(struct samples *samples, struct pending *pending,
 	walker.walk.end = DELTAC_END_NOT_YET;
 	walker_run(&walker, &frames, PROFILE_MAX_FRAMES - sites->len);
 	*end = walker.walk.end;
-	vec_each (frame, &frames) {
-		struct place place = space_locate(&process->space, frame_site(*frame));
-
-		if (!vec_push(sites,
-			      (struct site){ place.vaddr,
-					     place.object ? place.object->number : IN_NO_FILE,
-					     !!(*frame & DELTAC_FRAME_GUESS) }))
-			return false;
-	}
-	return true;
+	return add_sites(sites, &process->space, &frames);
 }
 
 static bool is_wanted_hit(struct samples *samples, const site_vec *sites)
@@ -145,6 +179,8 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	scoped_free site_vec sites = { 0 };
 	struct sample sample = {
 		.command = header->command,
+		.pid = (pid_t)header->pid,
+		.tid = (pid_t)header->tid,
 		.kernel = body + header->depth,
 		.kernel_depth = header->kernel_depth,
 		.kernel_is_cut =
@@ -152,7 +188,6 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 		.end = MIN(header->end, END_STALE),
 	};
 	bool is_handed_over = header->flags & SAMPLE_IS_HANDED_OVER && header->depth;
-	bool has_guess = false;
 
 	for (size_t i = 0; i < header->depth; i++)
 		if (!vec_push(&sites, unpack_frame(body[i])))
@@ -161,10 +196,8 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	    !finish_walk(samples, pending, (const void *)(sample.kernel + sample.kernel_depth),
 			 &sites, &sample.end))
 		return false;
-	vec_each (site, &sites) {
-		has_guess |= site->is_guess;
+	vec_each (site, &sites)
 		residents_touch(samples->residents, site->object);
-	}
 	if (!is_wanted_hit(samples, &sites)) {
 		samples->ignored[MIN(header->end, END_STALE)]++;
 		return true;
@@ -174,11 +207,7 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	samples->cut_copies +=
 		header->flags & SAMPLE_COPY_IS_CUT && sample.end == DELTAC_END_UNREADABLE;
 	samples->cut_kernel_stacks += sample.kernel_is_cut;
-	samples->with_guesses += has_guess;
-	samples->ends[sample.end]++;
-	sample.user = sites.at;
-	sample.user_depth = sites.len;
-	return tally_add(&samples->tally, &sample);
+	return add_to_tally(samples, &sample, &sites, pending->time_ns);
 }
 
 static bool note_choice(struct samples *samples, const struct pending *pending)
@@ -226,6 +255,9 @@ void samples_settle(struct samples *samples, uint64_t until_ns)
 	for (struct pending *p = samples->queue.at; p < samples->queue.at + done; p++) {
 		if (!p->sample)
 			apply_change(samples, &p->change);
+		else if (p->sample->type == RECORD_WAKE)
+			waits_end(&samples->waits, (pid_t)p->sample->tid, p->time_ns,
+				  &samples->tally.counts);
 		else if (!samples->not_yet_started)
 			samples->lacked_memory |= p->sample->type == RECORD_CHOICE
 							  ? !note_choice(samples, p)

@@ -9,6 +9,7 @@
 #include "profile/pieces.h"
 #include "profile/probe.h"
 #include "profile/residents.h"
+#include "profile/waits.h"
 
 struct pending {
 	uint64_t time_ns; /* first, since it is the key for sorting */
@@ -25,7 +26,9 @@ struct samples {
 	uint64_t clock_offset_ns;  /* of the records' clock from ours */
 	struct detached *detached; /* NULL if no event belongs to a process */
 	unsigned int max_kernel_frames;
+	bool is_off_cpu;
 	struct stack_tally tally;
+	struct waits waits;
 	VEC(struct pending) queue;
 	struct pieces pieces;
 	uint64_t arrivals;
@@ -41,12 +44,16 @@ struct samples {
 };
 
 void samples_init(struct samples *samples, struct tracker *tracker, struct residents *residents,
-		  struct probe *probe);
+		  struct probe *probe, bool inlines);
 void samples_free(struct samples *samples);
 
 /* Callbacks for libbpf's ring buffer and for events_drain. */
 int samples_take_record(void *context, void *record, size_t size);
 void samples_take_change(void *samples, struct change *change);
+
+/* Counts a thread that was blocked already when the profile began, from frames in its space. */
+bool samples_add_sleeper(struct samples *samples, struct sample sample, const struct space *space,
+			 const u64_vec *frames, uint64_t since_ns);
 
 /* Works off all that happened up to a time, before which nothing more will arrive. */
 void samples_settle(struct samples *samples, uint64_t until_ns);

@@ -57,6 +57,10 @@ static enum label_kind kind_of(const struct profile_frame *frame)
 {
 	if (frame->is_kernel)
 		return LABEL_KERNEL;
+	if (frame->kind != FRAME_NATIVE)
+		return frame->kind == FRAME_INLINED ? LABEL_INLINED
+		       : frame->kind == FRAME_JIT   ? LABEL_JIT
+						    : LABEL_PYTHON;
 	return frame->is_guess ? LABEL_GUESS : LABEL_USER;
 }
 
@@ -72,8 +76,13 @@ static bool assign_labels(struct chains *chains, const struct profile *profile, 
 
 	for (size_t i = 0; i < profile->frames.len; i++) {
 		const struct profile_frame *frame = &profile->frames.at[i];
+		char with_file[2048];
 
-		if (!add_use(&labeller, frame->function, kind_of(frame), &chains->frame_labels[i]))
+		if (frame->kind == FRAME_PYTHON)
+			snprintf(with_file, sizeof(with_file), "%s (%s)", frame->function,
+				 basename(frame->source));
+		if (!add_use(&labeller, frame->kind == FRAME_PYTHON ? with_file : frame->function,
+			     kind_of(frame), &chains->frame_labels[i]))
 			return false;
 	}
 	vec_each (chain, &chains->list)

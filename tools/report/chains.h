@@ -16,7 +16,10 @@ enum label_kind {
 	LABEL_INCOMPLETE,
 	LABEL_USER,
 	LABEL_GUESS,
-	LABEL_KERNEL
+	LABEL_KERNEL,
+	LABEL_INLINED,
+	LABEL_JIT,
+	LABEL_PYTHON,
 };
 
 /* Writes a name's label in the output format. The name is printable UTF-8, and not empty. */

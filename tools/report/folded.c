@@ -6,16 +6,18 @@
 
 static void write_label(const char *name, enum label_kind kind, FILE *out)
 {
+	static const char *const marks[] = {
+		[LABEL_GUESS] = "_[fp]", [LABEL_KERNEL] = "_[k]",  [LABEL_INLINED] = "_[i]",
+		[LABEL_JIT] = "_[j]",	 [LABEL_PYTHON] = "_[py]",
+	};
+
 	for (; *name; name++) {
 		if (*name == ';')
 			fputs("\\x3b", out);
 		else
 			putc(*name, out);
 	}
-	if (kind == LABEL_KERNEL)
-		fputs("_[k]", out);
-	if (kind == LABEL_GUESS)
-		fputs("_[fp]", out);
+	fputs(marks[kind] ?: "", out);
 }
 
 bool folded_write(const struct profile *profile, FILE *out, struct deltac_error *err)

@@ -32,14 +32,18 @@ enum {
 };
 enum {
 	LABEL_KEY = 1,
-	LABEL_TEXT = 2
+	LABEL_TEXT = 2,
+	LABEL_NUMBER = 3
 };
 enum {
 	MAPPING_ID = 1,
 	MAPPING_LIMIT = 3,
 	MAPPING_FILE = 5,
 	MAPPING_BUILD_ID,
-	MAPPING_HAS_NAMES
+	MAPPING_HAS_NAMES,
+	MAPPING_HAS_SOURCES,
+	MAPPING_HAS_LINES,
+	MAPPING_HAS_INLINES
 };
 enum {
 	LOCATION_ID = 1,
@@ -48,11 +52,14 @@ enum {
 	LOCATION_LINE = 4
 };
 enum {
-	LINE_FUNCTION = 1
+	LINE_FUNCTION = 1,
+	LINE_NUMBER = 2
 };
 enum {
 	FUNCTION_ID = 1,
-	FUNCTION_NAME = 2
+	FUNCTION_NAME = 2,
+	FUNCTION_SYSTEM_NAME = 3,
+	FUNCTION_SOURCE = 4
 };
 
 enum {
@@ -68,9 +75,18 @@ struct mapping {
 	uint32_t file, build_id;
 };
 
+struct function {
+	uint32_t name, system_name, source;
+};
+
+/* Each but the innermost of a location has the ID of the line that was inlined into it. */
+struct line {
+	uint32_t function_id, number, inner_id;
+};
+
 struct location {
 	uint64_t address;
-	uint32_t mapping_id, function_id;
+	uint32_t mapping_id, outer_line_id;
 };
 
 /* A failed allocation sets `failed`, which is tested once, at the end. */
@@ -82,7 +98,8 @@ struct encoder {
 	byte_vec item, inner; /* a message within the Profile, and one within that */
 	void *string_tree;    /* of struct string */
 	uint32_t string_count;
-	struct intern mappings, functions, locations;
+	struct intern mappings, functions, lines, locations;
+	VEC(bool) has_lines; /* by the ID of a mapping */
 };
 
 struct string {
@@ -105,7 +122,9 @@ static void encoder_free(struct encoder *enc)
 	tdestroy(enc->string_tree, string_free);
 	intern_free(&enc->mappings);
 	intern_free(&enc->functions);
+	intern_free(&enc->lines);
 	intern_free(&enc->locations);
+	vec_free(&enc->has_lines);
 }
 
 static void put_varint(struct encoder *enc, byte_vec *to, uint64_t value)
@@ -210,13 +229,42 @@ static uint32_t mapping_id(struct encoder *enc, const struct profile_frame *fram
 	return id_in(enc, &enc->mappings, &mapping);
 }
 
-static uint32_t location_id(struct encoder *enc, const char *function, uint32_t mapping,
-			    uint64_t address)
+static uint32_t line_id(struct encoder *enc, const struct profile_frame *frame, uint32_t inner_id)
 {
-	uint32_t name = string_index(enc, function);
-	struct location location = { address, mapping, id_in(enc, &enc->functions, &name) };
+	struct function function;
 
-	return id_in(enc, &enc->locations, &location);
+	function.name = string_index(enc, frame->function);
+	function.system_name = string_index(enc, frame->system_name ?: "");
+	function.source = string_index(enc, frame->source ?: "");
+	return id_in(
+		enc, &enc->lines,
+		&(struct line){ id_in(enc, &enc->functions, &function), frame->line, inner_id });
+}
+
+static uint32_t location_id(struct encoder *enc, uint32_t line, uint32_t mapping, uint64_t address)
+{
+	return id_in(enc, &enc->locations, &(struct location){ address, mapping, line });
+}
+
+/* A physical frame and those inlined into it are one location. The inlined ones get ID 0. */
+static void number_locations(struct encoder *enc, const struct profile *profile, uint32_t *ids)
+{
+	uint32_t line = 0;
+
+	for (size_t i = 0; i < profile->frames.len; i++) {
+		const struct profile_frame *frame = &profile->frames.at[i];
+		uint32_t mapping = mapping_id(enc, frame);
+
+		line = line_id(enc, frame, line);
+		while (enc->has_lines.len <= mapping && !enc->failed)
+			enc->failed = !vec_push(&enc->has_lines, false);
+		if (frame->source && !enc->failed)
+			enc->has_lines.at[mapping] = true;
+		if (frame->kind == FRAME_INLINED)
+			continue;
+		ids[i] = location_id(enc, line, mapping, frame->address);
+		line = 0;
+	}
 }
 
 static void put_type(struct encoder *enc, unsigned field, const char *name, const char *unit)
@@ -230,8 +278,13 @@ static void put_header(struct encoder *enc, const struct profile *profile)
 {
 	/* The format demands that string 0 be empty. */
 	string_index(enc, "");
-	put_type(enc, PROFILE_SAMPLE_TYPE, profile->period_ns ? "samples" : "calls", "count");
-	if (profile->period_ns) {
+	if (!profile->is_off_cpu)
+		put_type(enc, PROFILE_SAMPLE_TYPE, profile->period_ns ? "samples" : "calls",
+			 "count");
+	if (profile->is_off_cpu) {
+		put_type(enc, PROFILE_SAMPLE_TYPE, "off_cpu", "microseconds");
+		put_type(enc, PROFILE_PERIOD_TYPE, "off_cpu", "microseconds");
+	} else if (profile->period_ns) {
 		put_type(enc, PROFILE_SAMPLE_TYPE, "cpu", "nanoseconds");
 		put_type(enc, PROFILE_PERIOD_TYPE, "cpu", "nanoseconds");
 	} else {
@@ -245,34 +298,50 @@ static void put_header(struct encoder *enc, const struct profile *profile)
 }
 
 /*
- * pprof takes the first mapping to be the main executable. Use the file of the root frame of
- * the most frequent whole stack.
+ * pprof takes the first mapping to be the main executable. If the profile does not name that,
+ * it is the file of the root frame of the most frequent whole stack.
  */
 static void map_program_first(struct encoder *enc, const struct profile *profile)
 {
-	const struct profile_frame *program = NULL;
+	struct profile_frame program = { .file = profile->program, .build_id = "" };
 	uint64_t most = 0;
 
+	vec_each (frame, &profile->frames)
+		if (profile->program && strcmp(frame->file, profile->program) == 0)
+			program = *frame;
 	vec_each (stack, &profile->stacks) {
-		if (stack->incomplete || !stack->depth || stack->count <= most)
+		if (profile->program || stack->incomplete || !stack->depth || stack->count <= most)
 			continue;
-		program = &profile->frames.at[stack->frames[stack->depth - 1]];
+		program = profile->frames.at[stack->frames[stack->depth - 1]];
 		most = stack->count;
 	}
-	if (program)
-		mapping_id(enc, program);
+	if (program.file)
+		mapping_id(enc, &program);
+}
+
+static void put_id_label(struct encoder *enc, const char *key, pid_t id)
+{
+	if (!id)
+		return;
+	put_number(enc, &enc->inner, LABEL_KEY, string_index(enc, key));
+	put_number(enc, &enc->inner, LABEL_NUMBER, id);
+	end_inner(enc, SAMPLE_LABEL);
 }
 
 static void put_sample(struct encoder *enc, const struct profile_stack *stack,
 		       const uint32_t *location_ids, uint64_t period_ns)
 {
 	for (size_t i = 0; i < stack->depth; i++)
-		put_varint(enc, &enc->inner, location_ids[stack->frames[i]]);
+		if (location_ids[stack->frames[i]])
+			put_varint(enc, &enc->inner, location_ids[stack->frames[i]]);
 	if (stack->incomplete) {
 		char name[256];
 
 		snprintf(name, sizeof(name), INCOMPLETE_FORMAT, stack->incomplete);
-		put_varint(enc, &enc->inner, location_id(enc, name, 0, 0));
+		put_varint(enc, &enc->inner,
+			   location_id(enc,
+				       line_id(enc, &(struct profile_frame){ .function = name }, 0),
+				       0, 0));
 	}
 	end_inner(enc, SAMPLE_LOCATIONS);
 	put_number(enc, &enc->item, SAMPLE_VALUE, stack->count);
@@ -281,7 +350,21 @@ static void put_sample(struct encoder *enc, const struct profile_stack *stack,
 	put_number(enc, &enc->inner, LABEL_KEY, string_index(enc, "command"));
 	put_number(enc, &enc->inner, LABEL_TEXT, string_index(enc, stack->command));
 	end_inner(enc, SAMPLE_LABEL);
+	put_id_label(enc, "pid", stack->pid);
+	put_id_label(enc, "tid", stack->tid);
 	end_item(enc, PROFILE_SAMPLE);
+}
+
+/* The innermost comes first. */
+static void put_lines(struct encoder *enc, uint32_t id)
+{
+	const struct line *line = intern_at(&enc->lines, id - 1);
+
+	if (line->inner_id)
+		put_lines(enc, line->inner_id);
+	put_number(enc, &enc->inner, LINE_FUNCTION, line->function_id);
+	put_number(enc, &enc->inner, LINE_NUMBER, line->number);
+	end_inner(enc, LOCATION_LINE);
 }
 
 static void put_tables(struct encoder *enc)
@@ -289,12 +372,16 @@ static void put_tables(struct encoder *enc)
 	/* Addresses have no load bias, so each mapping starts at 0 and has no upper limit. */
 	for (uint32_t i = 0; i < enc->mappings.count; i++) {
 		const struct mapping *mapping = intern_at(&enc->mappings, i);
+		bool has_lines = i + 1 < enc->has_lines.len && enc->has_lines.at[i + 1];
 
 		put_number(enc, &enc->item, MAPPING_ID, i + 1);
 		put_number(enc, &enc->item, MAPPING_LIMIT, UINT64_MAX);
 		put_number(enc, &enc->item, MAPPING_FILE, mapping->file);
 		put_number(enc, &enc->item, MAPPING_BUILD_ID, mapping->build_id);
 		put_number(enc, &enc->item, MAPPING_HAS_NAMES, true);
+		for (unsigned int field = MAPPING_HAS_SOURCES; field <= MAPPING_HAS_INLINES;
+		     field++)
+			put_number(enc, &enc->item, field, has_lines);
 		end_item(enc, PROFILE_MAPPING);
 	}
 	for (uint32_t i = 0; i < enc->locations.count; i++) {
@@ -303,15 +390,16 @@ static void put_tables(struct encoder *enc)
 		put_number(enc, &enc->item, LOCATION_ID, i + 1);
 		put_number(enc, &enc->item, LOCATION_MAPPING, location->mapping_id);
 		put_number(enc, &enc->item, LOCATION_ADDRESS, location->address);
-		put_number(enc, &enc->inner, LINE_FUNCTION, location->function_id);
-		end_inner(enc, LOCATION_LINE);
+		put_lines(enc, location->outer_line_id);
 		end_item(enc, PROFILE_LOCATION);
 	}
 	for (uint32_t i = 0; i < enc->functions.count; i++) {
-		const uint32_t *name = intern_at(&enc->functions, i);
+		const struct function *function = intern_at(&enc->functions, i);
 
 		put_number(enc, &enc->item, FUNCTION_ID, i + 1);
-		put_number(enc, &enc->item, FUNCTION_NAME, *name);
+		put_number(enc, &enc->item, FUNCTION_NAME, function->name);
+		put_number(enc, &enc->item, FUNCTION_SYSTEM_NAME, function->system_name);
+		put_number(enc, &enc->item, FUNCTION_SOURCE, function->source);
 		end_item(enc, PROFILE_FUNCTION);
 	}
 }
@@ -322,7 +410,8 @@ bool pprof_write(const struct profile *profile, FILE *out, struct deltac_error *
 	scoped(encoder_free) struct encoder enc = {
 		.out = out,
 		.mappings = INTERN_OF(struct mapping),
-		.functions = INTERN_OF(uint32_t),
+		.functions = INTERN_OF(struct function),
+		.lines = INTERN_OF(struct line),
 		.locations = INTERN_OF(struct location),
 	};
 
@@ -332,15 +421,11 @@ bool pprof_write(const struct profile *profile, FILE *out, struct deltac_error *
 		return fail_memory(err);
 	put_header(&enc, profile);
 	map_program_first(&enc, profile);
-	for (size_t i = 0; i < profile->frames.len; i++) {
-		const struct profile_frame *frame = &profile->frames.at[i];
-
-		location_ids[i] =
-			location_id(&enc, frame->function, mapping_id(&enc, frame), frame->address);
-	}
+	number_locations(&enc, profile, location_ids);
 	vec_each (stack, &profile->stacks)
 		put_sample(&enc, stack, location_ids, profile->period_ns);
-	put_tables(&enc);
+	if (!enc.failed)
+		put_tables(&enc);
 	if (enc.failed)
 		return fail_memory(err);
 	compress_pending(&enc, Z_FINISH);

@@ -10,14 +10,26 @@
 #include "base/error.h"
 #include "base/vec.h"
 
+enum frame_kind {
+	FRAME_NATIVE,
+	/* In the profile's frames and in every stack, the frame that it was inlined into comes
+	 * next. */
+	FRAME_INLINED,
+	FRAME_JIT,
+	FRAME_PYTHON,
+};
+
 /* The strings are unescaped, and may hold any bytes from the profiled files. */
 struct profile_frame {
-	const char *function; /* the symbol, demangled; else FILE+0xADDRESS or [unknown] */
+	const char *function; /* demangled; else FILE+0xSTART or [unknown] */
 	const char *file;     /* a path, [kernel], [vdso] or [unknown] */
 	const char *build_id; /* in hex, or "" */
 	uint64_t address;     /* without the load bias; for a caller, inside the call instruction */
 	bool is_kernel;
 	bool is_guess; /* it rests on a frame pointer or an assumed register */
+	enum frame_kind kind;
+	const char *system_name, *source; /* either may be NULL */
+	unsigned int line;
 };
 
 struct profile_stack {
@@ -26,6 +38,7 @@ struct profile_stack {
 	const uint32_t *frames; /* indices in the profile's frames, from the leaf to the root */
 	size_t depth;
 	uint64_t count;
+	pid_t pid, tid; /* or 0 */
 };
 
 /* Stacks are distinct by address, so several may have the same function names. */
@@ -33,8 +46,10 @@ struct profile {
 	VEC(struct profile_frame) frames;
 	VEC(struct profile_stack) stacks;
 	const char *title;
-	uint64_t period_ns; /* CPU time for each sample; 0 if samples are calls of a probe */
-	uint64_t start_ns;  /* since 1970 */
+	const char *program; /* the main executable's path, or NULL */
+	uint64_t period_ns;  /* CPU time for each sample; 0 if samples are calls of a probe */
+	bool is_off_cpu;     /* the counts are microseconds for which threads were blocked */
+	uint64_t start_ns;   /* since 1970 */
 	uint64_t duration_ns;
 };
 

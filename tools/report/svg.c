@@ -41,7 +41,8 @@ static const struct {
 } kinds[] = {
 	[LABEL_COMMAND] = { 'c', "command" }, [LABEL_INCOMPLETE] = { 'i', "incomplete stack" },
 	[LABEL_USER] = { 'u', "user" },	      [LABEL_GUESS] = { 'g', "guessed" },
-	[LABEL_KERNEL] = { 'k', "kernel" },
+	[LABEL_KERNEL] = { 'k', "kernel" },   [LABEL_INLINED] = { 'n', "inlined" },
+	[LABEL_JIT] = { 'j', "JIT" },	      [LABEL_PYTHON] = { 'p', "Python" },
 };
 
 /* A label is a digit for the kind, then the name. */
@@ -121,7 +122,7 @@ static void put_box(const struct box *box, const struct boxes *boxes, const char
 	put_xml(name, strlen(name), out);
 	fprintf(out, "\n%" PRIu64 " %s%s", box->count, unit, plural(box->count));
 	put_decimal(", ", 100.0 * box->count / boxes->total, "%", out);
-	if (kind == LABEL_KERNEL || kind == LABEL_GUESS)
+	if (kind > LABEL_USER)
 		fprintf(out, ", %s", kinds[kind].legend);
 	put_decimal("</title><rect x=\"", x, "\"", out);
 	put_decimal(" width=\"", width, "\"", out);
@@ -165,7 +166,9 @@ bool svg_write(const struct profile *profile, FILE *out, struct deltac_error *er
 	scoped_free char *title = text_escape(profile->title ?: "Profile");
 	scoped(chains_free) struct chains chains = { 0 };
 	scoped(boxes_free) struct boxes boxes = { 0 };
-	const char *unit = profile->period_ns ? "sample" : "call";
+	const char *unit = profile->is_off_cpu	? "microsecond"
+			   : profile->period_ns ? "sample"
+						: "call";
 	size_t height;
 
 	if (!title || !chains_build(&chains, profile, write_label) ||

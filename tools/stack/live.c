@@ -236,6 +236,7 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 	do {
 		bool slept = walk_sleeping(in, thread);
 
+		thread->was_asleep = slept;
 		if (!in->wanted && !(slept && thread->end == DELTAC_END_ROOT) &&
 		    !walk_stopped(in, thread, err))
 			return false;

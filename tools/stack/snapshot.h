@@ -15,6 +15,7 @@ struct thread_stack {
 	char name[16];
 	u64_vec frames;	  /* innermost first: addresses with DELTAC_FRAME_ flags */
 	unsigned int end; /* enum deltac_end */
+	bool was_asleep;
 };
 
 /* Whether a live process exited or called exec while its threads were read. */

@@ -1,0 +1,96 @@
+/* Names a site by the kernel's symbols, or by its object's symbolizer. */
+#include "profile/site_names.h"
+
+#include "base/text.h"
+
+void site_names_free(struct site_names *names)
+{
+	vec_free(&names->frames);
+	texts_free(&names->texts);
+	vec_free(&names->naming.frames);
+	vec_free(&names->build_ids);
+	symbols_free(&names->kernel);
+}
+
+static const char *keep(struct site_names *names, const char *text)
+{
+	return text ? texts_keep(&names->texts, text) : NULL;
+}
+
+static bool find_build_id(struct site_names *names, const struct object *object, const char **text)
+{
+	char hex[2 * LIMIT_BUILD_ID_BYTES + 1];
+
+	while (names->build_ids.len <= object->number)
+		if (!vec_push(&names->build_ids, NULL))
+			return false;
+	if (!names->build_ids.at[object->number]) {
+		struct build_id id =
+			object->is_usable ? image_build_id(&object->image) : (struct build_id){ 0 };
+
+		names->build_ids.at[object->number] = keep(names, text_hex(hex, id.bytes, id.size));
+	}
+	*text = names->build_ids.at[object->number];
+	return true;
+}
+
+static bool add_in_file(struct site_names *names, struct object *object, struct profile_frame frame)
+{
+	frame.file = object->path;
+	if (!find_build_id(names, object, &frame.build_id))
+		return false;
+	if (!object->is_usable) {
+		frame.function = texts_format(&names->texts, "%s+0x%" PRIx64,
+					      basename(object->path), frame.address);
+		return vec_push(&names->frames, frame);
+	}
+	if (!object_name(names->objects, object, frame.address, names->inlines, &names->naming))
+		return false;
+	vec_each (found, &names->naming.frames) {
+		frame.kind =
+			found == vec_last(&names->naming.frames) ? FRAME_NATIVE : FRAME_INLINED;
+		frame.function = keep(names, found->function);
+		frame.system_name = keep(names, found->system_name);
+		frame.source = keep(names, found->source);
+		frame.line = found->line;
+		if (!vec_push(&names->frames, frame))
+			return false;
+	}
+	return true;
+}
+
+static bool add_in_kernel(struct site_names *names, struct profile_frame frame)
+{
+	struct symbol *symbol;
+
+	if (!names->tried_kernel)
+		symbols_read_kernel(&names->kernel);
+	names->tried_kernel = true;
+	symbol = symbols_at(&names->kernel, frame.address);
+	frame.is_kernel = true;
+	frame.file = "[kernel]";
+	frame.function = frame.address == KERNEL_CUT_AT ? "[truncated]"
+			 : symbol			? symbol->name
+							: frame.file;
+	return vec_push(&names->frames, frame);
+}
+
+bool site_names_add(struct site_names *names, const struct site *site, struct frame_run *run)
+{
+	const struct profile_frame frame = { .function = "[unknown]",
+					     .file = "[unknown]",
+					     .build_id = "",
+					     .address = site->vaddr,
+					     .is_guess = site->is_guess };
+	bool ok;
+
+	run->first = names->frames.len;
+	if (site->object == IN_KERNEL)
+		ok = add_in_kernel(names, frame);
+	else if (site->object == IN_NO_FILE)
+		ok = vec_push(&names->frames, frame);
+	else
+		ok = add_in_file(names, names->objects->list.at[site->object], frame);
+	run->count = names->frames.len - run->first;
+	return ok;
+}

@@ -1,0 +1,18 @@
+/* Finds the processes that a profile is of: the descendants of some, or the members of a cgroup. */
+#ifndef PROFILE_SUBJECTS_H
+#define PROFILE_SUBJECTS_H
+
+#include "base/file.h"
+
+/* Appends the descendants of those in the list, but for our own process. Each is listed once. */
+bool add_descendants(pid_vec *pids, struct deltac_error *err);
+
+/*
+ * Sets the folder, of PATH_MAX bytes, of a version 2 cgroup. `name` is its path, with or without
+ * the mount point; a unit's name, with or without ".service"; or the start of a container's ID.
+ */
+bool cgroup_find(const char *name, char *folder, struct deltac_error *err);
+/* Appends the processes in a cgroup and in those below it, but for our own. */
+bool cgroup_add_members(const char *folder, pid_vec *pids, struct deltac_error *err);
+
+#endif

@@ -1,0 +1,43 @@
+/* Pairs each thread's going to sleep with its waking. */
+#include "profile/waits.h"
+
+void waits_free(struct waits *waits)
+{
+	intern_free(&waits->threads);
+	vec_free(&waits->by_thread);
+}
+
+bool waits_begin(struct waits *waits, pid_t tid, uint32_t stack, uint64_t time_ns)
+{
+	uint32_t number;
+
+	waits->threads.item_size = sizeof(tid);
+	number =
+		vec_reserve(&waits->by_thread, 1) ? intern_add(&waits->threads, &tid) : INTERN_NONE;
+	if (number == INTERN_NONE)
+		return false;
+	waits->by_thread.len = waits->threads.count;
+	waits->by_thread.at[number] = (struct wait){ time_ns, stack };
+	return true;
+}
+
+static void end_wait(struct wait *wait, uint64_t time_ns, u64_vec *counts)
+{
+	if (wait->since_ns && time_ns > wait->since_ns)
+		counts->at[wait->stack] += time_ns - wait->since_ns;
+	wait->since_ns = 0;
+}
+
+void waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, u64_vec *counts)
+{
+	uint32_t number = waits->by_thread.len ? intern_find(&waits->threads, &tid) : INTERN_NONE;
+
+	if (number != INTERN_NONE)
+		end_wait(&waits->by_thread.at[number], time_ns, counts);
+}
+
+void waits_end_all(struct waits *waits, uint64_t time_ns, u64_vec *counts)
+{
+	vec_each (wait, &waits->by_thread)
+		end_wait(wait, time_ns, counts);
+}
