@@ -1,4 +1,5 @@
 /* Output buffers, and the compression of a section's columns as one zstd frame. */
+#include <stdatomic.h>
 #include <zstd.h>
 
 #include "deltas/format.h"
@@ -26,20 +27,35 @@ void put_uint(struct output *out, uint64_t value, size_t size)
 	put_bytes(out, &value, size);
 }
 
-static void drop_compressor(ZSTD_CCtx **zstd)
+/*
+ * Making a context asks the CPU for its features, which in a virtual machine takes as long as
+ * compressing a small section. So the context that was used last is kept for the next section,
+ * on whichever thread. It has no effect on the bytes.
+ */
+static ZSTD_CCtx *_Atomic spare_compressor;
+static ZSTD_DCtx *_Atomic spare_decompressor;
+
+static void return_compressor(ZSTD_CCtx **zstd)
 {
-	ZSTD_freeCCtx(*zstd);
+	ZSTD_freeCCtx(atomic_exchange(&spare_compressor, *zstd));
+}
+
+static void return_decompressor(ZSTD_DCtx **zstd)
+{
+	ZSTD_freeDCtx(atomic_exchange(&spare_decompressor, *zstd));
 }
 
 static bool compress(const struct output *columns, size_t count, size_t total, byte_vec *bytes)
 {
-	scoped(drop_compressor) ZSTD_CCtx *zstd = ZSTD_createCCtx();
+	scoped(return_compressor) ZSTD_CCtx *zstd =
+		atomic_exchange(&spare_compressor, NULL) ?: ZSTD_createCCtx();
 	ZSTD_outBuffer to;
 	size_t pending = 0;
 
 	if (!zstd || !vec_reserve(bytes, ZSTD_compressBound(total) + 16 * count))
 		return false;
 	to = (ZSTD_outBuffer){ bytes->at, bytes->room, bytes->len };
+	ZSTD_CCtx_reset(zstd, ZSTD_reset_session_only);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
 	ZSTD_CCtx_setPledgedSrcSize(zstd, total);
 	for (size_t i = 0; i < count; i++) {
@@ -75,6 +91,8 @@ void columns_pack(struct output *columns, size_t count, struct output *out)
 bool columns_unpack(struct cursor c, uint64_t max_bytes, byte_vec *storage, struct cursor *columns,
 		    size_t count, struct deltac_error *err)
 {
+	scoped(return_decompressor) ZSTD_DCtx *zstd =
+		atomic_exchange(&spare_decompressor, NULL) ?: ZSTD_createDCtx();
 	struct cursor sizes = c, all;
 	uint64_t total = 0;
 
@@ -85,9 +103,9 @@ bool columns_unpack(struct cursor c, uint64_t max_bytes, byte_vec *storage, stru
 			return fail_damaged(err, "a column's size is impossible");
 		total += size;
 	}
-	if (!vec_reserve(storage, total + 1))
+	if (!zstd || !vec_reserve(storage, total + 1))
 		return fail_memory(err);
-	if (ZSTD_decompress(storage->at, total, c.at, cursor_left(&c)) != total)
+	if (ZSTD_decompressDCtx(zstd, storage->at, total, c.at, cursor_left(&c)) != total)
 		return fail_damaged(err, "a section does not decompress");
 	all = cursor_over(storage->at, total);
 	for (size_t i = 0; i < count; i++)

@@ -10,10 +10,11 @@
 #include "deltas/combine.h"
 #include "deltas/hints.h"
 #include "ehframe/expression.h"
-#include "ehframe/interpret.h"
+#include "ehframe/shortcut.h"
 
 #define MIN_FDES_PER_THREAD 8192
 #define MAX_PARTS 16
+#define PREFETCH_FDES 4
 #define TRAMPOLINE_MAX_BYTES 64
 /* For guessing the number of rows. Real files take a little more, so the guess is high. */
 #define SECTION_BYTES_PER_ROW 4
@@ -102,7 +103,7 @@ static void compile_fde(struct part *job, struct interpreter *in, const struct f
 		table_add_rule(&job->table, fde->start, end, rule_of_kind(DELTAC_SIGNAL, source));
 		return;
 	}
-	if (outcome == OUTCOME_OK)
+	if (outcome == OUTCOME_OK && !shortcut_fde(in, fde, &cie->state))
 		outcome = interpret_fde(in, fde, &cie->state);
 	if (outcome == OUTCOME_OK)
 		return;
@@ -142,8 +143,15 @@ static void compile_part(void *context, size_t index)
 	table_reserve(&job->table, job->expected_rows);
 	for (size_t i = 0; i < records->cies.len; i++)
 		cies[i] = interpret_cie(in, &records->cies.at[i]);
-	for (size_t i = job->first; i < job->end && !job->table.failure; i++)
-		compile_fde(job, in, &records->fdes.at[i], &cies[records->fdes.at[i].cie]);
+	for (size_t i = job->first; i < job->end && !job->table.failure; i++) {
+		const struct fde *fde = &records->fdes.at[i];
+
+		/* In address order, the FDEs' instructions are scattered over the section. */
+		if (i + PREFETCH_FDES < job->end)
+			__builtin_prefetch(records->section->bytes.at +
+					   fde[PREFETCH_FDES].program_off);
+		compile_fde(job, in, fde, &cies[fde->cie]);
+	}
 }
 
 /* Each thread compiles consecutive FDEs into its own table, and the tables are then joined. */

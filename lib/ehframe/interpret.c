@@ -5,25 +5,11 @@
  * each register. Only the current row is kept, and of it only the CFA and the columns of the
  * return address, fp, sp and the extra register. Each advance of the location hands that row to
  * the row writer (state.h), which turns it into a rule.
- *
- * run_program can run every instruction. run_fast_path is a shortcut for the commonest ones,
- * and gives the same rows.
  */
 #include "ehframe/interpret.h"
 
 #include "ehframe/expression.h"
 #include "elf/pointer.h"
-
-/*
- * aarch64's pointer authentication. These say whether the return address is signed, which rules
- * need not record, because the unwinder strips a signature from every return address.
- */
-#define CFA_SET_RA_STATE 0x2b
-#define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
-#define CFA_NEGATE_RA_STATE 0x2d
-/* LLVM: DW_CFA_def_cfa and DW_CFA_def_cfa_sf, with an address space as a third operand. */
-#define CFA_DEF_ASPACE_CFA 0x30
-#define CFA_DEF_ASPACE_CFA_SF 0x31
 
 /* The execution of one CIE's or FDE's instructions. */
 struct run {
@@ -117,6 +103,8 @@ static struct deltac_saved by_expression(const struct arch *arch, struct cursor 
 static inline void advance(struct run *run, uint64_t bytes)
 {
 	bytes = MIN(bytes, run->end - run->at);
+	if (bytes && !run->state.cache)
+		row_writer_find_cache(&run->in->writer, &run->state);
 	if (bytes)
 		row_writer_add(&run->in->writer, &run->state, run->at, run->at + bytes);
 	run->at += bytes;
@@ -268,122 +256,12 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 	return OUTCOME_OK;
 }
 
-/*
- * Are these bytes the DW_CFA_nop padding, under 8 bytes, that ends an FDE? It loads the FDE's
- * last 8 bytes at once, which is safe because the FDE's header lies before its instructions.
- */
-static inline bool only_zeros(const uint8_t *code, size_t size)
-{
-	uint64_t last;
-
-	memcpy(&last, code + size - sizeof(last), sizeof(last));
-	return size < sizeof(last) && !(le64toh(last) >> 8 >> (56 - 8 * size));
-}
-
-/*
- * run_fast_path writes rows with no checks of its own. So the rest of the FDE must lie in the
- * table's last page, the table must have room for a row per byte of instructions, and the state
- * must have a cache. Returns whether all that holds.
- */
-static inline bool prepare_fast_path(struct run *run, const struct cursor *c)
-{
-	struct table *table = run->in->writer.table;
-
-	if (run->at == run->end || ((run->end - 1) & ~PAGE_LOW_MASK) != table->last_base ||
-	    (table->end & ~PAGE_LOW_MASK) != table->last_base ||
-	    table->room - table->rows < cursor_left(c) + 3)
-		return false;
-	if (!run->state.cache)
-		row_writer_find_cache(&run->in->writer, &run->state);
-	if (!run->state.cache)
-		return false;
-	/* Add a "none" row for any gap before the FDE: always write it, and count it if needed. */
-	table->lows[table->rows] = table->end;
-	table->rule_ids[table->rows] = RULE_NONE;
-	table->rows += (table->end != run->at) & (table->last_rule != RULE_NONE);
-	table->last_rule = table->end != run->at ? RULE_NONE : table->last_rule;
-	table->end = run->at;
-	return true;
-}
-
-/*
- * Nine instructions in ten advance the location, set the CFA's offset, or save a register that
- * is not tracked. This loop runs their short encodings with its state in local variables. It
- * returns at any other instruction, and at a row whose rule is not cached yet; run_program then
- * runs that one instruction.
- */
-static inline void run_fast_path(struct run *run, struct cursor *c)
-{
-	struct table *table = run->in->writer.table;
-	const uint8_t *code = c->at, *const code_end = c->end;
-	const uint64_t tracked = run->in->tracked | 1ULL << (run->cie->ra_column & 63);
-	const uint64_t code_align = run->cie->code_align, end = run->end;
-	struct rule_cache *cache = run->state.cache;
-	uint64_t at = run->at, cfa_offset = run->state.cfa_offset;
-	uint32_t last_rule = table->last_rule, *rule_ids = table->rule_ids;
-	uint16_t *lows = table->lows;
-	size_t rows = table->rows;
-
-	while (at < end) {
-		size_t left = code_end - code, size = 1;
-		uint8_t op = left ? code[0] : DW_CFA_nop;
-		const uint32_t *slot;
-		uint64_t bytes;
-
-		if ((op & 0xc0) == DW_CFA_advance_loc) {
-			bytes = (op & 0x3f) * code_align;
-		} else if (left >= 2 && code[1] < 0x80 && op == DW_CFA_def_cfa_offset) {
-			cfa_offset = code[1];
-			code += 2;
-			continue;
-		} else if (left >= 2 && code[1] < 0x80 && (op & 0xc0) == DW_CFA_offset &&
-			   !(tracked >> (op & 0x3f) & 1)) {
-			code += 2;
-			continue;
-		} else if (op == DW_CFA_nop && only_zeros(code, left)) {
-			bytes = end - at;
-			size = left;
-		} else if ((op == DW_CFA_advance_loc1 || op == DW_CFA_advance_loc2) && left >= 3) {
-			/* The opcodes are 2 and 3, which are also the instructions' sizes. */
-			size = op;
-			bytes = (code[1] | (op & 1) * code[2] << 8) * code_align;
-		} else if (op == DW_CFA_def_cfa_offset && left >= 3 && code[2] < 0x80) {
-			cfa_offset = (code[1] & 0x7f) | code[2] << 7;
-			code += 3;
-			continue;
-		} else {
-			break;
-		}
-		slot = rule_cache_slot(cache, cfa_offset);
-		if (unlikely(!slot || !*slot || !bytes))
-			break;
-		/* To avoid a branch, always write the row, and count it if its rule differs. */
-		lows[rows] = at;
-		rule_ids[rows] = *slot;
-		rows += *slot != last_rule;
-		last_rule = *slot;
-		at += MIN(bytes, end - at);
-		code += size;
-	}
-	c->at = code;
-	run->at = table->end = at;
-	run->state.cfa_offset = cfa_offset;
-	table->last_rule = last_rule;
-	table->rows = rows;
-}
-
 static enum outcome run_program(struct run *run, struct cursor c)
 {
-	for (;;) {
+	while (cursor_left(&c)) {
+		uint8_t op = cursor_u8(&c), low = op & 0x3f;
 		enum outcome outcome;
-		uint8_t op, low;
 
-		if (prepare_fast_path(run, &c))
-			run_fast_path(run, &c);
-		if (!cursor_left(&c))
-			break;
-		op = cursor_u8(&c);
-		low = op & 0x3f;
 		if ((op & 0xc0) == DW_CFA_advance_loc)
 			advance(run, low * run->cie->code_align);
 		else if ((op & 0xc0) == DW_CFA_offset)
@@ -437,4 +315,22 @@ enum outcome interpret_fde(struct interpreter *in, const struct fde *fde,
 
 	return run_program(&run, cursor_over(in->records->section->bytes.at + fde->program_off,
 					     fde->program_size));
+}
+
+struct rule_cache *interpret_change(struct interpreter *in, const struct cie *cie,
+				    const struct frame_state *initial,
+				    const struct rule_cache *from, struct cursor instruction)
+{
+	struct run run = {
+		.in = in,
+		.arch = in->writer.table->arch,
+		.cie = cie,
+		.initial = initial,
+		.state.regs = from->regs,
+	};
+
+	if (run_program(&run, instruction) != OUTCOME_OK)
+		return NULL;
+	row_writer_find_cache(&in->writer, &run.state);
+	return run.state.cache;
 }

@@ -9,6 +9,17 @@
 #include "ehframe/records.h"
 #include "ehframe/state.h"
 
+/*
+ * aarch64's pointer authentication. These say whether the return address is signed, which rules
+ * need not record, because the unwinder strips a signature from every return address.
+ */
+#define CFA_SET_RA_STATE 0x2b
+#define CFA_NEGATE_RA_STATE_WITH_PC 0x2c
+#define CFA_NEGATE_RA_STATE 0x2d
+/* LLVM: DW_CFA_def_cfa and DW_CFA_def_cfa_sf, with an address space as a third operand. */
+#define CFA_DEF_ASPACE_CFA 0x30
+#define CFA_DEF_ASPACE_CFA_SF 0x31
+
 enum outcome {
 	OUTCOME_OK,
 	OUTCOME_DAMAGED,	/* the instructions are cut short or invalid */
@@ -39,5 +50,13 @@ struct cie_result interpret_cie(struct interpreter *in, const struct cie *cie);
  */
 enum outcome interpret_fde(struct interpreter *in, const struct fde *fde,
 			   const struct frame_state *initial);
+
+/*
+ * Runs one instruction that changes the register rules of `from`, and returns the cache for the
+ * new ones. NULL if it is damaged, or there is no room for that cache.
+ */
+struct rule_cache *interpret_change(struct interpreter *in, const struct cie *cie,
+				    const struct frame_state *initial,
+				    const struct rule_cache *from, struct cursor instruction);
 
 #endif

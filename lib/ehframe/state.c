@@ -92,8 +92,8 @@ static void add_plt(struct row_writer *writer, const struct frame_state *state,
 
 void row_writer_free(struct row_writer *writer)
 {
-	for (size_t i = 0; i < ARRAY_LEN(writer->caches); i++)
-		free(writer->caches[i]);
+	for (struct rule_cache *cache; (cache = writer->newest); free(cache))
+		writer->newest = cache->older;
 }
 
 void row_writer_find_cache(struct row_writer *writer, struct frame_state *state)
@@ -107,8 +107,11 @@ void row_writer_find_cache(struct row_writer *writer, struct frame_state *state)
 		struct rule_cache **slot = &writer->caches[at % ARRAY_LEN(writer->caches)];
 		uint64_t differs;
 
-		if (!*slot && (*slot = calloc(1, sizeof(**slot))))
+		if (!*slot && (*slot = calloc(1, sizeof(**slot)))) {
 			(*slot)->regs = *regs;
+			(*slot)->older = writer->newest;
+			writer->newest = *slot;
+		}
 		if (!*slot)
 			return;
 		/*
@@ -145,27 +148,31 @@ static void add_expression(struct row_writer *writer, const struct frame_state *
 		       make_rule(writer, state, has_form ? &cfa : NULL, why));
 }
 
+uint32_t row_writer_rule(struct row_writer *writer, const struct frame_state *state)
+{
+	uint32_t *slot = state->cache ? rule_cache_slot(state->cache, state->cfa_offset) : NULL;
+	struct deltac_cfa cfa = { .reg = state->regs.cfa_reg,
+				  .offset = (int32_t)state->cfa_offset };
+	struct deltac_rule rule;
+	uint32_t rule_id;
+	bool has_form;
+
+	if (slot && *slot)
+		return *slot;
+	has_form = arch_has_register(writer->table->arch, state->regs.cfa_reg) &&
+		   fits_s32((int64_t)state->cfa_offset);
+	rule = make_rule(writer, state, has_form ? &cfa : NULL, DELTAC_WHY_CFA);
+	rule_id = table_intern(writer->table, &rule);
+	if (slot)
+		*slot = rule_id;
+	return rule_id;
+}
+
 void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64_t start,
 		    uint64_t end)
 {
-	uint32_t *slot = state->cache ? rule_cache_slot(state->cache, state->cfa_offset) : NULL;
-	uint32_t rule_id = slot ? *slot : 0;
-
-	if (state->cfa_expression) {
+	if (state->cfa_expression)
 		add_expression(writer, state, start, end);
-		return;
-	}
-	if (!rule_id) {
-		struct deltac_cfa cfa = { .reg = state->regs.cfa_reg,
-					  .offset = (int32_t)state->cfa_offset };
-		bool has_form = arch_has_register(writer->table->arch, state->regs.cfa_reg) &&
-				fits_s32((int64_t)state->cfa_offset);
-		struct deltac_rule rule =
-			make_rule(writer, state, has_form ? &cfa : NULL, DELTAC_WHY_CFA);
-
-		rule_id = table_intern(writer->table, &rule);
-		if (slot)
-			*slot = rule_id;
-	}
-	table_add(writer->table, start, end, rule_id);
+	else
+		table_add(writer->table, start, end, row_writer_rule(writer, state));
 }

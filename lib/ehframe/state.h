@@ -28,14 +28,23 @@ struct register_rules {
 };
 
 #define CACHED_OFFSETS 256
+#define CACHED_CHANGE_BITS 5
+
+/* What an instruction of up to two bytes was found to do to some register rules. */
+struct rule_change {
+	uint64_t key; /* the CIE's index, and then the instruction in 16 bits; 0: unused */
+	struct rule_cache *result;
+};
 
 /*
  * The IDs of the rules that have these register rules, indexed by the CFA's offset / 8. With
  * it, most rows need neither a struct deltac_rule nor a look-up in the table's hash of rules.
  */
 struct rule_cache {
+	struct rule_cache *older; /* all of a writer's caches form a list */
 	struct register_rules regs;
-	uint32_t rule_ids[CACHED_OFFSETS]; /* 0: not cached yet */
+	uint32_t rule_ids[CACHED_OFFSETS];		      /* 0: not cached yet */
+	struct rule_change changes[1U << CACHED_CHANGE_BITS]; /* by the hash of their keys */
 };
 
 /* The current row of the DWARF table. */
@@ -65,6 +74,7 @@ struct row_writer {
 	struct table *table;
 	enum deltac_source source;
 	struct rule_cache *caches[1U << CACHE_HASH_BITS];
+	struct rule_cache *newest;
 };
 
 void row_writer_free(struct row_writer *writer);
@@ -74,6 +84,8 @@ void row_writer_free(struct row_writer *writer);
  * is an expression, or if there is no room: a state without a cache is only slower.
  */
 void row_writer_find_cache(struct row_writer *writer, struct frame_state *state);
+/* The ID of the rule of a state whose CFA is no expression. RULE_NONE if the table has failed. */
+uint32_t row_writer_rule(struct row_writer *writer, const struct frame_state *state);
 /* Adds the state's rule for [start, end). A failure is recorded in the table. */
 void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64_t start,
 		    uint64_t end);
