@@ -49,8 +49,7 @@ static void become_daemon(sigset_t *sleeping)
 {
 	sigset_t ending;
 
-	/* Undoes main's tuning, which suits a short run: this process stays small, and forks often.
-	 */
+	/* main's tuning suits a short run, but this process stays small and forks often. */
 	prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L);
 	mallopt(M_MMAP_THRESHOLD, 1 << 20);
 	mallopt(M_TRIM_THRESHOLD, 1 << 20);

@@ -104,6 +104,20 @@ static uint64_t read_memlock(int fd)
 	return line ? strtoull(strchr(line, ':') + 1, NULL, 10) : 0;
 }
 
+/*
+ * An element's header differs in size between kernels. Before Linux 6.4, memlock counts
+ * only the keys and values, and there the header has the larger size.
+ */
+static uint64_t preallocated_hash_bytes(const struct map *map, uint64_t bucket_bytes)
+{
+	uint64_t capacity = map->shape.capacity, charged = read_memlock(map->fd);
+	uint64_t payload = roundup(map->shape.key_size, 8) + roundup(map->shape.value_size, 8);
+
+	if (charged > roundup(capacity * payload, getpagesize()))
+		return charged;
+	return bucket_bytes + capacity * (HASH_ELEMENT_BYTES + payload);
+}
+
 uint64_t map_empty_bytes(const struct map *map)
 {
 	const struct map_shape *shape = &map->shape;
@@ -118,10 +132,7 @@ uint64_t map_empty_bytes(const struct map *map)
 	else if (shape->flags & BPF_F_NO_PREALLOC)
 		bytes = HASH_BUCKET_BYTES * buckets;
 	else
-		bytes = HASH_BUCKET_BYTES * buckets +
-			(uint64_t)shape->capacity *
-				(HASH_ELEMENT_BYTES + roundup(shape->key_size, 8) +
-				 roundup(shape->value_size, 8));
+		bytes = preallocated_hash_bytes(map, HASH_BUCKET_BYTES * buckets);
 	return roundup(bytes, page) + page;
 }
 

@@ -24,6 +24,7 @@ enum loaded_flag {
 	LOADED_HAS_DIGESTS = 1, /* in its table, if that is native; deltac_trace insists on them */
 	LOADED_BY_WATCH = 2,	/* so it may be evicted, and gives way to a load by hand */
 	LOADED_UNTRUSTED = 4,	/* by `watch`, for a file that not only root can write */
+	LOADED_CONTAINED = 8,	/* by `watch`, for a file of root's in a container */
 };
 
 /* The value of MAP_FILES: the only record of what is loaded. Released loaders read it too. */

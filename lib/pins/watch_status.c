@@ -5,6 +5,8 @@
 #include <signal.h>
 #include <sys/file.h>
 
+#include "pins/inodes.h"
+
 #define LOCK_NAME "deltac_watch_lock"
 /* A child of a watcher that was just killed may hold the lock for a moment, and so may `list`. */
 #define LOCK_TRIES 50
@@ -148,6 +150,20 @@ static bool add_to_report(void *context, const void *key, void *value)
 	return vec_push(&report->refusals, record->refusal);
 }
 
+/* The watcher does not learn that a file which it has refused was then loaded by hand. */
+static void drop_overtaken(const struct pins *pins, refusal_vec *refusals)
+{
+	struct deltac_inode entry;
+	size_t kept = 0;
+
+	vec_each (refusal, refusals)
+		if (!inodes_find(&pins->maps[MAP_INODES], &refusal->key, &entry) ||
+		    entry.flags & DELTAC_INODE_BY_WATCH ||
+		    !deltac_inode_is_unchanged(&entry.state, &refusal->state))
+			refusals->at[kept++] = *refusal;
+	refusals->len = kept;
+}
+
 bool watch_status_read(const struct pins *pins, struct watch_report *report,
 		       struct deltac_error *err)
 {
@@ -160,6 +176,7 @@ bool watch_status_read(const struct pins *pins, struct watch_report *report,
 		return err->sys_errno == ENOENT;
 	if (!map_visit(&status.map, add_to_report, report, err))
 		return false;
+	drop_overtaken(pins, &report->refusals);
 	vec_sort(&report->refusals, compare_u64);
 	report->has_run = true;
 	report->kernel_bytes = map_kernel_bytes(&status.map, 0);

@@ -4,10 +4,24 @@
 #include <dirent.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/vfs.h>
+
+#define FUSE_MAGIC 0x65735546
 
 bool open_to_others(const struct stat *status)
 {
 	return status->st_uid != 0 || status->st_mode & (S_IWGRP | S_IWOTH);
+}
+
+uid_t sole_writer(const struct file *file)
+{
+	struct statfs system;
+
+	/* The server of a FUSE file system may report any owner. */
+	if (file->stat.st_mode & (S_IWGRP | S_IWOTH) || fstatfs(file->fd, &system) != 0 ||
+	    system.f_type == FUSE_MAGIC)
+		return MANY_WRITERS;
+	return file->stat.st_uid;
 }
 
 bool others_can_write(const char *path)
@@ -91,6 +105,7 @@ static bool read_candidate(struct stored *stored, const char *path, enum provena
 	    !read_open(stored, &file, false, err))
 		return false;
 	stored->info.is_untrusted = true;
+	stored->writer = sole_writer(&file);
 	return true;
 }
 
@@ -107,6 +122,7 @@ void stored_consider(const char *path, enum provenance provenance, struct input 
 
 	candidate.bytes = (byte_vec){ 0 };
 	candidate.is_watched = false;
+	candidate.writer = MANY_WRITERS;
 	if (!read_candidate(&candidate, path, provenance, input, &err)) {
 		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR)
 			warn_about(warn, path, "ignored: %s", err.cause);

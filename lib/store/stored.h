@@ -13,6 +13,7 @@ struct stored {
 	byte_vec bytes; /* empty if no blob was found */
 	struct blob_info info;
 	bool is_watched; /* it lies in the subfolder of `deltac watch`, which may drop it */
+	uid_t writer;	 /* the sole_writer of a container's sidecar */
 };
 
 void stored_free(struct stored *stored);
@@ -49,6 +50,11 @@ bool file_may_have_identity(const char *path, const struct identity *identity);
 
 /* True unless root owns it, and neither its group nor others may write to it. */
 bool open_to_others(const struct stat *status);
+
+#define MANY_WRITERS ((uid_t)-1)
+
+/* The one user beside root who can write the file, or MANY_WRITERS. */
+uid_t sole_writer(const struct file *file);
 
 /*
  * True if we are root and another user can change the path or a folder above it. Always false

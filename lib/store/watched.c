@@ -4,21 +4,17 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
-#include <sys/vfs.h>
 
 #include "base/clock.h"
 
 #define WATCHED_NAME "watched"
 #define BLOCK_BYTES 4096
-#define FUSE_MAGIC 0x65735546
 
-bool file_is_roots_alone(const struct file *file)
+enum trust trust_in(const struct file *file)
 {
-	struct statfs system;
-
-	/* The server of a FUSE file system may report any owner. */
-	return !file->in_container && !open_to_others(&file->stat) &&
-	       fstatfs(file->fd, &system) == 0 && system.f_type != FUSE_MAGIC;
+	if (sole_writer(file) != 0)
+		return TRUST_NONE;
+	return file->in_container ? TRUST_CONTAINER : TRUST_HOST;
 }
 
 static bool top_folder(const struct store *store, char *path)
@@ -48,9 +44,12 @@ bool watched_create(struct store *store, struct deltac_error *err)
 
 static bool blob_path(const struct store *store, const struct file *file, uint64_t key, char *path)
 {
+	enum trust trust = trust_in(file);
 	char owner[24] = "";
 
-	if (!file_is_roots_alone(file))
+	if (trust == TRUST_CONTAINER)
+		snprintf(owner, sizeof(owner), "/containers");
+	else if (trust == TRUST_NONE)
 		snprintf(owner, sizeof(owner), "/uid-%u", file->stat.st_uid);
 	return path_format(path, "%s/" WATCHED_NAME "%s/" KEY_FORMAT BLOB_SUFFIX, store->dir, owner,
 			   key);

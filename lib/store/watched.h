@@ -3,16 +3,22 @@
  * Look-ups search it, and a bare `load` does not, or it would load all that anyone ever
  * ran. It is a cache of bounded size, from which the least recently used blobs go.
  *
- * The blobs of files that only root can write lie in it directly. All others are in a
- * folder for the file's owner, so that one user's file never lends another's its rules.
+ * The blobs of root's files on the host lie in it directly. All others are in a folder for
+ * containers or for the file's owner, so that one user's file never lends another's its rules.
  */
 #ifndef STORE_WATCHED_H
 #define STORE_WATCHED_H
 
 #include "store/store.h"
 
-/* Is it a file of the host that only root can write? */
-bool file_is_roots_alone(const struct file *file);
+/* Who could have made a file. Any user can show a file of the host under a root of their own. */
+enum trust {
+	TRUST_NONE,
+	TRUST_CONTAINER, /* only root can write it, but it was not found under the host's root */
+	TRUST_HOST,
+};
+
+enum trust trust_in(const struct file *file);
 
 bool watched_exists(const struct store *store);
 bool watched_create(struct store *store, struct deltac_error *err);

@@ -78,10 +78,13 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 %endif
 
 %post
-%{?systemd_post:%systemd_post deltac.service}
+%{?systemd_post:%systemd_post deltac.service deltac-watch.service}
 
 %preun
-%{?systemd_preun:%systemd_preun deltac.service}
+%{?systemd_preun:%systemd_preun deltac.service deltac-watch.service}
+
+%postun
+%{?systemd_postun_with_restart:%systemd_postun_with_restart deltac-watch.service}
 
 %posttrans
 %{rescan} || :
@@ -100,7 +103,9 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 %{_bindir}/deltac
 %dir %{_libexecdir}/deltac
 %{rescan}
+%{_libexecdir}/deltac/watch
 %{_unitdir}/deltac.service
+%{_unitdir}/deltac-watch.service
 %{_tmpfilesdir}/deltac.conf
 %{_datadir}/bash-completion
 %{_mandir}/man1/deltac*

@@ -114,10 +114,10 @@ class Consumer:
 class Witness:
     """A running witnessed.c whose scenes include `each`."""
 
-    def __init__(self, test, *command):
+    def __init__(self, test, *command, **options):
         self.test = test
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                        cwd=test.dir, bufsize=0)
+                                        cwd=test.dir, bufsize=0, **options)
         self.pid = self.process.pid
         test.addCleanup(self.stop)
         test.assertEqual(self.process.stdout.readline(), b"ready\n")
@@ -171,8 +171,8 @@ class TraceTest(LoaderTest):
                               cwd=self.dir, stdout=subprocess.PIPE, text=True, timeout=HANG_SECONDS)
         return self.parse_stack(done.stdout.splitlines()[-1])
 
-    def start_program(self, *words, program=None, wrapper=()):
-        return Witness(self, *wrapper, program or self.program, *map(str, words))
+    def start_program(self, *words, program=None, wrapper=(), **options):
+        return Witness(self, *wrapper, program or self.program, *map(str, words), **options)
 
     def assert_whole(self, traces, stack, inner=2):
         """Each trace is libgcc's stack below `inner` frames: 2 for `call` and `syscall`."""

@@ -69,6 +69,17 @@ class OwnPackages(DebianTest):
         self.assertEqual(self.inside("stat", "--format=%F %a %U", "/sys/fs/bpf/deltac/native"),
                          "directory 755 root\n")
 
+    def test_watcher_is_enabled_and_takes_its_options(self):
+        self.assertEqual(self.inside("systemd-analyze", "verify", "--man=no",
+                                     "deltac-watch.service"), "")
+        self.assertEqual(self.inside("systemctl", "--root=/", "is-enabled", "deltac-watch"),
+                         "enabled\n")
+        with self.path("/etc/deltac.conf").open("a") as config:
+            config.write("LAYOUT=native PIN_DIR=/sys/fs/bpf/own WATCH_OPTIONS='--max-memory 1M'\n")
+        alone = ("unshare", "-m", "-pf", f"--mount-proc={self.root}/proc")
+        self.assertIn("/sys/fs/bpf/own: --max-memory is too low",
+                      self.inside("/usr/libexec/deltac/watch", status=1, wrapper=alone))
+
     def test_unit_loads_into_empty_maps(self):
         self.install(self.toy(), "toy")
         unit = self.path("/lib/systemd/system/deltac.service").read_text()

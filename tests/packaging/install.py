@@ -22,7 +22,8 @@ INSTALLED = """
     lib/pkgconfig/libdeltac.pc lib/rpm/macros.d/macros.deltac lib/systemd/system/deltac.service
     libexec/deltac/brp-deltac libexec/deltac/rescan share/bash-completion/completions/deltac
     lib/tmpfiles.d/deltac.conf share/man/man1/deltac.1 share/man/man1/dh_deltac.1
-    share/perl5/Debian/Debhelper/Sequence/deltac.pm
+    share/perl5/Debian/Debhelper/Sequence/deltac.pm lib/systemd/system/deltac-watch.service
+    libexec/deltac/watch
 """.split()
 
 

@@ -8,6 +8,7 @@
 
 #include "compile/compile.h"
 #include "pins/inodes.h"
+#include "store/watched.h"
 
 enum contest {
 	CONTEST_SHARE,	 /* the loaded table serves the file too */
@@ -17,13 +18,29 @@ enum contest {
 	CONTEST_LOSE,
 };
 
+static inline uint8_t flags_of_trust(enum trust trust)
+{
+	return trust == TRUST_NONE	  ? LOADED_UNTRUSTED
+	       : trust == TRUST_CONTAINER ? LOADED_CONTAINED
+					  : 0;
+}
+
+/* What was loaded by hand ranks above all that the watcher finds. */
+static inline int trust_of_loaded(const struct loaded_file *loaded)
+{
+	if (!(loaded->flags & LOADED_BY_WATCH))
+		return TRUST_HOST + 1;
+	if (loaded->flags & LOADED_UNTRUSTED)
+		return TRUST_NONE;
+	return loaded->flags & LOADED_CONTAINED ? TRUST_CONTAINER : TRUST_HOST;
+}
+
 /* `rank` is the blob_rank of the table that the file has or would get. */
 static inline enum contest contest_with(const struct loaded_file *loaded,
-					const struct deltac_inode *entry, bool is_trusted,
+					const struct deltac_inode *entry, enum trust own,
 					uint32_t rank)
 {
-	bool is_by_hand = !(loaded->flags & LOADED_BY_WATCH);
-	int trust = is_by_hand ? -1 : is_trusted - !(loaded->flags & LOADED_UNTRUSTED);
+	int trust = (int)own - trust_of_loaded(loaded);
 
 	if (!inode_has_digests_of(entry, loaded))
 		return trust < 0 ? CONTEST_LOSE : trust ? CONTEST_WIN : CONTEST_TIE;

@@ -37,10 +37,12 @@ bool ledger_note_census(struct ledger *ledger, uint64_t began_ns, struct deltac_
 	return true;
 }
 
+/* The hook's map may have dropped the inode since the census. */
 static bool is_unmapped(const struct ledger *ledger, const struct candidate *candidate)
 {
 	return !candidate->key.device ||
-	       hooks_last_use_ns(ledger->hooks, &candidate->key) < ledger->census_ns;
+	       (candidate->used_ns < ledger->census_ns &&
+		hooks_last_use_ns(ledger->hooks, &candidate->key) < ledger->census_ns);
 }
 
 bool ledger_is_mapped(const struct ledger *ledger, const struct loaded_file *file,
@@ -169,10 +171,27 @@ static bool take_from_largest(struct ledger *ledger, uint64_t bytes, uid_t owner
 	return took_any;
 }
 
+/* What gives no way to a file of `owner`: those of root's and their own that the census met. */
+static uint64_t unyielding_bytes(const struct ledger *ledger, uid_t owner)
+{
+	uint64_t bytes = ledger->fixed_bytes + ledger->bytes_by_hand;
+
+	vec_each (candidate, &ledger->candidates)
+		if (candidate->key.device && candidate->used_ns >= ledger->census_ns &&
+		    (!candidate->owner || candidate->owner == owner))
+			bytes += bytes_of(ledger, candidate);
+	return bytes;
+}
+
 enum room ledger_make_room(struct ledger *ledger, uint64_t bytes, uid_t owner, bool is_census_fresh)
 {
+	if (fits(ledger, bytes))
+		return ROOM_MADE;
+	/* Nothing is evicted for a file that would not fit even then. */
 	if (bytes && ledger->fixed_bytes + ledger->bytes_by_hand + bytes > ledger->max_bytes)
 		return ROOM_NONE;
+	if (bytes && unyielding_bytes(ledger, owner) + bytes > ledger->max_bytes)
+		return is_census_fresh ? ROOM_NONE : ROOM_UNKNOWN;
 	while (!fits(ledger, bytes)) {
 		if (ledger->next_candidate < ledger->candidates.len) {
 			struct candidate *candidate =

@@ -195,17 +195,31 @@ uint64_t hooks_last_use_ns(const struct hooks *hooks, const struct deltac_inode_
 }
 
 /* The record is written whole, and a use that the hook notes meanwhile must not be undone. */
-void hooks_keep_quiet(const struct hooks *hooks, const struct inode_id *id, uint64_t duration_ns)
+void hooks_note_refusals(const struct hooks *hooks, const struct inode_id *id, uint32_t refusals,
+			 uint64_t duration_ns)
 {
 	uint64_t now_ns = hooks_now_ns(hooks);
 	const struct seen_inode seen = {
 		.used_ns = now_ns,
 		.state_hash = inode_state_hash(&id->state),
 		.quiet_until_ns = now_ns + MIN(duration_ns, UINT64_MAX - now_ns),
+		.refusals = refusals,
 	};
 
 	bpf_map_update_elem(hooks->seen_fd, &(uint64_t){ deltac_inode_key_hash(&id->key) }, &seen,
 			    BPF_ANY);
+}
+
+void hooks_keep_quiet(const struct hooks *hooks, const struct inode_id *id, uint64_t duration_ns)
+{
+	hooks_note_refusals(hooks, id, hooks_refusals(hooks, id), duration_ns);
+}
+
+uint32_t hooks_refusals(const struct hooks *hooks, const struct inode_id *id)
+{
+	struct seen_inode seen = read_seen(hooks, &id->key);
+
+	return seen.state_hash == inode_state_hash(&id->state) ? seen.refusals : 0;
 }
 
 bool hooks_keeps_quiet(const struct hooks *hooks, const struct inode_id *id)

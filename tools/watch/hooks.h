@@ -45,6 +45,10 @@ uint64_t hooks_last_use_ns(const struct hooks *hooks, const struct deltac_inode_
 
 /* Keeps an inode from being reported for this long, unless it changes. 0 ends that. */
 void hooks_keep_quiet(const struct hooks *hooks, const struct inode_id *id, uint64_t duration_ns);
+/* The same, and records how often it was refused. A census reports no inode that ever was. */
+void hooks_note_refusals(const struct hooks *hooks, const struct inode_id *id, uint32_t refusals,
+			 uint64_t duration_ns);
+uint32_t hooks_refusals(const struct hooks *hooks, const struct inode_id *id);
 /* Is it kept quiet for longer than every inode is after its report? */
 bool hooks_keeps_quiet(const struct hooks *hooks, const struct inode_id *id);
 

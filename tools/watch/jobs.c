@@ -158,6 +158,8 @@ void job_collect(const struct jobs *jobs, struct job *job, bool has_ended, uint6
 			  (double)patience(&job->request, jobs->time_limit_ns) / NS_PER_SECOND);
 	else if (!read_result(job, err) && err->code == DELTAC_TRUNCATED)
 		error_set(err, DELTAC_CORRUPT, 0, "the process that worked on it crashed");
+	if (job->placement.prepared.outcome == OUTCOME_FAILED && err->code == DELTAC_SYSTEM)
+		job->placement.prepared.outcome = OUTCOME_DEFERRED;
 	stop(job);
 }
 

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "store/watched.h"
 #include "watch/watcher.h"
 
 /* A file that found no room is tried again when it is next seen, but ever less often. */
@@ -71,6 +70,7 @@ static bool review(struct watcher *w, struct request *request, uint64_t now_ns)
 	if (is_loaded(w, &request->id, &entry)) {
 		request->urgency = URGENCY_IDLE;
 		request->missed_ns = 0;
+		request->is_awaited = false;
 		return entry.flags & DELTAC_INODE_PROVISIONAL && !is_same &&
 		       !w->options.compile.no_infer;
 	}
@@ -78,6 +78,7 @@ static bool review(struct watcher *w, struct request *request, uint64_t now_ns)
 		jobs_remove(&w->jobs, job);
 	} else if (is_same) {
 		job->request.missed_ns = job->request.missed_ns ?: request->missed_ns;
+		job->request.is_awaited |= request->is_awaited;
 		return false;
 	}
 	return true;
@@ -93,7 +94,8 @@ void watcher_take_request(void *watcher, struct request *request)
 		request->missed_ns = now_ns;
 	} else {
 		w->metrics.sightings++;
-		if (!w->is_ready && (w->census.job || !w->census.last_started_ns))
+		request->is_awaited = !w->is_ready && (w->census.job || !w->census.last_started_ns);
+		if (request->is_awaited)
 			request->urgency = URGENCY_AT_START;
 	}
 	if (!request->id.key.device) {
@@ -106,17 +108,19 @@ void watcher_take_request(void *watcher, struct request *request)
 	free(request->path);
 }
 
-/* Each file costs one warning, until it changes. */
+/* Each file costs one warning, until it changes. The hook remembers more files than the pins. */
 static void refuse(struct watcher *w, const struct job *job, bool is_lasting)
 {
 	const struct prepared *prepared = &job->placement.prepared;
 	struct refusal refusal;
-	bool is_known = find_refusal(w, &prepared->id, &refusal);
+	uint32_t tries = find_refusal(w, &prepared->id, &refusal)
+				 ? refusal.tries
+				 : hooks_refusals(&w->hooks, &prepared->id);
 
 	refusal = (struct refusal){ .time_ns = clock_ns(CLOCK_MONOTONIC),
 				    .key = prepared->id.key,
 				    .state = prepared->id.state,
-				    .tries = is_known ? refusal.tries + 1 : 1,
+				    .tries = tries + 1,
 				    .is_lasting = is_lasting };
 	snprintf(refusal.cause, sizeof(refusal.cause), "%s%.230s",
 		 job->request.urgency == URGENCY_IDLE ? "no inferred rules: " : "",
@@ -128,8 +132,8 @@ static void refuse(struct watcher *w, const struct job *job, bool is_lasting)
 			 "the file at 0x%" PRIx64 " in process %d", job->request.address,
 			 job->request.pid);
 	refusal_put(&w->status, &refusal);
-	hooks_keep_quiet(&w->hooks, &prepared->id, pause_after(&refusal));
-	if (is_known)
+	hooks_note_refusals(&w->hooks, &prepared->id, refusal.tries, pause_after(&refusal));
+	if (tries)
 		return;
 	w->metrics.failures++;
 	warn_about(w->options.compile.warn, *prepared->path ? prepared->path : refusal.path, "%s",
@@ -157,6 +161,7 @@ static void ask_again(struct watcher *w, struct job *job, enum urgency urgency)
 
 	request.id = job->placement.prepared.id;
 	request.urgency = urgency;
+	request.is_awaited &= urgency != URGENCY_IDLE;
 	request.path = strdup(job->request.path ?: job->placement.prepared.path);
 	watcher_enqueue(w, &request);
 }
@@ -167,8 +172,8 @@ static void conclude_loaded(struct watcher *w, struct job *job)
 
 	w->metrics.loads += placement->is_writing;
 	refusal_remove(&w->status, &placement->prepared.id.key);
-	hooks_keep_quiet(&w->hooks, &placement->prepared.id,
-			 placement->is_provisional ? FIRST_PAUSE_NS : 0);
+	hooks_note_refusals(&w->hooks, &placement->prepared.id, 0,
+			    placement->is_provisional ? FIRST_PAUSE_NS : 0);
 	if (job->request.missed_ns)
 		metrics_add_latency(&w->metrics,
 				    clock_ns(CLOCK_MONOTONIC) - job->request.missed_ns);
@@ -192,8 +197,8 @@ void watcher_conclude(struct watcher *w, struct job *job)
 		hooks_keep_quiet(&w->hooks, &job->request.id, 0);
 	else if (prepared->outcome == OUTCOME_IGNORED)
 		hooks_keep_quiet(&w->hooks, &prepared->id, QUIET_UNTIL_CHANGED);
-	else if (prepared->outcome == OUTCOME_FAILED)
-		refuse(w, job, prepared->err.code != DELTAC_SYSTEM);
+	else if (prepared->outcome != OUTCOME_READY)
+		refuse(w, job, prepared->outcome == OUTCOME_FAILED);
 	else if (placed == PLACED_DONE)
 		conclude_loaded(w, job);
 	else if (placed == PLACED_TOO_LATE)

@@ -22,10 +22,9 @@ static enum placed settle_contest(const struct ledger *ledger, struct placement 
 
 	p->job.file = prepared->file;
 	if (registry_find(&ledger->loader.registry, prepared->entry.file, &loaded)) {
-		contest = contest_with(&loaded, &prepared->entry, prepared->is_trusted,
+		contest = contest_with(&loaded, &prepared->entry, prepared->trust,
 				       blob_rank(prepared->file.sources, prepared->file.revision));
-		/* A table that 0.1.0 has loaded is renewed, and stays one that was loaded by hand.
-		 */
+		/* A table that 0.1.0 has loaded is renewed, and still counts as loaded by hand. */
 		if (!(loaded.flags & LOADED_BY_WATCH))
 			p->job.file.flags &= LOADED_HAS_DIGESTS;
 	}
@@ -125,8 +124,8 @@ static bool enter_inode(struct ledger *ledger, struct placement *p)
 		return false;
 	}
 	p->is_provisional = p->may_improve && registry_find(registry, record.entry.file, &loaded) &&
-			    contest_with(&loaded, &record.entry, prepared->is_trusted,
-					 full_rank()) == CONTEST_IMPROVE;
+			    contest_with(&loaded, &record.entry, prepared->trust, full_rank()) ==
+				    CONTEST_IMPROVE;
 	record.entry.flags = p->is_provisional ? DELTAC_INODE_PROVISIONAL : 0;
 	record.entry.flags |= DELTAC_INODE_BY_WATCH;
 	if (inodes_find(inodes, &record.key, &old)) {

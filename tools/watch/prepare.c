@@ -2,10 +2,12 @@
 #include "watch/prepare.h"
 
 #include "store/unloaded.h"
-#include "store/watched.h"
 #include "watch/contest.h"
 #include "watch/locate.h"
 #include "watch/reader.h"
+
+/* Installers link, rename and chmod a file just after they have made it. */
+#define READ_TRIES 3
 
 struct work {
 	const struct preparation *how;
@@ -52,8 +54,12 @@ static bool find_blob(struct work *w)
 	struct deltac_error err;
 
 	sidecars_find(&store->sidecars, &key, &err);
-	if (!store_find(store, &input, &w->stored) && w->file.in_container)
+	if (!store_find(store, &input, &w->stored) && w->file.in_container) {
 		sidecars_pick_in_container(&input, NULL, &w->stored);
+		/* The inode may be the host's too, so only who could write it may speak for it. */
+		if (w->stored.writer && w->stored.writer != w->file.stat.st_uid)
+			return false;
+	}
 	if (!w->stored.bytes.len ||
 	    (w->infers && blob_is_outdated(&w->stored.info, &w->how->compile)))
 		return false;
@@ -61,7 +67,6 @@ static bool find_blob(struct work *w)
 		warn_about(store->warn, w->stored.path, "ignored: %s", err.cause);
 		return false;
 	}
-	w->result->is_trusted &= !w->stored.info.is_untrusted;
 	return !w->how->compile.no_infer || blob_drop_inferred(&w->blob, &err);
 }
 
@@ -89,12 +94,12 @@ static bool lower_blob(const struct work *w, struct lowered *table, struct delta
 	struct blob_info info = w->blob.info;
 	struct load_job job;
 
-	info.is_untrusted = !result->is_trusted;
+	info.is_untrusted = result->trust != TRUST_HOST;
 	loader_describe(w->how->loader, &job, &info, result->path);
 	if (!layout_native.lower(&layout_native, &w->blob, table, err))
 		return false;
 	result->file = job.file;
-	result->file.flags |= LOADED_BY_WATCH | (result->is_trusted ? 0 : LOADED_UNTRUSTED);
+	result->file.flags |= LOADED_BY_WATCH | flags_of_trust(result->trust);
 	result->has_table = true;
 	result->chunks = table->entries;
 	result->table_bytes = table->used_bytes;
@@ -108,18 +113,18 @@ static bool needs_table(const struct work *w)
 
 	if (!registry_find(&w->how->loader->registry, w->description.entry.file, &loaded))
 		return true;
-	contest = contest_with(&loaded, &w->description.entry, w->result->is_trusted,
+	contest = contest_with(&loaded, &w->description.entry, w->result->trust,
 			       w->infers ? full_rank() : 0);
 	return contest != CONTEST_SHARE && contest != CONTEST_LOSE;
 }
 
-/* Only a blob with inferred rules is saved, since no other would spare a later compile. */
+/* A blob that inferred rules are to follow is not saved, since it would spare no compile. */
 static void save_blob(const struct work *w)
 {
 	struct prepared *result = w->result;
 
-	if (result->was_compiled && w->infers && w->how->store->has_watched &&
-	    w->stored.bytes.len <= w->how->max_saved_bytes &&
+	if (result->was_compiled && (w->infers || w->how->compile.no_infer) &&
+	    w->how->store->has_watched && w->stored.bytes.len <= w->how->max_saved_bytes &&
 	    watched_save(w->how->store, &w->file, result->entry.file, &w->stored.bytes,
 			 &result->save_err))
 		result->saved_bytes = watched_disk_bytes(w->stored.bytes.len);
@@ -131,9 +136,12 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 
 	if (!reader_describe(&w->file, w->how->cpu_seconds, &w->description, err))
 		return err->code == DELTAC_WRONG_TYPE ? OUTCOME_IGNORED : OUTCOME_FAILED;
-	if (was_unloaded(w))
-		return OUTCOME_IGNORED;
-	result->is_trusted = file_is_roots_alone(&w->file);
+	if (was_unloaded(w)) {
+		error_set(err, DELTAC_MISMATCH, 0,
+			  "`deltac unload` has taken it out, and `deltac load` puts it back");
+		return OUTCOME_DEFERRED;
+	}
+	result->trust = trust_in(&w->file);
 	result->entry = w->description.entry;
 	result->entry.state = result->id.state;
 	result->entry.cookie = w->file.stat.st_uid;
@@ -143,8 +151,9 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 		       : OUTCOME_FAILED;
 }
 
-void prepare_request(const struct preparation *how, const struct request *request,
-		     struct prepared *result, struct lowered *table)
+/* Returns false if the file changed meanwhile. */
+static bool try_request(const struct preparation *how, const struct request *request,
+			struct prepared *result, struct lowered *table)
 {
 	scoped(work_free) struct work w = {
 		.how = how,
@@ -157,12 +166,26 @@ void prepare_request(const struct preparation *how, const struct request *reques
 
 	result->outcome = OUTCOME_GONE;
 	if (!locate_file(request, how->probe, &w.file, result->path, &id))
-		return;
+		return true;
 	result->id = id;
 	result->btrfs = how->probe->btrfs;
 	result->outcome = read_file(&w, table, &result->err);
 	if (!inode_entry_confirm(how->probe, &w.file, &id, &ignored))
-		result->outcome = OUTCOME_GONE;
+		return false;
 	if (result->outcome == OUTCOME_READY)
 		save_blob(&w);
+	return true;
+}
+
+void prepare_request(const struct preparation *how, const struct request *request,
+		     struct prepared *result, struct lowered *table)
+{
+	const struct prepared fresh = *result;
+
+	for (int i = 0; i < READ_TRIES && !try_request(how, request, result, table); i++) {
+		lowered_free(table);
+		*table = (struct lowered){ 0 };
+		*result = fresh;
+		result->outcome = OUTCOME_GONE;
+	}
 }

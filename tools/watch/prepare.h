@@ -8,6 +8,7 @@
 
 #include "load/inode_entry.h"
 #include "store/target.h"
+#include "store/watched.h"
 #include "watch/request.h"
 
 /* It borrows what it points to. */
@@ -22,9 +23,10 @@ struct preparation {
 };
 
 enum outcome {
-	OUTCOME_FAILED,	 /* `err` says why */
-	OUTCOME_GONE,	 /* the file was not found, or changed meanwhile */
-	OUTCOME_IGNORED, /* it is no ELF file, or `deltac unload` has taken it out */
+	OUTCOME_FAILED,	  /* `err` says why */
+	OUTCOME_DEFERRED, /* the same, but the cause may pass while the file stays as it is */
+	OUTCOME_GONE,	  /* the file was not found, or kept changing */
+	OUTCOME_IGNORED,  /* it is no ELF file */
 	OUTCOME_READY,
 };
 
@@ -36,7 +38,7 @@ struct prepared {
 	struct deltac_btrfs_offsets btrfs;
 	char path[PATH_MAX];
 	struct deltac_inode entry; /* its cookie is the file's owner */
-	bool is_trusted;
+	enum trust trust;
 
 	bool has_table; /* else the loaded one will do, or none can be loaded */
 	struct loaded_file file;

@@ -38,6 +38,7 @@ static void merge(struct request *newer, struct request older)
 {
 	newer->urgency = MIN(older.urgency, newer->urgency);
 	newer->missed_ns = older.missed_ns ?: newer->missed_ns;
+	newer->is_awaited |= older.is_awaited;
 	if (newer->path) {
 		free(older.path);
 		return;

@@ -25,6 +25,7 @@ struct seen_inode {
 	__u64 used_ns;	      /* when a process was last known to map it */
 	__u64 state_hash;     /* of the contents that quiet_until_ns is for */
 	__u64 quiet_until_ns; /* it is not reported before then */
+	__u64 refusals;	      /* how often those contents could not be loaded */
 };
 
 /* The one value of `globals`. */

@@ -21,6 +21,7 @@ struct request {
 	char *path;	  /* from the root of its mount namespace; NULL for a miss */
 	size_t root_size; /* the length of the process's own root in that path */
 	enum urgency urgency;
+	bool is_awaited;    /* the ready line waits for it */
 	uint64_t missed_ns; /* when its first miss came, or 0 */
 };
 

@@ -1,4 +1,4 @@
-/* Closes descriptors, sets limits, becomes the user nobody, and installs a seccomp filter. */
+/* Closes descriptors, sets limits, changes its user, and installs a seccomp filter. */
 #include "watch/sandbox.h"
 
 #include <grp.h>
@@ -13,7 +13,9 @@
 #include "arch/arch.h"
 #include "base/syscalls.h"
 
-#define NOBODY 65534
+/* Distributions give this ID to no one. Any process of `nobody` could stop a reader of that user.
+ */
+#define READER_ID 65533
 
 /* Reading open files, managing memory, and ending. Every other call fails with EPERM. */
 static const uint32_t allowed_calls[] = {
@@ -58,12 +60,12 @@ static bool set_limits(unsigned int cpu_seconds)
 }
 
 /* A change of user clears the signal for the parent's death, so that is set afterwards. */
-static bool become_nobody(void)
+static bool change_user(void)
 {
 	pid_t parent = getppid();
 
-	return setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
-	       setresuid(NOBODY, NOBODY, NOBODY) == 0 && prctl(PR_SET_DUMPABLE, 0L) == 0 &&
+	return setgroups(0, NULL) == 0 && setresgid(READER_ID, READER_ID, READER_ID) == 0 &&
+	       setresuid(READER_ID, READER_ID, READER_ID) == 0 && prctl(PR_SET_DUMPABLE, 0L) == 0 &&
 	       prctl(PR_SET_PDEATHSIG, (long)SIGKILL) == 0 && getppid() == parent;
 }
 
@@ -91,7 +93,7 @@ static bool filter_calls(void)
 bool sandbox_enter(const int *kept_fds, size_t count, unsigned int cpu_seconds,
 		   struct deltac_error *err)
 {
-	return (close_others(kept_fds, count) && set_limits(cpu_seconds) && become_nobody() &&
+	return (close_others(kept_fds, count) && set_limits(cpu_seconds) && change_user() &&
 		filter_calls()) ||
 	       fail_errno(err, "cannot take the privileges from its reader");
 }

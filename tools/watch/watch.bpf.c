@@ -261,7 +261,12 @@ static __always_inline int see(struct task_struct___watch *task,
 	now = bpf_ktime_get_ns();
 	inode = note_use(&vma->key, now);
 	state = inode_state_hash(&vma->state);
-	if (has_rules || !inode || (inode->state_hash == state && now < inode->quiet_until_ns))
+	if (has_rules || !inode)
+		return 0;
+	/* A file that finds no room causes a census, which must not bring it or its like back. */
+	if (inode->state_hash != state)
+		inode->refusals = 0;
+	else if (now < inode->quiet_until_ns || (inode->refusals && caller == FROM_CENSUS))
 		return 0;
 
 	sighting = &scratch->sighting;

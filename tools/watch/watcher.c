@@ -10,8 +10,9 @@
 
 #define METRICS_INTERVAL_NS (NS_PER_SECOND / 10)
 #define FORK_PAUSE_NS (NS_PER_SECOND / 10)
-/* A file that is stuck holds up the ready line for no longer than this. */
+/* The ready line waits until no file has been begun for this long, and never past the limit. */
 #define READY_PATIENCE_NS (3 * NS_PER_SECOND)
+#define READY_LIMIT_NS (60 * NS_PER_SECOND)
 
 static struct pins *pins_of(struct watcher *w)
 {
@@ -182,6 +183,8 @@ static void start_jobs(struct watcher *w, uint64_t now_ns)
 		start_census(w, now_ns);
 	while (now_ns >= w->resume_ns &&
 	       queue_take(&w->queue, may_start, &(struct moment){ &w->jobs, now_ns }, &request)) {
+		if (request.is_awaited)
+			w->progress_ns = now_ns;
 		if (jobs_start(&w->jobs, &request))
 			continue;
 		hooks_keep_quiet(&w->hooks, &request.id, 0);
@@ -205,8 +208,7 @@ static void keep_within_budget(struct watcher *w, bool is_census_fresh)
 	    ledger_make_room(ledger, 0, 0, is_census_fresh) == ROOM_UNKNOWN)
 		w->census.is_wanted = true;
 	ledger_finish_evictions(ledger);
-	/* A mapped file that had to go is asked for again, and so is reported if it does not fit.
-	 */
+	/* A mapped file that had to go is asked for again, and named if it does not fit. */
 	w->census.is_owed |= ledger->took_mapped;
 	w->census.with_upkeep |= ledger->needs_repair && !w->census.job;
 	w->census.is_wanted |= w->census.with_upkeep;
@@ -279,19 +281,21 @@ static uint64_t update_metrics(struct watcher *w, uint64_t now_ns)
 	return UINT64_MAX;
 }
 
-/* Returns when the watcher will count as ready if no job ends, or UINT64_MAX. */
+/* Returns when the watcher will count as ready if no job begins or ends. */
 static uint64_t ready_from_ns(const struct watcher *w)
 {
-	uint64_t ready_ns = 0;
+	uint64_t limit_ns = w->started_ns + READY_LIMIT_NS;
+	bool is_waiting = w->census.is_owed || w->census.job;
 
-	if (!w->census.last_started_ns || queue_has(&w->queue, URGENCY_AT_START) ||
-	    (w->census.is_owed &&
-	     clock_ns(CLOCK_MONOTONIC) < w->started_ns + w->options.time_limit_ns))
-		return UINT64_MAX;
+	if (!w->census.last_started_ns)
+		return limit_ns;
+	vec_each (request, &w->queue.requests)
+		is_waiting |= request->is_awaited;
 	jobs_each (job, &w->jobs)
-		if (job->request.urgency <= URGENCY_AT_START)
-			ready_ns = MAX(ready_ns, job->started_ns + READY_PATIENCE_NS);
-	return ready_ns;
+		is_waiting |= job->request.is_awaited;
+	return is_waiting ? MIN(limit_ns,
+				MAX(w->progress_ns, w->census.last_started_ns) + READY_PATIENCE_NS)
+			  : 0;
 }
 
 /* Returns when there is next something to do even without an event, or UINT64_MAX. */

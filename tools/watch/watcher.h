@@ -48,6 +48,7 @@ struct watcher {
 	struct census census;
 
 	uint64_t started_ns, resume_ns; /* no job starts before the second, after a failed fork */
+	uint64_t progress_ns;		/* when a job that the ready line waits for last began */
 	bool is_ready;			/* what was running at the start has been loaded */
 	bool warned_of_store, warned_of_metrics, is_trimmed;
 	uint64_t lost_in_kernel;

@@ -1,0 +1,73 @@
+# shellcheck shell=sh
+# deltac-watch.service on a system that has only installed the package, and has booted.
+
+unit=deltac-watch.service
+trap 'journalctl --no-pager -o cat -u $unit' EXIT
+
+property() {
+	systemctl show --value -p "$1" $unit
+}
+
+# await COMMAND...: for up to two minutes.
+await() {
+	for _ in $(seq 240); do
+		! "$@" || return 0
+		sleep 0.5
+	done
+	return 1
+}
+
+is_loaded() {
+	deltac list --layout native | grep -q "^[0-9a-f]\{16\} .* $1\$"
+}
+
+is_in_state() {
+	[ "$(property ActiveState) $(property NRestarts)" = "$1" ]
+}
+
+# as_nobody FOLDER: runs a new library in a folder that only its owner may enter.
+as_nobody() {
+	mkdir -m 700 "$1"
+	{ cat /opt/plugin.so && echo "$1"; } >"$1/plugin.so"
+	chown -R nobody "$1"
+	setpriv --reuid=nobody /opt/witnessed library "$1/plugin.so" call 1 >/dev/null
+}
+
+echo
+equal "it has started at boot" "$(property ActiveState) $(property Type)" "active notify"
+equal "so has deltac.service" "$(systemctl is-active deltac)" active
+matches "whose layout stays" "$(deltac list)" "otel-2024, x86_64"
+succeeds "systemd is loaded" is_loaded '.*/systemd/systemd'
+matches "its sandbox is on" "$(cat "/proc/$(property MainPID)/status")" "^Seccomp:.2"
+for folder in /tmp/private /home/private /dev/shm/private; do
+	as_nobody $folder
+	succeeds "a library in $folder" await is_loaded $folder/plugin.so
+done
+succeeds "a service with a sandbox" await is_loaded '.*/systemd-journald'
+succeeds "inference is done" await grep -qx 'deltac_watch_waiting 0' /run/deltac/watch.prom
+matches "blobs are saved" "$(ls /var/cache/deltac/watched/uid-65534)" '\.deltac$'
+matches "no file has failed" "$(cat /run/deltac/watch.prom)" '^deltac_watch_failures_total 0$'
+
+mkfifo input
+/opt/consumer /opt/consumer.bpf.o /sys/fs/bpf/deltac/native witnessed \
+	uprobe:/opt/witnessed:probed <input >traces &
+exec 3>input
+await grep -qs drained traces
+/opt/witnessed library /tmp/private/plugin.so call 1 >libgcc
+exec 3>&-
+wait $!
+equal "a consumer gets a whole stack" "$(awk '$1 == "uprobe" { print $3, NF - 6 }' traces)" \
+	"root $(wc -w <libgcc)"
+
+echo 'WATCH_OPTIONS="--max-memory 64M"' >>/etc/deltac.conf
+systemctl kill --signal=KILL --kill-whom=main $unit
+succeeds "it is restarted after SIGKILL" await is_in_state "active 1"
+matches "with the options of deltac.conf" "$(deltac list --layout native)" "alive.* 67108864"
+succeeds "destroy" deltac unload --destroy --layout native
+succeeds "that ends it" await is_in_state "failed 1"
+sleep 2
+succeeds "for good" is_in_state "failed 1"
+succeeds "it can be started again" systemctl start $unit
+succeeds "removing the package" dpkg --remove deltac
+equal "that stops it" "$(property ActiveState)" inactive
+succeeds "and leaves the pins" test -e /sys/fs/bpf/deltac/native/deltac_tables
