@@ -89,6 +89,7 @@ const struct arch arch_aarch64 = {
 	.extra = ARCH_NO_REGISTER,
 	.vector_length = 46,
 	.callee_saved = 0x7ffU << 19, /* x19 to x29 */
+	.caller_saved = 0x7ffffU | 1U << 30, /* x0 to x18, and the link register */
 	.registers = { "x0",  "x1",  "x2",  "x3",  "x4",  "x5",	 "x6",	"x7",  "x8",  "x9",  "x10",
 		       "x11", "x12", "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21",
 		       "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp" },

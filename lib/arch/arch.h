@@ -52,6 +52,7 @@ struct arch {
 	uint32_t extra;		/* gets rules of its own in files where a CFA is based on it */
 	uint32_t vector_length; /* the pseudo-register for scalable vectors, such as SVE's VG */
 	uint32_t callee_saved;	/* a bit for each such register, except sp and link */
+	uint32_t caller_saved;	/* the other general registers, except sp */
 	const char *registers[ARCH_REGISTERS]; /* readelf's names, for those that rules can use */
 
 	/* Whether the linker describes PLT entries with the expression of DELTAC_PLT. */

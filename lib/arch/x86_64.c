@@ -25,19 +25,20 @@ enum opcode {
 /* nop or the long nop 0f 1f, with any 66 and 2e prefixes; or a bare int3 or zero byte. */
 static size_t size_of_padding(const uint8_t *code, size_t size)
 {
-	struct cursor c = cursor_over(code, size);
-	uint8_t byte = cursor_u8(&c);
+	size_t at = 0;
 
-	while ((byte == 0x66 || byte == 0x2e) && c.at - code < MAX_INSTRUCTION_BYTES)
-		byte = cursor_u8(&c);
-	if (byte == 0x0f && cursor_u8(&c) == 0x1f) {
-		/* The ModRM byte says whether a SIB byte and a displacement follow. */
-		byte = cursor_u8(&c);
-		cursor_take(&c, ((byte & 7) == 4) + (byte >> 6 == 1 ? 1 : byte >> 6 == 2 ? 4 : 0));
-	} else if (byte != NOP && (c.at - code > 1 || (byte != INT3 && byte != 0))) {
+	while (at < MIN(size, MAX_INSTRUCTION_BYTES - 1) && (code[at] == 0x66 || code[at] == 0x2e))
+		at++;
+	if (at == size)
 		return 0;
+	if (code[at] == 0x0f && at + 2 < size && code[at + 1] == 0x1f) {
+		/* The ModRM byte says whether a SIB byte and a displacement follow. */
+		unsigned int modrm = code[at + 2], mod = modrm >> 6;
+
+		at += 3 + ((modrm & 7) == 4) + (mod == 3 ? 0 : mod * mod);
+		return at <= size ? at : 0;
 	}
-	return c.failed ? 0 : c.at - code;
+	return code[at] == NOP || (!at && (code[0] == INT3 || !code[0])) ? at + 1 : 0;
 }
 
 /* A push of a callee-saved register, sub $N, %rsp, or endbr64. */
@@ -84,6 +85,19 @@ static size_t skip_function_body(const uint8_t *code, size_t before, size_t afte
 	return MIN(bytes16_first(may_begin & may_end), -vaddr % 16);
 }
 
+/* Skips bytes at which no lea with a small displacement begins, but leaves LEA_BYTES. */
+static size_t skip_to_near_lea(const uint8_t *code, size_t size)
+{
+	size_t at = 0, skipped = sizeof(bytes16);
+
+	for (; skipped == sizeof(bytes16) && at + sizeof(bytes16) + LEA_BYTES <= size;
+	     at += skipped)
+		skipped = bytes16_first((bytes16_at(code + at + 1) == LEA) &
+					((bytes16_at(code + at + 2) & 0xc7) == 0x05) &
+					(bytes16_at(code + at + 4) == 0));
+	return at;
+}
+
 /* lea label(%rip), %reg: a REX.W prefix, the opcode, a ModRM byte and a displacement. */
 static bool find_label_reference(const uint8_t *code, size_t size, size_t from,
 				 struct label_reference *found)
@@ -92,16 +106,15 @@ static bool find_label_reference(const uint8_t *code, size_t size, size_t from,
 	static const uint8_t numbers[] = { 0, 2, 1, 3, 7, 6, 4, 5 };
 
 	for (size_t at = from; at + LEA_BYTES <= size; at++) {
-		const uint8_t *opcode = memchr(code + at + 1, LEA, size - at - (LEA_BYTES - 1));
+		const uint8_t *opcode;
 		struct cursor c;
 		uint32_t distance, reg;
 
-		if (!opcode)
-			break;
-		at = opcode - 1 - code;
+		at += skip_to_near_lea(code + at, size - at);
+		opcode = code + at + 1;
 		c = cursor_over(opcode + 2, 4);
 		distance = cursor_u32(&c);
-		if ((opcode[1] & 0xc7) != 0x05 || (code[at] & 0xfb) != 0x48 ||
+		if (*opcode != LEA || (opcode[1] & 0xc7) != 0x05 || (code[at] & 0xfb) != 0x48 ||
 		    distance > ARCH_NEAR_LABEL_BYTES)
 			continue;
 		reg = opcode[1] >> 3 & 7;
@@ -115,7 +128,7 @@ static bool find_label_reference(const uint8_t *code, size_t size, size_t from,
 /* mov %rbx, %rsp; mov (%rsp), %rdi; test %rdi, %rdi */
 static const uint8_t *find_context_trampoline(const uint8_t *code, size_t size)
 {
-	return memmem(code, size, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 10);
+	return bytes16_find(code, size, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff", 10);
 }
 
 /*
@@ -143,6 +156,7 @@ const struct arch arch_x86_64 = {
 	.extra = DELTAC_X86_64_BX,
 	.vector_length = ARCH_NO_REGISTER,
 	.callee_saved = 1U << 3 | 1U << 6 | 0xfU << 12, /* rbx, rbp, r12 to r15 */
+	.caller_saved = 0x7U | 0x3U << 4 | 0xfU << 8, /* rax, rdx, rcx, rsi, rdi, r8 to r11 */
 	.registers = { "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10",
 		       "r11", "r12", "r13", "r14", "r15" },
 	.has_plt_rule = true,

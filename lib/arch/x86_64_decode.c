@@ -17,9 +17,6 @@
 #define FP DELTAC_X86_64_FP
 #define MAX_PREFIXES 3 /* with so few, no instruction here exceeds the limit of 15 bytes */
 
-/* Inlining every helper keeps a struct encoding in registers. */
-#define INLINE static inline __attribute__((always_inline))
-
 enum prefix {
 	PREFIX_66 = 1,
 	PREFIX_F3 = 2,
@@ -48,6 +45,7 @@ enum arithmetic {
 #define MEMORY 16
 #define IMMEDIATE 17
 
+/* The functions that take one are all inlined, which keeps it in registers. */
 struct encoding {
 	const uint8_t *code;
 	uint64_t vaddr;
@@ -61,7 +59,7 @@ struct encoding {
 };
 
 /* Reads a signed number of 0, 1, 2, 4 or 8 bytes. */
-INLINE int64_t read_number(struct encoding *x, unsigned int size)
+static ALWAYS_INLINE int64_t read_number(struct encoding *x, unsigned int size)
 {
 	unsigned int unused_bits = (64 - 8 * size) % 64;
 	uint64_t word;
@@ -71,7 +69,7 @@ INLINE int64_t read_number(struct encoding *x, unsigned int size)
 	return (int64_t)(le64toh(word) << unused_bits) >> unused_bits & -(int64_t)(size != 0);
 }
 
-INLINE void read_modrm(struct encoding *x)
+static ALWAYS_INLINE void read_modrm(struct encoding *x)
 {
 	unsigned int modrm = x->code[x->length++], mod = modrm >> 6, base = modrm & 7;
 	unsigned int displacement_size = mod * mod; /* 0, 1 or 4 */
@@ -99,20 +97,23 @@ INLINE void read_modrm(struct encoding *x)
 }
 
 /* Without a REX prefix, the byte registers 4 to 7 are ah, ch, dh and bh. */
-INLINE bool is_high_byte(const struct encoding *x, unsigned int operand, unsigned int size)
+static ALWAYS_INLINE bool is_high_byte(const struct encoding *x, unsigned int operand,
+				       unsigned int size)
 {
 	return size == 1 && !x->rex && operand >= 4 && operand < 8;
 }
 
 /* The register of which an operand is the low bytes, or REG_UNKNOWN. */
-INLINE uint8_t register_in(const struct encoding *x, unsigned int operand, unsigned int size)
+static ALWAYS_INLINE uint8_t register_in(const struct encoding *x, unsigned int operand,
+					 unsigned int size)
 {
 	return operand >= MEMORY || is_high_byte(x, operand, size) ? REG_UNKNOWN
 								   : x86_64_register(operand);
 }
 
-INLINE struct effect *add_access(const struct encoding *x, struct insn *insn,
-				 enum operation operation, uint8_t reg, unsigned int size)
+static ALWAYS_INLINE struct effect *add_access(const struct encoding *x, struct insn *insn,
+					       enum operation operation, uint8_t reg,
+					       unsigned int size)
 {
 	struct effect *effect = insn_add(insn, operation, reg, x->base, x->displacement);
 
@@ -129,7 +130,7 @@ INLINE struct effect *add_access(const struct encoding *x, struct insn *insn,
 }
 
 /* The operand gets a value that is not tracked. */
-INLINE void overwrite(const struct encoding *x, struct insn *insn, unsigned int to)
+static ALWAYS_INLINE void overwrite(const struct encoding *x, struct insn *insn, unsigned int to)
 {
 	if (to == MEMORY)
 		add_access(x, insn, OP_STORE, REG_UNKNOWN, x->size);
@@ -137,8 +138,8 @@ INLINE void overwrite(const struct encoding *x, struct insn *insn, unsigned int 
 		insn->clobbers = 1U << x86_64_register(is_high_byte(x, to, x->size) ? to - 4 : to);
 }
 
-INLINE void add_extension(struct insn *insn, uint8_t to, uint8_t from, unsigned int from_size,
-			  bool is_signed)
+static ALWAYS_INLINE void add_extension(struct insn *insn, uint8_t to, uint8_t from,
+					unsigned int from_size, bool is_signed)
 {
 	struct effect *effect = insn_add(insn, OP_SET, to, REG_ZERO, 0);
 
@@ -148,8 +149,8 @@ INLINE void add_extension(struct insn *insn, uint8_t to, uint8_t from, unsigned 
 	effect->index_is_signed = is_signed;
 }
 
-INLINE void take_move(const struct encoding *x, struct insn *insn, unsigned int to,
-		      unsigned int from, unsigned int from_size, bool is_signed)
+static ALWAYS_INLINE void take_move(const struct encoding *x, struct insn *insn, unsigned int to,
+				    unsigned int from, unsigned int from_size, bool is_signed)
 {
 	if (to == MEMORY)
 		add_access(x, insn, OP_STORE, register_in(x, from, from_size), x->size);
@@ -166,8 +167,8 @@ INLINE void take_move(const struct encoding *x, struct insn *insn, unsigned int 
 			      is_signed);
 }
 
-INLINE void take_compare(const struct encoding *x, struct insn *insn, unsigned int left,
-			 unsigned int right)
+static ALWAYS_INLINE void take_compare(const struct encoding *x, struct insn *insn,
+				       unsigned int left, unsigned int right)
 {
 	struct effect *effect;
 
@@ -181,8 +182,8 @@ INLINE void take_compare(const struct encoding *x, struct insn *insn, unsigned i
 	effect->size = x->size;
 }
 
-INLINE void take_arithmetic(const struct encoding *x, struct insn *insn, enum arithmetic kind,
-			    unsigned int to, unsigned int with)
+static ALWAYS_INLINE void take_arithmetic(const struct encoding *x, struct insn *insn,
+					  enum arithmetic kind, unsigned int to, unsigned int with)
 {
 	uint8_t reg = x->size < 4 ? REG_UNKNOWN : register_in(x, to, x->size);
 	bool adds = reg != REG_UNKNOWN && (kind == ADD || kind == SUB);
@@ -208,25 +209,26 @@ INLINE void take_arithmetic(const struct encoding *x, struct insn *insn, enum ar
 	}
 }
 
-INLINE void take_push(struct insn *insn, uint8_t reg)
+static ALWAYS_INLINE void take_push(struct insn *insn, uint8_t reg)
 {
 	insn_add(insn, OP_STORE, reg, SP, -8);
 	insn_add(insn, OP_SET, SP, SP, -8);
 }
 
-INLINE void take_pop(struct insn *insn, uint8_t reg)
+static ALWAYS_INLINE void take_pop(struct insn *insn, uint8_t reg)
 {
 	insn_add(insn, OP_LOAD, reg, SP, 0);
 	insn_add(insn, OP_SET, SP, SP, 8);
 }
 
-INLINE void take_target(struct encoding *x, struct insn *insn)
+static ALWAYS_INLINE void take_target(struct encoding *x, struct insn *insn)
 {
 	insn->target = x->vaddr + x->length + x->immediate;
 	x->is_relative = true;
 }
 
-INLINE bool finish(const struct encoding *x, struct insn *insn, enum flow flow, bool sets_flags)
+static ALWAYS_INLINE bool finish(const struct encoding *x, struct insn *insn, enum flow flow,
+				 bool sets_flags)
 {
 	insn->size = x->length;
 	insn->flow = flow;
@@ -235,7 +237,7 @@ INLINE bool finish(const struct encoding *x, struct insn *insn, enum flow flow, 
 	return true;
 }
 
-INLINE bool take_group_3(struct encoding *x, struct insn *insn)
+static ALWAYS_INLINE bool take_group_3(struct encoding *x, struct insn *insn)
 {
 	enum {
 		TEST,
@@ -253,7 +255,7 @@ INLINE bool take_group_3(struct encoding *x, struct insn *insn)
 	return finish(x, insn, FLOW_NEXT, kind != NOT);
 }
 
-INLINE bool take_group_5(const struct encoding *x, struct insn *insn)
+static ALWAYS_INLINE bool take_group_5(const struct encoding *x, struct insn *insn)
 {
 	enum {
 		INC,
@@ -287,7 +289,7 @@ struct vector_form {
 	bool has_vvvv;
 };
 
-INLINE bool read_sse(struct encoding *x, struct vector_form *form)
+static ALWAYS_INLINE bool read_sse(struct encoding *x, struct vector_form *form)
 {
 	*form = (struct vector_form){ MAP_0F, MIN(x->prefixes, WITH_F2), AS_SSE, false };
 	x->opcode -= TWO_BYTE;
@@ -299,7 +301,7 @@ INLINE bool read_sse(struct encoding *x, struct vector_form *form)
 }
 
 /* A VEX prefix holds R, X, B and vvvv inverted. */
-INLINE bool read_vex(struct encoding *x, struct vector_form *form)
+static ALWAYS_INLINE bool read_vex(struct encoding *x, struct vector_form *form)
 {
 	bool is_long = x->opcode == 0xc4, is_first = x->length == 1;
 	unsigned int first = x->code[x->length], last = x->code[x->length + is_long];
@@ -313,13 +315,14 @@ INLINE bool read_vex(struct encoding *x, struct vector_form *form)
 }
 
 /* In the opcodes 0f 71 to 0f 73, ModRM.reg selects one of a few shifts. */
-INLINE bool is_undefined_shift(const struct encoding *x, const struct vector_form *form)
+static ALWAYS_INLINE bool is_undefined_shift(const struct encoding *x,
+					     const struct vector_form *form)
 {
 	return form->map == MAP_0F && x->opcode - 0x71 < 3 &&
 	       !((x->opcode == 0x73 ? 0xcc : 0x54) >> (x->g & 7) & 1);
 }
 
-INLINE bool take_vector(struct encoding *x, struct insn *insn)
+static ALWAYS_INLINE bool take_vector(struct encoding *x, struct insn *insn)
 {
 	struct vector_form form;
 	uint32_t traits, refusals;
@@ -342,7 +345,7 @@ INLINE bool take_vector(struct encoding *x, struct insn *insn)
 	return finish(x, insn, FLOW_NEXT, traits & VECTOR_SETS_FLAGS);
 }
 
-INLINE void read_opcode(struct encoding *x)
+static ALWAYS_INLINE void read_opcode(struct encoding *x)
 {
 	static const uint8_t prefixes[256] = { [0x66] = PREFIX_66,
 					       [0xf3] = PREFIX_F3,
@@ -362,7 +365,7 @@ INLINE void read_opcode(struct encoding *x)
 }
 
 /* Do the prefixes do no more than narrow the operands, or choose the segment of one? */
-INLINE bool has_plain_prefixes(const struct encoding *x, struct opcode op)
+static ALWAYS_INLINE bool has_plain_prefixes(const struct encoding *x, struct opcode op)
 {
 	if (op.form == FORM_ENDBR)
 		return x->prefixes == PREFIX_F3;
@@ -372,7 +375,7 @@ INLINE bool has_plain_prefixes(const struct encoding *x, struct opcode op)
 }
 
 /* Reads what follows the opcode. Traits that a caller gives as constants save branches. */
-INLINE void read_operands(struct encoding *x, unsigned int traits)
+static ALWAYS_INLINE void read_operands(struct encoding *x, unsigned int traits)
 {
 	x->size = traits & ON_BYTES ? 1 : x->rex & REX_W ? 8 : x->prefixes & PREFIX_66 ? 2 : 4;
 	if (traits & HAS_MODRM)
@@ -382,12 +385,12 @@ INLINE void read_operands(struct encoding *x, unsigned int traits)
 }
 
 /* The register in the low bits of the opcode. */
-INLINE unsigned int opcode_register(const struct encoding *x)
+static ALWAYS_INLINE unsigned int opcode_register(const struct encoding *x)
 {
 	return (x->opcode & 7) | (x->rex & REX_B) << 3;
 }
 
-bool x86_64_decode_quickly(const uint8_t *code, uint64_t vaddr, struct insn *insn)
+static ALWAYS_INLINE bool take_instruction(const uint8_t *code, uint64_t vaddr, struct insn *insn)
 {
 	static const uint8_t conditions[16] = {
 		[2] = IF_BELOW,	    [3] = IF_ABOVE_OR_EQUAL, [4] = IF_EQUAL,
@@ -525,24 +528,30 @@ bool x86_64_decode_quickly(const uint8_t *code, uint64_t vaddr, struct insn *ins
 	return finish(x, insn, FLOW_NEXT, op.traits & SETS_FLAGS);
 }
 
+bool x86_64_decode_quickly(const uint8_t *code, uint64_t vaddr, struct insn *insn)
+{
+	return take_instruction(code, vaddr, insn);
+}
+
 /* Near the end of the code, the quick decoder gets a copy that it cannot overrun. */
-__attribute__((noinline)) static bool decode_copy(const uint8_t *code, size_t size, uint64_t vaddr,
-						  struct insn *insn)
+static NOINLINE void decode_copy(const uint8_t *code, size_t size, uint64_t vaddr,
+				 struct insn *insn)
 {
 	uint8_t copy[X86_64_QUICK_BYTES] = { 0 };
 	struct insn decoded = { .via = REG_UNKNOWN };
 
 	if (size)
 		memcpy(copy, code, size);
-	if (!x86_64_decode_quickly(copy, vaddr, &decoded) || decoded.size > size)
-		return false;
-	*insn = decoded;
-	return true;
+	if (x86_64_decode_quickly(copy, vaddr, &decoded) && decoded.size <= size)
+		*insn = decoded;
+	else
+		x86_64_decode_fully(code, size, vaddr, insn);
 }
 
 void decode_x86_64(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn)
 {
-	if (!(size >= X86_64_QUICK_BYTES ? x86_64_decode_quickly(code, vaddr, insn)
-					 : decode_copy(code, size, vaddr, insn)))
-		x86_64_decode_fully(code, size, vaddr, insn);
+	if (size < X86_64_QUICK_BYTES)
+		decode_copy(code, size, vaddr, insn);
+	else if (!take_instruction(code, vaddr, insn))
+		x86_64_decode_fully(code, X86_64_QUICK_BYTES, vaddr, insn);
 }

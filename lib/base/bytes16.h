@@ -28,4 +28,21 @@ static inline size_t bytes16_first(bytes16 bytes)
 			 : 8 + __builtin_ctzll(le64toh(halves[1])) / 8;
 }
 
+/* Like memmem, but faster in machine code, where a pattern's first and last bytes rarely match. */
+static inline const uint8_t *bytes16_find(const uint8_t *at, size_t size, const char *pattern,
+					  size_t pattern_size)
+{
+	const uint8_t *end = at + size, first = pattern[0], last = pattern[pattern_size - 1];
+
+	while ((size_t)(end - at) >= pattern_size + sizeof(bytes16)) {
+		size_t skipped = bytes16_first((bytes16_at(at) == first) &
+					       (bytes16_at(at + pattern_size - 1) == last));
+
+		at += skipped;
+		if (skipped < sizeof(bytes16) && memcmp(at++, pattern, pattern_size) == 0)
+			return at - 1;
+	}
+	return memmem(at, end - at, pattern, pattern_size);
+}
+
 #endif

@@ -168,9 +168,8 @@ static bool add_inferred(const struct merge *m)
 	if (m->options->no_infer)
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
-	return coroutines_find(image, &m->blob->table, &trampolines, m->err) &&
-	       infer_rules(image, &m->blob->table, &table, &m->blob->info.identity.code_digest,
-			   m->err) &&
+	return infer_rules(image, &m->blob->table, &table, &trampolines,
+			   &m->blob->info.identity.code_digest, m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err) &&
 	       coroutines_mark(&m->blob->table, &trampolines, m->err);
 }

@@ -24,6 +24,22 @@ struct path {
 
 typedef VEC(struct path) path_vec;
 
+static inline void path_init(struct path *path, uint64_t vaddr, uint64_t last_call_end,
+			     const struct state *state)
+{
+	path->vaddr = vaddr;
+	path->last_call_end = last_call_end;
+	path->is_unlikely = false;
+	state_copy(&path->state, state);
+}
+
+/* Unlike an assignment, it leaves out the unused slots. */
+static inline void path_copy(struct path *to, const struct path *from)
+{
+	path_init(to, from->vaddr, from->last_call_end, &from->state);
+	to->is_unlikely = from->is_unlikely;
+}
+
 /*
  * Consecutive instructions with one rule, which an analysis in progress has claimed. Only the last
  * may be anything but a plain instruction or a conditional branch. The list of runs is the undo
@@ -34,6 +50,14 @@ struct run {
 	size_t at; /* the index of its first byte in the marks */
 	uint32_t instructions;
 	uint8_t last_flow;
+};
+
+#define RECENT_RULE_BITS 8
+
+/* A result of state_rule_key, and the ID of its rule. */
+struct keyed_rule {
+	uint64_t key;
+	uint32_t id;
 };
 
 struct inference {
@@ -58,7 +82,10 @@ struct inference {
 	unsigned int depth;	   /* the number of analyses in progress */
 	u64_vec deferred; /* entries to analyse later: symbols, and callees nested too deeply */
 
-	u64_vec signal_returns; /* where the rt_sigreturn trampolines begin */
+	struct state entry_state;
+	struct keyed_rule
+		recent_rules[1U << RECENT_RULE_BITS]; /* a cache, by the hash of the key */
+	u64_vec signal_returns;			      /* where the rt_sigreturn trampolines begin */
 
 	int64_t budget; /* instructions that may still be looked at */
 	bool lacked_memory;
@@ -157,9 +184,9 @@ static inline bool lowers_sp_by_page(const struct arch *arch, const struct insn 
 
 /*
  * Is an instruction that lowers sp by a page the head of a stack probe loop, which repeats it until
- * sp equals a register that holds the limit?
+ * sp equals a register that holds the limit? If so, sp becomes unknown in the state.
  */
-bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
-		       const struct state *state);
+bool enter_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
+		      struct state *state);
 
 #endif

@@ -15,16 +15,17 @@
 struct window {
 	const struct image *image;
 	const struct table *known;
-	struct range range;
-	byte_vec bytes;
+	uint64_t start;
+	const uint8_t *bytes;
+	size_t size;
 	u64_vec *found;
 	bool lacked_memory;
 };
 
 static void decode_at(const struct window *w, size_t at, struct insn *insn)
 {
-	at = MIN(at, w->bytes.len);
-	decode(w->image->arch, w->bytes.at + at, w->bytes.len - at, w->range.start + at, insn);
+	at = MIN(at, w->size);
+	decode(w->image->arch, w->bytes + at, w->size - at, w->start + at, insn);
 }
 
 /* An address that follows a call is skipped, since it is also a real return address. */
@@ -37,7 +38,7 @@ static void add_trampoline(struct window *w, size_t at)
 		return;
 	decode_at(w, at - call_size, &insn);
 	if (!insn_is_call(&insn) || insn.size != call_size)
-		w->lacked_memory |= !vec_push(w->found, w->range.start + at);
+		w->lacked_memory |= !vec_push(w->found, w->start + at);
 }
 
 /*
@@ -84,8 +85,8 @@ static void find_boost_trampolines(struct window *w)
 	const struct arch *arch = w->image->arch;
 	struct label_reference found;
 
-	for (size_t at = -w->range.start % arch->instruction_align;
-	     arch->find_label_reference(w->bytes.at, w->bytes.len, at, &found);
+	for (size_t at = -w->start % arch->instruction_align;
+	     arch->find_label_reference(w->bytes, w->size, at, &found);
 	     at = found.start + arch->instruction_align)
 		if (stores_outside_frame(w, found.end, found.reg) &&
 		    calls_without_frame(w, found.label))
@@ -102,14 +103,14 @@ static void find_glibc_trampoline(struct window *w)
 	const struct deltac_rule entry = rule_at_entry(arch, DELTAC_FROM_EH_FRAME);
 	const uint8_t *hit;
 
-	for (size_t at = 0;
-	     (hit = arch->find_context_trampoline(w->bytes.at + at, w->bytes.len - at)); at++) {
+	for (size_t at = 0; (hit = arch->find_context_trampoline(w->bytes + at, w->size - at));
+	     at++) {
 		const struct deltac_rule *rule;
 		struct insn before;
 		uint64_t vaddr;
 
-		at = hit - w->bytes.at;
-		vaddr = w->range.start + at;
+		at = hit - w->bytes;
+		vaddr = w->start + at;
 		if (at < 4 || vaddr % arch->instruction_align)
 			continue;
 		rule = table_lookup(w->known, vaddr);
@@ -126,16 +127,20 @@ static void find_glibc_trampoline(struct window *w)
 	}
 }
 
-static bool search(struct window *w, struct range range, void (*find)(struct window *),
-		   struct deltac_error *err)
+static bool search_for_glibc(struct window *w, struct range code, struct deltac_error *err)
 {
-	for (w->range.start = range.start;; w->range.start = w->range.end - OVERLAP_BYTES) {
-		w->range.end = w->range.start + MIN(range.end - w->range.start, WINDOW_BYTES);
-		if (!image_read(w->image, w->range, &w->bytes, err))
+	scoped_free byte_vec bytes = { 0 };
+
+	for (struct range part = code;; part.start = part.end - OVERLAP_BYTES) {
+		part.end = part.start + MIN(code.end - part.start, WINDOW_BYTES);
+		if (!image_read(w->image, part, &bytes, err))
 			return false;
-		find(w);
-		if (w->range.end == range.end)
-			return !w->lacked_memory || fail_memory(err);
+		w->start = part.start;
+		w->bytes = bytes.at;
+		w->size = bytes.len;
+		find_glibc_trampoline(w);
+		if (part.end == code.end)
+			return true;
 	}
 }
 
@@ -152,21 +157,24 @@ static bool may_hold_libc(const struct image *image)
 		memcmp(name, libc, sizeof(name)) == 0);
 }
 
-bool coroutines_find(const struct image *image, const struct table *known, u64_vec *trampolines,
-		     struct deltac_error *err)
+bool coroutines_find(const struct image *image, const struct table *known, const struct gaps *gaps,
+		     u64_vec *trampolines, struct deltac_error *err)
 {
 	struct window w = { .image = image, .known = known, .found = trampolines };
-	bool ok = true;
 
-	for (struct gap_walk walk = table_gaps(known, &image->code); ok && gap_next(&walk);)
-		if (walk.gap.end - walk.gap.start >= MIN_GAP_BYTES)
-			ok = search(&w, walk.gap, find_boost_trampolines, err);
+	vec_each (gap, &gaps->list) {
+		w.start = gap->start;
+		w.bytes = gaps_bytes(gaps, gap, gap->start);
+		w.size = gap->end - gap->start;
+		if (w.size >= MIN_GAP_BYTES)
+			find_boost_trampolines(&w);
+	}
 	if (may_hold_libc(image))
 		vec_each (code, &image->code)
-			ok = ok && search(&w, *code, find_glibc_trampoline, err);
-	vec_free(&w.bytes);
+			if (!search_for_glibc(&w, *code, err))
+				return false;
 	vec_sort(trampolines, compare_u64);
-	return ok;
+	return !w.lacked_memory || fail_memory(err);
 }
 
 bool coroutines_mark(struct table *table, const u64_vec *trampolines, struct deltac_error *err)

@@ -7,12 +7,11 @@
 #ifndef INFER_COROUTINES_H
 #define INFER_COROUTINES_H
 
-#include "deltas/table.h"
-#include "elf/image.h"
+#include "infer/gaps.h"
 
 /* Lists the trampolines' addresses in rising order. `known` has the rules of the file's tables. */
-bool coroutines_find(const struct image *image, const struct table *known, u64_vec *trampolines,
-		     struct deltac_error *err);
+bool coroutines_find(const struct image *image, const struct table *known, const struct gaps *gaps,
+		     u64_vec *trampolines, struct deltac_error *err);
 
 /*
  * Marks the address before each trampoline as a root: with the rule `stop` where it has no

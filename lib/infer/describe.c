@@ -1,6 +1,8 @@
 /* Derives from a state the rule that a compiler would emit, and checks rules against states. */
 #include "infer/state.h"
 
+#define KEY_IN_PLACE UINT16_MAX
+
 static struct value return_address(const struct arch *arch)
 {
 	return value_of(VALUE_ENTRY,
@@ -90,6 +92,36 @@ bool state_rule(const struct arch *arch, const struct state *state, struct delta
 		rule->fp = saved_as(DELTAC_SAME);
 	return (sp.kind != VALUE_STACK || sp.number <= 0) && find_cfa(arch, state, &rule->cfa) &&
 	       find_saved(arch, state, return_address(arch), &rule->ra);
+}
+
+/*
+ * Where find_saved finds a value: in a slot that many bytes below the CFA, or KEY_IN_PLACE in its
+ * own register. 0 for all else.
+ */
+static uint16_t key_of_saved(const struct state *state, struct value wanted)
+{
+	for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count;
+	     slot++)
+		if (value_equal(slot->value, wanted)) {
+			uint64_t depth = -slot->address.number;
+
+			return slot->address.kind == VALUE_STACK && depth < KEY_IN_PLACE ? depth
+											 : 0;
+		}
+	return value_equal(state->regs[wanted.number % ARCH_REGISTERS], wanted) ? KEY_IN_PLACE : 0;
+}
+
+uint64_t state_rule_key(const struct arch *arch, const struct state *state)
+{
+	struct value sp = state->regs[arch->sp], fp = state->regs[arch->fp];
+	bool from_fp = state->uses_fp && fp.kind == VALUE_STACK;
+	uint64_t offset = -(from_fp ? fp : sp).number;
+	uint64_t ra_key = key_of_saved(state, return_address(arch));
+	uint64_t fp_key = key_of_saved(state, value_of(VALUE_ENTRY, arch->fp));
+
+	if (sp.kind != VALUE_STACK || sp.number > 0 || offset > INT32_MAX || !ra_key || !fp_key)
+		return 0;
+	return (uint64_t)from_fp << 63 | offset << 32 | ra_key << 16 | fp_key;
 }
 
 static struct value offset_by(struct value value, int64_t offset)

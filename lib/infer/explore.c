@@ -20,19 +20,13 @@ enum result {
 bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t last_call_end,
 	      const struct state *state)
 {
-	struct path *path;
-
 	if (paths->len == MAX_WAITING_PATHS)
 		return false;
 	if (!vec_reserve(paths, 1)) {
 		in->lacked_memory = true;
 		return false;
 	}
-	path = &paths->at[paths->len++];
-	path->vaddr = vaddr;
-	path->last_call_end = last_call_end;
-	path->is_unlikely = false;
-	state_copy(&path->state, state);
+	path_init(&paths->at[paths->len++], vaddr, last_call_end, state);
 	return true;
 }
 
@@ -46,47 +40,29 @@ static bool is_obstructed(const struct marks *marks, size_t at, size_t size)
 	return false;
 }
 
-/* Adds an instruction to a run that is not yet claimed. `ahead` is marks_ahead at its address. */
-static inline bool extend_run(struct inference *in, struct run *run, const struct insn *insn,
-			      uint64_t ahead)
+/* Claims a run whose starts are marked, unless it is empty. */
+static void claim_run(struct inference *in, const struct run *run, uint32_t rule_id, bool is_guess)
 {
-	size_t at = run->at + (run->end - run->start);
-
-	if (insn->flow == FLOW_INVALID || in->budget-- < 0 ||
-	    (ahead & ((1U << insn->size) - 1) && is_obstructed(&in->marks, at, insn->size)))
-		return false;
-	marks_add_start(&in->marks, at);
-	run->end += insn->size;
-	run->instructions++;
-	run->last_flow = insn->flow;
-	return true;
-}
-
-/* Claims a run, unless it is empty, and leaves an empty one that begins at its end. */
-static inline void claim_run(struct inference *in, struct run *run, uint32_t rule_id, bool is_guess)
-{
-	size_t end = run->at + (run->end - run->start);
-
 	if (!run->instructions)
 		return;
 	marks_set_claim(
-		&in->marks, run->at, end,
+		&in->marks, run->at, run->at + (run->end - run->start),
 		(union claim){ .rule_id = rule_id, .depth = in->depth, .is_guess = is_guess });
 	/* Without memory the file gets no rules, so it is enough to stop the work. */
 	if (!vec_push(&in->runs, *run)) {
 		in->lacked_memory = true;
 		in->budget = -1;
 	}
-	*run = (struct run){ .start = run->end, .end = run->end, .at = end };
 }
 
 bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id)
 {
-	struct run run = { .start = vaddr, .end = vaddr, .at = gaps_index(&in->gaps, vaddr) };
+	struct run run = { vaddr, vaddr + insn->size, gaps_index(&in->gaps, vaddr), 1, insn->flow };
 
-	if (run.at == NOT_IN_GAPS || rule_id >> CLAIM_RULE_BITS ||
-	    !extend_run(in, &run, insn, marks_ahead(&in->marks, run.at)))
+	if (run.at == NOT_IN_GAPS || insn->flow == FLOW_INVALID || rule_id >> CLAIM_RULE_BITS ||
+	    in->budget-- < 0 || is_obstructed(&in->marks, run.at, insn->size))
 		return false;
+	marks_add_start(&in->marks, run.at);
 	claim_run(in, &run, rule_id, false);
 	return true;
 }
@@ -292,7 +268,7 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	at = gaps_index(&in->gaps, next);
 	if (verdict == RETURN_NEVER || at == NOT_IN_GAPS ||
 	    marks_note(&in->marks, at).follows_noreturn ||
-	    !state_rule(in->arch, &path->state, &rule))
+	    !(state_rule_key(in->arch, &path->state) || state_rule(in->arch, &path->state, &rule)))
 		return PATH_ENDS;
 
 	resumes = gaps_skip_padding(&in->gaps, next);
@@ -492,88 +468,118 @@ static bool events_are_acceptable(struct function *f, unsigned int events)
 	       (!f->needs_fp || f->prefers_fp);
 }
 
-/* The rule of a path's next instruction. It is derived anew only when it may have changed. */
-struct current_rule {
-	uint32_t id;
-	bool is_stale;
-};
-
-/* Claims the run so far if the rule has changed. False if the state has no rule. */
-static bool refresh_rule(struct function *f, const struct state *state, struct run *run,
-			 struct current_rule *current)
+/* The ID of a state's rule. RULE_NONE if it has none, or none that a claim can hold. */
+static uint32_t rule_of(struct inference *in, const struct state *state)
 {
-	struct inference *in = f->in;
+	uint64_t key = state_rule_key(in->arch, state);
+	struct keyed_rule *recent =
+		&in->recent_rules[key * 0x9e3779b97f4a7c15ULL >> (64 - RECENT_RULE_BITS)];
 	struct deltac_rule rule;
 	uint32_t id;
 
-	if (!state_rule(in->arch, state, &rule))
-		return false;
-	id = table_intern(in->table, &rule);
-	if (id >> CLAIM_RULE_BITS)
-		return false;
-	if (id != current->id)
-		claim_run(in, run, current->id, f->evidence < EVIDENCE_SYMBOL);
-	current->id = id;
-	return true;
+	if (key && recent->key == key)
+		return recent->id;
+	id = state_rule(in->arch, state, &rule) ? table_intern(in->table, &rule) : RULE_NONE;
+	*recent = (struct keyed_rule){ key, id >> CLAIM_RULE_BITS ? RULE_NONE : id };
+	return recent->id;
 }
 
+/* The result of follow_run. */
+enum run_end {
+	RUN_FAILS,
+	RUN_TRANSFERS, /* the path is at its last instruction, which has been applied */
+	RUN_RULE_ENDS, /* the path is after it, in a state with another rule */
+};
+
 /*
- * Claims and applies instructions for as long as nothing else needs the marks: through conditional
- * branches, and up to any other transfer or to bytes that are claimed or noted. Leaves the path at
- * the last one, which is in `insn`, for the caller to transfer.
+ * Applies and claims instructions for as long as they have one rule and nothing else needs the
+ * marks: through conditional branches, and up to any other transfer or to bytes that are claimed or
+ * noted. `insn` gets the last one. This loop is where inference spends its time.
  */
-static bool follow_block(struct function *f, struct path *path, struct current_rule *rule,
-			 struct insn *insn)
+static NOINLINE enum run_end follow_run(struct function *f, struct path *path, uint32_t *rule_id,
+					struct insn *insn)
 {
 	struct inference *in = f->in;
+	const struct arch *arch = in->arch;
 	const struct gap *gap = gaps_find(&in->gaps, path->vaddr);
-	struct run run = { .start = path->vaddr,
-			   .end = path->vaddr,
-			   .at = gap_index(gap, path->vaddr) };
+	const size_t first = gap_index(gap, path->vaddr), gap_end = gap_index(gap, gap->end);
+	const uint64_t to_vaddr = path->vaddr - first;
+	const uint32_t run_rule = *rule_id;
 	struct state *state = &path->state;
-	bool ok;
+	enum run_end result = RUN_FAILS;
+	size_t at = first, end = first;
+	size_t clear_end = first; /* no byte after `at` and before this one is claimed or noted */
+	uint32_t count = 0;
 
-	for (;; path->vaddr = run.end) {
-		uint64_t ahead = marks_ahead(&in->marks, gap_index(gap, path->vaddr));
+	for (;; at = end) {
+		bool is_last = false;
 		unsigned int events;
 
-		gap_decode(&in->gaps, gap, path->vaddr, insn);
-		if (lowers_sp_by_page(in->arch, insn) &&
-		    begins_probe_loop(in, path->vaddr, insn, state)) {
-			state->regs[in->arch->sp] = (struct value){ 0 };
-			state->is_probing = rule->is_stale = true;
+		gaps_decode_at(&in->gaps, at, gap_end - at, at + to_vaddr, insn);
+		if (unlikely(lowers_sp_by_page(arch, insn)) &&
+		    enter_probe_loop(in, at + to_vaddr, insn, state) &&
+		    (*rule_id = rule_of(in, state)) != run_rule) {
+			result = RUN_RULE_ENDS;
+			break;
 		}
-		ok = (!rule->is_stale || refresh_rule(f, state, &run, rule)) &&
-		     extend_run(in, &run, insn, ahead);
-		if (!ok)
+		if (insn->flow == FLOW_INVALID || in->budget-- < 0)
 			break;
-		events = state_apply(in->arch, state, insn);
-		if (state->is_probing)
+		if (at + insn->size >= clear_end) {
+			uint64_t ahead = marks_ahead(&in->marks, at + 1) | 1ULL << 63;
+
+			clear_end = MIN(at + 1 + __builtin_ctzll(ahead), gap_end);
+			if (at + insn->size > clear_end &&
+			    is_obstructed(&in->marks, at, insn->size))
+				break;
+			is_last = at + insn->size >= clear_end;
+		}
+		marks_add_start(&in->marks, at);
+		end = at + insn->size;
+		count++;
+		events = state_apply(arch, state, insn);
+		if (unlikely(state->is_probing))
 			events = (events & ~STATE_SP_VARIES) | STATE_CHANGED;
-		rule->is_stale = events & STATE_CHANGED || insn_is_call(insn);
-		ok = events_are_acceptable(f, events);
-		if (!ok || (insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH) ||
-		    ahead >> insn->size & 1 || run.end == gap->end)
+		if ((events & ~STATE_CHANGED || f->needs_fp) && !events_are_acceptable(f, events))
 			break;
+		if (is_last || (insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH)) {
+			if (events & STATE_CHANGED || insn_is_call(insn))
+				*rule_id = RULE_NONE;
+			result = RUN_TRANSFERS;
+			break;
+		}
 		if (insn->flow == FLOW_BRANCH && take_branch(f, path, insn) == FAILS) {
-			path->vaddr = run.end;
-			ok = false;
+			at = end;
+			break;
+		}
+		if (events & STATE_CHANGED && (*rule_id = rule_of(in, state)) != run_rule) {
+			at = end;
+			result = RUN_RULE_ENDS;
 			break;
 		}
 	}
-	claim_run(in, &run, rule->id, f->evidence < EVIDENCE_SYMBOL);
-	return ok;
+	path->vaddr = at + to_vaddr;
+	claim_run(in,
+		  &(struct run){ first + to_vaddr, end + to_vaddr, first, count,
+				 at < end ? insn->flow : FLOW_NEXT },
+		  run_rule, f->evidence < EVIDENCE_SYMBOL);
+	return result;
 }
 
-/* Follows one path until it ends. */
+/* Follows one path until it ends. The rule is derived anew only when it may have changed. */
 static bool follow(struct function *f, struct path *path)
 {
-	struct current_rule rule = { RULE_NONE, true };
+	uint32_t rule_id = RULE_NONE;
 	enum result result;
 	struct insn insn;
 
 	while ((result = arrive(f, path)) == GO_ON) {
-		if (!follow_block(f, path, &rule, &insn))
+		enum run_end end = RUN_RULE_ENDS;
+
+		if (rule_id == RULE_NONE)
+			rule_id = rule_of(f->in, &path->state);
+		while (end == RUN_RULE_ENDS && rule_id != RULE_NONE)
+			end = follow_run(f, path, &rule_id, &insn);
+		if (end != RUN_TRANSFERS)
 			return false;
 		result = transfer(f, path, &insn);
 		if (result != GO_ON)
@@ -586,15 +592,13 @@ bool explore(struct function *f, const struct path *from)
 {
 	struct inference *in = f->in;
 	size_t first_path = in->paths.len;
-	struct path path = *from;
+	struct path path;
 
+	path_copy(&path, from);
 	while (follow(f, &path)) {
 		if (in->paths.len == first_path)
 			return true;
-		path.vaddr = vec_last(&in->paths)->vaddr;
-		path.last_call_end = vec_last(&in->paths)->last_call_end;
-		state_copy(&path.state, &vec_last(&in->paths)->state);
-		in->paths.len--;
+		path_copy(&path, &in->paths.at[--in->paths.len]);
 	}
 	in->paths.len = first_path;
 	f->failed_at = path.vaddr;

@@ -172,8 +172,9 @@ static void try_pending(struct function *f, struct pending first, unsigned int n
 	while (in->cases.len > first.cases || in->after_calls.len > first.after_calls) {
 		bool is_case = in->cases.len > first.cases;
 		path_vec *from = is_case ? &in->cases : &in->after_calls;
-		struct path path = from->at[--from->len];
+		struct path path;
 
+		path_copy(&path, &from->at[--from->len]);
 		if (!try_speculative(f, &path, !is_case, nesting) && is_case)
 			f->progress.returns = true;
 	}
@@ -227,10 +228,10 @@ static bool attempt(struct function *f)
 	struct inference *in = f->in;
 	const struct pending first = pending_now(in);
 	size_t first_join = in->joins.len;
-	struct path path = { .vaddr = f->entry };
+	struct path path;
 	bool ok;
 
-	state_at_entry(in->arch, &path.state);
+	path_init(&path, f->entry, 0, &in->entry_state);
 	path.state.uses_fp = f->prefers_fp;
 	f->progress = (struct progress){ 0 };
 	f->is_partial = false;

@@ -18,20 +18,25 @@ static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 {
 	struct reader *r = context;
 	const struct range *gap = &r->walk.gap;
+	const struct arch *arch = r->gaps->arch;
 	byte_vec *kept = &r->gaps->bytes;
 
 	for (; r->has_gap && gap->start < piece.end; r->has_gap = gap_next(&r->walk)) {
 		uint64_t start = MAX(gap->start, piece.start),
 			 size = MIN(gap->end, piece.end) - start;
+		const uint8_t *part = bytes + (start - piece.start);
 
+		/* Most gaps are the padding between two functions, and are not even copied. */
+		if (size == gap->end - gap->start && skip_padding(arch, part, size) == size)
+			continue;
 		if (!vec_reserve(kept, gap->end - start))
 			return false;
-		memcpy(kept->at + kept->len, bytes + (start - piece.start), size);
+		memcpy(kept->at + kept->len, part, size);
 		kept->len += size;
 		if (gap->end > piece.end)
 			break;
 		size = gap->end - gap->start;
-		if (skip_padding(r->gaps->arch, kept->at + r->gap_at, size) == size)
+		if (skip_padding(arch, kept->at + r->gap_at, size) == size)
 			kept->len = r->gap_at;
 		else if (!vec_push(&r->gaps->list, (struct gap){ gap->start, gap->end, r->gap_at }))
 			return false;
@@ -70,7 +75,7 @@ void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
 	const struct gap *gap = gaps_find(gaps, vaddr);
 
 	if (gap)
-		gap_decode(gaps, gap, vaddr, insn);
+		gaps_decode_at(gaps, gap_index(gap, vaddr), gap->end - vaddr, vaddr, insn);
 	else
 		decode(gaps->arch, gaps->bytes.at, 0, vaddr, insn);
 }

@@ -61,15 +61,19 @@ static inline const uint8_t *gaps_bytes(const struct gaps *gaps, const struct ga
 	return gaps->bytes.at + gap_index(gap, vaddr);
 }
 
-/* Gives FLOW_INVALID at a misaligned address, and for zero filler. */
-static inline void gap_decode(const struct gaps *gaps, const struct gap *gap, uint64_t vaddr,
-			      struct insn *insn)
+/*
+ * Decodes at an index, from which its gap has `size` more bytes. Gives FLOW_INVALID at a misaligned
+ * address, and for zero filler.
+ */
+static inline void gaps_decode_at(const struct gaps *gaps, size_t at, size_t size, uint64_t vaddr,
+				  struct insn *insn)
 {
-	const uint8_t *code = gaps_bytes(gaps, gap, vaddr);
-	size_t size = vaddr & (gaps->arch->instruction_align - 1) ? 0 : gap->end - vaddr;
+	const uint8_t *code = gaps->bytes.at + at;
 
+	if (unlikely(vaddr & (gaps->arch->instruction_align - 1)))
+		size = 0;
 	/* Two zero bytes are filler or data, even where they are a valid instruction. */
-	if (size >= 2 && !code[0] && !code[1] && gaps->arch->zeros_are_valid)
+	if (unlikely(!code[0]) && size >= 2 && !code[1] && gaps->arch->zeros_are_valid)
 		size = 0;
 	decode(gaps->arch, code, size, vaddr, insn);
 }

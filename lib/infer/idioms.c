@@ -55,24 +55,6 @@ bool claim_root(struct inference *in, uint64_t vaddr)
 	return has_left;
 }
 
-/* Like memmem, but faster in machine code, where a pattern's first and last bytes rarely match. */
-static const uint8_t *find_pattern(const uint8_t *code, size_t size,
-				   const struct code_pattern *pattern)
-{
-	const uint8_t *bytes = (const uint8_t *)pattern->bytes, *end = code + size;
-	const size_t last = pattern->size - 1;
-
-	while ((size_t)(end - code) >= last + sizeof(bytes16)) {
-		size_t skipped = bytes16_first((bytes16_at(code) == bytes[0]) &
-					       (bytes16_at(code + last) == bytes[last]));
-
-		code += skipped;
-		if (skipped < sizeof(bytes16) && memcmp(code++, bytes, pattern->size) == 0)
-			return code - 1;
-	}
-	return memmem(code, end - code, bytes, pattern->size);
-}
-
 void find_signal_returns(struct inference *in)
 {
 	const struct code_pattern *pattern = in->arch->sigreturn;
@@ -81,7 +63,8 @@ void find_signal_returns(struct inference *in)
 		const uint8_t *code = gaps_bytes(&in->gaps, gap, gap->start), *hit;
 		size_t size = gap->end - gap->start;
 
-		for (size_t at = 0; (hit = find_pattern(code + at, size - at, pattern));) {
+		for (size_t at = 0;
+		     (hit = bytes16_find(code + at, size - at, pattern->bytes, pattern->size));) {
 			uint64_t start = gap->start + (hit - code);
 
 			at = hit - code + pattern->size;
@@ -156,8 +139,8 @@ bool find_thread_start(struct inference *in, uint64_t after_call, const struct s
 	return false;
 }
 
-bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
-		       const struct state *state)
+bool enter_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *insn,
+		      struct state *state)
 {
 	uint32_t sp = in->arch->sp;
 	bool has_limit = false;
@@ -170,5 +153,9 @@ bool begins_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *
 		has_limit |= next.effect_count && e->operation == OP_COMPARE && e->base == sp &&
 			     e->index < ARCH_REGISTERS && state->regs[e->index].kind == VALUE_STACK;
 	}
-	return has_limit && next.flow == FLOW_BRANCH && next.target == vaddr;
+	if (!has_limit || next.flow != FLOW_BRANCH || next.target != vaddr)
+		return false;
+	state->regs[sp] = (struct value){ 0 };
+	state->is_probing = true;
+	return true;
 }

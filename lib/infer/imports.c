@@ -8,13 +8,14 @@
 #define STUB_BYTES 24
 #define NAME_BYTES 64
 
-bool imports_read(struct imports *imports, const struct image *image, size_t most_pointers,
-		  struct deltac_error *err)
+bool imports_read(struct imports *imports, const struct image *image, struct gaps *gaps,
+		  size_t most_pointers, struct deltac_error *err)
 {
 	uint64_t pointers = dynamic_value(image, DT_RELACOUNT);
 
 	*imports = (struct imports){
 		.image = image,
+		.gaps = gaps,
 		.symbols_at = dynamic_value(image, DT_SYMTAB),
 		.names_at = dynamic_value(image, DT_STRTAB),
 		.resolved = INTERN_OF(uint64_t[2]),
@@ -30,6 +31,12 @@ void imports_free(struct imports *imports)
 	vec_free(&imports->relocations);
 	intern_free(&imports->resolved);
 	vec_free(&imports->results);
+}
+
+/* The first character settles most comparisons, much sooner than fnmatch does. */
+static bool matches(const char *pattern, const char *name)
+{
+	return (*pattern == '*' || *pattern == *name) && fnmatch(pattern, name, 0) == 0;
 }
 
 static enum import_kind kind_of(const char *name)
@@ -77,10 +84,10 @@ static enum import_kind kind_of(const char *name)
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(never); i++)
-		if (fnmatch(never[i], name, 0) == 0)
+		if (matches(never[i], name))
 			return IMPORT_NEVER_RETURNS;
 	for (size_t i = 0; i < ARRAY_LEN(doubtful); i++)
-		if (fnmatch(doubtful[i], name, 0) == 0)
+		if (matches(doubtful[i], name))
 			return IMPORT_MAY_NOT_RETURN;
 	return IMPORT_RETURNS;
 }
@@ -129,6 +136,7 @@ static struct import resolve_slot(struct imports *imports, uint64_t slot)
 static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
 {
 	const struct arch *arch = imports->image->arch;
+	const struct gap *gap = gaps_find(imports->gaps, vaddr);
 	uint8_t code[STUB_BYTES];
 	struct state state;
 	struct insn insn;
@@ -136,7 +144,9 @@ static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
 	size_t size = MIN(image_locate(imports->image, vaddr, &file_off), sizeof(code));
 
 	state_at_entry(arch, &state);
-	if (!imports->symbols_at || !image_peek(imports->image, vaddr, code, size))
+	if (gap && gap->end - vaddr >= size)
+		memcpy(code, gaps_bytes(imports->gaps, gap, vaddr), size);
+	else if (!image_peek(imports->image, vaddr, code, size))
 		size = 0;
 	for (size_t at = 0; at < size; at += insn.size) {
 		decode(arch, code + at, size - at, vaddr + at, &insn);

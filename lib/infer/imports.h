@@ -1,13 +1,14 @@
 /*
  * A file's dynamic relocations, as inference uses them: to tell from its name whether an
  * imported function returns, and to find pointers to code. A struct imports owns the
- * relocations and borrows the image.
+ * relocations and borrows the image and the gaps.
  */
 #ifndef INFER_IMPORTS_H
 #define INFER_IMPORTS_H
 
 #include "base/intern.h"
 #include "elf/dynamic.h"
+#include "infer/gaps.h"
 
 enum import_kind {
 	IMPORT_NONE, /* it is no import */
@@ -23,6 +24,7 @@ struct import {
 
 struct imports {
 	const struct image *image;
+	struct gaps *gaps;
 	rela_vec relocations;
 	uint64_t symbols_at, names_at;
 	bool is_sorted;
@@ -34,8 +36,8 @@ struct imports {
  * Skips the relative relocations if there are more than most_pointers. Call imports_free even
  * on failure; a zeroed value may be freed too.
  */
-bool imports_read(struct imports *imports, const struct image *image, size_t most_pointers,
-		  struct deltac_error *err);
+bool imports_read(struct imports *imports, const struct image *image, struct gaps *gaps,
+		  size_t most_pointers, struct deltac_error *err);
 void imports_free(struct imports *imports);
 
 /*

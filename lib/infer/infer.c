@@ -23,6 +23,7 @@
 
 #include "deltas/combine.h"
 #include "infer/analysis.h"
+#include "infer/coroutines.h"
 
 /* The budget, in instructions, lets each be decoded a few times. */
 #define BUDGET_PER_BYTE 3
@@ -119,7 +120,8 @@ static void note_array(struct inference *in, int64_t array_tag, int64_t size_tag
 static bool note_entries(struct inference *in, struct deltac_error *err)
 {
 	if (!note_symbols(in, ".dynsym", err) || !note_symbols(in, ".symtab", err) ||
-	    !imports_read(&in->imports, in->image, POINTERS_MIN + in->gaps.bytes.len, err))
+	    !imports_read(&in->imports, in->image, &in->gaps, POINTERS_MIN + in->gaps.bytes.len,
+			  err))
 		return false;
 	note_entry(in, dynamic_value(in->image, DT_INIT), EVIDENCE_SYMBOL);
 	note_entry(in, dynamic_value(in->image, DT_FINI), EVIDENCE_SYMBOL);
@@ -290,18 +292,20 @@ static bool widen_known_trampolines(struct inference *in, struct deltac_error *e
 }
 
 bool infer_rules(const struct image *image, const struct table *known, struct table *inferred,
-		 uint64_t *code_digest, struct deltac_error *err)
+		 u64_vec *trampolines, uint64_t *code_digest, struct deltac_error *err)
 {
 	scoped(inference_free) struct inference in = { image, image->arch, known, inferred,
 						       .depth = 0 };
 
 	table_init(inferred, image->arch);
-	if (!gaps_read(&in.gaps, image, known, code_digest, err))
+	if (!gaps_read(&in.gaps, image, known, code_digest, err) ||
+	    !coroutines_find(image, known, &in.gaps, trampolines, err))
 		return false;
 	if (in.gaps.list.len) {
 		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.bytes.len;
 		if (!marks_init(&in.marks, in.gaps.bytes.len))
 			return fail_memory(err);
+		state_at_entry(in.arch, &in.entry_state);
 		find_signal_returns(&in);
 		mark_signal_returns(&in, false);
 		if (!note_entries(&in, err))

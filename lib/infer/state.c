@@ -10,6 +10,15 @@
 
 static const struct value unknown;
 
+/* The bits of state.slot_words for the `size` bytes at an offset. */
+static inline uint64_t words_of(int64_t offset, int64_t size)
+{
+	uint64_t first = (uint64_t)offset / 8 % 64, count = ((offset & 7) + MAX(size, 1) + 7) / 8;
+	uint64_t bits = count < 64 ? (1ULL << count) - 1 : UINT64_MAX;
+
+	return bits << first | bits >> (-first % 64);
+}
+
 void state_at_entry(const struct arch *arch, struct state *state)
 {
 	bool pushed = arch->link == ARCH_NO_REGISTER;
@@ -17,10 +26,12 @@ void state_at_entry(const struct arch *arch, struct state *state)
 	memset(state, 0, offsetof(struct state, slots));
 	for (int reg = 0; reg < ARCH_REGISTERS; reg++)
 		state->regs[reg] = value_of(VALUE_ENTRY, reg);
+	state->regs[REG_ZERO] = value_of(VALUE_CONSTANT, 0);
 	state->regs[arch->sp] = value_of(VALUE_STACK, pushed ? -8 : 0);
 	state->slots[0] =
 		(struct slot){ state->regs[arch->sp], value_of(VALUE_ENTRY, ENTRY_RETURN_ADDRESS) };
 	state->slot_count = pushed;
+	state->slot_words = words_of(-8, 8);
 }
 
 void state_copy(struct state *to, const struct state *from)
@@ -31,13 +42,6 @@ void state_copy(struct state *to, const struct state *from)
 static bool is_on_stack(struct value value)
 {
 	return value.kind == VALUE_STACK || value.kind == VALUE_ALIGNED;
-}
-
-static struct value read_register(const struct state *state, uint8_t reg)
-{
-	return reg < ARCH_REGISTERS ? state->regs[reg]
-	       : reg == REG_ZERO    ? value_of(VALUE_CONSTANT, 0)
-				    : unknown;
 }
 
 /* Truncates a value to `size` bytes and extends it again. Sizes 0 and 8 leave it alone. */
@@ -57,7 +61,7 @@ static struct value narrow(struct value value, unsigned int size, bool is_signed
 
 static struct value index_of(struct state *state, const struct effect *e)
 {
-	struct value index = read_register(state, e->index);
+	struct value index = state->regs[e->index];
 
 	/*
 	 * The extension of a loaded jump table entry shows whether the table's entries are
@@ -72,10 +76,18 @@ static struct value index_of(struct state *state, const struct effect *e)
 	return narrow(index, e->index_size, e->index_is_signed);
 }
 
-/* base + index * scale + number */
-static struct value sum_of(struct state *state, const struct effect *e)
+static ALWAYS_INLINE struct value add_offset(struct value base, uint64_t offset)
 {
-	struct value base = read_register(state, e->base), index = index_of(state, e);
+	if (!offset)
+		return base;
+	if (is_on_stack(base) || base.kind == VALUE_CONSTANT || base.kind == VALUE_TABLE)
+		return value_of(base.kind, (int64_t)(base.number + offset));
+	return unknown;
+}
+
+static NOINLINE struct value indexed_sum_of(struct state *state, const struct effect *e)
+{
+	struct value base = state->regs[e->base], index = index_of(state, e);
 	uint64_t offset = e->number;
 
 	if (e->scale == 1 && base.kind == VALUE_CONSTANT) {
@@ -90,12 +102,14 @@ static struct value sum_of(struct state *state, const struct effect *e)
 	}
 	if (index.kind != VALUE_CONSTANT)
 		return unknown;
-	offset += (uint64_t)index.number * e->scale;
-	if (!offset)
-		return base;
-	if (is_on_stack(base) || base.kind == VALUE_CONSTANT || base.kind == VALUE_TABLE)
-		return value_of(base.kind, (int64_t)(base.number + offset));
-	return unknown;
+	return add_offset(base, offset + (uint64_t)index.number * e->scale);
+}
+
+/* base + index * scale + number */
+static ALWAYS_INLINE struct value sum_of(struct state *state, const struct effect *e)
+{
+	return e->index == REG_ZERO ? add_offset(state->regs[e->base], e->number)
+				    : indexed_sum_of(state, e);
 }
 
 static bool same_place(const struct effect *a, const struct effect *b)
@@ -108,9 +122,9 @@ static bool same_place(const struct effect *a, const struct effect *b)
  * A load from a constant address plus a bounded index reads a jump table. The state describes
  * one table at a time, so entries of an earlier one are forgotten.
  */
-static struct value load_entry(struct state *state, const struct effect *e)
+static NOINLINE struct value load_entry(struct state *state, const struct effect *e)
 {
-	struct value base = read_register(state, e->base), index = index_of(state, e);
+	struct value base = state->regs[e->base], index = index_of(state, e);
 
 	if (e->scale == 1 && base.kind == VALUE_BOUNDED) {
 		struct value bounded = base;
@@ -129,7 +143,7 @@ static struct value load_entry(struct state *state, const struct effect *e)
 	return value_of(VALUE_TABLE, 0);
 }
 
-static struct value load(struct state *state, const struct effect *e)
+static ALWAYS_INLINE struct value load(struct state *state, const struct effect *e)
 {
 	struct value address = sum_of(state, e);
 
@@ -137,24 +151,29 @@ static struct value load(struct state *state, const struct effect *e)
 		return value_of(VALUE_BOUNDED, state->bounded.number2);
 	if (address.kind == VALUE_CONSTANT && e->size == 8)
 		return value_of(VALUE_FETCHED, address.number);
-	for (size_t i = 0; i < state->slot_count && is_on_stack(address) && e->size == 8; i++)
-		if (value_equal(state->slots[i].address, address))
-			return state->slots[i].value;
+	if (is_on_stack(address) && e->size == 8 && state->slot_words & words_of(address.number, 8))
+		for (size_t i = 0; i < state->slot_count; i++)
+			if (value_equal(state->slots[i].address, address))
+				return state->slots[i].value;
 	return e->index == REG_ZERO ? unknown : load_entry(state, e);
 }
 
+static bool overlaps(const struct slot *slot, struct value from, int64_t size)
+{
+	return slot->address.kind == from.kind && slot->address.number + 8 > from.number &&
+	       slot->address.number < from.number + size;
+}
+
 /* Forgets the slots that overlap the `size` bytes at `from`. True if there were any. */
-static bool drop_slots(struct state *state, struct value from, int64_t size)
+static NOINLINE bool drop_slots(struct state *state, struct value from, int64_t size)
 {
 	size_t kept = 0, count = state->slot_count;
 
-	for (size_t i = 0; i < count; i++) {
-		struct value at = state->slots[i].address;
-
-		if (at.kind != from.kind || at.number + 8 <= from.number ||
-		    at.number >= from.number + size)
+	while (kept < count && !overlaps(&state->slots[kept], from, size))
+		kept++;
+	for (size_t i = kept + 1; i < count; i++)
+		if (!overlaps(&state->slots[i], from, size))
 			state->slots[kept++] = state->slots[i];
-	}
 	state->slot_count = kept;
 	return kept < count;
 }
@@ -166,16 +185,19 @@ static bool is_callee_saved_value(const struct arch *arch, struct value value)
 	       arch->callee_saved >> value.number & 1;
 }
 
-static unsigned int store(const struct arch *arch, struct state *state, const struct effect *e)
+static ALWAYS_INLINE unsigned int store(const struct arch *arch, struct state *state,
+					const struct effect *e)
 {
-	struct value address = sum_of(state, e), value = read_register(state, e->reg);
+	struct value address = sum_of(state, e), value = state->regs[e->reg];
 	bool is_link = value.kind == VALUE_ENTRY && (value.number == ENTRY_RETURN_ADDRESS ||
 						     value.number == (int64_t)arch->link);
-	unsigned int events;
+	unsigned int events = 0;
 
 	if (!is_on_stack(address))
 		return 0;
-	events = drop_slots(state, address, e->size) ? STATE_CHANGED : 0;
+	if (state->slot_words & words_of(address.number, e->size) &&
+	    drop_slots(state, address, e->size))
+		events = STATE_CHANGED;
 	/*
 	 * Slots are kept for the return address, for callee-saved registers, and for a pointer
 	 * near the CFA that is saved in a realigned frame, where sp does not lead to the CFA.
@@ -185,11 +207,12 @@ static unsigned int store(const struct arch *arch, struct state *state, const st
 	      (value.kind == VALUE_STACK && address.kind == VALUE_ALIGNED && value.number >= -128)))
 		return events;
 	state->slots[state->slot_count++] = (struct slot){ address, value };
+	state->slot_words |= words_of(address.number, 8);
 	return STATE_CHANGED;
 }
 
-static unsigned int set_sp(const struct arch *arch, struct state *state, const struct effect *e,
-			   struct value value)
+static NOINLINE unsigned int set_sp(const struct arch *arch, struct state *state,
+				    const struct effect *e, struct value value)
 {
 	struct value old = state->regs[arch->sp];
 
@@ -215,16 +238,17 @@ static unsigned int set_sp(const struct arch *arch, struct state *state, const s
 									   : 0);
 }
 
-static unsigned int set_register(const struct arch *arch, struct state *state, uint8_t reg,
-				 const struct effect *e, struct value value)
+static ALWAYS_INLINE unsigned int set_register(const struct arch *arch, struct state *state,
+					       uint8_t reg, const struct effect *e,
+					       struct value value)
 {
-	struct value old;
+	struct value old = state->regs[reg];
 
-	if (reg >= ARCH_REGISTERS)
-		return 0;
-	old = state->regs[reg];
-	state->has_compared &= reg != state->compared.base && reg != state->compared.index;
-	state->has_bounded &= reg != state->bounded.base && reg != state->bounded.index;
+	if (reg == state->compared.base || reg == state->compared.index)
+		state->has_compared = false;
+	if (unlikely(state->has_bounded) &&
+	    (reg == state->bounded.base || reg == state->bounded.index))
+		state->has_bounded = false;
 	if (reg == arch->sp)
 		return set_sp(arch, state, e, value);
 	state->regs[reg] = value;
@@ -240,9 +264,9 @@ static unsigned int set_register(const struct arch *arch, struct state *state, u
 		       : 0;
 }
 
-static struct value compute(struct state *state, const struct effect *e)
+static ALWAYS_INLINE struct value compute(struct state *state, const struct effect *e)
 {
-	struct value old = read_register(state, e->base);
+	struct value old = state->regs[e->base];
 
 	switch (e->operation) {
 	case OP_LOAD:
@@ -260,19 +284,30 @@ static struct value compute(struct state *state, const struct effect *e)
 	}
 }
 
-unsigned int state_apply(const struct arch *arch, struct state *state, const struct insn *insn)
+/* What it shows that an effect uses the value of its base register. */
+static ALWAYS_INLINE unsigned int use_base(const struct arch *arch, const struct state *state,
+					   const struct effect *e)
 {
+	struct value base = state->regs[e->base];
+
+	if (base.kind == VALUE_STACK)
+		return e->operation != OP_SET && e->number >= -base.number ? STATE_TOUCHED_CALLER
+									   : 0;
+	if (likely(!is_callee_saved_value(arch, base)) || e->operation == OP_INSERT)
+		return 0;
+	return e->operation == OP_SET && e->index == REG_ZERO && !e->number
+		       ? STATE_TOUCHED_CALLER
+		       : STATE_USED_CALLEE_SAVED;
+}
+
+unsigned int state_apply_writes(const struct arch *arch, struct state *state,
+				const struct insn *insn)
+{
+	const struct effect *end = insn->effects + insn->effect_count;
 	unsigned int events = 0;
 
-	state->has_compared &= !insn->sets_flags;
-	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
-		struct value base = read_register(state, e->base);
-		bool is_copy = e->operation == OP_SET && e->index == REG_ZERO && !e->number;
-
-		if (e->operation != OP_INSERT && is_callee_saved_value(arch, base))
-			events |= is_copy ? STATE_TOUCHED_CALLER : STATE_USED_CALLEE_SAVED;
-		if (e->operation != OP_SET && base.kind == VALUE_STACK && e->number >= -base.number)
-			events |= STATE_TOUCHED_CALLER;
+	for (const struct effect *e = insn->effects; e < end; e++) {
+		events |= use_base(arch, state, e);
 		if (e->operation == OP_COMPARE) {
 			state->compared = *e;
 			state->has_compared = true;
@@ -296,9 +331,8 @@ void state_after_call(const struct arch *arch, struct state *state)
 {
 	struct value sp = state->regs[arch->sp];
 
-	for (uint32_t reg = 0; reg < ARCH_REGISTERS; reg++)
-		if (reg != arch->sp && !(arch->callee_saved >> reg & 1))
-			state->regs[reg] = unknown;
+	for (uint32_t left = arch->caller_saved; left; left &= left - 1)
+		state->regs[__builtin_ctz(left)] = unknown;
 	if (is_on_stack(sp))
 		drop_slots(state, value_of(sp.kind, sp.number - INT32_MAX), INT32_MAX);
 	state->has_compared = state->has_bounded = false;
@@ -315,7 +349,7 @@ void state_after_branch(const struct arch *arch, struct state *state, enum condi
 		return;
 	/* A stack probe loop ends when sp equals the register that holds its limit. */
 	if (condition == (taken ? IF_EQUAL : IF_NOT_EQUAL) && !is_memory && c->base == arch->sp &&
-	    read_register(state, c->index).kind == VALUE_STACK) {
+	    state->regs[c->index].kind == VALUE_STACK) {
 		state->regs[arch->sp] = state->regs[c->index];
 		state->is_probing = false;
 	}
@@ -337,5 +371,5 @@ void state_after_branch(const struct arch *arch, struct state *state, enum condi
 
 struct value state_destination(struct state *state, const struct insn *insn)
 {
-	return insn->effect_count ? load(state, insn->effects) : read_register(state, insn->via);
+	return insn->effect_count ? load(state, insn->effects) : state->regs[insn->via];
 }

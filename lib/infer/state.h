@@ -43,9 +43,9 @@ struct jump_table {
 };
 
 struct state {
-	struct value regs[ARCH_REGISTERS];
-	struct effect compared; /* if has_compared: the comparison that set the flags */
-	struct effect bounded;	/* if has_bounded: a memory operand that is at most number2 */
+	struct value regs[REG_UNKNOWN + 1]; /* REG_ZERO and REG_UNKNOWN never change */
+	struct effect compared;		    /* if has_compared: the comparison that set the flags */
+	struct effect bounded; /* if has_bounded: a memory operand that is at most number2 */
 	struct jump_table table;
 	bool has_compared, has_bounded;
 	bool uses_fp;	 /* base the CFA on fp while that points into the frame */
@@ -53,6 +53,7 @@ struct state {
 	bool made_aligned_call;
 	bool had_frame; /* sp has been written on this path */
 	uint8_t slot_count;
+	uint64_t slot_words; /* a filter: bit N is set if a slot overlaps stack word N modulo 64 */
 	struct slot slots[MAX_SLOTS];
 };
 
@@ -88,17 +89,27 @@ static inline struct value value_of(enum value_kind kind, int64_t number)
 
 static inline bool value_equal(struct value a, struct value b)
 {
-	return a.kind == b.kind && a.number == b.number;
+	return memcmp(&a, &b, sizeof(a)) == 0;
 }
 
 void state_at_entry(const struct arch *arch, struct state *state);
 void state_copy(struct state *to, const struct state *from);
 
+/* The slow path of state_apply. */
+unsigned int state_apply_writes(const struct arch *arch, struct state *state,
+				const struct insn *insn);
+
 /*
  * Applies an instruction, and returns bits of enum state_event. For a call, follow it with
  * state_after_call, which forgets the caller-saved registers and the slots below sp.
  */
-unsigned int state_apply(const struct arch *arch, struct state *state, const struct insn *insn);
+static inline unsigned int state_apply(const struct arch *arch, struct state *state,
+				       const struct insn *insn)
+{
+	state->has_compared &= !insn->sets_flags;
+	return insn->effect_count || insn->clobbers ? state_apply_writes(arch, state, insn) : 0;
+}
+
 void state_after_call(const struct arch *arch, struct state *state);
 /* Adds what the last comparison implies on the taken or the untaken side of a branch. */
 void state_after_branch(const struct arch *arch, struct state *state, enum condition condition,
@@ -109,6 +120,11 @@ struct value state_destination(struct state *state, const struct insn *insn);
 
 /* Derives the rule for this state. False if the CFA or the return address is lost. */
 bool state_rule(const struct arch *arch, const struct state *state, struct deltac_rule *rule);
+/*
+ * A short form of a common rule: states with the same key have the same rule. It is 0 if only
+ * state_rule can tell.
+ */
+uint64_t state_rule_key(const struct arch *arch, const struct state *state);
 /* Is the rule true in this state? It need not be the one that state_rule would give. */
 bool state_satisfies(const struct arch *arch, const struct state *state,
 		     const struct deltac_rule *rule);
