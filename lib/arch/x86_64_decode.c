@@ -54,7 +54,7 @@ struct encoding {
 	unsigned int size; /* of the operands, in bytes */
 	unsigned int g, e; /* the operands in the ModRM byte */
 	unsigned int base, index, scale;
-	bool is_relative;
+	bool is_relative, has_short_displacement;
 	int64_t displacement, immediate;
 };
 
@@ -79,6 +79,7 @@ static ALWAYS_INLINE void read_modrm(struct encoding *x)
 	if (mod == 3)
 		return;
 	x->e = MEMORY;
+	x->has_short_displacement = mod == 1;
 	if (base == 4) {
 		unsigned int sib = x->code[x->length++];
 		unsigned int index = (sib >> 3 & 7) | (x->rex & REX_X) << 2;
@@ -285,13 +286,14 @@ static ALWAYS_INLINE bool take_group_5(const struct encoding *x, struct insn *in
 /* What selects an SSE or AVX instruction, beside its opcode. */
 struct vector_form {
 	unsigned int map, prefix;
-	unsigned int encoding; /* AS_SSE, AS_VEX_128 or AS_VEX_256 */
+	unsigned int encoding; /* AS_SSE, or one of the traits for VEX and EVEX */
+	unsigned int bytes;    /* of a vector */
 	bool has_vvvv;
 };
 
 static ALWAYS_INLINE bool read_sse(struct encoding *x, struct vector_form *form)
 {
-	*form = (struct vector_form){ MAP_0F, MIN(x->prefixes, WITH_F2), AS_SSE, false };
+	*form = (struct vector_form){ MAP_0F, MIN(x->prefixes, WITH_F2), AS_SSE, 16, false };
 	x->opcode -= TWO_BYTE;
 	if (x->opcode == 0x38 || x->opcode == 0x3a) {
 		form->map = x->opcode == 0x38 ? MAP_0F38 : MAP_0F3A;
@@ -307,27 +309,48 @@ static ALWAYS_INLINE bool read_vex(struct encoding *x, struct vector_form *form)
 	unsigned int first = x->code[x->length], last = x->code[x->length + is_long];
 
 	*form = (struct vector_form){ is_long ? (first & 31) - 1 : MAP_0F, last & 3,
-				      last & 4 ? AS_VEX_256 : AS_VEX_128, ~last >> 3 & 15 };
+				      last & 4 ? AS_VEX_256 : AS_VEX_128, last & 4 ? 32 : 16,
+				      ~last >> 3 & 15 };
 	x->rex = is_long ? (~first >> 5 & 7) | (last >> 4 & REX_W) : ~first >> 5 & REX_R;
 	x->length += 1 + is_long;
 	x->opcode = x->code[x->length++];
 	return is_first && form->map < VECTOR_MAPS;
 }
 
+/* The three bytes after 62 are RXBR'0mmm, Wvvvv1pp and zLLbV'aaa. */
+static ALWAYS_INLINE bool read_evex(struct encoding *x, struct vector_form *form)
+{
+	const uint8_t *p = x->code + x->length;
+	unsigned int width = p[2] >> 5 & 3;
+
+	*form = (struct vector_form){ (p[0] & 15) - 1, p[1] & 3, AS_EVEX_128 << width, 16 << width,
+				      ~p[1] >> 3 & 15 || ~p[2] & 8 };
+	x->rex = ~p[0] >> 5 & 7;
+	x->opcode = p[3];
+	x->length += 4;
+	return p == x->code + 1 && form->map < VECTOR_MAPS && (p[1] & 0x84) == 4 &&
+	       !(p[2] & 0x97) && width < 3;
+}
+
 /* In the opcodes 0f 71 to 0f 73, ModRM.reg selects one of a few shifts. */
 static ALWAYS_INLINE bool is_undefined_shift(const struct encoding *x,
 					     const struct vector_form *form)
 {
-	return form->map == MAP_0F && x->opcode - 0x71 < 3 &&
-	       !((x->opcode == 0x73 ? 0xcc : 0x54) >> (x->g & 7) & 1);
+	unsigned int defined = x->opcode != 0x73	      ? 0x54
+			       : form->encoding < AS_EVEX_128 ? 0xcc
+							      : 0x88;
+
+	return form->map == MAP_0F && x->opcode - 0x71 < 3 && !(defined >> (x->g & 7) & 1);
 }
 
 static ALWAYS_INLINE bool take_vector(struct encoding *x, struct insn *insn)
 {
 	struct vector_form form;
-	uint32_t traits, refusals;
+	uint32_t traits, refusals, stored;
 
-	if (!(x->opcode < TWO_BYTE ? read_vex(x, &form) : read_sse(x, &form)))
+	if (!(x->opcode >= TWO_BYTE ? read_sse(x, &form)
+	      : x->opcode == 0x62   ? read_evex(x, &form)
+				    : read_vex(x, &form)))
 		return false;
 	traits = x86_64_vector_opcodes[form.map][form.prefix][x->opcode];
 	read_modrm(x);
@@ -336,10 +359,12 @@ static ALWAYS_INLINE bool take_vector(struct encoding *x, struct insn *insn)
 	if (!(traits & form.encoding) || traits & refusals || is_undefined_shift(x, &form))
 		return false;
 	x->length += !!(traits & VECTOR_IMMEDIATE);
-	if (traits & STORES_VECTOR)
-		traits |= STORES(form.encoding == AS_VEX_256 ? 32 : 16);
-	if (traits >> STORES_SHIFT && x->e == MEMORY)
-		add_access(x, insn, OP_STORE, REG_UNKNOWN, traits >> STORES_SHIFT);
+	stored = traits & STORES_VECTOR ? form.bytes : traits >> STORES_SHIFT;
+	/* EVEX counts a displacement of one byte in operands. */
+	if (form.encoding >= AS_EVEX_128 && x->has_short_displacement)
+		x->displacement *= stored;
+	if (stored && x->e == MEMORY)
+		add_access(x, insn, OP_STORE, REG_UNKNOWN, stored);
 	else if (traits & (WRITES_G | WRITES_E))
 		insn->clobbers = 1U << x86_64_register(traits & WRITES_G ? x->g : x->e);
 	return finish(x, insn, FLOW_NEXT, traits & VECTOR_SETS_FLAGS);

@@ -74,6 +74,10 @@ enum vector_trait {
 	WRITES_E = 1 << 10,	 /* also where E is a register, which is then a general one */
 	STORES_VECTOR = 1 << 11, /* as many bytes as the vector has */
 	NEEDS_W = 1 << 12,
+	/* EVEX is decoded only with W clear, and without masking, broadcast or rounding. */
+	AS_EVEX_128 = 1 << 13,
+	AS_EVEX_256 = 1 << 14,
+	AS_EVEX_512 = 1 << 15,
 };
 
 /* It stores so many bytes if E is memory. */

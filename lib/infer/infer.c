@@ -256,12 +256,20 @@ static void add_rows(struct inference *in, const struct gap *gap)
 	const uint64_t to_vaddr = gap->start - gap->at;
 	const size_t last = gap_index(gap, gap->end);
 
-	for (size_t at, end = gap->at; (at = marks_find(&in->marks, end, last, true)) < last;) {
-		union claim claim;
+	for (size_t base = gap->at - gap->at % CELL_BYTES; base < last; base += CELL_BYTES) {
+		uint32_t rule_ids[CELL_BYTES];
+		uint64_t firsts = marks_split_cell(&in->marks, cell_of(&in->marks, base), rule_ids);
 
-		end = marks_claim_run(&in->marks, at, last, &claim);
-		if (claim.rule_id != RULE_NONE)
-			table_add(in->table, at + to_vaddr, end + to_vaddr, claim.rule_id);
+		while (firsts) {
+			size_t first = __builtin_ctzll(firsts), from = MAX(base + first, gap->at),
+			       to;
+
+			firsts &= firsts - 1;
+			to = MIN(base + (firsts ? __builtin_ctzll(firsts) : CELL_BYTES), last);
+			if (from < to && rule_ids[first] != RULE_NONE)
+				table_add(in->table, from + to_vaddr, to + to_vaddr,
+					  rule_ids[first]);
+		}
 	}
 }
 

@@ -5,7 +5,9 @@ bool marks_init(struct marks *marks, size_t size)
 {
 	/* marks_ahead reads the cell after the last byte's. Share 0 ends lists, and is not used. */
 	*marks = (struct marks){ .cells = calloc(size / CELL_BYTES + 2, sizeof(struct cell)) };
-	return marks->cells && vec_push(&marks->shares, (struct share){ 0 });
+	/* Growing the shares would leave holes in the heap, so they get the room that is usual. */
+	return marks->cells && vec_reserve(&marks->shares, size / 32) &&
+	       vec_push(&marks->shares, (struct share){ 0 });
 }
 
 void marks_free(struct marks *marks)
@@ -118,21 +120,24 @@ size_t marks_find(const struct marks *marks, size_t from, size_t to, bool is_cla
 	return to;
 }
 
-size_t marks_claim_run(const struct marks *marks, size_t from, size_t to, union claim *claim)
+static uint64_t add_parts(uint64_t bytes, uint32_t label, uint32_t *rule_ids)
 {
-	const struct cell *cell = cell_of(marks, from);
-	uint64_t same = cell->claimed;
+	uint64_t firsts = bytes & ~(bytes << 1);
 
-	claim->label = cell->claims.common;
+	for (uint64_t left = firsts; left; left &= left - 1)
+		rule_ids[__builtin_ctzll(left)] = (union claim){ label }.rule_id;
+	return firsts;
+}
+
+uint64_t marks_split_cell(const struct marks *marks, const struct cell *cell, uint32_t *rule_ids)
+{
+	uint64_t firsts = add_parts(~cell->claimed, 0, rule_ids), common = cell->claimed;
+
 	for (uint32_t i = cell->claims.first; i; i = marks->shares.at[i].next) {
 		const struct share *share = &marks->shares.at[i];
 
-		if (share->bytes & bit_of(from)) {
-			claim->label = share->label;
-			same &= share->bytes;
-			break;
-		}
-		same &= ~share->bytes;
+		firsts |= add_parts(share->bytes & cell->claimed, share->label, rule_ids);
+		common &= ~share->bytes;
 	}
-	return MIN(first_of(~same, from), to);
+	return firsts | add_parts(common, cell->claims.common, rule_ids);
 }

@@ -164,7 +164,11 @@ void marks_set_status(struct marks *marks, size_t from, size_t to, enum byte_sta
 void marks_reserve(struct marks *marks, size_t from, size_t to, uint32_t rule_id);
 /* The first that is claimed, or that is not; `to` if there is none. */
 size_t marks_find(const struct marks *marks, size_t from, size_t to, bool is_claimed);
-/* Sets the claim of the first, which must have one. Returns the end of some bytes that share it. */
-size_t marks_claim_run(const struct marks *marks, size_t from, size_t to, union claim *claim);
+
+/*
+ * Splits a cell wherever the rule may change. Returns a bit for the first byte of each part, and
+ * sets that byte's entry in rule_ids, which has CELL_BYTES. Unclaimed parts get 0.
+ */
+uint64_t marks_split_cell(const struct marks *marks, const struct cell *cell, uint32_t *rule_ids);
 
 #endif

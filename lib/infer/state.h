@@ -51,8 +51,9 @@ struct state {
 	bool uses_fp;	 /* base the CFA on fp while that points into the frame */
 	bool is_probing; /* inside a stack probe loop, where sp is unknown */
 	bool made_aligned_call;
-	bool had_frame; /* sp has been written on this path */
-	uint8_t slot_count;
+	bool had_frame;	     /* sp has been written on this path */
+	size_t slot_count;   /* wide, since GCC copies a block that it knows to be short by rep movs
+			      */
 	uint64_t slot_words; /* a filter: bit N is set if a slot overlaps stack word N modulo 64 */
 	struct slot slots[MAX_SLOTS];
 };

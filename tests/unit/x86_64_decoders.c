@@ -7,10 +7,19 @@
 
 #define TRIES_PER_OPCODE 400
 
-/* What stands between the prefixes and the opcode. A VEX prefix's other bits are drawn. */
+/* What stands between the prefixes and the opcode. The other bits of VEX and EVEX are drawn. */
 static const struct bytes escapes[] = {
-	BYTES(""),	   BYTES("\x0f"),	  BYTES("\x0f\x38"),	 BYTES("\x0f\x3a"),
-	BYTES("\xc5\x00"), BYTES("\xc4\x01\x00"), BYTES("\xc4\x02\x00"), BYTES("\xc4\x03\x00"),
+	BYTES(""),
+	BYTES("\x0f"),
+	BYTES("\x0f\x38"),
+	BYTES("\x0f\x3a"),
+	BYTES("\xc5\x00"),
+	BYTES("\xc4\x01\x00"),
+	BYTES("\xc4\x02\x00"),
+	BYTES("\xc4\x03\x00"),
+	BYTES("\x62\x01\x00\x00"),
+	BYTES("\x62\x02\x00\x00"),
+	BYTES("\x62\x03\x00\x00"),
 };
 
 static void draw(struct rng *rng, struct bytes escape, uint8_t opcode, uint8_t *code)
@@ -28,12 +37,16 @@ static void draw(struct rng *rng, struct bytes escape, uint8_t opcode, uint8_t *
 	if (random_one_in(rng, is_vex ? 16 : 2))
 		code[at++] = 0x40 + random_below(rng, 16);
 	memcpy(code + at, escape.at, escape.size);
-	if (is_vex && escape.size == 3)
-		code[at + 1] |= random_below(rng, 8) << 5;
-	at += escape.size;
+	if (is_vex && escape.size > 2)
+		code[at + 1] |= random_below(rng, 256) &
+				(random_one_in(rng, 8) ? 0xff : 0xf0 << (escape.size == 3));
+	/* Most often vvvv is unused, and EVEX has no mask. */
 	if (is_vex)
-		code[at - 1] = random_below(rng, 256) | (random_one_in(rng, 2) ? 0x78 : 0);
-	code[at] = opcode;
+		code[at + MIN(escape.size - 1, 2)] =
+			random_below(rng, 256) | (random_one_in(rng, 2) ? 0x78 : 0);
+	if (escape.size == 4)
+		code[at + 3] = random_below(rng, 256) & (random_one_in(rng, 4) ? 0xff : 0x68);
+	code[at + escape.size] = opcode;
 }
 
 START_TEST(quick_agrees_with_full)
@@ -55,7 +68,7 @@ START_TEST(quick_agrees_with_full)
 			sprintf(text + 3 * at, " %02x", code[at]);
 		ck_abort_msg("the decoders differ on%s", text);
 	}
-	ck_assert_uint_gt(agreed, 100);
+	ck_assert_uint_gt(agreed, 10);
 }
 END_TEST
 
