@@ -169,7 +169,8 @@ static bool add_inferred(const struct merge *m)
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
 	return infer_rules(image, &m->blob->table, &table, &trampolines,
-			   &m->blob->info.identity.code_digest, m->err) &&
+			   &m->blob->info.identity.code_digest, m->options->inferred_entries,
+			   m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err) &&
 	       coroutines_mark(&m->blob->table, &trampolines, m->err);
 }

@@ -21,7 +21,7 @@ struct compile_options {
 	 * cannot be found any more, they are moved from it to the new blob.
 	 */
 	struct blob *earlier;
-	u64_vec *inferred_entries; /* if set, gets the first address of each inferred function */
+	u64_vec *inferred_entries; /* if set, gets the entries that infer_rules lists */
 };
 
 /* An ELF file that is ready to be compiled, or to be matched with a blob. */

@@ -86,10 +86,16 @@ struct inference {
 	struct keyed_rule
 		recent_rules[1U << RECENT_RULE_BITS]; /* a cache, by the hash of the key */
 	u64_vec signal_returns;			      /* where the rt_sigreturn trampolines begin */
+	u64_vec *entries; /* if set, gets the functions' first addresses */
 
 	int64_t budget; /* instructions that may still be looked at */
 	bool lacked_memory;
 };
+
+static inline void list_entry(struct inference *in, uint64_t vaddr)
+{
+	in->lacked_memory |= in->entries && !vec_push(in->entries, vaddr);
+}
 
 /* One function being analysed. */
 struct function {

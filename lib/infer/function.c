@@ -327,6 +327,8 @@ static enum return_verdict find_verdict(struct inference *in, uint64_t vaddr,
 	in->depth++;
 	ok = analyse(&f);
 	in->depth--;
+	if (ok)
+		list_entry(in, vaddr);
 	if (ok && f.progress.returns)
 		return RETURN_DOES;
 	return ok && !f.is_partial ? RETURN_NEVER : RETURN_UNKNOWN;
@@ -344,6 +346,9 @@ enum return_verdict analyse_function(struct inference *in, uint64_t vaddr, enum 
 			note.verdict = RETURN_UNTRIED;
 		note.evidence = evidence;
 		marks_set_note(&in->marks, at, note);
+		/* A tail call may have made it part of another function already. */
+		if (evidence >= EVIDENCE_SYMBOL)
+			list_entry(in, vaddr);
 	}
 	if (note.verdict != RETURN_UNTRIED)
 		return note.verdict;

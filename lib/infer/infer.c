@@ -300,10 +300,11 @@ static bool widen_known_trampolines(struct inference *in, struct deltac_error *e
 }
 
 bool infer_rules(const struct image *image, const struct table *known, struct table *inferred,
-		 u64_vec *trampolines, uint64_t *code_digest, struct deltac_error *err)
+		 u64_vec *trampolines, uint64_t *code_digest, u64_vec *entries,
+		 struct deltac_error *err)
 {
 	scoped(inference_free) struct inference in = { image, image->arch, known, inferred,
-						       .depth = 0 };
+						       .entries = entries };
 
 	table_init(inferred, image->arch);
 	if (!gaps_read(&in.gaps, image, known, code_digest, err) ||
@@ -326,6 +327,9 @@ bool infer_rules(const struct image *image, const struct table *known, struct ta
 		vec_each (gap, &in.gaps.list)
 			drop_short_guesses(&in, gap);
 		mark_signal_returns(&in, true);
+		list_entry(&in, image->header->e_entry);
+		vec_each (trampoline, &in.signal_returns)
+			list_entry(&in, *trampoline);
 		/* The rows can take the place of the code in memory. */
 		vec_free(&in.gaps.bytes);
 		vec_each (gap, &in.gaps.list)

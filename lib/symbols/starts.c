@@ -51,8 +51,9 @@ static void list_inferred(struct starts *starts)
 		if (row_rule(&row)->source != DELTAC_FROM_INFERENCE)
 			continue;
 		for (; next < entries.len && entries.at[next] < row.end; next++)
-			starts->inferred.at[starts->inferred.len++] =
-				(struct range){ entries.at[next], 0 };
+			if (entries.at[next] >= row.start)
+				starts->inferred.at[starts->inferred.len++] =
+					(struct range){ entries.at[next], 0 };
 		for (size_t i = starts->inferred.len, end = row.end; i-- && end > row.start;) {
 			starts->inferred.at[i].end = end;
 			end = starts->inferred.at[i].start;
