@@ -11,11 +11,13 @@ Summary:        Ahead-of-time compiler of unwind tables for eBPF profilers
 License:        MIT
 Source0:        %{name}-%{version}.tar.gz
 
+BuildRequires:  binutils-devel
 BuildRequires:  clang
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson) >= 2.13
 BuildRequires:  pkgconfig(libbpf) >= 1.0
+BuildRequires:  pkgconfig(libdebuginfod)
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
 BuildRequires:  pkgconfig(nettle)
@@ -30,6 +32,7 @@ BuildRequires:  pkgconfig(check)
 Requires:       coreutils
 Requires:       grep
 Requires:       util-linux
+Recommends:     elfutils-debuginfod-client
 
 %description
 deltac compiles the unwind tables of ELF files into small blobs, and loads them

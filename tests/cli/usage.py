@@ -6,9 +6,9 @@ import re
 from harness.command import ROOT, CommandTest
 from harness.inputs import fixture
 
-NEED_NO_ARGUMENT = ["load", "list", "gc"]
+NEED_NO_ARGUMENT = ["load", "list", "gc", "watch"]
 COMMANDS = ["build", "id", "info", "dump", "lookup", "validate", "unload", "sidecar", "profile",
-            "stack", "audit", *NEED_NO_ARGUMENT]
+            "stack", "symbolize", "audit", *NEED_NO_ARGUMENT]
 
 WRONG_CALLS = [
     [],
@@ -23,6 +23,11 @@ WRONG_CALLS = [
     ["build", "-j", "2x", "file"],
     ["dump", "one", "two"],
     ["lookup", "file"],
+    ["symbolize", "file"],
+    ["symbolize", "file", "main"],
+    ["symbolize", "-", "10"],
+    ["profile", "--off-cpu", "-F", "99", "--", "true"],
+    ["profile", "--cgroup", "web", "--", "true"],
     ["audit", "--max-steps", "1", "file"],
     ["audit", "--run", "--strict", "true"],
     ["load", "--layout", "nonesuch", "--pin-dir", "pins", "file"],
@@ -91,7 +96,8 @@ class Documented(CommandTest):
         documented = set(re.findall(r"`(\w+)`", self.page.partition("## JSON")[2]))
         for args in (["build", elf], ["id", elf], ["info", elf], ["dump", elf],
                      ["lookup", elf, "0"], ["validate", self.build(elf), "--against", elf],
-                     ["sidecar", "--package", "frames", "root"], ["audit", elf]):
+                     ["sidecar", "--package", "frames", "root"], ["audit", elf],
+                     ["symbolize", elf, "0"]):
             with self.subTest(args[0]):
                 keys = keys_in(json.loads(self.deltac(*args, "--json").stdout))
                 self.assertGreater(len(keys), 1)
