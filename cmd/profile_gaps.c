@@ -63,7 +63,7 @@ void warn_of_gaps(const struct profiler *p)
 {
 	const struct detached *detached = &p->detached;
 
-	if (!profiler_samples(p) && !p->dropped)
+	if (!profiler_samples(p) && !p->dropped && !reader_has_gone())
 		warn_about(print_warning, NULL, "no samples: %s", why_no_samples(p));
 	if (p->events.lost)
 		warn_about(print_warning, NULL,

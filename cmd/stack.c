@@ -97,7 +97,10 @@ static void print_frame(const struct named_frame *named, uint64_t frame, ptrdiff
 	print_line("#%td 0x%016" PRIx64 " %s+0x%" PRIx64 " (%s)%s", number, named->address,
 		   named->symbol ?: "??", named->offset, named->path ?: "no file",
 		   frame & DELTAC_FRAME_GUESS ? " [fp]" : "");
-	if (named->physical.source)
+	if (!named->symbol && named->physical.function)
+		print_line("      in %s%s", named->physical.function,
+			   source_line_text(&named->physical, &place));
+	else if (named->physical.source)
 		print_line("     %s", source_line_text(&named->physical, &place));
 }
 

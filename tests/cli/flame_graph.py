@@ -77,7 +77,7 @@ class InBrowser(ReportTest):
         self.assert_names_fit()
         legend = dict(self.browser.evaluate("""[...document.querySelectorAll('#header g')].map(
             g => [g.textContent, [g.classList[0][0], getComputedStyle(g).fill]])"""))
-        self.assertEqual(len({colour for _, colour in legend.values()}), 5)
+        self.assertEqual(len({colour for _, colour in legend.values()}), 8)
         for name, kind in (("app", "command"), ("main", "user"), ("sys_write", "kernel"),
                            ("jitted", "guessed"),
                            ("[incomplete: no rule]", "incomplete stack")):

@@ -32,7 +32,7 @@ class PrivilegedExec(ProfileTest):
                 summary, stacks = self.results(done.stdout)
                 self.assertRegex(done.stderr, r"deep: warning: .*setuid.*after 1 such exec,")
                 self.assertEqual(summary["privileged_execs"], 1)
-                spun = self.assert_stacks(stacks, "spin", f"deep;{DEEP};spin.*")
+                spun = self.assert_stacks(stacks, r";spin\b", f"deep;{DEEP};spin.*")
                 self.assertGreater(spun + summary["missed"] + summary["unfollowed_ns"] / 1e6, 350)
 
     def test_children_of_the_gap_are_followed_once(self):

@@ -48,7 +48,7 @@ class Report(StackTest):
         head, *lines = self.deltac("stack", str(pid)).stdout.splitlines()
         self.assertEqual(head, f"thread {pid} (a.out): reached the root")
         frames = self.assert_deep(pid)["frames"]
-        self.assertEqual(lines, [
+        self.assertEqual([line for line in lines if not line.startswith("   ")], [
             f"#{number} {int(frame['address'], 16):#018x} {frame['function'] or '??'}+"
             f"{frame['offset']} ({frame['path']})" for number, frame in enumerate(frames)])
         starts = {frame["function"]: int(frame["address"], 16) - int(frame["offset"], 16)

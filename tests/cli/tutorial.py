@@ -14,7 +14,7 @@ PROMPT = re.compile(r"(?m)^[$#] (.*)\n")
 
 # What depends on the C library, the linker or the run.
 VARYING = [
-    (r"(?m)^#\d+ .*libc\.so\.6\)\n", ""),
+    (r"(?m)^(   .*\[inlined\]\n)*#\d+ .*libc\.so\.6\)\n(      .*\n)?", ""),
     (r"(?m)^#\d+ ", ""),
     (r"ID \w{16}", "ID"),
     (r"thread \d+", "thread"),
