@@ -146,43 +146,42 @@ bool table_keep_sources(struct table *table, unsigned int sources, struct deltac
 
 struct gap_walk table_gaps(const struct table *table, const range_vec *code)
 {
-	struct gap_walk walk = { .code = code->at,
-				 .code_end = code->len ? code->at + code->len : code->at,
-				 .row = table_rows(table) };
+	const struct row row = table_rows(table);
 
-	walk.has_row = row_next(&walk.row);
-	return walk;
+	return (struct gap_walk){ .code = code->at,
+				  .code_end = code->len ? code->at + code->len : code->at,
+				  .none = { 0, table->rows ? row.end : UINT64_MAX },
+				  .row = row };
 }
 
-/* The index of the next "none" row. There always is one, since a table ends with it. */
-static size_t next_none(const struct row *row)
+/* Moves to the next "none" row. There always is one, since a table ends with it. */
+static inline void next_none(struct gap_walk *walk)
 {
-	const wchar_t *rule_ids = (const wchar_t *)row->table->rule_ids;
+	struct row *row = &walk->row;
+	const struct table *table = row->table;
+	const wchar_t *rule_ids = (const wchar_t *)table->rule_ids;
 
-	_Static_assert(sizeof(*rule_ids) == sizeof(*row->table->rule_ids), "wmemchr finds a rule");
-	return wmemchr(rule_ids + row->index, RULE_NONE, row->table->rows - row->index) - rule_ids;
+	_Static_assert(sizeof(*rule_ids) == sizeof(*table->rule_ids), "wmemchr finds a rule");
+	row_skip_to(row,
+		    wmemchr(rule_ids + row->index, RULE_NONE, table->rows - row->index) - rule_ids);
+	walk->none.start = row->end;
+	walk->none.end = row_next(row) ? row->end : UINT64_MAX;
 }
 
 bool gap_next(struct gap_walk *walk)
 {
-	struct row *row = &walk->row;
-	uint64_t at = walk->gap.end;
-
 	while (walk->code != walk->code_end) {
-		at = MAX(at, walk->code->start);
-		while (walk->has_row && (row->end <= at || row->rule_id == RULE_NONE))
-			walk->has_row = row_next(row);
-		if (at >= walk->code->end) {
-			walk->code++;
-		} else if (walk->has_row && row->start <= at) {
-			row_skip_to(row, next_none(row));
-			at = row->end;
-		} else {
-			walk->gap.start = at;
-			walk->gap.end =
-				walk->has_row ? MIN(row->start, walk->code->end) : walk->code->end;
+		const uint64_t start = MAX(MAX(walk->none.start, walk->code->start), walk->gap.end);
+		const uint64_t end = MIN(walk->none.end, walk->code->end);
+
+		if (start < end) {
+			walk->gap = (struct range){ start, end };
 			return true;
 		}
+		if (walk->none.end < walk->code->end)
+			next_none(walk);
+		else
+			walk->code++;
 	}
 	return false;
 }

@@ -27,8 +27,8 @@ struct gap_walk {
 	const struct range *code; /* the range of code that holds the gap */
 
 	const struct range *code_end;
-	struct row row;
-	bool has_row;
+	struct range none; /* the current range without a rule, whether it is code or not */
+	struct row row;	   /* the row after it */
 };
 
 struct gap_walk table_gaps(const struct table *table, const range_vec *code);

@@ -3,7 +3,12 @@
  * not. So the rows are cut into phrases at each long distance, which is stored in separate
  * columns as a jump. A phrase that has already followed the same rule, its context, is stored
  * as its index in that rule's list of phrases.
+ *
+ * Phrases have two rows on average, and a CPU cannot predict where they end. So each page takes
+ * four simple loops in which that is no branch: they make a code for each row, find the cuts,
+ * write the jumps and look up the phrases.
  */
+#include "base/hash.h"
 #include "deltas/format.h"
 
 /*
@@ -12,40 +17,64 @@
  */
 #define SHORT_STEP_MAX 2
 
+/* A row's code has its step, and as much of its rule's ID as fits in 16 bits. */
+#define STEP_BITS 2
+#define STEP_MASK ((1U << STEP_BITS) - 1)
+#define CODE(rule_id, step) ((uint16_t)((rule_id) << STEP_BITS | (step)))
+#define CODED_RULES (1U << (16 - STEP_BITS))
+
+/*
+ * Nearly every phrase fits whole in a key: the code of its context with step 0, its own codes,
+ * and zeros. The key of any other is a hash, and has an odd first word.
+ */
+#define KEY_CODES 8
+struct key {
+	uint64_t words[2];
+};
+
 /* A slot in the hash table of the phrases seen so far, which uses linear probing. */
 struct phrase {
-	uint32_t hash;
-	uint32_t choice; /* its index in its context's list, from 1; 0: an empty slot */
-	uint32_t tokens_at;
+	struct key key;
+	uint32_t choice;    /* its index in its context's list, from 1; 0: an empty slot */
+	uint32_t first_row; /* of its first occurrence */
 };
 
+/* Rows are counted from the section's first. */
 struct encoder {
-	const uint32_t *numbers;
+	const uint16_t *lows;
+	const uint32_t *rule_ids, *numbers;
+	unsigned int shift;
+	size_t keyed_rows; /* the longest phrase that fits in a key */
 	struct output columns[ROWS_COLUMNS];
-	uint32_t *list_sizes; /* for each rule, how many phrases have followed it */
 
-	/* Each distinct phrase: TOKEN(context, number of rows), and then a token for each row. */
-	u32_vec tokens;
+	uint16_t *codes;      /* for each row, with room for one before and a key's worth after */
+	u32_vec cuts;	      /* the rows at which the page's phrases begin, and then its end */
+	uint32_t *list_sizes; /* for each rule, how many phrases have followed it */
 	struct phrase *slots;
 	size_t slot_count, phrase_count;
-	bool failed;
 };
 
-static bool grow_slots(struct encoder *e)
+static inline size_t first_slot(struct key key, size_t slot_count)
 {
-	size_t count = MAX(e->slot_count * 4, 512);
+	uint64_t hash = key.words[0] * 0x9e3779b97f4a7c15ULL + key.words[1] * 0xd1342543de82ef95ULL;
+
+	return (hash >> 32) * slot_count >> 32;
+}
+
+static bool grow_slots(struct encoder *e, size_t count)
+{
 	struct phrase *slots = calloc(count, sizeof(*slots));
 
 	if (!slots)
 		return false;
 	for (size_t i = 0; i < e->slot_count; i++) {
-		size_t at = e->slots[i].hash;
+		size_t at;
 
 		if (!e->slots[i].choice)
 			continue;
-		while (slots[at & (count - 1)].choice)
-			at++;
-		slots[at & (count - 1)] = e->slots[i];
+		for (at = first_slot(e->slots[i].key, count); slots[at].choice;)
+			at = (at + 1) & (count - 1);
+		slots[at] = e->slots[i];
 	}
 	free(e->slots);
 	e->slots = slots;
@@ -53,18 +82,26 @@ static bool grow_slots(struct encoder *e)
 	return true;
 }
 
-/* Writes a phrase out in full. tokens[0] has its context and length. */
-static void put_new_phrase(struct encoder *e, const uint32_t *tokens)
+static inline uint32_t context_of(const struct encoder *e, size_t row)
+{
+	return row ? e->rule_ids[row - 1] : RULE_NONE;
+}
+
+/* Enters a phrase in an empty slot, and writes it out in full. */
+static bool add_phrase(struct encoder *e, struct phrase *slot, struct key key, size_t first,
+		       size_t rows)
 {
 	struct output *column = &e->columns[ROWS_PHRASES];
-	uint32_t context = e->numbers[TOKEN_RULE(tokens[0])];
+	const uint32_t context = e->numbers[context_of(e, first)];
 	uint32_t before = context;
 
-	put_u8(column, TOKEN_STEP(tokens[0]));
-	for (size_t i = 1; i <= TOKEN_STEP(tokens[0]); i++) {
-		uint32_t number = e->numbers[TOKEN_RULE(tokens[i])];
+	*slot = (struct phrase){ key, ++e->list_sizes[context_of(e, first)], first };
+	put_u8(&e->columns[ROWS_CHOICES], 0);
+	put_u8(column, rows);
+	for (size_t row = first; row < first + rows; row++) {
+		uint32_t number = e->numbers[e->rule_ids[row]];
 
-		put_u8(column, TOKEN_STEP(tokens[i]));
+		put_u8(column, e->codes[row] & STEP_MASK);
 		if (!number)
 			put_u8(column, REFERENCE_NONE);
 		else if (number == context)
@@ -73,126 +110,194 @@ static void put_new_phrase(struct encoder *e, const uint32_t *tokens)
 			put_uleb(column, REFERENCE_RELATIVE + zigzag((int64_t)number - before));
 		before = number;
 	}
+	return ++e->phrase_count < e->slot_count / 2 || grow_slots(e, 4 * e->slot_count);
 }
 
-static inline bool same_tokens(const uint32_t *a, const uint32_t *b, size_t count)
+static bool same_rows(const struct encoder *e, size_t a, size_t b, size_t rows)
 {
-	for (size_t i = 0; i < count; i++)
-		if (a[i] != b[i])
+	return memcmp(e->codes + a, e->codes + b, rows * sizeof(*e->codes)) == 0 &&
+	       memcmp(e->rule_ids + a, e->rule_ids + b, rows * sizeof(*e->rule_ids)) == 0;
+}
+
+/* Writes the choice of a phrase, and the phrase itself if it is new. */
+static inline bool put_phrase(struct encoder *e, struct key key, bool is_hashed, size_t first,
+			      size_t rows)
+{
+	struct phrase *slot;
+
+	for (size_t at = first_slot(key, e->slot_count); (slot = &e->slots[at])->choice;
+	     at = (at + 1) & (e->slot_count - 1)) {
+		if (likely(slot->key.words[0] == key.words[0] &&
+			   slot->key.words[1] == key.words[1]) &&
+		    (!is_hashed || same_rows(e, slot->first_row, first, rows))) {
+			put_uleb(&e->columns[ROWS_CHOICES], slot->choice);
+			return true;
+		}
+	}
+	return add_phrase(e, slot, key, first, rows);
+}
+
+/* A run that is too long for one phrase goes on in the next, by a short step. */
+static __attribute__((noinline)) bool put_hashed_phrases(struct encoder *e, size_t row, size_t end)
+{
+	for (size_t rows; (rows = MIN(end - row, PHRASE_MAX_ROWS)); row += rows) {
+		uint64_t hash = XXH3_64bits(e->codes + row, rows * sizeof(*e->codes)) +
+				XXH3_64bits(e->rule_ids + row, rows * sizeof(*e->rule_ids));
+		const struct key key = { { hash | 1, TOKEN(context_of(e, row), rows) } };
+
+		if (!put_phrase(e, key, true, row, rows))
 			return false;
+	}
+	return true;
+}
+
+static inline struct key key_of(const uint16_t *codes, size_t rows)
+{
+	static const int16_t ones[2 * KEY_CODES] = { -1, -1, -1, -1, -1, -1, -1, -1 };
+	struct key key, mask;
+
+	memcpy(&key, codes - 1, sizeof(key));
+	memcpy(&mask, ones + KEY_CODES - 1 - rows, sizeof(mask));
+	return (struct key){ { key.words[0] & mask.words[0] & ~(uint64_t)STEP_MASK,
+			       key.words[1] & mask.words[1] } };
+}
+
+static bool put_phrases(struct encoder *e)
+{
+	const uint16_t *codes = e->codes;
+
+	for (const uint32_t *cut = e->cuts.at, *last = vec_last(&e->cuts); cut < last; cut++) {
+		const size_t row = cut[0], rows = cut[1] - row;
+
+		if (likely(rows <= e->keyed_rows)
+			    ? !put_phrase(e, key_of(codes + row, rows), false, row, rows)
+			    : !put_hashed_phrases(e, row, row + rows))
+			return false;
+	}
 	return true;
 }
 
 /*
- * Writes the choice of the phrase in tokens[1..rows], and the phrase itself if it is new.
- * `mixed` is the hash of its context and tokens.
+ * Codes the rows of a page but the first. A phrase begins after a "none" row and at a long
+ * distance. All is in 16 bits, so that the compiler can do many rows at once.
  */
-static inline void put_phrase(struct encoder *e, uint32_t *tokens, uint32_t context, size_t rows,
-			      uint64_t mixed)
+static inline void make_codes(const uint16_t *restrict lows, const uint32_t *restrict rule_ids,
+			      size_t rows, unsigned int shift, uint16_t *restrict codes)
 {
-	uint32_t hash = mixed >> 32;
-	struct phrase *slot;
+	for (size_t row = 1; row < rows; row++) {
+		const uint16_t distance = (uint16_t)(lows[row] - lows[row - 1]) >> shift;
+		const uint16_t aligned = (lows[row - 1] | 15) + 1;
+		const uint16_t after_gap = lows[row] == aligned ? STEP_ALIGN : STEP_JUMP;
+		const uint16_t after_rule = distance <= SHORT_STEP_MAX ? distance + 1 : STEP_JUMP;
 
-	tokens[0] = TOKEN(context, rows);
-	if (unlikely(e->phrase_count >= e->slot_count / 2) && !grow_slots(e)) {
-		e->failed = true;
-		return;
+		codes[row] = CODE(rule_ids[row],
+				  rule_ids[row - 1] == RULE_NONE ? after_gap : after_rule);
 	}
-	for (size_t at = hash; (slot = &e->slots[at & (e->slot_count - 1)])->choice; at++) {
-		if (slot->hash == hash &&
-		    same_tokens(e->tokens.at + slot->tokens_at, tokens, rows + 1)) {
-			put_uleb(&e->columns[ROWS_CHOICES], slot->choice);
-			return;
-		}
-	}
-	if (!vec_reserve(&e->tokens, rows + 1)) {
-		e->failed = true;
-		return;
-	}
-	*slot = (struct phrase){ hash, ++e->list_sizes[context], e->tokens.len };
-	e->phrase_count++;
-	memcpy(e->tokens.at + e->tokens.len, tokens, (rows + 1) * sizeof(*tokens));
-	e->tokens.len += rows + 1;
-	put_u8(&e->columns[ROWS_CHOICES], 0);
-	put_new_phrase(e, tokens);
 }
 
-static inline void put_jump(struct encoder *e, uint64_t distance)
+static void find_cuts(struct encoder *e, uint32_t first, uint32_t end)
 {
-	put_u8(&e->columns[ROWS_JUMP_LOWS], MIN(distance, 0x80 | (distance & 0x7f)));
-	if (distance >= 0x80)
-		put_uleb(&e->columns[ROWS_JUMP_HIGHS], distance >> 7);
-}
+	const uint16_t *codes = e->codes;
+	uint32_t *cut = e->cuts.at;
 
-static inline uint64_t mix(uint64_t mixed, uint32_t token)
-{
-	return (mixed + token) * 0x9e3779b97f4a7c15ULL;
-}
-
-/* A phrase ends before a long distance, after a "none" row, and when it is full. */
-static void put_rows(struct encoder *e, const struct table *table, size_t first_page,
-		     size_t end_page, unsigned int shift)
-{
-	uint32_t tokens[1 + PHRASE_MAX_ROWS];
-	uint64_t before = table->pages.at[first_page].base;
-	uint32_t context = RULE_NONE, rule_before = RULE_NONE;
-	uint64_t mixed = 0;
-	size_t rows = 0;
-
-	for (size_t page = first_page; page < end_page; page++) {
-		uint64_t base = table->pages.at[page].base;
-		size_t end = table_page_end(table, page);
-
-		for (size_t row = table->pages.at[page].first_row; row < end; row++) {
-			uint64_t vaddr = base | table->lows[row];
-			uint64_t distance = (vaddr - before) >> shift;
-			bool after_gap = rule_before == RULE_NONE;
-			unsigned int step = distance + 1;
-
-			if (after_gap || distance > SHORT_STEP_MAX || rows == PHRASE_MAX_ROWS) {
-				if (rows)
-					put_phrase(e, tokens, context, rows, mixed);
-				context = rule_before;
-				mixed = mix(1, context);
-				rows = 0;
-				step = after_gap && vaddr == next_multiple_of_16(before)
-					       ? STEP_ALIGN
-					       : STEP_JUMP;
-				if (step == STEP_JUMP)
-					put_jump(e, distance);
-			}
-			rule_before = table->rule_ids[row];
-			tokens[++rows] = TOKEN(rule_before, step);
-			mixed = mix(mixed, tokens[rows]);
-			before = vaddr;
-		}
+#pragma GCC unroll 4
+	for (size_t row = first; row < end; row++) {
+		*cut = row;
+		cut += (codes[row] & STEP_MASK) <= STEP_ALIGN;
 	}
-	put_phrase(e, tokens, context, rows, mixed);
+	*cut++ = end;
+	e->cuts.len = cut - e->cuts.at;
+}
+
+/* `distance` is that to the page's first row. */
+static bool put_jumps(struct encoder *e, uint64_t distance)
+{
+	byte_vec *low_column = &e->columns[ROWS_JUMP_LOWS].bytes;
+	byte_vec *high_column = &e->columns[ROWS_JUMP_HIGHS].bytes;
+	const uint16_t *lows = e->lows, *codes = e->codes;
+	const uint32_t *cut = e->cuts.at, *last = vec_last(&e->cuts);
+	const unsigned int shift = e->shift;
+	uint8_t *low, *high;
+
+	/* A jump inside a page has at most two high bytes, and the one into it at most nine. */
+	if (!vec_reserve(low_column, e->cuts.len) || !vec_reserve(high_column, 2 * e->cuts.len + 9))
+		return false;
+	low = low_column->at + low_column->len;
+	high = high_column->at + high_column->len;
+	for (size_t row = *cut;; distance = lows[row] - lows[row - 1]) {
+		uint64_t rest = distance >> shift >> 7;
+		const bool has_more = rest;
+
+		/* Each byte is written in any case, and kept only if it is needed. */
+		*low = (distance >> shift & 0x7f) | has_more << 7;
+		low += (codes[row] & STEP_MASK) == STEP_JUMP;
+		for (; unlikely(rest >= 0x80); rest >>= 7)
+			*high++ = rest | 0x80;
+		*high = rest;
+		high += has_more;
+		if (++cut == last)
+			break;
+		row = *cut;
+	}
+	low_column->len = low - low_column->at;
+	high_column->len = high - high_column->at;
+	return true;
+}
+
+/* A page begins with a phrase. `distance` is from the row before it. */
+static bool put_page(struct encoder *e, size_t first, size_t end, uint64_t distance)
+{
+	e->cuts.len = 0;
+	if (!vec_reserve(&e->cuts, end - first + 1))
+		return false;
+	e->codes[first] = CODE(e->rule_ids[first], STEP_JUMP);
+	if (e->shift)
+		make_codes(e->lows + first, e->rule_ids + first, end - first, 2, e->codes + first);
+	else
+		make_codes(e->lows + first, e->rule_ids + first, end - first, 0, e->codes + first);
+	find_cuts(e, first, end);
+	return put_jumps(e, distance) && put_phrases(e);
 }
 
 void rows_encode(const struct table *table, const uint32_t *numbers, size_t first_page,
 		 size_t end_page, struct output *out)
 {
-	size_t first = table->pages.at[first_page].first_row;
-	size_t end = table_page_end(table, end_page - 1);
+	const size_t first = table->pages.at[first_page].first_row;
+	const size_t rows = table_page_end(table, end_page - 1) - first;
+	scoped_free uint16_t *codes = calloc(1 + rows + KEY_CODES, sizeof(*codes));
+	uint64_t before = table->pages.at[first_page].base;
 	struct encoder e = {
+		.lows = table->lows + first,
+		.rule_ids = table->rule_ids + first,
 		.numbers = numbers,
+		.keyed_rows = table->rules.count <= CODED_RULES ? KEY_CODES - 1 : 0,
+		.codes = codes ? codes + 1 : NULL,
 		.list_sizes = calloc(table->rules.count, sizeof(*e.list_sizes)),
 	};
-	unsigned int low_bits = 0, shift;
+	bool ok = codes && e.list_sizes &&
+		  grow_slots(&e, rows < 1024	? 64
+				 : rows < 32768 ? 1024
+						: 8192);
+	unsigned int low_bits = 0;
 
 	/* If all addresses are multiples of 4, as on aarch64, distances are stored divided by 4. */
-	for (size_t row = first; row < end && !(low_bits & 3); row++)
-		low_bits |= table->lows[row];
-	shift = low_bits & 3 ? 0 : 2;
-	put_uleb(out, table->pages.at[first_page].base >> PAGE_BITS);
-	put_uleb(out, end - first);
-	put_u8(out, shift);
-	if (e.list_sizes)
-		put_rows(&e, table, first_page, end_page, shift);
-	out->failed |= e.failed || !e.list_sizes;
+	for (size_t row = 0; row < rows && !(low_bits & 3); row++)
+		low_bits |= e.lows[row];
+	e.shift = low_bits & 3 ? 0 : 2;
+	put_uleb(out, before >> PAGE_BITS);
+	put_uleb(out, rows);
+	put_u8(out, e.shift);
+	for (size_t page = first_page; ok && page < end_page; page++) {
+		const struct table_page *this = &table->pages.at[page];
+		const size_t end = table_page_end(table, page);
+
+		ok = put_page(&e, this->first_row - first, end - first,
+			      table_page_start(table, page) - before);
+		before = this->base | table->lows[end - 1];
+	}
+	out->failed |= !ok;
+	free(e.cuts.at);
 	free(e.list_sizes);
-	free(e.tokens.at);
 	free(e.slots);
 	columns_pack(e.columns, ROWS_COLUMNS, out);
 }

@@ -111,6 +111,12 @@ static inline const struct deltac_rule *table_rule(const struct table *table, ui
 	return (const struct deltac_rule *)table->rules.items.at + rule_id;
 }
 
+/* The address of the page's first row. */
+static inline uint64_t table_page_start(const struct table *table, size_t page)
+{
+	return table->pages.at[page].base | table->lows[table->pages.at[page].first_row];
+}
+
 /* The index just past the page's last row. */
 static inline size_t table_page_end(const struct table *table, size_t page)
 {

@@ -16,6 +16,7 @@
 #define MAX_PARTS 16
 #define PREFETCH_FDES 4
 #define TRAMPOLINE_MAX_BYTES 64
+#define PEEK_BYTES 2048
 /* For guessing the number of rows. Real files take a little more, so the guess is high. */
 #define SECTION_BYTES_PER_ROW 4
 
@@ -28,6 +29,9 @@ struct part {
 	size_t expected_rows;
 	struct record_faults faults;
 	struct table table;
+	/* The code that was read last, since tiny functions come in groups. */
+	struct range peeked;
+	uint8_t code[PEEK_BYTES];
 } __attribute__((aligned(64)));
 
 /* Does the FDE begin by loading the CFA from the sp that the kernel saves in a signal frame? */
@@ -51,32 +55,47 @@ static bool has_no_instructions(const struct part *job, const struct fde *fde)
 	       job->records->section->bytes.at[fde->program_off] == DW_CFA_nop;
 }
 
+/* The code of an FDE that is no longer than PEEK_BYTES, or NULL if it cannot be read. */
+static const uint8_t *peek_code(struct part *job, const struct fde *fde)
+{
+	const struct image *image = job->request->image;
+
+	if (fde->start < job->peeked.start || fde->start + fde->size > job->peeked.end) {
+		uint64_t file_off, size = image_locate(image, fde->start, &file_off);
+
+		size = MIN(size, PEEK_BYTES);
+		job->peeked = (struct range){ 0 };
+		if (size < fde->size || !image_peek(image, fde->start, job->code, size))
+			return NULL;
+		job->peeked = (struct range){ fde->start, fde->start + size };
+	}
+	return job->code + (fde->start - job->peeked.start);
+}
+
 /*
  * Does the FDE cover a signal return trampoline? The CIE's augmentation "S" does not prove it:
  * that only says that the caller's pc is not a return address. And some trampolines have an
  * ordinary CIE and an empty FDE, which give a false rule. So unless the FDE describes the
  * kernel's signal frame, look for the rt_sigreturn system call in the code.
  */
-static bool is_trampoline(const struct part *job, const struct fde *fde)
+static bool is_trampoline(struct part *job, const struct fde *fde)
 {
 	const struct arch *arch = job->table.arch;
 	bool marked = job->records->cies.at[fde->cie].is_signal;
-	uint8_t code[TRAMPOLINE_MAX_BYTES];
-	bool was_read = false;
 
 	if (marked && describes_signal_frame(job, fde))
 		return true;
-	if (fde->size > sizeof(code) || !(marked || has_no_instructions(job, fde)))
+	if (fde->size > TRAMPOLINE_MAX_BYTES || !(marked || has_no_instructions(job, fde)))
 		return false;
 	for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++) {
+		const uint8_t *code;
+
 		/* An FDE may begin one nop early, for unwinders that look up pc - 1. */
 		if (!marked && fde->size != pattern->size &&
 		    fde->size != pattern->size + arch->instruction_align)
 			continue;
-		if (!was_read && !image_peek(job->request->image, fde->start, code, fde->size))
-			return false;
-		was_read = true;
-		if (memmem(code, fde->size, pattern->bytes, pattern->size))
+		code = peek_code(job, fde);
+		if (code && memmem(code, fde->size, pattern->bytes, pattern->size))
 			return true;
 	}
 	return false;

@@ -5,7 +5,7 @@
 
 #define DAMAGED "it is damaged, or a CIE of an unknown version"
 #define TYPICAL_FDE_BYTES 40
-#define RADIX_BITS 11
+#define RADIX_BITS 8
 #define RADIX (1U << RADIX_BITS)
 
 struct scan {
@@ -14,6 +14,11 @@ struct scan {
 	/* The last FDE's code range and CIE. The next FDE usually has the same. */
 	const struct range *code;
 	size_t cie;
+	/*
+	 * Linkers move cold and start-up code before the rest. Its FDEs are set aside, so that
+	 * the others stay in address order and need no sorting.
+	 */
+	fde_vec strays;
 };
 
 void record_fault(struct record_faults *faults, size_t offset, const char *cause)
@@ -135,6 +140,15 @@ static const char *decode_fde(struct scan *scan, uint64_t cie_offset, struct cur
 	return NULL;
 }
 
+static inline bool add_fde(struct scan *scan, const struct fde *fde)
+{
+	fde_vec *in_order = &scan->records->fdes;
+	fde_vec *to =
+		!in_order->len || fde->start > vec_last(in_order)->start ? in_order : &scan->strays;
+
+	return vec_push(to, *fde);
+}
+
 /*
  * Collects the CIEs, the FDEs or both; returns false only for lack of memory. In .debug_frame
  * an FDE may come before its CIE, so that section takes one pass for each.
@@ -178,26 +192,23 @@ static bool scan_records(struct scan *scan, bool take_cies, bool take_fdes)
 		}
 		if (fault && take_fdes)
 			record_fault(&records->faults, offset, fault);
-		if (fde.size && !vec_push(&records->fdes, fde))
+		if (fde.size && !add_fde(scan, &fde))
 			return false;
 	}
 	return true;
 }
 
-/*
- * Sorts by address with a radix sort. FDEs are often out of order, since linkers move hot and
- * cold code apart. The sort must be stable, for remove_overlaps.
- */
-static bool sort_fdes(struct records *records)
+/* Sorts by address with a radix sort. It must be stable, for remove_overlaps. */
+static bool sort_fdes(fde_vec *fdes)
 {
-	size_t count = records->fdes.len;
+	size_t count = fdes->len;
 	scoped_free struct fde *spare = NULL;
 	uint64_t varying = 0;
 	bool sorted = true;
 
 	for (size_t i = 1; i < count; i++) {
-		varying |= records->fdes.at[i].start ^ records->fdes.at[i - 1].start;
-		sorted &= records->fdes.at[i].start >= records->fdes.at[i - 1].start;
+		varying |= fdes->at[i].start ^ fdes->at[i - 1].start;
+		sorted &= fdes->at[i].start >= fdes->at[i - 1].start;
 	}
 	if (sorted)
 		return true;
@@ -205,7 +216,7 @@ static bool sort_fdes(struct records *records)
 	if (!spare)
 		return false;
 	for (unsigned int shift = 0; shift < 64 && varying >> shift; shift += RADIX_BITS) {
-		struct fde *from = records->fdes.at;
+		struct fde *from = fdes->at;
 		uint32_t places[RADIX + 1] = { 0 };
 
 		for (size_t i = 0; i < count; i++)
@@ -214,9 +225,25 @@ static bool sort_fdes(struct records *records)
 			places[digit] += places[digit - 1];
 		for (size_t i = 0; i < count; i++)
 			spare[places[(from[i].start >> shift) % RADIX]++] = from[i];
-		records->fdes.at = spare;
-		records->fdes.room = count;
+		fdes->at = spare;
+		fdes->room = count;
 		spare = from;
+	}
+	return true;
+}
+
+/* Merges from the back, in place. Of two FDEs with one start, the stray came later. */
+static bool merge_strays(fde_vec *fdes, const fde_vec *strays)
+{
+	size_t left = fdes->len;
+
+	if (!vec_reserve(fdes, strays->len))
+		return false;
+	fdes->len += strays->len;
+	for (size_t i = strays->len; i--;) {
+		for (; left && fdes->at[left - 1].start > strays->at[i].start; left--)
+			fdes->at[left + i] = fdes->at[left - 1];
+		fdes->at[left + i] = strays->at[i];
 	}
 	return true;
 }
@@ -245,11 +272,15 @@ bool records_find(struct records *records, const struct image *image,
 		  const struct frame_section *section, struct deltac_error *err)
 {
 	struct scan scan = { .records = records, .image = image };
+	bool ok;
 
 	*records = (struct records){ .section = section };
-	if (!vec_reserve(&records->fdes, MIN(section->bytes.len / TYPICAL_FDE_BYTES, 1U << 20)) ||
-	    (!section->is_eh && !scan_records(&scan, true, false)) ||
-	    !scan_records(&scan, section->is_eh, true) || !sort_fdes(records))
+	ok = vec_reserve(&records->fdes, MIN(section->bytes.len / TYPICAL_FDE_BYTES, 1U << 20)) &&
+	     (section->is_eh || scan_records(&scan, true, false)) &&
+	     scan_records(&scan, section->is_eh, true) && sort_fdes(&scan.strays) &&
+	     merge_strays(&records->fdes, &scan.strays);
+	vec_free(&scan.strays);
+	if (!ok)
 		return fail_memory(err);
 	remove_overlaps(records);
 	return true;

@@ -28,6 +28,8 @@ struct fde {
 	uint32_t program_size;
 };
 
+typedef VEC(struct fde) fde_vec;
+
 /* The CIEs and FDEs that could not be used, summed up for one warning. */
 struct record_faults {
 	size_t count;
@@ -42,7 +44,7 @@ struct records {
 	const struct frame_section *section;
 	VEC(struct cie) cies;
 	/* Sorted by address, without overlaps, and each inside the file's code. */
-	VEC(struct fde) fdes;
+	fde_vec fdes;
 	struct record_faults faults;
 };
 

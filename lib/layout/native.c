@@ -32,8 +32,7 @@ struct writer {
 	struct deltac_native_header header;
 	struct deltac_native_extension extension;
 	byte_vec bytes;
-	struct row row;
-	bool has_row;
+	size_t row, page; /* the first row that is not written yet, and its page */
 	/* Buckets with a single row share it. For each rule, that row's offset, or 0. */
 	uint32_t *alone;
 };
@@ -42,7 +41,7 @@ struct writer {
 static uint64_t choose_ranges(struct writer *w)
 {
 	struct deltac_native_range *range = w->header.ranges;
-	struct row row = table_rows(w->table);
+	const struct table *table = w->table;
 	uint64_t at = sizeof(w->header) + sizeof(w->extension);
 
 	w->extension.size = sizeof(w->extension);
@@ -50,72 +49,86 @@ static uint64_t choose_ranges(struct writer *w)
 		w->extension.hints_at = at;
 		at += roundup(w->table->rules.count, 4);
 	}
-	for (range->start = row.end & -(uint64_t)BUCKET;;) {
-		bool more = row_next(&row);
+	range->start = table_page_start(table, 0) & -(uint64_t)BUCKET;
+	/* A gap that is large enough spans pages, so it begins with the last row of one. */
+	for (size_t page = 0;; page++) {
+		const size_t last = table_page_end(table, page) - 1;
+		const uint64_t end = table->pages.at[page].base | table->lows[last];
+		const bool more = page + 1 < table->pages.len;
 		uint64_t buckets;
 
-		if (more && (row.rule_id != RULE_NONE || row.end - row.start < RANGE_GAP_BYTES ||
+		if (more && (table->rule_ids[last] != RULE_NONE ||
+			     table_page_start(table, page + 1) - end < RANGE_GAP_BYTES ||
 			     range == w->header.ranges + DELTAC_NATIVE_RANGES - 1))
 			continue;
-		buckets = ((more ? row.start : row.end) - 1 - range->start) / BUCKET + 1;
+		buckets = (end - 1 - range->start) / BUCKET + 1;
 		range->buckets = buckets;
 		range->index_at = at;
 		at += 4 * buckets;
 		if (!more || at > MAX_TABLE_BYTES)
 			return at;
-		(++range)->start = row.end & -(uint64_t)BUCKET;
+		(++range)->start = table_page_start(table, page + 1) & -(uint64_t)BUCKET;
 	}
 }
 
-/* Zero-extends the table to `size` bytes, with room to store a 3-byte row as 4 at its end. */
-static bool extend(struct writer *w, size_t size)
+/*
+ * Writes the rows of the bucket that begins at address `start`, and returns how many there are.
+ * It may write a zero byte after them.
+ */
+static size_t put_rows(struct writer *w, uint64_t start, uint8_t *to)
 {
-	if (!vec_reserve(&w->bytes, size - w->bytes.len + 4))
-		return false;
-	memset(w->bytes.at + w->bytes.len, 0, size - w->bytes.len);
-	w->bytes.len = size;
-	return true;
-}
+	const struct table *table = w->table;
+	const uint32_t *rule_ids = table->rule_ids, row_size = w->header.row_size;
+	const uint16_t *lows = table->lows;
+	const uint32_t low = start & PAGE_LOW_MASK;
+	size_t row = w->row, end = row, count = 1;
+	uint32_t first;
 
-/* Codes the rows of the bucket that begins at address `start`. Returns how many there are. */
-static size_t gather(struct writer *w, uint64_t start, uint32_t *words)
-{
-	struct row *row = &w->row;
-	size_t count = 1;
+	/* Pass the rows that begin at or before the bucket. The last of them is in force. */
+	while (w->page < table->pages.len && (table->pages.at[w->page].base | lows[row]) <= start)
+		w->page += ++row == table_page_end(table, w->page);
+	first = (row ? rule_ids[row - 1] : RULE_NONE) * BUCKET;
+	if (w->page < table->pages.len && table->pages.at[w->page].base == start - low)
+		end = table_page_end(table, w->page);
+	for (; row < end && lows[row] < low + BUCKET; row++, count++) {
+		const uint32_t word = rule_ids[row] * BUCKET + lows[row] % BUCKET;
 
-	while (w->has_row && row->end <= start)
-		w->has_row = row_next(row);
-	words[0] = w->has_row && row->start <= start ? row->rule_id * BUCKET : RULE_NONE;
-	if (w->has_row && row->start > start && row->start - start < BUCKET)
-		words[count++] = row->rule_id * BUCKET + (row->start - start);
-	while (w->has_row && row->end - start < BUCKET) {
-		uint32_t low = row->end - start;
-
-		w->has_row = row_next(row);
-		words[count++] = (w->has_row ? row->rule_id : RULE_NONE) * BUCKET + low;
+		memcpy(to + count * row_size, &word, sizeof(word));
 	}
-	words[0] += count - 1;
+	w->page += count > 1 && row == end;
+	w->row = row;
+	first += count - 1;
+	if (row_size == 3)
+		memcpy(to, &first, 3);
+	else
+		memcpy(to, &first, 4);
 	return count;
 }
 
 static bool put_bucket(struct writer *w, uint64_t start, uint32_t index_at)
 {
-	uint32_t words[BUCKET], row_size = w->header.row_size;
-	size_t count = gather(w, start, words);
-	uint32_t *shared = count == 1 ? &w->alone[words[0] / BUCKET] : NULL;
-	uint32_t at = shared ? *shared : 0;
+	const uint32_t row_size = w->header.row_size;
+	uint32_t at = w->bytes.len, word = 0, *shared;
+	size_t count;
 
-	if (!at) {
-		at = w->bytes.len;
-		if (at % CHUNK + (count - 1) * row_size + 4 > CHUNK)
+	if (!vec_reserve(&w->bytes, CHUNK + 4 * BUCKET + 1))
+		return false;
+	count = put_rows(w, start, w->bytes.at + at);
+	memcpy(&word, w->bytes.at + at, sizeof(word));
+	shared = count == 1 ? &w->alone[deltac_native_row_rule(word, row_size)] : NULL;
+	if (shared && *shared) {
+		at = *shared;
+	} else {
+		/* A reader loads each row as 4 bytes, which must all lie in the bucket's chunk. */
+		if (at % CHUNK + (count - 1) * row_size + 4 > CHUNK) {
 			at = roundup(at, CHUNK);
-		if (!extend(w, at + count * row_size))
-			return false;
-		for (size_t i = 0; i < count; i++)
-			memcpy(w->bytes.at + at + i * row_size, &words[i], 4);
+			memmove(w->bytes.at + at, w->bytes.at + w->bytes.len, count * row_size);
+			memset(w->bytes.at + w->bytes.len, 0, at - w->bytes.len);
+		}
+		w->bytes.len = at + count * row_size;
+		if (shared)
+			*shared = at;
 	}
-	if (shared)
-		*shared = at;
 	memcpy(w->bytes.at + index_at, &at, 4);
 	return true;
 }
@@ -126,12 +139,14 @@ static bool put_table(struct writer *w, uint32_t index_end)
 	uint32_t rules = w->table->rules.count;
 	uint32_t first = index_end / CHUNK * DELTAC_NATIVE_RULES_PER_CHUNK +
 			 MIN(howmany(index_end % CHUNK, rule_size), DELTAC_NATIVE_RULES_PER_CHUNK);
+	uint32_t rows_at = deltac_native_rule_at(first + rules - 1) + rule_size;
 
 	w->header.first_rule = first;
 	w->header.row_size = rules <= (1U << 24) / BUCKET ? 3 : 4;
-	if (!vec_reserve(&w->bytes, index_end + 4 * w->table->rows) ||
-	    !extend(w, deltac_native_rule_at(first + rules - 1) + rule_size))
+	if (!vec_reserve(&w->bytes, rows_at + 4 * w->table->rows + (size_t)3 * CHUNK))
 		return false;
+	memset(w->bytes.at, 0, rows_at);
+	w->bytes.len = rows_at;
 	memcpy(w->bytes.at, &w->header, sizeof(w->header));
 	memcpy(w->bytes.at + sizeof(w->header), &w->extension, sizeof(w->extension));
 	for (uint32_t id = 0; id < rules; id++) {
@@ -143,8 +158,6 @@ static bool put_table(struct writer *w, uint32_t index_end)
 		rule.hint = 0;
 		memcpy(w->bytes.at + deltac_native_rule_at(first + id), &rule, rule_size);
 	}
-	w->row = table_rows(w->table);
-	w->has_row = row_next(&w->row);
 	for (size_t i = 0; i < DELTAC_NATIVE_RANGES; i++) {
 		const struct deltac_native_range *range = &w->header.ranges[i];
 
