@@ -34,6 +34,8 @@ AC_CHECK_LIB([iberty], [rust_demangle_callback], [CORE_LIBS="$CORE_LIBS -liberty
 	[AC_MSG_ERROR([libiberty from binutils 2.36 or later is needed, for its demanglers])])
 AC_CHECK_HEADER([elfutils/debuginfod.h], [], [AC_MSG_ERROR([libdebuginfod's header is needed])],
 	[/* It is opened at run time. */])
+AC_CHECK_DECL([curl_url], [], [AC_MSG_ERROR([the headers of libcurl 7.62 or later are needed])],
+	[#include <curl/curl.h> /* It is opened at run time. */])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

@@ -3,6 +3,7 @@
 
 #include "commands.h"
 #include "load/trie.h"
+#include "store/remote.h"
 #include "store/unloaded.h"
 
 struct tally {
@@ -97,19 +98,23 @@ static void report_summary(const struct tally *tally, const struct pins *pins)
 {
 	const size_t *counts = tally->by_outcome;
 	size_t left_out = tally->run->left_out;
+	size_t fetched = remote_total(tally->run->store->remote);
 
 	skipped_print(&tally->unsuitable, tally->options->long_form);
 	skipped_print(&tally->without_room, tally->options->long_form);
 	if (left_out && !tally->options->json && !tally->options->quiet)
 		print_line("left out %zu file%s that `deltac unload` took out", left_out,
 			   plural(left_out));
+	if (fetched && !tally->options->json && !tally->options->quiet)
+		print_line("fetched %zu blob%s", fetched, plural(fetched));
 	if (tally->options->json)
 		report_end(json_merged(
-			json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "pin_dir",
+			json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "pin_dir",
 				  json_name(pins->dir), "layout", pins->layout->name, "loaded",
 				  counts[LOAD_ADDED], "replaced", counts[LOAD_REPLACED], "current",
 				  counts[LOAD_KEPT], "skipped", tally->skipped, "failed",
-				  counts[LOAD_FAILED], "left_out", left_out, "skipped_files",
+				  counts[LOAD_FAILED], "left_out", left_out, "fetched", fetched,
+				  "skipped_files",
 				  skipped_json(&tally->without_room,
 					       skipped_json(&tally->unsuitable, json_array()))),
 			json_losses(&tally->losses)));
@@ -247,6 +252,7 @@ static enum exit_status run_load(const struct options *options)
 		return usage_error("--pid-map needs --pid");
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
+	remote_open(&store, 0);
 	if (options->pid_map && !trie_open(&processes.trie, options->pid_map, &err))
 		return status_of(print_error(options->pid_map, &err));
 	ok = add_processes(options, &processes, &run);
@@ -280,7 +286,8 @@ const struct command command_load = {
 	.arguments = "[TARGET|DIR...]",
 	.summary = "Put rules into pinned BPF maps",
 	.details = TARGET_HELP
-	" With nothing named, loads the whole store and every package's sidecars, and compiles the files that upgrades have put in the place of stored ones; what does not fit is then a warning. --long lists every file that is skipped. --pid loads all that a process has mapped. In layout native, each ELF file's inode is entered too, and the vDSO, so that deltac_trace finds them. The first load makes the maps, and fixes their layout, machine, sizes and mode. Needs root.",
+	" With nothing named, loads the whole store and every package's sidecars, and compiles the files that upgrades have put in the place of stored ones; what does not fit is then a warning. --long lists every file that is skipped. --pid loads all that a process has mapped. In layout native, each ELF file's inode is entered too, and the vDSO, so that deltac_trace finds them. The first load makes the maps, and fixes their layout, machine, sizes and mode." URLS_HELP
+	" Needs root.",
 	.max_args = ANY_NUMBER,
 	.options = { TARGET_OPTIONS, PIN_OPTIONS, OPT_PID, OPT_PID_MAP, OPT_VDSO, OPT_MAX_FILES,
 		     OPT_MAX_PAGES, OPT_MAX_RULES, OPT_MODE, OPT_GROUP, OPT_JOBS, OPT_LONG,

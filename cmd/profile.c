@@ -8,6 +8,7 @@
 #include "profile_gaps.h"
 #include "report/report.h"
 #include "stack/snapshot.h"
+#include "store/remote.h"
 
 #define DEFAULT_FREQUENCY 999
 #define TABLE_ROWS 20
@@ -299,7 +300,10 @@ static enum exit_status run(const struct options *options)
 	if (!ok && !pids.len)
 		return EXIT_FAILED;
 	how.pids = pids;
-	return status_of(open_store(options, &store) && profile(options, &store, &how) && ok);
+	if (!open_store(options, &store))
+		return EXIT_FAILED;
+	remote_open(&store, 0);
+	return status_of(profile(options, &store, &how) && ok);
 }
 
 const struct command command_profile = {
@@ -307,7 +311,8 @@ const struct command command_profile = {
 	.arguments = "-- COMMAND...\n--pid PID\n--cgroup NAME\n--all",
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
-		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native. Needs root, and runs COMMAND as root.",
+		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native." URLS_HELP
+		" Needs root, and runs COMMAND as root.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,
 	.options = { OPT_PID, OPT_CGROUP, OPT_ALL, OPT_OFF_CPU, OPT_NO_INLINE, OPT_FREQUENCY,

@@ -151,8 +151,9 @@ static bool lower_input(struct load_run *run, struct load_item *item, struct inp
 	if (options.save && run->store->trusted)
 		store_note_path(run->store, input);
 	target_plan(&plan, run->store, input, &options.compile);
-	/* A blob that will not be saved is worth compiling only if the maps lack one as good. */
-	if (!plan.must_compile || !target_will_save(run->store, input, &options)) {
+	/* Unless the maps need it, a blob is never fetched, and is compiled only to be saved. */
+	if (!plan.must_compile || run->store->remote ||
+	    !target_will_save(run->store, input, &options)) {
 		struct blob_info info = target_expect(&plan, &options.compile);
 
 		if (plan.must_compile && !options.compile.no_infer &&

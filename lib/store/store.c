@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "store/remote.h"
 #include "store/watched.h"
 
 #define PATHS_NAME "paths"
@@ -56,6 +57,7 @@ void store_close(struct store *store)
 	flush_paths(store);
 	paths_free(&store->paths);
 	sidecars_free(&store->sidecars);
+	remote_close(store->remote);
 }
 
 void store_sync_paths(struct store *store)

@@ -22,6 +22,7 @@ struct store {
 	bool has_watched;   /* the subfolder of `deltac watch` is there to be searched */
 	sidecar_vec sidecars;
 	warning_sink *warn;
+	struct remote *remote; /* NULL unless remote_open has set it */
 
 	/* Chosen by file ID. They serialise saves under one ID, so that a collision is seen. */
 	pthread_mutex_t saving[32];

@@ -1,9 +1,12 @@
 /*
  * Gets an ELF file's rules in two steps. target_plan finds the best existing blob, and decides
  * from its header whether compiling would do better. target_follow_plan then decodes that blob
- * or compiles the file. The loader can thus skip a file that is loaded already after step one.
+ * or else fetches or compiles one. The loader can thus skip a file that is loaded already after
+ * step one.
  */
 #include "store/target.h"
+
+#include "store/remote.h"
 
 #define FROM_DEBUG_FILE SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
 
@@ -97,11 +100,38 @@ static bool decode_found(const struct plan *plan, warning_sink *warn, struct blo
 	return false;
 }
 
+/* As remote_fetch, and saves the blob. */
+static bool fetch(const struct plan *plan, struct store *store,
+		  const struct target_options *options, struct fetched *fetched)
+{
+	struct input *input = plan->input;
+	const struct image *image = &input->binary.image;
+	struct deltac_error ignored;
+	struct blob_info expected;
+
+	/* The vDSO is in no package. */
+	if (!store->remote || *image->file->path == '[' ||
+	    !identity_add_code(image, &input->identity, &ignored))
+		return false;
+	expected = plan->must_compile ? target_expect(plan, &options->compile)
+				      : forecast(plan, &options->compile);
+	if (!remote_fetch(store->remote,
+			  &(struct wanted_blob){ image->arch, input->identity,
+						 image->file->stat.st_size, expected.sources },
+			  fetched) ||
+	    !file_check_unchanged(image->file, &ignored))
+		return false;
+	if (target_will_save(store, input, options))
+		store_save(store, input, &fetched->stored, false, &ignored);
+	return true;
+}
+
 bool target_follow_plan(struct plan *plan, struct store *store,
 			const struct target_options *options, struct blob *blob,
 			struct deltac_error *err)
 {
 	struct compile_options how = options_for(plan, options->compile);
+	scoped(fetched_free) struct fetched fetched = { 0 };
 	scoped(blob_free) struct blob earlier = { 0 };
 
 	*blob = (struct blob){ 0 };
@@ -111,9 +141,16 @@ bool target_follow_plan(struct plan *plan, struct store *store,
 				   &(struct deltac_error){ 0 });
 		return !how.no_infer || blob_drop_inferred(blob, err);
 	}
+	if (fetch(plan, store, options, &fetched)) {
+		*blob = fetched.blob;
+		fetched.blob = (struct blob){ 0 };
+		return !how.no_infer || blob_drop_inferred(blob, err);
+	}
 	if (plan->must_compile && plan->found.bytes.len &&
 	    plan->found.info.sources & FROM_DEBUG_FILE && decode_found(plan, how.warn, &earlier))
 		how.earlier = &earlier;
+	else if (fetched.blob.info.arch)
+		how.earlier = &fetched.blob;
 	if (!compile(plan->input, &how, blob, err))
 		return false;
 	if (target_will_save(store, plan->input, options))

@@ -17,6 +17,7 @@ BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson) >= 2.13
 BuildRequires:  pkgconfig(libbpf) >= 1.0
+BuildRequires:  pkgconfig(libcurl) >= 7.62
 BuildRequires:  pkgconfig(libdebuginfod)
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
@@ -32,6 +33,7 @@ BuildRequires:  pkgconfig(check)
 Requires:       coreutils
 Requires:       grep
 Requires:       util-linux
+Recommends:     libcurl%{?_isa}
 Recommends:     elfutils-debuginfod-client
 
 %description

@@ -1,6 +1,7 @@
 """Run the built command as a user does, in a folder and with a store of the test's own."""
 
 import os
+import re
 import subprocess
 import tempfile
 import unittest
@@ -14,6 +15,8 @@ DELTAC = Path(os.environ.get("DELTAC", ROOT / "build/release/deltac")).resolve()
 # Only so that a hang is reported under its own name; no test depends on speed.
 HANG_SECONDS = 300
 
+NETWORK_SETTING = re.compile(r"DELTAC_(URLS|TIMEOUT)|CURL_CA_BUNDLE|SSL_CERT_\w+|\w+_proxy", re.I)
+
 
 class CommandTest(unittest.TestCase):
     def setUp(self):
@@ -23,6 +26,9 @@ class CommandTest(unittest.TestCase):
         self.store = self.dir / "store"
         self.env = {**os.environ, "DELTAC_STORE": str(self.store), "LC_ALL": "C",
                     "HOME": str(self.dir / "home"), "XDG_CACHE_HOME": str(self.dir / "cache")}
+        # No test may reach a server or a proxy that it has not started.
+        for name in [name for name in self.env if NETWORK_SETTING.fullmatch(name)]:
+            del self.env[name]
 
     def deltac(self, *args, status=0, stdin="", wrapper=(), **options):
         """Run deltac and check its exit status. `options` go to subprocess.run."""

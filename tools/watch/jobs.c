@@ -26,6 +26,24 @@ static uint64_t patience(const struct request *request, uint64_t ns)
 	return is_idle(request) ? IDLE_PATIENCE * ns : ns;
 }
 
+static unsigned int max_jobs_like(const struct request *request)
+{
+	if (is_idle(request))
+		return MAX_IDLE_JOBS;
+	return request->user ? MAX_JOBS_OF_USER : MAX_JOBS_OF_ROOT;
+}
+
+/* A slow server can hold up only half of a user's jobs, so files that do not need it go past. */
+static bool may_wait(const struct jobs *jobs, const struct request *request)
+{
+	unsigned int waiting = 0;
+
+	jobs_each (job, jobs)
+		waiting += job->may_wait && is_idle(&job->request) == is_idle(request) &&
+			   (is_idle(request) || job->request.user == request->user);
+	return request->id.key.device && waiting < max_jobs_like(request) / 2;
+}
+
 static void __attribute__((noreturn))
 run_job(const struct jobs *jobs, struct job *job, int done_fd, pid_t parent)
 {
@@ -63,6 +81,7 @@ struct job *jobs_start(struct jobs *jobs, struct request *request)
 		free(job);
 		return NULL;
 	}
+	job->may_wait = may_wait(jobs, request);
 	jobs->slots[job->slot] = job;
 	job->request = *request;
 	job->placement.prepared.id = request->id;
@@ -101,12 +120,11 @@ bool jobs_have_room_for(const struct jobs *jobs, const struct request *request, 
 		of_user += is_alike && job->request.user == request->user;
 	}
 	/* One slot is kept for the census. */
-	if (all >= MAX_JOBS - 1)
+	if (all >= MAX_JOBS - 1 || (request->must_wait && !may_wait(jobs, request)))
 		return false;
 	if (is_idle(request))
-		return !quick && alike < MAX_IDLE_JOBS;
-	return quick < MAX_QUICK_JOBS &&
-	       of_user < (request->user ? MAX_JOBS_OF_USER : MAX_JOBS_OF_ROOT);
+		return !quick && alike < max_jobs_like(request);
+	return quick < MAX_QUICK_JOBS && of_user < max_jobs_like(request);
 }
 
 struct job *jobs_find(const struct jobs *jobs, const struct deltac_inode_key *key)

@@ -15,6 +15,7 @@ _Static_assert(MAX_JOBS < INODE_PROBE_SLOTS, "each job has a slot of the probe")
 struct job {
 	struct request request; /* all zeros for a census */
 	unsigned int slot;
+	bool may_wait; /* for a server of DELTAC_URLS */
 	pid_t pid;
 	int done_fd;   /* a pipe, which closes when the job is done; then -1 */
 	int result_fd; /* a memfd */

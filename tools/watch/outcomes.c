@@ -161,6 +161,7 @@ static void ask_again(struct watcher *w, struct job *job, enum urgency urgency)
 
 	request.id = job->placement.prepared.id;
 	request.urgency = urgency;
+	request.must_wait = job->placement.prepared.outcome == OUTCOME_MUST_WAIT;
 	request.is_awaited &= urgency != URGENCY_IDLE;
 	request.path = strdup(job->request.path ?: job->placement.prepared.path);
 	watcher_enqueue(w, &request);
@@ -188,6 +189,9 @@ void watcher_conclude(struct watcher *w, struct job *job)
 	enum placed placed = job->placement.placed;
 
 	w->metrics.compiles += prepared->was_compiled;
+	w->metrics.fetches += prepared->fetches.fetched;
+	w->metrics.fetches_absent += prepared->fetches.absent;
+	w->metrics.fetches_failed += prepared->fetches.failed;
 	count_saved(w, prepared);
 	if (prepared->btrfs.root_at) {
 		w->probe.btrfs = prepared->btrfs;
@@ -197,6 +201,8 @@ void watcher_conclude(struct watcher *w, struct job *job)
 		hooks_keep_quiet(&w->hooks, &job->request.id, 0);
 	else if (prepared->outcome == OUTCOME_IGNORED)
 		hooks_keep_quiet(&w->hooks, &prepared->id, QUIET_UNTIL_CHANGED);
+	else if (prepared->outcome == OUTCOME_MUST_WAIT)
+		ask_again(w, job, job->request.urgency);
 	else if (prepared->outcome != OUTCOME_READY)
 		refuse(w, job, prepared->outcome == OUTCOME_FAILED);
 	else if (placed == PLACED_DONE)

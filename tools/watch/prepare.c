@@ -12,6 +12,7 @@
 struct work {
 	const struct preparation *how;
 	bool infers;
+	bool is_worth_saving;
 	struct file file;
 	struct description description;
 	struct stored stored;
@@ -70,6 +71,24 @@ static bool find_blob(struct work *w)
 	return !w->how->compile.no_infer || blob_drop_inferred(&w->blob, &err);
 }
 
+/* A server's blob is taken only if it is final, so no second job follows it. */
+static enum fetch_result fetch_blob(struct work *w)
+{
+	bool no_infer = w->how->compile.no_infer;
+	const struct wanted_blob wanted = { arch_of_host(), w->description.identity,
+					    w->file.stat.st_size,
+					    no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE) };
+	enum fetch_result result = fetcher_ask(w->how->fetcher, &wanted, w->how->may_wait,
+					       &w->stored.bytes, &w->result->fetches);
+	struct deltac_error ignored;
+
+	if (result != FETCH_BLOB)
+		return result;
+	w->is_worth_saving =
+		check_blob(w, &ignored) && (!no_infer || blob_drop_inferred(&w->blob, &ignored));
+	return w->is_worth_saving ? FETCH_BLOB : FETCH_NOTHING;
+}
+
 static bool compile_blob(struct work *w, struct deltac_error *err)
 {
 	scoped(file_close) struct file debug_file = FILE_CLOSED;
@@ -77,6 +96,8 @@ static bool compile_blob(struct work *w, struct deltac_error *err)
 	debug_file_open_unread(&debug_file, &w->description.identity.build_id,
 			       &w->how->compile.debug);
 	w->result->was_compiled = true;
+	/* A blob that inferred rules are to follow would spare no compile. */
+	w->is_worth_saving = w->infers || w->how->compile.no_infer;
 	if (!reader_compile(&w->file, &debug_file, !w->infers, w->how->cpu_seconds,
 			    &w->stored.bytes, err) ||
 	    !check_blob(w, err))
@@ -118,16 +139,28 @@ static bool needs_table(const struct work *w)
 	return contest != CONTEST_SHARE && contest != CONTEST_LOSE;
 }
 
-/* A blob that inferred rules are to follow is not saved, since it would spare no compile. */
 static void save_blob(const struct work *w)
 {
 	struct prepared *result = w->result;
 
-	if (result->was_compiled && (w->infers || w->how->compile.no_infer) &&
-	    w->how->store->has_watched && w->stored.bytes.len <= w->how->max_saved_bytes &&
+	if (w->is_worth_saving && w->how->store->has_watched &&
+	    w->stored.bytes.len <= w->how->max_saved_bytes &&
 	    watched_save(w->how->store, &w->file, result->entry.file, &w->stored.bytes,
 			 &result->save_err))
 		result->saved_bytes = watched_disk_bytes(w->stored.bytes.len);
+}
+
+static enum outcome make_table(struct work *w, struct lowered *table, struct deltac_error *err)
+{
+	if (!find_blob(w)) {
+		enum fetch_result fetched = fetch_blob(w);
+
+		if (fetched == FETCH_WOULD_WAIT)
+			return OUTCOME_MUST_WAIT;
+		if (fetched == FETCH_NOTHING && !compile_blob(w, err))
+			return OUTCOME_FAILED;
+	}
+	return lower_blob(w, table, err) ? OUTCOME_READY : OUTCOME_FAILED;
 }
 
 static enum outcome read_file(struct work *w, struct lowered *table, struct deltac_error *err)
@@ -145,10 +178,7 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 	result->entry = w->description.entry;
 	result->entry.state = result->id.state;
 	result->entry.cookie = w->file.stat.st_uid;
-	return !needs_table(w) ||
-			       ((find_blob(w) || compile_blob(w, err)) && lower_blob(w, table, err))
-		       ? OUTCOME_READY
-		       : OUTCOME_FAILED;
+	return needs_table(w) ? make_table(w, table, err) : OUTCOME_READY;
 }
 
 /* Returns false if the file changed meanwhile. */

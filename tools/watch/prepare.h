@@ -1,7 +1,7 @@
 /*
  * All that is done for one request before the pins are touched: opening the file, having
- * it read, finding or compiling its blob, checking that, and lowering it. Any of it can
- * block or take long, so it runs in a process of its own.
+ * it read, finding, fetching or compiling its blob, checking that, and lowering it. Any
+ * of it can block or take long, so it runs in a process of its own.
  */
 #ifndef WATCH_PREPARE_H
 #define WATCH_PREPARE_H
@@ -9,6 +9,7 @@
 #include "load/inode_entry.h"
 #include "store/target.h"
 #include "store/watched.h"
+#include "watch/fetcher.h"
 #include "watch/request.h"
 
 /* It borrows what it points to. */
@@ -16,6 +17,8 @@ struct preparation {
 	const struct loader *loader;
 	struct store *store;
 	struct inode_probe *probe;
+	const struct fetcher *fetcher;
+	bool may_wait; /* for a server */
 	const char *real_pin_dir;
 	struct compile_options compile;
 	unsigned int cpu_seconds;
@@ -23,10 +26,11 @@ struct preparation {
 };
 
 enum outcome {
-	OUTCOME_FAILED,	  /* `err` says why */
-	OUTCOME_DEFERRED, /* the same, but the cause may pass while the file stays as it is */
-	OUTCOME_GONE,	  /* the file was not found, or kept changing */
-	OUTCOME_IGNORED,  /* it is no ELF file */
+	OUTCOME_FAILED,	   /* `err` says why */
+	OUTCOME_DEFERRED,  /* the same, but the cause may pass while the file stays as it is */
+	OUTCOME_GONE,	   /* the file was not found, or kept changing */
+	OUTCOME_IGNORED,   /* it is no ELF file */
+	OUTCOME_MUST_WAIT, /* there is a server to ask, for which this job may not wait */
 	OUTCOME_READY,
 };
 
@@ -46,6 +50,7 @@ struct prepared {
 	uint64_t table_bytes;
 
 	bool was_compiled;
+	struct remote_counts fetches;
 	uint64_t saved_bytes;
 	struct deltac_error save_err;
 };

@@ -39,6 +39,7 @@ static void merge(struct request *newer, struct request older)
 	newer->urgency = MIN(older.urgency, newer->urgency);
 	newer->missed_ns = older.missed_ns ?: newer->missed_ns;
 	newer->is_awaited |= older.is_awaited;
+	newer->must_wait |= older.must_wait && inode_id_is_unchanged(&older.id, &newer->id);
 	if (newer->path) {
 		free(older.path);
 		return;

@@ -22,6 +22,7 @@ struct request {
 	size_t root_size; /* the length of the process's own root in that path */
 	enum urgency urgency;
 	bool is_awaited;    /* the ready line waits for it */
+	bool must_wait;	    /* it needs a job that may wait for a server */
 	uint64_t missed_ns; /* when its first miss came, or 0 */
 };
 

@@ -3,6 +3,7 @@
 
 #include <grp.h>
 #include <linux/audit.h>
+#include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <signal.h>
@@ -96,4 +97,17 @@ bool sandbox_enter(const int *kept_fds, size_t count, unsigned int cpu_seconds,
 	return (close_others(kept_fds, count) && set_limits(cpu_seconds) && change_user() &&
 		filter_calls()) ||
 	       fail_errno(err, "cannot take the privileges from its reader");
+}
+
+bool sandbox_drop_capabilities(struct deltac_error *err)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct had[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	bool ok = syscall(SYS_capget, &header, had) == 0;
+
+	kept->effective = kept->permitted = had->permitted & CAP_TO_MASK(CAP_DAC_OVERRIDE);
+	return (ok && syscall(SYS_capset, &header, kept) == 0 &&
+		prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0) ||
+	       fail_errno(err, "cannot drop its capabilities");
 }

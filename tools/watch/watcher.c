@@ -37,6 +37,8 @@ static void work(void *context, const struct job *job, struct prepared *result,
 		.loader = &w->ledger.loader,
 		.store = w->store,
 		.probe = &w->probe,
+		.fetcher = &w->fetcher,
+		.may_wait = job->may_wait,
 		.real_pin_dir = w->real_pin_dir,
 		.compile = w->options.compile,
 		.cpu_seconds = howmany(w->options.time_limit_ns, NS_PER_SECOND),
@@ -99,6 +101,7 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 		.store = store,
 		.ledger.hooks = &w->hooks,
 		.status = WATCH_STATUS_CLOSED,
+		.fetcher.fd = -1,
 		.hooks = { .take = watcher_take_request, .context = w },
 		.jobs = { .time_limit_ns = options->time_limit_ns, .work = work, .context = w },
 		.census = { .is_wanted = true, .with_upkeep = true },
@@ -107,7 +110,8 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 	};
 	if (!arch_of_host())
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
-	if (!open_pins(w, err) || !load_probe(w, err) || !hooks_open(&w->hooks, pins_of(w), err) ||
+	if (!fetcher_start(&w->fetcher, store, options->time_limit_ns, err) || !open_pins(w, err) ||
+	    !load_probe(w, err) || !hooks_open(&w->hooks, pins_of(w), err) ||
 	    (options->metrics_path && !metrics_write(&w->metrics, options->metrics_path, err)))
 		return false;
 	/* Packages come and go, so each job looks for its own sidecars. */
@@ -126,6 +130,7 @@ void watcher_close(struct watcher *w)
 	jobs_free(&w->jobs);
 	queue_free(&w->queue);
 	hooks_close(&w->hooks);
+	drop_fd(&w->fetcher.fd);
 	inode_probe_close(&w->probe);
 	watch_status_close(&w->status);
 	ledger_close(&w->ledger);

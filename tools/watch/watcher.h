@@ -1,11 +1,11 @@
 /*
  * The work of `deltac watch`: one thread that waits for events, and owns all these parts.
  *
- *	hooks -> queue -> jobs (prepare, reader) -> placing -> ledger -> pins
+ *	hooks -> queue -> jobs (prepare, reader, fetcher) -> placing -> ledger -> pins
  *
  * A new file goes that way twice: at once for its CFI rules, and at idle priority for
- * the inferred ones. All that lasts is in the pins and the store, so a watcher that is
- * killed at any moment is followed by another without loss.
+ * the inferred ones, unless it has a blob. All that lasts is in the pins and the store,
+ * so a watcher that is killed at any moment is followed by another without loss.
  */
 #ifndef WATCH_WATCHER_H
 #define WATCH_WATCHER_H
@@ -42,6 +42,7 @@ struct watcher {
 	struct ledger ledger;
 	struct watch_status status;
 	struct inode_probe probe;
+	struct fetcher fetcher;
 	struct hooks hooks;
 	struct queue queue;
 	struct jobs jobs;

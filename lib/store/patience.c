@@ -1,0 +1,89 @@
+/* Keeps a server's account of waiting, and its pauses. */
+#include "store/patience.h"
+
+#include "base/clock.h"
+
+#define FREE_NS (NS_PER_SECOND / 5)
+/* The pauses are from 6 to 192 times the longest wait. */
+#define FIRST_PAUSE_FACTOR 6
+#define MAX_DOUBLINGS 5U
+
+void patience_init(struct patience *p, uint64_t max_owed_ns, bool tries_again)
+{
+	*p = (struct patience){ max_owed_ns, tries_again, .lock = PTHREAD_MUTEX_INITIALIZER };
+}
+
+bool patience_is_pausing(struct patience *p)
+{
+	bool is_pausing;
+
+	pthread_mutex_lock(&p->lock);
+	is_pausing = clock_ns(CLOCK_MONOTONIC) < p->resume_ns;
+	pthread_mutex_unlock(&p->lock);
+	return is_pausing;
+}
+
+static void begin_pause(struct patience *p)
+{
+	uint64_t pause_ns = FIRST_PAUSE_FACTOR * p->max_owed_ns << MIN(p->pauses, MAX_DOUBLINGS);
+
+	p->resume_ns = p->tries_again ? clock_ns(CLOCK_MONOTONIC) + pause_ns : UINT64_MAX;
+	p->owed_ns = 0;
+	p->pauses++;
+}
+
+bool attempt_begin(struct attempt *attempt, struct patience *p)
+{
+	bool may_ask;
+
+	pthread_mutex_lock(&p->lock);
+	*attempt = (struct attempt){
+		.patience = p,
+		.started_ns = clock_ns(CLOCK_MONOTONIC),
+		.timeout_ns = FREE_NS + p->max_owed_ns - MIN(p->owed_ns, p->max_owed_ns),
+		.is_retry = p->resume_ns,
+	};
+	may_ask = attempt->started_ns >= p->resume_ns;
+	/* The next pause is set beforehand, so that all others stay away until this one knows. */
+	if (may_ask && attempt->is_retry)
+		begin_pause(p);
+	pthread_mutex_unlock(&p->lock);
+	return may_ask;
+}
+
+bool attempt_is_in_vain(const struct attempt *attempt)
+{
+	return !attempt->is_retry && patience_is_pausing(attempt->patience);
+}
+
+void attempt_succeed(const struct attempt *attempt)
+{
+	uint64_t due_ns = attempt->started_ns + FREE_NS, now_ns;
+	struct patience *p = attempt->patience;
+
+	pthread_mutex_lock(&p->lock);
+	now_ns = clock_ns(CLOCK_MONOTONIC);
+	if (attempt->is_retry)
+		p->resume_ns = p->pauses = 0;
+	if (now_ns <= due_ns) {
+		p->owed_ns -= MIN(p->owed_ns, due_ns - now_ns);
+	} else if (!p->resume_ns) {
+		/* Requests that wait side by side cost that time only once. */
+		p->owed_ns += now_ns - MAX(due_ns, p->counted_ns);
+		p->counted_ns = now_ns;
+	}
+	pthread_mutex_unlock(&p->lock);
+}
+
+bool attempt_fail(const struct attempt *attempt)
+{
+	struct patience *p = attempt->patience;
+	bool is_first;
+
+	pthread_mutex_lock(&p->lock);
+	is_first = !p->resume_ns;
+	if (is_first)
+		begin_pause(p);
+	pthread_mutex_unlock(&p->lock);
+	return is_first;
+}
