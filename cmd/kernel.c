@@ -1,19 +1,10 @@
 /* The operations of kernel.h, for a build with BPF. */
 #include "kernel.h"
 
-#include <bpf/libbpf.h>
-
 #include "load/inode_survey.h"
 #include "loaded.h"
 #include "validate/against_inodes.h"
 #include "validate/against_maps.h"
-
-void kernel_init(void)
-{
-	/* libbpf's log, with the verifier's, is for developers. */
-	if (!getenv("DELTAC_LIBBPF_LOG"))
-		libbpf_set_print(NULL);
-}
 
 const struct layout *kernel_layout_named(const char *name)
 {

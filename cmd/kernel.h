@@ -10,9 +10,6 @@
 #include "options.h"
 #include "validate/verdict.h"
 
-/* Once, before any command. */
-void kernel_init(void);
-
 /* NULL for a name that is no layout's. */
 const struct layout *kernel_layout_named(const char *name);
 

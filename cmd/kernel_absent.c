@@ -7,10 +7,6 @@ static const struct deltac_error absent = {
 	.cause = "this deltac was built without BPF (--disable-bpf)",
 };
 
-void kernel_init(void)
-{
-}
-
 const struct layout *kernel_layout_named(const char *name)
 {
 	(void)name;

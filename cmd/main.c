@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "commands.h"
 #include "config.h"
-#include "kernel.h"
 
 static const struct command *const commands[] = {
 	&command_build,	  &command_id,	     &command_info,	 &command_dump,
@@ -92,7 +91,6 @@ int main(int argc, char **argv)
 	/* A write past RLIMIT_FSIZE then fails with EFBIG, and its temporary file is removed. */
 	signal(SIGXFSZ, SIG_IGN);
 	setvbuf(stderr, NULL, _IOLBF, 0);
-	kernel_init();
 
 	status = dispatch(argc, argv);
 	if (!finish_output())

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "commands.h"
+#include "delayed.h"
 #include "pids.h"
 #include "profile/profiler.h"
 #include "profile_gaps.h"
@@ -300,6 +301,8 @@ static enum exit_status run(const struct options *options)
 	if (!ok && !pids.len)
 		return EXIT_FAILED;
 	how.pids = pids;
+	/* Without libdw there are no names, which must not first show when the samples are in. */
+	delayed_load_libdw();
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
 	remote_open(&store, 0);

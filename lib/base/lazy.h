@@ -25,8 +25,8 @@ struct lazy_library {
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names that are being declared. */
-#define LAZY_POINTER(name) __typeof__(name) *name;
-#define LAZY_NAME(name) #name,
+#define LAZY_POINTER(name, ...) __typeof__(name) *name;
+#define LAZY_NAME(name, ...) #name,
 
 /* Defines `table`, with a pointer for each function, and the struct lazy_library table_library. */
 #define LAZY_LIBRARY(table, file_name, FUNCTIONS)                                    \

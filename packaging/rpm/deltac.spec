@@ -31,7 +31,9 @@ BuildRequires:  zydis-devel >= 4
 BuildRequires:  pkgconfig(check)
 %endif
 Requires:       coreutils
+Requires:       elfutils-libs%{?_isa}
 Requires:       grep
+Requires:       libbpf%{?_isa}
 Requires:       util-linux
 Recommends:     libcurl%{?_isa}
 Recommends:     elfutils-debuginfod-client
