@@ -153,6 +153,7 @@ struct short_text percent(uint64_t part, uint64_t whole)
 }
 
 static size_t items_printed;
+static bool ends_lines_at_once;
 
 void report_begin(const char *list_name)
 {
@@ -160,17 +161,26 @@ void report_begin(const char *list_name)
 	items_printed = 0;
 }
 
+void report_begin_answers(const char *list_name)
+{
+	report_begin(list_name);
+	putchar('\n');
+	ends_lines_at_once = true;
+}
+
 void report_item(json_t *item)
 {
 	end_progress();
-	fputs(items_printed++ ? ",\n" : "\n", stdout);
+	printf("%s%s", items_printed++ ? "," : "", ends_lines_at_once ? "" : "\n");
 	json_dumpf(item ? item : json_null(), stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
+	if (ends_lines_at_once)
+		putchar('\n');
 	json_decref(item);
 }
 
 void report_end(json_t *rest)
 {
-	fputs("\n]", stdout);
+	fputs(ends_lines_at_once ? "]" : "\n]", stdout);
 	if (json_object_size(rest)) {
 		fputs(", ", stdout);
 		json_dumpf(rest, stdout, JSON_EMBED | JSON_ENSURE_ASCII);

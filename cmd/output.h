@@ -59,6 +59,8 @@ struct short_text percent(uint64_t part, uint64_t whole);
  * them.
  */
 void report_begin(const char *list_name);
+/* For a reader that awaits each item: its line ends at once, and so its comma stands before it. */
+void report_begin_answers(const char *list_name);
 void report_item(json_t *item);
 /* rest holds the object's other members, or is NULL. */
 void report_end(json_t *rest);

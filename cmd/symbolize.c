@@ -142,7 +142,7 @@ static enum exit_status run(const struct options *options)
 	if (!has_pairs && !open_named(&session, options->args[0]))
 		return EXIT_FAILED;
 	if (options->json)
-		report_begin("addresses");
+		report_begin_answers("addresses");
 	if (has_pairs)
 		ok = answer_lines(answer_pair, &session);
 	for (size_t i = 1; i < options->arg_count; i++)

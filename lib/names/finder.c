@@ -14,8 +14,18 @@ struct search {
 	struct file *file;
 	char *path;
 	string_vec paths;
-	struct build_id build_id;
+	struct identity identity; /* as recorded; a digest of 0 is not known */
 };
+
+/* The ID hashes only a file's ends, so another file may have it too. */
+static bool is_recorded_file(const struct search *s)
+{
+	scoped(input_close) struct input input = { 0 };
+	struct deltac_error ignored;
+
+	return !s->identity.digest || (input_open(&input, s->file, &ignored) &&
+				       input_check_match(&input, &s->identity, &ignored));
+}
 
 /* Closes the file unless it is the one. */
 static bool accept_file(struct search *s, const char *name)
@@ -23,7 +33,7 @@ static bool accept_file(struct search *s, const char *name)
 	struct deltac_error ignored;
 	struct file_id id;
 
-	if (file_id_of(s->file, &id, &ignored) && file_key(&id) == s->key &&
+	if (file_id_of(s->file, &id, &ignored) && file_key(&id) == s->key && is_recorded_file(s) &&
 	    path_format(s->path, "%s", name)) {
 		s->file->path = s->path;
 		return true;
@@ -51,7 +61,8 @@ static void note_blob(struct search *s, const char *path)
 
 	if (!stored_read(&stored, path, false, &ignored))
 		return;
-	s->build_id = stored.info.identity.build_id;
+	if (!s->identity.digest)
+		s->identity = stored.info.identity;
 	if ((installed = blob_decode_path(&stored.bytes)))
 		strings_add(&s->paths, installed);
 }
@@ -92,6 +103,8 @@ static bool try_pin_folder(struct search *s, const struct pins_options *options)
 	if (!ok || !registry_find(&registry, s->key, &loaded) ||
 	    !strings_add(&s->paths, loaded.path))
 		return false;
+	s->identity = (struct identity){ loaded.id, s->identity.build_id, loaded.digest,
+					 loaded.code_digest };
 	if (try_paths(s, first++))
 		return true;
 	inodes_list(&registry.pins, &inodes, &ignored);
@@ -141,22 +154,23 @@ static bool search_everywhere(struct search *s)
 	return try_store(s) || try_pins(s) ||
 	       (vdso_open(s->file, &ignored) && accept_file(s, VDSO_NAME)) ||
 	       (s->paths.len && visit_mapped_files(try_mapped, s, &ignored) && s->file->fd >= 0) ||
-	       (debuginfod_fetch(finder->servers, DEBUGINFOD_EXECUTABLE, &s->build_id, finder->warn,
-				 s->file) &&
+	       (debuginfod_fetch(finder->servers, DEBUGINFOD_EXECUTABLE, &s->identity.build_id,
+				 finder->warn, s->file) &&
 		accept_file(s, s->paths.len ? *s->paths.at : s->file->path));
 }
 
-bool find_file_by_id(const struct finder *finder, uint64_t key, struct file *file, char *path,
-		     struct deltac_error *err)
+bool find_file_by_id(const struct finder *finder, uint64_t key, const char *given,
+		     struct file *file, char *path, struct deltac_error *err)
 {
 	struct search s = { .finder = finder, .key = key, .file = file, .path = path };
 	bool is_found;
 
 	*file = FILE_CLOSED;
-	is_found = search_everywhere(&s);
-	if (!is_found && s.paths.len)
+	is_found = (given && file_open(file, given, err) && accept_file(&s, given)) ||
+		   search_everywhere(&s);
+	if (!is_found && (given || s.paths.len))
 		error_set(err, DELTAC_MISMATCH, 0, "its file, %.300s, has gone or changed",
-			  *s.paths.at);
+			  given ?: *s.paths.at);
 	else if (!is_found)
 		error_set(
 			err, DELTAC_MISMATCH, 0,

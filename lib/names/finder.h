@@ -14,11 +14,12 @@ struct finder {
 };
 
 /*
- * Tries the paths in the pins, the store and the sidecars; the vDSO; the files that processes
- * map, which may be deleted or in containers; and debuginfod, by the build ID in its blob.
+ * Tries the given path, unless it is NULL; those in the store, the sidecars and the pins; the
+ * vDSO; the files that processes map, which may be deleted or in containers; and debuginfod, by
+ * the build ID in its blob.
  * `path`, of PATH_MAX bytes, gets the file's name, and the file borrows it.
  */
-bool find_file_by_id(const struct finder *finder, uint64_t key, struct file *file, char *path,
-		     struct deltac_error *err);
+bool find_file_by_id(const struct finder *finder, uint64_t key, const char *given,
+		     struct file *file, char *path, struct deltac_error *err);
 
 #endif

@@ -42,21 +42,26 @@ static struct named_file *entry_for(struct namer *namer, uint64_t key)
 	return place;
 }
 
+static void let_go(struct named_file *entry)
+{
+	if (entry->object)
+		object_release(entry->object);
+	*entry = (struct named_file){ .key = entry->key, .given = entry->given };
+}
+
 static void close_least_used(struct namer *namer)
 {
 	struct named_file *oldest = NULL;
 	size_t open = 0;
 
 	vec_each (file, &namer->files) {
-		if (!file->object || file->is_given)
+		if (!file->object || file->given)
 			continue;
 		open++;
 		oldest = !oldest || file->used_at < oldest->used_at ? file : oldest;
 	}
-	if (open < MAX_OPEN_FILES)
-		return;
-	object_release(oldest->object);
-	*oldest = (struct named_file){ .key = oldest->key };
+	if (open >= MAX_OPEN_FILES)
+		let_go(oldest);
 }
 
 static bool adopt(struct namer *namer, struct named_file *entry, struct file *file,
@@ -87,8 +92,13 @@ bool namer_add_file(struct namer *namer, const char *path, uint64_t *key, struct
 	entry = entry_for(namer, *key);
 	if (!entry)
 		return fail_memory(err);
-	entry->is_given = true;
-	return entry->object || adopt(namer, entry, &file, err);
+	if (!entry->object || !is_same_version(&entry->object->file.stat, &file.stat)) {
+		let_go(entry);
+		if (!adopt(namer, entry, &file, err))
+			return false;
+	}
+	entry->given = entry->object->path;
+	return true;
 }
 
 static void look_for(struct namer *namer, struct named_file *entry)
@@ -99,9 +109,17 @@ static void look_for(struct namer *namer, struct named_file *entry)
 	if (entry->tried_ns && clock_ns(CLOCK_MONOTONIC) - entry->tried_ns < RETRY_NS)
 		return;
 	close_least_used(namer);
-	if (find_file_by_id(&namer->finder, entry->key, &file, path, &entry->err))
+	if (find_file_by_id(&namer->finder, entry->key, entry->given, &file, path, &entry->err))
 		adopt(namer, entry, &file, &entry->err);
 	entry->tried_ns = clock_ns(CLOCK_MONOTONIC);
+}
+
+static bool is_current(const struct object *object)
+{
+	struct deltac_error ignored;
+
+	return object->symbolizer ? symbolizer_is_current(object->symbolizer)
+				  : file_check_unchanged(&object->file, &ignored);
 }
 
 bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
@@ -114,6 +132,8 @@ bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
 			    "file 0 is code in no file, or in one that was not loaded");
 	if (!entry)
 		return fail_memory(err);
+	if (entry->object && !is_current(entry->object))
+		let_go(entry);
 	if (!entry->object)
 		look_for(namer, entry);
 	if (!entry->object) {

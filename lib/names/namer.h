@@ -13,7 +13,7 @@ struct named_file {
 	struct object *object; /* NULL if the file was not found */
 	struct deltac_error err;
 	uint64_t tried_ns, used_at;
-	bool is_given; /* by its path, so that it is never let go */
+	const char *given; /* the path, if the caller has named it; it is then kept open */
 };
 
 struct namer {

@@ -78,6 +78,7 @@ static bool open_dwarf(struct debug_info *info, const struct file *file, const s
 		return false;
 	info->folder = folder_of(file);
 	info->index.dwarf = info->dwarf.dwarf;
+	info->index.lines = dwarf_file_lines(&info->dwarf);
 	/* libdw would look for a container's .dwo files on the host. */
 	info->index.folder = image->file->in_container ? NULL : info->folder ?: "";
 	if (info->dwarf.common_path && !open_common(info, image, sources))

@@ -1,13 +1,12 @@
 /*
  * Prepares a private mapping of the file before libdw sees it. libdw decompresses every
- * section that it knows, so those that names do not need are hidden from it. So is
- * .gnu_debugaltlink, whose path it would open whatever lies there.
+ * section that it knows, so those that names do not need are hidden from it. So are
+ * .gnu_debugaltlink and .debug_sup, whose paths it would open whatever lies there.
  */
 #include "symbols/dwarf_file.h"
 
 #include <zstd.h>
 
-#include "base/cursor.h"
 #include "elf/notes.h"
 
 #define COMPRESSED_WITH_ZSTD 2
@@ -20,9 +19,9 @@ const Elf64_Shdr *dwarf_entries_section(const struct image *image)
 
 static bool is_needed(const char *suffix)
 {
-	static const char *const needed[] = { "abbrev",	  "addr",     "info",
-					      "line",	  "line_str", "ranges",
-					      "rnglists", "str",      "str_offsets" };
+	static const char *const needed[] = { "abbrev",	     "addr",   "info",	   "line",
+					      "line_str",    "ranges", "rnglists", "str",
+					      "str_offsets", "sup" };
 
 	for (size_t i = 0; i < ARRAY_LEN(needed); i++)
 		if (strcmp(suffix, needed[i]) == 0)
@@ -37,16 +36,33 @@ static struct cursor contents_of(Elf_Scn *section)
 	return cursor_over(data ? data->d_buf : NULL, data && data->d_buf ? data->d_size : 0);
 }
 
+static bool read_id(struct build_id *id, struct cursor c)
+{
+	if (c.failed || cursor_left(&c) > sizeof(id->bytes))
+		return false;
+	*id = (struct build_id){ .size = cursor_left(&c) };
+	memcpy(id->bytes, c.at, id->size);
+	return true;
+}
+
 /* A path, and then that file's build ID. */
 static void read_altlink(struct dwarf_file *dwarf, struct cursor c)
 {
 	const char *path = cursor_string(&c);
 
-	if (c.failed || cursor_left(&c) > sizeof(dwarf->common_id.bytes))
-		return;
-	dwarf->common_path = path;
-	dwarf->common_id.size = cursor_left(&c);
-	memcpy(dwarf->common_id.bytes, c.at, cursor_left(&c));
+	if (read_id(&dwarf->common_id, c))
+		dwarf->common_path = path;
+}
+
+/* DWARF 5's form of the same (7.3.6). Both files have the section, with one checksum. */
+static void read_supplement(struct dwarf_file *dwarf, struct cursor c)
+{
+	bool is_common = cursor_u16(&c) && cursor_u8(&c);
+	const char *path = cursor_string(&c);
+	struct cursor checksum = cursor_cut(&c, cursor_uleb(&c));
+
+	if (read_id(is_common ? &dwarf->own_id : &dwarf->common_id, checksum) && !is_common)
+		dwarf->common_path = path;
 }
 
 /* libelf knows zstd only from 0.189, and only if it was built with it. */
@@ -89,13 +105,19 @@ static bool prepare_section(struct dwarf_file *dwarf, Elf_Scn *section, size_t n
 	if (header.sh_type == SHT_NOTE && !dwarf->own_id.size)
 		notes_build_id(contents_of(section), header.sh_addralign, &dwarf->own_id);
 	suffix = strstr(name, "debug_");
-	if (strcmp(name, ".gnu_debugaltlink") == 0)
-		read_altlink(dwarf, contents_of(section));
-	else if (!suffix)
+	if (!suffix && strcmp(name, ".gnu_debugaltlink") != 0)
 		return true;
-	else if (is_needed(suffix + strlen("debug_")))
-		return !(header.sh_flags & SHF_COMPRESSED) || decompress(dwarf, section, &header) ||
-		       fail(err, DELTAC_CORRUPT, "cannot decompress %.40s", name);
+	if (suffix && is_needed(suffix + strlen("debug_"))) {
+		if (header.sh_flags & SHF_COMPRESSED && !decompress(dwarf, section, &header))
+			return fail(err, DELTAC_CORRUPT, "cannot decompress %.40s", name);
+		if (strcmp(suffix, "debug_line") == 0)
+			dwarf->lines = section;
+		if (strcmp(suffix, "debug_sup") != 0)
+			return true;
+		read_supplement(dwarf, contents_of(section));
+	} else if (!suffix) {
+		read_altlink(dwarf, contents_of(section));
+	}
 	header.sh_type = SHT_NOBITS;
 	return gelf_update_shdr(section, &header) ||
 	       fail(err, DELTAC_CORRUPT, "%s", elf_errmsg(-1));
@@ -125,4 +147,9 @@ void dwarf_file_close(struct dwarf_file *dwarf)
 		free(*buffer);
 	vec_free(&dwarf->buffers);
 	*dwarf = (struct dwarf_file){ 0 };
+}
+
+struct cursor dwarf_file_lines(const struct dwarf_file *dwarf)
+{
+	return contents_of(dwarf->lines);
 }

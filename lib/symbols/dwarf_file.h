@@ -7,13 +7,15 @@
 
 #include <elfutils/libdw.h>
 
+#include "base/cursor.h"
 #include "elf/image.h"
 
 struct dwarf_file {
 	Elf *elf;
 	Dwarf *dwarf;
 	VEC(void *) buffers; /* the sections that libelf could not decompress itself */
-	/* From .gnu_debugaltlink: the file with what dwz has found common to several. Or NULL. */
+	Elf_Scn *lines;	     /* .debug_line, or NULL */
+	/* From .gnu_debugaltlink or .debug_sup: the file with what dwz found common. Or NULL. */
 	const char *common_path;
 	struct build_id common_id, own_id;
 };
@@ -23,5 +25,8 @@ const Elf64_Shdr *dwarf_entries_section(const struct image *image);
 
 bool dwarf_file_open(struct dwarf_file *dwarf, const struct file *file, struct deltac_error *err);
 void dwarf_file_close(struct dwarf_file *dwarf);
+
+/* The line tables as libdw will read them, in memory that may be written. */
+struct cursor dwarf_file_lines(const struct dwarf_file *dwarf);
 
 #endif

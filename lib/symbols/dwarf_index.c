@@ -10,9 +10,11 @@
 #include <dwarf.h>
 #include <string.h>
 
+#include "symbols/dead_lines.h"
 #include "symbols/demangle.h"
 
 #define MAX_ENTRY_DEPTH 2048
+#define MAX_ORIGINS 16
 
 static void note_damage(struct dwarf_index *index)
 {
@@ -47,6 +49,8 @@ bool dwarf_index_build(struct dwarf_index *index, struct deltac_error *err)
 					 NULL)) == 0) {
 		size_t spans = index->spans.len;
 
+		if (dwarf_tag(&unit.root) == DW_TAG_invalid)
+			note_damage(index);
 		if (type != DW_UT_compile && type != DW_UT_skeleton)
 			continue;
 		unit.is_split = type == DW_UT_skeleton;
@@ -77,33 +81,67 @@ static bool may_hold_code(int tag)
 	       tag != DW_TAG_variant_part && tag != DW_TAG_GNU_template_parameter_pack;
 }
 
+/* An inlined call may have no ranges of its own, and yet calls within it that do. */
+static bool add_scope(struct dwarf_index *index, struct unit *unit, Dwarf_Die *entry,
+		      uint32_t *scope)
+{
+	size_t spans = unit->spans.len;
+
+	if (!add_spans(index, entry, unit->scopes.len, &unit->spans))
+		return false;
+	if (unit->spans.len == spans && *scope == NO_ITEM)
+		return true;
+	if (!vec_push(&unit->scopes, (struct scope){ entry->addr, *scope }))
+		return false;
+	*scope = unit->scopes.len - 1;
+	return true;
+}
+
+/*
+ * As dwarf_siblingof, but sets *end to the null entry that ends the list. LLVM emits no
+ * DW_AT_sibling, so libdw would read all descendants again, once for each level above them.
+ * `children_end` is the null entry after the entry's own children, if that is known.
+ */
+static int step_to_sibling(Dwarf_Die *entry, uint8_t *children_end, uint8_t **end)
+{
+	Dwarf_Die next = { 0 };
+	int result;
+
+	if (children_end &&
+	    dwarf_die_addr_die(dwarf_cu_getdwarf(entry->cu), children_end + 1, &next) &&
+	    next.cu == entry->cu) {
+		result = children_end[1] == 0;
+	} else {
+		next.addr = NULL;
+		result = dwarf_siblingof(entry, &next);
+	}
+	*end = result == 1 ? next.addr : NULL;
+	*entry = next;
+	return result;
+}
+
 /* Adds the scopes below an entry. `caller` is the one that they are in. False without memory. */
 static bool add_children(struct dwarf_index *index, struct unit *unit, Dwarf_Die *parent,
-			 uint32_t caller, unsigned int depth)
+			 uint32_t caller, unsigned int depth, uint8_t **end)
 {
 	Dwarf_Die entry;
 	int result = depth < MAX_ENTRY_DEPTH ? dwarf_child(parent, &entry) : 1;
 
-	for (; result == 0; result = dwarf_siblingof(&entry, &entry)) {
+	while (result == 0) {
 		int tag = dwarf_tag(&entry);
-		uint32_t inner = tag == DW_TAG_subprogram ? NO_ITEM : caller;
-		size_t spans = unit->spans.len;
+		bool is_function = tag == DW_TAG_subprogram;
+		uint32_t inner = is_function ? NO_ITEM : caller;
+		uint8_t *children_end = NULL;
 
-		if (tag == DW_TAG_subprogram && dwarf_hasattr(&entry, DW_AT_declaration))
-			continue;
-		if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
-		    !add_spans(index, &entry, unit->scopes.len, &unit->spans))
-			return false;
-		/* An inlined call may have no ranges of its own, and yet calls within it that do.
-		 */
-		if (unit->spans.len > spans ||
-		    (tag == DW_TAG_inlined_subroutine && inner != NO_ITEM)) {
-			if (!vec_push(&unit->scopes, (struct scope){ entry.addr, inner }))
+		if (may_hold_code(tag) &&
+		    !(is_function && dwarf_hasattr(&entry, DW_AT_declaration))) {
+			if ((is_function || tag == DW_TAG_inlined_subroutine) &&
+			    !add_scope(index, unit, &entry, &inner))
 				return false;
-			inner = unit->scopes.len - 1;
+			if (!add_children(index, unit, &entry, inner, depth + 1, &children_end))
+				return false;
 		}
-		if (may_hold_code(tag) && !add_children(index, unit, &entry, inner, depth + 1))
-			return false;
+		result = step_to_sibling(&entry, children_end, end);
 	}
 	if (result < 0)
 		note_damage(index);
@@ -114,7 +152,7 @@ static const char *text_of(Dwarf_Die *entry, unsigned int attribute)
 {
 	Dwarf_Attribute found;
 
-	return dwarf_formstring(dwarf_attr_integrate(entry, attribute, &found));
+	return dwarf_formstring(dwarf_attr(entry, attribute, &found));
 }
 
 static bool is_regular_or_absent(const char *first, const char *second, const char *third)
@@ -127,8 +165,7 @@ static bool is_regular_or_absent(const char *first, const char *second, const ch
 	       (stat(path, &status) != 0 || S_ISREG(status.st_mode));
 }
 
-/* libdw opens a .dwo file by the path in the skeleton, so look first that it is no FIFO or device.
- */
+/* libdw opens a .dwo file by the path in the skeleton, and would hang on a FIFO. */
 static bool open_split(struct dwarf_index *index, struct unit *unit, Dwarf_Die *root)
 {
 	const char *name =
@@ -149,14 +186,19 @@ static bool open_split(struct dwarf_index *index, struct unit *unit, Dwarf_Die *
 static bool index_unit(struct dwarf_index *index, struct unit *unit)
 {
 	Dwarf_Die root = unit->root;
+	Dwarf_Attribute attribute;
+	Dwarf_Word lines_at;
+	uint8_t *end;
 	bool ok;
 
 	unit->is_indexed = true;
+	if (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &lines_at) == 0)
+		dead_lines_move(cursor_from(index->lines, lines_at), index->image);
 	/* A skeleton may have the inlined calls too, as with clang's -fsplit-dwarf-inlining. */
 	if (unit->is_split && !open_split(index, unit, &root))
 		root = unit->root;
 	unit->entries = root.cu;
-	ok = add_children(index, unit, &root, NO_ITEM, 0);
+	ok = add_children(index, unit, &root, NO_ITEM, 0, &end);
 	spans_sort(&unit->spans);
 	return ok;
 }
@@ -169,18 +211,51 @@ static const char *full_path(struct dwarf_index *index, struct unit *unit, const
 
 	if (!size || (strncmp(path, built_in, size) == 0 && path[size] == '/'))
 		return path;
-	return texts_format(index->texts, "%s%s%s", built_in, built_in[size - 1] == '/' ? "" : "/",
-			    path);
+	return texts_recall(index->texts, path)
+		       ?: texts_remember(index->texts, path,
+					 texts_format(index->texts, "%s%s%s", built_in,
+						      built_in[size - 1] == '/' ? "" : "/", path));
 }
 
-static void name_frame(struct dwarf_index *index, Dwarf_Die *entry, struct source_frame *frame)
+static const char *demangled(struct texts *texts, const char *name)
 {
-	const char *name =
-		text_of(entry, DW_AT_linkage_name) ?: text_of(entry, DW_AT_MIPS_linkage_name);
-	scoped_free char *plain = name ? demangle(name) : NULL;
+	const char *known = texts_recall(texts, name);
+	scoped_free char *plain = known ? NULL : demangle(name);
 
-	frame->system_name = name ?: text_of(entry, DW_AT_name);
-	frame->function = plain ? texts_keep(index->texts, plain) : frame->system_name;
+	return known ?: texts_remember(texts, name, plain ? texts_keep(texts, plain) : name);
+}
+
+/* Moves to the entry that this one is an instance or a definition of. False if there is none. */
+static bool step_to_origin(struct dwarf_index *index, Dwarf_Die *entry)
+{
+	Dwarf_Attribute link;
+	uint64_t offset = 0;
+
+	if (!dwarf_attr(entry, DW_AT_abstract_origin, &link) &&
+	    !dwarf_attr(entry, DW_AT_specification, &link))
+		return false;
+	if (link.form != DW_FORM_ref_sup4 && link.form != DW_FORM_ref_sup8)
+		return dwarf_formref_die(&link, entry);
+	/* libdw 0.188 looks these up in the file itself, and finds another function there. */
+	memcpy(&offset, link.valp, link.form == DW_FORM_ref_sup4 ? 4 : 8);
+	return dwarf_offdie(dwarf_getalt(index->dwarf), offset, entry);
+}
+
+static void name_frame(struct dwarf_index *index, Dwarf_Die entry, struct source_frame *frame)
+{
+	const char *mangled = NULL, *plain = NULL;
+
+	for (unsigned int step = 0; step < MAX_ORIGINS; step++) {
+		mangled = text_of(&entry, DW_AT_linkage_name)
+				  ?: text_of(&entry, DW_AT_MIPS_linkage_name);
+		if (mangled)
+			break;
+		plain = plain ?: text_of(&entry, DW_AT_name);
+		if (!step_to_origin(index, &entry))
+			break;
+	}
+	frame->system_name = mangled ?: plain;
+	frame->function = mangled ? demangled(index->texts, mangled) : plain;
 }
 
 /* Where an inlined call stands in its caller. */
@@ -233,7 +308,7 @@ bool dwarf_index_find(struct dwarf_index *index, uint64_t vaddr, source_frame_ve
 	for (unsigned int depth = 0; number != NO_ITEM; depth++) {
 		Dwarf_Die entry = { .addr = unit->scopes.at[number].entry, .cu = unit->entries };
 
-		name_frame(index, &entry, &frame);
+		name_frame(index, entry, &frame);
 		number = unit->scopes.at[number].caller;
 		if (number == NO_ITEM)
 			break;

@@ -1,5 +1,4 @@
-/* Ranges of addresses that may nest or overlap, each for a numbered item. A zeroed list is empty.
- */
+/* Ranges of addresses that may nest or overlap, each for a numbered item. */
 #ifndef SYMBOLS_SPANS_H
 #define SYMBOLS_SPANS_H
 
@@ -25,8 +24,7 @@ static inline void spans_sort(span_vec *spans)
 		span->reach = reach = MAX(reach, span->end);
 }
 
-/* Of the items that cover the address, the one with the highest or the lowest number; or NO_ITEM.
- */
+/* The highest or the lowest of the items that cover the address; or NO_ITEM. */
 static inline uint32_t spans_find(const span_vec *spans, uint64_t address, bool highest)
 {
 	uint32_t found = NO_ITEM;

@@ -36,6 +36,14 @@ void symbolizer_free(struct symbolizer *s)
 	free(s);
 }
 
+bool symbolizer_is_current(const struct symbolizer *s)
+{
+	struct deltac_error ignored;
+
+	return file_check_unchanged(s->image->file, &ignored) &&
+	       (!s->debug.file.is_open || file_check_unchanged(&s->debug.file.file, &ignored));
+}
+
 static bool name_by_symbol(struct symbolizer *s, uint64_t vaddr, struct naming *naming)
 {
 	struct source_frame *frame = vec_last(&naming->frames);

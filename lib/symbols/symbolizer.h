@@ -40,8 +40,16 @@ struct symbolizer *symbolizer_new(const struct image *image, const char *path,
 /* Takes NULL too. */
 void symbolizer_free(struct symbolizer *symbolizer);
 
-/* Without `inlines` there is one frame, whose line lies in the physical function. False without
- * memory. */
+/*
+ * False if the file or its debug file has been written to. libdw maps them, so the symbolizer
+ * must then only be freed: a read past a new end would raise SIGBUS.
+ */
+bool symbolizer_is_current(const struct symbolizer *symbolizer);
+
+/*
+ * Without `inlines` there is one frame, whose line lies in the physical function. False
+ * without memory.
+ */
 bool symbolizer_find(struct symbolizer *symbolizer, uint64_t vaddr, bool inlines,
 		     struct naming *naming);
 

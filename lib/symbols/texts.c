@@ -10,6 +10,8 @@ void texts_free(struct texts *texts)
 {
 	intern_free(&texts->hashes);
 	strings_free(&texts->strings);
+	intern_free(&texts->origins);
+	vec_free(&texts->derived);
 }
 
 const char *texts_keep(struct texts *texts, const char *text)
@@ -39,4 +41,20 @@ const char *texts_format(struct texts *texts, const char *format, ...)
 		text = NULL;
 	va_end(args);
 	return text ? texts_keep(texts, text) : "?";
+}
+
+const char *texts_remember(struct texts *texts, const char *origin, const char *derived)
+{
+	texts->origins.item_size = sizeof(origin);
+	if (vec_reserve(&texts->derived, 1) &&
+	    intern_add(&texts->origins, &origin) == texts->derived.len)
+		texts->derived.at[texts->derived.len++] = derived;
+	return derived;
+}
+
+const char *texts_recall(const struct texts *texts, const char *origin)
+{
+	uint32_t number = texts->derived.len ? intern_find(&texts->origins, &origin) : INTERN_NONE;
+
+	return number == INTERN_NONE ? NULL : texts->derived.at[number];
 }

@@ -29,6 +29,7 @@ class CommandTest(unittest.TestCase):
         # No test may reach a server or a proxy that it has not started.
         for name in [name for name in self.env if NETWORK_SETTING.fullmatch(name)]:
             del self.env[name]
+        self.env.pop("DEBUGINFOD_URLS", None)
 
     def deltac(self, *args, status=0, stdin="", wrapper=(), **options):
         """Run deltac and check its exit status. `options` go to subprocess.run."""

@@ -98,7 +98,7 @@ class ProfileTest(KernelTest):
         folded = (self.dir / "out.folded").read_text()
         lines = (line.rpartition(" ") for line in folded.splitlines())
         stacks = Counter({stack: int(count) for stack, _, count in lines})
-        self.assertEqual(stacks.total(), summary["samples"])
+        self.assertEqual(stacks.total(), summary.get("off_cpu_us", summary["samples"]))
         return summary, stacks
 
     def assert_stacks(self, stacks, mark, pattern):

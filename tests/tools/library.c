@@ -3,6 +3,7 @@
  *
  *	compile ELF | open BLOB | save BLOB | rows | pins DIR | load | unload ID
  *	bind OBJECT | add PID | remove PID | known PID
+ *	symbolizer FLAGS | file ELF | name ID:ADDRESS | frame ID:FRAME
  *
  * A call that fails prints its code and cause, and the next still runs.
  */
@@ -17,6 +18,7 @@
 static struct deltac_blob *blob;
 static struct deltac_maps *maps;
 static struct bpf_object *object;
+static struct deltac_symbolizer *symbolizer;
 
 static int print_row(void *context, __u64 start, __u64 end, const struct deltac_rule *rule)
 {
@@ -44,10 +46,32 @@ static void print_whether_known(int pid)
 	printf("%d is %s\n", pid, bpf_map_lookup_elem(fd, &pid, &process) ? "unknown" : "known");
 }
 
+static bool print_file_id(const char *path, struct deltac_error *err)
+{
+	__u64 id;
+
+	return deltac_symbolizer_add_file(symbolizer, path, &id, err) == 0 &&
+	       printf("%016llx\n", id);
+}
+
+static bool print_names(__typeof__(deltac_symbolize) *find, const char *pair,
+			struct deltac_error *err)
+{
+	char *rest;
+	__u64 id = strtoull(pair, &rest, 16);
+	const struct deltac_symbol *first = find(symbolizer, id, strtoull(rest + 1, NULL, 16), err);
+
+	for (const struct deltac_symbol *symbol = first; symbol; symbol = symbol->caller)
+		printf("%s %s %u %s\n", symbol->function, symbol->source ?: "-", symbol->line,
+		       symbol->path);
+	return first;
+}
+
 static bool call(const char *verb, const char *operand, struct deltac_error *err)
 {
 	struct deltac_maps_options options = { sizeof(options), .pin_dir = operand };
 	int pid = (int)strtol(operand, NULL, 10);
+	struct deltac_symbolizer_options naming = { sizeof(naming), .flags = pid };
 
 	if (strcmp(verb, "compile") == 0)
 		return replace_blob(deltac_compile(operand, NULL, err));
@@ -64,6 +88,14 @@ static bool call(const char *verb, const char *operand, struct deltac_error *err
 		       deltac_maps_bind(maps, object, err) == 0;
 	if (strcmp(verb, "add") == 0)
 		return deltac_maps_add_process(maps, pid, err) == 0;
+	if (strcmp(verb, "symbolizer") == 0)
+		return (symbolizer = deltac_symbolizer_open(&naming, err));
+	if (strcmp(verb, "file") == 0)
+		return print_file_id(operand, err);
+	if (strcmp(verb, "name") == 0)
+		return print_names(deltac_symbolize, operand, err);
+	if (strcmp(verb, "frame") == 0)
+		return print_names(deltac_symbolize_frame, operand, err);
 	if (strcmp(verb, "remove") == 0)
 		deltac_maps_remove_process(maps, pid);
 	else if (strcmp(verb, "known") == 0)
@@ -89,6 +121,7 @@ int main(int argc, char **argv)
 		if (!ok)
 			printf("%s failed with code %d: %s\n", verb, err.code, err.cause);
 	}
+	deltac_symbolizer_close(symbolizer);
 	bpf_object__close(object);
 	deltac_maps_close(maps);
 	deltac_blob_free(blob);

@@ -213,11 +213,18 @@ static __always_inline int has_waits(struct task_struct___deltac *task, __u32 pi
 	return pid && pid != config.own_pid && BPF_CORE_READ(task, mm);
 }
 
-/* The arguments say whether the current thread was preempted; the two tasks; and its state. */
+struct task_struct___state {
+	unsigned int __state;
+} __attribute__((preserve_access_index));
+
+/*
+ * The first argument says whether the current thread was preempted. The state is read from the
+ * task: in older kernels the fourth argument says "asleep" also if a signal has kept it running.
+ */
 SEC("raw_tp/sched_switch")
 int on_switch(__u64 *arguments)
 {
-	__u32 state = arguments[3];
+	__u32 state = BPF_CORE_READ((struct task_struct___state *)deltac_current_task(), __state);
 
 	if ((__u8)arguments[0] || !state || state & TASK_DEAD || !is_in_audience() ||
 	    !has_waits(deltac_current_task(), current_pid()))

@@ -1,0 +1,126 @@
+"""What profile and stack show of inlined functions and lines; children, hints and waits."""
+
+import re
+import subprocess
+from xml.etree import ElementTree
+
+from harness.names import CXX_CHAIN, GO_CHAIN, RUST_CHAIN, cxx, go, rust, slow_places
+from harness.programs import DEEP, SOURCES, ProfileTest, deep, named, scenes
+from harness.recipes import make
+from harness.targets import StackTest, functions, wait_until
+
+
+class Inlined(ProfileTest):
+    def pprof(self, view):
+        return subprocess.run(["go", "tool", "pprof", view, "out.pb.gz"], cwd=self.dir, check=True,
+                              env=self.env, capture_output=True, text=True).stdout
+
+    def test_slow_spot_is_the_hottest(self):
+        for name, elf, chain in [("C++", cxx(), CXX_CHAIN), ("Rust", rust(), RUST_CHAIN),
+                                 ("Go", go("-ldflags=-s"), GO_CHAIN)]:
+            with self.subTest(name):
+                summary, stacks = self.profile("--", elf, "200")
+                self.assertEqual(summary["functions"][0]["function"], chain[0])
+                self.assertEqual(stacks.most_common(1)[0][0].split(";")[-3:],
+                                 [chain[2], f"{chain[1]}_[i]", f"{chain[0]}_[i]"])
+
+    def test_no_inline(self):
+        summary, stacks = self.profile("--no-inline", "--", cxx(), "100")
+        self.assertEqual(summary["functions"][0]["function"], CXX_CHAIN[-1])
+        self.assertNotIn("_[i]", "".join(stacks))
+
+    def test_pprof(self):
+        pid = self.deltac("profile", "-o", "out.pb.gz", "--", "sh", "-c",
+                          f"echo $$; exec {cxx()} 200").stdout.split()[0]
+        raw, (source, line) = self.pprof("-raw"), slow_places("cc")[0]
+        self.assertRegex(raw, rf"Mappings\n1: \S+ {cxx()} \w+ \[FN\]\[FL\]\[LN\]\[IN\]\n")
+        self.assertIn(f"pid:[{pid}] tid:[{pid}]", raw)
+        self.assertRegex(raw, r"\s+".join(
+            rf"{re.escape(name)} {re.escape(source)}:{number} s=0\(_ZN\w+\)"
+            for name, (_, number) in zip(CXX_CHAIN, slow_places("cc"))))
+        self.assertRegex(self.pprof("-list=checksum"), rf"\dms +\d+\S*ms +{line}:.*// slow\n")
+
+    def test_inlined_names_stay_text(self):
+        elf = make(r"LC_ALL=C sed -i 's|_ZNK4shop5Order8checksumEv|"
+                   r"</title><script>;\n\x1b\xff\&abcde|' a.out", cxx())
+        shown = r"</title><script>;\x0a\x1b\xff&abcde"
+        self.assertIn(f"  {shown} (a.out)\n", self.deltac("profile", "--", elf, "100").stdout)
+        summary, stacks = self.profile("-o", "out.svg", "--", elf, "100")
+        self.assertEqual(summary["functions"][0]["function"], shown)
+        self.assertEqual(stacks.most_common(1)[0][0].split(";")[-1],
+                         shown.replace(";", r"\x3b") + "_[i]")
+        titles = ElementTree.parse(self.dir / "out.svg").iterfind(".//{*}title")
+        self.assertTrue([title for title in titles if title.text.startswith(shown)])
+
+
+class Stack(StackTest):
+    def test_frames_are_physical_and_inlined_ones_have_a_key(self):
+        child = self.enterContext(subprocess.Popen([cxx(), "100000"]))
+        self.addCleanup(child.kill)
+
+        def in_slow_spot():
+            [thread] = self.stacks(child.pid)
+            return thread["frames"][0]["inlined"][1:] and thread["frames"][0]["inlined"][0][
+                "line"] == slow_places("cc")[0][1] and thread
+        thread = wait_until(in_slow_spot)
+        self.assertEqual(functions(thread)[:2], [CXX_CHAIN[-1], "main"])
+        leaf = thread["frames"][0]
+        self.assertEqual([(frame["function"], (frame["source"], frame["line"]))
+                          for frame in [*leaf["inlined"], leaf]],
+                         list(zip(CXX_CHAIN, slow_places("cc"))))
+        wait_until(lambda: re.search(
+            r"checksum\(\) const at \S+ \[inlined\]\n.*charge.*\n#0 \w+ shop::handle.*\n +at \S+\n#1",
+            self.deltac("stack", str(child.pid)).stdout))
+        self.assertNotIn("[inlined]", self.deltac("stack", "--no-inline", str(child.pid)).stdout)
+
+    def test_thread_root_of_musl_borrows_no_name(self):
+        source = self.write("t.c", b"#include <pthread.h>\n#include <unistd.h>\n"
+                            b'void *run(void *a) { write(1, "ready\\n", 6); pause(); return a; }\n'
+                            b"int main() { pthread_t t; pthread_create(&t, 0, run, 0); pause(); }\n")
+        for flags, name in ("", r"\S+\+0x\w+"), ("-static", "__clone"):
+            _, thread = self.whole_stacks(self.start(make(f"musl-gcc {flags} {source}")).pid)
+            self.assertRegex(thread["frames"][-1]["name"], rf"\A(?:{name}|__clone)\Z")
+
+
+class Subjects(ProfileTest):
+    def test_children_that_exist_and_no_other_process(self):
+        self.start(scenes(), "100000", "late", "recurse", "0").stdin.write(b"!")
+        # The end of the shell's input ends its grandchild too.
+        master = self.start("sh", "-c", f"exec 3<&0; ({deep()} spin & read _ <&3; kill $!) & wait")
+        _, stacks = self.profile("--pid", str(master.pid), "--duration", "0.3")
+        self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
+        self.assert_stacks(stacks, "", "deep;.*")
+
+    def test_no_samples_come_with_a_reason(self):
+        idle = self.start(deep(), "sleep")
+        wait_until(lambda: "\tS" in open(f"/proc/{idle.pid}/status").read())
+        for args, hint in [(["--pid", str(idle.pid), "-d", "0.1"], "--off-cpu shows where"),
+                           (["-F", "1", "--", "true"], "raise -F"),
+                           (["--probe", f"{deep()}:probed", "--", "true"], "nothing called")]:
+            with self.subTest(hint):
+                self.assertRegex(self.deltac("profile", *args).stderr, f"no samples: .*{hint}")
+
+
+class OffCpu(ProfileTest):
+    def test_each_wait_has_its_stack_and_no_more_than_its_time(self):
+        elf = named("blocked", f"gcc -O2 -pthread {SOURCES}/blocked.c")
+        done = self.deltac("profile", "--off-cpu", "--json", "-o", "out.folded", "--", elf, "60",
+                           "140")
+        summary, stacks = self.results(done.stdout)
+        for name, call, least, most in zip(["nap", "contend"], ["nanosleep", "futex"], [30, 70],
+                                           map(int, done.stderr.split()[:2] or done.stdout.split())):
+            weight = self.assert_stacks(stacks, f";{name};.*{call}",
+                                        rf"blocked;_start;.*;main;{name};.*_\[k\]")
+            self.assertTrue(1000 * least <= weight <= most, (name, weight, most))
+        self.assertNotIn("bpf", "".join(stacks))
+        self.assertEqual(summary["whole"], summary["samples"])
+
+    def test_thread_that_is_blocked_throughout(self):
+        child = self.start(deep(), "sleep")
+        wait_until(lambda: "\tS" in open(f"/proc/{child.pid}/status").read())
+        summary, stacks = self.profile("--off-cpu", "--pid", str(child.pid), "-d", "0.1",
+                                       "-o", "out.pb.gz")
+        self.assertAlmostEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};rest;.*"),
+                               summary["duration_ns"] / 1000, delta=1)
+        self.assertIn("off_cpu/microseconds", subprocess.check_output(
+            ["go", "tool", "pprof", "-raw", "out.pb.gz"], cwd=self.dir, env=self.env, text=True))
