@@ -9,7 +9,6 @@ typedef int removal_callback(Dwfl_Module *, void *, const char *, Dwarf_Addr, vo
 /* clang-format off */
 #define FUNCTIONS(X) \
 	X(dwarf_attr, Dwarf_Attribute *, Dwarf_Die *, unsigned int, Dwarf_Attribute *) \
-	X(dwarf_attr_integrate, Dwarf_Attribute *, Dwarf_Die *, unsigned int, Dwarf_Attribute *) \
 	X(dwarf_begin_elf, Dwarf *, Elf *, Dwarf_Cmd, Elf_Scn *) \
 	X(dwarf_cfi_addrframe, int, Dwarf_CFI *, Dwarf_Addr, Dwarf_Frame **) \
 	X(dwarf_cfi_end, int, Dwarf_CFI *) \
@@ -21,6 +20,7 @@ typedef int removal_callback(Dwfl_Module *, void *, const char *, Dwarf_Addr, vo
 	X(dwarf_end, int, Dwarf *) \
 	X(dwarf_errmsg, const char *, int) \
 	X(dwarf_filesrc, const char *, Dwarf_Files *, size_t, Dwarf_Word *, Dwarf_Word *) \
+	X(dwarf_formref_die, Dwarf_Die *, Dwarf_Attribute *, Dwarf_Die *) \
 	X(dwarf_formstring, const char *, Dwarf_Attribute *) \
 	X(dwarf_formudata, int, Dwarf_Attribute *, Dwarf_Word *) \
 	X(dwarf_frame_cfa, int, Dwarf_Frame *, Dwarf_Op **, size_t *) \
@@ -28,6 +28,7 @@ typedef int removal_callback(Dwfl_Module *, void *, const char *, Dwarf_Addr, vo
 	X(dwarf_frame_register, int, Dwarf_Frame *, int, three_ops, Dwarf_Op **, size_t *) \
 	X(dwarf_get_units, int, Dwarf *, Dwarf_CU *, Dwarf_CU **, Dwarf_Half *, uint8_t *, \
 	  Dwarf_Die *, Dwarf_Die *) \
+	X(dwarf_getalt, Dwarf *, Dwarf *) \
 	X(dwarf_getcfi, Dwarf_CFI *, Dwarf *) \
 	X(dwarf_getcfi_elf, Dwarf_CFI *, Elf *) \
 	X(dwarf_getsrc_die, Dwarf_Line *, Dwarf_Die *, Dwarf_Addr) \
@@ -38,6 +39,7 @@ typedef int removal_callback(Dwfl_Module *, void *, const char *, Dwarf_Addr, vo
 	X(dwarf_linesrc, const char *, Dwarf_Line *, Dwarf_Word *, Dwarf_Word *) \
 	X(dwarf_next_cfi, int, const unsigned char *, Elf_Data *, bool, Dwarf_Off, \
 	  Dwarf_Off *, Dwarf_CFI_Entry *) \
+	X(dwarf_offdie, Dwarf_Die *, Dwarf *, Dwarf_Off, Dwarf_Die *) \
 	X(dwarf_ranges, ptrdiff_t, Dwarf_Die *, ptrdiff_t, Dwarf_Addr *, Dwarf_Addr *, \
 	  Dwarf_Addr *) \
 	X(dwarf_setalt, void, Dwarf *, Dwarf *) \

@@ -15,7 +15,8 @@ DELTAC = Path(os.environ.get("DELTAC", ROOT / "build/release/deltac")).resolve()
 # Only so that a hang is reported under its own name; no test depends on speed.
 HANG_SECONDS = 300
 
-NETWORK_SETTING = re.compile(r"DELTAC_(URLS|TIMEOUT)|CURL_CA_BUNDLE|SSL_CERT_\w+|\w+_proxy", re.I)
+NETWORK_SETTING = re.compile(
+    r"DEBUGINFOD_\w+|DELTAC_(URLS|TIMEOUT)|CURL_CA_BUNDLE|SSL_CERT_\w+|\w+_proxy", re.I)
 
 
 class CommandTest(unittest.TestCase):
@@ -29,7 +30,6 @@ class CommandTest(unittest.TestCase):
         # No test may reach a server or a proxy that it has not started.
         for name in [name for name in self.env if NETWORK_SETTING.fullmatch(name)]:
             del self.env[name]
-        self.env.pop("DEBUGINFOD_URLS", None)
 
     def deltac(self, *args, status=0, stdin="", wrapper=(), **options):
         """Run deltac and check its exit status. `options` go to subprocess.run."""
