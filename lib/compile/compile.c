@@ -168,7 +168,7 @@ static bool add_inferred(const struct merge *m)
 	if (m->options->no_infer)
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
-	return infer_rules(image, &m->blob->table, &table, &trampolines,
+	return infer_rules(image, &m->blob->table, m->options->threads, &table, &trampolines,
 			   &m->blob->info.identity.code_digest, m->options->inferred_entries,
 			   m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err) &&

@@ -1,8 +1,6 @@
 /* Merges and filters tables, and finds their gaps, each in one pass in address order. */
 #include "deltas/combine.h"
 
-#include <wchar.h>
-
 /* Copies rows of one table to another, which numbers its rules differently. */
 struct copier {
 	struct row row;
@@ -146,26 +144,48 @@ bool table_keep_sources(struct table *table, unsigned int sources, struct deltac
 
 struct gap_walk table_gaps(const struct table *table, const range_vec *code)
 {
-	const struct row row = table_rows(table);
-
 	return (struct gap_walk){ .code = code->at,
 				  .code_end = code->len ? code->at + code->len : code->at,
-				  .none = { 0, table->rows ? row.end : UINT64_MAX },
-				  .row = row };
+				  .none = { 0,
+					    table->rows ? table_page_start(table, 0) : UINT64_MAX },
+				  .table = table };
 }
 
-/* Moves to the next "none" row. There always is one, since a table ends with it. */
+/* Lists the "none" ranges of the next group of rows. The last row of all is one, without an end. */
+static NOINLINE void list_nones(struct gap_walk *walk)
+{
+	const struct table *table = walk->table;
+	const size_t first = walk->row,
+		     count = MIN(table_page_end(table, walk->page) - first, FLAG_GROUP);
+	const uint64_t base = table->pages.at[walk->page].base;
+	const uint32_t *rule_ids = table->rule_ids + first;
+	const uint16_t *lows = table->lows + first;
+	struct range *none = walk->listed;
+	uint8_t is_none[FLAG_GROUP] = { 0 };
+
+	for (size_t i = 0; i < count; i++)
+		is_none[i] = rule_ids[i] == RULE_NONE;
+	/* The group's last row may end in another page. */
+	is_none[count - 1] = false;
+	for (uint64_t bits = flags_to_bits(is_none); bits; bits &= bits - 1)
+		*none++ = (struct range){ base | lows[__builtin_ctzll(bits)],
+					  base | lows[__builtin_ctzll(bits) + 1] };
+	walk->row += count;
+	walk->page += walk->row == table_page_end(table, walk->page);
+	if (rule_ids[count - 1] == RULE_NONE)
+		*none++ = (struct range){ base | lows[count - 1],
+					  walk->row < table->rows
+						  ? table->pages.at[walk->page].base | lows[count]
+						  : UINT64_MAX };
+	walk->taken = 0;
+	walk->count = none - walk->listed;
+}
+
 static inline void next_none(struct gap_walk *walk)
 {
-	struct row *row = &walk->row;
-	const struct table *table = row->table;
-	const wchar_t *rule_ids = (const wchar_t *)table->rule_ids;
-
-	_Static_assert(sizeof(*rule_ids) == sizeof(*table->rule_ids), "wmemchr finds a rule");
-	row_skip_to(row,
-		    wmemchr(rule_ids + row->index, RULE_NONE, table->rows - row->index) - rule_ids);
-	walk->none.start = row->end;
-	walk->none.end = row_next(row) ? row->end : UINT64_MAX;
+	while (walk->taken == walk->count)
+		list_nones(walk);
+	walk->none = walk->listed[walk->taken++];
 }
 
 bool gap_next(struct gap_walk *walk)

@@ -6,6 +6,7 @@
 #ifndef DELTAS_COMBINE_H
 #define DELTAS_COMBINE_H
 
+#include "base/flags.h"
 #include "deltas/table.h"
 #include "elf/image.h"
 
@@ -28,7 +29,10 @@ struct gap_walk {
 
 	const struct range *code_end;
 	struct range none; /* the current range without a rule, whether it is code or not */
-	struct row row;	   /* the row after it */
+	struct range listed[FLAG_GROUP]; /* more such ranges: those from `taken` to `count` */
+	size_t taken, count;
+	const struct table *table;
+	size_t row, page; /* where to look for more */
 };
 
 struct gap_walk table_gaps(const struct table *table, const range_vec *code);

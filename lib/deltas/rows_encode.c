@@ -5,9 +5,10 @@
  * as its index in that rule's list of phrases.
  *
  * Phrases have two rows on average, and a CPU cannot predict where they end. So each page takes
- * four simple loops in which that is no branch: they make a code for each row, find the cuts,
- * write the jumps and look up the phrases.
+ * five simple loops in which that is no branch: they make a code for each row, find the cuts,
+ * write the jumps, look up the phrases and write their choices.
  */
+#include "base/flags.h"
 #include "base/hash.h"
 #include "deltas/format.h"
 
@@ -47,8 +48,9 @@ struct encoder {
 	size_t keyed_rows; /* the longest phrase that fits in a key */
 	struct output columns[ROWS_COLUMNS];
 
-	uint16_t *codes;      /* for each row, with room for one before and a key's worth after */
+	uint16_t *codes;      /* for each row, with room for one before and a group's worth after */
 	u32_vec cuts;	      /* the rows at which the page's phrases begin, and then its end */
+	u32_vec choices;      /* of the page's phrases */
 	uint32_t *list_sizes; /* for each rule, how many phrases have followed it */
 	struct phrase *slots;
 	size_t slot_count, phrase_count;
@@ -96,7 +98,6 @@ static bool add_phrase(struct encoder *e, struct phrase *slot, struct key key, s
 	uint32_t before = context;
 
 	*slot = (struct phrase){ key, ++e->list_sizes[context_of(e, first)], first };
-	put_u8(&e->columns[ROWS_CHOICES], 0);
 	put_u8(column, rows);
 	for (size_t row = first; row < first + rows; row++) {
 		uint32_t number = e->numbers[e->rule_ids[row]];
@@ -119,9 +120,9 @@ static bool same_rows(const struct encoder *e, size_t a, size_t b, size_t rows)
 	       memcmp(e->rule_ids + a, e->rule_ids + b, rows * sizeof(*e->rule_ids)) == 0;
 }
 
-/* Writes the choice of a phrase, and the phrase itself if it is new. */
+/* Sets the choice of a phrase, and writes the phrase if it is new. */
 static inline bool put_phrase(struct encoder *e, struct key key, bool is_hashed, size_t first,
-			      size_t rows)
+			      size_t rows, uint32_t *choice)
 {
 	struct phrase *slot;
 
@@ -130,10 +131,11 @@ static inline bool put_phrase(struct encoder *e, struct key key, bool is_hashed,
 		if (likely(slot->key.words[0] == key.words[0] &&
 			   slot->key.words[1] == key.words[1]) &&
 		    (!is_hashed || same_rows(e, slot->first_row, first, rows))) {
-			put_uleb(&e->columns[ROWS_CHOICES], slot->choice);
+			*choice = slot->choice;
 			return true;
 		}
 	}
+	*choice = 0;
 	return add_phrase(e, slot, key, first, rows);
 }
 
@@ -145,7 +147,7 @@ static __attribute__((noinline)) bool put_hashed_phrases(struct encoder *e, size
 				XXH3_64bits(e->rule_ids + row, rows * sizeof(*e->rule_ids));
 		const struct key key = { { hash | 1, TOKEN(context_of(e, row), rows) } };
 
-		if (!put_phrase(e, key, true, row, rows))
+		if (!put_phrase(e, key, true, row, rows, &e->choices.at[e->choices.len++]))
 			return false;
 	}
 	return true;
@@ -170,10 +172,33 @@ static bool put_phrases(struct encoder *e)
 		const size_t row = cut[0], rows = cut[1] - row;
 
 		if (likely(rows <= e->keyed_rows)
-			    ? !put_phrase(e, key_of(codes + row, rows), false, row, rows)
+			    ? !put_phrase(e, key_of(codes + row, rows), false, row, rows,
+					  &e->choices.at[e->choices.len++])
 			    : !put_hashed_phrases(e, row, row + rows))
 			return false;
 	}
+	return true;
+}
+
+static bool put_choices(struct encoder *e)
+{
+	byte_vec *column = &e->columns[ROWS_CHOICES].bytes;
+	uint8_t *to;
+
+	if (!vec_reserve(column, 5 * e->choices.len))
+		return false;
+	to = column->at + column->len;
+	for (const uint32_t *next = e->choices.at, *end = next + e->choices.len; next < end;
+	     next++) {
+		uint32_t choice = *next;
+
+		for (; unlikely(choice >= 1U << 14); choice >>= 7)
+			*to++ = choice | 0x80;
+		to[0] = choice | (choice >= 0x80) << 7;
+		to[1] = choice >> 7;
+		to += 1 + (choice >= 0x80);
+	}
+	column->len = to - column->at;
 	return true;
 }
 
@@ -200,10 +225,17 @@ static void find_cuts(struct encoder *e, uint32_t first, uint32_t end)
 	const uint16_t *codes = e->codes;
 	uint32_t *cut = e->cuts.at;
 
-#pragma GCC unroll 4
-	for (size_t row = first; row < end; row++) {
-		*cut = row;
-		cut += (codes[row] & STEP_MASK) <= STEP_ALIGN;
+	for (uint32_t row = first; row < end; row += FLAG_GROUP) {
+		const uint16_t *group = codes + row;
+		uint8_t begins[FLAG_GROUP];
+		uint64_t bits;
+
+		for (size_t i = 0; i < FLAG_GROUP; i++)
+			begins[i] = (group[i] & STEP_MASK) <= STEP_ALIGN;
+		bits = flags_to_bits(begins) &
+		       UINT64_MAX >> (FLAG_GROUP - MIN(end - row, FLAG_GROUP));
+		for (; bits; bits &= bits - 1)
+			*cut++ = row + __builtin_ctzll(bits);
 	}
 	*cut++ = end;
 	e->cuts.len = cut - e->cuts.at;
@@ -247,8 +279,8 @@ static bool put_jumps(struct encoder *e, uint64_t distance)
 /* A page begins with a phrase. `distance` is from the row before it. */
 static bool put_page(struct encoder *e, size_t first, size_t end, uint64_t distance)
 {
-	e->cuts.len = 0;
-	if (!vec_reserve(&e->cuts, end - first + 1))
+	e->cuts.len = e->choices.len = 0;
+	if (!vec_reserve(&e->cuts, end - first + 1) || !vec_reserve(&e->choices, end - first))
 		return false;
 	e->codes[first] = CODE(e->rule_ids[first], STEP_JUMP);
 	if (e->shift)
@@ -256,7 +288,7 @@ static bool put_page(struct encoder *e, size_t first, size_t end, uint64_t dista
 	else
 		make_codes(e->lows + first, e->rule_ids + first, end - first, 0, e->codes + first);
 	find_cuts(e, first, end);
-	return put_jumps(e, distance) && put_phrases(e);
+	return put_jumps(e, distance) && put_phrases(e) && put_choices(e);
 }
 
 void rows_encode(const struct table *table, const uint32_t *numbers, size_t first_page,
@@ -264,7 +296,7 @@ void rows_encode(const struct table *table, const uint32_t *numbers, size_t firs
 {
 	const size_t first = table->pages.at[first_page].first_row;
 	const size_t rows = table_page_end(table, end_page - 1) - first;
-	scoped_free uint16_t *codes = calloc(1 + rows + KEY_CODES, sizeof(*codes));
+	scoped_free uint16_t *codes = calloc(1 + rows + FLAG_GROUP, sizeof(*codes));
 	uint64_t before = table->pages.at[first_page].base;
 	struct encoder e = {
 		.lows = table->lows + first,
@@ -297,6 +329,7 @@ void rows_encode(const struct table *table, const uint32_t *numbers, size_t firs
 	}
 	out->failed |= !ok;
 	free(e.cuts.at);
+	free(e.choices.at);
 	free(e.list_sizes);
 	free(e.slots);
 	columns_pack(e.columns, ROWS_COLUMNS, out);

@@ -27,6 +27,8 @@ static const struct field {
 
 #define MAX_BYTES_PER_RULE 51 /* 2 for each field of one byte, and 5 for each of four */
 
+#define GROUP_ROWS 128
+
 /* Later releases may add fields of up to four bytes, until the mask has this many bits. */
 #define FIELDS_MAX 32
 #define MAX_BYTES_PER_NEW_FIELD 5
@@ -66,14 +68,37 @@ static int compare_rules(const void *a, const void *b)
 	return 0;
 }
 
+/*
+ * Sets the entry of each rule that a row has. IDs are mostly given in the order of first use, so
+ * most groups of rows have no ID as high as the lowest that is still unmarked.
+ */
+static void mark_used(const struct table *table, uint32_t *is_used)
+{
+	uint32_t unmarked = 1;
+
+	for (size_t first = 0; first < table->rows; first += GROUP_ROWS) {
+		const size_t count = MIN(table->rows - first, GROUP_ROWS);
+		const uint32_t *rule_ids = table->rule_ids + first;
+		int32_t is_known = -1;
+
+		for (size_t i = 0; i < count; i++)
+			is_known &= (int32_t)(rule_ids[i] - unmarked);
+		if (is_known < 0)
+			continue;
+		for (size_t i = 0; i < count; i++)
+			is_used[rule_ids[i]] = 1;
+		while (unmarked < table->rules.count && is_used[unmarked])
+			unmarked++;
+	}
+}
+
 void rules_encode(const struct table *table, uint32_t *numbers, struct output *out)
 {
 	scoped_free VEC(const struct deltac_rule *) used = { 0 };
 	struct output column = { 0 };
 	uint32_t present = 0;
 
-	for (size_t row = 0; row < table->rows; row++)
-		numbers[table->rule_ids[row]] = 1;
+	mark_used(table, numbers);
 	numbers[RULE_NONE] = 0;
 	for (uint32_t id = 1; id < table->rules.count; id++)
 		if (numbers[id] && !vec_push(&used, table_rule(table, id)))

@@ -16,7 +16,7 @@
 #define MAX_PARTS 16
 #define PREFETCH_FDES 4
 #define TRAMPOLINE_MAX_BYTES 64
-#define PEEK_BYTES 2048
+#define PEEK_BYTES 4096
 /* For guessing the number of rows. Real files take a little more, so the guess is high. */
 #define SECTION_BYTES_PER_ROW 4
 
@@ -55,6 +55,28 @@ static bool has_no_instructions(const struct part *job, const struct fde *fde)
 	       job->records->section->bytes.at[fde->program_off] == DW_CFA_nop;
 }
 
+static bool has_size_of(const struct arch *arch, const struct fde *fde,
+			const struct code_pattern *pattern)
+{
+	/* An FDE may begin one nop early, for unwinders that look up pc - 1. */
+	return fde->size == pattern->size || fde->size == pattern->size + arch->instruction_align;
+}
+
+/* How much to read at an FDE, so that one read serves those nearby that may need it too. */
+static size_t bytes_to_peek(const struct part *job, const struct fde *first)
+{
+	const struct fde *end = job->records->fdes.at + job->end;
+	const struct arch *arch = job->table.arch;
+	size_t size = first->size;
+
+	for (const struct fde *fde = first + 1;
+	     fde < end && fde->start + fde->size - first->start <= PEEK_BYTES; fde++)
+		for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++)
+			if (has_size_of(arch, fde, pattern))
+				size = fde->start + fde->size - first->start;
+	return size;
+}
+
 /* The code of an FDE that is no longer than PEEK_BYTES, or NULL if it cannot be read. */
 static const uint8_t *peek_code(struct part *job, const struct fde *fde)
 {
@@ -63,7 +85,7 @@ static const uint8_t *peek_code(struct part *job, const struct fde *fde)
 	if (fde->start < job->peeked.start || fde->start + fde->size > job->peeked.end) {
 		uint64_t file_off, size = image_locate(image, fde->start, &file_off);
 
-		size = MIN(size, PEEK_BYTES);
+		size = MIN(size, bytes_to_peek(job, fde));
 		job->peeked = (struct range){ 0 };
 		if (size < fde->size || !image_peek(image, fde->start, job->code, size))
 			return NULL;
@@ -90,9 +112,7 @@ static bool is_trampoline(struct part *job, const struct fde *fde)
 	for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++) {
 		const uint8_t *code;
 
-		/* An FDE may begin one nop early, for unwinders that look up pc - 1. */
-		if (!marked && fde->size != pattern->size &&
-		    fde->size != pattern->size + arch->instruction_align)
+		if (!marked && !has_size_of(arch, fde, pattern))
 			continue;
 		code = peek_code(job, fde);
 		if (code && memmem(code, fde->size, pattern->bytes, pattern->size))

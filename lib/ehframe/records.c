@@ -69,7 +69,7 @@ static bool decode_augmentation(const struct records *records, const char *lette
 }
 
 /* `c` has the CIE from its version on. Returns false if its fixed fields cannot be read. */
-static bool decode_cie(const struct records *records, struct cursor c, struct cie *cie)
+static NOINLINE bool decode_cie(const struct records *records, struct cursor c, struct cie *cie)
 {
 	uint8_t version = cursor_u8(&c);
 	const char *augmentation = cursor_string(&c);
@@ -153,7 +153,7 @@ static inline bool add_fde(struct scan *scan, const struct fde *fde)
  * Collects the CIEs, the FDEs or both; returns false only for lack of memory. In .debug_frame
  * an FDE may come before its CIE, so that section takes one pass for each.
  */
-static bool scan_records(struct scan *scan, bool take_cies, bool take_fdes)
+static __attribute__((flatten)) bool scan_records(struct scan *scan, bool take_cies, bool take_fdes)
 {
 	struct records *records = scan->records;
 	const struct frame_section *section = records->section;

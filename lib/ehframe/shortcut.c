@@ -9,6 +9,7 @@
 #include <dwarf.h>
 
 #define MAX_NESTING 4
+#define MAX_CODE_ALIGN 4 /* with this, no sum of advances can overflow */
 /* Operands are read before it is known that they lie inside the FDE. */
 #define LOOKAHEAD_BYTES 8
 
@@ -88,10 +89,11 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 	uint32_t *const rule_ids = table->rule_ids, last_rule = table->last_rule, rule;
 	uint16_t *const lows = table->lows;
 	const uint64_t end = fde->start + fde->size;
+	const uint64_t code_align = cie->code_align;
 	uint64_t at = fde->start;
 	size_t rows = table->rows, depth = 0;
 
-	if (!state.cache || !fits(in, fde))
+	if (!state.cache || code_align > MAX_CODE_ALIGN || !fits(in, fde))
 		return false;
 	/* To avoid a branch, a row is always written, and counted only if it is needed. */
 	lows[rows] = table->end;
@@ -160,7 +162,7 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 				return false;
 			continue;
 		}
-		distance = MIN(distance * cie->code_align, end - at);
+		distance *= code_align;
 		if (likely(distance)) {
 			rule = rule_of(in, state);
 			lows[rows] = at;
@@ -175,7 +177,7 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 			code += 2;
 		}
 	}
-	if (code != code_end)
+	if (code != code_end || at - fde->start > fde->size)
 		return false;
 	if (at < end) {
 		lows[rows] = at;

@@ -40,13 +40,14 @@ bool identity_add_code(const struct image *image, struct identity *identity,
 
 /*
  * Is called with each piece of the code as it is hashed, so that a caller who needs the bytes
- * does not read them twice. It returns false for lack of memory.
+ * does not read them twice. Calls come in order and one at a time, but on any thread. It returns
+ * false for lack of memory.
  */
 typedef bool code_visitor(void *context, struct range piece, const uint8_t *bytes);
 
-/* The result is never 0. `visit` may be NULL. */
-bool code_digest_of(const struct image *image, code_visitor *visit, void *context, uint64_t *result,
-		    struct deltac_error *err);
+/* The result is never 0. `threads` is as in struct parallel, and `visit` may be NULL. */
+bool code_digest_of(const struct image *image, unsigned int threads, code_visitor *visit,
+		    void *context, uint64_t *result, struct deltac_error *err);
 
 /* Compares the IDs and the digests, and also the code digests if both sides have one. */
 bool identity_matches(const struct identity *a, const struct identity *b);

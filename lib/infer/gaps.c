@@ -1,6 +1,7 @@
 /* Reads the gaps into memory, and decodes their instructions. */
 #include "infer/gaps.h"
 
+#include "base/bytes16.h"
 #include "deltas/combine.h"
 #include "fileid/fileid.h"
 
@@ -11,7 +12,31 @@ struct reader {
 	struct gap_walk walk;
 	bool has_gap;
 	size_t gap_at; /* where its bytes begin */
+	/* For each size, the padding that was seen last, with zeros after it. */
+	bytes16 paddings[sizeof(bytes16)];
+	uint32_t sizes_seen;
 };
+
+/*
+ * A toolchain pads to 16 bytes with the same nops every time, so most need no decoding. `room`
+ * bytes may be read.
+ */
+static inline bool is_padding(struct reader *r, const uint8_t *code, size_t size, size_t room)
+{
+	const bytes16 indices = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
+	bytes16 bytes;
+
+	if (size >= sizeof(bytes) || room < sizeof(bytes))
+		return skip_padding(r->gaps->arch, code, size) == size;
+	bytes = bytes16_at(code) & (indices < (uint8_t)size);
+	if (r->sizes_seen >> size & 1 && bytes16_first(bytes ^ r->paddings[size]) == sizeof(bytes))
+		return true;
+	if (skip_padding(r->gaps->arch, code, size) != size)
+		return false;
+	r->paddings[size] = bytes;
+	r->sizes_seen |= 1U << size;
+	return true;
+}
 
 /* Keeps the bytes of each gap, unless they turn out to be only padding. */
 static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
@@ -27,7 +52,7 @@ static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 		const uint8_t *part = bytes + (start - piece.start);
 
 		/* Most gaps are the padding between two functions, and are not even copied. */
-		if (size == gap->end - gap->start && skip_padding(arch, part, size) == size)
+		if (size == gap->end - gap->start && is_padding(r, part, size, piece.end - start))
 			continue;
 		if (!vec_reserve(kept, gap->end - start))
 			return false;
@@ -46,13 +71,13 @@ static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 }
 
 bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
-	       uint64_t *code_digest, struct deltac_error *err)
+	       unsigned int threads, uint64_t *code_digest, struct deltac_error *err)
 {
 	struct reader r = { .gaps = gaps, .walk = table_gaps(known, &image->code) };
 
 	*gaps = (struct gaps){ .arch = image->arch };
 	r.has_gap = gap_next(&r.walk);
-	return code_digest_of(image, take_piece, &r, code_digest, err);
+	return code_digest_of(image, threads, take_piece, &r, code_digest, err);
 }
 
 void gaps_free(struct gaps *gaps)

@@ -28,7 +28,7 @@ struct gaps {
  * Call gaps_free even on failure; a zeroed value may be freed too.
  */
 bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
-	       uint64_t *code_digest, struct deltac_error *err);
+	       unsigned int threads, uint64_t *code_digest, struct deltac_error *err);
 void gaps_free(struct gaps *gaps);
 
 /* The slow path of gaps_find. */

@@ -299,15 +299,15 @@ static bool widen_known_trampolines(struct inference *in, struct deltac_error *e
 	return table_finish(&bytes, err) && table_fill_gaps(in->table, &bytes, err);
 }
 
-bool infer_rules(const struct image *image, const struct table *known, struct table *inferred,
-		 u64_vec *trampolines, uint64_t *code_digest, u64_vec *entries,
-		 struct deltac_error *err)
+bool infer_rules(const struct image *image, const struct table *known, unsigned int threads,
+		 struct table *inferred, u64_vec *trampolines, uint64_t *code_digest,
+		 u64_vec *entries, struct deltac_error *err)
 {
 	scoped(inference_free) struct inference in = { image, image->arch, known, inferred,
 						       .entries = entries };
 
 	table_init(inferred, image->arch);
-	if (!gaps_read(&in.gaps, image, known, code_digest, err) ||
+	if (!gaps_read(&in.gaps, image, known, threads, code_digest, err) ||
 	    !coroutines_find(image, known, &in.gaps, trampolines, err))
 		return false;
 	if (in.gaps.list.len) {
