@@ -43,13 +43,17 @@ bool answer_lines(bool (*answer)(void *context, char *line, size_t number), void
 
 	for (ssize_t size; !output_has_failed() && (size = getline(&line, &room, stdin)) >= 0;) {
 		size_t mark = !number++ && strncmp(line, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+		char *rest = line + mark;
 
-		if (strlen(line) < (size_t)size)
+		if (strlen(line) < (size_t)size) {
 			ok = print_line_error(
 				number,
 				" has a NUL byte: addresses must be ASCII or UTF-8 text, not UTF-16");
-		else
-			ok &= answer(context, line + mark, number);
+			continue;
+		}
+		/* A carriage return alone ends a line too. */
+		while (rest)
+			ok &= answer(context, strsep(&rest, "\r"), number);
 		if (is_interactive)
 			fflush(stdout);
 	}

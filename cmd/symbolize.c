@@ -10,6 +10,7 @@ struct session {
 	struct namer namer;
 	uint64_t key;		/* of the file that was named */
 	struct intern reported; /* the IDs whose failure has been printed */
+	bool has_met_stray;	/* an address outside its file */
 };
 
 static void session_close(struct session *session)
@@ -60,6 +61,14 @@ static bool answer(struct session *session, uint64_t key, uint64_t given)
 		print_json(&session->namer, key, given, is_found);
 	else
 		print_text(&session->namer, given, is_found);
+	if (is_found && !session->namer.naming.is_in_file && !session->has_met_stray) {
+		warn_about(
+			print_warning, session->namer.path,
+			"0x%" PRIx64
+			" is in none of its segments: take the load bias off a run-time address%s",
+			given, options->frames ? "" : ", and give --frames for a trace's");
+		session->has_met_stray = true;
+	}
 	if (is_found || !key)
 		return true;
 	snprintf(name, sizeof(name), KEY_FORMAT, key);

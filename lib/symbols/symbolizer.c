@@ -80,6 +80,7 @@ static void name_physical(struct symbolizer *s, uint64_t vaddr, bool is_go, stru
 {
 	struct source_frame *frame = vec_last(&naming->frames), own = *frame;
 
+	naming->is_in_file = image_locate(s->image, vaddr, &(uint64_t){ 0 });
 	naming->is_named = name_by_plt(s, vaddr, naming) || name_by_symbol(s, vaddr, naming);
 	if (is_go && own.function)
 		*frame = own;

@@ -30,8 +30,9 @@ struct symbolizer {
 /* Its vector is reused from one address to the next, and the caller frees it. */
 struct naming {
 	source_frame_vec frames; /* at least one, and each has a function */
-	uint64_t start; /* of the physical function; the address itself if that is unknown */
-	bool is_named;	/* else the physical function is FILE+0xSTART */
+	uint64_t start;	 /* of the physical function; the address itself if that is unknown */
+	bool is_in_file; /* a segment has the address */
+	bool is_named;	 /* else the physical function is FILE+0xSTART */
 };
 
 /* It cannot fail: what cannot be read is left out. NULL without memory. */

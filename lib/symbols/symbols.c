@@ -36,12 +36,15 @@ static int find_debug_file(Dwfl_Module *module, void **userdata, const char *nam
 /*
  * Ranks aliases so that the name a programmer would use wins: one with a size, then one that
  * is not local, then the one with fewer leading underscores, as malloc over __libc_malloc.
+ * glibc's aliases for its own calls, __GI_NAME, come last.
  */
 static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
 {
+	size_t underscores = strncmp(name, "__GI_", 5) == 0 ? 4 : MIN(strspn(name, "_"), 3);
+
 	return RANK_SIZED * (symbol->st_size != 0) +
-	       64 * (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) +
-	       8 * (3 - MIN(strspn(name, "_"), 3)) + (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL);
+	       64 * (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) + 8 * (4 - underscores) +
+	       (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL);
 }
 
 static void add_from_module(struct symbols *symbols, const struct image *image, Dwfl_Module *module)

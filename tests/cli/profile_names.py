@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from harness.names import CXX_CHAIN, GO_CHAIN, RUST_CHAIN, cxx, go, rust, slow_places
 from harness.programs import DEEP, SOURCES, ProfileTest, deep, named, scenes
-from harness.recipes import make
+from harness.recipes import addresses, make
 from harness.targets import StackTest, functions, wait_until
 
 
@@ -73,6 +73,14 @@ class Stack(StackTest):
             self.deltac("stack", str(child.pid)).stdout))
         self.assertNotIn("[inlined]", self.deltac("stack", "--no-inline", str(child.pid)).stdout)
 
+    def test_nameless_frames_say_where_their_function_starts(self):
+        pid = self.start(make("strip a.out", deep()), "sleep").pid
+        name = f"a.out+{addresses(deep())['descend']:#x}"
+        [thread] = self.stacks(pid)
+        self.assertEqual([frame["function"] for frame in thread["frames"] if frame["name"] == name],
+                         [None] * 100)
+        self.assertEqual(self.deltac("stack", str(pid)).stdout.count(f"\n      in {name}\n"), 100)
+
     def test_thread_root_of_musl_borrows_no_name(self):
         source = self.write("t.c", b"#include <pthread.h>\n#include <unistd.h>\n"
                             b'void *run(void *a) { write(1, "ready\\n", 6); pause(); return a; }\n'
@@ -113,6 +121,7 @@ class OffCpu(ProfileTest):
                                         rf"blocked;_start;.*;main;{name};.*_\[k\]")
             self.assertTrue(1000 * least <= weight <= most, (name, weight, most))
         self.assertNotIn("bpf", "".join(stacks))
+        self.assertNotIn("[kernel]", [item["path"] for item in summary["functions"]])
         self.assertEqual(summary["whole"], summary["samples"])
 
     def test_thread_that_is_blocked_throughout(self):

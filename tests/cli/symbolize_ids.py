@@ -60,6 +60,16 @@ class Input(SlowSpot):
                     done = self.deltac("symbolize", *args, "-", stdin=form.format(prefix, self.slow))
                     self.assertEqual(done.stdout, self.text)
 
+    def test_carriage_returns_alone_end_lines(self):
+        self.deltac("build", self.elf)
+        done = self.deltac("symbolize", "-", stdin=f"# a\r{self.key} {self.slow:x}\r" * 2)
+        self.assertEqual(done.stdout, f"# a\n{self.text}" * 2)
+
+    def test_run_time_addresses_cost_one_warning(self):
+        places = [0x555555554000 + self.slow] * 2
+        self.assertEqual(self.functions(self.elf, places, warning="none of its segments.*load bias"),
+                         [f"orders+{place:#x}" for place in places])
+
     def test_bad_line_spares_the_others(self):
         self.deltac("build", self.elf)
         for bad, cause in [("orders 10", "not a file ID"), (self.key, "no address"),
@@ -115,6 +125,8 @@ class Store(SlowSpot):
 
     def test_file_that_is_overwritten_under_a_co_process(self):
         ask = self.co_process(self.elf, "-")
+        self.assertEqual(ask(hex(self.slow), 3), self.lines)
+        self.elf.write_bytes(cxx().read_bytes())
         self.assertEqual(ask(hex(self.slow), 3), self.lines)
         self.elf.write_bytes(b"")
         self.assertEqual(ask(hex(self.slow), 1), [f"{self.slow:#x} [unknown]\n"])

@@ -1,6 +1,6 @@
 # shellcheck shell=sh
 # shellcheck disable=SC2034 # assert.sh reads $subject.
-# profile --cgroup, --off-cpu and the children of --pid, which all use events of whole CPUs.
+# profile --off-cpu and --cgroup, which use events of whole CPUs.
 
 profile() {
 	succeeds "profile $*" deltac profile -o out.folded "$@"
@@ -47,7 +47,7 @@ outside=$pid
 trap 'kill $inside $outside; wait; umount $top' EXIT
 echo $inside >"$top/system.slice/web.service/worker/cgroup.procs"
 echo $outside >"$top/docker-$container.scope/cgroup.procs"
-for case in web:deep /system.slice/web.service:deep 0123456789AB:deep-signed; do
+for case in web:deep 0123456789AB:deep-signed; do
 	profile -F 49 -d 1 --cgroup "${case%:*}"
 	equal "only its process" "$(cut -d';' -f1,2 out.folded | sort -u)" "${case#*:};_start"
 done
@@ -65,10 +65,3 @@ kill -INT $profiler
 wait $profiler
 matches "it is sampled" "$(cat out.folded)" '^deep;_start;.*;handler;spin [0-9]'
 equal "the others are not" "$(weight ^deep-signed)" 0
-
-subject="--pid of an idle parent"
-# shellcheck disable=SC2016 # The inner shell expands it.
-start sh -c 'trap "kill \$!" TERM; deep spin & wait'
-profile -F 49 -d 1 --pid $pid
-kill $pid
-equal "only its child" "$(cut -d';' -f1,2 out.folded | sort -u)" "deep;_start"

@@ -38,6 +38,15 @@ static bool list_functions(const struct profile *profile, hot_vec *hot)
 	return true;
 }
 
+/* Every wait ends in the same few functions of the kernel, which would crowd out their callers. */
+static size_t first_counted(const struct profile *profile, const struct profile_stack *stack)
+{
+	for (size_t i = 0; profile->is_off_cpu && i < stack->depth; i++)
+		if (!profile->frames.at[stack->frames[i]].is_kernel)
+			return i;
+	return 0;
+}
+
 bool report_hottest(const struct profile *profile, hot_vec *hot, struct deltac_error *err)
 {
 	size_t frame_count = profile->frames.len;
@@ -52,10 +61,12 @@ bool report_hottest(const struct profile *profile, hot_vec *hot, struct deltac_e
 		by_frame[i] = vec_find(hot, &key, compare_names);
 	}
 	vec_each (stack, &profile->stacks) {
-		for (size_t i = 0; i < stack->depth; i++) {
+		size_t first = first_counted(profile, stack);
+
+		for (size_t i = first; i < stack->depth; i++) {
 			struct hot_function *function = by_frame[stack->frames[i]];
 
-			if (i == 0)
+			if (i == first)
 				function->self += stack->count;
 			if (last_stack[function - hot->at] != stack)
 				function->total += stack->count;
