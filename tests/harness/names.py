@@ -5,10 +5,12 @@ import os
 import shlex
 from functools import cache
 
+from witness.llvm_symbolizer import symbol_ranges
+
 from .command import DELTAC, CommandTest
 from .inputs import TESTDATA
 from .programs import SOURCES
-from .recipes import addresses, make
+from .recipes import make
 
 CXX = f"{SOURCES}/orders.cc"
 CXX_CHAIN = ["shop::Order::checksum() const", "long shop::charge<shop::Order>(shop::Order const&)",
@@ -45,11 +47,12 @@ def slow_places(suffix):
             for mark in ("slow", "calls checksum", "calls charge")]
 
 
+@cache
 def in_handle(elf):
-    """Addresses from the start of the function that the slow one is inlined into."""
-    start = min(at for name, at in addresses(elf).items()
+    """The addresses of the function that the slow one is inlined into."""
+    [[code]] = (ranges for name, ranges in symbol_ranges(elf).items()
                 if name == "main.handle" or "4shop6handle" in name)
-    return range(start, start + 160)
+    return code
 
 
 class NamesTest(CommandTest):
