@@ -94,8 +94,11 @@ static int compare_symbols(const void *a, const void *b)
 
 	if (first->start != second->start)
 		return COMPARE(first->start, second->start);
-	return first->rank != second->rank ? COMPARE(first->rank, second->rank)
-					   : strcmp(second->name, first->name);
+	if (first->rank != second->rank)
+		return COMPARE(first->rank, second->rank);
+	/* The shorter name wins, as free over cfree and strtol over strtoimax. */
+	return COMPARE(strcspn(second->name, "@"), strcspn(first->name, "@"))
+		       ?: strcmp(second->name, first->name);
 }
 
 /* Sorts the list, and drops each label without a size that would hide the function around it. */

@@ -174,6 +174,12 @@ class Nameless(NamesTest):
             self.assertEqual(self.functions(elf, range(first, first + 11)),
                              ["first"] * 8 + [f"fixture+{first + 8:#x}"] * 3)
 
+    def test_plainest_alias_wins(self):
+        for names in ["strtoimax", "strtol", "__strtol"], ["__GI___wait", "__wait_for_lock"]:
+            elf = assemble("".join(f".type {name}, @function; .size {name}, 1; {name}:\n"
+                                   for name in names) + "ret\n")
+            self.assertEqual(self.functions(elf, [addresses(elf)[names[0]]]), names[1:2])
+
     def test_plt(self):
         source = self.write("calls.c", b"void one(void), two(void), _Z5threev(void);\n"
                                        b"void *all(void) { one(); two(); _Z5threev(); return two; }")
