@@ -2,16 +2,33 @@
  * budget OBJECT: loads each program of budget.bpf.c alone, and attaches none. Prints the name
  * of each that the verifier accepts, and the instructions that it processed.
  */
-#include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <err.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define FIELD "verified_insns:"
+
+/* struct bpf_prog_info has it too, but only in the headers of Linux 5.16 and later. */
+static unsigned long verified_insns(int fd)
+{
+	char text[1024] = "", path[64];
+	const char *found;
+	FILE *info;
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+	info = fopen(path, "re");
+	if (!info || !fread(text, 1, sizeof(text) - 1, info) || !(found = strstr(text, FIELD)))
+		errx(1, "%s has no " FIELD, path);
+	fclose(info);
+	return strtoul(found + strlen(FIELD), NULL, 10);
+}
 
 /* Returns false if the object has no program with that number. */
 static bool try_program(const char *path, int number)
 {
 	struct bpf_object *object = bpf_object__open(path);
 	struct bpf_program *chosen = NULL, *program;
-	struct bpf_prog_info info = { 0 };
 
 	if (!object)
 		err(1, "%s", path);
@@ -21,9 +38,9 @@ static bool try_program(const char *path, int number)
 		if (!number--)
 			chosen = program;
 	}
-	if (chosen && bpf_object__load(object) == 0 &&
-	    bpf_obj_get_info_by_fd(bpf_program__fd(chosen), &info, &(__u32){ sizeof(info) }) == 0)
-		printf("%s %u\n", bpf_program__name(chosen), info.verified_insns);
+	if (chosen && bpf_object__load(object) == 0)
+		printf("%s %lu\n", bpf_program__name(chosen),
+		       verified_insns(bpf_program__fd(chosen)));
 	bpf_object__close(object);
 	return chosen;
 }
