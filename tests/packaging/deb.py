@@ -158,6 +158,18 @@ class Trigger(DebianTest):
                     "--pin-dir", "/sys/fs/bpf/my pins/a")
         self.assertEqual((self.pin_dir / "deltac_files").stat().st_mode & 0o777, 0o640)
 
+    def test_servers_come_from_the_configuration_alone(self):
+        self.configure("LOAD_OPTIONS=/usr/bin/false")
+        self.assertEqual(self.inside(RESCAN, "--strict", DELTAC_URLS="file:///run/gone"), "")
+        self.configure("LOAD_OPTIONS=/usr/bin/true DELTAC_URLS=file:///run/gone")
+        self.assertRegex(self.inside(RESCAN, "--strict"), r"\Adeltac: file:///run/gone: .*\n\Z")
+
+        settings = ["DELTAC_URLS=file:///run/blobs", "DELTAC_TIMEOUT=1", "CURL_CA_BUNDLE=/run/ca"]
+        self.configure("\n".join(settings))
+        self.path("/usr/bin/deltac").write_text("#!/bin/sh\nenv\n")
+        for script in (RESCAN, "/usr/libexec/deltac/watch"):
+            self.assertLessEqual(set(settings), set(self.inside(script).splitlines()), script)
+
     def test_failure_to_load_fails_no_installation(self):
         for text in ("LAYOUT=nonesuch", "if then (", "RESCAN=perhaps",
                      "PIN_DIR=/sys/fs/bpf/small LOAD_OPTIONS='--max-pages 1'"):

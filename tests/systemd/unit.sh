@@ -59,10 +59,24 @@ wait $!
 equal "a consumer gets a whole stack" "$(awk '$1 == "uprobe" { print $3, NF - 6 }' traces)" \
 	"root $(wc -w <libgcc)"
 
-echo 'WATCH_OPTIONS="--max-memory 64M"' >>/etc/deltac.conf
+{ cat /opt/plugin.so && echo served; } >/opt/served.so
+deltac build --quiet --store /srv/blobs /opt/served.so
+echo 127.0.0.1 blobs.test >>/etc/hosts
+echo 'server { listen 127.0.0.1:443 ssl; root /srv; ssl_certificate /opt/certificate.pem;
+	ssl_certificate_key /opt/key.pem; }' >/etc/nginx/sites-enabled/default
+systemctl restart nginx
+cat >>/etc/deltac.conf <<EOF
+WATCH_OPTIONS="--max-memory 64M"
+DELTAC_URLS=https://blobs.test/blobs
+DELTAC_TIMEOUT=10
+CURL_CA_BUNDLE=/opt/certificate.pem
+EOF
 systemctl kill --signal=KILL --kill-whom=main $unit
 succeeds "it is restarted after SIGKILL" await is_in_state "active 1"
 matches "with the options of deltac.conf" "$(deltac list --layout native)" "alive.* 67108864"
+/opt/witnessed library /opt/served.so call 1 >/dev/null
+succeeds "its sandbox lets it fetch over TLS, from a server with a name" \
+	await grep -qx 'deltac_watch_fetches_total 1' /run/deltac/watch.prom
 succeeds "destroy" deltac unload --destroy --layout native
 succeeds "that ends it" await is_in_state "failed 1"
 sleep 2
