@@ -29,7 +29,6 @@ static void begin_pause(struct patience *p)
 
 	p->resume_ns = p->tries_again ? clock_ns(CLOCK_MONOTONIC) + pause_ns : UINT64_MAX;
 	p->owed_ns = 0;
-	p->pauses++;
 }
 
 bool attempt_begin(struct attempt *attempt, struct patience *p)
@@ -64,9 +63,12 @@ void attempt_succeed(const struct attempt *attempt)
 	pthread_mutex_lock(&p->lock);
 	now_ns = clock_ns(CLOCK_MONOTONIC);
 	if (attempt->is_retry)
-		p->resume_ns = p->pauses = 0;
-	if (now_ns <= due_ns) {
+		p->resume_ns = 0;
+	if (!p->resume_ns && now_ns <= due_ns) {
 		p->owed_ns -= MIN(p->owed_ns, due_ns - now_ns);
+		/* Only this is recovery: a slow server too answers a few times after a pause. */
+		if (!p->owed_ns)
+			p->pauses = 0;
 	} else if (!p->resume_ns) {
 		/* Requests that wait side by side cost that time only once. */
 		p->owed_ns += now_ns - MAX(due_ns, p->counted_ns);
@@ -81,9 +83,11 @@ bool attempt_fail(const struct attempt *attempt)
 	bool is_first;
 
 	pthread_mutex_lock(&p->lock);
-	is_first = !p->resume_ns;
-	if (is_first)
+	is_first = !p->pauses;
+	if (!p->resume_ns || attempt->is_retry) {
 		begin_pause(p);
+		p->pauses++;
+	}
 	pthread_mutex_unlock(&p->lock);
 	return is_first;
 }

@@ -18,7 +18,7 @@ struct patience {
 	uint64_t owed_ns;
 	uint64_t counted_ns; /* waits up to this time are in owed_ns */
 	uint64_t resume_ns;  /* when the pause ends; 0 while the server works */
-	unsigned int pauses; /* since it last worked */
+	unsigned int pauses; /* since it last worked well */
 };
 
 void patience_init(struct patience *patience, uint64_t max_owed_ns, bool tries_again);
@@ -38,7 +38,7 @@ bool attempt_begin(struct attempt *attempt, struct patience *patience);
 bool attempt_is_in_vain(const struct attempt *attempt);
 
 void attempt_succeed(const struct attempt *attempt);
-/* Returns true for the first failure since the server last worked. */
+/* Returns true for the first failure since the server last worked well. */
 bool attempt_fail(const struct attempt *attempt);
 
 #endif

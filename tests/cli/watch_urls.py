@@ -162,6 +162,15 @@ class BadServer(FetchingTest):
 
         wait_until(fetches_again)
 
+    def test_a_silent_server_does_not_make_the_ready_line_untrue(self):
+        self.map_files(library := self.library("library.so"))
+        mock = Mock(self, lambda mock, _: [b""] * mock.hold())
+        # That is longer than the ready line waits for a stuck file.
+        self.env.update(DELTAC_URLS=mock.url, DELTAC_TIMEOUT="3.3")
+        watcher = self.watch()
+        self.assertEqual(self.entered(library), [library])
+        watcher.await_warning(mock.url, "too slow")
+
     def test_the_blob_of_a_file_with_the_same_id_is_not_used(self):
         own, other = self.install("own.so", twins()[0]), twins()[1]
         self.publish(other)

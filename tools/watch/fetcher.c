@@ -138,10 +138,11 @@ bool fetcher_start(struct fetcher *fetcher, struct store *store, uint64_t time_l
 	struct deltac_error why;
 	int ends[2];
 
-	/* The rest of a job's time is for compiling. */
-	*fetcher = (struct fetcher){ .fd = -1, .limit_ns = time_limit_ns / 4 * 3 };
+	*fetcher = (struct fetcher){ .fd = -1 };
 	if (!remote_is_configured())
 		return true;
+	/* The rest of a job's time is for compiling. */
+	fetcher->limit_ns = time_limit_ns / 4 * 3;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
 		return fail_errno(err, "cannot start the process that fetches blobs");
 	fetcher->fd = ends[0];

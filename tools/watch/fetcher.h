@@ -11,7 +11,7 @@
 /* Jobs inherit it. */
 struct fetcher {
 	int fd;		   /* the socket for questions; -1 without DELTAC_URLS */
-	uint64_t limit_ns; /* a job waits no longer for an answer */
+	uint64_t limit_ns; /* a job waits no longer for an answer; 0 without DELTAC_URLS */
 };
 
 /*

@@ -290,6 +290,8 @@ static uint64_t update_metrics(struct watcher *w, uint64_t now_ns)
 static uint64_t ready_from_ns(const struct watcher *w)
 {
 	uint64_t limit_ns = w->started_ns + READY_LIMIT_NS;
+	/* A server that hangs is given up within that time, and the files are then compiled. */
+	uint64_t patience_ns = READY_PATIENCE_NS + w->fetcher.limit_ns;
 	bool is_waiting = w->census.is_owed || w->census.job;
 
 	if (!w->census.last_started_ns)
@@ -298,9 +300,9 @@ static uint64_t ready_from_ns(const struct watcher *w)
 		is_waiting |= request->is_awaited;
 	jobs_each (job, &w->jobs)
 		is_waiting |= job->request.is_awaited;
-	return is_waiting ? MIN(limit_ns,
-				MAX(w->progress_ns, w->census.last_started_ns) + READY_PATIENCE_NS)
-			  : 0;
+	return is_waiting
+		       ? MIN(limit_ns, MAX(w->progress_ns, w->census.last_started_ns) + patience_ns)
+		       : 0;
 }
 
 /* Returns when there is next something to do even without an event, or UINT64_MAX. */
