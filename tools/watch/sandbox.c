@@ -18,14 +18,17 @@
  */
 #define READER_ID 65533
 
-/* Reading open files, managing memory, and ending. Every other call fails with EPERM. */
+/*
+ * Reading open files, managing memory, and ending, before which ASan asks for the signal stack.
+ * Every other call fails with EPERM.
+ */
 static const uint32_t allowed_calls[] = {
 	SYS_read,	SYS_pread64,	     SYS_preadv,       SYS_write,
 	SYS_lseek,	SYS_fstat,	     SYS_newfstatat,   SYS_fcntl,
 	SYS_dup,	SYS_close,	     SYS_brk,	       SYS_mmap,
 	SYS_munmap,	SYS_mremap,	     SYS_mprotect,     SYS_madvise,
 	SYS_futex,	SYS_getrandom,	     SYS_rt_sigreturn, SYS_rt_sigprocmask,
-	SYS_exit_group, SYS_restart_syscall,
+	SYS_exit_group, SYS_restart_syscall, SYS_sigaltstack,
 };
 
 static bool close_others(const int *kept_fds, size_t count)
