@@ -104,16 +104,19 @@ static bool open_mapped_file(pid_t pid, const struct mapping *mapping, struct fi
 
 /*
  * A mount namespace alone, as systemd gives to services, leaves most files the
- * host's own. Of a process that has ended, only the file itself can tell.
+ * host's own. Of a process that has ended, only the file itself can tell. It may
+ * end at any moment, so its root is judged by the descriptor, which is -1 if it has.
  */
-static bool is_in_container(pid_t pid, bool is_alive, const struct file *file)
+static bool is_in_container(pid_t pid, int root_fd, const struct file *file)
 {
-	struct stat ours;
+	struct stat ours, theirs;
 
-	if (is_alive && !process_has_own_root(pid))
+	if (root_fd >= 0 && !process_has_own_root(pid))
 		return false;
-	return (is_alive && !process_shares(pid, "root")) || stat(file->path, &ours) != 0 ||
-	       !is_same_inode(&ours, &file->stat);
+	if (root_fd >= 0 && (stat("/", &ours) != 0 || fstat(root_fd, &theirs) != 0 ||
+			     !is_same_inode(&ours, &theirs)))
+		return true;
+	return stat(file->path, &ours) != 0 || !is_same_inode(&ours, &file->stat);
 }
 
 bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
@@ -131,7 +134,7 @@ bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 		return false;
 	snprintf(root, sizeof(root), "/proc/%d/root", pid);
 	root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	file->in_container = is_in_container(pid, root_fd >= 0, file);
+	file->in_container = is_in_container(pid, root_fd, file);
 	if (file->in_container)
 		file->root_fd = take_fd(&root_fd);
 	return true;
