@@ -76,8 +76,9 @@ class Serving(FetchingTest):
         self.assertEqual(self.stored_blobs(), {self.stored_blob(ONE)})
 
         with self.subTest("the way back that the manual gives"):
+            del self.env["DELTAC_URLS"]
+            self.stored_blob(ONE).unlink()
             self.on_pins("unload", "--destroy")
-            self.deltac("build", "--force", "one")
             self.load(*SMALL_MAPS)
             self.assert_holds(ONE)
 
@@ -109,6 +110,15 @@ class Serving(FetchingTest):
         self.assertEqual(self.fetch(f"{good} " * 17, ONE, warning="DELTAC_URLS: .*first 16"), 1)
         for self.env["DELTAC_TIMEOUT"] in ("0", "5s", "nan", "3601"):
             self.assertEqual(self.fetch(good, ONE, warning="DELTAC_TIMEOUT: .*seconds"), 1)
+
+    def test_without_libcurl(self):
+        self.publish(ONE)
+        library = Path("/usr/lib/x86_64-linux-gnu/libcurl.so.4").resolve()
+        subprocess.run(["mount", "--bind", self.write("empty", b""), library], check=True)
+        self.addCleanup(subprocess.run, ["umount", "--lazy", library], check=True)
+        self.assertEqual(self.fetch(f"file://{self.www}", ONE, TWO,
+                                    warning="DELTAC_URLS: .*needs libcurl.so.4"), 0)
+        self.assert_holds(ONE, TWO)
 
     def test_secrets_are_sent_and_never_shown(self):
         mock = Mock(self, lambda *_: [response(status=401)])

@@ -140,6 +140,8 @@ class Mock(socketserver.ThreadingTCPServer):
         try:
             with connection.makefile("rb") as lines:
                 head = b"".join(iter(lambda: lines.readline().lstrip(b"\r\n"), b"")).decode()
+            if not head:
+                return
             self.heads.append(head)
             self.names.append(name := os.path.basename(head.split()[1]))
             for piece in self.script(self, name):
