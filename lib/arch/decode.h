@@ -9,6 +9,7 @@
 #include <string.h>
 
 #include "arch/arch.h"
+#include "base/util.h"
 
 enum flow {
 	FLOW_INVALID, /* the bytes do not decode, or user code has no such instruction */
@@ -115,8 +116,8 @@ static inline size_t padding_size(const struct arch *arch, const uint8_t *code, 
 size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size);
 
 /* For decoders: appends an effect of 8 bytes with no index, for the caller to adjust. */
-static inline struct effect *insn_add(struct insn *insn, enum operation operation, unsigned int reg,
-				      unsigned int base, int64_t number)
+static ALWAYS_INLINE struct effect *insn_add(struct insn *insn, enum operation operation,
+					     unsigned int reg, unsigned int base, int64_t number)
 {
 	struct effect *effect = &insn->effects[insn->effect_count++];
 

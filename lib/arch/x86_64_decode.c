@@ -425,6 +425,8 @@ static ALWAYS_INLINE bool take_instruction(const uint8_t *code, uint64_t vaddr, 
 			*x = &encoding;
 	struct opcode op;
 
+	/* It is 0 already. Knowing that, the compiler gives each effect a fixed place. */
+	insn->effect_count = 0;
 	read_opcode(x);
 	op = x86_64_opcodes[x->opcode];
 	if (x->prefixes && op.form != FORM_VECTOR && !has_plain_prefixes(x, op))

@@ -10,6 +10,7 @@
  * ends after a column, once it has enough bytes to pay for the tables.
  */
 #define OWN_BLOCK_BYTES 384
+#define SPARE_CONTEXTS 4
 
 void put_bytes(struct output *out, const void *data, size_t size)
 {
@@ -29,26 +30,44 @@ void put_uint(struct output *out, uint64_t value, size_t size)
 
 /*
  * Making a context asks the CPU for its features, which in a virtual machine takes as long as
- * compressing a small section. So the context that was used last is kept for the next section,
- * on whichever thread. It has no effect on the bytes.
+ * compressing a small section. So a few contexts are kept for the next sections, on whichever
+ * thread. That has no effect on the bytes.
  */
-static ZSTD_CCtx *_Atomic spare_compressor;
-static ZSTD_DCtx *_Atomic spare_decompressor;
+static void *_Atomic spare_compressors[SPARE_CONTEXTS],
+	*_Atomic spare_decompressors[SPARE_CONTEXTS];
+
+/* NULL if there is none. */
+static void *take_spare(void *_Atomic *spares)
+{
+	void *context = NULL;
+
+	for (size_t i = 0; !context && i < SPARE_CONTEXTS; i++)
+		context = atomic_exchange(&spares[i], NULL);
+	return context;
+}
+
+/* Returns the context for which there is no room, or NULL. */
+static void *keep_spare(void *_Atomic *spares, void *context)
+{
+	for (size_t i = 0; context && i < SPARE_CONTEXTS; i++)
+		context = atomic_exchange(&spares[i], context);
+	return context;
+}
 
 static void return_compressor(ZSTD_CCtx **zstd)
 {
-	ZSTD_freeCCtx(atomic_exchange(&spare_compressor, *zstd));
+	ZSTD_freeCCtx(keep_spare(spare_compressors, *zstd));
 }
 
 static void return_decompressor(ZSTD_DCtx **zstd)
 {
-	ZSTD_freeDCtx(atomic_exchange(&spare_decompressor, *zstd));
+	ZSTD_freeDCtx(keep_spare(spare_decompressors, *zstd));
 }
 
 static bool compress(const struct output *columns, size_t count, size_t total, byte_vec *bytes)
 {
 	scoped(return_compressor) ZSTD_CCtx *zstd =
-		atomic_exchange(&spare_compressor, NULL) ?: ZSTD_createCCtx();
+		take_spare(spare_compressors) ?: ZSTD_createCCtx();
 	ZSTD_outBuffer to;
 	size_t pending = 0;
 
@@ -92,7 +111,7 @@ bool columns_unpack(struct cursor c, uint64_t max_bytes, byte_vec *storage, stru
 		    size_t count, struct deltac_error *err)
 {
 	scoped(return_decompressor) ZSTD_DCtx *zstd =
-		atomic_exchange(&spare_decompressor, NULL) ?: ZSTD_createDCtx();
+		take_spare(spare_decompressors) ?: ZSTD_createDCtx();
 	struct cursor sizes = c, all;
 	uint64_t total = 0;
 

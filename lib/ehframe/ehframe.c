@@ -26,7 +26,6 @@ struct part {
 	const struct records *records;
 	bool tracks_extra;
 	size_t first, end; /* indices in records->fdes */
-	size_t expected_rows;
 	struct record_faults faults;
 	struct table table;
 	/* The code that was read last, since tiny functions come in groups. */
@@ -169,7 +168,6 @@ static void compile_part(void *context, size_t index)
 	scoped_free struct cie_result *cies = calloc(records->cies.len + 1, sizeof(*cies));
 	scoped(drop_interpreter) struct interpreter *in = cies ? malloc(sizeof(*in)) : NULL;
 
-	table_init(&job->table, arch);
 	if (!in) {
 		job->table.failure = DELTAC_SYSTEM;
 		return;
@@ -179,7 +177,6 @@ static void compile_part(void *context, size_t index)
 	in->tracked =
 		1ULL << arch->sp | 1ULL << arch->fp | (job->tracks_extra ? 1ULL << arch->extra : 0);
 	in->writer = (struct row_writer){ .table = &job->table, .source = job->request->source };
-	table_reserve(&job->table, job->expected_rows);
 	for (size_t i = 0; i < records->cies.len; i++)
 		cies[i] = interpret_cie(in, &records->cies.at[i]);
 	for (size_t i = job->first; i < job->end && !job->table.failure; i++) {
@@ -204,14 +201,17 @@ static bool compile_fdes(const struct ehframe_request *request, const struct rec
 	bool ok = true;
 
 	count = count > 1 ? MIN(count, request->threads ?: usable_cores()) : 1;
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		parts[i] = (struct part){ request,
 					  records,
 					  tracks_extra,
 					  fdes * i / count,
 					  fdes * (i + 1) / count,
-					  i ? rows / count : rows,
 					  .faults.count = 0 };
+		/* A new thread would get this memory from a new arena, a page fault at a time. */
+		table_init(&parts[i].table, request->image->arch);
+		table_reserve(&parts[i].table, i ? rows / count : rows);
+	}
 	parallel_run(&(struct parallel){
 		.count = count, .threads = count, .context = parts, .work = compile_part });
 

@@ -6,6 +6,7 @@
 #include "fileid/fileid.h"
 
 #define MAX_PADDING_BYTES 256 /* skipped at a time, which bounds the cost of a call */
+#define SMALL_BUFFER_BYTES (256U << 10)
 
 struct reader {
 	struct gaps *gaps;
@@ -38,6 +39,20 @@ static inline bool is_padding(struct reader *r, const uint8_t *code, size_t size
 	return true;
 }
 
+/*
+ * Makes room for the next `size` bytes. Doubling a large buffer would leave holes in the heap, so
+ * that gets room for all the gaps that are left.
+ */
+static bool make_room(struct reader *r, size_t size)
+{
+	byte_vec *kept = &r->gaps->bytes;
+
+	if (kept->room - kept->len < size && kept->len + size > SMALL_BUFFER_BYTES)
+		for (struct gap_walk ahead = r->walk; gap_next(&ahead);)
+			size += ahead.gap.end - ahead.gap.start;
+	return vec_reserve(kept, size);
+}
+
 /* Keeps the bytes of each gap, unless they turn out to be only padding. */
 static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 {
@@ -54,7 +69,7 @@ static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 		/* Most gaps are the padding between two functions, and are not even copied. */
 		if (size == gap->end - gap->start && is_padding(r, part, size, piece.end - start))
 			continue;
-		if (!vec_reserve(kept, gap->end - start))
+		if (!make_room(r, gap->end - start))
 			return false;
 		memcpy(kept->at + kept->len, part, size);
 		kept->len += size;

@@ -7,6 +7,7 @@
 
 #define STUB_BYTES 24
 #define NAME_BYTES 64
+#define UNSORTED_LOOKUPS 8
 
 bool imports_read(struct imports *imports, const struct image *image, struct gaps *gaps,
 		  size_t most_pointers, struct deltac_error *err)
@@ -33,10 +34,17 @@ void imports_free(struct imports *imports)
 	vec_free(&imports->results);
 }
 
-/* The first character settles most comparisons, much sooner than fnmatch does. */
+/* A pattern's first run of plain characters settles most comparisons, much sooner than fnmatch. */
 static bool matches(const char *pattern, const char *name)
 {
-	return (*pattern == '*' || *pattern == *name) && fnmatch(pattern, name, 0) == 0;
+	char plain[NAME_BYTES];
+	size_t size;
+
+	if (*pattern != '*')
+		return *pattern == *name && fnmatch(pattern, name, 0) == 0;
+	size = strcspn(pattern + 1, "*");
+	*(char *)mempcpy(plain, pattern + 1, size) = '\0';
+	return strstr(name, plain) && fnmatch(pattern, name, 0) == 0;
 }
 
 static enum import_kind kind_of(const char *name)
@@ -79,8 +87,8 @@ static enum import_kind kind_of(const char *name)
 	 * return.
 	 */
 	static const char *const doubtful[] = {
-		"error", "error_at_line", "*abort*",	"*[Ff]atal*", "*panic*",
-		"*_die", "*assert*",	  "*[Tt]hrow*", "*_exit",     "*croak*",
+		"error", "error_at_line", "*abort*", "*Fatal*", "*fatal*", "*panic*",
+		"*_die", "*assert*",	  "*Throw*", "*throw*", "*_exit",  "*croak*",
 	};
 
 	for (size_t i = 0; i < ARRAY_LEN(never); i++)
@@ -92,20 +100,33 @@ static enum import_kind kind_of(const char *name)
 	return IMPORT_RETURNS;
 }
 
-/* The first lookup drops the relocations that are not for GOT slots, and sorts the rest. */
+static bool is_for_slot(const struct imports *imports, const Elf64_Rela *rela)
+{
+	return ELF64_R_SYM(rela->r_info) &&
+	       ELF64_R_TYPE(rela->r_info) != imports->image->arch->word_relocation;
+}
+
+/*
+ * In most files only the start-up code lacks CFI, and its few lookups are not worth a sort. The one
+ * after those drops the relocations that are not for GOT slots, and sorts the rest.
+ */
 static const Elf64_Rela *relocation_at(struct imports *imports, uint64_t slot)
 {
 	rela_vec *relocations = &imports->relocations;
 	size_t kept = 0;
 
-	if (!imports->is_sorted) {
+	if (++imports->lookups <= UNSORTED_LOOKUPS) {
 		vec_each (rela, relocations)
-			if (ELF64_R_SYM(rela->r_info) &&
-			    ELF64_R_TYPE(rela->r_info) != imports->image->arch->word_relocation)
+			if (rela->r_offset == slot && is_for_slot(imports, rela))
+				return rela;
+		return NULL;
+	}
+	if (imports->lookups == UNSORTED_LOOKUPS + 1) {
+		vec_each (rela, relocations)
+			if (is_for_slot(imports, rela))
 				relocations->at[kept++] = *rela;
 		relocations->len = kept;
 		vec_sort(relocations, compare_u64);
-		imports->is_sorted = true;
 	}
 	return vec_find(relocations, &slot, compare_u64);
 }

@@ -27,7 +27,7 @@ struct imports {
 	struct gaps *gaps;
 	rela_vec relocations;
 	uint64_t symbols_at, names_at;
-	bool is_sorted;
+	size_t lookups;		    /* in `relocations`, which are sorted after the first few */
 	struct intern resolved;	    /* the PLT entries and GOT slots that have been resolved */
 	VEC(struct import) results; /* for each of those */
 };
