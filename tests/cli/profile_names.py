@@ -69,7 +69,8 @@ class Stack(StackTest):
                           for frame in [*leaf["inlined"], leaf]],
                          list(zip(CXX_CHAIN, slow_places("cc"))))
         wait_until(lambda: re.search(
-            r"checksum\(\) const at \S+ \[inlined\]\n.*charge.*\n#0 \w+ shop::handle.*\n +at \S+\n#1",
+            r"checksum\(\) const at \S+ \[inlined\]\n.*charge.*\n"
+            r"#0 \w+ shop::handle.*\n +at \S+\n#1",
             self.deltac("stack", str(child.pid)).stdout))
         self.assertNotIn("[inlined]", self.deltac("stack", "--no-inline", str(child.pid)).stdout)
 
@@ -84,7 +85,7 @@ class Stack(StackTest):
     def test_thread_root_of_musl_borrows_no_name(self):
         source = self.write("t.c", b"#include <pthread.h>\n#include <unistd.h>\n"
                             b'void *run(void *a) { write(1, "ready\\n", 6); pause(); return a; }\n'
-                            b"int main() { pthread_t t; pthread_create(&t, 0, run, 0); pause(); }\n")
+                            b"int main() { pthread_t t; pthread_create(&t, 0, run, 0); pause(); }")
         for flags, name in ("", r"\S+\+0x\w+"), ("-static", "__clone"):
             _, thread = self.whole_stacks(self.start(make(f"musl-gcc {flags} {source}")).pid)
             self.assertRegex(thread["frames"][-1]["name"], rf"\A(?:{name}|__clone)\Z")
@@ -115,8 +116,9 @@ class OffCpu(ProfileTest):
         done = self.deltac("profile", "--off-cpu", "--json", "-o", "out.folded", "--", elf, "60",
                            "140")
         summary, stacks = self.results(done.stdout)
-        for name, call, least, most in zip(["nap", "contend"], ["nanosleep", "futex"], [30, 70],
-                                           map(int, done.stderr.split()[:2] or done.stdout.split())):
+        napped, contended = map(int, done.stdout.split()[:2])
+        for name, call, least, most in (("nap", "nanosleep", 30, napped),
+                                        ("contend", "futex", 70, contended)):
             weight = self.assert_stacks(stacks, f";{name};.*{call}",
                                         rf"blocked;_start;.*;main;{name};.*_\[k\]")
             self.assertTrue(1000 * least <= weight <= most, (name, weight, most))

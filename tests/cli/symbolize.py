@@ -90,7 +90,8 @@ class Dwarf(NamesTest):
                 found = {tuple((name, line) for name, _, line in frames)
                          for frames in self.frames(elf, main)}
                 # The compiler may leave a line of put outside the range of its inlined call.
-                self.assertEqual(found - {(("main", 1),)}, {(("put", 1), ("main", 2)), (("main", 2),)})
+                self.assertEqual(found - {(("main", 1),)},
+                                 {(("put", 1), ("main", 2)), (("main", 2),)})
 
     def test_rust(self):
         for mangling, first in ("legacy", RUST_CHAIN[0]), ("v0", "<orders::shop::Order>::checksum"):
@@ -174,6 +175,11 @@ class Nameless(NamesTest):
             self.assertEqual(self.functions(elf, range(first, first + 11)),
                              ["first"] * 8 + [f"fixture+{first + 8:#x}"] * 3)
 
+    def test_mini_debug_info(self):
+        elf = make(f"{STRIP}; strip -g a.debug; xz a.debug; "
+                   "objcopy --add-section .gnu_debugdata=a.debug.xz a.out", cxx())
+        self.assertEqual(self.functions(elf, in_handle(cxx())[:1]), CXX_CHAIN[-1:])
+
     def test_plainest_alias_wins(self):
         for names in ["strtoimax", "strtol", "__strtol"], ["__GI___wait", "__wait_for_lock"]:
             elf = assemble("".join(f".type {name}, @function; .size {name}, 1; {name}:\n"
@@ -182,7 +188,7 @@ class Nameless(NamesTest):
 
     def test_plt(self):
         source = self.write("calls.c", b"void one(void), two(void), _Z5threev(void);\n"
-                                       b"void *all(void) { one(); two(); _Z5threev(); return two; }")
+                                       b"void *all() { one(); two(); _Z5threev(); return two; }")
         arm, arm_lld = "aarch64-linux-gnu-gcc", "clang --target=aarch64-linux-gnu -fuse-ld=lld"
         signed = "-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt"
         for command in ["gcc -Wl,-z,lazy", "gcc -Wl,-z,now", "gcc -fcf-protection -Wl,-z,ibtplt",

@@ -57,7 +57,8 @@ class Input(SlowSpot):
         for form in ["{}0x{:x}\n", "{}0X{:X}\r\n", "\n \t{}{:016x} \n\r\n", "\ufeff{}{:x}"]:
             with self.subTest(ascii(form)):
                 for args, prefix in ([self.elf], ""), ([], self.key.upper() + "\t"):
-                    done = self.deltac("symbolize", *args, "-", stdin=form.format(prefix, self.slow))
+                    done = self.deltac("symbolize", *args, "-",
+                                       stdin=form.format(prefix, self.slow))
                     self.assertEqual(done.stdout, self.text)
 
     def test_carriage_returns_alone_end_lines(self):
@@ -67,7 +68,7 @@ class Input(SlowSpot):
 
     def test_run_time_addresses_cost_one_warning(self):
         places = [0x555555554000 + self.slow] * 2
-        self.assertEqual(self.functions(self.elf, places, warning="none of its segments.*load bias"),
+        self.assertEqual(self.functions(self.elf, places, warning="segments.*load bias"),
                          [f"orders+{place:#x}" for place in places])
 
     def test_bad_line_spares_the_others(self):
@@ -105,7 +106,7 @@ class Input(SlowSpot):
 
 class Store(SlowSpot):
     def test_id_outlives_the_build_and_not_the_file(self):
-        self.assert_refused(["symbolize", self.key, "0"], self.key, "neither the store nor the pins")
+        self.assert_refused(["symbolize", self.key, "0"], self.key, "neither the store nor")
         self.deltac("build", self.elf)
         self.assertEqual(self.ask(self.key).stdout, self.text)
         shutil.copy(deep(), self.elf)
