@@ -19,6 +19,7 @@ static const struct {
 	{ "advance_loc1", { BYTES("\x02\xff\x0e\x10") }, ENTRY "; 255: " RSP_16 },
 	{ "advance_loc2", { BYTES("\x03\2\1\x0e\x10") }, ENTRY "; 258: " RSP_16 },
 	{ "advance_loc4", { BYTES("\x04\3\1\0\0\x0e\x10") }, ENTRY "; 259: " RSP_16 },
+	{ "short advance past the end", { BYTES("\x03\xff\xff\x0e\x10\x41") }, ENTRY },
 	{ "advance past the end", { BYTES("\x04\1\0\0\1\x0e\x10") }, ENTRY },
 	{ "set_loc", { BYTES("\x01\xce\xef\xff\xff\x0e\x10") }, ENTRY "; 32: " RSP_16 },
 	{ "equal rows join", { BYTES("\x41\x83\2\x41\x8c\3") }, ENTRY },
