@@ -184,7 +184,7 @@ class BadServer(FetchingTest):
     def test_a_file_system_that_hangs(self):
         self.publish(library := self.library("library.so"))
         self.gate(self.www / blob_name(library))
-        self.env["DELTAC_TIMEOUT"] = "0.3"
+        self.env["DELTAC_TIMEOUT"] = "1"
         watcher = self.watch_with(url := f"file://{self.www}")
         self.map_files(library)
         watcher.await_warning(url, "the file system is too slow")
