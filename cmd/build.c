@@ -1,11 +1,14 @@
-/* `deltac build`: compiles files in parallel, into the store or to -o, and reports in order. */
-#include "store/build.h"
+/*
+ * `deltac build`: compiles files in parallel, into the store or to -o, and reports in order.
+ * Archives are reported after the files.
+ */
+#include "build.h"
 #include "base/parallel.h"
-#include "commands.h"
 #include "process/procfs.h"
 
 struct task {
 	bool ok;
+	bool is_archive;
 	struct built built;
 	struct deltac_error err;
 };
@@ -17,9 +20,10 @@ struct build {
 	operand_vec operands; /* with --vdso, one more task follows these */
 	struct task **tasks;
 	size_t count;
-	size_t written, kept, skipped, failed;
-	struct skipped unsuitable;
-	uint64_t rows, bytes;
+	struct batch batch;
+	struct bundle **bundles; /* by operand; NULL unless it is read as an archive */
+	string_vec images;	 /* the folders of blobs of the OCI images that were named */
+	struct build_tally tally;
 };
 
 static const char *path_of(const struct build *build, size_t index)
@@ -67,13 +71,67 @@ static bool build_into_outputs(const struct build *build, const struct file *fil
 	return ok;
 }
 
+static bool was_named(const struct build *build, size_t index)
+{
+	return index >= build->operands.len || build->operands.at[index].was_named;
+}
+
+/* Whether the operand is to be read if it turns out to be an archive. */
+static bool takes_archive(const struct build *build, size_t index)
+{
+	const char *path = path_of(build, index);
+
+	vec_each (image, &build->images)
+		if (strncmp(path, *image, strlen(*image)) == 0)
+			return true;
+	return build->options->archives || was_named(build, index);
+}
+
+static bool list_images(struct build *build)
+{
+	const struct options *options = build->options;
+	char path[PATH_MAX];
+
+	for (size_t i = 0; i < options->arg_count; i++) {
+		const char *folder = options->args[i];
+		const char *slash = *folder && strchr(folder, '\0')[-1] == '/' ? "" : "/";
+
+		if (path_format(path, "%s/oci-layout", folder) && access(path, F_OK) == 0 &&
+		    path_format(path, "%s%sblobs/", folder, slash) &&
+		    !strings_add(&build->images, path))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * Archives go first, so that their debug files serve the files beside them. This opens only
+ * those with a telling name. The others show themselves when they turn out not to be ELF files.
+ */
+static bool add_evident_archives(struct build *build)
+{
+	for (size_t i = 0; i < build->operands.len; i++) {
+		scoped(file_close) struct file file = FILE_CLOSED;
+		const char *path = path_of(build, i);
+		struct deltac_error ignored;
+
+		if (((was_named(build, i) && path_is_of_stream(path)) ||
+		     (name_is_of_archive(path) && takes_archive(build, i) &&
+		      file_open(&file, path, &ignored) && file_is_archive(&file, true))) &&
+		    !(build->bundles[i] = batch_add(&build->batch, path)))
+			return false;
+	}
+	return true;
+}
+
 static void work(void *context, size_t index)
 {
 	struct build *build = context;
 	const struct options *options = build->options;
 	scoped(file_close) struct file file = FILE_CLOSED;
-	struct task *task = build->tasks[index] = calloc(1, sizeof(*task));
+	struct task *task = build->bundles[index] ? NULL : calloc(1, sizeof(*task));
 
+	build->tasks[index] = task;
 	if (!task ||
 	    !(index < build->operands.len ? file_open(&file, path_of(build, index), &task->err)
 					  : vdso_open(&file, &task->err)))
@@ -82,6 +140,12 @@ static void work(void *context, size_t index)
 			   ? build_into_outputs(build, &file, task)
 			   : build_into_store(&build->store, &file, &build->how, options->force,
 					      &task->built, &task->err);
+	task->is_archive = !task->ok && task->err.code == DELTAC_WRONG_TYPE &&
+			   file_is_archive(&file, was_named(build, index));
+	if (task->is_archive && options->outputs.len)
+		error_set(
+			&task->err, DELTAC_WRONG_TYPE, 0,
+			"not an ELF file, which -o needs: build an archive into a folder with --store");
 }
 
 static void report_built(struct build *build, const char *path, const struct built *built)
@@ -89,9 +153,7 @@ static void report_built(struct build *build, const char *path, const struct bui
 	const struct coverage *details = built->was_written ? &built->details : NULL;
 	const struct blob_info *info = &built->info;
 
-	++*(built->was_written ? &build->written : &build->kept);
-	build->rows += info->rows;
-	build->bytes += info->size;
+	tally_built(&build->tally, info, built->was_written);
 	vec_each (output, &build->options->outputs)
 		print_built(build->options, path, true, *output, info, details);
 	if (built->blob_path)
@@ -101,53 +163,128 @@ static void report_built(struct build *build, const char *path, const struct bui
 		warn_of_low_coverage(path, info);
 }
 
+static void report_task(struct build *build, size_t index, const struct task *task)
+{
+	const struct operand operand = { (char *)path_of(build, index), was_named(build, index) };
+	struct build_tally *tally = &build->tally;
+
+	if (task && task->ok) {
+		report_built(build, operand.path, &task->built);
+		return;
+	}
+	if (task && task->is_archive && !build->options->outputs.len) {
+		if (!takes_archive(build, index))
+			tally->passed_over++;
+		else if ((build->bundles[index] = batch_add(&build->batch, operand.path)))
+			return;
+		else
+			task = NULL;
+	}
+	if (report_unusable(build->options, &operand, task ? &task->err : NULL, &tally->unsuitable))
+		tally->skipped++;
+	else
+		tally->failed++;
+}
+
 static void finish(void *context, size_t index)
 {
 	struct build *build = context;
 	scoped_free struct task *task = build->tasks[index];
-	bool was_named = index >= build->operands.len || build->operands.at[index].was_named;
-	const char *path = path_of(build, index);
 
 	/* Begin only after the first task, which may have redirected standard output. */
 	if (!index && build->options->json)
 		report_begin("files");
-	if (task && task->ok)
-		report_built(build, path, &task->built);
-	else if (report_unusable(build->options, &(struct operand){ (char *)path, was_named },
-				 task ? &task->err : NULL, &build->unsuitable))
-		build->skipped++;
-	else
-		build->failed++;
+	if (!build->bundles[index])
+		report_task(build, index, task);
 	if (task)
 		free(task->built.blob_path);
 	if (build->count > 1)
 		print_progress("%zu of %zu files", index + 1, build->count);
 }
 
+static void show_progress(size_t done, size_t count)
+{
+	print_progress("%zu of %zu archives", done, count);
+}
+
 static void report_summary(const struct build *build)
 {
-	bool is_one_file = build->count == 1 && !build->skipped &&
-			   (!build->operands.len || build->operands.at[0].was_named);
+	const struct build_tally *tally = &build->tally;
+	bool is_one_file =
+		build->count == 1 && !tally->skipped && !tally->archives && was_named(build, 0);
+	char archives[96] = "";
 
-	skipped_print(&build->unsuitable, build->options->long_form);
+	skipped_print(&tally->unsuitable, build->options->long_form);
+	if (tally->passed_over)
+		snprintf(archives, sizeof(archives),
+			 "; passed over %zu archive%s, which --archives would read",
+			 tally->passed_over, plural(tally->passed_over));
 	if (build->options->json)
-		report_end(json_pack("{s:I, s:I, s:I, s:I, s:o}", "built", build->written,
-				     "current", build->kept, "skipped", build->skipped, "failed",
-				     build->failed, "skipped_files",
-				     skipped_json(&build->unsuitable, json_array())));
+		report_end(json_pack("{s:I, s:I, s:I, s:I, s:o, s:I, s:I}", "built", tally->written,
+				     "current", tally->kept, "skipped", tally->skipped, "failed",
+				     tally->failed, "skipped_files",
+				     skipped_json(&tally->unsuitable, json_array()), "archives",
+				     tally->archives, "skipped_archives", tally->passed_over));
 	else if (!build->options->quiet && !is_one_file)
 		print_line("%zu built, %zu up to date, %zu skipped, %zu failed; %" PRIu64
-			   " rows in %" PRIu64 " bytes",
-			   build->written, build->kept, build->skipped, build->failed, build->rows,
-			   build->bytes);
+			   " rows in %" PRIu64 " bytes%s",
+			   tally->written, tally->kept, tally->skipped, tally->failed, tally->rows,
+			   tally->bytes, archives);
 }
 
 static void build_free(struct build *build)
 {
 	free(build->tasks);
-	skipped_free(&build->unsuitable);
+	free(build->bundles);
+	batch_free(&build->batch);
+	strings_free(&build->images);
+	skipped_free(&build->tally.unsuitable);
 	operands_free(&build->operands);
 	store_close(&build->store);
+}
+
+static bool begin_archives(struct build *build)
+{
+	const struct options *options = build->options;
+	bool has_folder = false;
+
+	batch_init(&build->batch, &build->store, &build->how, options->force);
+	build->batch.progress = show_progress;
+	vec_each (operand, &build->operands)
+		has_folder |= !operand->was_named;
+	if ((has_folder && !list_images(build)) || !add_evident_archives(build) ||
+	    !batch_read(&build->batch))
+		return false;
+	if (build->batch.shop.debug.offers.len)
+		build->how.supplier = &build->batch.shop.debug.supplier;
+	return true;
+}
+
+static bool finish_archives(struct build *build)
+{
+	if (!batch_read(&build->batch) || !batch_catch_up(&build->batch))
+		return print_no_memory();
+	for (size_t i = 0; i < build->operands.len; i++)
+		if (build->bundles[i])
+			report_bundle(build->options, build->bundles[i], was_named(build, i),
+				      &build->tally);
+	return true;
+}
+
+static enum exit_status check_standard_input(const struct options *options)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < options->arg_count; i++)
+		count += strcmp(options->args[i], STANDARD_INPUT) == 0;
+	if (count > 1)
+		return usage_error("standard input can be read only once");
+	if (count && options->outputs.len)
+		return usage_error(
+			"-o needs a file: build standard input into a folder with --store");
+	if (count && isatty(STDIN_FILENO))
+		return usage_error("standard input is a terminal: pipe an archive into it");
+	return EXIT_DONE;
 }
 
 static enum exit_status run(const struct options *options)
@@ -156,11 +293,13 @@ static enum exit_status run(const struct options *options)
 		.options = options,
 		.how = options->target.compile,
 	};
-	bool listed;
+	bool ok;
 
 	if (!options->arg_count && !options->vdso)
-		return usage_error("expected FILE|DIR...");
-	listed = expand_folders(options, &build.operands);
+		return usage_error("expected FILE|DIR|ARCHIVE...");
+	if (check_standard_input(options) != EXIT_DONE)
+		return EXIT_USAGE;
+	ok = expand_folders(options, &build.operands);
 	build.count = build.operands.len + options->vdso;
 	if (options->outputs.len &&
 	    (build.count != 1 || (build.operands.len && !build.operands.at[0].was_named)))
@@ -168,7 +307,8 @@ static enum exit_status run(const struct options *options)
 	if (!options->outputs.len && !open_store(options, &build.store))
 		return EXIT_FAILED;
 	build.tasks = calloc(build.count + 1, sizeof(struct task *));
-	if (!build.tasks)
+	build.bundles = calloc(build.count + 1, sizeof(struct bundle *));
+	if (!build.tasks || !build.bundles || (!options->outputs.len && !begin_archives(&build)))
 		return status_of(print_no_memory());
 	if (build.count > 1)
 		build.how.threads = 1;
@@ -182,18 +322,19 @@ static enum exit_status run(const struct options *options)
 		.work = work,
 		.finish = finish,
 	});
+	ok &= finish_archives(&build);
 	report_summary(&build);
-	return status_of(listed && !build.failed);
+	return status_of(ok && !build.tally.failed);
 }
 
 const struct command command_build = {
 	.name = "build",
-	.arguments = "FILE|DIR...",
+	.arguments = "FILE|DIR|ARCHIVE...",
 	.summary = "Compile ELF files into blobs",
 	.details =
-		"Each blob goes into the store as ID.deltac, unless the store or a package has one that is as good. With -o, the one file is always compiled, and its blob goes there. Folders are searched without following links; --long lists every file that is skipped there.",
+		"Each blob goes into the store as ID.deltac, unless the store or a package has one that is as good. With -o, the one file is always compiled, and its blob goes there. Folders are searched without following links; --long lists every file that is skipped there. An ARCHIVE is a .deb, .rpm, .apk, .conda, wheel, jar, zip or tar, a Docker or OCI image, or - for standard input. Its ELF files are compiled without unpacking it, with the debug files of all the archives given. Their blobs are read-only, which keeps `gc' from removing them.",
 	.max_args = ANY_NUMBER,
-	.options = { TARGET_OPTIONS, OPT_OUTPUT, OPT_JOBS, OPT_FORCE, OPT_VDSO, OPT_LONG, OPT_QUIET,
-		     OPT_JSON },
+	.options = { TARGET_OPTIONS, OPT_ARCHIVES, OPT_OUTPUT, OPT_JOBS, OPT_FORCE, OPT_VDSO,
+		     OPT_LONG, OPT_QUIET, OPT_JSON },
 	.run = run,
 };

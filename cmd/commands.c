@@ -68,7 +68,7 @@ bool report_failure(const struct options *options, const char *path, const struc
 	return print_error(path, err);
 }
 
-static const struct deltac_error no_memory = { DELTAC_SYSTEM, ENOMEM, "out of memory" };
+const struct deltac_error no_memory = { DELTAC_SYSTEM, ENOMEM, "out of memory" };
 
 bool print_no_memory(void)
 {
@@ -85,15 +85,21 @@ bool report_unusable(const struct options *options, const struct operand *operan
 	return true;
 }
 
+json_t *json_built(const char *path, bool was_written, const char *blob_path,
+		   const struct blob_info *info, const struct coverage *details)
+{
+	return json_merged(json_pack("{s:o, s:s, s:o}", "path", json_name(path), "status",
+				     was_written ? "built" : "current", "blob",
+				     json_name(blob_path)),
+			   json_blob_info(info, details));
+}
+
 void print_built(const struct options *options, const char *path, bool was_written,
 		 const char *blob_path, const struct blob_info *info,
 		 const struct coverage *details)
 {
 	if (options->json)
-		report_item(json_merged(json_pack("{s:o, s:s, s:o}", "path", json_name(path),
-						  "status", was_written ? "built" : "current",
-						  "blob", json_name(blob_path)),
-					json_blob_info(info, details)));
+		report_item(json_built(path, was_written, blob_path, info, details));
 	else if (!options->quiet)
 		print_line("%s: %s %s (ID " KEY_FORMAT ", %u row%s, %u bytes; %s)", path,
 			   was_written ? "wrote" : "up to date in", blob_path,

@@ -42,6 +42,9 @@ bool read_target(struct store *store, const struct options *options, const char 
 void print_built(const struct options *options, const char *path, bool was_written,
 		 const char *blob_path, const struct blob_info *info,
 		 const struct coverage *details);
+/* The item that print_built prints with --json. */
+json_t *json_built(const char *path, bool was_written, const char *blob_path,
+		   const struct blob_info *info, const struct coverage *details);
 
 /* Makes SIGINT, SIGTERM and SIGHUP interrupt system calls and set was_interrupted, not kill. */
 void catch_interruptions(void);
@@ -57,6 +60,7 @@ void warn_of_status(const char *command, int status);
 bool report_unusable(const struct options *options, const struct operand *operand,
 		     const struct deltac_error *err, struct skipped *skipped);
 
+extern const struct deltac_error no_memory;
 /* Prints "out of memory" as an error, and returns false. */
 bool print_no_memory(void);
 

@@ -97,7 +97,7 @@ static void report(void *context, const struct load_item *item)
 static void report_summary(const struct tally *tally, const struct pins *pins)
 {
 	const size_t *counts = tally->by_outcome;
-	size_t left_out = tally->run->left_out;
+	size_t left_out = tally->run->left_out, for_elsewhere = tally->run->for_elsewhere;
 	size_t fetched = remote_total(tally->run->store->remote);
 
 	skipped_print(&tally->unsuitable, tally->options->long_form);
@@ -105,6 +105,9 @@ static void report_summary(const struct tally *tally, const struct pins *pins)
 	if (left_out && !tally->options->json && !tally->options->quiet)
 		print_line("left out %zu file%s that `deltac unload` took out", left_out,
 			   plural(left_out));
+	if (for_elsewhere && !tally->options->json && !tally->options->quiet)
+		print_line("left out %zu read-only blob%s for files that are not known here",
+			   for_elsewhere, plural(for_elsewhere));
 	if (fetched && !tally->options->json && !tally->options->quiet)
 		print_line("fetched %zu blob%s", fetched, plural(fetched));
 	if (tally->options->json)

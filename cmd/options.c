@@ -19,6 +19,8 @@ static const struct argp_option every_option[] = {
 	OPTION("against", OPT_AGAINST, "ELF",
 	       "compare each row and gap with libdw's reading of ELF"),
 	OPTION("all", OPT_ALL, NULL, "all of them, in place of naming any"),
+	OPTION("archives", OPT_ARCHIVES, NULL,
+	       "also read the packages and archives that are in folders"),
 	OPTION("cgroup", OPT_CGROUP, "NAME",
 	       "the processes of a cgroup: its path, a service's name or a container's ID"),
 	OPTION("core", OPT_CORE, "FILE", "the process that dumped this core file"),
@@ -197,6 +199,7 @@ static bool *flag_for(struct options *options, int key)
 		bool *flag;
 	} flags[] = {
 		{ OPT_ALL, &options->all },
+		{ OPT_ARCHIVES, &options->archives },
 		{ OPT_DESTROY, &options->destroy },
 		{ OPT_DRY_RUN, &options->dry_run },
 		{ OPT_RUN, &options->run },

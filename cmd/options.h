@@ -20,6 +20,7 @@ enum option_key {
 	OPT_QUIET = 'q',
 	OPT_AGAINST = 256,
 	OPT_ALL,
+	OPT_ARCHIVES,
 	OPT_CGROUP,
 	OPT_CORE,
 	OPT_DEBUG_DIR,
@@ -75,8 +76,8 @@ struct options {
 	unsigned int frequency, max_steps;
 	uint64_t duration_ns, time_limit_ns, max_memory, max_store;
 	double min_coverage;
-	bool all, destroy, dry_run, force, frames, json, no_inline, off_cpu, long_form, quiet, run,
-		strict, vdso;
+	bool all, archives, destroy, dry_run, force, frames, json, no_inline, off_cpu, long_form,
+		quiet, run, strict, vdso;
 };
 
 enum exit_status {

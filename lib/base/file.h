@@ -79,6 +79,9 @@ bool write_all(int fd, const void *data, size_t size);
  * replaced, not followed.
  */
 bool file_replace(const char *path, const void *data, size_t size, struct deltac_error *err);
+/* Like file_replace, with a mode. With must_be_new, it fails with EEXIST if the name is taken. */
+bool file_install(const char *path, mode_t mode, bool must_be_new, const void *data, size_t size,
+		  struct deltac_error *err);
 #define FILE_TEMPORARY_PREFIX ".deltac-"
 
 /*

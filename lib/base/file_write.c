@@ -53,9 +53,18 @@ static int create_beside(const char *path, char *temporary)
 	return fd;
 }
 
+/* Like rename, but fails with EEXIST. NFS has no RENAME_NOREPLACE, so this makes a link. */
+static int rename_to_new(const char *from, const char *to)
+{
+	if (link(from, to) == 0)
+		return unlink(from);
+	/* FAT and the mounts of object stores have no links. */
+	return errno == EEXIST ? -1 : rename(from, to);
+}
+
 /* If `like` is not NULL, the new file gets its mode and owner. A uid of -1 sets no owner. */
-static bool write_by_renaming(const char *path, const struct stat *like, const void *data,
-			      size_t size)
+static bool write_and_move(const char *path, const struct stat *like, const void *data, size_t size,
+			   int (*move)(const char *from, const char *to))
 {
 	char temporary[PATH_MAX];
 	int fd = create_beside(path, temporary), cause;
@@ -67,7 +76,7 @@ static bool write_by_renaming(const char *path, const struct stat *like, const v
 		(void)!fchown(fd, like->st_uid, like->st_gid);
 	if (like)
 		(void)fchmod(fd, like->st_mode & ACCESSPERMS);
-	if (write_and_close(fd, data, size) && rename(temporary, path) == 0)
+	if (write_and_close(fd, data, size) && move(temporary, path) == 0)
 		return true;
 	cause = errno;
 	unlink(temporary);
@@ -75,12 +84,24 @@ static bool write_by_renaming(const char *path, const struct stat *like, const v
 	return false;
 }
 
+static bool write_by_renaming(const char *path, const struct stat *like, const void *data,
+			      size_t size)
+{
+	return write_and_move(path, like, data, size, rename);
+}
+
+bool file_install(const char *path, mode_t mode, bool must_be_new, const void *data, size_t size,
+		  struct deltac_error *err)
+{
+	const struct stat like = { .st_mode = mode, .st_uid = -1 };
+
+	return write_and_move(path, &like, data, size, must_be_new ? rename_to_new : rename) ||
+	       fail_errno(err, "cannot write %s", path);
+}
+
 bool file_replace(const char *path, const void *data, size_t size, struct deltac_error *err)
 {
-	const struct stat public = { .st_mode = 0644, .st_uid = -1 };
-
-	return write_by_renaming(path, &public, data, size) ||
-	       fail_errno(err, "cannot write %s", path);
+	return file_install(path, 0644, false, data, size, err);
 }
 
 bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err)

@@ -40,6 +40,11 @@ bool input_check_match(struct input *input, const struct identity *identity,
 		    "the blob is for another file with the same ID: their digests differ");
 }
 
+static bool is_supplied(const struct input *input, const struct compile_options *options)
+{
+	return options->supplier && options->supplier->has(options->supplier, input);
+}
+
 struct blob_info compile_forecast(const struct input *input, const struct compile_options *options)
 {
 	scoped(debug_file_close) struct debug_file debug;
@@ -50,7 +55,9 @@ struct blob_info compile_forecast(const struct input *input, const struct compil
 		.arch = input->binary.image.arch,
 		.identity = input->identity,
 		.revision = COMPILER_REVISION,
-		.sources = (has_debug_file ? SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) : 0) |
+		.sources = (has_debug_file || is_supplied(input, options)
+				    ? SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
+				    : 0) |
 			   (options->no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE)),
 		.is_untrusted = has_debug_file && debug.is_from_container,
 	};
@@ -62,6 +69,9 @@ static bool read_debug_frames(const struct input *input, const struct compile_op
 	const struct image *image = &input->binary.image;
 	scoped(debug_file_close) struct debug_file debug;
 
+	debug.is_open = false;
+	if (is_supplied(input, options))
+		return options->supplier->read(options->supplier, input, frames, err);
 	if (!debug_file_find(&debug, image, &options->debug, frames_debug_section, options->warn))
 		return true;
 	*is_untrusted = debug.is_from_container;

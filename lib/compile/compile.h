@@ -11,8 +11,19 @@
 /* Raise it whenever some file would get other rules. Stores then recompile their older blobs. */
 #define COMPILER_REVISION 2
 
+struct input;
+
+/* Debug files that lie at no path, such as those in archives. Any thread may ask. */
+struct debug_supplier {
+	bool (*has)(struct debug_supplier *supplier, const struct input *input);
+	/* Only after `has`: appends the .debug_frame of the input's debug file. */
+	bool (*read)(struct debug_supplier *supplier, const struct input *input, frame_vec *frames,
+		     struct deltac_error *err);
+};
+
 struct compile_options {
-	struct debug_search debug; /* where to look for a separate debug file */
+	struct debug_supplier *supplier; /* asked before `debug` is searched; may be NULL */
+	struct debug_search debug;	 /* where to look for a separate debug file */
 	bool no_infer;
 	unsigned int threads; /* for one file; 0: all cores */
 	warning_sink *warn;

@@ -18,57 +18,59 @@ struct finder {
 	const Elf64_Shdr *(*pick)(const struct image *);
 	warning_sink *warn;
 	struct build_id build_id;
-	char link[NAME_MAX + 1]; /* "": the binary has no .gnu_debuglink */
-	uint32_t link_crc;
+	struct debug_link link;
 	bool in_container; /* resolve paths under the root of the binary's container */
 };
 
 /* .gnu_debuglink holds a file name, padding to 4 bytes, and the debug file's CRC-32. */
-static void read_debuglink(struct finder *f)
+struct debug_link debug_link_of(const struct image *binary)
 {
-	const Elf64_Shdr *section = image_section(f->binary, ".gnu_debuglink");
+	struct debug_link link = { "", 0 };
+	const Elf64_Shdr *section = image_section(binary, ".gnu_debuglink");
 	uint8_t bytes[NAME_MAX + 9];
 	struct deltac_error ignored;
 	const char *name;
 	struct cursor c;
 
 	if (!section || section->sh_size > sizeof(bytes) ||
-	    !image_read_at(f->binary, section->sh_offset, bytes, section->sh_size, &ignored))
-		return;
+	    !image_read_at(binary, section->sh_offset, bytes, section->sh_size, &ignored))
+		return link;
 	c = cursor_over(bytes, section->sh_size);
 	name = cursor_string(&c);
 	cursor_take(&c, -(strlen(name) + 1) % 4);
-	f->link_crc = cursor_u32(&c);
+	link.crc = cursor_u32(&c);
 	if (!c.failed && !strchr(name, '/'))
-		snprintf(f->link, sizeof(f->link), "%.255s", name);
+		snprintf(link.name, sizeof(link.name), "%.255s", name);
+	return link;
 }
 
-static bool has_crc(const struct file *file, uint32_t wanted)
+bool debug_file_crc(const struct file *file, uint32_t *crc)
 {
 	scoped_free byte_vec chunk = { 0 };
 	uint64_t size = file->stat.st_size;
 	struct deltac_error ignored;
-	uLong crc = 0;
 
+	*crc = 0;
 	for (uint64_t at = 0; at < size; at += chunk.len) {
 		if (!file_read_vec(file, at, MIN(size - at, CRC_CHUNK_BYTES), &chunk, &ignored))
 			return false;
-		crc = crc32(crc, chunk.at, chunk.len);
+		*crc = crc32(*crc, chunk.at, chunk.len);
 	}
-	return crc == wanted;
+	return true;
 }
 
 /* Build IDs decide if both files have one. Otherwise the CRC in .gnu_debuglink does. */
 static bool matches_binary(const struct finder *f, struct deltac_error *err)
 {
 	struct build_id theirs = image_build_id(&f->found->image);
+	uint32_t crc;
 
 	if (f->found->image.arch != f->binary->arch)
 		return fail(err, DELTAC_MISMATCH, "it is for another machine");
 	if (f->build_id.size && theirs.size)
 		return memcmp(&theirs, &f->build_id, sizeof(theirs)) == 0 ||
 		       fail(err, DELTAC_MISMATCH, "its build ID does not match");
-	return (*f->link && has_crc(&f->found->file, f->link_crc)) ||
+	return (*f->link.name && debug_file_crc(&f->found->file, &crc) && crc == f->link.crc) ||
 	       fail(err, DELTAC_MISMATCH, "its CRC does not match the .gnu_debuglink");
 }
 
@@ -157,17 +159,17 @@ bool debug_file_open_unread(struct file *file, const struct build_id *id,
 static bool try_link_in_dirs(struct finder *f, const char *installed)
 {
 	vec_each (dir, &f->search->dirs)
-		if (try_path(f, "%s/%s", *dir, f->link) ||
-		    try_path(f, "%s%s/%s", *dir, installed, f->link))
+		if (try_path(f, "%s/%s", *dir, f->link.name) ||
+		    try_path(f, "%s%s/%s", *dir, installed, f->link.name))
 			return true;
 	return false;
 }
 
 static bool try_link_near(struct finder *f, const char *root, const char *installed)
 {
-	return try_path(f, "%s%s/%s", root, installed, f->link) ||
-	       try_path(f, "%s%s/.debug/%s", root, installed, f->link) ||
-	       try_path(f, "%s" STANDARD_DIR "%s/%s", root, installed, f->link);
+	return try_path(f, "%s%s/%s", root, installed, f->link.name) ||
+	       try_path(f, "%s%s/.debug/%s", root, installed, f->link.name) ||
+	       try_path(f, "%s" STANDARD_DIR "%s/%s", root, installed, f->link.name);
 }
 
 /* Strips the root from the front of a canonical path. A path outside the root is returned whole. */
@@ -203,11 +205,11 @@ static bool try_container(struct finder *f)
 	snprintf(root, sizeof(root), "/proc/self/fd/%d", file->root_fd);
 	path_format(path, "%s", file->path);
 	installed = below_root(dirname(path), root);
-	if (*f->link && try_link_in_dirs(f, installed))
+	if (*f->link.name && try_link_in_dirs(f, installed))
 		return true;
 	f->in_container = true;
 	is_found = !f->search->host_only && (try_build_id(f, "", STANDARD_DIR) ||
-					     (*f->link && try_link_near(f, "", installed)));
+					     (*f->link.name && try_link_near(f, "", installed)));
 	f->in_container = false;
 	return is_found;
 }
@@ -216,24 +218,23 @@ bool debug_file_find(struct debug_file *found, const struct image *binary,
 		     const struct debug_search *search,
 		     const Elf64_Shdr *(*pick)(const struct image *), warning_sink *warn)
 {
-	struct finder f = {
-		found, binary, search, pick, warn, image_build_id(binary), "", 0, false
-	};
+	struct finder f = { found,     binary, search, pick, warn, image_build_id(binary),
+			    { "", 0 }, false };
 
 	found->is_open = false;
 	found->image = (struct image){ 0 };
 	if (search->only)
 		return search->only->fd >= 0 && try_path(&f, "%s", search->only->path);
-	read_debuglink(&f);
+	f.link = debug_link_of(binary);
 	/* A folder may also be the root of an unpacked debug package. */
 	vec_each (dir, &search->dirs)
 		if (try_build_id(&f, *dir, "") || try_build_id(&f, *dir, STANDARD_DIR))
 			return true;
 	if (try_build_id(&f, search->root ?: "", STANDARD_DIR) ||
-	    (binary->file->in_container ? try_container(&f) : *f.link && try_link(&f)))
+	    (binary->file->in_container ? try_container(&f) : *f.link.name && try_link(&f)))
 		return true;
 	vec_each (dir, &search->dirs)
-		if (f.build_id.size && !*f.link &&
+		if (f.build_id.size && !*f.link.name &&
 		    try_path(&f, "%s/%s.debug", *dir,
 			     strrchr(binary->file->path, '/') ?: binary->file->path))
 			return true;

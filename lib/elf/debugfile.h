@@ -45,4 +45,14 @@ bool debug_file_open_unread(struct file *file, const struct build_id *id,
 /* A zeroed value may be closed. */
 void debug_file_close(struct debug_file *found);
 
+/* What a binary's .gnu_debuglink says of its debug file. */
+struct debug_link {
+	char name[NAME_MAX + 1]; /* "": the binary has no such section */
+	uint32_t crc;
+};
+
+struct debug_link debug_link_of(const struct image *binary);
+/* Computes the CRC that a link to this file holds. False if the file cannot be read. */
+bool debug_file_crc(const struct file *file, uint32_t *crc);
+
 #endif

@@ -262,8 +262,7 @@ static bool is_code_section(const Elf64_Shdr *section)
 	return (section->sh_flags & flags) == flags && section->sh_size;
 }
 
-/* A separate debug file keeps the section headers of the code but none of its bytes. */
-static bool is_debug_file(const struct image *image)
+bool image_is_debug_file(const struct image *image)
 {
 	bool has_empty_code = false;
 
@@ -354,7 +353,7 @@ bool image_open(struct image *image, const struct file *file, struct deltac_erro
 {
 	if (!image_open_headers(image, file, err))
 		return false;
-	if (is_debug_file(image))
+	if (image_is_debug_file(image))
 		return fail(
 			err, DELTAC_UNSUITABLE,
 			"a separate debug file, which holds no code: name its binary, and its folder with --debug-dir");

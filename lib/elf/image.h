@@ -64,6 +64,9 @@ bool image_open_headers(struct image *image, const struct file *file, struct del
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err);
 void image_close(struct image *image);
 
+/* A separate debug file keeps the section headers of the code but none of its bytes. */
+bool image_is_debug_file(const struct image *image);
+
 static inline bool segment_is_code(const Elf64_Phdr *segment)
 {
 	return segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_filesz;

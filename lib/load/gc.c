@@ -40,7 +40,7 @@ static bool is_on_disk(const struct gc *gc, struct gc_candidate *candidate)
 		if (!stored_read(&stored, candidate->blob_path, false, &err))
 			return err.code != DELTAC_CORRUPT && err.code != DELTAC_TRUNCATED;
 		candidate->identity = stored.info.identity;
-		if (!count)
+		if (!count || stored.is_kept)
 			return true;
 	}
 	for (size_t i = 0; i < count; i++)

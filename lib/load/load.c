@@ -5,6 +5,7 @@
 #include "load/load.h"
 
 #include "base/parallel.h"
+#include "store/kept.h"
 #include "store/unloaded.h"
 #include "store/upkeep.h"
 
@@ -48,10 +49,14 @@ static bool add_store(struct scan *scan, struct deltac_error *err)
 
 	if (!list_blobs(store->dir, &blobs, err))
 		return false;
-	vec_each (path, &blobs)
-		if (!add_unless_unloaded(scan, strtoull(basename(*path), NULL, 16), *path,
-					 ORIGIN_STORE, err))
+	vec_each (path, &blobs) {
+		uint64_t key = strtoull(basename(*path), NULL, 16);
+
+		if (kept_is_for_elsewhere(store, *path, key))
+			scan->run->for_elsewhere++;
+		else if (!add_unless_unloaded(scan, key, *path, ORIGIN_STORE, err))
 			return false;
+	}
 	vec_each (entry, &store_paths(store)->entries) {
 		if (entry->key == last_key || store_has_key(store, entry->key) ||
 		    !path_entry_is_current(entry))

@@ -46,7 +46,8 @@ struct load_run {
 	void *context;
 	struct entering entering; /* the caller starts it, if it wants the inodes entered */
 
-	size_t left_out; /* blobs of files that were unloaded by name */
+	size_t left_out;      /* blobs of files that were unloaded by name */
+	size_t for_elsewhere; /* kept blobs whose files are not known on this host */
 	size_t reported;
 	bool lacked_memory;
 };

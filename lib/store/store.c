@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "store/kept.h"
 #include "store/remote.h"
 #include "store/watched.h"
 
@@ -140,7 +141,7 @@ bool store_has_key(const struct store *store, uint64_t key)
 	       (store_blob_path(store, key, path) && access(path, F_OK) == 0);
 }
 
-bool store_find(struct store *store, struct input *input, struct stored *best)
+bool store_find_own(struct store *store, struct input *input, struct stored *best)
 {
 	char path[PATH_MAX];
 
@@ -149,23 +150,24 @@ bool store_find(struct store *store, struct input *input, struct stored *best)
 	    store_blob_path(store, file_key(&input->identity.id), path))
 		stored_consider(path, store->named ? NAMED_BY_USER : MUST_TRUST, input, store->warn,
 				best);
+	return best->bytes.len;
+}
+
+bool store_find(struct store *store, struct input *input, struct stored *best)
+{
+	store_find_own(store, input, best);
 	sidecars_pick(&store->sidecars, input, store->warn, best);
 	if (store->has_watched)
 		watched_pick(store, input, best);
 	return best->bytes.len;
 }
 
-/*
- * Two different files can have one ID. The blob of the first may be replaced only if that file
- * is known to be gone: it has recorded paths, and none of them still leads to it.
- */
-static bool check_owner_is_gone(struct store *store, const struct stored *old,
-				struct deltac_error *err)
+bool store_may_replace(struct store *store, const struct stored *old, struct deltac_error *err)
 {
 	size_t count;
 	const struct path_entry *entries =
-		paths_of(&store->paths, file_key(&old->info.identity.id), &count);
-	const char *name = count ? NULL : "another file";
+		paths_of(store_paths(store), file_key(&old->info.identity.id), &count);
+	const char *name = count && !old->is_kept ? NULL : "another file";
 
 	for (size_t i = 0; i < count && !name; i++)
 		if (file_may_have_identity(entries[i].path, &old->info.identity))
@@ -185,13 +187,30 @@ static bool save_locked(struct store *store, const struct input *input, struct s
 
 	if (stored_read(&old, stored->path, false, &ignored) &&
 	    !identity_matches(&old.info.identity, &stored->info.identity)) {
-		if (!force && !check_owner_is_gone(store, &old, err))
+		if (!force && !store_may_replace(store, &old, err))
 			return false;
+		old.is_kept = false;
 		warn_about(
 			store->warn, input->binary.image.file->path,
 			"replacing the blob of another file with the same ID but a different digest");
 	}
-	return file_replace(stored->path, stored->bytes.at, stored->bytes.len, err);
+	return file_install(stored->path, old.is_kept ? KEPT_MODE : 0644, false, stored->bytes.at,
+			    stored->bytes.len, err);
+}
+
+bool store_prepare(struct store *store, uint64_t key, char *path, struct deltac_error *err)
+{
+	bool ok;
+
+	if (!*store->dir)
+		return fail(err, DELTAC_INVALID,
+			    "there is no store: set HOME or DELTAC_STORE, or use --store");
+	if (!store_blob_path(store, key, path))
+		return fail_errno(err, "cannot write in %s", store->dir);
+	pthread_mutex_lock(&store->lock);
+	ok = store->has_dir = store->has_dir || make_folders(store->dir, err);
+	pthread_mutex_unlock(&store->lock);
+	return ok;
 }
 
 bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
@@ -201,18 +220,10 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 		&store->saving[input->identity.id.bytes[0] % ARRAY_LEN(store->saving)];
 	bool ok;
 
-	if (!*store->dir)
-		return fail(err, DELTAC_INVALID,
-			    "there is no store: set HOME or DELTAC_STORE, or use --store");
-	if (!store_blob_path(store, file_key(&input->identity.id), stored->path))
-		return fail_errno(err, "cannot write in %s", store->dir);
-	store_paths(store);
-	pthread_mutex_lock(&store->lock);
-	ok = store->has_dir = store->has_dir || make_folders(store->dir, err);
-	pthread_mutex_unlock(&store->lock);
-
+	if (!store_prepare(store, file_key(&input->identity.id), stored->path, err))
+		return false;
 	pthread_mutex_lock(lock);
-	ok = ok && save_locked(store, input, stored, force, err);
+	ok = save_locked(store, input, stored, force, err);
 	pthread_mutex_unlock(lock);
 	if (ok)
 		store_note_path(store, input);

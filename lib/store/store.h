@@ -44,6 +44,16 @@ const struct path_list *store_paths(struct store *store);
  * matches the input. False if there is none. Warns of damaged and untrusted blobs.
  */
 bool store_find(struct store *store, struct input *input, struct stored *best);
+/* Like store_find, but takes only the store's own ID.deltac. */
+bool store_find_own(struct store *store, struct input *input, struct stored *best);
+
+/* Creates the store if need be, and writes a key's blob path into a buffer of PATH_MAX bytes. */
+bool store_prepare(struct store *store, uint64_t key, char *path, struct deltac_error *err);
+/*
+ * Two different files can have one ID. The blob of the first may be replaced only if that file
+ * is known to be gone: it has recorded paths, none of them still leads to it, and it is not kept.
+ */
+bool store_may_replace(struct store *store, const struct stored *old, struct deltac_error *err);
 
 /*
  * Saves an encoded blob, sets stored->path, and notes the input's path. If a different file's

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <sys/vfs.h>
 
+#include "store/kept.h"
+
 #define FUSE_MAGIC 0x65735546
 
 bool open_to_others(const struct stat *status)
@@ -83,8 +85,12 @@ static bool read_open(struct stored *stored, const struct file *file, bool must_
 	if (must_trust && geteuid() == 0 && open_to_others(&file->stat))
 		return fail(err, DELTAC_MISMATCH, "not trusted, since others can write to it");
 	snprintf(stored->path, sizeof(stored->path), "%s", file->path);
-	return blob_read_bytes(file, &stored->bytes, err) &&
-	       blob_decode_info(&stored->bytes, &stored->info, err);
+	if (!blob_read_bytes(file, &stored->bytes, err) ||
+	    !blob_decode_info(&stored->bytes, &stored->info, err))
+		return false;
+	stored->is_kept =
+		mode_is_kept(file->stat.st_mode) && stored->info.revision >= FIRST_KEPT_REVISION;
+	return true;
 }
 
 bool stored_read(struct stored *stored, const char *path, bool must_trust, struct deltac_error *err)

@@ -13,6 +13,7 @@ struct stored {
 	byte_vec bytes; /* empty if no blob was found */
 	struct blob_info info;
 	bool is_watched; /* it lies in the subfolder of `deltac watch`, which may drop it */
+	bool is_kept;	 /* see store/kept.h */
 	uid_t writer;	 /* the sole_writer of a container's sidecar */
 };
 

@@ -56,7 +56,9 @@ void target_plan(struct plan *plan, struct store *store, struct input *input,
 
 	plan->input = input;
 	plan->found.bytes = (byte_vec){ 0 };
-	if (!store_find(store, input, &plan->found) && input->binary.image.file->in_container)
+	if (plan->store_only)
+		store_find_own(store, input, &plan->found);
+	else if (!store_find(store, input, &plan->found) && input->binary.image.file->in_container)
 		sidecars_pick_in_container(input, store->warn, &plan->found);
 	plan->must_compile = !plan->found.bytes.len || blob_is_outdated(found, options) ||
 			     (!(found->sources & FROM_DEBUG_FILE) &&

@@ -16,6 +16,7 @@ BuildRequires:  clang
 BuildRequires:  gcc
 BuildRequires:  make
 BuildRequires:  pkgconfig(jansson) >= 2.13
+BuildRequires:  pkgconfig(libarchive) >= 3.3.3
 BuildRequires:  pkgconfig(libbpf) >= 1.0
 BuildRequires:  pkgconfig(libcurl) >= 7.62
 BuildRequires:  pkgconfig(libdebuginfod)
@@ -35,6 +36,7 @@ Requires:       elfutils-libs%{?_isa}
 Requires:       grep
 Requires:       libbpf%{?_isa}
 Requires:       util-linux
+Recommends:     libarchive%{?_isa}
 Recommends:     libcurl%{?_isa}
 Recommends:     elfutils-debuginfod-client
 

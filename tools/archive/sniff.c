@@ -1,0 +1,155 @@
+/* Magic numbers, and the names that archives go by. */
+#include "archive/sniff.h"
+
+#include <elf.h>
+#include <string.h>
+
+#define TAR_CHECKSUM_AT 148
+#define TAR_CHECKSUM_BYTES 8
+#define TAR_MAGIC_AT 257
+#define ZIP_MAGIC "PK\3\4"
+
+#define MAGIC(content, bytes)                     \
+	{                                         \
+		content, sizeof(bytes) - 1, bytes \
+	}
+
+static const struct magic {
+	enum content content;
+	size_t size;
+	const char *bytes;
+} magics[] = {
+	MAGIC(CONTENT_ELF, ELFMAG),
+	MAGIC(CONTENT_ZIP, ZIP_MAGIC),
+	/* Other ar archives are static libraries, whose members are never run as they are. */
+	MAGIC(CONTENT_DEB, "!<arch>\ndebian-binary"),
+	MAGIC(CONTENT_CPIO, "070701"),
+	MAGIC(CONTENT_CPIO, "070702"),
+	MAGIC(CONTENT_CPIO, "070707"),
+	MAGIC(CONTENT_RPM, "\xed\xab\xee\xdb"),
+	MAGIC(CONTENT_GZIP, "\x1f\x8b\x08"),
+	MAGIC(CONTENT_BZIP2, "BZh"),
+	MAGIC(CONTENT_COMPRESS, "\x1f\x9d"),
+	MAGIC(CONTENT_LZ4, "\x04\x22\x4d\x18"),
+	MAGIC(CONTENT_LZ4, "\x02\x21\x4c\x18"),
+	MAGIC(CONTENT_LZIP, "LZIP"),
+	MAGIC(CONTENT_LZMA, "\x5d\0\0"),
+	MAGIC(CONTENT_LZOP, "\x89LZO"),
+	MAGIC(CONTENT_XZ, "\xfd\x37zXZ"),
+	MAGIC(CONTENT_ZSTD, "\x28\xb5\x2f\xfd"),
+	/* pzstd begins with a skippable frame. */
+	MAGIC(CONTENT_ZSTD, "\x50\x2a\x4d\x18"),
+};
+
+/* The oldest format has no magic number, only the header's checksum. */
+static bool is_tar_header(const uint8_t *head)
+{
+	unsigned long sum = 0;
+	char stated[TAR_CHECKSUM_BYTES + 1] = "";
+
+	if (memcmp(head + TAR_MAGIC_AT, "ustar", 5) == 0 &&
+	    (head[TAR_MAGIC_AT + 5] == '\0' || memcmp(head + TAR_MAGIC_AT + 5, "  ", 3) == 0))
+		return true;
+	memcpy(stated, head + TAR_CHECKSUM_AT, TAR_CHECKSUM_BYTES);
+	if (strspn(stated, " 01234567") < 6)
+		return false;
+	for (size_t i = 0; i < SNIFF_BYTES; i++)
+		sum += i - TAR_CHECKSUM_AT < TAR_CHECKSUM_BYTES ? ' ' : head[i];
+	return sum == strtoul(stated, NULL, 8);
+}
+
+enum content sniff(const uint8_t *head, size_t size)
+{
+	enum content content = CONTENT_OTHER;
+
+	for (size_t i = 0; i < ARRAY_LEN(magics) && !content; i++)
+		if (size >= magics[i].size && memcmp(head, magics[i].bytes, magics[i].size) == 0)
+			content = magics[i].content;
+	/*
+	 * A tar begins with a name, which may look like a magic number in ASCII. The others come
+	 * first, since stored data can put a tar's header at any offset.
+	 */
+	if (content && content != CONTENT_CPIO && content != CONTENT_BZIP2 &&
+	    content != CONTENT_LZIP)
+		return content;
+	return size >= SNIFF_BYTES && is_tar_header(head) ? CONTENT_TAR : content;
+}
+
+const uint8_t *sniff_zip_start(const uint8_t *head, size_t size)
+{
+	return size ? memmem(head, MIN(size, SNIFF_ZIP_PREFIX_BYTES), ZIP_MAGIC, 4) : NULL;
+}
+
+/* `suffixes` has a space after each. */
+static bool ends_in(const char *name, size_t length, const char *suffixes)
+{
+	for (const char *end; (end = strchr(suffixes, ' ')); suffixes = end + 1) {
+		size_t size = end - suffixes;
+
+		if (length >= size && strncasecmp(name + length - size, suffixes, size) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* The name's length without the suffix of a compression. */
+static size_t stem_length(const char *name)
+{
+	size_t length = strlen(name);
+
+	return ends_in(name, length, ".gz .xz .zst .bz2 .lz4 .lz .lzma .lzo .Z ")
+		       ? (size_t)(strrchr(name, '.') - name)
+		       : length;
+}
+
+bool name_is_of_zip(const char *name)
+{
+	return ends_in(name, strlen(name), ".zip .whl .egg .conda .jar .war .ear .jmod ");
+}
+
+bool name_is_of_archive(const char *name)
+{
+	return name_is_of_zip(name) ||
+	       ends_in(name, stem_length(name),
+		       ".tar .tgz .tbz .tbz2 .txz .tlz .tzst .cpio .deb .ddeb .udeb .rpm .apk ");
+}
+
+bool name_is_of_compressed_file(const char *name)
+{
+	return name[stem_length(name)] && !name_is_of_archive(name);
+}
+
+bool name_is_of_layer(const char *name)
+{
+	const char *last = basename(name);
+
+	return strspn(last, "0123456789abcdef") >= 64 || strcmp(last, "layer.tar") == 0;
+}
+
+bool name_is_of_debug_package(const char *name)
+{
+	const char *last = basename(name);
+
+	return strstr(last, "dbg") || strstr(last, "debug");
+}
+
+bool file_is_archive(const struct file *file, bool was_named)
+{
+	uint8_t head[SNIFF_BYTES];
+	size_t size = MIN((uint64_t)file->stat.st_size, sizeof(head));
+	struct deltac_error ignored;
+	enum content content;
+
+	if (!file_read(file, 0, head, size, &ignored))
+		return false;
+	content = sniff(head, size);
+	if (content == CONTENT_ELF)
+		return false;
+	/* A download that failed can leave an empty file or an error page under such a name. */
+	if (name_is_of_archive(file->path))
+		return true;
+	if (was_named || !content_is_filter(content))
+		return content != CONTENT_OTHER;
+	/* Layers have no suffix. The magic number of lzma is too short to go by alone. */
+	return !strchr(basename(file->path), '.') && content != CONTENT_LZMA;
+}

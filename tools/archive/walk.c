@@ -1,0 +1,404 @@
+/*
+ * visit() takes a stream of unknown content: it copies an ELF file, puts a filter's decompressor
+ * on top and visits that, or visits each member of an archive. The limits bound the recursion.
+ */
+#include "archive/walk.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+#include "archive/reader.h"
+#include "archive/rpm.h"
+#include "base/hash.h"
+#include "base/intern.h"
+
+struct walk {
+	struct visitor *visitor;
+	struct flow flow;
+	struct place place;
+	size_t elf_count;
+	unsigned int open_checks; /* the streams under way whose checksum is still to come */
+	bool is_stopped;
+};
+
+/* What is known of a stream before its content is. */
+struct item {
+	struct stream *stream;
+	const char *name;
+	int64_t size;	      /* or -1 */
+	unsigned int filters; /* how many have been taken off */
+	bool is_payload;      /* if it is an archive, its members are files to install */
+	bool is_installed;    /* it is such a file, or lies inside one */
+	bool is_zip_member;
+	bool must_be_archive;
+
+	/* Set by the visit. */
+	enum content content;
+	bool was_archive, was_elf;
+};
+
+/* One archive that is being read. */
+struct level {
+	struct reader reader;
+	struct item *item;
+	struct intern names; /* the hashes of its ELF files' names, for hard links */
+	u64_vec ordinals;    /* by the number of a name */
+	/* A cpio puts the data with the last name of a file. These are the names before it. */
+	string_vec early_names;
+	int64_t early_inode;
+	bool has_data_tar;
+};
+
+static bool visit(struct walk *w, struct item *item);
+
+static bool go_on(struct walk *w, bool is_wanted)
+{
+	w->is_stopped |= !is_wanted;
+	return is_wanted;
+}
+
+static void give_verdict(struct walk *w, size_t first, bool is_intact)
+{
+	if (w->visitor->verdict && first < w->elf_count && (!is_intact || !w->open_checks))
+		w->visitor->verdict(w->visitor, first, is_intact);
+}
+
+static bool check_size(struct walk *w, int64_t size)
+{
+	return size <= (int64_t)LIMIT_MEMBER_BYTES ||
+	       fail(&w->flow.err, DELTAC_TOO_LARGE, "it is past the limit of %llu GiB for a member",
+		    LIMIT_MEMBER_BYTES >> 30);
+}
+
+/* Blocks of zeros are left as holes, which take no memory. */
+static bool copy_to(struct walk *w, struct stream *stream, int fd)
+{
+	int64_t size = 0;
+
+	while (stream_peek(stream, 1) && stream->len) {
+		bool is_zeros =
+			!*stream->at && !memcmp(stream->at, stream->at + 1, stream->len - 1);
+
+		size += (int64_t)stream->len;
+		if (!check_size(w, size))
+			return false;
+		if (is_zeros ? lseek(fd, size, SEEK_SET) < 0
+			     : !write_all(fd, stream->at, stream->len))
+			return fail_errno(&w->flow.err, "cannot copy");
+		stream->len = 0;
+	}
+	return !stream->has_failed &&
+	       (ftruncate(fd, size) == 0 || fail_errno(&w->flow.err, "cannot copy"));
+}
+
+static bool visit_elf(struct walk *w, struct item *item)
+{
+	struct visitor *visitor = w->visitor;
+	scoped_fd int fd = -1;
+
+	item->was_elf = true;
+	w->place.ordinal = w->elf_count++;
+	if (visitor->wants && !visitor->wants(visitor, w->place.ordinal))
+		return true;
+	if (!check_size(w, item->size))
+		return false;
+	fd = memfd_create("deltac", MFD_CLOEXEC);
+	if (fd < 0)
+		return fail_errno(&w->flow.err, "cannot copy");
+	return copy_to(w, item->stream, fd) &&
+	       go_on(w, visitor->elf(visitor, &w->place, take_fd(&fd), !w->open_checks));
+}
+
+/* Visits a stream that ends in a checksum, which decides the fate of the ELF files in it. */
+static bool visit_checked(struct walk *w, struct item *item,
+			  bool (*how)(struct walk *, struct item *))
+{
+	size_t first = w->elf_count;
+	bool ok;
+
+	w->open_checks++;
+	ok = how(w, item) && (!(item->was_archive || item->was_elf) || stream_drain(item->stream));
+	w->open_checks--;
+	give_verdict(w, first, ok);
+	return ok;
+}
+
+/* Only the one that the content calls for is opened. */
+struct filter {
+	struct gzip_stream gzip;
+	struct rpm_stream rpm;
+	struct reader reader;
+};
+
+static struct stream *filter_open(struct filter *filter, struct stream *source,
+				  enum content content)
+{
+	if (content == CONTENT_GZIP)
+		return gzip_stream_open(&filter->gzip, source) ? &filter->gzip.stream : NULL;
+	if (content == CONTENT_RPM)
+		return rpm_stream_open(&filter->rpm, source) ? &filter->rpm.stream : NULL;
+	return reader_open(&filter->reader, source, content) ? &filter->reader.data : NULL;
+}
+
+static void filter_close(struct filter *filter)
+{
+	gzip_stream_close(&filter->gzip);
+	rpm_stream_close(&filter->rpm);
+	reader_close(&filter->reader);
+}
+
+static bool visit_filtered(struct walk *w, struct item *item, enum content content)
+{
+	scoped(filter_close) struct filter filter = { 0 };
+	struct item inner = *item;
+	bool ok;
+
+	inner.size = -1;
+	inner.is_zip_member = false;
+	if (content == CONTENT_RPM)
+		inner.is_payload = inner.must_be_archive = true;
+	if (++inner.filters > LIMIT_ARCHIVE_FILTERS)
+		return fail(&w->flow.err, DELTAC_TOO_LARGE,
+			    "past the limit of %u nested compressions", LIMIT_ARCHIVE_FILTERS);
+	inner.stream = filter_open(&filter, item->stream, content);
+	ok = inner.stream && visit_checked(w, &inner, visit);
+	item->was_archive = inner.was_archive || inner.must_be_archive;
+	item->was_elf = inner.was_elf;
+	/* Any file may begin with a short magic number by chance. */
+	return ok || (w->place.depth && !item->was_archive && !item->stream->has_failed &&
+		      w->flow.err.code != DELTAC_SYSTEM && w->flow.err.code != DELTAC_TOO_LARGE &&
+		      !name_is_of_archive(item->name) && !name_is_of_layer(item->name));
+}
+
+static const char *plain_path(const char *path)
+{
+	while (path[0] == '.' && path[1] == '/')
+		path += 2;
+	return path;
+}
+
+static uint64_t hash_path(const char *path)
+{
+	path = plain_path(path);
+	return XXH3_64bits(path, strlen(path));
+}
+
+static bool report_link(struct walk *w, const char *name, size_t ordinal)
+{
+	w->place.paths[w->place.depth - 1] = plain_path(name);
+	w->place.ordinal = ordinal;
+	return !w->visitor->link || go_on(w, w->visitor->link(w->visitor, &w->place));
+}
+
+static bool note_elf(struct walk *w, struct level *level)
+{
+	const struct entry *entry = &level->reader.entry;
+	uint32_t number = intern_add(&level->names, &(uint64_t){ hash_path(entry->name) });
+	size_t ordinal = w->elf_count - 1;
+
+	if (number == INTERN_NONE || !vec_reserve(&level->ordinals, 1))
+		return fail_memory(&w->flow.err);
+	level->ordinals.at[number] = ordinal;
+	level->ordinals.len = level->names.count;
+	for (size_t i = 0; entry->inode == level->early_inode && i < level->early_names.len; i++) {
+		w->visitor->other_files--;
+		if (!report_link(w, level->early_names.at[i], ordinal))
+			return false;
+	}
+	strings_free(&level->early_names);
+	return true;
+}
+
+static bool visit_empty(struct walk *w, struct level *level)
+{
+	const struct entry *entry = &level->reader.entry;
+	uint32_t number =
+		entry->link ? intern_find(&level->names, &(uint64_t){ hash_path(entry->link) })
+			    : INTERN_NONE;
+
+	if (number != INTERN_NONE)
+		return report_link(w, entry->name, level->ordinals.at[number]);
+	w->visitor->other_files++;
+	if (entry->inode != level->early_inode)
+		strings_free(&level->early_names);
+	level->early_inode = entry->inode;
+	return entry->inode < 0 || level->early_names.len >= LIMIT_MEMBERS ||
+	       strnlen(entry->name, PATH_MAX) == PATH_MAX ||
+	       strings_add(&level->early_names, entry->name) || fail_memory(&w->flow.err);
+}
+
+static bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+static struct item item_of_entry(struct level *level)
+{
+	const struct reader *reader = &level->reader;
+	const char *name = plain_path(reader->entry.name);
+	bool is_deb_data = reader->content == CONTENT_DEB && starts_with(name, "data.tar");
+	bool is_conda_data = reader->content == CONTENT_ZIP && name_is_of_archive(name) &&
+			     (starts_with(name, "pkg-") || starts_with(name, "info-"));
+
+	level->has_data_tar |= is_deb_data;
+	/* The packages of Alpine and Arch are plain tars, which begin with this. */
+	level->item->is_payload |= strcmp(name, ".PKGINFO") == 0;
+	return (struct item){
+		.stream = &level->reader.data,
+		.name = name,
+		.size = reader->entry.size,
+		.is_payload = is_deb_data || is_conda_data || name_is_of_layer(name),
+		.is_installed = level->item->is_installed || level->item->is_payload,
+		.is_zip_member = reader->content == CONTENT_ZIP,
+		.must_be_archive =
+			is_deb_data || is_conda_data || strcmp(basename(name), "layer.tar") == 0,
+	};
+}
+
+/* False only for what ends the whole level. A member's own failure goes to the visitor. */
+static bool visit_entry(struct walk *w, struct level *level)
+{
+	const struct entry *entry = &level->reader.entry;
+	struct visitor *visitor = w->visitor;
+	struct item item = item_of_entry(level);
+	const struct deltac_error *err = &w->flow.err;
+	bool ok;
+
+	w->place.paths[w->place.depth - 1] = item.name;
+	if (!entry->size && !item.must_be_archive)
+		return visit_empty(w, level);
+	/* Even passing over it would mean decompressing it. */
+	if (w->flow.input->seek && (w->open_checks || item.is_zip_member) && !entry->is_sparse &&
+	    !flow_allows(&w->flow, MAX(entry->size, 0)))
+		return false;
+	ok = visit(w, &item);
+	if (w->is_stopped || w->flow.is_over_limit || item.stream->has_failed)
+		return false;
+	if (ok && item.was_elf && !note_elf(w, level))
+		return false;
+	if (ok && !item.was_elf && !item.was_archive)
+		visitor->other_files++;
+	if (!ok && visitor->fault &&
+	    !go_on(w, visitor->fault(visitor, &w->place, err,
+				     item.is_installed && err->code != DELTAC_TOO_LARGE &&
+					     err->code != DELTAC_SYSTEM)))
+		return false;
+	/* Only the CRC shows that a member which is no ELF file was none before. */
+	return !item.is_zip_member || stream_drain(item.stream);
+}
+
+static void level_close(struct level *level)
+{
+	reader_close(&level->reader);
+	intern_free(&level->names);
+	vec_free(&level->ordinals);
+	strings_free(&level->early_names);
+}
+
+static bool visit_archive(struct walk *w, struct item *item, enum content content)
+{
+	scoped(level_close) struct level level = { .item = item, .names = INTERN_OF(uint64_t) };
+	bool ok;
+
+	item->was_archive = true;
+	if (w->place.depth == LIMIT_ARCHIVE_NESTING)
+		return fail(&w->flow.err, DELTAC_TOO_LARGE, "past the limit of %u nested archives",
+			    LIMIT_ARCHIVE_NESTING);
+	w->place.depth++;
+	ok = reader_open(&level.reader, item->stream, content);
+	while (ok && reader_next(&level.reader))
+		ok = !level.reader.entry.is_file || visit_entry(w, &level);
+	w->place.depth--;
+	if (!ok || level.reader.data.has_failed)
+		return false;
+	/* An ar archive has nothing to mark its end. */
+	return content != CONTENT_DEB || level.has_data_tar ||
+	       fail(&w->flow.err, DELTAC_TRUNCATED, "cut short: it has no data.tar");
+}
+
+static bool is_empty_tar(const struct stream *stream)
+{
+	return stream->len >= SNIFF_BYTES && !*stream->at &&
+	       memcmp(stream->at, stream->at + 1, SNIFF_BYTES - 1) == 0;
+}
+
+/* Sets what to take the stream for. A zip's prefix is passed over. */
+static bool classify(const struct walk *w, const struct item *item, enum content *content)
+{
+	struct stream *stream = item->stream;
+	bool is_member = w->place.depth;
+	const uint8_t *start;
+
+	if (!stream_peek(stream, SNIFF_BYTES))
+		return false;
+	*content = sniff(stream->at, stream->len);
+	/* Unpacking would not make an ELF file of a compressed one. */
+	if (*content == CONTENT_ELF && is_member && (item->filters || item->must_be_archive))
+		*content = CONTENT_OTHER;
+	/* A system has thousands of compressed manual pages. */
+	if (content_is_filter(*content) && is_member && name_is_of_compressed_file(item->name) &&
+	    (item->is_installed || strstr(item->name, "share/")))
+		*content = CONTENT_OTHER;
+	if (*content != CONTENT_OTHER)
+		return true;
+	if (is_empty_tar(stream) &&
+	    (item->must_be_archive ||
+	     (!is_member &&
+	      (item->filters || name_is_of_archive(item->name) || name_is_of_layer(item->name)))))
+		*content = CONTENT_TAR;
+	if (*content || item->filters || !name_is_of_zip(item->name))
+		return true;
+	if (!stream_peek(stream, SNIFF_ZIP_PREFIX_BYTES))
+		return false;
+	start = sniff_zip_start(stream->at, stream->len);
+	if (start) {
+		stream->len -= start - stream->at;
+		stream->at = start;
+		/* Its offsets may or may not count the prefix, so it is read from the front. */
+		stream->seek = NULL;
+		*content = CONTENT_ZIP;
+	}
+	return true;
+}
+
+static bool visit_container(struct walk *w, struct item *item)
+{
+	return content_is_filter(item->content) ? visit_filtered(w, item, item->content)
+						: visit_archive(w, item, item->content);
+}
+
+static bool visit(struct walk *w, struct item *item)
+{
+	if (!classify(w, item, &item->content))
+		return false;
+	if (item->content == CONTENT_ELF)
+		return visit_elf(w, item);
+	if (item->content != CONTENT_OTHER)
+		return item->is_zip_member ? visit_checked(w, item, visit_container)
+					   : visit_container(w, item);
+	if (item->must_be_archive)
+		return item->stream->len < SNIFF_BYTES
+			       ? fail(&w->flow.err, DELTAC_TRUNCATED,
+				      "cut short before its first file")
+			       : fail(&w->flow.err, DELTAC_CORRUPT,
+				      "damaged, or its files are in an unknown format");
+	return true;
+}
+
+bool walk_archive(int fd, const char *name, struct visitor *visitor, struct deltac_error *err)
+{
+	struct walk w = { .visitor = visitor };
+	scoped(fd_stream_close) struct fd_stream from = { 0 };
+	struct item item = { .stream = &from.stream,
+			     .name = name,
+			     .size = -1,
+			     .is_payload = name_is_of_layer(name) };
+
+	if (!fd_stream_open(&from, fd, &w.flow) || !(visit(&w, &item) || w.is_stopped)) {
+		*err = w.flow.err;
+		return false;
+	}
+	return item.was_archive || item.was_elf || w.is_stopped ||
+	       fail(err, DELTAC_WRONG_TYPE, "%snot an ELF file, nor an archive that deltac reads",
+		    w.flow.packed ? "" : "empty, ");
+}
