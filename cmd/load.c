@@ -112,12 +112,12 @@ static void report_summary(const struct tally *tally, const struct pins *pins)
 		print_line("fetched %zu blob%s", fetched, plural(fetched));
 	if (tally->options->json)
 		report_end(json_merged(
-			json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "pin_dir",
-				  json_name(pins->dir), "layout", pins->layout->name, "loaded",
-				  counts[LOAD_ADDED], "replaced", counts[LOAD_REPLACED], "current",
-				  counts[LOAD_KEPT], "skipped", tally->skipped, "failed",
-				  counts[LOAD_FAILED], "left_out", left_out, "fetched", fetched,
-				  "skipped_files",
+			json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}",
+				  "pin_dir", json_name(pins->dir), "layout", pins->layout->name,
+				  "loaded", counts[LOAD_ADDED], "replaced", counts[LOAD_REPLACED],
+				  "current", counts[LOAD_KEPT], "skipped", tally->skipped, "failed",
+				  counts[LOAD_FAILED], "left_out", left_out, "for_other_hosts",
+				  for_elsewhere, "fetched", fetched, "skipped_files",
 				  skipped_json(&tally->without_room,
 					       skipped_json(&tally->unsuitable, json_array()))),
 			json_losses(&tally->losses)));

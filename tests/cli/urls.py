@@ -161,7 +161,7 @@ class Asking(FetchingTest):
 
     def test_nothing_is_asked_and_libcurl_stays_out_unless_a_blob_is_needed(self):
         load = ("load", "--pin-dir", self.pin_dir)
-        self.assertNotIn(b"curl", subprocess.check_output(["ldd", DELTAC]))
+        self.assertNotRegex(subprocess.check_output(["ldd", DELTAC]), b"libcurl|libarchive")
         self.assertNotIn("libcurl", self.libraries_of(*load, THREE))
         self.env["DELTAC_URLS"] = HTTP
         for args in (["--version"], ["id", ONE], ["info", ONE], ["lookup", ONE, "0x10000"],
@@ -170,7 +170,7 @@ class Asking(FetchingTest):
             with self.subTest(args):
                 libraries = self.libraries_of(*args)
                 self.assertIn("libelf", libraries)
-                self.assertNotIn("libcurl", libraries)
+                self.assertEqual({"libcurl", "libarchive"} & libraries, set())
         with self.subTest("a file that is loaded, and no longer in the store"):
             shutil.rmtree(self.store)
             self.assertNotIn("libcurl", self.libraries_of(*load, ONE))
