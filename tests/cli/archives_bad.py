@@ -7,7 +7,7 @@ import subprocess
 import zipfile
 
 from harness.archives import (ArchiveTest, Pipe, apk, ar, blob_name, blob_of, conda, deb, docker,
-                              gz, header, oci_files, packed_by, rpm, tar, xz, zip_of, zst)
+                              gz, header, oci_files, packed_by, rpm, tar, tree_of, xz, zip_of, zst)
 from harness.command import DELTAC
 from harness.inputs import fixture, patched
 from harness.loaded import frames
@@ -101,6 +101,19 @@ class Damage(ArchiveTest):
             "a.zip": spoil(zip_of({"inner.tar": inner}, zipfile.ZIP_STORED)),
             "b.zip": zip_of({"good": GOOD}, zipfile.ZIP_STORED).replace(b"\x7fELF", b"\x7fELG"),
             "a.tar": tar(oci_files(spoil(stored_gz(inner))))}, "damaged .*(data check|CRC)")
+
+    def test_layers_that_only_their_digest_shows_to_be_damaged(self):
+        plain = tar({"good": GOOD})
+        images = {f"{name}.tar": {**oci_files(layer), blob_name(layer): damaged}
+                  for name, layer, damaged in (
+                      ("plain", plain, flipped(plain, plain.index(b"\x90" * 64))),
+                      ("magic", gz(plain), flipped(gz(plain), 0)), ("empty", plain, b""))}
+        self.assert_all_fail({name: tar(files) for name, files in images.items()}, "SHA-256")
+        self.clear()
+        for name, files in images.items():
+            with self.subTest(name):
+                self.assert_refused(["build", tree_of(files)], "blobs/sha256/", "SHA-256")
+                self.assert_store()
 
     def test_damaged_structure(self):
         second = TAR.index(b"noise")

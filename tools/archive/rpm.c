@@ -9,7 +9,6 @@
 
 #include "base/bounds.h"
 #include "base/cursor.h"
-#include "base/text.h"
 
 #define LEAD_BYTES 96
 #define INTRO_BYTES 16
@@ -55,7 +54,7 @@ static bool take_header(struct stream *source, uint64_t align, struct cursor *in
 	return true;
 }
 
-static void find_digest(struct rpm_stream *rpm, struct cursor index, struct cursor values)
+static const char *find_digest(struct cursor index, struct cursor values)
 {
 	while (cursor_left(&index)) {
 		struct cursor entry = cursor_cut(&index, INDEX_ENTRY_BYTES);
@@ -66,49 +65,19 @@ static void find_digest(struct rpm_stream *rpm, struct cursor index, struct curs
 		cursor_u32(&entry);
 		cursor_take(&values, be32toh(cursor_u32(&entry)));
 		digest = cursor_string(&values);
-		if (strlen(digest) + 1 == sizeof(rpm->digest))
-			memcpy(rpm->digest, digest, sizeof(rpm->digest));
-		return;
+		return strlen(digest) + 1 == SHA256_HEX_BYTES ? digest : "";
 	}
+	return "";
 }
 
-static bool fill(struct stream *stream)
-{
-	struct rpm_stream *rpm = (struct rpm_stream *)stream;
-	struct stream *source = rpm->source;
-	uint8_t digest[SHA256_DIGEST_SIZE];
-	char hex[sizeof(rpm->digest)];
-
-	if (!stream_peek(source, 1))
-		return false;
-	stream->at = source->at;
-	stream->len = source->len;
-	source->len = 0;
-	if (stream->len) {
-		sha256_update(&rpm->hash, stream->len, stream->at);
-		return true;
-	}
-	sha256_digest(&rpm->hash, sizeof(digest), digest);
-	return !*rpm->digest || strcmp(text_hex(hex, digest, sizeof(digest)), rpm->digest) == 0 ||
-	       fail(&stream->flow->err, DELTAC_CORRUPT,
-		    "cut short or damaged: its payload lacks the SHA-256 that its header states");
-}
-
-bool rpm_stream_open(struct rpm_stream *rpm, struct stream *source)
+bool rpm_payload_open(struct hashed_stream *payload, struct stream *source)
 {
 	struct cursor lead, index, values;
 
-	*rpm = (struct rpm_stream){ .stream = { .fill = fill, .flow = source->flow },
-				    .source = source };
-	sha256_init(&rpm->hash);
 	if (!take(source, LEAD_BYTES, &lead) || !take_header(source, 8, &index, &values) ||
 	    !take_header(source, 1, &index, &values))
 		return false;
-	find_digest(rpm, index, values);
+	hashed_stream_open(payload, source, find_digest(index, values),
+			   "its payload lacks the SHA-256 that its header states");
 	return true;
-}
-
-void rpm_stream_close(struct rpm_stream *rpm)
-{
-	vec_free(&rpm->stream.joined);
 }

@@ -126,6 +126,16 @@ bool name_is_of_layer(const char *name)
 	return strspn(last, "0123456789abcdef") >= 64 || strcmp(last, "layer.tar") == 0;
 }
 
+const char *digest_in_name(const char *name)
+{
+	const char *last = basename(name);
+
+	return strlen(last) == 64 && name_is_of_layer(last) &&
+			       ends_in(name, last - name, "blobs/sha256/ ")
+		       ? last
+		       : NULL;
+}
+
 bool name_is_of_debug_package(const char *name)
 {
 	const char *last = basename(name);
@@ -148,6 +158,9 @@ bool file_is_archive(const struct file *file, bool was_named)
 	/* A download that failed can leave an empty file or an error page under such a name. */
 	if (name_is_of_archive(file->path))
 		return true;
+	/* An image's manifests are JSON. What else it has is a layer, or was one. */
+	if (digest_in_name(file->path))
+		return !size || *head != '{';
 	if (was_named || !content_is_filter(content))
 		return content != CONTENT_OTHER;
 	/* Layers have no suffix. The magic number of lzma is too short to go by alone. */

@@ -47,6 +47,8 @@ bool name_is_of_zip(const char *name);
 bool name_is_of_compressed_file(const char *name);
 /* As an image's layers are named: by their digest, or layer.tar. */
 bool name_is_of_layer(const char *name);
+/* The hex digits in blobs/sha256/DIGEST, as OCI images name their parts; or NULL. */
+const char *digest_in_name(const char *name);
 bool name_is_of_debug_package(const char *name);
 
 /*

@@ -31,6 +31,7 @@ struct item {
 	bool is_installed;    /* it is such a file, or lies inside one */
 	bool is_zip_member;
 	bool must_be_archive;
+	const char *digest; /* of a blob of an OCI image, until it is being hashed; else NULL */
 
 	/* Set by the visit. */
 	enum content content;
@@ -126,7 +127,7 @@ static bool visit_checked(struct walk *w, struct item *item,
 /* Only the one that the content calls for is opened. */
 struct filter {
 	struct gzip_stream gzip;
-	struct rpm_stream rpm;
+	struct hashed_stream rpm;
 	struct reader reader;
 };
 
@@ -136,14 +137,14 @@ static struct stream *filter_open(struct filter *filter, struct stream *source,
 	if (content == CONTENT_GZIP)
 		return gzip_stream_open(&filter->gzip, source) ? &filter->gzip.stream : NULL;
 	if (content == CONTENT_RPM)
-		return rpm_stream_open(&filter->rpm, source) ? &filter->rpm.stream : NULL;
+		return rpm_payload_open(&filter->rpm, source) ? &filter->rpm.stream : NULL;
 	return reader_open(&filter->reader, source, content) ? &filter->reader.data : NULL;
 }
 
 static void filter_close(struct filter *filter)
 {
 	gzip_stream_close(&filter->gzip);
-	rpm_stream_close(&filter->rpm);
+	hashed_stream_close(&filter->rpm);
 	reader_close(&filter->reader);
 }
 
@@ -239,16 +240,19 @@ static struct item item_of_entry(struct level *level)
 	bool is_deb_data = reader->content == CONTENT_DEB && starts_with(name, "data.tar");
 	bool is_conda_data = reader->content == CONTENT_ZIP && name_is_of_archive(name) &&
 			     (starts_with(name, "pkg-") || starts_with(name, "info-"));
+	bool is_installed;
 
 	level->has_data_tar |= is_deb_data;
 	/* The packages of Alpine and Arch are plain tars, which begin with this. */
 	level->item->is_payload |= strcmp(name, ".PKGINFO") == 0;
+	is_installed = level->item->is_installed || level->item->is_payload;
 	return (struct item){
 		.stream = &level->reader.data,
 		.name = name,
 		.size = reader->entry.size,
 		.is_payload = is_deb_data || is_conda_data || name_is_of_layer(name),
-		.is_installed = level->item->is_installed || level->item->is_payload,
+		.is_installed = is_installed,
+		.digest = is_installed ? NULL : digest_in_name(name),
 		.is_zip_member = reader->content == CONTENT_ZIP,
 		.must_be_archive =
 			is_deb_data || is_conda_data || strcmp(basename(name), "layer.tar") == 0,
@@ -265,7 +269,7 @@ static bool visit_entry(struct walk *w, struct level *level)
 	bool ok;
 
 	w->place.paths[w->place.depth - 1] = item.name;
-	if (!entry->size && !item.must_be_archive)
+	if (!entry->size && !item.must_be_archive && (!item.digest || entry->link))
 		return visit_empty(w, level);
 	/* Even passing over it would mean decompressing it. */
 	if (w->flow.input->seek && (w->open_checks || item.is_zip_member) && !entry->is_sparse &&
@@ -367,8 +371,27 @@ static bool visit_container(struct walk *w, struct item *item)
 						: visit_archive(w, item, item->content);
 }
 
+/* Only the digest shows damage in a layer that is not compressed, or has lost its magic number. */
+static bool visit_hashed(struct walk *w, struct item *item)
+{
+	scoped(hashed_stream_close) struct hashed_stream hashed;
+	struct item inner = *item;
+	bool ok;
+
+	hashed_stream_open(&hashed, item->stream, item->digest,
+			   "it lacks the SHA-256 that its name states");
+	inner.stream = &hashed.stream;
+	inner.digest = NULL;
+	ok = visit_checked(w, &inner, visit) && stream_drain(inner.stream);
+	item->was_archive = inner.was_archive;
+	item->was_elf = inner.was_elf;
+	return ok;
+}
+
 static bool visit(struct walk *w, struct item *item)
 {
+	if (item->digest)
+		return visit_hashed(w, item);
 	if (!classify(w, item, &item->content))
 		return false;
 	if (item->content == CONTENT_ELF)
@@ -392,7 +415,8 @@ bool walk_archive(int fd, const char *name, struct visitor *visitor, struct delt
 	struct item item = { .stream = &from.stream,
 			     .name = name,
 			     .size = -1,
-			     .is_payload = name_is_of_layer(name) };
+			     .is_payload = name_is_of_layer(name),
+			     .digest = digest_in_name(name) };
 
 	if (!fd_stream_open(&from, fd, &w.flow) || !(visit(&w, &item) || w.is_stopped)) {
 		*err = w.flow.err;
