@@ -19,19 +19,23 @@ check_PROGRAMS =
 pkginclude_HEADERS = \
 	include/deltac/arch.h \
 	include/deltac/inodes.h \
+	include/deltac/interpreter.h \
 	include/deltac/lane.bpf.h \
 	include/deltac/lookup.bpf.h \
+	include/deltac/mixed.bpf.h \
 	include/deltac/native.bpf.h \
 	include/deltac/native.h \
 	include/deltac/otel.h \
 	include/deltac/pins.h \
 	include/deltac/rule.h \
+	include/deltac/runtime.h \
 	include/deltac/span.bpf.h \
 	include/deltac/stack.h \
 	include/deltac/step.h \
 	include/deltac/step_clone.h \
 	include/deltac/step_frame.h \
 	include/deltac/step_go.h \
+	include/deltac/step_trampoline.h \
 	include/deltac/task.bpf.h \
 	include/deltac/trace.bpf.h \
 	include/deltac/trace.h \
@@ -43,6 +47,11 @@ archinclude_HEADERS = \
 	include/deltac/arch/aarch64.h \
 	include/deltac/arch/info.h \
 	include/deltac/arch/x86_64.h
+interpreterincludedir = $(pkgincludedir)/interpreter
+interpreterinclude_HEADERS = \
+	include/deltac/interpreter/python.h \
+	include/deltac/interpreter/python_lines.h \
+	include/deltac/interpreter/script.h
 include_HEADERS = include/deltac.h
 
 # One object serves x86-64 and aarch64. m4/clang.m4 works out BPF_CPPFLAGS.
@@ -66,7 +75,8 @@ bpf_objects = \
 	tools/profile/profile.bpf.o \
 	tools/watch/watch.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(archinclude_HEADERS) \
-	lib/load/inode_id.h tools/profile/audience.bpf.h tools/profile/outbox.bpf.h tools/profile/records.h \
+	$(interpreterinclude_HEADERS) lib/load/inode_id.h tools/profile/audience.bpf.h \
+	tools/profile/outbox.bpf.h tools/profile/records.h tools/profile/scripts.bpf.h \
 	tools/watch/records.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 

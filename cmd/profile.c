@@ -6,36 +6,47 @@
 #include "delayed.h"
 #include "pids.h"
 #include "profile/profiler.h"
+#include "profile/sample_sites.h"
 #include "profile_gaps.h"
+#include "profile_summary.h"
 #include "report/report.h"
 #include "stack/snapshot.h"
 #include "store/remote.h"
 
 #define DEFAULT_FREQUENCY 999
-#define TABLE_ROWS 20
 
 /* From profile_object.S. */
 extern const char profile_object[], profile_object_end[];
 
+static bool add_sleeper(struct profiler *p, const struct snapshot *snapshot,
+			const struct thread_stack *thread)
+{
+	scoped_free site_vec sites = { 0 };
+	const struct sample sample = { .command = thread->name,
+				       .pid = snapshot->pid,
+				       .tid = thread->tid,
+				       .end = thread->end };
+
+	return sites_of_walk(&sites, &snapshot->space, &thread->frames, &thread->script) &&
+	       samples_add_sleeper(&p->samples, sample, &sites, p->started_ns);
+}
+
 /* A thread that stays blocked throughout would never be seen by the scheduler's tracepoint. */
 static void add_sleepers(struct profiler *p)
 {
+	struct script_names *names = &p->samples.tally.names.scripts;
+
 	vec_each (pid, &p->subjects) {
-		scoped(snapshot_free) struct snapshot snapshot = { 0 };
+		scoped(snapshot_free) struct snapshot snapshot = { .names = *names };
 		struct deltac_error ignored;
 
 		snapshot_process(&snapshot, &p->objects, *pid, &ignored);
-		vec_each (thread, &snapshot.threads) {
-			const struct sample sample = { .command = thread->name,
-						       .pid = *pid,
-						       .tid = thread->tid,
-						       .end = thread->end };
-
-			if (thread->was_asleep)
-				p->samples.lacked_memory |=
-					!samples_add_sleeper(&p->samples, sample, &snapshot.space,
-							     &thread->frames, p->started_ns);
-		}
+		/* The tally has lent its names, and takes them back. */
+		*names = snapshot.names;
+		snapshot.names = (struct script_names){ 0 };
+		vec_each (thread, &snapshot.threads)
+			if (thread->was_asleep && !add_sleeper(p, &snapshot, thread))
+				p->samples.lacked_memory = true;
 	}
 }
 
@@ -82,79 +93,6 @@ static bool write_output(const char *path, const struct profile *profile, struct
 	       file_write_output(path, bytes, size, err);
 }
 
-static uint64_t whole_samples(const struct profiler *p)
-{
-	return p->samples.ends[DELTAC_END_ROOT] + p->samples.ends[DELTAC_END_KERNEL];
-}
-
-/* What the functions' counts are parts of: samples, or microseconds off the CPU. */
-static uint64_t total_count(const struct profile *profile)
-{
-	uint64_t total = 0;
-
-	vec_each (stack, &profile->stacks)
-		total += stack->count;
-	return total;
-}
-
-static void print_json(const struct profiler *p, const hot_vec *hottest)
-{
-	json_t *ends = json_object(), *kernel_ends = json_object(), *counts;
-
-	report_begin("functions");
-	vec_each (hot, hottest)
-		report_item(json_pack("{s:o, s:o, s:I, s:I}", "function", json_name(hot->function),
-				      "path", json_name(hot->file), "self", hot->self, "total",
-				      hot->total));
-	for (unsigned int end = 0; end < END_COUNT; end++) {
-		if (p->samples.ends[end])
-			json_object_set_new(ends, end_name(end),
-					    json_integer((json_int_t)p->samples.ends[end]));
-		if (end < DELTAC_END_COUNT && p->kernel_ends[end])
-			json_object_set_new(kernel_ends, end_name(end),
-					    json_integer((json_int_t)p->kernel_ends[end]));
-	}
-	counts = json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "samples",
-			   profiler_samples(p), "whole", whole_samples(p), "dropped", p->dropped,
-			   "guessed", p->samples.with_guesses, "finished_in_user_space",
-			   p->samples.finished_here, "ring_bytes", p->ring_bytes, "duration_ns",
-			   p->profile.duration_ns, "ends", ends, "kernel_ends", kernel_ends);
-	if (p->profile.is_off_cpu)
-		json_object_set_new(counts, "off_cpu_us",
-				    json_integer((json_int_t)total_count(&p->profile)));
-	report_end(json_merged(counts, json_gaps(p)));
-}
-
-static void print_text(const struct options *options, const struct profiler *p,
-		       const hot_vec *hottest)
-{
-	uint64_t total = profiler_samples(p), weight = total_count(&p->profile);
-
-	if (!options->outputs.len && total) {
-		printf("%8s %8s  %s\n", "SELF", "TOTAL", "FUNCTION");
-		for (const struct hot_function *hot = hottest->at;
-		     hot < hottest->at + MIN(hottest->len, TABLE_ROWS); hot++)
-			print_line("%8s %8s  %s (%s)", percent(hot->self, weight).text,
-				   percent(hot->total, weight).text, hot->function,
-				   basename(hot->file));
-		putchar('\n');
-	}
-	printf("%" PRIu64 " sample%s in %.2f s: %" PRIu64 " whole (%s), %" PRIu64
-	       " incomplete, %" PRIu64 " dropped\n",
-	       total, plural(total), (double)p->profile.duration_ns / 1e9, whole_samples(p),
-	       percent(whole_samples(p), total).text, total - whole_samples(p), p->dropped);
-	if (p->profile.is_off_cpu)
-		printf("  each sample is a wait; threads were blocked for %.3f s in all\n",
-		       (double)weight / 1e6);
-	for (unsigned int end = 0; end < END_COUNT; end++)
-		if (p->samples.ends[end] && !deltac_end_is_whole(end))
-			printf("  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
-			       end_name(end));
-	if (p->samples.with_guesses)
-		printf("  %" PRIu64 " have a guessed frame, marked [fp]\n",
-		       p->samples.with_guesses);
-}
-
 /* Adds the files that it could write to `written`, which borrows their names. */
 static bool write_outputs(const struct options *options, const struct profile *profile,
 			  string_vec *written)
@@ -177,7 +115,6 @@ static bool write_outputs(const struct options *options, const struct profile *p
 
 static bool report(const struct options *options, struct profiler *p)
 {
-	scoped_free hot_vec hottest = { 0 };
 	scoped_free string_vec written = { 0 };
 	struct deltac_error err;
 	bool ok;
@@ -187,15 +124,11 @@ static bool report(const struct options *options, struct profiler *p)
 	ok = write_outputs(options, &p->profile, &written);
 	if (!ok && !written.len)
 		return false;
-	if (!report_hottest(&p->profile, &hottest, &err))
+	if (!print_summary(options, p, &err))
 		return print_error(NULL, &err);
-	if (options->json) {
-		print_json(p, &hottest);
-	} else if (!options->quiet) {
-		print_text(options, p, &hottest);
+	if (!options->json && !options->quiet)
 		vec_each (path, &written)
 			print_line("wrote %s", *path);
-	}
 	return ok;
 }
 

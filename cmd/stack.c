@@ -23,6 +23,7 @@ struct named_frame {
 	const struct source_frame *inlined;
 	size_t inlined_count;
 	struct source_frame physical; /* without a function if the file cannot be read */
+	bool is_jit;
 };
 
 static struct named_frame name_frame(struct listing *listing, const struct snapshot *snapshot,
@@ -35,7 +36,15 @@ static struct named_frame name_frame(struct listing *listing, const struct snaps
 		.path = place.object ? place.object->path : NULL,
 		.offset = place.vaddr + (deltac_frame_address(frame) - frame_site(frame)),
 	};
+	struct jit_code code = snapshot->jit && object_is_generated(place.object)
+				       ? jit_find(snapshot->jit, frame_site(frame), UINT64_MAX)
+				       : (struct jit_code){ 0 };
 
+	if (code.name) {
+		named.symbol = named.physical.function = code.name;
+		named.offset = named.address - code.start;
+		named.is_jit = true;
+	}
 	if (!place.object || !place.object->is_usable ||
 	    !object_name(listing->objects, place.object, place.vaddr, !listing->options->no_inline,
 			 &listing->naming))
@@ -63,12 +72,48 @@ static json_t *json_frame(const struct named_frame *named, uint64_t frame)
 	for (size_t i = 0; i < named->inlined_count; i++)
 		json_array_append_new(inlined, json_source_frame(&named->inlined[i]));
 	return json_merged(json_merged(item, json_source_line(&named->physical)),
-			   json_pack("{s:o}", "inlined", inlined));
+			   json_pack("{s:o, s:b}", "inlined", inlined, "jit", named->is_jit));
+}
+
+/* Gives the next of the interpreted frames that a native one runs, or false after the last. */
+static bool next_interpreted(const struct snapshot *snapshot, const struct thread_stack *thread,
+			     size_t native, size_t *next, struct source_frame *frame)
+{
+	if (*next == thread->script.len || thread->script.at[*next].native != native)
+		return false;
+	*frame = script_names_find(&snapshot->names, thread->script.at[(*next)++].site);
+	return true;
+}
+
+static json_t *json_interpreted(const struct snapshot *snapshot, const struct thread_stack *thread,
+				size_t native, size_t *next)
+{
+	json_t *frames = json_array();
+	struct source_frame frame;
+
+	while (next_interpreted(snapshot, thread, native, next, &frame))
+		json_array_append_new(frames, json_merged(json_pack("{s:o, s:s}", "function",
+								    json_name(frame.function),
+								    "language", frame.language),
+							  json_source_line(&frame)));
+	return json_pack("{s:o}", "interpreted", frames);
+}
+
+static void print_interpreted(const struct snapshot *snapshot, const struct thread_stack *thread,
+			      size_t native, size_t *next)
+{
+	struct source_frame frame;
+	struct line_text place;
+
+	while (next_interpreted(snapshot, thread, native, next, &frame))
+		print_line("   %s%s [%s]", frame.function, source_line_text(&frame, &place),
+			   frame.language);
 }
 
 static void print_json(struct listing *listing, const struct snapshot *snapshot)
 {
 	vec_each (thread, &snapshot->threads) {
+		size_t next = 0;
 		json_t *frames;
 
 		if (output_has_failed())
@@ -77,12 +122,19 @@ static void print_json(struct listing *listing, const struct snapshot *snapshot)
 		vec_each (frame, &thread->frames) {
 			struct named_frame named = name_frame(listing, snapshot, *frame);
 
-			json_array_append_new(frames, json_frame(&named, *frame));
+			json_array_append_new(
+				frames,
+				json_merged(json_frame(&named, *frame),
+					    json_interpreted(snapshot, thread,
+							     frame - thread->frames.at, &next)));
 		}
-		report_item(json_pack(
-			"{s:i, s:o, s:b, s:s, s:o, s:i}", "tid", thread->tid, "name",
-			json_name(thread->name), "whole", deltac_end_is_whole(thread->end), "end",
-			deltac_end_name(thread->end), "frames", frames, "pid", snapshot->pid));
+		report_item(
+			json_merged(json_pack("{s:i, s:o, s:b, s:s, s:o, s:i}", "tid", thread->tid,
+					      "name", json_name(thread->name), "whole",
+					      deltac_end_is_whole(thread->end), "end",
+					      deltac_end_name(thread->end), "frames", frames, "pid",
+					      snapshot->pid),
+				    json_interpreted(snapshot, thread, thread->frames.len, &next)));
 	}
 }
 
@@ -95,7 +147,7 @@ static void print_frame(const struct named_frame *named, uint64_t frame, ptrdiff
 		print_line("   %s%s [inlined]", named->inlined[i].function,
 			   source_line_text(&named->inlined[i], &place));
 	print_line("#%td 0x%016" PRIx64 " %s+0x%" PRIx64 " (%s)%s", number, named->address,
-		   named->symbol ?: "??", named->offset, named->path ?: "no file",
+		   named->symbol ?: "??", named->offset, named->is_jit ? "[jit]" : named->path ?: "no file",
 		   frame & DELTAC_FRAME_GUESS ? " [fp]" : "");
 	if (!named->symbol && named->physical.function)
 		print_line("      in %s%s", named->physical.function,
@@ -107,6 +159,8 @@ static void print_frame(const struct named_frame *named, uint64_t frame, ptrdiff
 static void print_text(struct listing *listing, const struct snapshot *snapshot)
 {
 	vec_each (thread, &snapshot->threads) {
+		size_t next = 0;
+
 		if (output_has_failed())
 			return;
 		if (thread != snapshot->threads.at)
@@ -119,8 +173,10 @@ static void print_text(struct listing *listing, const struct snapshot *snapshot)
 		vec_each (frame, &thread->frames) {
 			struct named_frame named = name_frame(listing, snapshot, *frame);
 
+			print_interpreted(snapshot, thread, frame - thread->frames.at, &next);
 			print_frame(&named, *frame, frame - thread->frames.at);
 		}
+		print_interpreted(snapshot, thread, thread->frames.len, &next);
 	}
 }
 
@@ -274,7 +330,7 @@ const struct command command_stack = {
 	.arguments = "PID...\n--core FILE",
 	.summary = "Print the stack of every thread",
 	.details =
-		"A thread is stopped only while its stack is read, and most that sleep not at all. ?? stands for a missing symbol, with the address in the file; [fp] marks a guess, such as a frame that was reached by a frame pointer. Inlined functions stand above their physical frame, and its line below it. Needs no BPF.",
+		"A thread is stopped only while its stack is read, and most that sleep not at all. ?? stands for a missing symbol, with the address in the file; [fp] marks a guess, such as a frame that was reached by a frame pointer. Python frames, marked [py], and inlined functions stand above their physical frame, and its line below it. Needs no BPF.",
 	.max_args = ANY_NUMBER,
 	.options = { OPT_PID, OPT_CORE, OPT_ROOT, TARGET_OPTIONS, OPT_NO_INLINE, OPT_JSON },
 	.run = run,

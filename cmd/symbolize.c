@@ -2,7 +2,6 @@
 #include "commands.h"
 #include "input.h"
 #include "names/namer.h"
-#include "process/space.h"
 #include "source_frames.h"
 
 struct session {
@@ -21,13 +20,14 @@ static void session_close(struct session *session)
 
 static void print_json(const struct namer *namer, uint64_t key, uint64_t address, bool is_found)
 {
+	const char *language = is_found ? namer->naming.frames.at->language : NULL;
 	json_t *frames = json_array();
 
 	for (size_t i = 0; is_found && i < namer->naming.frames.len; i++)
 		json_array_append_new(frames, json_source_frame(&namer->naming.frames.at[i]));
-	report_item(json_pack("{s:o, s:o, s:o?, s:o}", "address", json_address(address), "id",
+	report_item(json_pack("{s:o, s:o, s:o?, s:o, s:s?}", "address", json_address(address), "id",
 			      json_key(key), "path", is_found ? json_name(namer->path) : NULL,
-			      "frames", frames));
+			      "frames", frames, "language", language));
 }
 
 static void print_text(const struct namer *namer, uint64_t address, bool is_found)
@@ -39,21 +39,24 @@ static void print_text(const struct namer *namer, uint64_t address, bool is_foun
 		printf("0x%" PRIx64 " [unknown]\n", address);
 		return;
 	}
-	vec_each (frame, frames)
-		print_line("0x%" PRIx64 " %s%s%s", address, frame->function,
-			   source_line_text(frame, &place),
-			   frame == vec_last(frames) ? "" : " [inlined]");
+	vec_each (frame, frames) {
+		const char *mark = frame == vec_last(frames) ? frame->language : "inlined";
+
+		print_line("0x%" PRIx64 " %s%s%s%s%s", address, frame->function,
+			   source_line_text(frame, &place), mark ? " [" : "", mark ?: "",
+			   mark ? "]" : "");
+	}
 }
 
 /* Every address gets an answer, so that a program that waits for one never waits in vain. */
 static bool answer(struct session *session, uint64_t key, uint64_t given)
 {
 	const struct options *options = session->options;
-	uint64_t vaddr = options->frames ? frame_site(given) : given;
 	uint32_t reported = session->reported.count;
 	struct deltac_error err;
 	char name[24];
-	bool is_found = namer_find(&session->namer, key, vaddr, !options->no_inline, &err);
+	bool is_found = (options->frames ? namer_find_frame : namer_find)(
+		&session->namer, key, given, !options->no_inline, &err);
 
 	if (options->frames)
 		given = deltac_frame_address(given);

@@ -167,7 +167,8 @@ int deltac_symbolizer_add_file(struct deltac_symbolizer *symbolizer, const char 
 /*
  * Each returns the innermost function, which is valid until the symbolizer's next call.
  * The first takes an ELF address as it is. The second takes that of a struct deltac_frame:
- * it strips the flags, and looks before a return address.
+ * it strips the flags, and looks before a return address. It names an interpreted frame from
+ * the pins, with the source for its path.
  */
 const struct deltac_symbol *deltac_symbolize(struct deltac_symbolizer *symbolizer, __u64 id,
 					     __u64 address, struct deltac_error *err);

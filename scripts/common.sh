@@ -94,6 +94,17 @@ install_packages() {
 	quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
 }
 
+# conda_prefix FOLDER PACKAGE...: install conda-forge's packages there, unless that has been done.
+conda_prefix() {
+	[[ ! -f $1/fetched || $(<"$1/fetched") != "${*:2}" ]] || return 0
+	is_provided micromamba ||
+		die "micromamba is needed, to fetch conda-forge's ${*:2}; install it and try again"
+	say "fetching ${*:2}"
+	rm -rf "$1"
+	quietly micromamba create --yes --prefix "$1" --override-channels -c conda-forge "${@:2}"
+	echo "${*:2}" >"$1/fetched"
+}
+
 # configure_tree VARIANT: make sure that build/VARIANT has a Makefile.
 configure_tree() {
 	local tree=$root/build/$1 flags=() inputs

@@ -7,7 +7,7 @@
 #ifndef DELTAC_INODES_H
 #define DELTAC_INODES_H
 
-#include <deltac/rule.h>
+#include <deltac/runtime.h>
 
 #define DELTAC_MAX_TABLES 16384
 #define DELTAC_MAX_INODES 65536
@@ -74,6 +74,7 @@ struct deltac_inode {
 		struct deltac_segment segments[DELTAC_MAX_SEGMENTS];
 		struct deltac_btrfs_offsets btrfs;
 	};
+	struct deltac_runtime runtime; /* zeros, unless the file holds an interpreter */
 };
 
 struct deltac_pid {
@@ -89,13 +90,6 @@ struct deltac_miss {
 	/* The process's ID in the first PID namespace, and in those below that it is in. */
 	struct deltac_pid pids[DELTAC_MISS_PIDS];
 };
-
-/* A bijection in each argument, so two lists that differ in one word never have the same hash. */
-DELTAC_INLINE __u64 deltac_mix(__u64 hash, __u64 word)
-{
-	hash = (hash ^ word) * 0x9e3779b97f4a7c15ULL;
-	return hash ^ hash >> 32;
-}
 
 DELTAC_INLINE __u64 deltac_inode_key_hash(const struct deltac_inode_key *key)
 {
@@ -118,6 +112,11 @@ DELTAC_INLINE __u64 deltac_inode_check(const struct deltac_inode_key *key,
 		hash = deltac_mix(deltac_mix(deltac_mix(hash, entry->segments[i].offset),
 					     entry->segments[i].size),
 				  entry->segments[i].address);
+	if (!entry->runtime.interpreter)
+		return hash;
+	words = (const __u64 *)&entry->runtime;
+	for (unsigned long i = 0; i < sizeof(entry->runtime) / 8; i++)
+		hash = deltac_mix(hash, words[i]);
 	return hash;
 }
 

@@ -16,6 +16,8 @@
 
 #include <deltac/span.bpf.h>
 #include <deltac/step.h>
+/* After bpf_helpers.h, which it needs. */
+#include <deltac/interpreter.h>
 
 #ifndef DELTAC_LANES
 #define DELTAC_LANES 8
@@ -30,6 +32,14 @@ struct deltac_lane {
 	__u32 spans_read, current_span;
 	struct deltac_walk walk; /* walk.mapping is the lane's number */
 	struct deltac_span_search search;
+	/* Only for mixed.bpf.h. */
+	struct {
+		__u64 group; /* the anchor of the frames that lane->frame runs, or 0 */
+		__u32 spans_seen;
+		__u8 has_begun;
+		__u8 holds_native; /* lane->frame waits until that group has been given */
+	} mixing;
+	struct deltac_script script;
 };
 
 struct {

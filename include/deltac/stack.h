@@ -51,10 +51,12 @@ static inline const char *deltac_end_name(__u32 end)
 /* A frame is a run-time address with these flags. */
 #define DELTAC_FRAME_EXACT (1ULL << 62) /* not a return address: name it as it is, not minus 1 */
 #define DELTAC_FRAME_GUESS (1ULL << 63) /* rests on a frame pointer or an assumed register */
+/* Only with DELTAC_INTERPRETED. In place of an address it has a line number, or 0. */
+#define DELTAC_FRAME_INTERPRETED (1ULL << 61)
 
 DELTAC_INLINE __u64 deltac_frame_address(__u64 frame)
 {
-	return frame & ~(DELTAC_FRAME_EXACT | DELTAC_FRAME_GUESS);
+	return frame & ~(DELTAC_FRAME_EXACT | DELTAC_FRAME_GUESS | DELTAC_FRAME_INTERPRETED);
 }
 
 enum deltac_walk_flag {
@@ -65,6 +67,8 @@ enum deltac_walk_flag {
 	DELTAC_FOLLOW_FP = 1,
 	/* Also where no mapping is registered, as for JIT code. */
 	DELTAC_FOLLOW_UNMAPPED = 2,
+	/* For deltac_trace: also give an interpreter's frames, such as Python's. */
+	DELTAC_INTERPRETED = 4,
 };
 
 /* A walk in progress: the registers of its current frame, and the unwinder's working memory. */

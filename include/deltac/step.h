@@ -15,6 +15,7 @@
 #include <deltac/step_clone.h>
 #include <deltac/step_frame.h>
 #include <deltac/step_go.h>
+#include <deltac/step_trampoline.h>
 
 /* Moves to the caller by walk->rule, of any kind. Returns 0, or an enum deltac_end. */
 DELTAC_INLINE int deltac_apply_rule(struct deltac_walk *w)
@@ -123,8 +124,10 @@ DELTAC_INLINE int deltac_rule_for_frame(struct deltac_walk *w)
 	 * A signal trampoline may lie on the other side of that byte. A handler returns
 	 * to its first instruction, and a thread in rt_sigreturn is just past its last.
 	 */
-	if (deltac_find_rule(w, w->pc - w->is_exact) || w->rule.kind != DELTAC_SIGNAL)
+	if (deltac_find_rule(w, w->pc - w->is_exact) || w->rule.kind != DELTAC_SIGNAL) {
 		__builtin_memset(&w->rule, 0, sizeof(w->rule));
+		deltac_rule_in_trampoline(w);
+	}
 	return 0;
 }
 

@@ -106,6 +106,17 @@ DELTAC_INLINE int deltac_pid_in(struct task_struct___deltac *task, __u32 pid_nam
 	return deltac_id_in(BPF_CORE_READ(task, group_leader, thread_pid), pid_namespace);
 }
 
+/* The current thread's, as its C library has set it. */
+DELTAC_INLINE __u64 deltac_thread_pointer(void)
+{
+	__u64 pointer = 0;
+
+	bpf_probe_read_kernel(&pointer, sizeof(pointer),
+			      DELTAC_ARCH_CALL(deltac_host_arch(), thread_pointer_in,
+					       (void *)bpf_get_current_task()));
+	return pointer;
+}
+
 /* walk.h asks for this. */
 __attribute__((always_inline)) int deltac_read(struct deltac_walk *w, void *to, __u32 size,
 					       __u64 address)

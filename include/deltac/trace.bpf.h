@@ -12,12 +12,13 @@
  * The loader only sets its pin root to DELTAC_PIN_DIR, or to another folder of pins in
  * the native layout. If the pins do not exist yet it creates them, and deltac adopts
  * them. With DELTAC_NO_PINNING defined, it must hand over the four maps by itself:
- * deltac_tables, deltac_inodes, deltac_vdso and deltac_misses.
+ * deltac_tables, deltac_inodes, deltac_vdso and deltac_misses; and for the flag
+ * DELTAC_INTERPRETED also deltac_names.
  */
 #ifndef DELTAC_TRACE_BPF_H
 #define DELTAC_TRACE_BPF_H
 
-#include <deltac/lane.bpf.h>
+#include <deltac/mixed.bpf.h>
 #include <deltac/trace.h>
 
 #define DELTAC_MISS_TIMERS 4096
@@ -53,6 +54,14 @@ struct {
 	__uint(max_entries, DELTAC_MISSES_BYTES);
 	DELTAC_PINNED
 } deltac_misses SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(key_size, 4);
+	__uint(value_size, sizeof(struct deltac_name));
+	__uint(max_entries, DELTAC_NAME_SLOTS);
+	DELTAC_PINNED
+} deltac_names SEC(".maps");
 
 /* By a hash of the inode's key, the time before which its next miss is not reported. */
 struct {
@@ -135,26 +144,96 @@ struct deltac_tracing {
 	struct deltac_lane *lane;
 };
 
+/* Returns 1, which ends bpf_loop, if the trace is full. */
+DELTAC_INLINE long deltac_put_frame(struct deltac_trace *trace, __u64 index, __u64 file,
+				    __u64 address)
+{
+	if (!deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
+		return 1;
+	trace->frames[index].file = file;
+	trace->frames[index].address = address;
+	trace->depth = index + 1;
+	return 0;
+}
+
 /* The body of bpf_loop; 1 ends the loop. */
 static long deltac_trace_frame(__u32 depth, const struct deltac_tracing *tracing)
 {
 	struct deltac_lane *lane = tracing->lane;
 	const struct deltac_span *span;
-	__u64 index = depth;
 
-	if (lane->walk.end || !deltac_lane_step(lane) ||
-	    !deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
+	if (lane->walk.end || !deltac_lane_step(lane))
 		return 1;
 	span = deltac_current_span(lane);
-	tracing->trace->frames[index].file = span->file;
-	tracing->trace->frames[index].address = lane->frame - span->bias;
-	tracing->trace->depth = index + 1;
+	return deltac_put_frame(tracing->trace, depth, span->file, lane->frame - span->bias);
+}
+
+/*
+ * Makes sure that deltac_names has the name, in place of the one in its run of slots that
+ * was met longest ago. An LRU map will not do: a perf event can interrupt a uprobe's program
+ * while that holds the map's lock. Walks that write one slot at once leave a name that does
+ * not match its key, and it is written again when it is met a second later.
+ */
+DELTAC_APART int deltac_publish_name(struct deltac_name *name)
+{
+	__u32 now = (bpf_ktime_get_ns() >> 30) + 1, oldest = now + 1, slot = 0;
+
+	if (!name)
+		return 0;
+	for (__u32 i = 0; i < DELTAC_NAME_PROBES; i++) {
+		__u32 probe = (name->key + i) % DELTAC_NAME_SLOTS;
+		const struct deltac_name *held = bpf_map_lookup_elem(&deltac_names, &probe);
+
+		if (held && held->key == name->key) {
+			if (held->used == now)
+				return 0;
+			slot = probe;
+			break;
+		}
+		if (held && held->used < oldest) {
+			oldest = held->used;
+			slot = probe;
+		}
+	}
+	name->used = now;
+	bpf_map_update_elem(&deltac_names, &slot, name, BPF_ANY);
 	return 0;
+}
+
+/* The same for DELTAC_INTERPRETED. The interpreter's frames outlast a native walk that fails. */
+static long deltac_trace_mixed(__u32 pass, const struct deltac_tracing *tracing)
+{
+	struct deltac_lane *lane = tracing->lane;
+	struct deltac_script *s = &lane->script;
+	int found = deltac_mixed_step(lane);
+	__u64 file, address;
+
+	if (found == DELTAC_MIXED_END) {
+		if (!s->frame)
+			return 1;
+		found = deltac_script_next(&lane->walk, s) ? DELTAC_MIXED_INTERPRETED
+							   : DELTAC_MIXED_NOTHING;
+	}
+	if (found == DELTAC_MIXED_NOTHING)
+		return 0;
+	if (found == DELTAC_MIXED_NATIVE) {
+		file = deltac_current_span(lane)->file;
+		address = lane->frame - deltac_current_span(lane)->bias;
+	} else {
+		deltac_publish_name(&s->name);
+		file = s->name.key;
+		address = DELTAC_FRAME_INTERPRETED | s->line;
+	}
+	if (!deltac_put_frame(tracing->trace, tracing->trace->depth, file, address))
+		return 0;
+	lane->walk.end = DELTAC_END_TOO_DEEP;
+	return 1;
 }
 
 /*
  * Fills the trace, which need not be initialised. flags are of enum deltac_walk_flag.
- * Returns an enum deltac_end, as trace->end holds.
+ * Returns an enum deltac_end, as trace->end holds. If the flags are a constant without
+ * DELTAC_INTERPRETED, none of the code for interpreters is loaded.
  */
 DELTAC_INLINE int deltac_trace(struct deltac_trace *trace, int flags)
 {
@@ -164,7 +243,13 @@ DELTAC_INLINE int deltac_trace(struct deltac_trace *trace, int flags)
 	trace->depth = 0;
 	if (tracing.lane) {
 		deltac_rewind_breakpoint(tracing.lane);
-		bpf_loop(DELTAC_MAX_FRAMES, deltac_trace_frame, &tracing, 0);
+		if (flags & DELTAC_INTERPRETED) {
+			deltac_start_mixing(tracing.lane);
+			bpf_loop(DELTAC_MIXED_PASSES(DELTAC_MAX_FRAMES), deltac_trace_mixed,
+				 &tracing, 0);
+		} else {
+			bpf_loop(DELTAC_MAX_FRAMES, deltac_trace_frame, &tracing, 0);
+		}
 		end = tracing.lane->walk.end ? tracing.lane->walk.end : DELTAC_END_TOO_DEEP;
 		deltac_release_lane(tracing.lane);
 	}

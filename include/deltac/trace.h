@@ -13,6 +13,9 @@
  * file. File 0 is code in no file, or in one that is not loaded; the address is then
  * the run-time one. It carries DELTAC_FRAME_EXACT and DELTAC_FRAME_GUESS, which
  * deltac_frame_address strips. A return address is not decremented.
+ *
+ * With DELTAC_FRAME_INTERPRETED, `file` is a key into the pinned map deltac_names,
+ * and the address is a line number.
  */
 struct deltac_frame {
 	__u64 file, address;

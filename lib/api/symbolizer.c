@@ -2,7 +2,6 @@
 #include "api/api.h"
 
 #include "names/namer.h"
-#include "process/space.h"
 
 struct deltac_symbolizer {
 	struct namer namer;
@@ -66,16 +65,15 @@ int deltac_symbolizer_add_file(struct deltac_symbolizer *symbolizer, const char 
 	return 0;
 }
 
-const struct deltac_symbol *deltac_symbolize(struct deltac_symbolizer *symbolizer, __u64 id,
-					     __u64 address, struct deltac_error *err)
+/* Links the frames that the namer has just found. */
+static const struct deltac_symbol *hand_out(struct deltac_symbolizer *symbolizer,
+					    struct deltac_error *err)
 {
 	struct namer *namer = &symbolizer->namer;
 	const source_frame_vec *frames = &namer->naming.frames;
 	struct deltac_symbol *next;
 
-	ENSURE_ERROR(err);
-	if (!namer_find(namer, id, address, symbolizer->inlines, err) ||
-	    !(vec_reserve(&symbolizer->symbols, frames->len) || fail_memory(err)))
+	if (!(vec_reserve(&symbolizer->symbols, frames->len) || fail_memory(err)))
 		return NULL;
 	next = symbolizer->symbols.at;
 	vec_each (frame, frames) {
@@ -89,8 +87,20 @@ const struct deltac_symbol *deltac_symbolize(struct deltac_symbolizer *symbolize
 	return symbolizer->symbols.at;
 }
 
+const struct deltac_symbol *deltac_symbolize(struct deltac_symbolizer *symbolizer, __u64 id,
+					     __u64 address, struct deltac_error *err)
+{
+	ENSURE_ERROR(err);
+	return namer_find(&symbolizer->namer, id, address, symbolizer->inlines, err)
+		       ? hand_out(symbolizer, err)
+		       : NULL;
+}
+
 const struct deltac_symbol *deltac_symbolize_frame(struct deltac_symbolizer *symbolizer, __u64 id,
 						   __u64 frame, struct deltac_error *err)
 {
-	return deltac_symbolize(symbolizer, id, frame_site(frame), err);
+	ENSURE_ERROR(err);
+	return namer_find_frame(&symbolizer->namer, id, frame, symbolizer->inlines, err)
+		       ? hand_out(symbolizer, err)
+		       : NULL;
 }

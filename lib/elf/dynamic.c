@@ -1,5 +1,9 @@
-/* Reads entries of the dynamic segment, and the relocation tables that they point to. */
+/* Reads entries of the dynamic segment, and the symbols and relocations that they lead to. */
 #include "elf/dynamic.h"
+
+#include <string.h>
+
+#define MAX_CHAIN 256 /* linkers keep to a few symbols */
 
 uint64_t dynamic_value(const struct image *image, int64_t tag)
 {
@@ -10,6 +14,76 @@ uint64_t dynamic_value(const struct image *image, int64_t tag)
 			return entry->d_un.d_val;
 	}
 	return 0;
+}
+
+static bool symbol_is(const struct image *image, uint32_t index, const char *name,
+		      Elf64_Sym *symbol)
+{
+	size_t size = strlen(name) + 1;
+	char found[64];
+
+	return size <= sizeof(found) &&
+	       image_peek(image, dynamic_value(image, DT_SYMTAB) + index * sizeof(*symbol), symbol,
+			  sizeof(*symbol)) &&
+	       symbol->st_shndx != SHN_UNDEF &&
+	       image_peek(image, dynamic_value(image, DT_STRTAB) + symbol->st_name, found, size) &&
+	       memcmp(found, name, size) == 0;
+}
+
+/* A 32-bit word of a hash table, or 0. */
+static uint32_t table_word(const struct image *image, uint64_t table, uint64_t index)
+{
+	uint32_t word;
+
+	return image_peek(image, table + 4 * index, &word, sizeof(word)) ? word : 0;
+}
+
+/* DT_GNU_HASH: a header, a Bloom filter, buckets, and hashes whose low bit ends a chain. */
+static bool find_by_gnu_hash(const struct image *image, uint64_t table, const char *name,
+			     Elf64_Sym *symbol)
+{
+	struct {
+		uint32_t buckets, first_symbol, bloom_words, bloom_shift;
+	} header;
+	uint32_t hash = elf_gnu_hash(name), index, held = 0;
+
+	if (!image_peek(image, table, &header, sizeof(header)) || !header.buckets)
+		return false;
+	table += sizeof(header) + 8ULL * header.bloom_words;
+	index = table_word(image, table, hash % header.buckets);
+	for (int i = 0; index && index >= header.first_symbol && !(held & 1) && i < MAX_CHAIN;
+	     i++, index++) {
+		held = table_word(image, table,
+				  (uint64_t)header.buckets + index - header.first_symbol);
+		if ((held | 1) == (hash | 1) && symbol_is(image, index, name, symbol))
+			return true;
+	}
+	return false;
+}
+
+/* DT_HASH: two counts, buckets, and for each symbol the next of its chain. */
+static bool find_by_hash(const struct image *image, uint64_t table, const char *name,
+			 Elf64_Sym *symbol)
+{
+	uint64_t buckets = table_word(image, table, 0);
+	uint32_t index = buckets ? table_word(image, table, 2 + elf_hash(name) % buckets) : 0;
+
+	for (int i = 0; index && i < MAX_CHAIN; i++) {
+		if (symbol_is(image, index, name, symbol))
+			return true;
+		index = table_word(image, table, 2 + buckets + index);
+	}
+	return false;
+}
+
+bool dynamic_symbol(const struct image *image, const char *name, Elf64_Sym *symbol)
+{
+	uint64_t table = dynamic_value(image, DT_GNU_HASH);
+
+	if (table)
+		return find_by_gnu_hash(image, table, name, symbol);
+	table = dynamic_value(image, DT_HASH);
+	return table && find_by_hash(image, table, name, symbol);
 }
 
 bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t size_tag,

@@ -10,6 +10,9 @@
 /* The value of the first entry with this DT_* tag, or 0 if there is none. */
 uint64_t dynamic_value(const struct image *image, int64_t tag);
 
+/* Finds a symbol that the file defines and exports, by its hash table and in a few reads. */
+bool dynamic_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
+
 typedef VEC(Elf64_Rela) rela_vec;
 
 /*

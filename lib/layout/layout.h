@@ -24,6 +24,7 @@ enum map_role {
 	MAP_INODES,
 	MAP_VDSO,
 	MAP_MISSES,
+	MAP_NAMES,
 	/* The loader's records, which no unwinder reads. */
 	MAP_INODE_PATHS,
 	MAP_SLOTS, /* for each file, a bitmap of the slots in MAP_RULES that it uses */

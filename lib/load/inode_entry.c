@@ -3,6 +3,7 @@
 
 #include <deltac/native.h>
 
+#include "interp/runtime.h"
 #include "pins/inodes.h"
 #include "process/procfs.h"
 
@@ -54,6 +55,8 @@ void inode_entry_set_segments(struct deltac_inode *entry, const struct image *im
 
 bool inode_entry_describe(struct deltac_inode *entry, struct input *input, struct deltac_error *err)
 {
+	struct deltac_error ignored;
+
 	if (!identity_add_code(&input->binary.image, &input->identity, err))
 		return false;
 	*entry = (struct deltac_inode){
@@ -62,6 +65,7 @@ bool inode_entry_describe(struct deltac_inode *entry, struct input *input, struc
 		.code_digest = input->identity.code_digest,
 	};
 	inode_entry_set_segments(entry, &input->binary.image);
+	runtime_find(&input->binary.image, &entry->runtime, &ignored);
 	return true;
 }
 

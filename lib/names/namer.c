@@ -2,6 +2,12 @@
 #include "names/namer.h"
 
 #include "base/clock.h"
+#include "config.h"
+#include "interp/script_names.h"
+#include "process/space.h"
+#ifdef HAVE_BPF
+#include "pins/names.h"
+#endif
 
 /* Each takes up to four descriptors. */
 #define MAX_OPEN_FILES 128
@@ -22,6 +28,9 @@ void namer_close(struct namer *namer)
 {
 	vec_free(&namer->naming.frames);
 	vec_free(&namer->files);
+	texts_free(&namer->texts);
+	if (namer->has_names)
+		close(namer->names_fd);
 	objects_free(&namer->objects);
 	store_close(&namer->store);
 }
@@ -144,4 +153,48 @@ bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
 	namer->path = entry->object->path;
 	return object_name(&namer->objects, entry->object, vaddr, inlines, &namer->naming) ||
 	       fail_memory(err);
+}
+
+#ifdef HAVE_BPF
+/* A miss opens the map anew, since the pins may have been destroyed and made again. */
+static bool read_name(struct namer *namer, uint64_t key, struct deltac_name *name,
+		      struct deltac_error *err)
+{
+	if (namer->has_names && names_find(namer->names_fd, key, name))
+		return true;
+	if (namer->has_names)
+		close(namer->names_fd);
+	namer->has_names = names_open(&namer->names_fd, &namer->finder.pins, err);
+	return namer->has_names &&
+	       (names_find(namer->names_fd, key, name) ||
+		fail(err, DELTAC_MISMATCH,
+		     "the pins do not have this name: they keep the latest %u, and only on the host of the trace",
+		     DELTAC_NAME_SLOTS));
+}
+#else
+static bool read_name(struct namer *namer, uint64_t key, struct deltac_name *name,
+		      struct deltac_error *err)
+{
+	(void)namer, (void)key, (void)name;
+	return fail(err, DELTAC_UNSUITABLE, "this deltac was built without BPF");
+}
+#endif
+
+bool namer_find_frame(struct namer *namer, uint64_t key, uint64_t frame, bool inlines,
+		      struct deltac_error *err)
+{
+	source_frame_vec *frames = &namer->naming.frames;
+	struct deltac_name name;
+
+	if (!(frame & DELTAC_FRAME_INTERPRETED))
+		return namer_find(namer, key, frame_site(frame), inlines, err);
+	if (!read_name(namer, key, &name, err))
+		return false;
+	texts_free(&namer->texts);
+	frames->len = 0;
+	if (!vec_push(frames, script_name_text(&namer->texts, &name, (uint32_t)frame)))
+		return fail_memory(err);
+	namer->naming.is_in_file = true;
+	namer->path = frames->at->source;
+	return true;
 }

@@ -24,6 +24,9 @@ struct namer {
 	uint64_t uses;
 	struct naming naming;
 	const char *path; /* of the file that `naming` is for */
+	int names_fd;	  /* of the pins' deltac_names, if has_names */
+	bool has_names;
+	struct texts texts; /* of an interpreted frame */
 };
 
 /* It borrows the options' strings. A zeroed namer may be closed, and one that failed to open. */
@@ -37,5 +40,9 @@ bool namer_add_file(struct namer *namer, const char *path, uint64_t *key, struct
 /* Sets namer->naming and namer->path, which are valid until the next call. */
 bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
 		struct deltac_error *err);
+/* The same for a frame of deltac_trace, with its flags. For an interpreted one, path is its source.
+ */
+bool namer_find_frame(struct namer *namer, uint64_t key, uint64_t frame, bool inlines,
+		      struct deltac_error *err);
 
 #endif

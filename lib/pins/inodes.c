@@ -46,6 +46,12 @@ void inodes_describe_maps(struct map maps[MAP_ROLES])
 		.name = "deltac_misses",
 		.shape = { BPF_MAP_TYPE_RINGBUF, 0, 0, DELTAC_MISSES_BYTES, 0 },
 	};
+	maps[MAP_NAMES] = (struct map){
+		.name = "deltac_names",
+		.shape = { BPF_MAP_TYPE_ARRAY, 4, sizeof(struct deltac_name), DELTAC_NAME_SLOTS,
+			   0 },
+		.is_public = true,
+	};
 	maps[MAP_INODE_PATHS] = (struct map){
 		.name = "deltac_inode_paths",
 		.shape = { BPF_MAP_TYPE_HASH, key_size, sizeof(struct inode_path),

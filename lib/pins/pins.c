@@ -14,7 +14,7 @@
 #include "pins/watch_status.h"
 
 /* Each lost race leaves one more public pin to adopt. */
-#define CREATE_TRIES 5
+#define CREATE_TRIES 6
 
 static void describe_maps(struct pins *pins, const struct layout *layout,
 			  const struct capacities *capacities)

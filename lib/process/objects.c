@@ -5,6 +5,8 @@
  */
 #include "process/objects.h"
 
+#include "interp/runtime.h"
+
 struct object_key {
 	struct mapped_file_key file;
 	uint64_t version; /* counts the objects that share `file` */
@@ -169,6 +171,17 @@ const struct blob *object_rules(struct objects *objects, struct object *object)
 	}
 	object->tried_rules = true;
 	return object->blob.info.arch ? &object->blob : NULL;
+}
+
+const struct deltac_runtime *object_runtime(const struct objects *objects, struct object *object)
+{
+	struct deltac_error err;
+
+	if (!object->tried_runtime && object->is_usable &&
+	    !runtime_find(&object->image, &object->runtime, &err))
+		warn_about(objects->target.compile.warn, object->path, "%s", err.cause);
+	object->tried_runtime = true;
+	return object->runtime.interpreter ? &object->runtime : NULL;
 }
 
 struct symbols *object_symbols(const struct objects *objects, struct object *object)

@@ -7,6 +7,8 @@
 #ifndef PROCESS_OBJECTS_H
 #define PROCESS_OBJECTS_H
 
+#include <deltac/runtime.h>
+
 #include "process/procfs.h"
 #include "store/target.h"
 #include "symbols/symbolizer.h"
@@ -22,8 +24,9 @@ struct object {
 	pid_t pid;
 	struct mapping mapping;
 
-	bool tried_rules, tried_symbols;
+	bool tried_rules, tried_symbols, tried_runtime;
 	struct blob blob;
+	struct deltac_runtime runtime;
 	struct symbols symbols;
 	struct symbolizer *symbolizer;
 
@@ -65,6 +68,8 @@ bool object_reopen(const struct object *object, struct file *file, struct deltac
 
 /* NULL, after one warning, if it has none. */
 const struct blob *object_rules(struct objects *objects, struct object *object);
+/* NULL if it holds no interpreter; or, after one warning, if that one's frames cannot be read. */
+const struct deltac_runtime *object_runtime(const struct objects *objects, struct object *object);
 struct symbols *object_symbols(const struct objects *objects, struct object *object);
 /* Names an address of a usable object, as symbolizer_find does. */
 bool object_name(struct objects *objects, struct object *object, uint64_t vaddr, bool inlines,

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "base/syscalls.h"
+
 static void drop_stream(FILE **stream)
 {
 	if (*stream)
@@ -33,14 +35,23 @@ static FILE *open_entry(pid_t pid, const char *name, struct deltac_error *err)
 	return NULL;
 }
 
-static bool read_group_id(pid_t *pid, struct deltac_error *err)
+bool process_read_ids(pid_t pid, struct process_ids *ids, struct deltac_error *err)
 {
-	scoped(drop_stream) FILE *status = open_entry(*pid, "status", err);
-	char line[256];
+	scoped(drop_stream) FILE *status = open_entry(pid, "status", err);
+	scoped_free char *line = NULL;
+	size_t room = 0;
 
-	while (status && fgets(line, sizeof(line), status))
+	*ids = (struct process_ids){ .group = pid };
+	while (status && getline(&line, &room, status) > 0) {
+		char *at = strchrnul(line, '\t');
+
 		if (strncmp(line, "Tgid:", 5) == 0)
-			*pid = (pid_t)strtol(line + 5, NULL, 10);
+			ids->group = ids->own_pid = (pid_t)strtol(at, NULL, 10);
+		if (strncmp(line, "NStgid:\t", 8) == 0)
+			ids->own_pid = (pid_t)strtol(strrchr(line, '\t'), NULL, 10);
+		for (size_t i = 0; strncmp(line, "Uid:", 4) == 0 && i < ARRAY_LEN(ids->users); i++)
+			ids->users[i] = strtoul(at, &at, 10);
+	}
 	return status;
 }
 
@@ -102,12 +113,14 @@ bool process_read(struct process *process, pid_t pid, struct deltac_error *err)
 {
 	scoped(drop_stream) FILE *maps = NULL;
 	scoped_free char *line = NULL;
+	struct process_ids ids;
 	bool is_code = false;
 	size_t room = 0;
 
 	*process = (struct process){ .pid = pid, .tid = live_thread(pid) };
-	if (!read_group_id(&process->pid, err) || !(maps = open_entry(process->tid, "maps", err)))
+	if (!process_read_ids(pid, &ids, err) || !(maps = open_entry(process->tid, "maps", err)))
 		return false;
+	process->pid = ids.group;
 	while (getline(&line, &room, maps) > 0)
 		if (!add_mapping(process, line, &is_code))
 			return fail_memory(err);
@@ -133,6 +146,16 @@ int process_open_memory(pid_t pid)
 
 	snprintf(path, sizeof(path), "/proc/%d/mem", live_thread(pid));
 	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+int process_open_folder(pid_t pid, const char *path)
+{
+	scoped_fd int root_fd = -1;
+	char root[32];
+
+	snprintf(root, sizeof(root), "/proc/%d/root", live_thread(pid));
+	root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return sys_open_path(root_fd, path, SYS_RESOLVE_IN_ROOT | SYS_RESOLVE_NO_MAGICLINKS);
 }
 
 /* Sets the fields from 4 on, numbered as in proc(5). Those that cannot be read are 0. */

@@ -45,6 +45,15 @@ struct process_start {
 
 bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err);
 
+struct process_ids {
+	pid_t group;	/* the ID of the thread group */
+	pid_t own_pid;	/* the same, in its own PID namespace */
+	uid_t users[4]; /* real, effective, saved, and for the file system */
+};
+
+/* pid may be any thread's. */
+bool process_read_ids(pid_t pid, struct process_ids *ids, struct deltac_error *err);
+
 #define STAT_START_TIME 22 /* in clock ticks of CLOCK_BOOTTIME */
 #define STAT_FIELDS 32
 
@@ -55,6 +64,9 @@ uint64_t process_stat_field(pid_t pid, unsigned int field);
 pid_t live_thread(pid_t pid);
 /* Opens /proc/PID/mem for reading. Returns a descriptor, or -1. */
 int process_open_memory(pid_t pid);
+
+/* Opens a folder of its root with O_PATH, following no link out. Returns a descriptor, or -1. */
+int process_open_folder(pid_t pid, const char *path);
 
 /* Does an entry of its folder in /proc, such as "root", lead to the same inode as ours? */
 bool process_shares(pid_t pid, const char *name);

@@ -17,6 +17,17 @@ struct region {
 	bool is_probe_page;    /* it begins with the trampoline of uretprobes */
 };
 
+/* Is it code from a JIT compiler? Those also map plain files and shared memory. */
+static inline bool object_is_generated(const struct object *object)
+{
+	return !object || (!object->is_usable && object->err.code == DELTAC_WRONG_TYPE);
+}
+
+static inline bool region_is_generated(const struct region *region)
+{
+	return object_is_generated(region->object) && !region->is_probe_page;
+}
+
 /* Copies from a process's memory. False unless all of it could be read. */
 typedef bool memory_reader(void *context, uint64_t address, void *to, size_t size);
 
@@ -65,6 +76,11 @@ struct walker {
 	/* The return addresses that uretprobes have replaced, which only the kernel can tell. */
 	const struct deltac_probed_return *probed;
 	size_t probed_count;
+	/* If set, it gets the stack pointer of each frame, and then that of the last one's caller.
+	 */
+	u64_vec *sps;
+	/* If set, it gives the rule for code that is in no ELF file, or leaves it as "none". */
+	void (*find_jit_rule)(void *context, uint64_t address, struct deltac_rule *rule);
 };
 
 /* Starts from the kernel's struct user_regs_struct, of 27 words or, for aarch64, 34. */

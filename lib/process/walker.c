@@ -23,7 +23,9 @@ int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 	walk->rule = (struct deltac_rule){ 0 };
 	if (!region)
 		return DELTAC_END_NO_MAPPING;
-	if (!region->object)
+	if (walker->find_jit_rule && region_is_generated(region))
+		walker->find_jit_rule(walker->context, address, &walk->rule);
+	if (!region->object || walk->rule.kind != DELTAC_NONE)
 		return region->is_probe_page ? DELTAC_END_RETURN_PROBE : 0;
 	if (walker->wanted && !region->object->tried_rules) {
 		*walker->wanted = region->object;
@@ -64,15 +66,23 @@ static void undo_return_probe(struct walker *walker)
 			break;
 }
 
+static bool note_sp(struct walker *walker)
+{
+	return !walker->sps ||
+	       vec_push(walker->sps, walker->walk.regs[deltac_sp_number(&walker->walk)]);
+}
+
 void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames)
 {
+	if (!note_sp(walker))
+		walker->walk.end = DELTAC_END_TOO_DEEP;
 	while (!walker->walk.end) {
 		__u64 frame;
 
 		if (deltac_may_be_trampoline(&walker->walk))
 			undo_return_probe(walker);
-		if (frames->len >= max_frames ||
-		    (deltac_step(&walker->walk, &frame) && !vec_push(frames, frame)))
+		if (frames->len >= max_frames || (deltac_step(&walker->walk, &frame) &&
+						  !(vec_push(frames, frame) && note_sp(walker))))
 			walker->walk.end = DELTAC_END_TOO_DEEP;
 	}
 }

@@ -12,6 +12,7 @@ struct source_frame {
 	const char *system_name; /* as the file has it; NULL with `function` */
 	const char *source;	 /* a path, or NULL */
 	unsigned int line;	 /* 0 if it is not known; in an outer frame, that of the call */
+	const char *language;	 /* of an interpreted function, as "py"; else NULL */
 };
 
 /* Innermost first. All but the last were inlined into the next. */

@@ -102,6 +102,14 @@ class Probe(ProfileTest):
                                  str(min(os.sched_getaffinity(0))), "sh", "-c", script)
         self.assertEqual(self.assert_stacks(stacks, "", f"scenes;{MAIN};run_library;.*"), 16)
 
+    def test_descendants_outlive_their_children(self):
+        """On one CPU the kernel would swap the events of a grandchild and its parent."""
+        script = f"sh -c 'for i in $(seq 9); do /bin/true; done; sleep 0.1; exec {deep()} call 1'"
+        _, stacks = self.profile("--probe", f"{deep()}:probed", "--", "taskset", "--cpu-list",
+                                 str(min(os.sched_getaffinity(0))), "sh", "-c",
+                                 f"for i in $(seq 8); do {script}; done")
+        self.assertEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"), 8)
+
     def test_address_and_library_function(self):
         for probe, tail in [(f"{deep()}:{addresses(deep())['probed']:#x}", f"{DEEP};call;probed"),
                             (f"{LIBC}:qsort", f"{MAIN};(?:descend;){{100}}[^;]*qsort")]:

@@ -12,6 +12,7 @@ from harness.command import DELTAC
 from harness.inputs import LIBC, symbols
 from harness.targets import (StackTest, addresses, eu_stack, functions, program, status_of,
                              wait_for_state, wait_until)
+from harness.watching import children
 
 needs_root = unittest.skipUnless(os.geteuid() == 0, "needs root")
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
@@ -134,12 +135,12 @@ class ChangesMeanwhile(StackTest):
         trace = self.write("trace", b"")
         self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
         with subprocess.Popen(
-                ["strace", "-f", "-o", trace, "-P", f"/proc/{child.pid}/task/{tid}/status", "-e",
+                ["strace", "-o", trace, "-P", f"/proc/{child.pid}/task/{tid}/status", "-e",
                  "inject=openat:signal=STOP:when=1", DELTAC, "stack", "--json", str(child.pid)],
                 env=self.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as strace:
-            held = wait_until(lambda: re.search(r"(\d+) +--- stopped by", trace.read_text()))
+            wait_until(lambda: "--- stopped by" in trace.read_text())
             change(child)
-            os.kill(int(held[1]), signal.SIGCONT)
+            os.kill(int(children(strace.pid)[0]), signal.SIGCONT)
             printed, said = strace.communicate()
         report = json.loads(printed)
         [process] = report["processes"]

@@ -10,7 +10,7 @@ from harness.loaded import NOBODY, frames
 from witness import bpf
 from witness.file_id import file_key
 
-PUBLIC = "deltac_tables", "deltac_inodes", "deltac_vdso", "deltac_misses"
+PUBLIC = "deltac_tables", "deltac_inodes", "deltac_vdso", "deltac_misses", "deltac_names"
 NEW = *PUBLIC[1:], "deltac_inode_paths"
 
 
@@ -72,10 +72,11 @@ class ConsumerFirst(PinsTest, KillingTest):
 
     def test_pins_of_the_wrong_shape(self):
         for name, *shape in [("deltac_tables", bpf.HASH, 8, 4, 16384),
-                             ("deltac_inodes", bpf.HASH, 24, 272, 64, bpf.NO_PREALLOC),
-                             ("deltac_inodes", bpf.HASH, 24, 272, 65536),
+                             ("deltac_inodes", bpf.HASH, 24, 400, 64, bpf.NO_PREALLOC),
+                             ("deltac_inodes", bpf.HASH, 24, 400, 65536),
                              ("deltac_vdso", bpf.ARRAY, 4, 8, 8),
-                             ("deltac_misses", bpf.ARRAY, 4, 8, 8)]:
+                             ("deltac_misses", bpf.ARRAY, 4, 8, 8),
+                             ("deltac_names", bpf.ARRAY, 4, 8, 8)]:
             with self.subTest(name, shape=shape):
                 self.pin_dir.mkdir(exist_ok=True)
                 bpf.pin_new(self.pin_dir / name, *shape)

@@ -34,6 +34,9 @@ subject=native
 profile --probe /bin/deep:probed -- \
 	taskset 1 sh -c 'deep call 2 & deep call 6 & deep call 12 & wait'
 matches "each call of each child" "$(cat out.folded)" "^$deep;call;probed 20\$"
+profile --probe /bin/deep:probed -- \
+	taskset 1 sh -c 'sh -c "for i in 1 2 3; do /bin/true; done; sleep 1; exec deep call 2"; :'
+matches "a child that has outlived its own" "$(cat out.folded)" "^$deep;call;probed 2\$"
 
 profile -F 99 -- deep syscall 1000
 expect "in a system call" 'read_zeros;.*read_\[k\]' "$deep;read_zeros;[^;]*read(;[^;]+_\[k\])+"

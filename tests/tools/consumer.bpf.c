@@ -10,6 +10,9 @@
 #include "consumer.h"
 
 #define GENERATIONS 8
+#ifndef FLAGS
+#define FLAGS 0
+#endif
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
@@ -75,7 +78,7 @@ static __always_inline int send(enum hook hook)
 	record->hook = hook;
 	record->is_nested = *under_way != 0;
 	__sync_fetch_and_add(under_way, 1);
-	deltac_trace(&record->trace, 0);
+	deltac_trace(&record->trace, FLAGS);
 	__sync_fetch_and_add(under_way, -1);
 	bpf_ringbuf_submit(record, 0);
 	return 0;

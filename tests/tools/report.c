@@ -116,7 +116,7 @@ static bool print_hottest(struct deltac_error *error)
 {
 	scoped_free hot_vec hot = { 0 };
 
-	if (!report_hottest(&profile, &hot, error))
+	if (!report_hottest(&profile, false, &hot, error))
 		return false;
 	vec_each (row, &hot)
 		printf("%" PRIu64 " %" PRIu64 " %s %s\n", row->self, row->total, row->function,

@@ -76,6 +76,9 @@ void events_close(struct events *events)
 	vec_each (fd, &events->hook_fds)
 		close(*fd);
 	vec_free(&events->hook_fds);
+	vec_each (anchor, &events->anchors)
+		close(anchor->fd);
+	vec_free(&events->anchors);
 	vec_free(&events->online);
 	free(events->rings);
 	*events = (struct events){ 0 };
@@ -107,7 +110,13 @@ static int open_event(fd_vec *fds, struct perf_event_attr *attributes, pid_t tid
 	return fd;
 }
 
-/* Even a disabled event puts a trace event's uprobes into its thread's address space. */
+/*
+ * Even a disabled event puts a trace event's uprobes into its thread's address space.
+ *
+ * At a context switch the kernel may swap the inherited events of two related threads. Each
+ * event still stands for its first thread, so the exit of one takes the other's uprobes away.
+ * PERF_SAMPLE_READ forbids that swap, but cannot be inherited before Linux 6.12.
+ */
 static int open_hook(struct events *events, const struct hook *hook, pid_t tid, int cpu,
 		     bool inherit)
 {
@@ -115,11 +124,36 @@ static int open_hook(struct events *events, const struct hook *hook, pid_t tid, 
 		.size = sizeof(attributes),
 		.type = PERF_TYPE_TRACEPOINT,
 		.config = hook->trace_id,
+		.sample_type = inherit ? PERF_SAMPLE_READ | PERF_SAMPLE_TID : 0,
 		.disabled = true,
 		.inherit = inherit,
 	};
+	int fd = open_event(&events->hook_fds, &attributes, tid, cpu);
 
+	if (fd >= 0 || errno != EINVAL || !inherit)
+		return fd;
+	events->needs_anchors = true;
+	attributes.sample_type = 0;
 	return open_event(&events->hook_fds, &attributes, tid, cpu);
+}
+
+/* An event that was not inherited is never swapped. It also restores what a swap has cost. */
+static void anchor_probes(struct events *events, const struct hook *hook, pid_t pid)
+{
+	if (hook->trace_id && vec_reserve(&events->anchors, 1) &&
+	    open_hook(events, hook, pid, -1, false) >= 0)
+		events->anchors.at[events->anchors.len++] =
+			(struct anchor){ pid, events->hook_fds.at[--events->hook_fds.len] };
+}
+
+static void drop_anchors(struct events *events, pid_t pid)
+{
+	for (size_t i = events->anchors.len; i--;) {
+		if (events->anchors.at[i].pid != pid)
+			continue;
+		close(events->anchors.at[i].fd);
+		events->anchors.at[i] = events->anchors.at[--events->anchors.len];
+	}
 }
 
 /*
@@ -168,6 +202,12 @@ static bool place_probes(struct events *events, const struct hook *hook, pid_t t
 	       fail_to_open(events, err);
 }
 
+static bool place_all_probes(struct events *events, pid_t tid, struct deltac_error *err)
+{
+	return place_probes(events, &events->source.choices, tid, err) &&
+	       place_probes(events, &events->source.stacks, tid, err);
+}
+
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
 {
 	const struct event_source *source = &events->source;
@@ -201,7 +241,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 		attributes.config = PERF_COUNT_SW_DUMMY;
 	}
 	events->threads++;
-	if (tid >= 0 && !place_probes(events, &source->choices, tid, err))
+	if (tid >= 0 && !place_all_probes(events, tid, err))
 		return false;
 	vec_each (online, &events->online) {
 		int cpu = (int)*online, fd = open_event(&events->fds, &attributes, tid, cpu);
@@ -222,8 +262,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 static bool probe_thread(struct events *events, pid_t tid, struct deltac_error *err)
 {
 	events->threads++;
-	return place_probes(events, &events->source.choices, tid, err) &&
-	       place_probes(events, &events->source.stacks, tid, err) &&
+	return place_all_probes(events, tid, err) &&
 	       (attach_programs(events, -1, tid, -1) || fail_to_open(events, err));
 }
 
@@ -338,9 +377,15 @@ static bool parse(struct events *events, const struct perf_event_header *header,
 		events->threads++;
 		change->type = CHANGE_FORK;
 		change->parent = (pid_t)cursor_u32(&c);
+		if (events->needs_anchors && change->pid != change->parent) {
+			anchor_probes(events, &events->source.choices, change->pid);
+			anchor_probes(events, &events->source.stacks, change->pid);
+		}
 		return change->pid != change->parent;
 	case PERF_RECORD_EXIT:
 		change->type = CHANGE_EXIT;
+		cursor_u32(&c);
+		drop_anchors(events, (pid_t)cursor_u32(&c));
 		return true;
 	case PERF_RECORD_LOST:
 		cursor_u32(&c);

@@ -37,10 +37,18 @@ struct ring {
 	struct perf_event_mmap_page *page; /* NULL while the CPU has no event */
 };
 
+/* An event that keeps a trace event's probes in one process. */
+struct anchor {
+	pid_t pid;
+	int fd;
+};
+
 struct events {
 	struct event_source source;
 	fd_vec fds;	 /* the events that write to the rings */
 	fd_vec hook_fds; /* those that only keep a trace event's probes in place */
+	VEC(struct anchor) anchors;
+	bool needs_anchors; /* each new process gets them */
 	struct ring *rings;
 	int cpu_count; /* that are possible */
 	u32_vec online;

@@ -22,6 +22,8 @@
 struct outbox {
 	__u64 sent_hashes[PIECE_SLOTS];
 	struct stack_piece piece;
+	struct name_record name;
+	__u64 last_anchor;
 	struct handover handover;
 	struct sample_header header;
 	__u64 body[PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct handover) / 8];
@@ -44,17 +46,6 @@ struct task_struct___signal {
 	unsigned long sas_ss_sp, sas_ss_size;
 };
 #pragma clang attribute pop
-
-/* C libraries put a thread's own data just above its stack. */
-static __always_inline __u64 thread_pointer(void)
-{
-	__u64 pointer = 0;
-
-	bpf_probe_read_kernel(&pointer, sizeof(pointer),
-			      DELTAC_ARCH_CALL(deltac_host_arch(), thread_pointer_in,
-					       (void *)bpf_get_current_task()));
-	return pointer;
-}
 
 static __always_inline int is_on_alternate_stack(__u64 sp)
 {
@@ -136,8 +127,9 @@ static __always_inline void copy_stack(struct outbox *box, struct deltac_walk *w
 	struct copy copy = { box, (sp - RED_ZONE_BYTES) & -(__u64)PIECE_BYTES };
 	__u64 size = w->stack_top - sp, pages, thread = bpf_get_current_pid_tgid();
 
+	/* C libraries put a thread's own data just above its stack. */
 	if (size > COPY_MAX_BYTES)
-		size = thread_pointer() - sp;
+		size = deltac_thread_pointer() - sp;
 	if (size > COPY_MAX_BYTES)
 		size = COPY_GUESS_BYTES;
 	pages = (sp + size - copy.first_page) / PIECE_BYTES + 1;
@@ -149,7 +141,7 @@ static __always_inline void copy_stack(struct outbox *box, struct deltac_walk *w
 	/* A handler on an alternate stack leads back to the thread's own, at an unknown depth. */
 	if (is_on_alternate_stack(sp)) {
 		copy.first_page =
-			(thread >> 32 == (__u32)thread ? w->stack_top : thread_pointer()) &
+			(thread >> 32 == (__u32)thread ? w->stack_top : deltac_thread_pointer()) &
 			-(__u64)PIECE_BYTES;
 		copy.first_page -= (OWN_STACK_PAGES - 1UL) * PIECE_BYTES;
 		bpf_loop(OWN_STACK_PAGES, copy_page, &copy, 0);

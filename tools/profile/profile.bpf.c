@@ -9,11 +9,12 @@
 
 #define DELTAC_NO_PINNING
 #define DELTAC_LANES LANES_PER_CPU
-#include <deltac/lane.bpf.h>
 #include <deltac/lookup.bpf.h>
+#include <deltac/mixed.bpf.h>
 
 #include "profile/audience.bpf.h"
 #include "profile/outbox.bpf.h"
+#include "profile/scripts.bpf.h"
 
 #define TASK_DEAD 0x80
 
@@ -49,11 +50,18 @@ DELTAC_INLINE void deltac_review_span(struct deltac_lane *lane, struct deltac_sp
 				      __u64 address)
 {
 	struct deltac_vma *vma = &lane->search.vma;
+	const struct process_hint *hint;
+	int has_jitdump;
 
-	if (span->cookie || (span->failure && span->failure != DELTAC_END_NOT_LOADED))
+	if (span->flags & DELTAC_INODE_HAS_TABLE ||
+	    (span->failure && span->failure != DELTAC_END_NOT_LOADED))
 		return;
-	if (!span->failure && !vma->file) {
-		if (!may_be_copied_text(vma, span))
+	hint = find_hint(lane);
+	has_jitdump = hint && hint->has_jitdump;
+	if (span->cookie && !has_jitdump)
+		return;
+	if (!span->cookie && !span->failure && !vma->file) {
+		if (!has_jitdump && !may_be_copied_text(vma, span))
 			return;
 		vma->key = (struct deltac_inode_key){ .inode = ANONYMOUS_INODE };
 	}
@@ -73,22 +81,26 @@ struct sampling {
 };
 
 /* The bodies of bpf_loop; 1 ends the loop. */
-static long take_frame(__u32 depth, const struct sampling *sampling)
+static long take_frame(__u32 pass, const struct sampling *sampling)
 {
 	struct deltac_lane *lane = sampling->lane;
+	int found = deltac_mixed_step(lane);
 	const struct deltac_span *span;
-	__u64 index = depth;
 
-	if (lane->walk.end || !deltac_lane_step(lane) ||
-	    !deltac_is_at_most(&index, PROFILE_MAX_FRAMES - 1))
-		return 1;
+	if (found == DELTAC_MIXED_INTERPRETED)
+		return put_script_frame(lane, sampling->box) != 0;
+	if (found != DELTAC_MIXED_NATIVE)
+		return found == DELTAC_MIXED_END;
 	span = deltac_current_span(lane);
-	sampling->box->body[index] = span->cookie ? (lane->frame - span->bias) | FRAME_IN_OBJECT |
-							    (__u64)(span->cookie - 1)
-								    << FRAME_ADDRESS_BITS
-						  : lane->frame & ~FRAME_IN_OBJECT;
-	sampling->box->header.depth = index + 1;
-	return 0;
+	return put_frame(lane, sampling->box,
+			 span->cookie ? (lane->frame - span->bias) | FRAME_IN_OBJECT |
+						(__u64)(span->cookie - 1) << FRAME_ADDRESS_BITS
+				      : lane->frame & ~FRAME_IN_OBJECT);
+}
+
+static long take_unplaced_frame(__u32 pass, const struct sampling *sampling)
+{
+	return put_unplaced_frame(sampling->lane, sampling->box);
 }
 
 static long take_probed_return(__u32 count, struct sampling *sampling)
@@ -184,10 +196,17 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	};
 	bpf_get_current_comm(header->command, sizeof(header->command));
 	deltac_rewind_breakpoint(sampling.lane);
-	bpf_loop(PROFILE_MAX_FRAMES, take_frame, &sampling, 0);
+	deltac_start_mixing(sampling.lane);
+	bpf_loop(DELTAC_MIXED_PASSES(PROFILE_MAX_FRAMES), take_frame, &sampling, 0);
 	header->end = sampling.lane->walk.end ?: DELTAC_END_TOO_DEEP;
-	if (header->end == DELTAC_END_NO_PROCESS)
+	if (header->end == DELTAC_END_NO_PROCESS) {
 		hand_over(&sampling);
+		begin_by_hint(sampling.lane);
+	}
+	sampling.box->last_anchor = 0;
+	bpf_loop(DELTAC_MIXED_PASSES(PROFILE_MAX_FRAMES), take_unplaced_frame, &sampling, 0);
+	if (sampling.lane->walk.end == DELTAC_END_TOO_DEEP)
+		header->end = DELTAC_END_TOO_DEEP;
 	send(context, sampling.box, with_kernel, counts);
 	deltac_release_lane(sampling.lane);
 	return 0;

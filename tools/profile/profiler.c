@@ -49,6 +49,7 @@ static bool load_programs(struct profiler *p, struct event_source *source, struc
 			   source, err))
 		return false;
 	p->samples.clock_offset_ns = p->programs.clock_offset_ns;
+	p->samples.hints.map_fd = programs_map_fd(&p->programs, "hints");
 	ring_fd = programs_map_fd(&p->programs, "records");
 	p->records = ring_buffer__new(ring_fd, samples_take_record, &p->samples, NULL);
 	/* Edge-triggered, or every sample that waits in the ring would end the sleep. */
@@ -136,6 +137,7 @@ static bool read_mappings(struct profiler *p, pid_t pid, struct deltac_error *er
 
 	if (!(process ? tracker_read(&p->tracker, process, err) : fail_memory(err)))
 		return false;
+	hints_follow(&p->samples.hints);
 	residents_follow(&p->residents, &p->tracker);
 	return true;
 }
@@ -322,8 +324,10 @@ static void take_in(struct profiler *p)
 		now_ns = MIN(now_ns, vec_last(&p->samples.queue)->time_ns);
 	events_drain(&p->events, samples_take_change, &p->samples);
 	samples_settle(&p->samples, now_ns);
+	hints_follow(&p->samples.hints);
 	residents_follow(&p->residents, &p->tracker);
 	tracker_prune(&p->tracker, now_ns);
+	jits_follow(&p->samples.jits, now_ns);
 	p->samples.lacked_memory |= !residents_sweep(&p->residents, &p->tracker, &p->samples.tally,
 						     p->probe.unprobed.object, now_ns);
 }
@@ -410,8 +414,9 @@ bool profiler_finish(struct profiler *p, struct deltac_error *err)
 		take_in(p);
 	while (p->is_behind);
 	samples_settle(&p->samples, UINT64_MAX);
-	waits_end_all(&p->samples.waits, p->started_ns + p->profile.duration_ns,
-		      &p->samples.tally.counts);
+	p->samples.lacked_memory |= !waits_end_all(
+		&p->samples.waits, p->started_ns + p->profile.duration_ns, &p->samples.tally);
+	jits_finish(&p->samples.jits);
 	choose_program(p);
 	if (p->samples.lacked_memory)
 		return fail_memory(err);

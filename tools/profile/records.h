@@ -2,6 +2,7 @@
 #ifndef PROFILE_RECORDS_H
 #define PROFILE_RECORDS_H
 
+#include <deltac/runtime.h>
 #include <deltac/walk.h>
 
 #include "load/inode_id.h"
@@ -22,8 +23,11 @@
 
 /*
  * A frame is one word: a run-time address with the flags of deltac/stack.h; or with
- * FRAME_IN_OBJECT, those flags, an object's number and an address in that object.
+ * FRAME_IN_OBJECT, those flags, an object's number and an address in that object; or with
+ * DELTAC_FRAME_INTERPRETED, the key of a struct name_record. Interpreted frames that the walk
+ * has not come to follow its last native one, and each group of them follows its anchor.
  */
+#define FRAME_ANCHOR (DELTAC_FRAME_INTERPRETED | DELTAC_FRAME_EXACT)
 #define FRAME_IN_OBJECT (1ULL << 60)
 #define FRAME_ADDRESS_BITS 40
 #define FRAME_MAX_OBJECTS (1U << 20)
@@ -34,6 +38,7 @@ enum record_type {
 	RECORD_SAME_PIECE, /* a struct stack_piece without its words */
 	RECORD_CHOICE,
 	RECORD_WAKE, /* a struct sample_header with only its IDs and time */
+	RECORD_NAME,
 };
 
 enum sample_flag {
@@ -71,6 +76,23 @@ struct choice_record {
 	struct sample_header header;
 	__u64 address;
 	__u64 stack_top;
+};
+
+/* It comes before the first sample that has this frame, and may come again. */
+struct name_record {
+	__u8 type;
+	__u8 zeros[3];
+	__u32 line;
+	__u64 frame;
+	struct deltac_name name;
+};
+
+/* What user space knows of a process. The key is its stack_top, which a fork keeps. */
+struct process_hint {
+	/* Its interpreter, for a walk that is handed over before it has come to that file. */
+	struct deltac_runtime runtime;
+	__u64 bias;
+	__u64 has_jitdump; /* which may have rules, so walks in JIT code are handed over */
 };
 
 /* A page of the stack, for user space to finish the next sample of the same lane. */

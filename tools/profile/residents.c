@@ -91,6 +91,8 @@ static bool enter(struct residents *residents, struct object *object, struct res
 		.segments = { { 0, ADDRESS_LIMIT, 0 } },
 	};
 
+	if (object_runtime(residents->objects, object))
+		entry.runtime = object->runtime;
 	if (object->is_usable)
 		inode_entry_set_segments(&entry, &object->image);
 	for (size_t i = 0; i < entry.segment_count; i++)

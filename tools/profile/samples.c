@@ -1,11 +1,15 @@
 /* Queues samples and changes, and works them off once nothing earlier can arrive. */
 #include "profile/samples.h"
 
+#include "profile/sample_sites.h"
+
 void samples_init(struct samples *samples, struct tracker *tracker, struct residents *residents,
 		  struct probe *probe, bool inlines)
 {
 	*samples = (struct samples){ .tracker = tracker, .residents = residents, .probe = probe };
-	tally_init(&samples->tally, tracker->objects, inlines);
+	samples->jits.warn = tracker->objects->target.compile.warn;
+	samples->hints = (struct hints){ -1, tracker, &samples->jits };
+	tally_init(&samples->tally, tracker->objects, &samples->jits, inlines);
 }
 
 static void pending_free(struct pending *pending)
@@ -23,6 +27,7 @@ void samples_free(struct samples *samples)
 	pieces_free(&samples->pieces);
 	waits_free(&samples->waits);
 	tally_free(&samples->tally);
+	jits_free(&samples->jits);
 }
 
 static void enqueue(struct samples *samples, struct pending pending)
@@ -50,6 +55,13 @@ int samples_take_record(void *context, void *record, size_t size)
 		samples->lacked_memory |= !pieces_add(&samples->pieces, record);
 		return 0;
 	}
+	if (header->type == RECORD_NAME) {
+		const struct name_record *named = record;
+
+		samples->lacked_memory |= !script_names_add(
+			&samples->tally.names.scripts, named->frame, &named->name, named->line);
+		return 0;
+	}
 	pending.sample = malloc(size);
 	if (!pending.sample) {
 		samples->lacked_memory = true;
@@ -64,33 +76,8 @@ int samples_take_record(void *context, void *record, size_t size)
 	return samples->arrivals % 4096 ? 0 : -EAGAIN;
 }
 
-static struct site unpack_frame(uint64_t frame)
-{
-	struct site site = { frame_site(frame), IN_NO_FILE, !!(frame & DELTAC_FRAME_GUESS) };
-
-	if (frame & FRAME_IN_OBJECT) {
-		site.object = (site.vaddr >> FRAME_ADDRESS_BITS) % FRAME_MAX_OBJECTS;
-		site.vaddr %= 1ULL << FRAME_ADDRESS_BITS;
-	}
-	return site;
-}
-
-static bool add_sites(site_vec *sites, const struct space *space, const u64_vec *frames)
-{
-	vec_each (frame, frames) {
-		struct place place = space_locate(space, frame_site(*frame));
-
-		if (!vec_push(sites,
-			      (struct site){ place.vaddr,
-					     place.object ? place.object->number : IN_NO_FILE,
-					     !!(*frame & DELTAC_FRAME_GUESS) }))
-			return false;
-	}
-	return true;
-}
-
 /* Off the CPU, a sample begins a wait, and weighs nothing until that ends. */
-static bool add_to_tally(struct samples *samples, struct sample *sample, const site_vec *sites,
+static bool add_to_tally(struct samples *samples, struct sample *sample, site_vec *sites,
 			 uint64_t time_ns)
 {
 	bool has_guess = false;
@@ -102,74 +89,30 @@ static bool add_to_tally(struct samples *samples, struct sample *sample, const s
 	samples->ends[sample->end]++;
 	sample->user = sites->at;
 	sample->user_depth = sites->len;
-	stack = tally_add(&samples->tally, sample);
-	if (stack == INTERN_NONE)
+	if (!sites_note_jit(samples, sample->pid, sites) ||
+	    (stack = tally_add(&samples->tally, sample)) == INTERN_NONE)
 		return false;
-	samples->tally.counts.at[stack] += !samples->is_off_cpu;
-	return !samples->is_off_cpu || waits_begin(&samples->waits, sample->tid, stack, time_ns);
+	return samples->is_off_cpu ? waits_begin(&samples->waits, sample->tid, stack, time_ns)
+				   : tally_count(&samples->tally, stack, time_ns, 1);
 }
 
-bool samples_add_sleeper(struct samples *samples, struct sample sample, const struct space *space,
-			 const u64_vec *frames, uint64_t since_ns)
+bool samples_add_sleeper(struct samples *samples, struct sample sample, site_vec *sites,
+			 uint64_t since_ns)
 {
-	scoped_free site_vec sites = { 0 };
-
-	return add_sites(&sites, space, frames) && add_to_tally(samples, &sample, &sites, since_ns);
-}
-
-/* Brings our picture of the process into line with what the kernel saw. False if it cannot. */
-static bool catch_up(struct samples *samples, struct tracked *process, uint64_t time_ns,
-		     const struct handover *handover)
-{
-	const struct deltac_walk *walk = &handover->walk;
-	uint64_t address = walk->pc - !walk->is_exact;
-
-	process->is_doubtful |= !residents_confirm(
-		samples->residents, space_find(&process->space, address), &handover->id);
-	tracker_learn(samples->tracker, process, time_ns, walk->stack_top);
-	return residents_confirm(samples->residents, space_find(&process->space, address),
-				 &handover->id);
-}
-
-/* Goes on from the last of the sites, at which the kernel stopped. False without memory. */
-static bool finish_walk(struct samples *samples, struct pending *pending,
-			const struct handover *handover, site_vec *sites, unsigned int *end)
-{
-	struct tracked *process = tracker_get(samples->tracker, (pid_t)pending->sample->pid);
-	scoped_free u64_vec frames = { 0 };
-	struct walker walker = {
-		.walk = handover->walk,
-		.objects = samples->tracker->objects,
-		.read = stack_copy_read,
-		.context = &pending->copy,
-		.probed = handover->probed,
-		.probed_count = handover->probed_count,
-	};
-
-	if (!process)
-		return false;
-	process->is_sampled = process->has_changed = true;
-	if (!catch_up(samples, process, pending->time_ns, handover)) {
-		*end = process->is_known ? END_STALE : DELTAC_END_NO_PROCESS;
-		return true;
-	}
-	sites->len--;
-	walker.space = &process->space;
-	walker.walk.end = DELTAC_END_NOT_YET;
-	walker_run(&walker, &frames, PROFILE_MAX_FRAMES - sites->len);
-	*end = walker.walk.end;
-	return add_sites(sites, &process->space, &frames);
+	return add_to_tally(samples, &sample, sites, since_ns);
 }
 
 static bool is_wanted_hit(struct samples *samples, const site_vec *sites)
 {
 	const struct objects *objects = samples->tracker->objects;
-	const struct site *leaf = sites->at;
 
-	return !sites->len ||
-	       probe_takes_hit(samples->probe,
-			       leaf->object == IN_NO_FILE ? NULL : objects->list.at[leaf->object],
-			       leaf->vaddr);
+	vec_each (site, sites)
+		if (site->object != IN_SCRIPT)
+			return probe_takes_hit(
+				samples->probe,
+				site->object == IN_NO_FILE ? NULL : objects->list.at[site->object],
+				site->vaddr);
+	return true;
 }
 
 static bool count_sample(struct samples *samples, struct pending *pending)
@@ -189,12 +132,7 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	};
 	bool is_handed_over = header->flags & SAMPLE_IS_HANDED_OVER && header->depth;
 
-	for (size_t i = 0; i < header->depth; i++)
-		if (!vec_push(&sites, unpack_frame(body[i])))
-			return false;
-	if (is_handed_over &&
-	    !finish_walk(samples, pending, (const void *)(sample.kernel + sample.kernel_depth),
-			 &sites, &sample.end))
+	if (!sites_of_record(samples, pending, &sites, &sample.end))
 		return false;
 	vec_each (site, &sites)
 		residents_touch(samples->residents, site->object);
@@ -224,8 +162,14 @@ static bool note_choice(struct samples *samples, const struct pending *pending)
 static void apply_change(struct samples *samples, const struct change *change)
 {
 	struct tracked *process;
+	struct jit *jit;
 
 	tracker_apply(samples->tracker, change);
+	if (change->type == CHANGE_EXEC || change->type == CHANGE_FORK)
+		jits_forget(&samples->jits, change->pid);
+	if (change->type == CHANGE_MAP && mapping_is_jitdump(&change->mapping) &&
+	    (jit = jits_at(&samples->jits, jits_get(&samples->jits, change->pid, false))))
+		jit_open_dump(jit, &change->mapping);
 	if (change->type == CHANGE_EXEC)
 		samples->not_yet_started = false;
 	/* Nothing tells of its mappings until it is followed again. */
@@ -256,8 +200,8 @@ void samples_settle(struct samples *samples, uint64_t until_ns)
 		if (!p->sample)
 			apply_change(samples, &p->change);
 		else if (p->sample->type == RECORD_WAKE)
-			waits_end(&samples->waits, (pid_t)p->sample->tid, p->time_ns,
-				  &samples->tally.counts);
+			samples->lacked_memory |= !waits_end(&samples->waits, (pid_t)p->sample->tid,
+							     p->time_ns, &samples->tally);
 		else if (!samples->not_yet_started)
 			samples->lacked_memory |= p->sample->type == RECORD_CHOICE
 							  ? !note_choice(samples, p)

@@ -6,6 +6,7 @@
 #define PROFILE_SAMPLES_H
 
 #include "profile/detached.h"
+#include "profile/hints.h"
 #include "profile/pieces.h"
 #include "profile/probe.h"
 #include "profile/residents.h"
@@ -27,6 +28,8 @@ struct samples {
 	struct detached *detached; /* NULL if no event belongs to a process */
 	unsigned int max_kernel_frames;
 	bool is_off_cpu;
+	struct jits jits;
+	struct hints hints; /* the caller sets its map */
 	struct stack_tally tally;
 	struct waits waits;
 	VEC(struct pending) queue;
@@ -51,9 +54,9 @@ void samples_free(struct samples *samples);
 int samples_take_record(void *context, void *record, size_t size);
 void samples_take_change(void *samples, struct change *change);
 
-/* Counts a thread that was blocked already when the profile began, from frames in its space. */
-bool samples_add_sleeper(struct samples *samples, struct sample sample, const struct space *space,
-			 const u64_vec *frames, uint64_t since_ns);
+/* Counts a thread that was blocked already when the profile began, from its sites. */
+bool samples_add_sleeper(struct samples *samples, struct sample sample, site_vec *sites,
+			 uint64_t since_ns);
 
 /* Works off all that happened up to a time, before which nothing more will arrive. */
 void samples_settle(struct samples *samples, uint64_t until_ns);

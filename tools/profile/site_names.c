@@ -1,10 +1,11 @@
-/* Names a site by the kernel's symbols, or by its object's symbolizer. */
+/* Names a site by the kernel's symbols, its object's symbolizer, or what its runtime says. */
 #include "profile/site_names.h"
 
 #include "base/text.h"
 
 void site_names_free(struct site_names *names)
 {
+	script_names_free(&names->scripts);
 	vec_free(&names->frames);
 	texts_free(&names->texts);
 	vec_free(&names->naming.frames);
@@ -75,6 +76,29 @@ static bool add_in_kernel(struct site_names *names, struct profile_frame frame)
 	return vec_push(&names->frames, frame);
 }
 
+static bool add_in_script(struct site_names *names, struct profile_frame frame)
+{
+	struct source_frame found = script_names_find(&names->scripts, frame.address);
+
+	frame.kind = FRAME_INTERPRETED;
+	frame.language = found.language;
+	frame.address = 0;
+	frame.function = found.function;
+	frame.file = frame.source = found.source;
+	frame.line = found.line;
+	return vec_push(&names->frames, frame);
+}
+
+static bool add_in_jit(struct site_names *names, const struct site *site, const char *name,
+		       struct profile_frame frame)
+{
+	frame.kind = FRAME_JIT;
+	frame.address = site->jit_address;
+	frame.function = keep(names, name);
+	frame.file = "[jit]";
+	return vec_push(&names->frames, frame);
+}
+
 bool site_names_add(struct site_names *names, const struct site *site, struct frame_run *run)
 {
 	const struct profile_frame frame = { .function = "[unknown]",
@@ -82,11 +106,17 @@ bool site_names_add(struct site_names *names, const struct site *site, struct fr
 					     .build_id = "",
 					     .address = site->vaddr,
 					     .is_guess = site->is_guess };
+	const struct jit *jit = jits_at(names->jits, site->jit);
+	const char *name = jit ? jit_find(jit, site->jit_address, site->jit_time_ns).name : NULL;
 	bool ok;
 
 	run->first = names->frames.len;
 	if (site->object == IN_KERNEL)
 		ok = add_in_kernel(names, frame);
+	else if (site->object == IN_SCRIPT)
+		ok = add_in_script(names, frame);
+	else if (name)
+		ok = add_in_jit(names, site, name, frame);
 	else if (site->object == IN_NO_FILE)
 		ok = vec_push(&names->frames, frame);
 	else

@@ -6,11 +6,14 @@
 #ifndef PROFILE_SITE_NAMES_H
 #define PROFILE_SITE_NAMES_H
 
+#include "interp/script_names.h"
 #include "process/objects.h"
+#include "profile/jits.h"
 #include "report/profile.h"
 
 #define IN_NO_FILE UINT32_MAX
 #define IN_KERNEL (UINT32_MAX - 1)
+#define IN_SCRIPT (UINT32_MAX - 2) /* the vaddr is a key of `scripts` */
 /* The address of the frame that stands for those missing from a kernel stack. */
 #define KERNEL_CUT_AT 0
 
@@ -18,7 +21,10 @@
 struct site {
 	uint64_t vaddr;
 	uint32_t object; /* its number, or one of the above */
-	uint32_t is_guess;
+	uint32_t is_guess : 1;
+	/* For code in no ELF file: its process's number, and where and when to look it up. */
+	uint32_t jit : 31;
+	uint64_t jit_address, jit_time_ns;
 };
 
 typedef VEC(struct site) site_vec;
@@ -28,11 +34,13 @@ struct frame_run {
 	uint32_t first, count; /* count is 0 until the site is named */
 };
 
-/* Set the first two fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct site_names {
 	struct objects *objects;
+	const struct jits *jits;
 	bool inlines;
 
+	struct script_names scripts;
 	VEC(struct profile_frame) frames;
 	struct texts texts;
 	struct naming naming;

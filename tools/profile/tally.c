@@ -1,28 +1,21 @@
 /* Stores each stack as a path in a tree of callers, so that stacks share their outer frames. */
 #include "profile/tally.h"
 
-struct node {
-	uint32_t site, caller; /* a caller is a node's number plus 1, or 0 */
-};
-
-struct stack_key {
-	uint32_t leaf, end;
-	pid_t pid, tid;
-	char command[16];
-};
+#include "profile/tally_jit.h"
 
 const char *end_name(unsigned int end)
 {
 	return end == END_STALE ? "remapped" : deltac_end_name(end);
 }
 
-void tally_init(struct stack_tally *tally, struct objects *objects, bool inlines)
+void tally_init(struct stack_tally *tally, struct objects *objects, const struct jits *jits,
+		bool inlines)
 {
 	*tally = (struct stack_tally){
 		.sites = INTERN_OF(struct site),
-		.nodes = INTERN_OF(struct node),
+		.nodes = INTERN_OF(struct call_node),
 		.stacks = INTERN_OF(struct stack_key),
-		.names = { .objects = objects, .inlines = inlines },
+		.names = { .objects = objects, .jits = jits, .inlines = inlines },
 	};
 }
 
@@ -33,38 +26,54 @@ void tally_free(struct stack_tally *tally)
 	intern_free(&tally->stacks);
 	vec_free(&tally->counts);
 	vec_free(&tally->runs);
+	vec_free(&tally->dated);
 	site_names_free(&tally->names);
 	vec_free(&tally->frames);
 }
 
-static bool descend(struct stack_tally *tally, uint32_t *leaf, struct site site)
+bool tally_descend(struct stack_tally *tally, uint32_t *leaf, struct site site)
 {
-	struct node node = { intern_add(&tally->sites, &site), *leaf };
+	struct call_node node = { intern_add(&tally->sites, &site), *leaf };
 
 	*leaf = node.site == INTERN_NONE ? 0 : intern_add(&tally->nodes, &node) + 1;
 	return *leaf;
 }
 
-uint32_t tally_add(struct stack_tally *tally, const struct sample *sample)
+uint32_t tally_add_key(struct stack_tally *tally, const struct stack_key *key)
 {
-	struct stack_key key = { .end = sample->end, .pid = sample->pid, .tid = sample->tid };
-	bool ok = vec_reserve(&tally->counts, 1);
-	uint32_t number;
+	uint32_t number =
+		vec_reserve(&tally->counts, 1) ? intern_add(&tally->stacks, key) : INTERN_NONE;
 
-	memcpy(key.command, sample->command, strnlen(sample->command, sizeof(key.command) - 1));
-	for (size_t i = sample->user_depth; ok && i--;)
-		ok = descend(tally, &key.leaf, sample->user[i]);
-	if (ok && sample->kernel_is_cut)
-		ok = descend(tally, &key.leaf,
-			     (struct site){ .vaddr = KERNEL_CUT_AT, .object = IN_KERNEL });
-	for (size_t i = sample->kernel_depth; ok && i--;)
-		ok = descend(
-			tally, &key.leaf,
-			(struct site){ .vaddr = sample->kernel[i] - !!i, .object = IN_KERNEL });
-	number = ok ? intern_add(&tally->stacks, &key) : INTERN_NONE;
 	if (number == tally->counts.len)
 		tally->counts.at[tally->counts.len++] = 0;
 	return number;
+}
+
+uint32_t tally_add(struct stack_tally *tally, const struct sample *sample)
+{
+	struct stack_key key = { .end = sample->end, .pid = sample->pid, .tid = sample->tid };
+	bool ok = true;
+
+	memcpy(key.command, sample->command, strnlen(sample->command, sizeof(key.command) - 1));
+	for (size_t i = sample->user_depth; ok && i--;) {
+		ok = tally_descend(tally, &key.leaf, sample->user[i]);
+		key.jit = key.jit ?: sample->user[i].jit;
+	}
+	if (ok && sample->kernel_is_cut)
+		ok = tally_descend(tally, &key.leaf,
+				   (struct site){ .vaddr = KERNEL_CUT_AT, .object = IN_KERNEL });
+	for (size_t i = sample->kernel_depth; ok && i--;)
+		ok = tally_descend(
+			tally, &key.leaf,
+			(struct site){ .vaddr = sample->kernel[i] - !!i, .object = IN_KERNEL });
+	return ok ? tally_add_key(tally, &key) : INTERN_NONE;
+}
+
+bool tally_count(struct stack_tally *tally, uint32_t stack, uint64_t time_ns, uint64_t count)
+{
+	tally->counts.at[stack] += count;
+	return !((const struct stack_key *)intern_at(&tally->stacks, stack))->jit ||
+	       vec_push(&tally->dated, (struct dated_count){ time_ns, count, stack });
 }
 
 /* With is_chosen NULL, it names every site. */
@@ -77,7 +86,7 @@ bool tally_name_early(struct stack_tally *tally,
 		if (i == tally->runs.len && !vec_push(&tally->runs, (struct frame_run){ 0 }))
 			return false;
 		if (tally->runs.at[i].count ||
-		    (is_chosen && !(site->object < tally->names.objects->list.len &&
+		    (is_chosen && !(!site->jit && site->object < tally->names.objects->list.len &&
 				    is_chosen(context, site->object))))
 			continue;
 		if (!site_names_add(&tally->names, site, &tally->runs.at[i]))
@@ -110,7 +119,7 @@ static bool add_stack(struct stack_tally *tally, uint32_t number, struct profile
 	};
 
 	for (uint32_t leaf = stack.count ? key->leaf : 0; leaf;) {
-		const struct node *node = intern_at(&tally->nodes, leaf - 1);
+		const struct call_node *node = intern_at(&tally->nodes, leaf - 1);
 		struct frame_run run = tally->runs.at[node->site];
 
 		leaf = node->caller;
@@ -126,7 +135,8 @@ static bool add_stack(struct stack_tally *tally, uint32_t number, struct profile
 
 bool tally_finish(struct stack_tally *tally, struct profile *profile, struct deltac_error *err)
 {
-	bool ok = tally_name_early(tally, NULL, NULL);
+	bool ok = tally_date_jit_code(tally) && tally_name_early(tally, NULL, NULL) &&
+		  tally_measure_jit_code(tally);
 	size_t at = 0;
 
 	vec_each (frame, &tally->names.frames)

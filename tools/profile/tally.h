@@ -22,23 +22,57 @@ struct sample {
 	unsigned int end;
 };
 
+struct call_node {
+	uint32_t site, caller; /* a caller is a node's number plus 1, or 0 */
+};
+
+struct stack_key {
+	uint32_t leaf, end;
+	uint32_t jit; /* as in those of its sites that have one */
+	pid_t pid, tid;
+	char command[16];
+};
+
+/* A part of a stack's count. */
+struct dated_count {
+	uint64_t time_ns, count;
+	uint32_t stack;
+};
+
+/* How much of a profile had JIT code, in the unit of its counts. */
+struct jit_share {
+	uint64_t all;	     /* with JIT code or without */
+	uint64_t unnamed;    /* with a JIT frame that has no name */
+	uint64_t incomplete; /* with the others, if the walk ended in one */
+	const char *advice;  /* for the process that had the most of these; may be NULL */
+};
+
 struct stack_tally {
 	struct intern sites;
-	struct intern nodes;	    /* a site and the node of its caller */
-	struct intern stacks;	    /* a leaf's node, a thread and an end */
+	struct intern nodes;	    /* of struct call_node */
+	struct intern stacks;	    /* of struct stack_key */
 	u64_vec counts;		    /* by stack: samples, or off the CPU nanoseconds */
 	VEC(struct frame_run) runs; /* by site */
+	/* Those of stacks with JIT code, whose names are known only later and change with time. */
+	VEC(struct dated_count) dated;
+	struct jit_share jit_share; /* once it is finished */
 
 	/* What a finished profile points into. */
 	struct site_names names;
 	u32_vec frames;
 };
 
-void tally_init(struct stack_tally *tally, struct objects *objects, bool inlines);
+void tally_init(struct stack_tally *tally, struct objects *objects, const struct jits *jits,
+		bool inlines);
 void tally_free(struct stack_tally *tally);
 
-/* Returns the stack's index in `counts`, which the caller raises; INTERN_NONE without memory. */
+/* Returns the stack's number, or INTERN_NONE without memory. */
 uint32_t tally_add(struct stack_tally *tally, const struct sample *sample);
+/* For tally_jit.h. The first moves from a node, numbered as callers are, to a callee's. */
+bool tally_descend(struct stack_tally *tally, uint32_t *node, struct site site);
+uint32_t tally_add_key(struct stack_tally *tally, const struct stack_key *key);
+/* Raises the count of a stack that was taken at this time. False without memory. */
+bool tally_count(struct stack_tally *tally, uint32_t stack, uint64_t time_ns, uint64_t count);
 
 /* Names the frames in the chosen objects now, so that those can be released. False without memory.
  */

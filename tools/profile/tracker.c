@@ -32,14 +32,14 @@ void tracked_forget(struct tracked *process)
 {
 	process->space.regions.len = 0;
 	process->is_known = process->is_doubtful = false;
-	process->read_ns = 0;
+	process->read_ns = process->hint_hash = 0;
 }
 
 bool tracker_read(struct tracker *tracker, struct tracked *process, struct deltac_error *err)
 {
 	tracked_forget(process);
 	process->is_known = space_read(&process->space, tracker->objects, (pid_t)process->pid, err);
-	process->is_sampled = process->has_changed = true;
+	process->is_sampled = process->has_changed = process->needs_hint = true;
 	return process->is_known;
 }
 
@@ -61,7 +61,7 @@ void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t ti
 	old = process->space;
 	process->space = space;
 	space = old;
-	process->is_known = process->has_changed = true;
+	process->is_known = process->has_changed = process->needs_hint = true;
 	process->is_doubtful = false;
 }
 
@@ -113,7 +113,7 @@ static void apply_map(struct tracker *tracker, struct tracked *process, const st
 	/* What replaces a program's text may be a copy of it. */
 	process->is_doubtful |= former && former->object && former->object->is_usable &&
 				!(object && object->is_usable);
-	process->has_changed = true;
+	process->has_changed = process->needs_hint = true;
 	if (!space_map(&process->space, mapping, object))
 		tracked_forget(process);
 }

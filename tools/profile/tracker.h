@@ -16,6 +16,8 @@ struct tracked {
 	bool is_doubtful; /* /proc may tell more than the records have */
 	bool is_sampled;  /* so its files are worth loading as soon as it maps them */
 	bool has_changed; /* since they were last loaded */
+	bool needs_hint;  /* the same, since hints.h has seen them */
+	uint64_t hint_hash;
 	uint64_t read_ns; /* when /proc was last read */
 	uint64_t exit_ns; /* of the last thread that was seen to end */
 };

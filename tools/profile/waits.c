@@ -21,23 +21,26 @@ bool waits_begin(struct waits *waits, pid_t tid, uint32_t stack, uint64_t time_n
 	return true;
 }
 
-static void end_wait(struct wait *wait, uint64_t time_ns, u64_vec *counts)
+static bool end_wait(struct wait *wait, uint64_t time_ns, struct stack_tally *tally)
 {
-	if (wait->since_ns && time_ns > wait->since_ns)
-		counts->at[wait->stack] += time_ns - wait->since_ns;
+	uint64_t since_ns = wait->since_ns;
+
 	wait->since_ns = 0;
+	return !since_ns || time_ns <= since_ns ||
+	       tally_count(tally, wait->stack, since_ns, time_ns - since_ns);
 }
 
-void waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, u64_vec *counts)
+bool waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, struct stack_tally *tally)
 {
 	uint32_t number = waits->by_thread.len ? intern_find(&waits->threads, &tid) : INTERN_NONE;
 
-	if (number != INTERN_NONE)
-		end_wait(&waits->by_thread.at[number], time_ns, counts);
+	return number == INTERN_NONE || end_wait(&waits->by_thread.at[number], time_ns, tally);
 }
 
-void waits_end_all(struct waits *waits, uint64_t time_ns, u64_vec *counts)
+bool waits_end_all(struct waits *waits, uint64_t time_ns, struct stack_tally *tally)
 {
 	vec_each (wait, &waits->by_thread)
-		end_wait(wait, time_ns, counts);
+		if (!end_wait(wait, time_ns, tally))
+			return false;
+	return true;
 }

@@ -25,7 +25,7 @@ static void labeller_free(struct labeller *labeller)
 }
 
 static bool add_use(struct labeller *labeller, const char *name, enum label_kind kind,
-		    uint32_t *index)
+		    const char *language, uint32_t *index)
 {
 	scoped_free char *printable = text_escape(*name ? name : "[unknown]");
 	struct use use = { .index = index };
@@ -34,7 +34,7 @@ static bool add_use(struct labeller *labeller, const char *name, enum label_kind
 
 	if (!out)
 		return false;
-	labeller->write(printable, kind, out);
+	labeller->write(printable, kind, language, out);
 	if (fclose(out) == 0 && use.label && vec_push(&labeller->uses, use))
 		return true;
 	free(use.label);
@@ -45,12 +45,12 @@ static bool add_head(struct labeller *labeller, struct chain *chain)
 {
 	char name[256];
 
-	if (!add_use(labeller, chain->stack->command, LABEL_COMMAND, &chain->head[0]))
+	if (!add_use(labeller, chain->stack->command, LABEL_COMMAND, NULL, &chain->head[0]))
 		return false;
 	if (!chain->stack->incomplete)
 		return true;
 	snprintf(name, sizeof(name), INCOMPLETE_FORMAT, chain->stack->incomplete);
-	return add_use(labeller, name, LABEL_INCOMPLETE, &chain->head[1]);
+	return add_use(labeller, name, LABEL_INCOMPLETE, NULL, &chain->head[1]);
 }
 
 static enum label_kind kind_of(const struct profile_frame *frame)
@@ -60,7 +60,7 @@ static enum label_kind kind_of(const struct profile_frame *frame)
 	if (frame->kind != FRAME_NATIVE)
 		return frame->kind == FRAME_INLINED ? LABEL_INLINED
 		       : frame->kind == FRAME_JIT   ? LABEL_JIT
-						    : LABEL_PYTHON;
+						    : LABEL_INTERPRETED;
 	return frame->is_guess ? LABEL_GUESS : LABEL_USER;
 }
 
@@ -78,11 +78,11 @@ static bool assign_labels(struct chains *chains, const struct profile *profile, 
 		const struct profile_frame *frame = &profile->frames.at[i];
 		char with_file[2048];
 
-		if (frame->kind == FRAME_PYTHON)
+		if (frame->language)
 			snprintf(with_file, sizeof(with_file), "%s (%s)", frame->function,
 				 basename(frame->source));
-		if (!add_use(&labeller, frame->kind == FRAME_PYTHON ? with_file : frame->function,
-			     kind_of(frame), &chains->frame_labels[i]))
+		if (!add_use(&labeller, frame->language ? with_file : frame->function,
+			     kind_of(frame), frame->language, &chains->frame_labels[i]))
 			return false;
 	}
 	vec_each (chain, &chains->list)

@@ -19,11 +19,14 @@ enum label_kind {
 	LABEL_KERNEL,
 	LABEL_INLINED,
 	LABEL_JIT,
-	LABEL_PYTHON,
+	LABEL_INTERPRETED,
 };
 
-/* Writes a name's label in the output format. The name is printable UTF-8, and not empty. */
-typedef void label_writer(const char *name, enum label_kind kind, FILE *out);
+/*
+ * Writes a name's label in the output format. The name is printable UTF-8, and not empty.
+ * Only LABEL_INTERPRETED has a language.
+ */
+typedef void label_writer(const char *name, enum label_kind kind, const char *language, FILE *out);
 
 struct chain {
 	const struct profile_stack *stack;

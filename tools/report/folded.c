@@ -4,11 +4,11 @@
 #include "report/chains.h"
 #include "report/formats.h"
 
-static void write_label(const char *name, enum label_kind kind, FILE *out)
+static void write_label(const char *name, enum label_kind kind, const char *language, FILE *out)
 {
 	static const char *const marks[] = {
-		[LABEL_GUESS] = "_[fp]", [LABEL_KERNEL] = "_[k]",  [LABEL_INLINED] = "_[i]",
-		[LABEL_JIT] = "_[j]",	 [LABEL_PYTHON] = "_[py]",
+		[LABEL_GUESS] = "fp", [LABEL_KERNEL] = "k",	  [LABEL_INLINED] = "i",
+		[LABEL_JIT] = "j",    [LABEL_INTERPRETED] = NULL,
 	};
 
 	for (; *name; name++) {
@@ -17,7 +17,8 @@ static void write_label(const char *name, enum label_kind kind, FILE *out)
 		else
 			putc(*name, out);
 	}
-	fputs(marks[kind] ?: "", out);
+	if (language || marks[kind])
+		fprintf(out, "_[%s]", language ?: marks[kind]);
 }
 
 bool folded_write(const struct profile *profile, FILE *out, struct deltac_error *err)

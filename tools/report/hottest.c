@@ -19,7 +19,9 @@ static int compare_heat(const void *left, const void *right)
 
 static struct hot_function function_of(const struct profile_frame *frame)
 {
-	return (struct hot_function){ .function = frame->function, .file = frame->file };
+	return (struct hot_function){ .function = frame->function,
+				      .file = frame->file,
+				      .language = frame->language };
 }
 
 /* Lists each distinct function once, sorted by name and file. */
@@ -47,32 +49,69 @@ static size_t first_counted(const struct profile *profile, const struct profile_
 	return 0;
 }
 
-bool report_hottest(const struct profile *profile, hot_vec *hot, struct deltac_error *err)
+/* A frame's part of its function's counts. An interpreted function has a frame for each line. */
+struct frame_heat {
+	struct hot_function *function;
+	uint64_t self, total;
+};
+
+static void count_stack(const struct profile_stack *stack, size_t first, bool only_interpreted,
+			struct frame_heat *heats, const hot_vec *hot, const void **last_stack)
+{
+	uint64_t self = stack->count;
+
+	for (size_t i = first; i < stack->depth; i++) {
+		struct frame_heat *heat = &heats[stack->frames[i]];
+
+		if (only_interpreted && !heat->function->language)
+			continue;
+		heat->self += self;
+		heat->total += stack->count;
+		heat->function->self += self;
+		self = 0;
+		if (last_stack[heat->function - hot->at] != stack)
+			heat->function->total += stack->count;
+		last_stack[heat->function - hot->at] = stack;
+	}
+}
+
+static bool find_hottest_lines(const struct profile *profile, const struct frame_heat *heats,
+			       const hot_vec *hot)
+{
+	scoped_free struct frame_heat *best = calloc(hot->len + 1, sizeof(*best));
+
+	for (size_t i = 0; best && i < profile->frames.len; i++) {
+		struct frame_heat *other = &best[heats[i].function - hot->at];
+
+		if (!heats[i].function->language ||
+		    (COMPARE(heats[i].self, other->self)
+			     ?: COMPARE(heats[i].total, other->total)) <= 0)
+			continue;
+		*other = heats[i];
+		other->function->line = profile->frames.at[i].line;
+	}
+	return best;
+}
+
+bool report_hottest(const struct profile *profile, bool only_interpreted, hot_vec *hot,
+		    struct deltac_error *err)
 {
 	size_t frame_count = profile->frames.len;
-	scoped_free struct hot_function **by_frame = calloc(frame_count + 1, sizeof(*by_frame));
+	scoped_free struct frame_heat *heats = calloc(frame_count + 1, sizeof(*heats));
 	scoped_free const void **last_stack = calloc(frame_count + 1, sizeof(*last_stack));
 
-	if (!by_frame || !last_stack || !list_functions(profile, hot))
+	if (!heats || !last_stack || !list_functions(profile, hot))
 		return fail_memory(err);
 	for (size_t i = 0; i < frame_count; i++) {
 		struct hot_function key = function_of(&profile->frames.at[i]);
 
-		by_frame[i] = vec_find(hot, &key, compare_names);
+		heats[i].function = vec_find(hot, &key, compare_names);
 	}
-	vec_each (stack, &profile->stacks) {
-		size_t first = first_counted(profile, stack);
-
-		for (size_t i = first; i < stack->depth; i++) {
-			struct hot_function *function = by_frame[stack->frames[i]];
-
-			if (i == first)
-				function->self += stack->count;
-			if (last_stack[function - hot->at] != stack)
-				function->total += stack->count;
-			last_stack[function - hot->at] = stack;
-		}
-	}
+	vec_each (stack, &profile->stacks)
+		count_stack(stack, first_counted(profile, stack), only_interpreted, heats, hot,
+			    last_stack);
+	if (!find_hottest_lines(profile, heats, hot))
+		return fail_memory(err);
 	vec_sort(hot, compare_heat);
 	while (hot->len && !vec_last(hot)->total)
 		hot->len--;

@@ -16,7 +16,7 @@ enum frame_kind {
 	 * next. */
 	FRAME_INLINED,
 	FRAME_JIT,
-	FRAME_PYTHON,
+	FRAME_INTERPRETED,
 };
 
 /* The strings are unescaped, and may hold any bytes from the profiled files. */
@@ -30,6 +30,7 @@ struct profile_frame {
 	enum frame_kind kind;
 	const char *system_name, *source; /* either may be NULL */
 	unsigned int line;
+	const char *language; /* with FRAME_INTERPRETED its mark, as "py"; else NULL */
 };
 
 struct profile_stack {

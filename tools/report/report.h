@@ -20,14 +20,19 @@ const struct report_format *report_format_for(const char *path);
 struct hot_function {
 	const char *function, *file;
 	uint64_t self, total; /* samples with it as the leaf, and anywhere in the stack */
+	const char *language; /* NULL unless it is interpreted */
+	unsigned int line;    /* if it is, its hottest line; or 0 */
 };
 
 typedef VEC(struct hot_function) hot_vec;
 
 /*
  * Fills an empty vector, which the caller frees, in falling order of self, then
- * total. A stack counts once in a function's total, however often it recurs.
+ * total. A stack counts once in a function's total, however often it recurs. With
+ * only_interpreted, stacks are taken without their other frames, so that a function's self
+ * includes the native code that it calls.
  */
-bool report_hottest(const struct profile *, hot_vec *, struct deltac_error *);
+bool report_hottest(const struct profile *, bool only_interpreted, hot_vec *,
+		    struct deltac_error *);
 
 #endif

@@ -42,12 +42,13 @@ static const struct {
 	[LABEL_COMMAND] = { 'c', "command" }, [LABEL_INCOMPLETE] = { 'i', "incomplete stack" },
 	[LABEL_USER] = { 'u', "user" },	      [LABEL_GUESS] = { 'g', "guessed" },
 	[LABEL_KERNEL] = { 'k', "kernel" },   [LABEL_INLINED] = { 'n', "inlined" },
-	[LABEL_JIT] = { 'j', "JIT" },	      [LABEL_PYTHON] = { 'p', "Python" },
+	[LABEL_JIT] = { 'j', "JIT" },	      [LABEL_INTERPRETED] = { 'p', "interpreted" },
 };
 
 /* A label is a digit for the kind, then the name. */
-static void write_label(const char *name, enum label_kind kind, FILE *out)
+static void write_label(const char *name, enum label_kind kind, const char *language, FILE *out)
 {
+	(void)language;
 	fprintf(out, "%d%s", kind, name);
 }
 

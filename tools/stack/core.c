@@ -11,6 +11,7 @@
 #include "elf/notes.h"
 #include "process/copies.h"
 #include "stack/snapshot.h"
+#include "tracing/abi.h"
 #include "tracing/tracee.h"
 
 /* Offsets in the 64-bit struct elf_prstatus (STATUS_) and struct elf_prpsinfo (INFO_). */
@@ -283,7 +284,21 @@ static bool read_process_note(struct core *core, const struct note *note)
 	return true;
 }
 
-static bool walk_thread(struct core *core, struct cursor status)
+/* A thread's other register sets are in the notes that follow its NT_PRSTATUS. */
+static uint64_t find_thread_pointer(const struct core *core, struct cursor registers,
+				    struct cursor later)
+{
+	const struct trace_abi *abi = trace_abi_of(core->image.arch);
+	struct note note = { .type = NT_PRSTATUS, .value = registers };
+
+	while (note.type != abi->thread_pointer_set)
+		if (!note_next(&later, 4, &note) || note.type == NT_PRSTATUS)
+			return 0;
+	cursor_take(&note.value, 8ULL * abi->thread_pointer_word);
+	return cursor_u64(&note.value);
+}
+
+static bool walk_thread(struct core *core, struct cursor status, struct cursor later)
 {
 	struct walker walker = { .space = &core->snapshot->space,
 				 .objects = core->objects,
@@ -300,8 +315,8 @@ static bool walk_thread(struct core *core, struct cursor status)
 	if (!vec_reserve(&core->snapshot->threads, 1))
 		return false;
 	walker_start(&walker, core->image.arch, registers, core->stack_top);
-	walker_run(&walker, &thread.frames, SNAPSHOT_MAX_FRAMES);
-	thread.end = walker.walk.end;
+	thread_walk(core->snapshot, &thread, &walker,
+		    find_thread_pointer(core, cursor_from(status, STATUS_REGISTERS_AT), later));
 	return vec_push(&core->snapshot->threads, thread);
 }
 
@@ -326,7 +341,7 @@ bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const cha
 		return fail_memory(err);
 	for (notes = cursor_over(core.notes.at, core.notes.len); note_next(&notes, 4, &note);)
 		if (note_is_from(&note, "CORE") && note.type == NT_PRSTATUS &&
-		    !walk_thread(&core, note.value))
+		    !walk_thread(&core, note.value, notes))
 			return fail_memory(err);
 	return snapshot->threads.len || fail(err, DELTAC_CORRUPT, "it has no threads");
 }

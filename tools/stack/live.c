@@ -29,6 +29,7 @@ struct inspection {
 	int memory_fd; /* /proc/PID/mem, which stays bound to the address space that was read */
 	struct tracee_memory memory;
 	struct object *wanted; /* the file whose rules the last walk lacked, or NULL */
+	bool wants_jit;
 };
 
 /* What /proc tells of a thread that is not running. */
@@ -57,24 +58,38 @@ static bool read_task_file(const struct inspection *in, pid_t tid, const char *n
 	return got > 0;
 }
 
+static bool read_memory(void *in, uint64_t address, void *to, size_t size)
+{
+	return tracee_memory_read(&((struct inspection *)in)->memory, address, to, size);
+}
+
+/*
+ * Like a file's rules, a JIT's files are first read while no thread is stopped. During a stop
+ * only the jitdump's newest records are read, and the unwinding information of the walk's code.
+ */
+static void find_jit_rule(void *context, uint64_t address, struct deltac_rule *rule)
+{
+	struct inspection *in = context;
+
+	if (in->snapshot->jit)
+		jit_find_rule(in->snapshot->jit, address, UINT64_MAX, rule);
+	else
+		in->wants_jit = true;
+}
+
 static struct walker walker_for(struct inspection *in, pid_t tid)
 {
 	tracee_memory_reset(&in->memory, tid);
 	in->wanted = NULL;
+	in->wants_jit = false;
 	return (struct walker){
 		.space = &in->snapshot->space,
 		.objects = in->objects,
-		.read = tracee_memory_read,
-		.context = &in->memory,
+		.read = read_memory,
+		.context = in,
 		.wanted = &in->wanted,
+		.find_jit_rule = find_jit_rule,
 	};
-}
-
-static void walk_thread(struct walker *walker, struct thread_stack *thread)
-{
-	thread->frames.len = 0;
-	walker_run(walker, &thread->frames, SNAPSHOT_MAX_FRAMES);
-	thread->end = walker->walk.end;
 }
 
 static uint64_t status_number(const char *status, const char *label)
@@ -129,12 +144,12 @@ static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 			walker.walk.regs[reg] = before.call.arguments[i];
 			walker.walk.known |= 1U << reg;
 		}
-		walk_thread(&walker, thread);
+		thread_walk(in->snapshot, thread, &walker, 0);
 		if (read_sleep(in, thread->tid, &after) &&
 		    memcmp(&before, &after, sizeof(before)) == 0)
 			return true;
 	}
-	thread->frames.len = 0;
+	thread->frames.len = thread->script.len = 0;
 	thread->end = DELTAC_END_UNREADABLE;
 	return false;
 }
@@ -195,7 +210,7 @@ static int stop_and_walk(void *context)
 		if (is_ours && (info.si_status & 0xff) == SIGTRAP)
 			trace_abi_of(in->arch)->restart_call(tid, registers, &sleep.call);
 		walker_start(&walker, in->arch, registers, in->start.stack_top);
-		walk_thread(&walker, stop->thread);
+		thread_walk(in->snapshot, stop->thread, &walker, tracee_thread_pointer(tid));
 	}
 	ptrace(PTRACE_DETACH, tid, 0L, is_ours ? 0L : info.si_status);
 	return 0;
@@ -230,19 +245,34 @@ static bool walk_stopped(struct inspection *in, struct thread_stack *thread,
 	       explain_refusal(in, thread->tid, err);
 }
 
+/* Interpreted frames are found by the thread pointer, which /proc does not show. */
+static bool is_done_asleep(struct inspection *in, const struct thread_stack *thread)
+{
+	return thread->was_asleep && thread->end == DELTAC_END_ROOT &&
+	       !script_may_run(&in->snapshot->space, in->objects, &thread->frames);
+}
+
 static bool take_thread(struct inspection *in, struct thread_stack *thread,
 			struct deltac_error *err)
 {
-	do {
-		bool slept = walk_sleeping(in, thread);
+	struct snapshot *snapshot = in->snapshot;
 
-		thread->was_asleep = slept;
-		if (!in->wanted && !(slept && thread->end == DELTAC_END_ROOT) &&
+	do {
+		thread->was_asleep = walk_sleeping(in, thread);
+		if (!in->wanted && !in->wants_jit && !is_done_asleep(in, thread) &&
 		    !walk_stopped(in, thread, err))
 			return false;
-		if (in->wanted)
+		if (in->wanted) {
 			object_rules(in->objects, in->wanted);
-	} while (in->wanted);
+			object_runtime(in->objects, in->wanted);
+		}
+		if (in->wants_jit) {
+			snapshot->jit = jit_new(snapshot->pid, in->objects->target.compile.warn);
+			if (!snapshot->jit)
+				return fail_memory(err);
+			jit_read(snapshot->jit);
+		}
+	} while (in->wanted || in->wants_jit);
 	return true;
 }
 
@@ -320,7 +350,7 @@ static bool add_thread(struct inspection *in, pid_t tid, struct deltac_error *er
 	else
 		is_lost = (task.is_dying && !thread.frames.len) || has_new_program(in, &task);
 	if (is_lost || !ok) {
-		vec_free(&thread.frames);
+		thread_free(&thread);
 		snapshot->missing_threads++;
 		return is_lost;
 	}
@@ -380,6 +410,8 @@ bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t 
 			return false;
 	if (!snapshot->threads.len && !snapshot->missing_threads)
 		return fail(err, DELTAC_INVALID, "it has ended");
+	if (snapshot->jit)
+		jit_finish(snapshot->jit);
 	if (snapshot->missing_threads)
 		snapshot->status = find_process_status(&in);
 	return true;

@@ -6,14 +6,16 @@
 #ifndef STACK_SNAPSHOT_H
 #define STACK_SNAPSHOT_H
 
-#include "process/space.h"
+#include "jit/jit.h"
+#include "process/script.h"
 
 #define SNAPSHOT_MAX_FRAMES (1U << 20)
 
 struct thread_stack {
 	pid_t tid;
 	char name[16];
-	u64_vec frames;	  /* innermost first: addresses with DELTAC_FRAME_ flags */
+	u64_vec frames; /* innermost first: addresses with DELTAC_FRAME_ flags */
+	script_frame_vec script;
 	unsigned int end; /* enum deltac_end */
 	bool was_asleep;
 };
@@ -29,6 +31,8 @@ struct snapshot {
 	pid_t pid;
 	struct space space;
 	VEC(struct thread_stack) threads;
+	struct script_names names;
+	struct jit *jit;	/* of a live process that has code in no ELF file; else NULL */
 	size_t missing_threads; /* ended before their stacks had been read */
 	enum process_status status;
 };
@@ -40,12 +44,11 @@ bool snapshot_process(struct snapshot *snapshot, struct objects *objects, pid_t 
 bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const char *path,
 		   const char *root, struct deltac_error *err);
 
-static inline void snapshot_free(struct snapshot *snapshot)
-{
-	vec_each (thread, &snapshot->threads)
-		vec_free(&thread->frames);
-	vec_free(&snapshot->threads);
-	space_free(&snapshot->space);
-}
+void snapshot_free(struct snapshot *snapshot);
+
+/* For those two. Replaces the thread's frames; interpreted ones need a thread pointer. */
+void thread_walk(struct snapshot *snapshot, struct thread_stack *thread, struct walker *walker,
+		 uint64_t thread_pointer);
+void thread_free(struct thread_stack *thread);
 
 #endif

@@ -64,6 +64,7 @@ static bool set_breakpoints(pid_t tid, uint64_t first, uint64_t second)
 const struct trace_abi trace_abi_aarch64 = {
 	.syscall_number = 8,
 	.syscall_arguments = { 0, 1, 2, 3, 4, 5 },
+	.thread_pointer_set = NT_ARM_TLS,
 	.restart_call = restart_call,
 	.set_breakpoints = set_breakpoints,
 };

@@ -22,6 +22,9 @@ struct trace_abi {
 	/* DWARF register numbers. */
 	uint8_t syscall_number, syscall_arguments[SYSCALL_ARGUMENTS];
 
+	/* The thread pointer is this word of the register set with this NT_ type. */
+	uint32_t thread_pointer_set, thread_pointer_word;
+
 	/*
 	 * A few system calls, such as epoll_wait, fail with EINTR when a tracer stops the
 	 * thread. This makes such a call start again, except close, which has released

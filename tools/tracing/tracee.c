@@ -6,6 +6,8 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
+#include "tracing/abi.h"
+
 /* The size of x86-64's struct user_regs_struct. A 32-bit thread's register set is smaller. */
 #define SMALLER_REGISTER_WORDS 27
 
@@ -15,6 +17,16 @@ bool tracee_registers(pid_t tid, uint64_t registers[REGISTER_WORDS])
 
 	return ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &to) == 0 &&
 	       to.iov_len >= SMALLER_REGISTER_WORDS * sizeof(*registers);
+}
+
+uint64_t tracee_thread_pointer(pid_t tid)
+{
+	const struct trace_abi *abi = trace_abi_of(arch_of_host());
+	uint64_t words[REGISTER_WORDS] = { 0 };
+	struct iovec to = { words, sizeof(words) };
+
+	ptrace(PTRACE_GETREGSET, tid, (long)abi->thread_pointer_set, &to);
+	return words[abi->thread_pointer_word];
 }
 
 void tracee_memory_reset(struct tracee_memory *memory, pid_t tid)

@@ -11,6 +11,9 @@
 /* The thread must be in a ptrace stop. False if it is not, or if it runs 32-bit code. */
 bool tracee_registers(pid_t tid, uint64_t registers[REGISTER_WORDS]);
 
+/* The same, for its thread pointer. Returns 0 if that cannot be read. */
+uint64_t tracee_thread_pointer(pid_t tid);
+
 /* Caches the block that was read last, since a stack walk reads neighbouring words. */
 struct tracee_memory {
 	pid_t tid;

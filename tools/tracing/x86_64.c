@@ -1,4 +1,5 @@
 /* System calls and ptrace on x86-64. abi.h says what each definition is for. */
+#include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -22,5 +23,7 @@ static void restart_call(pid_t tid, const uint64_t *registers, const struct bloc
 const struct trace_abi trace_abi_x86_64 = {
 	.syscall_number = 0,			    /* rax */
 	.syscall_arguments = { 5, 4, 1, 10, 8, 9 }, /* rdi, rsi, rdx, r10, r8, r9 */
+	.thread_pointer_set = NT_PRSTATUS,
+	.thread_pointer_word = 21, /* fs_base */
 	.restart_call = restart_call,
 };

@@ -62,6 +62,23 @@ DELTAC_INLINE __u64 deltac_aarch64_after_clone(const struct deltac_walk *w)
 	return w->regs[8] == clone || w->regs[8] == clone3 ? w->pc : 0;
 }
 
+/* stp x29, x30, [sp, -16]!; mov x29, sp; blr x3; ldp x29, x30, [sp], 16; and then a return */
+DELTAC_INLINE int deltac_aarch64_pushes_at(const __u64 *window, int offset)
+{
+	return deltac_window_at(window, offset) == 0x910003fda9bf7bfdULL &&
+	       deltac_window_at(window, offset + 8) == 0xa8c17bfdd63f0060ULL;
+}
+
+DELTAC_INLINE int deltac_aarch64_trampoline_state(const __u64 *window)
+{
+	if (deltac_aarch64_pushes_at(window, -4) || deltac_aarch64_pushes_at(window, -8) ||
+	    deltac_aarch64_pushes_at(window, -12))
+		return DELTAC_TRAMPOLINE_RECORD;
+	return deltac_aarch64_pushes_at(window, 0) || deltac_aarch64_pushes_at(window, -16)
+		       ? DELTAC_TRAMPOLINE_EMPTY
+		       : DELTAC_NO_TRAMPOLINE;
+}
+
 #ifdef __bpf__
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct pt_regs___deltac_aarch64 {

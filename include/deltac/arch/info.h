@@ -13,6 +13,8 @@
  * __u64 deltac_NAME_after_clone(const struct deltac_walk *)
  *	If the registers are those of a thread in clone or just back from it, the
  *	address after the system call instruction; else 0.
+ * int deltac_NAME_trampoline_state(const __u64 *window)
+ *	An enum deltac_trampoline, from a window of the code around a pc.
  *
  * For BPF programs it also defines these, by CO-RE:
  *
@@ -31,6 +33,25 @@
 
 /* glibc, musl and Go have the child's own code at least this far past clone's system call. */
 #define DELTAC_CLONE_CHILD_AT 12
+
+/* What a trampoline of CPython's has on the stack at one of its instructions. */
+enum deltac_trampoline {
+	DELTAC_NO_TRAMPOLINE,
+	DELTAC_TRAMPOLINE_EMPTY,  /* only what its caller's call has put there */
+	DELTAC_TRAMPOLINE_PADDED, /* 8 unused bytes, and the return address */
+	DELTAC_TRAMPOLINE_RECORD, /* the caller's fp, and the return address */
+};
+
+#define DELTAC_WINDOW_BEFORE 16 /* the pc's offset in a window */
+#define DELTAC_WINDOW_BYTES 40
+
+/* The 8 bytes at an offset from a window's pc, which is from -16 to 16. */
+DELTAC_INLINE __u64 deltac_window_at(const __u64 *window, int offset)
+{
+	__u32 at = DELTAC_WINDOW_BEFORE + offset, shift = at % 8 * 8;
+
+	return window[at / 8] >> shift | (shift ? window[at / 8 + 1] << (64 - shift) : 0);
+}
 
 /* Does the running kernel's struct have this field? The 2 is BPF_FIELD_EXISTS. */
 #define DELTAC_KERNEL_HAS(type, field) __builtin_preserve_field_info(((type *)0)->field, 2)

@@ -1,0 +1,22 @@
+// Spends three seconds, most of them in one method.
+import java.util.TreeMap;
+
+public class Planted {
+	static long planted(long n) {
+		long sum = 0;
+		while (n-- > 0)
+			sum = (sum + n * n) % 999983;
+		return sum;
+	}
+
+	public static void main(String[] arguments) {
+		long end = System.nanoTime() + 3_000_000_000L, sum = 0;
+		while (System.nanoTime() < end) {
+			TreeMap<String, Integer> records = new TreeMap<>();
+			for (int id = 0; id < 2000; id++)
+				records.put("item " + id, id);
+			sum += records.size() + planted(1_000_000);
+		}
+		System.out.println(sum);
+	}
+}

@@ -1,0 +1,161 @@
+/* Ranks a finished profile's functions, and prints them with its counts. */
+#include "profile_summary.h"
+
+#include "profile_gaps.h"
+#include "report/report.h"
+
+#define TABLE_ROWS 20
+/* From this part of a profile on, the summary says how to do better with JIT code. */
+#define JIT_SHARE_WORTH_ADVICE 5
+
+struct rankings {
+	hot_vec all, interpreted;
+};
+
+static uint64_t whole_samples(const struct profiler *p)
+{
+	return p->samples.ends[DELTAC_END_ROOT] + p->samples.ends[DELTAC_END_KERNEL];
+}
+
+/* What the functions' counts are parts of: samples, or microseconds off the CPU. */
+static uint64_t total_count(const struct profile *profile)
+{
+	uint64_t total = 0;
+
+	vec_each (stack, &profile->stacks)
+		total += stack->count;
+	return total;
+}
+
+static json_t *json_function(const struct hot_function *hot)
+{
+	json_t *item =
+		json_pack("{s:o, s:o, s:I, s:I}", "function", json_name(hot->function), "path",
+			  json_name(hot->file), "self", hot->self, "total", hot->total);
+
+	if (!hot->language)
+		return item;
+	return json_merged(item, json_pack("{s:s, s:o}", "language", hot->language, "line",
+					   hot->line ? json_integer(hot->line) : json_null()));
+}
+
+static json_t *json_languages(const struct profiler *p, const hot_vec *interpreted)
+{
+	const struct jit_share *share = &p->samples.tally.jit_share;
+	uint64_t unit = p->profile.is_off_cpu ? 1000 : 1;
+	json_t *functions = json_array();
+
+	vec_each (hot, interpreted)
+		json_array_append_new(functions, json_function(hot));
+	return json_pack("{s:o, s:I, s:s?}", "interpreted", functions, "unnamed_jit",
+			 share->unnamed / unit, "jit_advice", share->advice);
+}
+
+static void print_json(const struct profiler *p, const struct rankings *hottest)
+{
+	json_t *ends = json_object(), *kernel_ends = json_object(), *counts;
+
+	report_begin("functions");
+	vec_each (hot, &hottest->all)
+		report_item(json_function(hot));
+	for (unsigned int end = 0; end < END_COUNT; end++) {
+		if (p->samples.ends[end])
+			json_object_set_new(ends, end_name(end),
+					    json_integer((json_int_t)p->samples.ends[end]));
+		if (end < DELTAC_END_COUNT && p->kernel_ends[end])
+			json_object_set_new(kernel_ends, end_name(end),
+					    json_integer((json_int_t)p->kernel_ends[end]));
+	}
+	counts = json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "samples",
+			   profiler_samples(p), "whole", whole_samples(p), "dropped", p->dropped,
+			   "guessed", p->samples.with_guesses, "finished_in_user_space",
+			   p->samples.finished_here, "ring_bytes", p->ring_bytes, "duration_ns",
+			   p->profile.duration_ns, "ends", ends, "kernel_ends", kernel_ends);
+	if (p->profile.is_off_cpu)
+		json_object_set_new(counts, "off_cpu_us",
+				    json_integer((json_int_t)total_count(&p->profile)));
+	report_end(json_merged(json_merged(counts, json_gaps(p)),
+			       json_languages(p, &hottest->interpreted)));
+}
+
+static void print_table(const char *heading, const hot_vec *hottest, size_t rows, uint64_t weight)
+{
+	if (!hottest->len)
+		return;
+	printf("%8s %8s  %s\n", "SELF", "TOTAL", heading);
+	for (const struct hot_function *hot = hottest->at;
+	     hot < hottest->at + MIN(hottest->len, rows); hot++) {
+		char line[16] = "";
+
+		if (hot->line)
+			snprintf(line, sizeof(line), ":%u", hot->line);
+		print_line("%8s %8s  %s (%s%s)", percent(hot->self, weight).text,
+			   percent(hot->total, weight).text, hot->function, basename(hot->file),
+			   line);
+	}
+	putchar('\n');
+}
+
+static void print_jit_advice(const struct jit_share *share)
+{
+	bool lacks_names = share->unnamed >= share->incomplete;
+	uint64_t count = lacks_names ? share->unnamed : share->incomplete;
+
+	if (!count || count < share->all / JIT_SHARE_WORTH_ADVICE)
+		return;
+	printf("  %s %s: ", percent(count, share->all).text,
+	       lacks_names ? "is in JIT code without names"
+			   : "ends in JIT code without frame pointers");
+	if (share->advice)
+		printf("run it as `%s`\n", share->advice);
+	else
+		printf("have its runtime keep frame pointers, and write a perf map or a jitdump\n");
+}
+
+static void print_text(const struct options *options, const struct profiler *p,
+		       const struct rankings *hottest)
+{
+	uint64_t total = profiler_samples(p), weight = total_count(&p->profile);
+
+	if (!options->outputs.len && total) {
+		print_table("INTERPRETED FUNCTION, with the native code that it calls",
+			    &hottest->interpreted, TABLE_ROWS / 2, weight);
+		print_table("FUNCTION", &hottest->all, TABLE_ROWS, weight);
+	}
+	printf("%" PRIu64 " sample%s in %.2f s: %" PRIu64 " whole (%s), %" PRIu64
+	       " incomplete, %" PRIu64 " dropped\n",
+	       total, plural(total), (double)p->profile.duration_ns / 1e9, whole_samples(p),
+	       percent(whole_samples(p), total).text, total - whole_samples(p), p->dropped);
+	if (p->profile.is_off_cpu)
+		printf("  each sample is a wait; threads were blocked for %.3f s in all\n",
+		       (double)weight / 1e6);
+	for (unsigned int end = 0; end < END_COUNT; end++)
+		if (p->samples.ends[end] && !deltac_end_is_whole(end))
+			printf("  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
+			       end_name(end));
+	if (p->samples.with_guesses)
+		printf("  %" PRIu64 " have a guessed frame, marked [fp]\n",
+		       p->samples.with_guesses);
+	print_jit_advice(&p->samples.tally.jit_share);
+}
+
+static void rankings_free(struct rankings *rankings)
+{
+	vec_free(&rankings->all);
+	vec_free(&rankings->interpreted);
+}
+
+bool print_summary(const struct options *options, const struct profiler *p,
+		   struct deltac_error *err)
+{
+	scoped(rankings_free) struct rankings hottest = { 0 };
+
+	if (!report_hottest(&p->profile, false, &hottest.all, err) ||
+	    !report_hottest(&p->profile, true, &hottest.interpreted, err))
+		return false;
+	if (options->json)
+		print_json(p, &hottest);
+	else if (!options->quiet)
+		print_text(options, p, &hottest);
+	return true;
+}

@@ -1,0 +1,40 @@
+/*
+ * The two kinds of file in which a JIT compiler announces its code, as perf defines them.
+ * They are read while they grow. A source owns its file and its log.
+ */
+#ifndef JIT_SOURCES_H
+#define JIT_SOURCES_H
+
+#include "base/cursor.h"
+#include "base/file.h"
+#include "jit/code.h"
+
+struct jit_source {
+	struct file file;
+	struct jit_log log;
+	uint64_t offset;  /* of the first byte that has not been taken */
+	uint64_t read_ns; /* when it was last read: the time of entries that have none */
+	bool has_failed;  /* it has had its warning, and is read no more */
+
+	/* For a perf map. */
+	bool is_in_long_line;
+	bool is_final;	    /* no more is awaited, so a line needs no newline */
+	uint64_t tail_hash; /* of the bytes before the offset, which tell if it was written anew */
+	/* For a jitdump. */
+	bool has_clock;
+	struct jit_unwinding next_unwinding;
+};
+
+/*
+ * Each is given some bytes from source->offset on, and moves that past the entries that it
+ * has taken. The rest of the file has `left` bytes, those included.
+ */
+typedef bool jit_parser(struct jit_source *source, struct cursor bytes, uint64_t left,
+			struct deltac_error *err);
+jit_parser perf_map_parse, jitdump_parse;
+
+/* Sets the rule at an address of the piece, unless that has no unwinding information. */
+void jitdump_find_rule(struct jit_source *source, const struct jit_piece *piece,
+		       const struct arch *arch, uint64_t address, struct deltac_rule *rule);
+
+#endif
