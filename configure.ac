@@ -38,6 +38,8 @@ AC_CHECK_DECL([curl_url], [], [AC_MSG_ERROR([the headers of libcurl 7.62 or late
 	[#include <curl/curl.h> /* It is opened at run time. */])
 AC_CHECK_DECL([ARCHIVE_FILTER_ZSTD], [], [AC_MSG_ERROR([the headers of libarchive 3.3.3 or later are needed])],
 	[#include <archive.h> /* It is opened at run time. */])
+AC_CHECK_HEADER([lzma.h], [], [AC_MSG_ERROR([liblzma's header is needed])],
+	[/* It is opened at run time. */])
 PKG_CHECK_MODULES([JANSSON], [jansson >= 2.13])
 PKG_CHECK_MODULES([CHECK], [check], [have_check=yes], [have_check=no])
 AM_CONDITIONAL([HAVE_CHECK], [test "$have_check" = yes])

@@ -22,6 +22,7 @@ BuildRequires:  pkgconfig(libcurl) >= 7.62
 BuildRequires:  pkgconfig(libdebuginfod)
 BuildRequires:  pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf)
+BuildRequires:  pkgconfig(liblzma)
 BuildRequires:  pkgconfig(nettle)
 BuildRequires:  pkgconfig(libxxhash) >= 0.8
 BuildRequires:  pkgconfig(libzstd) >= 1.4

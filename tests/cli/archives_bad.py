@@ -7,7 +7,8 @@ import subprocess
 import zipfile
 
 from harness.archives import (ArchiveTest, Pipe, apk, ar, blob_name, blob_of, conda, deb, docker,
-                              gz, header, oci_files, packed_by, rpm, tar, tree_of, xz, zip_of, zst)
+                              gz, header, oci_files, packed_by, rpm, tar, through, tree_of, xz,
+                              zip_of, zst)
 from harness.command import DELTAC
 from harness.inputs import fixture, patched
 from harness.loaded import frames
@@ -60,6 +61,20 @@ class Damage(ArchiveTest):
             with self.subTest(suffix):
                 self.assert_all_fail({f"{size}.{suffix}": data[:size] for size in sizes},
                                      "cut short|damaged|nor an archive")
+
+    def test_xz_blocks_on_one_thread_and_on_several(self):
+        data = through("xz", "-0", "-T2", "--block-size=4096")(TAR)
+        for jobs in ("-j1", "-j4"):
+            self.clear()
+            for name, bad in {"first block": flipped(data, 60), "footer": flipped(data, len(data) - 3),
+                              "last block": flipped(data, len(data) - 150), "junk": data + NOISE,
+                              **{size: data[:size] for size in (20, 2000, -40, -1)}}.items():
+                with self.subTest(jobs, damage=name):
+                    self.assert_refused(["build", jobs, self.write("a.txz", bad)], "a.txz",
+                                        "(damaged|cut short).* xz data")
+                    self.assert_store()
+            self.piped(data + xz(tar({"good": GOOD})), jobs)
+            self.assert_store(A, B, GOOD)
 
     def test_cuts_where_a_part_ends(self):
         package, zipped = WHOLE["deb"], WHOLE["whl"]

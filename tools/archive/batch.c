@@ -168,7 +168,8 @@ static void read_first(struct crew *crew, size_t index)
 		.visitor = { .elf = take_elf,
 			     .verdict = take_verdict,
 			     .link = take_link,
-			     .fault = take_fault },
+			     .fault = take_fault,
+			     .threads = crew_threads_each(crew) },
 		.round = round,
 		.bundle = bundle,
 	};
@@ -241,7 +242,9 @@ static void read_again(struct crew *crew, size_t index)
 	struct round *round = crew->context;
 	struct bundle *bundle = round->bundles.at[index];
 	struct reading r = {
-		.visitor = { .wants = is_next, .elf = take_again },
+		.visitor = { .wants = is_next,
+			     .elf = take_again,
+			     .threads = crew_threads_each(crew) },
 		.round = round,
 		.bundle = bundle,
 	};

@@ -18,6 +18,16 @@ void crew_share(struct crew *crew, void *job)
 		crew->work(crew, job);
 }
 
+unsigned int crew_threads_each(struct crew *crew)
+{
+	size_t unfinished;
+
+	pthread_mutex_lock(&crew->lock);
+	unfinished = crew->count - crew->finished;
+	pthread_mutex_unlock(&crew->lock);
+	return MAX(crew->threads / unfinished, 1);
+}
+
 static void serve(void *context, size_t thread)
 {
 	struct crew *crew = context;
@@ -52,15 +62,14 @@ static void serve(void *context, size_t thread)
 
 void crew_run(struct crew *crew)
 {
-	unsigned int threads = crew->threads ?: usable_cores();
-
 	if (!crew->count)
 		return;
+	crew->threads = crew->threads ?: usable_cores();
 	pthread_mutex_init(&crew->lock, NULL);
 	pthread_cond_init(&crew->changed, NULL);
 	parallel_run(&(struct parallel){
-		.count = threads,
-		.threads = threads,
+		.count = crew->threads,
+		.threads = crew->threads,
 		.context = crew,
 		.work = serve,
 	});

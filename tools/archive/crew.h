@@ -26,8 +26,10 @@ struct crew {
 /* The caller sets the first five fields. Returns when all reading and all work are done. */
 void crew_run(struct crew *crew);
 
-/* For `read`: leaves the job to a spare thread, or does it at once. Each has at most one waiting.
- */
+/* For `read`: leaves the job to a spare thread that has none waiting, or does it at once. */
 void crew_share(struct crew *crew, void *job);
+
+/* For `read`: how many threads there are for each archive that is not finished. */
+unsigned int crew_threads_each(struct crew *crew);
 
 #endif

@@ -9,6 +9,7 @@
 
 #include "archive/reader.h"
 #include "archive/rpm.h"
+#include "archive/xz.h"
 #include "base/hash.h"
 #include "base/intern.h"
 
@@ -128,12 +129,15 @@ static bool visit_checked(struct walk *w, struct item *item,
 struct filter {
 	struct gzip_stream gzip;
 	struct hashed_stream rpm;
+	struct xz_stream xz;
 	struct reader reader;
 };
 
 static struct stream *filter_open(struct filter *filter, struct stream *source,
-				  enum content content)
+				  enum content content, unsigned int threads)
 {
+	if (content == CONTENT_XZ && threads > 1 && xz_has_threads())
+		return xz_stream_open(&filter->xz, source, threads) ? &filter->xz.stream : NULL;
 	if (content == CONTENT_GZIP)
 		return gzip_stream_open(&filter->gzip, source) ? &filter->gzip.stream : NULL;
 	if (content == CONTENT_RPM)
@@ -145,6 +149,7 @@ static void filter_close(struct filter *filter)
 {
 	gzip_stream_close(&filter->gzip);
 	hashed_stream_close(&filter->rpm);
+	xz_stream_close(&filter->xz);
 	reader_close(&filter->reader);
 }
 
@@ -161,7 +166,7 @@ static bool visit_filtered(struct walk *w, struct item *item, enum content conte
 	if (++inner.filters > LIMIT_ARCHIVE_FILTERS)
 		return fail(&w->flow.err, DELTAC_TOO_LARGE,
 			    "past the limit of %u nested compressions", LIMIT_ARCHIVE_FILTERS);
-	inner.stream = filter_open(&filter, item->stream, content);
+	inner.stream = filter_open(&filter, item->stream, content, w->visitor->threads);
 	ok = inner.stream && visit_checked(w, &inner, visit);
 	item->was_archive = inner.was_archive || inner.must_be_archive;
 	item->was_elf = inner.was_elf;

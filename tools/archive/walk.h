@@ -36,6 +36,7 @@ struct visitor {
 	bool (*fault)(struct visitor *visitor, const struct place *place,
 		      const struct deltac_error *err, bool is_harmless);
 
+	unsigned int threads; /* that a decompressor may use */
 	size_t other_files; /* the walk counts here those that are neither ELF files nor archives */
 };
 
