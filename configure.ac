@@ -13,6 +13,21 @@ AM_PROG_AR
 AM_PROG_AS
 LT_INIT([disable-static])
 
+dnl Intel's CPUs from Skylake to Comet Lake keep no decoded form of a jump that crosses or ends on
+dnl a 32-byte boundary, which slows the interpreter, the coder and inference. GCC passes the option
+dnl to the assembler, and clang takes it itself.
+AC_CACHE_CHECK([for an option that keeps jumps within 32 bytes], [deltac_cv_jump_option], [
+	deltac_saved_cflags=$CFLAGS
+	for deltac_cv_jump_option in -Wa,-mbranches-within-32B-boundaries \
+		-mbranches-within-32B-boundaries none; do
+		CFLAGS="$deltac_saved_cflags -Werror $deltac_cv_jump_option"
+		AC_COMPILE_IFELSE([AC_LANG_SOURCE([[extern int unused;]])], [break])
+	done
+	CFLAGS=$deltac_saved_cflags
+])
+AS_IF([test "$deltac_cv_jump_option" != none], [JUMP_CFLAGS=$deltac_cv_jump_option])
+AC_SUBST([JUMP_CFLAGS])
+
 dnl glibc 2.28 has all of these, dlopen in a library of its own. Newer system calls are made
 dnl through lib/base/syscalls.h, and need no wrapper.
 AC_DEFUN([DELTAC_NEED_FUNC], [AC_SEARCH_LIBS([$1], [$2], [],
