@@ -327,8 +327,10 @@ void options_parse(const struct command *command, int argc, char **argv, struct 
 		forbid_progress();
 	if (options->pins.has_group && !options->pins.mode)
 		options->pins.mode = 0640;
+	/* Each line is one form of the call, and the first is the usual one. */
 	if (options->arg_count < command->min_args)
-		exit(usage_error("expected %s", command->arguments));
+		exit(usage_error("expected %.*s", (int)strcspn(command->arguments, "\n"),
+				 command->arguments));
 	if (options->arg_count > command->max_args)
 		exit(usage_error("unexpected argument '%s'", options->args[command->max_args]));
 }

@@ -56,6 +56,11 @@ class Usage(CommandTest):
                 self.assertEqual(done.stdout, "")
                 self.assertIn("deltac", done.stderr)
 
+    def test_missing_arguments_are_named_in_their_usual_form(self):
+        for command, form in ("symbolize", "FILE|ID ADDRESS...|-"), ("audit", "FILE|DIR..."):
+            self.assertEqual(self.deltac(command, status=2).stderr.splitlines()[0],
+                             f"deltac {command}: expected {form}")
+
     def test_full_disk_on_standard_output(self):
         for command in ("id", "info", "dump"):
             with self.subTest(command), open("/dev/full", "w") as full:
