@@ -1,4 +1,4 @@
-// Spends three seconds, most of them in one method.
+// Spends three seconds, most of them in one method, which is called too rarely to be inlined.
 import java.util.TreeMap;
 
 public class Planted {
@@ -13,9 +13,9 @@ public class Planted {
 		long end = System.nanoTime() + 3_000_000_000L, sum = 0;
 		while (System.nanoTime() < end) {
 			TreeMap<String, Integer> records = new TreeMap<>();
-			for (int id = 0; id < 2000; id++)
+			for (int id = 0; id < 20_000; id++)
 				records.put("item " + id, id);
-			sum += records.size() + planted(1_000_000);
+			sum += records.size() + planted(20_000_000);
 		}
 		System.out.println(sum);
 	}

@@ -177,6 +177,7 @@ static long deltac_trace_frame(__u32 depth, const struct deltac_tracing *tracing
 DELTAC_APART int deltac_publish_name(struct deltac_name *name)
 {
 	__u32 now = (bpf_ktime_get_ns() >> 30) + 1, oldest = now + 1, slot = 0;
+	struct deltac_name *place;
 
 	if (!name)
 		return 0;
@@ -196,7 +197,10 @@ DELTAC_APART int deltac_publish_name(struct deltac_name *name)
 		}
 	}
 	name->used = now;
-	bpf_map_update_elem(&deltac_names, &slot, name, BPF_ANY);
+	/* Linux 6.1 takes no map value from a global function's argument. */
+	place = bpf_map_lookup_elem(&deltac_names, &slot);
+	if (place)
+		*place = *name;
 	return 0;
 }
 

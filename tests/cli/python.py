@@ -63,7 +63,7 @@ class Profiles(ProfileTest):
         loop = rf"(?:{LOOP}[^;]*|python3[.\d]*\+0x\w+)"
         self.assert_stacks(stacks, "through_ctypes",
                            rf".*;through_ctypes \(points.py\)_\[py\];[^(]*;qsort_r;[^(]*;"
-                           rf"{loop};point \(points.py\)_\[py\];[^(]*;getppid")
+                           rf"{loop};(?:\w+_\[i\];)*point \(points.py\)_\[py\];[^(]*;getppid")
         self.assert_stacks(stacks, "", r".*;_start;[^(]*;<module> \(points.py\)_\[py\];.*|"
                                        r"[^(]*;_bootstrap \(threading.py\)_\[py\];.*")
         self.assert_stacks(stacks, "größe", r".*;größe \(a b\\x3b関.py\)_\[py\];.*")

@@ -119,7 +119,8 @@ SCENES = (recursion, generators, thrown_into, coroutines, sort_key, through_ctyp
 for scene in SCENES:
     if not WAITS:
         scene()
-    thread = threading.Thread(target=scene, daemon=True)
+    # From 3.14 the kernel is told this name, by which a test's BPF program picks its threads.
+    thread = threading.Thread(target=scene, daemon=True, name=os.path.basename(sys.executable))
     thread.start()
     arrived.acquire() if WAITS else thread.join()
 if WAITS:
