@@ -1,4 +1,4 @@
-// Spends three seconds, most of them in one method, which is called too rarely to be inlined.
+// Spends three seconds, most of them in one method. Its caller stays too cold to inline it.
 import java.util.TreeMap;
 
 public class Planted {
@@ -9,14 +9,17 @@ public class Planted {
 		return sum;
 	}
 
+	static int index() {
+		TreeMap<String, Integer> records = new TreeMap<>();
+		for (int id = 0; id < 20_000; id++)
+			records.put("item " + id, id);
+		return records.size();
+	}
+
 	public static void main(String[] arguments) {
 		long end = System.nanoTime() + 3_000_000_000L, sum = 0;
-		while (System.nanoTime() < end) {
-			TreeMap<String, Integer> records = new TreeMap<>();
-			for (int id = 0; id < 20_000; id++)
-				records.put("item " + id, id);
-			sum += records.size() + planted(20_000_000);
-		}
+		while (System.nanoTime() < end)
+			sum += index() + planted(20_000_000);
 		System.out.println(sum);
 	}
 }
