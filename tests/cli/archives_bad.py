@@ -66,8 +66,9 @@ class Damage(ArchiveTest):
         data = through("xz", "-0", "-T2", "--block-size=4096")(TAR)
         for jobs in ("-j1", "-j4"):
             self.clear()
-            for name, bad in {"first block": flipped(data, 60), "footer": flipped(data, len(data) - 3),
-                              "last block": flipped(data, len(data) - 150), "junk": data + NOISE,
+            for name, bad in {"first block": flipped(data, 60), "junk": data + NOISE,
+                              "last block": flipped(data, len(data) - 150),
+                              "footer": flipped(data, len(data) - 3),
                               **{size: data[:size] for size in (20, 2000, -40, -1)}}.items():
                 with self.subTest(jobs, damage=name):
                     self.assert_refused(["build", jobs, self.write("a.txz", bad)], "a.txz",
