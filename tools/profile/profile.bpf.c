@@ -80,6 +80,14 @@ struct sampling {
 	__u64 instance; /* the next probed return to copy */
 };
 
+/* Newer clangs see that a global function returns 0 or 1, and drop a test that the verifier needs.
+ */
+static __always_inline long as_verdict(int is_done)
+{
+	DELTAC_OPAQUE(is_done);
+	return is_done != 0;
+}
+
 /* The bodies of bpf_loop; 1 ends the loop. */
 static long take_frame(__u32 pass, const struct sampling *sampling)
 {
@@ -88,7 +96,7 @@ static long take_frame(__u32 pass, const struct sampling *sampling)
 	const struct deltac_span *span;
 
 	if (found == DELTAC_MIXED_INTERPRETED)
-		return put_script_frame(lane, sampling->box) != 0;
+		return as_verdict(put_script_frame(lane, sampling->box));
 	if (found != DELTAC_MIXED_NATIVE)
 		return found == DELTAC_MIXED_END;
 	span = deltac_current_span(lane);
@@ -100,7 +108,7 @@ static long take_frame(__u32 pass, const struct sampling *sampling)
 
 static long take_unplaced_frame(__u32 pass, const struct sampling *sampling)
 {
-	return put_unplaced_frame(sampling->lane, sampling->box);
+	return as_verdict(put_unplaced_frame(sampling->lane, sampling->box));
 }
 
 static long take_probed_return(__u32 count, struct sampling *sampling)
