@@ -365,7 +365,7 @@ static ALWAYS_INLINE bool take_vector(struct encoding *x, struct insn *insn)
 		x->displacement *= stored;
 	if (stored && x->e == MEMORY)
 		add_access(x, insn, OP_STORE, REG_UNKNOWN, stored);
-	else if (traits & (WRITES_G | WRITES_E))
+	else if (traits & WRITES_G || (traits & WRITES_E && x->e != MEMORY))
 		insn->clobbers = 1U << x86_64_register(traits & WRITES_G ? x->g : x->e);
 	return finish(x, insn, FLOW_NEXT, traits & VECTOR_SETS_FLAGS);
 }

@@ -77,8 +77,8 @@ static NOINLINE bool decode_cie(const struct records *records, struct cursor c, 
 
 	if (version != 1 && version != 3 && version != 4)
 		return false;
-	/* Version 4 states the sizes of an address and of a segment selector. */
-	if (version == 4 && (cursor_u8(&c) != 8 || cursor_u8(&c) != 0))
+	/* Version 4 states the sizes of an address and of a segment selector: 8 and 0. */
+	if (version == 4 && cursor_uint(&c, 2) != 8)
 		return false;
 	cie->code_align = cursor_uleb(&c);
 	cie->data_align = cursor_sleb(&c);

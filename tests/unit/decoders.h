@@ -28,8 +28,7 @@ static inline enum comparison compare_decoders(const uint8_t *code, uint64_t vad
 	/* Zydis may have added effects and taken them back. */
 	memset(full.effects + full.effect_count, 0,
 	       sizeof(full.effects) - full.effect_count * sizeof(*full.effects));
-	/* NOLINTNEXTLINE(*-memory-comparison,cert-exp42-c,cert-flp37-c): the padding was cleared.
-	 */
+	/* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the padding was cleared. */
 	if (memcmp(&quick, is_quick ? &full : &cleared, sizeof(quick)) != 0)
 		return DIFFERS;
 	return is_quick ? AGREES : LEFT_TO_ZYDIS;

@@ -201,14 +201,13 @@ void watcher_conclude(struct watcher *w, struct job *job)
 		hooks_keep_quiet(&w->hooks, &job->request.id, 0);
 	else if (prepared->outcome == OUTCOME_IGNORED)
 		hooks_keep_quiet(&w->hooks, &prepared->id, QUIET_UNTIL_CHANGED);
-	else if (prepared->outcome == OUTCOME_MUST_WAIT)
+	else if (prepared->outcome == OUTCOME_MUST_WAIT ||
+		 (prepared->outcome == OUTCOME_READY && placed == PLACED_TOO_LATE))
 		ask_again(w, job, job->request.urgency);
 	else if (prepared->outcome != OUTCOME_READY)
 		refuse(w, job, prepared->outcome == OUTCOME_FAILED);
 	else if (placed == PLACED_DONE)
 		conclude_loaded(w, job);
-	else if (placed == PLACED_TOO_LATE)
-		ask_again(w, job, job->request.urgency);
 	else
 		refuse(w, job, false);
 	jobs_remove(&w->jobs, job);
