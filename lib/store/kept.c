@@ -3,14 +3,19 @@
 
 #include "store/upkeep.h"
 
+static bool install(const struct stored *stored, bool must_be_new, struct deltac_error *err)
+{
+	return file_install(stored->path, KEPT_MODE, must_be_new, stored->bytes.at,
+			    stored->bytes.len, err);
+}
+
 void kept_mark(const struct stored *stored)
 {
 	struct deltac_error ignored;
 
 	/* Not chmod: the blob may be another user's, or a symlink. */
 	if (!stored->is_kept)
-		file_install(stored->path, KEPT_MODE, false, stored->bytes.at, stored->bytes.len,
-			     &ignored);
+		install(stored, false, &ignored);
 }
 
 static bool replace_unless_as_good(struct store *store, struct stored *stored, bool *was_written,
@@ -32,8 +37,7 @@ static bool replace_unless_as_good(struct store *store, struct stored *stored, b
 			return true;
 		}
 	}
-	return file_install(stored->path, KEPT_MODE, false, stored->bytes.at, stored->bytes.len,
-			    err);
+	return install(stored, false, err);
 }
 
 bool kept_save(struct store *store, struct stored *stored, bool force, bool *was_written,
@@ -42,8 +46,7 @@ bool kept_save(struct store *store, struct stored *stored, bool force, bool *was
 	*was_written = true;
 	/* A builder that lacks the debug package must not undo the work of one that has it. */
 	return store_prepare(store, file_key(&stored->info.identity.id), stored->path, err) &&
-	       (file_install(stored->path, KEPT_MODE, !force, stored->bytes.at, stored->bytes.len,
-			     err) ||
+	       (install(stored, !force, err) ||
 		(err->sys_errno == EEXIST &&
 		 replace_unless_as_good(store, stored, was_written, err)));
 }

@@ -153,7 +153,7 @@ static void filter_close(struct filter *filter)
 	reader_close(&filter->reader);
 }
 
-static bool visit_filtered(struct walk *w, struct item *item, enum content content)
+static bool visit_filtered(struct walk *w, struct item *item)
 {
 	scoped(filter_close) struct filter filter = { 0 };
 	struct item inner = *item;
@@ -161,12 +161,12 @@ static bool visit_filtered(struct walk *w, struct item *item, enum content conte
 
 	inner.size = -1;
 	inner.is_zip_member = false;
-	if (content == CONTENT_RPM)
+	if (item->content == CONTENT_RPM)
 		inner.is_payload = inner.must_be_archive = true;
 	if (++inner.filters > LIMIT_ARCHIVE_FILTERS)
 		return fail(&w->flow.err, DELTAC_TOO_LARGE,
 			    "past the limit of %u nested compressions", LIMIT_ARCHIVE_FILTERS);
-	inner.stream = filter_open(&filter, item->stream, content, w->visitor->threads);
+	inner.stream = filter_open(&filter, item->stream, item->content, w->visitor->threads);
 	ok = inner.stream && visit_checked(w, &inner, visit);
 	item->was_archive = inner.was_archive || inner.must_be_archive;
 	item->was_elf = inner.was_elf;
@@ -304,7 +304,7 @@ static void level_close(struct level *level)
 	strings_free(&level->early_names);
 }
 
-static bool visit_archive(struct walk *w, struct item *item, enum content content)
+static bool visit_archive(struct walk *w, struct item *item)
 {
 	scoped(level_close) struct level level = { .item = item, .names = INTERN_OF(uint64_t) };
 	bool ok;
@@ -314,14 +314,14 @@ static bool visit_archive(struct walk *w, struct item *item, enum content conten
 		return fail(&w->flow.err, DELTAC_TOO_LARGE, "past the limit of %u nested archives",
 			    LIMIT_ARCHIVE_NESTING);
 	w->place.depth++;
-	ok = reader_open(&level.reader, item->stream, content);
+	ok = reader_open(&level.reader, item->stream, item->content);
 	while (ok && reader_next(&level.reader))
 		ok = !level.reader.entry.is_file || visit_entry(w, &level);
 	w->place.depth--;
 	if (!ok || level.reader.data.has_failed)
 		return false;
 	/* An ar archive has nothing to mark its end. */
-	return content != CONTENT_DEB || level.has_data_tar ||
+	return item->content != CONTENT_DEB || level.has_data_tar ||
 	       fail(&w->flow.err, DELTAC_TRUNCATED, "cut short: it has no data.tar");
 }
 
@@ -372,8 +372,7 @@ static bool classify(const struct walk *w, const struct item *item, enum content
 
 static bool visit_container(struct walk *w, struct item *item)
 {
-	return content_is_filter(item->content) ? visit_filtered(w, item, item->content)
-						: visit_archive(w, item, item->content);
+	return content_is_filter(item->content) ? visit_filtered(w, item) : visit_archive(w, item);
 }
 
 /* Only the digest shows damage in a layer that is not compressed, or has lost its magic number. */
