@@ -247,7 +247,7 @@ const struct command command_profile = {
 	.arguments = "-- COMMAND...\n--pid PID\n--cgroup NAME\n--all",
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
-		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Without --pin-dir the maps are private, in layout native." URLS_HELP
+		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Stacks have CPython's own frames, and JIT code is named from perf maps and jitdumps. Without --pin-dir the maps are private, in layout native." URLS_HELP
 		" Needs root, and runs COMMAND as root.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,
