@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from harness.command import DELTAC, HANG_SECONDS, CommandTest
 from harness.inputs import LIBC
 from harness.kernel import AS_NOBODY
-from harness.programs import ANY, DEEP, MAIN, ProfileTest, deep, plugin, scenes
+from harness.programs import ANY, DEEP, MAIN, QUIET_RATE, ProfileTest, deep, plugin, scenes
 from harness.recipes import addresses
 from harness.targets import program
 from witness.file_id import file_key
@@ -48,7 +48,7 @@ class Running(ProfileTest):
     def test_samples_of_each_process_that_exists(self):
         spinning, reading = self.start(deep(), "spin"), self.start(deep(), "syscall")
         done = self.assert_refused(
-            ["profile", "--json", "-o", "out.folded", "--duration", "0.5", "--pid",
+            ["profile", "--json", "-o", "out.folded", *QUIET_RATE, "--duration", "0.5", "--pid",
              str(spinning.pid), "--pid", "2147483647", "--pid", str(reading.pid)],
             "2147483647", "no such process")
         _, stacks = self.results(done.stdout)

@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 
-from harness.programs import DEEP, ProfileTest, deep, scenes
+from harness.programs import DEEP, QUIET_RATE, ProfileTest, deep, scenes
 from harness.targets import wait_for_state
 
 NOBODY = 65534
@@ -61,8 +61,9 @@ class PrivilegedExec(ProfileTest):
         self.assertGreater(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"), 1)
 
     def test_ordinary_execs_are_not_taken_for_it(self):
-        done = self.deltac("profile", "--json", "-o", "out.folded", "--", "sh", "-c",
-                           f"for i in $(seq 20); do setpriv --reuid={NOBODY} true; done")
+        spin = "perl -e '1 while (times)[0] < 0.3'"
+        done = self.deltac("profile", "--json", "-o", "out.folded", *QUIET_RATE, "--", "sh", "-c",
+                           f"for i in $(seq 20); do setpriv --reuid={NOBODY} true; done; {spin}")
         self.assertEqual((self.results(done.stdout)[0]["privileged_execs"], done.stderr), (0, ""))
 
 

@@ -17,6 +17,10 @@ from .recipes import make
 SOURCES = shlex.quote(str(TESTDATA / "programs"))
 FLAGS = "-O2 -fomit-frame-pointer"
 
+# For tests that check all of standard error. At this rate a short run has too few timer periods
+# for the warning about missed ones, which a busy host would otherwise bring about.
+QUIET_RATE = "-F", "49"
+
 # Patterns for folded stacks. The C library's own frames have names only with its debug file.
 ANY = "(?:[^;]+;)"
 MAIN = f"_start;{ANY}{{2}}main"
