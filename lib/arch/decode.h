@@ -101,6 +101,15 @@ static inline void decode(const struct arch *arch, const uint8_t *code, size_t s
 	arch->decode(code, size, vaddr, insn);
 }
 
+/* Like decode, but two zero bytes are filler or data, even where they are a valid instruction. */
+static inline void decode_code(const struct arch *arch, const uint8_t *code, size_t size,
+			       uint64_t vaddr, struct insn *insn)
+{
+	bool is_filler = unlikely(!code[0]) && size >= 2 && !code[1] && arch->zeros_are_valid;
+
+	decode(arch, code, is_filler ? 0 : size, vaddr, insn);
+}
+
 /* Each NAME_decode.c defines one, for its record's hook. */
 #define DECODE_DECLARE(NUMBER, name, ...) \
 	void decode_##name(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
@@ -113,7 +122,14 @@ static inline size_t padding_size(const struct arch *arch, const uint8_t *code, 
 }
 
 /* The size of the whole run of such padding. */
-size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size);
+static inline size_t skip_padding(const struct arch *arch, const uint8_t *code, size_t size)
+{
+	size_t at = 0;
+
+	for (size_t step; at < size && (step = padding_size(arch, code + at, size - at));)
+		at += step;
+	return at;
+}
 
 /* For decoders: appends an effect of 8 bytes with no index, for the caller to adjust. */
 static ALWAYS_INLINE struct effect *insn_add(struct insn *insn, enum operation operation,

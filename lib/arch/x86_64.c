@@ -25,8 +25,12 @@ enum opcode {
 /* nop or the long nop 0f 1f, with any 66 and 2e prefixes; or a bare int3 or zero byte. */
 static size_t size_of_padding(const uint8_t *code, size_t size)
 {
+	static const bool may_begin[256] = { [0] = true,    [0x0f] = true, [0x2e] = true,
+					     [0x66] = true, [NOP] = true,  [INT3] = true };
 	size_t at = 0;
 
+	if (!size || !may_begin[code[0]])
+		return 0;
 	while (at < MIN(size, MAX_INSTRUCTION_BYTES - 1) && (code[at] == 0x66 || code[at] == 0x2e))
 		at++;
 	if (at == size)

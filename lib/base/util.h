@@ -50,6 +50,12 @@ static inline bool fits_s32(int64_t value)
 	return value == (int32_t)value;
 }
 
+/* Fibonacci hashing: a number's index in a table of 2^bits entries. */
+static inline size_t hash_to_bits(uint64_t number, unsigned int bits)
+{
+	return number * 0x9e3779b97f4a7c15ULL >> (64 - bits);
+}
+
 /* True if [offset, offset + size) lies inside [0, total). Safe against overflow. */
 static inline bool lies_within(uint64_t offset, uint64_t size, uint64_t total)
 {

@@ -40,7 +40,7 @@ static inline struct rule_cache *change(struct interpreter *in, const struct fde
 {
 	uint64_t key = (uint64_t)fde->cie << 16 | operand << 8 | op;
 	struct rule_change *known =
-		&cache->changes[key * 0x9e3779b97f4a7c15ULL >> (64 - CACHED_CHANGE_BITS)];
+		&cache->changes[hash_to_bits(key, CACHED_CHANGE_BITS)];
 
 	if (unlikely(known->key != key)) {
 		/* After an instruction of one byte, the operand 0 is a DW_CFA_nop. */

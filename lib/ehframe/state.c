@@ -101,7 +101,7 @@ void row_writer_find_cache(struct row_writer *writer, struct frame_state *state)
 	const struct register_rules *regs = &state->regs;
 	uint64_t hash = regs->cfa_reg + (regs->columns[COLUMN_FP] >> 16) +
 			(regs->columns[COLUMN_RA] >> 4) + (regs->columns[COLUMN_EXTRA] >> 24);
-	size_t at = hash * 0x9e3779b97f4a7c15ULL >> (64 - CACHE_HASH_BITS);
+	size_t at = hash_to_bits(hash, CACHE_HASH_BITS);
 
 	for (size_t tries = 0; tries < CACHE_PROBES && !state->cfa_expression; tries++, at++) {
 		struct rule_cache **slot = &writer->caches[at % ARRAY_LEN(writer->caches)];

@@ -18,26 +18,29 @@
 struct path {
 	uint64_t vaddr;
 	uint64_t last_call_end; /* the return address of its latest call, or 0 */
+	uint32_t rule_id;	/* of the state; RULE_NONE if it has none that a claim can hold */
+	bool has_key;		/* see state_rule_key */
 	bool is_unlikely;	/* it starts after a call whose callee was not seen to return */
 	struct state state;
 };
 
 typedef VEC(struct path) path_vec;
 
-static inline void path_init(struct path *path, uint64_t vaddr, uint64_t last_call_end,
-			     const struct state *state)
-{
-	path->vaddr = vaddr;
-	path->last_call_end = last_call_end;
-	path->is_unlikely = false;
-	state_copy(&path->state, state);
-}
-
 /* Unlike an assignment, it leaves out the unused slots. */
 static inline void path_copy(struct path *to, const struct path *from)
 {
-	path_init(to, from->vaddr, from->last_call_end, &from->state);
-	to->is_unlikely = from->is_unlikely;
+	memcpy(to, from,
+	       offsetof(struct path, state.slots) + from->state.slot_count * sizeof(struct slot));
+}
+
+/* Starts a path elsewhere, in the state of another. */
+static inline void path_init(struct path *path, uint64_t vaddr, uint64_t last_call_end,
+			     const struct path *from)
+{
+	path_copy(path, from);
+	path->vaddr = vaddr;
+	path->last_call_end = last_call_end;
+	path->is_unlikely = false;
 }
 
 /*
@@ -53,6 +56,7 @@ struct run {
 };
 
 #define RECENT_RULE_BITS 8
+#define RETURNING_BITS 10
 
 /* A result of state_rule_key, and the ID of its rule. */
 struct keyed_rule {
@@ -82,10 +86,11 @@ struct inference {
 	unsigned int depth;	   /* the number of analyses in progress */
 	u64_vec deferred; /* entries to analyse later: symbols, and callees nested too deeply */
 
-	struct state entry_state;
-	struct keyed_rule
-		recent_rules[1U << RECENT_RULE_BITS]; /* a cache, by the hash of the key */
-	u64_vec signal_returns;			      /* where the rt_sigreturn trampolines begin */
+	struct path at_entry; /* the state with which every function begins */
+	/* Two caches, by the hash of the key: of rules, and of callees that are known to return. */
+	struct keyed_rule recent_rules[1U << RECENT_RULE_BITS];
+	uint64_t returning[1U << RETURNING_BITS];
+	u64_vec signal_returns; /* where the rt_sigreturn trampolines begin */
 	u64_vec *entries; /* if set, gets the functions' first addresses */
 
 	int64_t budget; /* instructions that may still be looked at */
@@ -95,6 +100,11 @@ struct inference {
 static inline void list_entry(struct inference *in, uint64_t vaddr)
 {
 	in->lacked_memory |= in->entries && !vec_push(in->entries, vaddr);
+}
+
+static inline uint64_t *returning_slot(struct inference *in, uint64_t callee)
+{
+	return &in->returning[hash_to_bits(callee, RETURNING_BITS)];
 }
 
 /* One function being analysed. */
@@ -139,9 +149,25 @@ enum return_verdict analyse_function(struct inference *in, uint64_t vaddr, enum 
  * inconsistent; the caller then releases the runs.
  */
 bool explore(struct function *f, const struct path *from);
-/* Queues a path with a copy of the state. False if the queue is full or memory is short. */
+
+/* The result of follow_run. */
+enum run_end {
+	RUN_FAILS,
+	RUN_TRANSFERS,	/* the path is at its last instruction, which has been applied */
+	RUN_RULE_ENDS,	/* the path is after it, in a state with another rule */
+	RUN_MEETS_MARK, /* the path is after it, where a gap ends or a byte is claimed or noted */
+};
+
+/*
+ * Applies and claims instructions for as long as they have the path's rule and nothing else needs
+ * the marks: through conditional branches, and up to any other transfer. `insn` gets the last one.
+ */
+enum run_end follow_run(struct function *f, struct path *path, struct insn *insn);
+/* Sets the path's rule from its state. */
+void derive_rule(struct inference *in, struct path *path);
+/* Queues a path in the state of another. False if the queue is full or memory is short. */
 bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t last_call_end,
-	      const struct state *state);
+	      const struct path *from);
 /*
  * Gives an instruction and its rule to the analysis in progress. False if it is invalid,
  * overlaps claimed code or a known function entry, or the budget is used up.

@@ -98,7 +98,7 @@ bool state_rule(const struct arch *arch, const struct state *state, struct delta
  * Where find_saved finds a value: in a slot that many bytes below the CFA, or KEY_IN_PLACE in its
  * own register. 0 for all else.
  */
-static uint16_t key_of_saved(const struct state *state, struct value wanted)
+static ALWAYS_INLINE uint16_t key_of_saved(const struct state *state, struct value wanted)
 {
 	for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count;
 	     slot++)
@@ -114,12 +114,13 @@ static uint16_t key_of_saved(const struct state *state, struct value wanted)
 uint64_t state_rule_key(const struct arch *arch, const struct state *state)
 {
 	struct value sp = state->regs[arch->sp], fp = state->regs[arch->fp];
-	bool from_fp = state->uses_fp && fp.kind == VALUE_STACK;
+	bool from_fp = (state->uses_fp || sp.kind != VALUE_STACK) && fp.kind == VALUE_STACK;
 	uint64_t offset = -(from_fp ? fp : sp).number;
 	uint64_t ra_key = key_of_saved(state, return_address(arch));
 	uint64_t fp_key = key_of_saved(state, value_of(VALUE_ENTRY, arch->fp));
 
-	if (sp.kind != VALUE_STACK || sp.number > 0 || offset > INT32_MAX || !ra_key || !fp_key)
+	if ((sp.kind == VALUE_STACK ? sp.number > 0 : !from_fp) || offset > INT32_MAX || !ra_key ||
+	    !fp_key)
 		return 0;
 	return (uint64_t)from_fp << 63 | offset << 32 | ra_key << 16 | fp_key;
 }
@@ -128,7 +129,7 @@ static struct value offset_by(struct value value, int64_t offset)
 {
 	return value.kind == VALUE_STACK || value.kind == VALUE_ALIGNED
 		       ? value_of(value.kind, value.number + offset)
-		       : (struct value){ 0 };
+		       : UNKNOWN_VALUE;
 }
 
 static struct value slot_at(const struct state *state, struct value address)
@@ -137,7 +138,7 @@ static struct value slot_at(const struct state *state, struct value address)
 	     slot++)
 		if (value_equal(slot->address, address))
 			return slot->value;
-	return (struct value){ 0 };
+	return UNKNOWN_VALUE;
 }
 
 static bool holds(const struct state *state, struct deltac_saved saved, struct value wanted)

@@ -7,8 +7,6 @@
 #include "infer/analysis.h"
 
 #define LAZY_BINDING_BYTES 16 /* what a PLT pushes for the dynamic linker */
-/* Bounds memory: a queued path is hundreds of times as large as the branch that made it. */
-#define MAX_WAITING_PATHS (1U << 15)
 
 /* What an instruction means for the path that has reached it. */
 enum result {
@@ -16,68 +14,6 @@ enum result {
 	PATH_ENDS, /* without contradiction: it returns, traps or joins code that has a rule */
 	FAILS,	   /* it contradicts what is known, so the rules of this attempt are dropped */
 };
-
-bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t last_call_end,
-	      const struct state *state)
-{
-	if (paths->len == MAX_WAITING_PATHS)
-		return false;
-	if (!vec_reserve(paths, 1)) {
-		in->lacked_memory = true;
-		return false;
-	}
-	path_init(&paths->at[paths->len++], vaddr, last_call_end, state);
-	return true;
-}
-
-/* Is one of the bytes claimed, or does a known function begin after the first? */
-static bool is_obstructed(const struct marks *marks, size_t at, size_t size)
-{
-	for (size_t i = 0; i < size; i++)
-		if (marks_is_claimed(marks, at + i) ||
-		    (i && marks_note(marks, at + i).evidence >= EVIDENCE_SYMBOL))
-			return true;
-	return false;
-}
-
-/* Claims a run whose starts are marked, unless it is empty. */
-static void claim_run(struct inference *in, const struct run *run, uint32_t rule_id, bool is_guess)
-{
-	if (!run->instructions)
-		return;
-	marks_set_claim(
-		&in->marks, run->at, run->at + (run->end - run->start),
-		(union claim){ .rule_id = rule_id, .depth = in->depth, .is_guess = is_guess });
-	/* Without memory the file gets no rules, so it is enough to stop the work. */
-	if (!vec_push(&in->runs, *run)) {
-		in->lacked_memory = true;
-		in->budget = -1;
-	}
-}
-
-bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id)
-{
-	struct run run = { vaddr, vaddr + insn->size, gaps_index(&in->gaps, vaddr), 1, insn->flow };
-
-	if (run.at == NOT_IN_GAPS || insn->flow == FLOW_INVALID || rule_id >> CLAIM_RULE_BITS ||
-	    in->budget-- < 0 || is_obstructed(&in->marks, run.at, insn->size))
-		return false;
-	marks_add_start(&in->marks, run.at);
-	claim_run(in, &run, rule_id, false);
-	return true;
-}
-
-void release_runs(struct inference *in, size_t first, enum byte_status status)
-{
-	while (in->runs.len > first) {
-		const struct run *run = &in->runs.at[--in->runs.len];
-		size_t from = run->at, to = from + (run->end - run->start);
-
-		for (; in->runs.len > first && run[-1].end == run->start; in->runs.len--)
-			from = (--run)->at;
-		marks_set_status(&in->marks, from, to, status);
-	}
-}
 
 /*
  * May the function return or make a tail call in this state? A function with a direct caller
@@ -156,12 +92,13 @@ static enum result join_other(struct function *f, const struct path *path,
 }
 
 /* The path runs into its own function. If sp differs there, an fp-based rule may suit both. */
-static enum result join_own(struct function *f, const struct path *path,
-			    const struct deltac_rule *rule)
+static enum result join_own(struct function *f, const struct path *path, uint32_t rule_id)
 {
+	const struct deltac_rule *rule = table_rule(f->in->table, rule_id);
 	const struct arch *arch = f->in->arch;
 
-	if (state_satisfies(arch, &path->state, rule)) {
+	if ((path->has_key && rule_id == path->rule_id && rule_id != RULE_NONE) ||
+	    state_satisfies(arch, &path->state, rule)) {
 		f->in->lacked_memory |= !vec_push(&f->in->joins, path->vaddr);
 		return PATH_ENDS;
 	}
@@ -194,7 +131,7 @@ static enum result arrive(struct function *f, const struct path *path)
 		return FAILS;
 	claim = marks_claim(&in->marks, at);
 	if (marks_status(&in->marks, at) == BYTE_ACTIVE && claim.depth == in->depth)
-		return join_own(f, path, table_rule(in->table, claim.rule_id));
+		return join_own(f, path, claim.rule_id);
 	return join_other(f, path, table_rule(in->table, claim.rule_id));
 }
 
@@ -222,59 +159,83 @@ static bool note_alignment(struct function *f, struct state *state)
  * leaves it alone. If the callee cannot be shown to do so, the call's rule holds only for its first
  * byte: while the callee runs, unwinders look up the byte before the return address.
  */
-static void apply_call(struct inference *in, const struct insn *insn, struct state *state,
-		       size_t at)
+static void apply_call(struct inference *in, const struct insn *insn, struct path *path, size_t at)
 {
-	union claim claim = marks_claim(&in->marks, at);
-	uint8_t reg = table_rule(in->table, claim.rule_id)->cfa.reg;
-	struct value before = state->regs[reg];
+	struct state *state = &path->state;
+	union claim claim;
+	struct value before;
+	uint8_t reg;
 
-	state_after_call(in->arch, state);
-	if (reg == in->arch->sp || in->arch->callee_saved >> reg & 1)
-		return;
-	if (insn->flow == FLOW_CALL && callee_preserves(in, insn->target, reg)) {
-		state->regs[reg] = before;
+	if (likely(path->has_key)) {
+		if (state_after_call(in->arch, state))
+			derive_rule(in, path);
 		return;
 	}
-	claim.rule_id = RULE_NONE;
-	marks_set_claim(&in->marks, at + 1, at + insn->size, claim);
+	claim = marks_claim(&in->marks, at);
+	reg = table_rule(in->table, claim.rule_id)->cfa.reg;
+	before = state->regs[reg];
+	state_after_call(in->arch, state);
+	if (reg != in->arch->sp && !(in->arch->callee_saved >> reg & 1)) {
+		if (insn->flow == FLOW_CALL && callee_preserves(in, insn->target, reg)) {
+			state->regs[reg] = before;
+		} else {
+			claim.rule_id = RULE_NONE;
+			marks_set_claim(&in->marks, at + 1, at + insn->size, claim);
+		}
+	}
+	derive_rule(in, path);
+}
+
+/* Does the callee return? If so, that is final. */
+static enum return_verdict verdict_on_call(struct inference *in, struct path *path,
+					   const struct insn *insn)
+{
+	enum return_verdict verdict;
+	struct value destination;
+
+	if (insn->flow == FLOW_CALL) {
+		verdict = verdict_on_callee(in, insn->target, EVIDENCE_CALL);
+		if (verdict == RETURN_DOES)
+			*returning_slot(in, insn->target) = insn->target;
+		return verdict;
+	}
+	destination = state_destination(&path->state, insn);
+	return destination.kind != VALUE_FETCHED
+		       ? RETURN_DOES
+		       : verdict_on_import(in,
+					   imports_resolve(&in->imports, destination.number, false));
 }
 
 /* Decides whether the path continues after a call: for certain, speculatively, or not at all. */
 static enum result take_call(struct function *f, struct path *path, const struct insn *insn)
 {
 	struct inference *in = f->in;
-	uint64_t next = path->vaddr + insn->size, resumes;
-	struct value destination = state_destination(&path->state, insn);
-	enum return_verdict verdict = RETURN_DOES;
-	struct deltac_rule rule;
+	const struct gap *gap = gaps_find(&in->gaps, path->vaddr);
+	const uint64_t next = path->vaddr + insn->size;
+	const bool is_direct = insn->flow == FLOW_CALL;
+	const bool is_known = is_direct && *returning_slot(in, insn->target) == insn->target;
+	enum return_verdict verdict;
 	enum evidence evidence;
 	struct insn after;
+	uint64_t resumes;
 	size_t at;
 
-	/* A call to the next instruction only pushes the pc. Target 0 is an undefined weak symbol.
-	 */
-	if (insn->flow == FLOW_CALL &&
-	    (insn->target == next || !image_code_at(in->image, insn->target)) && insn->target)
+	/* A call to the next instruction only pushes the pc. Target 0 is an undefined weak symbol. */
+	if (is_direct && (insn->target == next ||
+			  (!is_known && insn->target && !image_code_at(in->image, insn->target))))
 		return FAILS;
 	if (!note_alignment(f, &path->state))
 		return FAILS;
-	if (insn->flow == FLOW_CALL)
-		verdict = verdict_on_callee(in, insn->target, EVIDENCE_CALL);
-	else if (destination.kind == VALUE_FETCHED)
-		verdict = verdict_on_import(
-			in, imports_resolve(&in->imports, destination.number, false));
-	apply_call(in, insn, &path->state, gaps_index(&in->gaps, path->vaddr));
-	at = gaps_index(&in->gaps, next);
-	if (verdict == RETURN_NEVER || at == NOT_IN_GAPS ||
-	    marks_note(&in->marks, at).follows_noreturn ||
-	    !(state_rule_key(in->arch, &path->state) || state_rule(in->arch, &path->state, &rule)))
+	verdict = is_known ? RETURN_DOES : verdict_on_call(in, path, insn);
+	apply_call(in, insn, path, gap_index(gap, path->vaddr));
+	if (verdict == RETURN_NEVER || next == gap->end || path->rule_id == RULE_NONE ||
+	    marks_note(&in->marks, gap_index(gap, next)).follows_noreturn)
 		return PATH_ENDS;
 
-	resumes = gaps_skip_padding(&in->gaps, next);
-	at = gaps_index(&in->gaps, resumes);
-	if (at == NOT_IN_GAPS)
+	resumes = gap_skip_padding(&in->gaps, gap, next);
+	if (resumes == gap->end)
 		return PATH_ENDS;
+	at = gap_index(gap, resumes);
 	evidence = marks_note(&in->marks, at).evidence;
 	if (evidence >= EVIDENCE_SYMBOL)
 		return PATH_ENDS;
@@ -288,7 +249,7 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	 */
 	if (resumes != next || verdict != RETURN_DOES || evidence ||
 	    marks_is_claimed(&in->marks, at) || after.is_landing) {
-		if (!add_path(in, &in->after_calls, next, next, &path->state))
+		if (!add_path(in, &in->after_calls, next, next, path))
 			return FAILS;
 		vec_last(&in->after_calls)->is_unlikely = verdict != RETURN_DOES;
 		return PATH_ENDS;
@@ -336,7 +297,7 @@ static bool take_table(struct function *f, const struct path *path, uint64_t bas
 	vec_sort(&targets, compare_u64);
 	vec_each (target, &targets)
 		if ((target == targets.at || target[-1] != *target) &&
-		    !add_path(in, &in->cases, *target, 0, &path->state))
+		    !add_path(in, &in->cases, *target, 0, path))
 			return false;
 	return targets.len == table->count;
 }
@@ -369,7 +330,7 @@ static enum result take_indirect_jump(struct function *f, struct path *path,
 	else if (state_is_balanced(in->arch, &path->state))
 		f->progress.has_indirect_tail_call = true;
 	else if (in->unresolved_jumps.len - f->first_unresolved_jump < MAX_UNRESOLVED_JUMPS)
-		add_path(in, &in->unresolved_jumps, path->vaddr, 0, &path->state);
+		add_path(in, &in->unresolved_jumps, path->vaddr, 0, path);
 	if (state_is_balanced(in->arch, &path->state) && !may_leave(f, &path->state))
 		return FAILS;
 	return PATH_ENDS;
@@ -392,20 +353,9 @@ static enum result take_thread_start(struct function *f, struct path *path,
 	}
 	if (gaps_find(&in->gaps, start->child))
 		claim_root(in, start->child);
-	if (start->failure && !add_path(in, &in->paths, start->failure, 0, &path->state))
+	if (start->failure && !add_path(in, &in->paths, start->failure, 0, path))
 		return FAILS;
-	return add_path(in, &in->paths, start->parent, 0, &path->state) ? PATH_ENDS : FAILS;
-}
-
-static enum result take_branch(struct function *f, struct path *path, const struct insn *insn)
-{
-	struct inference *in = f->in;
-
-	if (!add_path(in, &in->paths, insn->target, path->last_call_end, &path->state))
-		return FAILS;
-	state_after_branch(in->arch, &vec_last(&in->paths)->state, insn->condition, true);
-	state_after_branch(in->arch, &path->state, insn->condition, false);
-	return GO_ON;
+	return add_path(in, &in->paths, start->parent, 0, path) ? PATH_ENDS : FAILS;
 }
 
 /* A jump after the epilogue is a tail call, so its target is analysed as a function first. */
@@ -441,9 +391,6 @@ static enum result transfer(struct function *f, struct path *path, const struct 
 		return PATH_ENDS;
 	case FLOW_JUMP_INDIRECT:
 		return take_indirect_jump(f, path, insn);
-	case FLOW_BRANCH:
-		result = take_branch(f, path, insn);
-		break;
 	case FLOW_CALL:
 	case FLOW_CALL_INDIRECT:
 		result = take_call(f, path, insn);
@@ -458,131 +405,21 @@ static enum result transfer(struct function *f, struct path *path, const struct 
 	return result;
 }
 
-/* False if what an instruction did shows that this attempt cannot give true rules. */
-static bool events_are_acceptable(struct function *f, unsigned int events)
-{
-	f->progress.touched_caller |= events & STATE_TOUCHED_CALLER;
-	f->needs_fp |= events & STATE_SP_VARIES && f->in->arch->link != ARCH_NO_REGISTER;
-	return !(events & (STATE_STACK_SWITCHED | STATE_SAVED_CLOBBERED_LINK)) &&
-	       !(events & STATE_USED_CALLEE_SAVED && f->evidence != EVIDENCE_CALL) &&
-	       (!f->needs_fp || f->prefers_fp);
-}
-
-/* The ID of a state's rule. RULE_NONE if it has none, or none that a claim can hold. */
-static uint32_t rule_of(struct inference *in, const struct state *state)
-{
-	uint64_t key = state_rule_key(in->arch, state);
-	struct keyed_rule *recent =
-		&in->recent_rules[key * 0x9e3779b97f4a7c15ULL >> (64 - RECENT_RULE_BITS)];
-	struct deltac_rule rule;
-	uint32_t id;
-
-	if (key && recent->key == key)
-		return recent->id;
-	id = state_rule(in->arch, state, &rule) ? table_intern(in->table, &rule) : RULE_NONE;
-	*recent = (struct keyed_rule){ key, id >> CLAIM_RULE_BITS ? RULE_NONE : id };
-	return recent->id;
-}
-
-/* The result of follow_run. */
-enum run_end {
-	RUN_FAILS,
-	RUN_TRANSFERS, /* the path is at its last instruction, which has been applied */
-	RUN_RULE_ENDS, /* the path is after it, in a state with another rule */
-};
-
-/*
- * Applies and claims instructions for as long as they have one rule and nothing else needs the
- * marks: through conditional branches, and up to any other transfer or to bytes that are claimed or
- * noted. `insn` gets the last one. This loop is where inference spends its time.
- */
-static NOINLINE enum run_end follow_run(struct function *f, struct path *path, uint32_t *rule_id,
-					struct insn *insn)
-{
-	struct inference *in = f->in;
-	const struct arch *arch = in->arch;
-	const struct gap *gap = gaps_find(&in->gaps, path->vaddr);
-	const size_t first = gap_index(gap, path->vaddr), gap_end = gap_index(gap, gap->end);
-	const uint64_t to_vaddr = path->vaddr - first;
-	const uint32_t run_rule = *rule_id;
-	struct state *state = &path->state;
-	enum run_end result = RUN_FAILS;
-	size_t at = first, end = first;
-	size_t clear_end = first; /* no byte after `at` and before this one is claimed or noted */
-	uint32_t count = 0;
-
-	for (;; at = end) {
-		bool is_last = false;
-		unsigned int events;
-
-		gaps_decode_at(&in->gaps, at, gap_end - at, at + to_vaddr, insn);
-		if (unlikely(lowers_sp_by_page(arch, insn)) &&
-		    enter_probe_loop(in, at + to_vaddr, insn, state) &&
-		    (*rule_id = rule_of(in, state)) != run_rule) {
-			result = RUN_RULE_ENDS;
-			break;
-		}
-		if (insn->flow == FLOW_INVALID || in->budget-- < 0)
-			break;
-		if (at + insn->size >= clear_end) {
-			uint64_t ahead = marks_ahead(&in->marks, at + 1) | 1ULL << 63;
-
-			clear_end = MIN(at + 1 + __builtin_ctzll(ahead), gap_end);
-			if (at + insn->size > clear_end &&
-			    is_obstructed(&in->marks, at, insn->size))
-				break;
-			is_last = at + insn->size >= clear_end;
-		}
-		marks_add_start(&in->marks, at);
-		end = at + insn->size;
-		count++;
-		events = state_apply(arch, state, insn);
-		if (unlikely(state->is_probing))
-			events = (events & ~STATE_SP_VARIES) | STATE_CHANGED;
-		if ((events & ~STATE_CHANGED || f->needs_fp) && !events_are_acceptable(f, events))
-			break;
-		if (is_last || (insn->flow != FLOW_NEXT && insn->flow != FLOW_BRANCH)) {
-			if (events & STATE_CHANGED || insn_is_call(insn))
-				*rule_id = RULE_NONE;
-			result = RUN_TRANSFERS;
-			break;
-		}
-		if (insn->flow == FLOW_BRANCH && take_branch(f, path, insn) == FAILS) {
-			at = end;
-			break;
-		}
-		if (events & STATE_CHANGED && (*rule_id = rule_of(in, state)) != run_rule) {
-			at = end;
-			result = RUN_RULE_ENDS;
-			break;
-		}
-	}
-	path->vaddr = at + to_vaddr;
-	claim_run(in,
-		  &(struct run){ first + to_vaddr, end + to_vaddr, first, count,
-				 at < end ? insn->flow : FLOW_NEXT },
-		  run_rule, f->evidence < EVIDENCE_SYMBOL);
-	return result;
-}
-
-/* Follows one path until it ends. The rule is derived anew only when it may have changed. */
+/* Follows one path until it ends. */
 static bool follow(struct function *f, struct path *path)
 {
-	uint32_t rule_id = RULE_NONE;
 	enum result result;
 	struct insn insn;
 
 	while ((result = arrive(f, path)) == GO_ON) {
-		enum run_end end = RUN_RULE_ENDS;
+		enum run_end end;
 
-		if (rule_id == RULE_NONE)
-			rule_id = rule_of(f->in, &path->state);
-		while (end == RUN_RULE_ENDS && rule_id != RULE_NONE)
-			end = follow_run(f, path, &rule_id, &insn);
-		if (end != RUN_TRANSFERS)
+		do
+			end = follow_run(f, path, &insn);
+		while (end == RUN_RULE_ENDS);
+		if (end == RUN_FAILS)
 			return false;
-		result = transfer(f, path, &insn);
-		if (result != GO_ON)
+		if (end == RUN_TRANSFERS && (result = transfer(f, path, &insn)) != GO_ON)
 			break;
 	}
 	return result == PATH_ENDS;

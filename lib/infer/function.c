@@ -231,7 +231,7 @@ static bool attempt(struct function *f)
 	struct path path;
 	bool ok;
 
-	path_init(&path, f->entry, 0, &in->entry_state);
+	path_init(&path, f->entry, 0, &in->at_entry);
 	path.state.uses_fp = f->prefers_fp;
 	f->progress = (struct progress){ 0 };
 	f->is_partial = false;
@@ -253,6 +253,26 @@ static bool attempt(struct function *f)
 	return ok && f->needs_fp == f->prefers_fp;
 }
 
+/* Does a call that the innermost analysis has claimed end at vaddr? */
+static bool follows_own_call(struct inference *in, uint64_t vaddr)
+{
+	const struct gap *gap = gaps_find(&in->gaps, vaddr - 1);
+
+	for (uint64_t start = vaddr - 1; gap && start >= gap->start; start--) {
+		size_t at = gap_index(gap, start);
+		struct insn insn;
+
+		if (marks_status(&in->marks, at) != BYTE_ACTIVE ||
+		    marks_claim(&in->marks, at).depth != in->depth)
+			break;
+		if (marks_is_start(&in->marks, at)) {
+			gaps_decode(&in->gaps, start, &insn);
+			return insn_is_call(&insn) && start + insn.size == vaddr;
+		}
+	}
+	return false;
+}
+
 /*
  * Returns the index of the byte after the call that most likely does not return, or NOT_IN_GAPS.
  * That is the call just before the place where paths disagreed, or else the last call on the
@@ -260,17 +280,9 @@ static bool attempt(struct function *f)
  */
 static size_t find_noreturn_suspect(const struct function *f)
 {
-	struct inference *in = f->in;
-	uint64_t end = f->suspect_call_end;
+	uint64_t end = follows_own_call(f->in, f->failed_at) ? f->failed_at : f->suspect_call_end;
 
-	for (size_t i = f->first_run; i < in->runs.len; i++) {
-		const struct run *run = &in->runs.at[i];
-
-		if (run->end == f->failed_at &&
-		    (run->last_flow == FLOW_CALL || run->last_flow == FLOW_CALL_INDIRECT))
-			end = f->failed_at;
-	}
-	return end ? gaps_index(&in->gaps, end) : NOT_IN_GAPS;
+	return end ? gaps_index(&f->in->gaps, end) : NOT_IN_GAPS;
 }
 
 static void assume_noreturn(struct marks *marks, size_t call_end, bool is_assumed)

@@ -5,7 +5,6 @@
 #include "deltas/combine.h"
 #include "fileid/fileid.h"
 
-#define MAX_PADDING_BYTES 256 /* skipped at a time, which bounds the cost of a call */
 #define SMALL_BUFFER_BYTES (256U << 10)
 
 struct reader {
@@ -114,8 +113,8 @@ void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
 
-	if (gap)
-		gaps_decode_at(gaps, gap_index(gap, vaddr), gap->end - vaddr, vaddr, insn);
+	if (gap && !(vaddr & (gaps->arch->instruction_align - 1)))
+		decode_code(gaps->arch, gaps_bytes(gaps, gap, vaddr), gap->end - vaddr, vaddr, insn);
 	else
 		decode(gaps->arch, gaps->bytes.at, 0, vaddr, insn);
 }
@@ -124,7 +123,5 @@ uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *gap = gaps_find(gaps, vaddr);
 
-	return gap ? vaddr + skip_padding(gaps->arch, gaps_bytes(gaps, gap, vaddr),
-					  MIN(gap->end - vaddr, MAX_PADDING_BYTES))
-		   : vaddr;
+	return gap ? gap_skip_padding(gaps, gap, vaddr) : vaddr;
 }

@@ -10,6 +10,7 @@
 #include "elf/image.h"
 
 #define NOT_IN_GAPS SIZE_MAX
+#define MAX_PADDING_BYTES 256 /* skipped at a time, which bounds the cost of a call */
 
 struct gap {
 	uint64_t start, end;
@@ -61,26 +62,17 @@ static inline const uint8_t *gaps_bytes(const struct gaps *gaps, const struct ga
 	return gaps->bytes.at + gap_index(gap, vaddr);
 }
 
-/*
- * Decodes at an index, from which its gap has `size` more bytes. Gives FLOW_INVALID at a misaligned
- * address, and for zero filler.
- */
-static inline void gaps_decode_at(const struct gaps *gaps, size_t at, size_t size, uint64_t vaddr,
-				  struct insn *insn)
-{
-	const uint8_t *code = gaps->bytes.at + at;
+/* Gives FLOW_INVALID outside the gaps, at a misaligned address, and for zero filler. */
+void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn);
 
-	if (unlikely(vaddr & (gaps->arch->instruction_align - 1)))
-		size = 0;
-	/* Two zero bytes are filler or data, even where they are a valid instruction. */
-	if (unlikely(!code[0]) && size >= 2 && !code[1] && gaps->arch->zeros_are_valid)
-		size = 0;
-	decode(gaps->arch, code, size, vaddr, insn);
+/* The first address from vaddr that is not padding, or the end of its gap. */
+static inline uint64_t gap_skip_padding(const struct gaps *gaps, const struct gap *gap, uint64_t vaddr)
+{
+	return vaddr + skip_padding(gaps->arch, gaps_bytes(gaps, gap, vaddr),
+				    MIN(gap->end - vaddr, MAX_PADDING_BYTES));
 }
 
-/* The same for any address. Outside the gaps it gives FLOW_INVALID. */
-void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn);
-/* The first address from vaddr that is not padding, or the end of its gap. */
+/* The same for any address. One outside the gaps is returned as it is. */
 uint64_t gaps_skip_padding(struct gaps *gaps, uint64_t vaddr);
 
 #endif

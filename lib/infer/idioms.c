@@ -155,7 +155,7 @@ bool enter_probe_loop(struct inference *in, uint64_t vaddr, const struct insn *i
 	}
 	if (!has_limit || next.flow != FLOW_BRANCH || next.target != vaddr)
 		return false;
-	state->regs[sp] = (struct value){ 0 };
+	state->regs[sp] = UNKNOWN_VALUE;
 	state->is_probing = true;
 	return true;
 }

@@ -314,7 +314,8 @@ bool infer_rules(const struct image *image, const struct table *known, unsigned 
 		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.bytes.len;
 		if (!marks_init(&in.marks, in.gaps.bytes.len))
 			return fail_memory(err);
-		state_at_entry(in.arch, &in.entry_state);
+		state_at_entry(in.arch, &in.at_entry.state);
+		derive_rule(&in, &in.at_entry);
 		find_signal_returns(&in);
 		mark_signal_returns(&in, false);
 		if (!note_entries(&in, err))

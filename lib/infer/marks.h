@@ -124,10 +124,16 @@ static inline bool marks_is_start(const struct marks *marks, size_t at)
 	return cell_of(marks, at)->starts & bit_of(at);
 }
 
-/* The instruction must be claimed before anything else reads the marks. */
-static inline void marks_add_start(struct marks *marks, size_t at)
+/*
+ * Marks an instruction at `at` + N for each bit N. They must be claimed before anything else reads
+ * the marks.
+ */
+static inline void marks_add_starts(struct marks *marks, size_t at, uint64_t starts)
 {
-	cell_of(marks, at)->starts |= bit_of(at);
+	struct cell *cell = cell_of(marks, at);
+
+	cell[0].starts |= starts << at % CELL_BYTES;
+	cell[1].starts |= starts >> 1 >> (CELL_BYTES - 1 - at % CELL_BYTES);
 }
 
 /* Only for a claimed byte. */

@@ -24,9 +24,16 @@ enum value_kind {
 #define ENTRY_RETURN_ADDRESS 32
 
 struct value {
-	uint64_t kind : 8;
-	int64_t number : 56;
+	union {
+		uint64_t bits;
+		struct {
+			uint64_t kind : 8;
+			int64_t number : 56;
+		};
+	};
 };
+
+#define UNKNOWN_VALUE ((struct value){ .bits = 0 })
 
 #define MAX_SLOTS 20
 
@@ -46,6 +53,7 @@ struct state {
 	struct value regs[REG_UNKNOWN + 1]; /* REG_ZERO and REG_UNKNOWN never change */
 	struct effect compared;		    /* if has_compared: the comparison that set the flags */
 	struct effect bounded; /* if has_bounded: a memory operand that is at most number2 */
+	uint64_t compared_regs; /* a bit for each register in those two, and maybe for others */
 	struct jump_table table;
 	bool has_compared, has_bounded;
 	bool uses_fp;	 /* base the CFA on fp while that points into the frame */
@@ -54,7 +62,7 @@ struct state {
 	bool had_frame;	     /* sp has been written on this path */
 	size_t slot_count;   /* wide, since GCC copies a block that it knows to be short by rep movs
 			      */
-	uint64_t slot_words; /* a filter: bit N is set if a slot overlaps stack word N modulo 64 */
+	int64_t slots_from, slots_to; /* no slot has had a byte at an offset outside these */
 	struct slot slots[MAX_SLOTS];
 };
 
@@ -83,18 +91,17 @@ enum state_event {
 /* Gives an unknown value if the number does not fit. */
 static inline struct value value_of(enum value_kind kind, int64_t number)
 {
-	struct value value = { kind, number };
+	struct value value = { .bits = (uint64_t)number << 8 | kind };
 
-	return value.number == number ? value : (struct value){ 0 };
+	return value.number == number ? value : UNKNOWN_VALUE;
 }
 
 static inline bool value_equal(struct value a, struct value b)
 {
-	return memcmp(&a, &b, sizeof(a)) == 0;
+	return a.bits == b.bits;
 }
 
 void state_at_entry(const struct arch *arch, struct state *state);
-void state_copy(struct state *to, const struct state *from);
 
 /* The slow path of state_apply. */
 unsigned int state_apply_writes(const struct arch *arch, struct state *state,
@@ -111,9 +118,10 @@ static inline unsigned int state_apply(const struct arch *arch, struct state *st
 	return insn->effect_count || insn->clobbers ? state_apply_writes(arch, state, insn) : 0;
 }
 
-void state_after_call(const struct arch *arch, struct state *state);
+/* These two return true if that may have changed a rule with a key. */
+bool state_after_call(const struct arch *arch, struct state *state);
 /* Adds what the last comparison implies on the taken or the untaken side of a branch. */
-void state_after_branch(const struct arch *arch, struct state *state, enum condition condition,
+bool state_after_branch(const struct arch *arch, struct state *state, enum condition condition,
 			bool taken);
 
 /* Where an indirect jump or call leads. */
