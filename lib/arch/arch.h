@@ -13,6 +13,7 @@
 
 #define ARCH_REGISTERS 32 /* the DWARF numbers that a rule may name are below this */
 #define ARCH_NO_REGISTER UINT32_MAX
+#define ARCH_SKIPPED_BYTES 64
 #define ARCH_NEAR_LABEL_BYTES 255
 
 struct insn;
@@ -80,7 +81,10 @@ struct arch {
 	 */
 	bool (*follows_function_end)(const uint8_t *code, size_t before, size_t after,
 				     uint64_t vaddr);
-	/* Optional. A number of bytes from `code` at which follows_function_end is false. */
+	/*
+	 * Optional. A number of bytes from `code` at which follows_function_end is false, at most
+	 * ARCH_SKIPPED_BYTES.
+	 */
 	size_t (*skip_function_body)(const uint8_t *code, size_t before, size_t after,
 				     uint64_t vaddr);
 	/*

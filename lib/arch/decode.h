@@ -115,7 +115,7 @@ static inline void decode_code(const struct arch *arch, const uint8_t *code, siz
 	void decode_##name(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
 DELTAC_EACH_ARCH(DECODE_DECLARE)
 
-/* The size of the nop, trap or zero filler at `code`, or 0 if something else is there. */
+/* The size of a nop, or of some trap or zero filler, at `code`. 0 if something else is there. */
 static inline size_t padding_size(const struct arch *arch, const uint8_t *code, size_t size)
 {
 	return arch->padding_size(code, size);

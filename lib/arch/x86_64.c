@@ -10,6 +10,7 @@
 #define LEA_BYTES 7
 
 enum opcode {
+	LONG_NOP = 0x1f, /* after 0f */
 	PUSH_RBX = 0x53,
 	PUSH_RBP = 0x55,
 	LEA = 0x8d,
@@ -22,7 +23,7 @@ enum opcode {
 	GROUP_5 = 0xff, /* includes the indirect call and jmp */
 };
 
-/* nop or the long nop 0f 1f, with any 66 and 2e prefixes; or a bare int3 or zero byte. */
+/* nop or the long nop 0f 1f, with any 66 and 2e prefixes; or a run of int3 or of zero bytes. */
 static size_t size_of_padding(const uint8_t *code, size_t size)
 {
 	static const bool may_begin[256] = { [0] = true,    [0x0f] = true, [0x2e] = true,
@@ -31,18 +32,25 @@ static size_t size_of_padding(const uint8_t *code, size_t size)
 
 	if (!size || !may_begin[code[0]])
 		return 0;
+	if (code[0] == INT3 || !code[0]) {
+		if (size >= sizeof(bytes16))
+			return bytes16_first(bytes16_at(code) ^ code[0]);
+		while (at < size && code[at] == code[0])
+			at++;
+		return at;
+	}
 	while (at < MIN(size, MAX_INSTRUCTION_BYTES - 1) && (code[at] == 0x66 || code[at] == 0x2e))
 		at++;
 	if (at == size)
 		return 0;
-	if (code[at] == 0x0f && at + 2 < size && code[at + 1] == 0x1f) {
+	if (code[at] == 0x0f && at + 2 < size && code[at + 1] == LONG_NOP) {
 		/* The ModRM byte says whether a SIB byte and a displacement follow. */
 		unsigned int modrm = code[at + 2], mod = modrm >> 6;
 
 		at += 3 + ((modrm & 7) == 4) + (mod == 3 ? 0 : mod * mod);
 		return at <= size ? at : 0;
 	}
-	return code[at] == NOP || (!at && (code[0] == INT3 || !code[0])) ? at + 1 : 0;
+	return code[at] == NOP ? at + 1 : 0;
 }
 
 /* A push of a callee-saved register, sub $N, %rsp, or endbr64. */
@@ -72,21 +80,40 @@ static bool follows_function_end(const uint8_t *code, size_t before, size_t afte
 	return code[-1] == RET || code[-1] == INT3 || code[-1] == NOP || code[-5] == JMP_REL32;
 }
 
-/* Skips up to the next aligned address, or to where a prologue may follow a function's end. */
+/* Tests the conditions of follows_function_end loosely, at 16 addresses at a time. */
 static size_t skip_function_body(const uint8_t *code, size_t before, size_t after, uint64_t vaddr)
 {
-	bytes16 first, back_2, back_5, may_begin, may_end;
+	static const bytes16 indices = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
+	const bytes16 is_aligned = indices == (uint8_t)(-vaddr % 16);
+	size_t at = 0;
 
-	if (before < 5 || after < sizeof(bytes16) + 2)
-		return 0;
-	first = bytes16_at(code);
-	back_2 = bytes16_at(code - 2);
-	back_5 = bytes16_at(code - 5);
-	may_begin = (first == PUSH_RBX) | (first == PUSH_RBP) | (first == 0x41) | (first == 0xf3) |
-		    ((first == 0x48) & (bytes16_at(code + 2) == 0xec));
-	may_end = (bytes16_at(code - 1) == RET) | (back_5 == CALL_REL32) | (back_5 == JMP_REL32) |
-		  (back_2 == JMP_REL8) | (back_2 == GROUP_5);
-	return MIN(bytes16_first(may_begin & may_end), -vaddr % 16);
+	for (; before >= 8 && at < ARCH_SKIPPED_BYTES && at + 2 * sizeof(bytes16) + 2 <= after;
+	     at += sizeof(bytes16)) {
+		const bytes16 first = bytes16_at(code + at), back_1 = bytes16_at(code + at - 1),
+			      back_2 = bytes16_at(code + at - 2), back_5 = bytes16_at(code + at - 5);
+		const bytes16 may_begin = (first == PUSH_RBX) | (first == PUSH_RBP) | (first == 0x41) |
+					  (first == 0xf3) |
+					  ((first == 0x48) & (bytes16_at(code + at + 2) == 0xec));
+		const bytes16 ends = (back_1 == RET) | (back_5 == JMP_REL32);
+		const bytes16 may_end =
+			ends | (back_5 == CALL_REL32) | (back_2 == JMP_REL8) | (back_2 == GROUP_5);
+		bytes16 is_padded = (back_1 == INT3) | (back_1 == NOP);
+		size_t found;
+
+#pragma GCC unroll 6
+		for (size_t size = 3; size <= 8; size++)
+			is_padded |= bytes16_at(code + at - size + 1) == LONG_NOP;
+		found = bytes16_first((may_begin & may_end) | (is_aligned & (ends | is_padded)));
+		if (found < sizeof(bytes16))
+			return at + found;
+	}
+	return at;
+}
+
+static inline bytes16 begins_near_lea(const uint8_t *code)
+{
+	return (bytes16_at(code + 1) == LEA) & ((bytes16_at(code + 2) & 0xc7) == 0x05) &
+	       (bytes16_at(code + 4) == 0);
 }
 
 /* Skips bytes at which no lea with a small displacement begins, but leaves LEA_BYTES. */
@@ -94,11 +121,13 @@ static size_t skip_to_near_lea(const uint8_t *code, size_t size)
 {
 	size_t at = 0, skipped = sizeof(bytes16);
 
+	while (at + 4 * sizeof(bytes16) + LEA_BYTES <= size &&
+	       bytes16_are_zero(begins_near_lea(code + at) | begins_near_lea(code + at + 16) |
+				begins_near_lea(code + at + 32) | begins_near_lea(code + at + 48)))
+		at += 4 * sizeof(bytes16);
 	for (; skipped == sizeof(bytes16) && at + sizeof(bytes16) + LEA_BYTES <= size;
 	     at += skipped)
-		skipped = bytes16_first((bytes16_at(code + at + 1) == LEA) &
-					((bytes16_at(code + at + 2) & 0xc7) == 0x05) &
-					(bytes16_at(code + at + 4) == 0));
+		skipped = bytes16_first(begins_near_lea(code + at));
 	return at;
 }
 

@@ -54,8 +54,8 @@ static void push_rows(struct table *table, const struct table *from, size_t page
 		table->failure = table->room == LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
 		return;
 	}
-	memcpy(table->lows + table->rows, from->lows + first, count * sizeof(*from->lows));
-	rule_ids = memcpy(table->rule_ids + table->rows, from->rule_ids + first,
+	memmove(table->lows + table->rows, from->lows + first, count * sizeof(*from->lows));
+	rule_ids = memmove(table->rule_ids + table->rows, from->rule_ids + first,
 			  count * sizeof(*rule_ids));
 	for (size_t i = 0; new_ids && i < count; i++)
 		rule_ids[i] = new_ids[rule_ids[i]];
@@ -63,10 +63,38 @@ static void push_rows(struct table *table, const struct table *from, size_t page
 	table->last_rule = rule_ids[count - 1];
 }
 
+/*
+ * Moves the rows up by `slack` places, and leaves them in `old` to be read while the table is
+ * written anew from its start. That spares a large table a copy in fresh memory. `old` owns only its
+ * pages.
+ */
+static bool set_rows_aside(struct table *table, size_t slack, struct table *old,
+			   struct deltac_error *err)
+{
+	table_reserve(table, slack);
+	if (table->room - table->rows < slack) {
+		table->failure = table->rows + slack > LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
+		return table_finish(table, err);
+	}
+	*old = *table;
+	old->lows = memmove(table->lows + slack, table->lows, table->rows * sizeof(*table->lows));
+	old->rule_ids = memmove(table->rule_ids + slack, table->rule_ids,
+				table->rows * sizeof(*table->rule_ids));
+	table->pages.at = NULL;
+	table->pages.len = table->pages.room = 0;
+	table_undo(table, (struct table_mark){ 0 });
+	return true;
+}
+
+static void drop_pages(struct table *table)
+{
+	vec_free(&table->pages);
+}
+
 bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err)
 {
 	scoped(table_free) struct table spent = { 0 };
-	scoped(table_free) struct table merged = { 0 };
+	scoped(drop_pages) struct table old = { 0 };
 	scoped(copier_free) struct copier copier = { 0 };
 	uint64_t covered_to = 0;
 
@@ -79,30 +107,31 @@ bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_er
 	}
 	if (!copier_start(&copier, &spent))
 		return fail_memory(err);
-	table_init_like(&merged, table, table->rows + spent.rows);
-	for (struct row row = table_rows(table); row_next(&row);) {
+	/* A new row begins where one of either table does, so writing never overtakes reading. */
+	if (!set_rows_aside(table, spent.rows, &old, err))
+		return false;
+	for (struct row row = table_rows(&old); row_next(&row);) {
 		if (row.rule_id == RULE_NONE)
 			continue;
 		if (covered_to < row.start)
-			copy_range(&copier, covered_to, row.start, &merged);
-		table_add(&merged, row.start, row.end, row.rule_id);
+			copy_range(&copier, covered_to, row.start, table);
+		table_add(table, row.start, row.end, row.rule_id);
 		while (copier.has_row && copier.row.rule_id == RULE_NONE)
 			copier.has_row = row_next(&copier.row);
 		/* Fillers are sparse. If it has no more in this page, copy the rest at once. */
 		if (!copier.has_row || copier.row.start > (row.end | PAGE_LOW_MASK)) {
-			size_t last = table_page_end(table, row.page) - 1;
+			size_t last = table_page_end(&old, row.page) - 1;
 
 			/* Leave a trailing gap to table_add, which writes a gap's row itself. */
-			last -= last > row.index && table->rule_ids[last - 1] == RULE_NONE;
-			push_rows(&merged, table, row.page, row.index, last, NULL);
+			last -= last > row.index && old.rule_ids[last - 1] == RULE_NONE;
+			push_rows(table, &old, row.page, row.index, last, NULL);
 			row_skip_to(&row, last);
-			merged.end = row.end;
+			table->end = row.end;
 		}
 		covered_to = row.end;
 	}
 	if (covered_to < UINT64_MAX)
-		copy_range(&copier, covered_to, UINT64_MAX, &merged);
-	table_swap(table, &merged);
+		copy_range(&copier, covered_to, UINT64_MAX, table);
 	return table_finish(table, err);
 }
 

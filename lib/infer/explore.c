@@ -91,14 +91,29 @@ static enum result join_other(struct function *f, const struct path *path,
 	return PATH_ENDS;
 }
 
-/* The path runs into its own function. If sp differs there, an fp-based rule may suit both. */
-static enum result join_own(struct function *f, const struct path *path, uint32_t rule_id)
+/* Most paths end at an instruction of their own function that has their own rule. */
+static inline bool joins_alike(struct inference *in, const struct path *path)
 {
-	const struct deltac_rule *rule = table_rule(f->in->table, rule_id);
+	size_t at = gaps_index(&in->gaps, path->vaddr);
+	union claim claim;
+
+	if (at == NOT_IN_GAPS || !marks_is_start(&in->marks, at) ||
+	    marks_status(&in->marks, at) != BYTE_ACTIVE || !path->has_key)
+		return false;
+	claim = marks_claim(&in->marks, at);
+	if (claim.depth != in->depth || claim.rule_id != path->rule_id || claim.rule_id == RULE_NONE)
+		return false;
+	in->lacked_memory |= !vec_push(&in->joins, path->vaddr);
+	return true;
+}
+
+/* The path runs into its own function otherwise. If sp differs there, an fp-based rule may suit both. */
+static enum result join_own(struct function *f, const struct path *path,
+			    const struct deltac_rule *rule)
+{
 	const struct arch *arch = f->in->arch;
 
-	if ((path->has_key && rule_id == path->rule_id && rule_id != RULE_NONE) ||
-	    state_satisfies(arch, &path->state, rule)) {
+	if (state_satisfies(arch, &path->state, rule)) {
 		f->in->lacked_memory |= !vec_push(&f->in->joins, path->vaddr);
 		return PATH_ENDS;
 	}
@@ -127,11 +142,13 @@ static enum result arrive(struct function *f, const struct path *path)
 		return leave(f, &path->state,
 			     verdict_on_callee(in, path->vaddr, evidence) != RETURN_NEVER);
 	}
+	if (joins_alike(in, path))
+		return PATH_ENDS;
 	if (!marks_is_start(&in->marks, at))
 		return FAILS;
 	claim = marks_claim(&in->marks, at);
 	if (marks_status(&in->marks, at) == BYTE_ACTIVE && claim.depth == in->depth)
-		return join_own(f, path, claim.rule_id);
+		return join_own(f, path, table_rule(in->table, claim.rule_id));
 	return join_other(f, path, table_rule(in->table, claim.rule_id));
 }
 
@@ -433,6 +450,8 @@ bool explore(struct function *f, const struct path *from)
 
 	path_copy(&path, from);
 	while (follow(f, &path)) {
+		while (in->paths.len > first_path && joins_alike(in, vec_last(&in->paths)))
+			in->paths.len--;
 		if (in->paths.len == first_path)
 			return true;
 		path_copy(&path, &in->paths.at[--in->paths.len]);

@@ -154,6 +154,23 @@ static uint64_t find_in_gap(const struct inference *in, const struct gap *gap, u
 	return vaddr + (marks_find(&in->marks, at, gap_index(gap, gap->end), is_claimed) - at);
 }
 
+/* The first address from vaddr that has a mark, or that may follow the end of a function. */
+static uint64_t skip_unexplained(const struct inference *in, const struct gap *gap, uint64_t vaddr)
+{
+	size_t skipped = ARCH_SKIPPED_BYTES;
+
+	while (skipped == ARCH_SKIPPED_BYTES) {
+		uint64_t ahead = marks_ahead(&in->marks, gap_index(gap, vaddr));
+
+		skipped = in->arch->skip_function_body(gaps_bytes(&in->gaps, gap, vaddr),
+						       vaddr - gap->start, gap->end - vaddr, vaddr);
+		if (ahead)
+			skipped = MIN(skipped, (size_t)__builtin_ctzll(ahead));
+		vaddr += skipped;
+	}
+	return vaddr;
+}
+
 /* The next aligned address after vaddr that the sweep must look at, or one past the gap. */
 static uint64_t sweep_step(const struct inference *in, const struct gap *gap, uint64_t vaddr,
 			   bool follows_code)
@@ -164,16 +181,10 @@ static uint64_t sweep_step(const struct inference *in, const struct gap *gap, ui
 		vaddr = (vaddr | (arch->instruction_align - 1)) + 1;
 		if (vaddr >= gap->end)
 			break;
-		if (follows_code) {
+		if (follows_code)
 			vaddr = find_in_gap(in, gap, vaddr, false);
-		} else if (arch->skip_function_body) {
-			uint64_t ahead = marks_ahead(&in->marks, gap_index(gap, vaddr));
-			size_t skipped = arch->skip_function_body(gaps_bytes(&in->gaps, gap, vaddr),
-								  vaddr - gap->start,
-								  gap->end - vaddr, vaddr);
-
-			vaddr += MIN(skipped, (size_t)__builtin_ctzll(ahead | 1ULL << 63));
-		}
+		else if (arch->skip_function_body)
+			vaddr = skip_unexplained(in, gap, vaddr);
 	} while (vaddr & (arch->instruction_align - 1));
 	return vaddr;
 }

@@ -27,11 +27,20 @@ static uint64_t bits_between(size_t from, size_t to)
 	return -bit_of(from) & UINT64_MAX >> (next_cell(from) - MIN(to, next_cell(from)));
 }
 
+static NOINLINE void add_share(struct marks *marks, struct labels *labels, uint64_t bytes, uint32_t label)
+{
+	if (marks->shares.len < UINT32_MAX &&
+	    vec_push(&marks->shares, (struct share){ bytes, label, labels->first }))
+		labels->first = marks->shares.len - 1;
+	else
+		marks->lacked_memory = true;
+}
+
 /*
  * Labels some bytes of a cell, in which those of `labelled` have had labels so far. Shares that
  * fall empty are used again, so no list is longer than the cell.
  */
-static inline void set_label(struct marks *marks, struct labels *labels, uint64_t labelled,
+static ALWAYS_INLINE void set_label(struct marks *marks, struct labels *labels, uint64_t labelled,
 			     uint64_t bytes, uint32_t label)
 {
 	struct share *found = NULL;
@@ -43,19 +52,15 @@ static inline void set_label(struct marks *marks, struct labels *labels, uint64_
 		struct share *share = &marks->shares.at[i];
 
 		share->bytes &= labelled;
-		if (!share->bytes || share->label == label)
-			found = share;
+		found = !share->bytes | (share->label == label) ? share : found;
 	}
 	if (label == labels->common)
 		return;
 	if (found) {
 		found->bytes |= bytes;
 		found->label = label;
-	} else if (marks->shares.len < UINT32_MAX &&
-		   vec_push(&marks->shares, (struct share){ bytes, label, labels->first })) {
-		labels->first = marks->shares.len - 1;
 	} else {
-		marks->lacked_memory = true;
+		add_share(marks, labels, bytes, label);
 	}
 }
 
@@ -101,23 +106,16 @@ void marks_reserve(struct marks *marks, size_t from, size_t to, uint32_t rule_id
 		cell_of(marks, from)->noted &= ~bits_between(from, to);
 }
 
-/* The first byte from `from` whose bit is set, or the start of the next cell. */
-static size_t first_of(uint64_t bits, size_t from)
-{
-	bits >>= from % CELL_BYTES;
-	return bits ? from + __builtin_ctzll(bits) : next_cell(from);
-}
-
 size_t marks_find(const struct marks *marks, size_t from, size_t to, bool is_claimed)
 {
-	for (; from < to; from = next_cell(from)) {
-		uint64_t claimed = cell_of(marks, from)->claimed;
-		size_t found = first_of(is_claimed ? claimed : ~claimed, from);
+	const uint64_t flip = is_claimed ? 0 : UINT64_MAX;
+	const struct cell *cell = cell_of(marks, from);
+	uint64_t bits = (cell->claimed ^ flip) & -bit_of(from);
+	size_t base = from - from % CELL_BYTES;
 
-		if (found < next_cell(from))
-			return MIN(found, to);
-	}
-	return to;
+	while (!bits && (base += CELL_BYTES) < to)
+		bits = (++cell)->claimed ^ flip;
+	return bits ? MIN(base + __builtin_ctzll(bits), to) : to;
 }
 
 static uint64_t add_parts(uint64_t bytes, uint32_t label, uint32_t *rule_ids)
