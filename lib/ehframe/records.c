@@ -1,6 +1,8 @@
 /* Lists a section's CIEs and FDEs, drops the unusable ones, and sorts the FDEs by address. */
 #include "ehframe/records.h"
 
+#include <stddef.h>
+
 #include "elf/pointer.h"
 
 #define DAMAGED "it is damaged, or a CIE of an unknown version"
@@ -149,6 +151,49 @@ static inline bool add_fde(struct scan *scan, const struct fde *fde)
 	return vec_push(to, *fde);
 }
 
+/* How toolchains begin an FDE in .eh_frame. */
+struct usual_header {
+	uint32_t length, to_cie;
+	int32_t start, size;
+	uint8_t augmentation_size;
+} __attribute__((packed));
+
+/*
+ * Takes the FDEs from `offset` on that have the usual header, the CIE and the range of code of the
+ * last one, and no fault. Returns the offset of the first other record.
+ */
+static size_t take_usual_fdes(struct scan *scan, size_t offset)
+{
+	const struct frame_section *section = scan->records->section;
+	const struct cie *cie = &scan->records->cies.at[scan->cie];
+	const struct cursor all = cursor_over(section->bytes.at, section->bytes.len);
+	const uint64_t cie_offset = cie->offset, vaddr = section->vaddr;
+	const struct range code = *scan->code;
+	const uint32_t cie_index = scan->cie;
+	fde_vec *fdes = &scan->records->fdes;
+	struct fde *next = fdes->at + fdes->len, *const full = fdes->at + fdes->room;
+
+	if (!cie->usable || !cie->has_augmentation_data ||
+	    cie->pointer_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+		return offset;
+	while (next < full && cursor_left(&all) - offset >= sizeof(struct usual_header)) {
+		const struct usual_header *header = (const void *)(all.at + offset);
+		const size_t end = offset + sizeof(header->length) + header->length;
+		const size_t program = offset + sizeof(*header) + header->augmentation_size;
+		const uint64_t start = vaddr + offset + offsetof(struct usual_header, start) + header->start;
+
+		if (end > cursor_left(&all) || program > end || header->augmentation_size >= 0x80 ||
+		    offset + sizeof(header->length) - header->to_cie != cie_offset ||
+		    start <= next[-1].start || start < code.start || start >= code.end ||
+		    header->size <= 0 || (uint64_t)header->size > code.end - start)
+			break;
+		*next++ = (struct fde){ start, header->size, cie_index, program, end - program };
+		offset = end;
+	}
+	fdes->len = next - fdes->at;
+	return offset;
+}
+
 /*
  * Collects the CIEs, the FDEs or both; returns false only for lack of memory. In .debug_frame
  * an FDE may come before its CIE, so that section takes one pass for each.
@@ -194,6 +239,8 @@ static __attribute__((flatten)) bool scan_records(struct scan *scan, bool take_c
 			record_fault(&records->faults, offset, fault);
 		if (fde.size && !add_fde(scan, &fde))
 			return false;
+		if (fde.size && section->is_eh)
+			next = take_usual_fdes(scan, next);
 	}
 	return true;
 }
