@@ -28,6 +28,13 @@ AC_CACHE_CHECK([for an option that keeps jumps within 32 bytes], [deltac_cv_jump
 AS_IF([test "$deltac_cv_jump_option" != none], [JUMP_CFLAGS=$deltac_cv_jump_option])
 AC_SUBST([JUMP_CFLAGS])
 
+dnl GCC 12 or later on x86-64, with a C library that has IFUNCs.
+AC_CACHE_CHECK([for target_clones], [deltac_cv_target_clones], [AC_LINK_IFELSE([AC_LANG_PROGRAM(
+	[[__attribute__((target_clones("arch=x86-64-v3", "default"))) int f(void) { return 0; }]],
+	[[return f();]])], [deltac_cv_target_clones=yes], [deltac_cv_target_clones=no])])
+AS_IF([test "$deltac_cv_target_clones" = yes],
+	[AC_DEFINE([HAVE_TARGET_CLONES], [1], [Define to 1 if functions can be cloned for x86-64-v3.])])
+
 dnl glibc 2.28 has all of these, dlopen in a library of its own. Newer system calls are made
 dnl through lib/base/syscalls.h, and need no wrapper.
 AC_DEFUN([DELTAC_NEED_FUNC], [AC_SEARCH_LIBS([$1], [$2], [],

@@ -1,6 +1,8 @@
 /* Merges and filters tables, and finds their gaps, each in one pass in address order. */
 #include "deltas/combine.h"
 
+#include "base/clones.h"
+
 /* Copies rows of one table to another, which numbers its rules differently. */
 struct copier {
 	struct row row;
@@ -181,7 +183,7 @@ struct gap_walk table_gaps(const struct table *table, const range_vec *code)
 }
 
 /* Lists the "none" ranges of the next group of rows. The last row of all is one, without an end. */
-static NOINLINE void list_nones(struct gap_walk *walk)
+static CPU_CLONES void list_nones(struct gap_walk *walk)
 {
 	const struct table *table = walk->table;
 	const size_t first = walk->row,

@@ -1,6 +1,8 @@
 /* Sums the bytes under each rule, and then sorts the sums by source and reason. */
 #include "deltas/coverage.h"
 
+#include "base/clones.h"
+
 /* Are the two rules' bytes counted under the same heads? */
 static bool count_alike(const struct deltac_rule *a, const struct deltac_rule *b)
 {
@@ -22,7 +24,7 @@ static uint32_t last_usual_rule(const struct table *table)
  * Adds the bytes of some rows of one page, where another row follows. If all have usual rules, it
  * credits those to rule 1. The compiler vectorises that loop.
  */
-static void add_rows(const uint32_t *rule_ids, const uint16_t *lows, size_t count,
+static CPU_CLONES void add_rows(const uint32_t *rule_ids, const uint16_t *lows, size_t count,
 		     int32_t last_usual, uint64_t *bytes)
 {
 	int32_t is_mixed = 0;

@@ -7,6 +7,7 @@
  * A phrase is checked and laid out once, so that each later use is a copy.
  * Addresses must rise and neighbours must have different rules, since a table's users rely on both.
  */
+#include "base/clones.h"
 #include "deltas/format.h"
 
 /* Bounds the decompressed size of the columns; no row needs this many bytes in all of them. */
@@ -214,7 +215,7 @@ static ALWAYS_INLINE bool add_at_once(struct table *table, struct phrase *phrase
 }
 
 /* Appends `left` rows, which must use up every column. */
-static bool read_rows(struct decoder *d, uint64_t vaddr, size_t left)
+static CPU_CLONES bool read_rows(struct decoder *d, uint64_t vaddr, size_t left)
 {
 	struct table *table = d->table;
 

@@ -8,6 +8,7 @@
  * five simple loops in which that is no branch: they make a code for each row, find the cuts,
  * write the jumps, look up the phrases and write their choices.
  */
+#include "base/clones.h"
 #include "base/flags.h"
 #include "base/hash.h"
 #include "deltas/format.h"
@@ -90,7 +91,7 @@ static inline uint32_t context_of(const struct encoder *e, size_t row)
 }
 
 /* Enters a phrase in an empty slot, and writes it out in full. */
-static bool add_phrase(struct encoder *e, struct phrase *slot, struct key key, size_t first,
+static NOINLINE bool add_phrase(struct encoder *e, struct phrase *slot, struct key key, size_t first,
 		       size_t rows)
 {
 	struct output *column = &e->columns[ROWS_PHRASES];
@@ -117,20 +118,25 @@ static bool add_phrase(struct encoder *e, struct phrase *slot, struct key key, s
 static bool same_rows(const struct encoder *e, size_t a, size_t b, size_t rows)
 {
 	return memcmp(e->codes + a, e->codes + b, rows * sizeof(*e->codes)) == 0 &&
-	       memcmp(e->rule_ids + a, e->rule_ids + b, rows * sizeof(*e->rule_ids)) == 0;
+	       (e->keyed_rows ||
+		memcmp(e->rule_ids + a, e->rule_ids + b, rows * sizeof(*e->rule_ids)) == 0);
+}
+
+static ALWAYS_INLINE bool has_key(const struct phrase *slot, struct key key)
+{
+	return !((slot->key.words[0] ^ key.words[0]) | (slot->key.words[1] ^ key.words[1]));
 }
 
 /* Sets the choice of a phrase, and writes the phrase if it is new. */
-static inline bool put_phrase(struct encoder *e, struct key key, bool is_hashed, size_t first,
-			      size_t rows, uint32_t *choice)
+static NOINLINE bool put_phrase(struct encoder *e, struct key key, size_t first, size_t rows)
 {
+	uint32_t *choice = &e->choices.at[e->choices.len++];
 	struct phrase *slot;
 
 	for (size_t at = first_slot(key, e->slot_count); (slot = &e->slots[at])->choice;
 	     at = (at + 1) & (e->slot_count - 1)) {
-		if (likely(slot->key.words[0] == key.words[0] &&
-			   slot->key.words[1] == key.words[1]) &&
-		    (!is_hashed || same_rows(e, slot->first_row, first, rows))) {
+		if (has_key(slot, key) &&
+		    (!(key.words[0] & 1) || same_rows(e, slot->first_row, first, rows))) {
 			*choice = slot->choice;
 			return true;
 		}
@@ -140,14 +146,14 @@ static inline bool put_phrase(struct encoder *e, struct key key, bool is_hashed,
 }
 
 /* A run that is too long for one phrase goes on in the next, by a short step. */
-static __attribute__((noinline)) bool put_hashed_phrases(struct encoder *e, size_t row, size_t end)
+static NOINLINE bool put_hashed_phrases(struct encoder *e, size_t row, size_t end)
 {
 	for (size_t rows; (rows = MIN(end - row, PHRASE_MAX_ROWS)); row += rows) {
-		uint64_t hash = XXH3_64bits(e->codes + row, rows * sizeof(*e->codes)) +
-				XXH3_64bits(e->rule_ids + row, rows * sizeof(*e->rule_ids));
-		const struct key key = { { hash | 1, TOKEN(context_of(e, row), rows) } };
+		uint64_t hash = XXH3_64bits(e->codes + row, rows * sizeof(*e->codes));
 
-		if (!put_phrase(e, key, true, row, rows, &e->choices.at[e->choices.len++]))
+		if (!e->keyed_rows)
+			hash += XXH3_64bits(e->rule_ids + row, rows * sizeof(*e->rule_ids));
+		if (!put_phrase(e, (struct key){ { hash | 1, TOKEN(context_of(e, row), rows) } }, row, rows))
 			return false;
 	}
 	return true;
@@ -164,17 +170,35 @@ static inline struct key key_of(const uint16_t *codes, size_t rows)
 			       key.words[1] & mask.words[1] } };
 }
 
-static bool put_phrases(struct encoder *e)
+/* Takes the phrases from `cut` on that are found in the first slot that is tried. */
+static ALWAYS_INLINE const uint32_t *put_easy_phrases(struct encoder *e, const uint32_t *cut)
 {
+	const size_t keyed_rows = e->keyed_rows, slot_count = e->slot_count;
+	const uint32_t *const last = vec_last(&e->cuts);
+	uint32_t *choice = e->choices.at + e->choices.len;
+	const struct phrase *slots = e->slots;
 	const uint16_t *codes = e->codes;
 
-	for (const uint32_t *cut = e->cuts.at, *last = vec_last(&e->cuts); cut < last; cut++) {
+	for (; cut < last && cut[1] - cut[0] <= keyed_rows; cut++) {
+		const struct key key = key_of(codes + cut[0], cut[1] - cut[0]);
+		const struct phrase *slot = &slots[first_slot(key, slot_count)];
+
+		if (!has_key(slot, key) || !slot->choice)
+			break;
+		*choice++ = slot->choice;
+	}
+	e->choices.len = choice - e->choices.at;
+	return cut;
+}
+
+static bool put_phrases(struct encoder *e)
+{
+	for (const uint32_t *cut = e->cuts.at; (cut = put_easy_phrases(e, cut)) < vec_last(&e->cuts);
+	     cut++) {
 		const size_t row = cut[0], rows = cut[1] - row;
 
-		if (likely(rows <= e->keyed_rows)
-			    ? !put_phrase(e, key_of(codes + row, rows), false, row, rows,
-					  &e->choices.at[e->choices.len++])
-			    : !put_hashed_phrases(e, row, row + rows))
+		if (rows <= e->keyed_rows ? !put_phrase(e, key_of(e->codes + row, rows), row, rows)
+					  : !put_hashed_phrases(e, row, row + rows))
 			return false;
 	}
 	return true;
@@ -277,7 +301,7 @@ static bool put_jumps(struct encoder *e, uint64_t distance)
 }
 
 /* A page begins with a phrase. `distance` is from the row before it. */
-static bool put_page(struct encoder *e, size_t first, size_t end, uint64_t distance)
+static CPU_CLONES bool put_page(struct encoder *e, size_t first, size_t end, uint64_t distance)
 {
 	e->cuts.len = e->choices.len = 0;
 	if (!vec_reserve(&e->cuts, end - first + 1) || !vec_reserve(&e->choices, end - first))

@@ -4,6 +4,7 @@
  */
 #include <stddef.h>
 
+#include "base/clones.h"
 #include "deltas/format.h"
 
 #define FIELD(name)                                                                        \
@@ -72,7 +73,7 @@ static int compare_rules(const void *a, const void *b)
  * Sets the entry of each rule that a row has. IDs are mostly given in the order of first use, so
  * most groups of rows have no ID as high as the lowest that is still unmarked.
  */
-static void mark_used(const struct table *table, uint32_t *is_used)
+static CPU_CLONES void mark_used(const struct table *table, uint32_t *is_used)
 {
 	uint32_t unmarked = 1;
 

@@ -14,7 +14,6 @@
 
 #define MIN_FDES_PER_THREAD 8192
 #define MAX_PARTS 16
-#define PREFETCH_FDES 4
 #define TRAMPOLINE_MAX_BYTES 64
 #define PEEK_BYTES 4096
 /* For guessing the number of rows. Real files take a little more, so the guess is high. */
@@ -28,6 +27,7 @@ struct part {
 	size_t first, end; /* indices in records->fdes */
 	struct record_faults faults;
 	struct table table;
+	uint64_t trampoline_sizes;
 	/* The code that was read last, since tiny functions come in groups. */
 	struct range peeked;
 	uint8_t code[PEEK_BYTES];
@@ -54,25 +54,32 @@ static bool has_no_instructions(const struct part *job, const struct fde *fde)
 	       job->records->section->bytes.at[fde->program_off] == DW_CFA_nop;
 }
 
-static bool has_size_of(const struct arch *arch, const struct fde *fde,
-			const struct code_pattern *pattern)
+/* An FDE may begin one nop early, for unwinders that look up pc - 1. */
+static uint64_t sizes_for(const struct arch *arch, const struct code_pattern *pattern)
 {
-	/* An FDE may begin one nop early, for unwinders that look up pc - 1. */
-	return fde->size == pattern->size || fde->size == pattern->size + arch->instruction_align;
+	return (1ULL | 1ULL << arch->instruction_align) << pattern->size;
+}
+
+/* A bit for each size that the FDE of a trampoline may have, if its CIE does not mark it. */
+static uint64_t trampoline_sizes(const struct arch *arch)
+{
+	uint64_t sizes = 0;
+
+	for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++)
+		sizes |= sizes_for(arch, pattern);
+	return sizes;
 }
 
 /* How much to read at an FDE, so that one read serves those nearby that may need it too. */
 static size_t bytes_to_peek(const struct part *job, const struct fde *first)
 {
 	const struct fde *end = job->records->fdes.at + job->end;
-	const struct arch *arch = job->table.arch;
 	size_t size = first->size;
 
 	for (const struct fde *fde = first + 1;
 	     fde < end && fde->start + fde->size - first->start <= PEEK_BYTES; fde++)
-		for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++)
-			if (has_size_of(arch, fde, pattern))
-				size = fde->start + fde->size - first->start;
+		if (fde_has_size_in(fde, job->trampoline_sizes))
+			size = fde->start + fde->size - first->start;
 	return size;
 }
 
@@ -111,7 +118,7 @@ static bool is_trampoline(struct part *job, const struct fde *fde)
 	for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++) {
 		const uint8_t *code;
 
-		if (!marked && !has_size_of(arch, fde, pattern))
+		if (!marked && !fde_has_size_in(fde, sizes_for(arch, pattern)))
 			continue;
 		code = peek_code(job, fde);
 		if (code && memmem(code, fde->size, pattern->bytes, pattern->size))
@@ -141,7 +148,7 @@ static void compile_fde(struct part *job, struct interpreter *in, const struct f
 		table_add_rule(&job->table, fde->start, end, rule_of_kind(DELTAC_SIGNAL, source));
 		return;
 	}
-	if (outcome == OUTCOME_OK && !shortcut_fde(in, fde, &cie->state))
+	if (outcome == OUTCOME_OK)
 		outcome = interpret_fde(in, fde, &cie->state);
 	if (outcome == OUTCOME_OK)
 		return;
@@ -177,17 +184,16 @@ static void compile_part(void *context, size_t index)
 	in->tracked =
 		1ULL << arch->sp | 1ULL << arch->fp | (job->tracks_extra ? 1ULL << arch->extra : 0);
 	in->writer = (struct row_writer){ .table = &job->table, .source = job->request->source };
-	for (size_t i = 0; i < records->cies.len; i++)
+	in->trampoline_sizes = job->trampoline_sizes = trampoline_sizes(arch);
+	for (size_t i = 0; i < records->cies.len; i++) {
 		cies[i] = interpret_cie(in, &records->cies.at[i]);
-	for (size_t i = job->first; i < job->end && !job->table.failure; i++) {
-		const struct fde *fde = &records->fdes.at[i];
-
-		/* In address order, the FDEs' instructions are scattered over the section. */
-		if (i + PREFETCH_FDES < job->end)
-			__builtin_prefetch(records->section->bytes.at +
-					   fde[PREFETCH_FDES].program_off);
-		compile_fde(job, in, fde, &cies[fde->cie]);
+		shortcut_prepare(in, &records->cies.at[i], &cies[i]);
 	}
+	if (job->first == job->end)
+		return;
+	for (const struct fde *fde = records->fdes.at + job->first, *end = records->fdes.at + job->end;
+	     !job->table.failure && (fde = shortcut_fdes(in, cies, fde, end)) < end; fde++)
+		compile_fde(job, in, fde, &cies[fde->cie]);
 }
 
 /* Each thread compiles consecutive FDEs into its own table, and the tables are then joined. */
@@ -254,7 +260,12 @@ static bool hint_stack_switches(const struct records *records, struct table *tab
 				struct deltac_error *err)
 {
 	scoped_free hint_vec hints = { 0 };
+	bool has_any = false;
 
+	vec_each (cie, &records->cies)
+		has_any |= cie->is_signal;
+	if (!has_any)
+		return true;
 	vec_each (fde, &records->fdes)
 		if (records->cies.at[fde->cie].is_signal &&
 		    table_lookup(table, fde->start)->kind != DELTAC_SIGNAL &&

@@ -31,12 +31,16 @@ enum outcome {
 struct cie_result {
 	struct frame_state state;
 	enum outcome outcome;
+	/* Set by shortcut_prepare. */
+	uint32_t short_code_align; /* 0 if the shortcut cannot take its FDEs */
+	uint64_t tracked;	   /* the interpreter's, and a bit for the return address */
 };
 
 struct interpreter {
 	const struct records *records;
 	uint64_t extra;	  /* the extra register's number if it is tracked, or UINT64_MAX */
 	uint64_t tracked; /* a bit each for sp, fp and a tracked extra register */
+	uint64_t trampoline_sizes; /* a bit for each size that an FDE of rt_sigreturn may have */
 	struct row_writer writer;
 	struct frame_state remembered[LIMIT_STATE_NESTING]; /* DW_CFA_remember_state's stack */
 };

@@ -7,7 +7,7 @@
 
 #define DAMAGED "it is damaged, or a CIE of an unknown version"
 #define TYPICAL_FDE_BYTES 40
-#define RADIX_BITS 8
+#define RADIX_BITS 9
 #define RADIX (1U << RADIX_BITS)
 
 struct scan {
@@ -15,7 +15,7 @@ struct scan {
 	const struct image *image;
 	/* The last FDE's code range and CIE. The next FDE usually has the same. */
 	const struct range *code;
-	size_t cie;
+	size_t cie, other_cie; /* C++ alternates between two CIEs, one with a personality routine */
 	/*
 	 * Linkers move cold and start-up code before the rest. Its FDEs are set aside, so that
 	 * the others stay in address order and need no sorting.
@@ -98,14 +98,24 @@ static NOINLINE bool decode_cie(const struct records *records, struct cursor c, 
 	return true;
 }
 
-static const struct cie *find_cie(struct scan *scan, uint64_t offset)
+static inline bool is_cie_at(const struct records *records, size_t index, uint64_t offset)
+{
+	return index < records->cies.len && records->cies.at[index].offset == offset;
+}
+
+static inline const struct cie *find_cie(struct scan *scan, uint64_t offset)
 {
 	const struct records *records = scan->records;
+	size_t index = scan->other_cie;
 
-	if (scan->cie >= records->cies.len || records->cies.at[scan->cie].offset != offset)
-		scan->cie = vec_count_up_to(&records->cies, offset) - 1;
-	if (scan->cie >= records->cies.len || records->cies.at[scan->cie].offset != offset)
-		return NULL;
+	if (!is_cie_at(records, scan->cie, offset)) {
+		if (!is_cie_at(records, index, offset))
+			index = vec_count_up_to(&records->cies, offset) - 1;
+		if (!is_cie_at(records, index, offset))
+			return NULL;
+		scan->other_cie = scan->cie;
+		scan->cie = index;
+	}
 	return &records->cies.at[scan->cie];
 }
 
@@ -158,39 +168,40 @@ struct usual_header {
 	uint8_t augmentation_size;
 } __attribute__((packed));
 
+static bool has_usual_fdes(const struct cie *cie)
+{
+	return cie && cie->usable && cie->has_augmentation_data &&
+	       cie->pointer_encoding == (DW_EH_PE_pcrel | DW_EH_PE_sdata4);
+}
+
 /*
- * Takes the FDEs from `offset` on that have the usual header, the CIE and the range of code of the
- * last one, and no fault. Returns the offset of the first other record.
+ * Takes the FDEs from `offset` on that have the usual header and no fault, and that lie in the same
+ * range of code as the last one. Returns the offset of the first other record.
  */
-static size_t take_usual_fdes(struct scan *scan, size_t offset)
+static NOINLINE size_t take_usual_fdes(struct scan *scan, size_t offset)
 {
 	const struct frame_section *section = scan->records->section;
-	const struct cie *cie = &scan->records->cies.at[scan->cie];
-	const struct cursor all = cursor_over(section->bytes.at, section->bytes.len);
-	const uint64_t cie_offset = cie->offset, vaddr = section->vaddr;
+	const uint8_t *const bytes = section->bytes.at;
+	const uint64_t size = section->bytes.len, vaddr = section->vaddr;
 	const struct range code = *scan->code;
-	const uint32_t cie_index = scan->cie;
-	fde_vec *fdes = &scan->records->fdes;
-	struct fde *next = fdes->at + fdes->len, *const full = fdes->at + fdes->room;
+	uint64_t cie_offset = 1ULL << 63;
 
-	if (!cie->usable || !cie->has_augmentation_data ||
-	    cie->pointer_encoding != (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
-		return offset;
-	while (next < full && cursor_left(&all) - offset >= sizeof(struct usual_header)) {
-		const struct usual_header *header = (const void *)(all.at + offset);
+	while (size - offset >= sizeof(struct usual_header)) {
+		const struct usual_header *header = (const void *)(bytes + offset);
 		const size_t end = offset + sizeof(header->length) + header->length;
 		const size_t program = offset + sizeof(*header) + header->augmentation_size;
 		const uint64_t start = vaddr + offset + offsetof(struct usual_header, start) + header->start;
+		const uint64_t own_cie = offset + sizeof(header->length) - header->to_cie;
 
-		if (end > cursor_left(&all) || program > end || header->augmentation_size >= 0x80 ||
-		    offset + sizeof(header->length) - header->to_cie != cie_offset ||
-		    start <= next[-1].start || start < code.start || start >= code.end ||
-		    header->size <= 0 || (uint64_t)header->size > code.end - start)
+		if (end > size || program > end || header->augmentation_size >= 0x80 || !start ||
+		    start - code.start >= code.end - code.start || header->size <= 0 ||
+		    (uint64_t)header->size > code.end - start ||
+		    (own_cie != cie_offset && !has_usual_fdes(find_cie(scan, own_cie))) ||
+		    !add_fde(scan, &(struct fde){ start, header->size, scan->cie, program, end - program }))
 			break;
-		*next++ = (struct fde){ start, header->size, cie_index, program, end - program };
+		cie_offset = own_cie;
 		offset = end;
 	}
-	fdes->len = next - fdes->at;
 	return offset;
 }
 
@@ -303,10 +314,14 @@ static bool merge_strays(fde_vec *fdes, const fde_vec *strays)
 static void remove_overlaps(struct records *records)
 {
 	struct fde *kept = records->fdes.at;
+	const struct fde *end;
 
 	if (!records->fdes.len)
 		return;
-	vec_each (fde, &records->fdes) {
+	end = kept + records->fdes.len;
+	while (kept + 1 < end && kept->start + kept->size <= kept[1].start)
+		kept++;
+	for (const struct fde *fde = kept + 1; fde < end; fde++) {
 		if (fde->start == kept->start)
 			continue;
 		kept->size = MIN(kept->size, fde->start - kept->start);

@@ -30,6 +30,12 @@ struct fde {
 
 typedef VEC(struct fde) fde_vec;
 
+/* `sizes` has a bit for each size. */
+static inline bool fde_has_size_in(const struct fde *fde, uint64_t sizes)
+{
+	return fde->size < 64 && sizes >> fde->size & 1;
+}
+
 /* The CIEs and FDEs that could not be used, summed up for one warning. */
 struct record_faults {
 	size_t count;

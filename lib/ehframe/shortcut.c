@@ -8,7 +8,10 @@
 
 #include <dwarf.h>
 
+#include "base/clones.h"
+
 #define MAX_NESTING 4
+#define PREFETCH_FDES 4
 #define MAX_CODE_ALIGN 4 /* with this, no sum of advances can overflow */
 /* Operands are read before it is known that they lie inside the FDE. */
 #define LOOKAHEAD_BYTES 8
@@ -62,44 +65,40 @@ static inline bool is_padding(const uint8_t *code, size_t size)
 	return size < sizeof(word) && !(le64toh(word) << 8 << (56 - 8 * size));
 }
 
-/*
- * Rows are written with no checks of their own. So the FDE, and any gap before it, must lie in
- * the table's last page, and the table must have room for a row per byte of instructions.
- */
-static inline bool fits(const struct interpreter *in, const struct fde *fde)
-{
-	const struct table *table = in->writer.table;
+/* The table's end, in variables of our own that writing a row cannot change. */
+struct tail {
+	uint16_t *lows;
+	uint32_t *rule_ids;
+	size_t rows;
+	uint64_t at;
+	uint32_t last_rule;
+};
 
-	return ((fde->start + fde->size - 1) & ~PAGE_LOW_MASK) == table->last_base &&
-	       (table->end & ~PAGE_LOW_MASK) == table->last_base &&
-	       table->room - table->rows >= (size_t)fde->program_size + 3 &&
-	       in->records->section->bytes.len - fde->program_off - fde->program_size >=
-		       LOOKAHEAD_BYTES;
+/* To avoid a branch, a row is always written, and counted only if it is needed. */
+static ALWAYS_INLINE void add_row(struct tail *tail, uint32_t rule, uint64_t size)
+{
+	tail->lows[tail->rows] = tail->at;
+	tail->rule_ids[tail->rows] = rule;
+	tail->rows += rule != tail->last_rule;
+	tail->last_rule = rule;
+	tail->at += size;
 }
 
-bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct frame_state *initial)
+static ALWAYS_INLINE bool run_fde(struct interpreter *in, const struct fde *fde,
+				  const struct cie_result *cie, const uint8_t *code, struct tail *tail)
 {
-	const struct cie *cie = &in->records->cies.at[fde->cie];
-	const uint64_t tracked = in->tracked | 1ULL << (cie->ra_column & 63);
-	const uint8_t *code = in->records->section->bytes.at + fde->program_off;
+	const uint64_t code_align = cie->short_code_align;
+	const struct frame_state *initial = &cie->state;
 	const uint8_t *const code_end = code + fde->program_size;
 	struct short_state state = { initial->cache, initial->cfa_offset };
 	struct short_state remembered[MAX_NESTING];
-	struct table *table = in->writer.table;
-	uint32_t *const rule_ids = table->rule_ids, last_rule = table->last_rule, rule;
-	uint16_t *const lows = table->lows;
-	const uint64_t end = fde->start + fde->size;
-	const uint64_t code_align = cie->code_align;
-	uint64_t at = fde->start;
-	size_t rows = table->rows, depth = 0;
+	size_t depth = 0;
 
-	if (!state.cache || code_align > MAX_CODE_ALIGN || !fits(in, fde))
-		return false;
-	/* To avoid a branch, a row is always written, and counted only if it is needed. */
-	lows[rows] = table->end;
-	rule_ids[rows] = RULE_NONE;
-	rows += (table->end != at) & (last_rule != RULE_NONE);
-	last_rule &= -(table->end == at);
+	tail->lows[tail->rows] = tail->at;
+	tail->rule_ids[tail->rows] = RULE_NONE;
+	tail->rows += (tail->at != fde->start) & (tail->last_rule != RULE_NONE);
+	tail->last_rule &= -(tail->at == fde->start);
+	tail->at = fde->start;
 
 	while (code < code_end) {
 		const uint8_t op = code[0];
@@ -111,7 +110,7 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 		} else if ((op & 0xc0) == DW_CFA_offset) {
 			if (unlikely(code[1] >= 0x80))
 				return false;
-			if (tracked >> (op & 0x3f) & 1 &&
+			if (cie->tracked >> (op & 0x3f) & 1 &&
 			    !(state.cache = change(in, fde, initial, state.cache, op, code[1])))
 				return false;
 			code += 2;
@@ -121,7 +120,9 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 			distance = code[1] | (op & 1) * code[2] << 8;
 			code += op;
 		} else if (op == DW_CFA_nop) {
-			code += is_padding(code, code_end - code) ? code_end - code : 1;
+			if (is_padding(code, code_end - code))
+				break;
+			code++;
 			continue;
 		} else if (op == DW_CFA_remember_state && depth < MAX_NESTING) {
 			remembered[depth++] = state;
@@ -142,7 +143,7 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 			continue;
 		} else {
 			if ((op & 0xc0) == DW_CFA_restore) {
-				if (tracked >> (op & 0x3f) & 1)
+				if (cie->tracked >> (op & 0x3f) & 1)
 					state.cache = change(in, fde, initial, state.cache, op, 0);
 				code++;
 			} else if (op == DW_CFA_def_cfa_register && code[1] < 0x80) {
@@ -153,7 +154,7 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 						     DW_CFA_def_cfa_register, code[1]);
 				state.cfa_offset = code[2];
 				code += 3;
-			} else if (op == CFA_NEGATE_RA_STATE && table->arch->has_ra_state_opcodes) {
+			} else if (op == CFA_NEGATE_RA_STATE && in->writer.table->arch->has_ra_state_opcodes) {
 				code++;
 			} else {
 				return false;
@@ -162,31 +163,67 @@ bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct fr
 				return false;
 			continue;
 		}
-		distance *= code_align;
-		if (likely(distance)) {
-			rule = rule_of(in, state);
-			lows[rows] = at;
-			rule_ids[rows] = rule;
-			rows += rule != last_rule;
-			last_rule = rule;
-			at += distance;
-		}
+		if (likely(distance))
+			add_row(tail, rule_of(in, state), distance * code_align);
 		/* Most advances are followed by this, which is thus told apart by one branch. */
 		if (code[0] == DW_CFA_def_cfa_offset && code[1] < 0x80) {
 			state.cfa_offset = code[1];
 			code += 2;
 		}
 	}
-	if (code != code_end || at - fde->start > fde->size)
+	if (code > code_end || tail->at - fde->start > fde->size)
 		return false;
-	if (at < end) {
-		lows[rows] = at;
-		rule_ids[rows] = rule = rule_of(in, state);
-		rows += rule != last_rule;
-		last_rule = rule;
-	}
-	table->end = end;
-	table->rows = rows;
-	table->last_rule = last_rule;
+	if (tail->at < fde->start + fde->size)
+		add_row(tail, rule_of(in, state), fde->start + fde->size - tail->at);
 	return true;
+}
+
+/* A rt_sigreturn trampoline may hide behind an FDE without instructions: see ehframe.c. */
+static ALWAYS_INLINE bool may_be_trampoline(const struct interpreter *in, const struct fde *fde,
+					    const uint8_t *code)
+{
+	return fde_has_size_in(fde, in->trampoline_sizes) &&
+	       (!fde->program_size || *code == DW_CFA_nop);
+}
+
+CPU_CLONES const struct fde *shortcut_fdes(struct interpreter *in, const struct cie_result *cies,
+				const struct fde *fde, const struct fde *end)
+{
+	const byte_vec bytes = in->records->section->bytes;
+	struct table *table = in->writer.table;
+	struct tail tail = { table->lows, table->rule_ids, table->rows, table->end, table->last_rule };
+
+	if ((table->end & ~PAGE_LOW_MASK) != table->last_base)
+		return fde;
+	for (; fde < end; fde++) {
+		const struct cie_result *cie = &cies[fde->cie];
+		const uint8_t *code = bytes.at + fde->program_off;
+
+		/* In address order, the FDEs' instructions are scattered over the section. */
+		if (end - fde > PREFETCH_FDES)
+			__builtin_prefetch(bytes.at + fde[PREFETCH_FDES].program_off);
+		/*
+		 * Rows are written with no checks of their own. So the FDE must lie in the table's last
+		 * page, and the table must have room for a row per byte of instructions.
+		 */
+		if (!cie->short_code_align || fde->start + fde->size - table->last_base > PAGE_LOW_MASK ||
+		    table->room - tail.rows < (size_t)fde->program_size + 3 ||
+		    bytes.len - fde->program_off - fde->program_size < LOOKAHEAD_BYTES ||
+		    may_be_trampoline(in, fde, code) ||
+		    !run_fde(in, fde, cie, code, &tail))
+			break;
+		table->rows = tail.rows;
+		table->end = tail.at;
+		table->last_rule = tail.last_rule;
+	}
+	return fde;
+}
+
+void shortcut_prepare(const struct interpreter *in, const struct cie *cie, struct cie_result *result)
+{
+	bool is_suitable = result->outcome == OUTCOME_OK && result->state.cache && !cie->is_signal &&
+			   cie->code_align <= MAX_CODE_ALIGN;
+
+	result->short_code_align = is_suitable ? cie->code_align : 0;
+	result->tracked = in->tracked | 1ULL << (cie->ra_column & 63);
 }

@@ -7,10 +7,14 @@
 
 #include "ehframe/interpret.h"
 
+/* Completes the result of interpret_cie. */
+void shortcut_prepare(const struct interpreter *in, const struct cie *cie, struct cie_result *result);
+
 /*
- * Adds the FDE's rows to the writer's table. Returns false, having added none, if the FDE is
- * damaged or unusual, and so needs interpret_fde.
+ * Adds the rows of the FDEs from `fde` on, as interpret_fde would, and returns the first that it
+ * cannot take, or `end`. That one has left no rows. `cies` has a result for each CIE.
  */
-bool shortcut_fde(struct interpreter *in, const struct fde *fde, const struct frame_state *initial);
+const struct fde *shortcut_fdes(struct interpreter *in, const struct cie_result *cies,
+				const struct fde *fde, const struct fde *end);
 
 #endif
