@@ -104,6 +104,7 @@ const struct arch arch_aarch64 = {
 	.direct_call_bytes = 4,
 	.decode = decode_aarch64,
 	.padding_size = size_of_padding,
+	.may_begin_padding = { [0] = true, [NOP & 0xff] = true, [LLD_TRAP_FILLER & 0xff] = true },
 	.follows_function_end = follows_function_end,
 	.find_label_reference = find_label_reference,
 	.pc_relative = pc_relative,

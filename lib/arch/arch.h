@@ -74,6 +74,7 @@ struct arch {
 	bool zeros_are_valid;
 	void (*decode)(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
 	size_t (*padding_size)(const uint8_t *code, size_t size);
+	bool may_begin_padding[256]; /* by the first byte of a whole instruction */
 
 	/*
 	 * Do the bytes before `code` look like the end of a function? `before` and `after`

@@ -118,7 +118,9 @@ DELTAC_EACH_ARCH(DECODE_DECLARE)
 /* The size of a nop, or of some trap or zero filler, at `code`. 0 if something else is there. */
 static inline size_t padding_size(const struct arch *arch, const uint8_t *code, size_t size)
 {
-	return arch->padding_size(code, size);
+	return size < arch->instruction_align || arch->may_begin_padding[*code]
+		       ? arch->padding_size(code, size)
+		       : 0;
 }
 
 /* The size of the whole run of such padding. */

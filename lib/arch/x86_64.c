@@ -26,11 +26,9 @@ enum opcode {
 /* nop or the long nop 0f 1f, with any 66 and 2e prefixes; or a run of int3 or of zero bytes. */
 static size_t size_of_padding(const uint8_t *code, size_t size)
 {
-	static const bool may_begin[256] = { [0] = true,    [0x0f] = true, [0x2e] = true,
-					     [0x66] = true, [NOP] = true,  [INT3] = true };
 	size_t at = 0;
 
-	if (!size || !may_begin[code[0]])
+	if (!size)
 		return 0;
 	if (code[0] == INT3 || !code[0]) {
 		if (size >= sizeof(bytes16))
@@ -90,9 +88,10 @@ static size_t skip_function_body(const uint8_t *code, size_t before, size_t afte
 	for (; before >= 8 && at < ARCH_SKIPPED_BYTES && at + 2 * sizeof(bytes16) + 2 <= after;
 	     at += sizeof(bytes16)) {
 		const bytes16 first = bytes16_at(code + at), back_1 = bytes16_at(code + at - 1),
-			      back_2 = bytes16_at(code + at - 2), back_5 = bytes16_at(code + at - 5);
-		const bytes16 may_begin = (first == PUSH_RBX) | (first == PUSH_RBP) | (first == 0x41) |
-					  (first == 0xf3) |
+			      back_2 = bytes16_at(code + at - 2),
+			      back_5 = bytes16_at(code + at - 5);
+		const bytes16 may_begin = (first == PUSH_RBX) | (first == PUSH_RBP) |
+					  (first == 0x41) | (first == 0xf3) |
 					  ((first == 0x48) & (bytes16_at(code + at + 2) == 0xec));
 		const bytes16 ends = (back_1 == RET) | (back_5 == JMP_REL32);
 		const bytes16 may_end =
@@ -204,6 +203,7 @@ const struct arch arch_x86_64 = {
 	.zeros_are_valid = true, /* add %al, (%rax) */
 	.decode = decode_x86_64,
 	.padding_size = size_of_padding,
+	.may_begin_padding = { [0] = true, [0x0f] = true, [0x2e] = true, [0x66] = true, [NOP] = true, [INT3] = true },
 	.follows_function_end = follows_function_end,
 	.skip_function_body = skip_function_body,
 	.find_label_reference = find_label_reference,

@@ -60,7 +60,8 @@ static inline const uint8_t *bytes16_find(const uint8_t *at, size_t size, const 
 		if (bytes16_are_zero(any))
 			continue;
 		for (size_t i = 0; i < group; i++)
-			if (at[i] == (uint8_t)*pattern && memcmp(at + i, pattern, pattern_size) == 0)
+			if (at[i] == (uint8_t)*pattern &&
+			    memcmp(at + i, pattern, pattern_size) == 0)
 				return at + i;
 	}
 	return memmem(at, end - at, pattern, pattern_size);

@@ -1,6 +1,6 @@
 /*
- * CPU_CLONES compiles a function twice, once for x86-64 CPUs with AVX2 and BMI2, and lets the dynamic
- * linker choose. It is for the few loops that see every row.
+ * CPU_CLONES compiles a function twice, once for x86-64 CPUs with AVX2 and BMI2, and lets the
+ * dynamic linker choose. It is for the few loops that see every row.
  */
 #ifndef BASE_CLONES_H
 #define BASE_CLONES_H

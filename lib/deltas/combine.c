@@ -58,7 +58,7 @@ static void push_rows(struct table *table, const struct table *from, size_t page
 	}
 	memmove(table->lows + table->rows, from->lows + first, count * sizeof(*from->lows));
 	rule_ids = memmove(table->rule_ids + table->rows, from->rule_ids + first,
-			  count * sizeof(*rule_ids));
+			   count * sizeof(*rule_ids));
 	for (size_t i = 0; new_ids && i < count; i++)
 		rule_ids[i] = new_ids[rule_ids[i]];
 	table->rows += count;
@@ -67,15 +67,16 @@ static void push_rows(struct table *table, const struct table *from, size_t page
 
 /*
  * Moves the rows up by `slack` places, and leaves them in `old` to be read while the table is
- * written anew from its start. That spares a large table a copy in fresh memory. `old` owns only its
- * pages.
+ * written anew from its start. That spares a large table a copy in fresh memory. `old` owns only
+ * its pages.
  */
 static bool set_rows_aside(struct table *table, size_t slack, struct table *old,
 			   struct deltac_error *err)
 {
 	table_reserve(table, slack);
 	if (table->room - table->rows < slack) {
-		table->failure = table->rows + slack > LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
+		table->failure =
+			table->rows + slack > LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
 		return table_finish(table, err);
 	}
 	*old = *table;

@@ -25,7 +25,7 @@ static uint32_t last_usual_rule(const struct table *table)
  * credits those to rule 1. The compiler vectorises that loop.
  */
 static CPU_CLONES void add_rows(const uint32_t *rule_ids, const uint16_t *lows, size_t count,
-		     int32_t last_usual, uint64_t *bytes)
+				int32_t last_usual, uint64_t *bytes)
 {
 	int32_t is_mixed = 0;
 	uint16_t sum = 0;

@@ -24,8 +24,8 @@ struct phrase {
 	uint32_t last_rule;
 	uint8_t rows, first_step;
 	/*
-	 * The last offset. It is IRREGULAR if the offsets vary, since a row but the first has a jump or is
-	 * aligned, or if a rule follows itself.
+	 * The last offset. It is IRREGULAR if the offsets vary, since a row but the first has a
+	 * jump or is aligned, or if a rule follows itself.
 	 */
 	uint16_t span;
 	uint32_t rule_ids[];
@@ -92,7 +92,8 @@ static NOINLINE struct phrase *read_new_phrase(struct decoder *d, uint32_t conte
 {
 	struct cursor *c = &d->columns[ROWS_PHRASES];
 	const size_t rows = cursor_u8(c);
-	struct phrase *phrase = rows && rows <= PHRASE_MAX_ROWS ? add_phrase(d, context, rows) : NULL;
+	struct phrase *phrase =
+		rows && rows <= PHRASE_MAX_ROWS ? add_phrase(d, context, rows) : NULL;
 	bool is_regular = true;
 	uint64_t rule_id = context;
 	uint16_t offset = 0;
@@ -149,8 +150,8 @@ static ALWAYS_INLINE struct phrase *next_phrase(struct decoder *d, uint32_t cont
 }
 
 /*
- * The address after a step, whose kind a CPU could not predict. A jump is a ULEB128 whose first byte
- * has a column of its own.
+ * The address after a step, whose kind a CPU could not predict. A jump is a ULEB128 whose first
+ * byte has a column of its own.
  */
 static ALWAYS_INLINE uint64_t take_step(struct decoder *d, uint64_t vaddr, uint32_t step)
 {

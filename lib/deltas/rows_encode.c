@@ -91,8 +91,8 @@ static inline uint32_t context_of(const struct encoder *e, size_t row)
 }
 
 /* Enters a phrase in an empty slot, and writes it out in full. */
-static NOINLINE bool add_phrase(struct encoder *e, struct phrase *slot, struct key key, size_t first,
-		       size_t rows)
+static NOINLINE bool add_phrase(struct encoder *e, struct phrase *slot, struct key key,
+				size_t first, size_t rows)
 {
 	struct output *column = &e->columns[ROWS_PHRASES];
 	const uint32_t context = e->numbers[context_of(e, first)];
@@ -153,7 +153,8 @@ static NOINLINE bool put_hashed_phrases(struct encoder *e, size_t row, size_t en
 
 		if (!e->keyed_rows)
 			hash += XXH3_64bits(e->rule_ids + row, rows * sizeof(*e->rule_ids));
-		if (!put_phrase(e, (struct key){ { hash | 1, TOKEN(context_of(e, row), rows) } }, row, rows))
+		if (!put_phrase(e, (struct key){ { hash | 1, TOKEN(context_of(e, row), rows) } },
+				row, rows))
 			return false;
 	}
 	return true;
@@ -193,8 +194,8 @@ static ALWAYS_INLINE const uint32_t *put_easy_phrases(struct encoder *e, const u
 
 static bool put_phrases(struct encoder *e)
 {
-	for (const uint32_t *cut = e->cuts.at; (cut = put_easy_phrases(e, cut)) < vec_last(&e->cuts);
-	     cut++) {
+	for (const uint32_t *cut = e->cuts.at;
+	     (cut = put_easy_phrases(e, cut)) < vec_last(&e->cuts); cut++) {
 		const size_t row = cut[0], rows = cut[1] - row;
 
 		if (rows <= e->keyed_rows ? !put_phrase(e, key_of(e->codes + row, rows), row, rows)

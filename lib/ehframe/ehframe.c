@@ -191,7 +191,8 @@ static void compile_part(void *context, size_t index)
 	}
 	if (job->first == job->end)
 		return;
-	for (const struct fde *fde = records->fdes.at + job->first, *end = records->fdes.at + job->end;
+	for (const struct fde *fde = records->fdes.at + job->first,
+			      *end = records->fdes.at + job->end;
 	     !job->table.failure && (fde = shortcut_fdes(in, cies, fde, end)) < end; fde++)
 		compile_fde(job, in, fde, &cies[fde->cie]);
 }

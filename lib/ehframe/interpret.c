@@ -297,7 +297,7 @@ struct cie_result interpret_cie(struct interpreter *in, const struct cie *cie)
 	if (cie->usable && cie->ra_column != arch->fp && cie->ra_column != arch->sp)
 		outcome = run_program(&run, cie->program);
 	row_writer_find_cache(&in->writer, &run.state);
-	return (struct cie_result){ run.state, outcome };
+	return (struct cie_result){ .state = run.state, .outcome = outcome };
 }
 
 enum outcome interpret_fde(struct interpreter *in, const struct fde *fde,

@@ -38,8 +38,8 @@ struct cie_result {
 
 struct interpreter {
 	const struct records *records;
-	uint64_t extra;	  /* the extra register's number if it is tracked, or UINT64_MAX */
-	uint64_t tracked; /* a bit each for sp, fp and a tracked extra register */
+	uint64_t extra;		   /* the extra register's number if it is tracked, or UINT64_MAX */
+	uint64_t tracked;	   /* a bit each for sp, fp and a tracked extra register */
 	uint64_t trampoline_sizes; /* a bit for each size that an FDE of rt_sigreturn may have */
 	struct row_writer writer;
 	struct frame_state remembered[LIMIT_STATE_NESTING]; /* DW_CFA_remember_state's stack */

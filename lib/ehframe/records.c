@@ -190,14 +190,16 @@ static NOINLINE size_t take_usual_fdes(struct scan *scan, size_t offset)
 		const struct usual_header *header = (const void *)(bytes + offset);
 		const size_t end = offset + sizeof(header->length) + header->length;
 		const size_t program = offset + sizeof(*header) + header->augmentation_size;
-		const uint64_t start = vaddr + offset + offsetof(struct usual_header, start) + header->start;
+		const uint64_t start =
+			vaddr + offset + offsetof(struct usual_header, start) + header->start;
 		const uint64_t own_cie = offset + sizeof(header->length) - header->to_cie;
 
 		if (end > size || program > end || header->augmentation_size >= 0x80 || !start ||
 		    start - code.start >= code.end - code.start || header->size <= 0 ||
 		    (uint64_t)header->size > code.end - start ||
 		    (own_cie != cie_offset && !has_usual_fdes(find_cie(scan, own_cie))) ||
-		    !add_fde(scan, &(struct fde){ start, header->size, scan->cie, program, end - program }))
+		    !add_fde(scan, &(struct fde){ start, header->size, scan->cie, program,
+						  end - program }))
 			break;
 		cie_offset = own_cie;
 		offset = end;

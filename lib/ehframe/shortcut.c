@@ -42,8 +42,7 @@ static inline struct rule_cache *change(struct interpreter *in, const struct fde
 					uint8_t op, uint8_t operand)
 {
 	uint64_t key = (uint64_t)fde->cie << 16 | operand << 8 | op;
-	struct rule_change *known =
-		&cache->changes[hash_to_bits(key, CACHED_CHANGE_BITS)];
+	struct rule_change *known = &cache->changes[hash_to_bits(key, CACHED_CHANGE_BITS)];
 
 	if (unlikely(known->key != key)) {
 		/* After an instruction of one byte, the operand 0 is a DW_CFA_nop. */
@@ -85,7 +84,8 @@ static ALWAYS_INLINE void add_row(struct tail *tail, uint32_t rule, uint64_t siz
 }
 
 static ALWAYS_INLINE bool run_fde(struct interpreter *in, const struct fde *fde,
-				  const struct cie_result *cie, const uint8_t *code, struct tail *tail)
+				  const struct cie_result *cie, const uint8_t *code,
+				  struct tail *tail)
 {
 	const uint64_t code_align = cie->short_code_align;
 	const struct frame_state *initial = &cie->state;
@@ -154,7 +154,8 @@ static ALWAYS_INLINE bool run_fde(struct interpreter *in, const struct fde *fde,
 						     DW_CFA_def_cfa_register, code[1]);
 				state.cfa_offset = code[2];
 				code += 3;
-			} else if (op == CFA_NEGATE_RA_STATE && in->writer.table->arch->has_ra_state_opcodes) {
+			} else if (op == CFA_NEGATE_RA_STATE &&
+				   in->writer.table->arch->has_ra_state_opcodes) {
 				code++;
 			} else {
 				return false;
@@ -187,11 +188,12 @@ static ALWAYS_INLINE bool may_be_trampoline(const struct interpreter *in, const 
 }
 
 CPU_CLONES const struct fde *shortcut_fdes(struct interpreter *in, const struct cie_result *cies,
-				const struct fde *fde, const struct fde *end)
+					   const struct fde *fde, const struct fde *end)
 {
 	const byte_vec bytes = in->records->section->bytes;
 	struct table *table = in->writer.table;
-	struct tail tail = { table->lows, table->rule_ids, table->rows, table->end, table->last_rule };
+	struct tail tail = { table->lows, table->rule_ids, table->rows, table->end,
+			     table->last_rule };
 
 	if ((table->end & ~PAGE_LOW_MASK) != table->last_base)
 		return fde;
@@ -203,14 +205,14 @@ CPU_CLONES const struct fde *shortcut_fdes(struct interpreter *in, const struct 
 		if (end - fde > PREFETCH_FDES)
 			__builtin_prefetch(bytes.at + fde[PREFETCH_FDES].program_off);
 		/*
-		 * Rows are written with no checks of their own. So the FDE must lie in the table's last
-		 * page, and the table must have room for a row per byte of instructions.
+		 * Rows are written with no checks of their own. So the FDE must lie in the table's
+		 * last page, and the table must have room for a row per byte of instructions.
 		 */
-		if (!cie->short_code_align || fde->start + fde->size - table->last_base > PAGE_LOW_MASK ||
+		if (!cie->short_code_align ||
+		    fde->start + fde->size - table->last_base > PAGE_LOW_MASK ||
 		    table->room - tail.rows < (size_t)fde->program_size + 3 ||
 		    bytes.len - fde->program_off - fde->program_size < LOOKAHEAD_BYTES ||
-		    may_be_trampoline(in, fde, code) ||
-		    !run_fde(in, fde, cie, code, &tail))
+		    may_be_trampoline(in, fde, code) || !run_fde(in, fde, cie, code, &tail))
 			break;
 		table->rows = tail.rows;
 		table->end = tail.at;
@@ -219,10 +221,11 @@ CPU_CLONES const struct fde *shortcut_fdes(struct interpreter *in, const struct 
 	return fde;
 }
 
-void shortcut_prepare(const struct interpreter *in, const struct cie *cie, struct cie_result *result)
+void shortcut_prepare(const struct interpreter *in, const struct cie *cie,
+		      struct cie_result *result)
 {
-	bool is_suitable = result->outcome == OUTCOME_OK && result->state.cache && !cie->is_signal &&
-			   cie->code_align <= MAX_CODE_ALIGN;
+	bool is_suitable = result->outcome == OUTCOME_OK && result->state.cache &&
+			   !cie->is_signal && cie->code_align <= MAX_CODE_ALIGN;
 
 	result->short_code_align = is_suitable ? cie->code_align : 0;
 	result->tracked = in->tracked | 1ULL << (cie->ra_column & 63);

@@ -8,7 +8,8 @@
 #include "ehframe/interpret.h"
 
 /* Completes the result of interpret_cie. */
-void shortcut_prepare(const struct interpreter *in, const struct cie *cie, struct cie_result *result);
+void shortcut_prepare(const struct interpreter *in, const struct cie *cie,
+		      struct cie_result *result);
 
 /*
  * Adds the rows of the FDEs from `fde` on, as interpret_fde would, and returns the first that it

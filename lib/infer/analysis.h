@@ -91,7 +91,7 @@ struct inference {
 	struct keyed_rule recent_rules[1U << RECENT_RULE_BITS];
 	uint64_t returning[1U << RETURNING_BITS];
 	u64_vec signal_returns; /* where the rt_sigreturn trampolines begin */
-	u64_vec *entries; /* if set, gets the functions' first addresses */
+	u64_vec *entries;	/* if set, gets the functions' first addresses */
 
 	int64_t budget; /* instructions that may still be looked at */
 	bool lacked_memory;

@@ -127,18 +127,38 @@ static void find_glibc_trampoline(struct window *w)
 	}
 }
 
+/* Does some of the range have rules from CFI? Most of a static Go or Pascal program has none. */
+static bool has_cfi(const struct table *known, struct range range)
+{
+	struct row row = table_rows(known);
+	size_t pages_before = vec_count_up_to(&known->pages, range.start & ~PAGE_LOW_MASK);
+
+	/* The row in force at the start of the range may begin in the page before. */
+	if (pages_before > 1) {
+		row.page = pages_before - 2;
+		row_skip_to(&row, table_page_end(known, row.page) - 1);
+	}
+	while (row_next(&row) && row.start < range.end)
+		if (row.end > range.start && row.rule_id != RULE_NONE &&
+		    row_rule(&row)->source != DELTAC_FROM_GO)
+			return true;
+	return false;
+}
+
 static bool search_for_glibc(struct window *w, struct range code, struct deltac_error *err)
 {
 	scoped_free byte_vec bytes = { 0 };
 
 	for (struct range part = code;; part.start = part.end - OVERLAP_BYTES) {
 		part.end = part.start + MIN(code.end - part.start, WINDOW_BYTES);
-		if (!image_read(w->image, part, &bytes, err))
-			return false;
-		w->start = part.start;
-		w->bytes = bytes.at;
-		w->size = bytes.len;
-		find_glibc_trampoline(w);
+		if (has_cfi(w->known, part)) {
+			if (!image_read(w->image, part, &bytes, err))
+				return false;
+			w->start = part.start;
+			w->bytes = bytes.at;
+			w->size = bytes.len;
+			find_glibc_trampoline(w);
+		}
 		if (part.end == code.end)
 			return true;
 	}

@@ -101,13 +101,15 @@ static inline bool joins_alike(struct inference *in, const struct path *path)
 	    marks_status(&in->marks, at) != BYTE_ACTIVE || !path->has_key)
 		return false;
 	claim = marks_claim(&in->marks, at);
-	if (claim.depth != in->depth || claim.rule_id != path->rule_id || claim.rule_id == RULE_NONE)
+	if (claim.depth != in->depth || claim.rule_id != path->rule_id ||
+	    claim.rule_id == RULE_NONE)
 		return false;
 	in->lacked_memory |= !vec_push(&in->joins, path->vaddr);
 	return true;
 }
 
-/* The path runs into its own function otherwise. If sp differs there, an fp-based rule may suit both. */
+/* The path runs into its own function otherwise. If sp differs there, an fp-based rule may suit
+ * both. */
 static enum result join_own(struct function *f, const struct path *path,
 			    const struct deltac_rule *rule)
 {
@@ -219,8 +221,8 @@ static enum return_verdict verdict_on_call(struct inference *in, struct path *pa
 	destination = state_destination(&path->state, insn);
 	return destination.kind != VALUE_FETCHED
 		       ? RETURN_DOES
-		       : verdict_on_import(in,
-					   imports_resolve(&in->imports, destination.number, false));
+		       : verdict_on_import(
+				 in, imports_resolve(&in->imports, destination.number, false));
 }
 
 /* Decides whether the path continues after a call: for certain, speculatively, or not at all. */
@@ -237,7 +239,8 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	uint64_t resumes;
 	size_t at;
 
-	/* A call to the next instruction only pushes the pc. Target 0 is an undefined weak symbol. */
+	/* A call to the next instruction only pushes the pc. Target 0 is an undefined weak symbol.
+	 */
 	if (is_direct && (insn->target == next ||
 			  (!is_known && insn->target && !image_code_at(in->image, insn->target))))
 		return FAILS;

@@ -104,9 +104,11 @@ const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr)
 {
 	size_t before = vec_count_up_to(&gaps->list, vaddr);
 
-	if (!before || vaddr >= gaps->list.at[before - 1].end)
-		return NULL;
-	return gaps->last = &gaps->list.at[before - 1];
+	if (before && vaddr < gaps->list.at[before - 1].end)
+		return gaps->last = &gaps->list.at[before - 1];
+	gaps->between.start = before ? gaps->list.at[before - 1].end : 0;
+	gaps->between.end = before < gaps->list.len ? gaps->list.at[before].start : UINT64_MAX;
+	return NULL;
 }
 
 void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
@@ -114,7 +116,8 @@ void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn)
 	const struct gap *gap = gaps_find(gaps, vaddr);
 
 	if (gap && !(vaddr & (gaps->arch->instruction_align - 1)))
-		decode_code(gaps->arch, gaps_bytes(gaps, gap, vaddr), gap->end - vaddr, vaddr, insn);
+		decode_code(gaps->arch, gaps_bytes(gaps, gap, vaddr), gap->end - vaddr, vaddr,
+			    insn);
 	else
 		decode(gaps->arch, gaps->bytes.at, 0, vaddr, insn);
 }

@@ -21,7 +21,9 @@ struct gaps {
 	const struct arch *arch;
 	VEC(struct gap) list; /* sorted; gaps that hold only padding are left out */
 	byte_vec bytes;
-	const struct gap *last; /* the result of the last search */
+	/* The results of the last searches: the gap that one found, and where one found none. */
+	const struct gap *last;
+	struct range between;
 };
 
 /*
@@ -40,7 +42,10 @@ static inline const struct gap *gaps_find(struct gaps *gaps, uint64_t vaddr)
 {
 	const struct gap *last = gaps->last;
 
-	return last && vaddr >= last->start && vaddr < last->end ? last : gaps_search(gaps, vaddr);
+	if (likely(last && vaddr >= last->start && vaddr < last->end))
+		return last;
+	return vaddr >= gaps->between.start && vaddr < gaps->between.end ? NULL
+									 : gaps_search(gaps, vaddr);
 }
 
 static inline size_t gap_index(const struct gap *gap, uint64_t vaddr)
@@ -66,7 +71,8 @@ static inline const uint8_t *gaps_bytes(const struct gaps *gaps, const struct ga
 void gaps_decode(struct gaps *gaps, uint64_t vaddr, struct insn *insn);
 
 /* The first address from vaddr that is not padding, or the end of its gap. */
-static inline uint64_t gap_skip_padding(const struct gaps *gaps, const struct gap *gap, uint64_t vaddr)
+static inline uint64_t gap_skip_padding(const struct gaps *gaps, const struct gap *gap,
+					uint64_t vaddr)
 {
 	return vaddr + skip_padding(gaps->arch, gaps_bytes(gaps, gap, vaddr),
 				    MIN(gap->end - vaddr, MAX_PADDING_BYTES));

@@ -27,7 +27,8 @@ static uint64_t bits_between(size_t from, size_t to)
 	return -bit_of(from) & UINT64_MAX >> (next_cell(from) - MIN(to, next_cell(from)));
 }
 
-static NOINLINE void add_share(struct marks *marks, struct labels *labels, uint64_t bytes, uint32_t label)
+static NOINLINE void add_share(struct marks *marks, struct labels *labels, uint64_t bytes,
+			       uint32_t label)
 {
 	if (marks->shares.len < UINT32_MAX &&
 	    vec_push(&marks->shares, (struct share){ bytes, label, labels->first }))
@@ -41,7 +42,7 @@ static NOINLINE void add_share(struct marks *marks, struct labels *labels, uint6
  * fall empty are used again, so no list is longer than the cell.
  */
 static ALWAYS_INLINE void set_label(struct marks *marks, struct labels *labels, uint64_t labelled,
-			     uint64_t bytes, uint32_t label)
+				    uint64_t bytes, uint32_t label)
 {
 	struct share *found = NULL;
 

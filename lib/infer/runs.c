@@ -32,7 +32,8 @@ static bool is_obstructed(const struct marks *marks, size_t at, size_t size)
 }
 
 /* Claims a run whose starts are marked, unless it is empty. */
-static ALWAYS_INLINE void claim_run(struct inference *in, const struct run *run, uint32_t rule_id, bool is_guess)
+static ALWAYS_INLINE void claim_run(struct inference *in, const struct run *run, uint32_t rule_id,
+				    bool is_guess)
 {
 	if (!run->instructions)
 		return;
@@ -129,9 +130,9 @@ static inline size_t clear_up_to(const struct marks *marks, size_t at, size_t ga
 }
 
 /*
- * Passes over a call if take_call in explore.c would only let the path go on: the callee is known to
- * return, and nothing suggests that another function follows. The rule must have a key, and the byte
- * at the return address no mark.
+ * Passes over a call if take_call in explore.c would only let the path go on: the callee is known
+ * to return, and nothing suggests that another function follows. The rule must have a key, and the
+ * byte at the return address no mark.
  */
 static ALWAYS_INLINE bool pass_call(struct function *f, struct path *path, const struct insn *insn,
 				    const uint8_t *after, size_t size, uint64_t next)
@@ -140,7 +141,8 @@ static ALWAYS_INLINE bool pass_call(struct function *f, struct path *path, const
 
 	if (*returning_slot(in, insn->target) != insn->target || insn->target == next ||
 	    next % 16 == 0 || padding_size(in->arch, after, size) ||
-	    !is_aligned_for_call(in->arch, &path->state) || call_may_change_rule(in->arch, &path->state))
+	    !is_aligned_for_call(in->arch, &path->state) ||
+	    call_may_change_rule(in->arch, &path->state))
 		return false;
 	f->progress.calls++;
 	path->state.made_aligned_call = true;
@@ -150,8 +152,8 @@ static ALWAYS_INLINE bool pass_call(struct function *f, struct path *path, const
 }
 
 /*
- * Moves past the instructions from `at` that cannot change the rule, which must have a key, and that
- * end before `clear_end`. Returns the index of the next, which it leaves in `insn`.
+ * Moves past the instructions from `at` that cannot change the rule, which must have a key, and
+ * that end before `clear_end`. Returns the index of the next, which it leaves in `insn`.
  */
 static ALWAYS_INLINE size_t pass_quiet(struct function *f, struct path *path, struct insn *insn,
 				       size_t at, size_t clear_end, size_t gap_end, uint64_t vaddr,
@@ -173,7 +175,8 @@ static ALWAYS_INLINE size_t pass_quiet(struct function *f, struct path *path, st
 		    !(insn->flow == FLOW_NEXT
 			      ? state_apply_quietly(arch, &path->state, insn, watched)
 			      : insn->flow == FLOW_CALL &&
-					pass_call(f, path, insn, code + end, gap_end - at - end, vaddr + end)))
+					pass_call(f, path, insn, code + end, gap_end - at - end,
+						  vaddr + end)))
 			break;
 		starts |= 1ULL << done;
 		done = end;
@@ -202,9 +205,11 @@ enum run_end follow_run(struct function *f, struct path *path, struct insn *insn
 		unsigned int events;
 
 		if (likely(path->has_key))
-			end = at = pass_quiet(f, path, insn, at, clear_end, gap_end, at + to_vaddr, &count);
+			end = at = pass_quiet(f, path, insn, at, clear_end, gap_end, at + to_vaddr,
+					      &count);
 		else
-			decode_code(arch, in->gaps.bytes.at + at, gap_end - at, at + to_vaddr, insn);
+			decode_code(arch, in->gaps.bytes.at + at, gap_end - at, at + to_vaddr,
+				    insn);
 		if (unlikely(lowers_sp_by_page(arch, insn)) &&
 		    enter_probe_loop(in, at + to_vaddr, insn, state)) {
 			derive_rule(in, path);
@@ -217,7 +222,8 @@ enum run_end follow_run(struct function *f, struct path *path, struct insn *insn
 			break;
 		if (at + insn->size >= clear_end) {
 			clear_end = clear_up_to(&in->marks, at, gap_end);
-			if (at + insn->size > clear_end && is_obstructed(&in->marks, at, insn->size))
+			if (at + insn->size > clear_end &&
+			    is_obstructed(&in->marks, at, insn->size))
 				break;
 			is_last = at + insn->size >= clear_end;
 		}

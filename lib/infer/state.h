@@ -52,16 +52,16 @@ struct jump_table {
 struct state {
 	struct value regs[REG_UNKNOWN + 1]; /* REG_ZERO and REG_UNKNOWN never change */
 	struct effect compared;		    /* if has_compared: the comparison that set the flags */
-	struct effect bounded; /* if has_bounded: a memory operand that is at most number2 */
+	struct effect bounded;	/* if has_bounded: a memory operand that is at most number2 */
 	uint64_t compared_regs; /* a bit for each register in those two, and maybe for others */
 	struct jump_table table;
 	bool has_compared, has_bounded;
 	bool uses_fp;	 /* base the CFA on fp while that points into the frame */
 	bool is_probing; /* inside a stack probe loop, where sp is unknown */
 	bool made_aligned_call;
-	bool had_frame;	     /* sp has been written on this path */
-	size_t slot_count;   /* wide, since GCC copies a block that it knows to be short by rep movs
-			      */
+	bool had_frame;	   /* sp has been written on this path */
+	size_t slot_count; /* wide, since GCC copies a block that it knows to be short by rep movs
+			    */
 	int64_t slots_from, slots_to; /* no slot has had a byte at an offset outside these */
 	struct slot slots[MAX_SLOTS];
 };

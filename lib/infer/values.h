@@ -12,7 +12,8 @@ static inline bool is_on_stack(struct value value)
 	return value.kind == VALUE_STACK || value.kind == VALUE_ALIGNED;
 }
 
-static ALWAYS_INLINE bool may_hit_slot(const struct state *state, struct value address, int64_t size)
+static ALWAYS_INLINE bool may_hit_slot(const struct state *state, struct value address,
+				       int64_t size)
 {
 	return address.number + size > state->slots_from && address.number < state->slots_to;
 }
@@ -29,7 +30,8 @@ static inline struct value narrow(struct value value, unsigned int size, bool is
 
 		return value_of(VALUE_CONSTANT, is_signed && low >= limit / 2 ? low - limit : low);
 	}
-	return value.kind == VALUE_BOUNDED && value.number < limit >> is_signed ? value : UNKNOWN_VALUE;
+	return value.kind == VALUE_BOUNDED && value.number < limit >> is_signed ? value
+										: UNKNOWN_VALUE;
 }
 
 static ALWAYS_INLINE struct value add_offset(struct value base, uint64_t offset)
@@ -42,7 +44,8 @@ static ALWAYS_INLINE struct value add_offset(struct value base, uint64_t offset)
 }
 
 struct value indexed_sum_of(struct state *state, const struct effect *e);
-/* For a load with an index: an entry of a jump table, which the state then describes, or unknown. */
+/* For a load with an index: an entry of a jump table, which the state then describes, or unknown.
+ */
 struct value load_entry(struct state *state, const struct effect *e);
 
 /* base + index * scale + number */
