@@ -1,20 +1,14 @@
-/* Opens perf events, attaches the BPF programs to them, and parses their side-band records. */
+/* Opens perf events, attaches the BPF programs to them, and drains their rings. */
 #include "profile/events.h"
 
 #include <bpf/libbpf.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/perf_event.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
-#include <sys/sysmacros.h>
-
-#include "base/cursor.h"
-#include "profile/records.h"
 
 #define RING_BYTES (512U << 10)
 #define MAX_THREAD_EVENTS 256
@@ -73,12 +67,7 @@ void events_close(struct events *events)
 	vec_each (fd, &events->fds)
 		close(*fd);
 	vec_free(&events->fds);
-	vec_each (fd, &events->hook_fds)
-		close(*fd);
-	vec_free(&events->hook_fds);
-	vec_each (anchor, &events->anchors)
-		close(anchor->fd);
-	vec_free(&events->anchors);
+	holders_close(&events->holders);
 	vec_free(&events->online);
 	free(events->rings);
 	*events = (struct events){ 0 };
@@ -99,89 +88,14 @@ static bool give_ring(struct events *events, struct ring *ring, int fd)
 	return epoll_ctl(events->poll_fd, EPOLL_CTL_ADD, fd, &wake) == 0;
 }
 
-static int open_event(fd_vec *fds, struct perf_event_attr *attributes, pid_t tid, int cpu)
-{
-	int fd = vec_reserve(fds, 1) ? (int)syscall(SYS_perf_event_open, attributes, tid, cpu, -1,
-						    PERF_FLAG_FD_CLOEXEC)
-				     : -1;
-
-	if (fd >= 0)
-		fds->at[fds->len++] = fd;
-	return fd;
-}
-
-/*
- * Even a disabled event puts a trace event's uprobes into its thread's address space.
- *
- * At a context switch the kernel may swap the inherited events of two related threads. Each
- * event still stands for its first thread, so the exit of one takes the other's uprobes away.
- * PERF_SAMPLE_READ forbids that swap, but cannot be inherited before Linux 6.12.
- */
-static int open_hook(struct events *events, const struct hook *hook, pid_t tid, int cpu,
-		     bool inherit)
-{
-	struct perf_event_attr attributes = {
-		.size = sizeof(attributes),
-		.type = PERF_TYPE_TRACEPOINT,
-		.config = hook->trace_id,
-		.sample_type = inherit ? PERF_SAMPLE_READ | PERF_SAMPLE_TID : 0,
-		.disabled = true,
-		.inherit = inherit,
-	};
-	int fd = open_event(&events->hook_fds, &attributes, tid, cpu);
-
-	if (fd >= 0 || errno != EINVAL || !inherit)
-		return fd;
-	events->needs_anchors = true;
-	attributes.sample_type = 0;
-	return open_event(&events->hook_fds, &attributes, tid, cpu);
-}
-
-/* An event that was not inherited is never swapped. It also restores what a swap has cost. */
-static void anchor_probes(struct events *events, const struct hook *hook, pid_t pid)
-{
-	if (hook->trace_id && vec_reserve(&events->anchors, 1) &&
-	    open_hook(events, hook, pid, -1, false) >= 0)
-		events->anchors.at[events->anchors.len++] =
-			(struct anchor){ pid, events->hook_fds.at[--events->hook_fds.len] };
-}
-
-static void drop_anchors(struct events *events, pid_t pid)
-{
-	for (size_t i = events->anchors.len; i--;) {
-		if (events->anchors.at[i].pid != pid)
-			continue;
-		close(events->anchors.at[i].fd);
-		events->anchors.at[i] = events->anchors.at[--events->anchors.len];
-	}
-}
-
-/*
- * A trace event has one list of programs for all who use it. The event that
- * holds ours is not inherited: on newer kernels the first copy to end would
- * take the program off that list.
- */
-static bool attach_hook(struct events *events, struct hook *hook, pid_t tid, int cpu)
-{
-	int fd;
-
-	if (hook->is_attached || !hook->trace_id)
-		return true;
-	fd = open_hook(events, hook, tid, cpu, false);
-	if (fd < 0)
-		return errno == ESRCH;
-	hook->is_attached = ioctl(fd, PERF_EVENT_IOC_SET_BPF, hook->program_fd) == 0;
-	return hook->is_attached;
-}
-
 static bool attach_programs(struct events *events, int fd, pid_t tid, int cpu)
 {
 	struct event_source *source = &events->source;
 
 	if (source->period_ns)
 		return ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->stacks.program_fd) == 0;
-	return attach_hook(events, &source->choices, tid, cpu) &&
-	       attach_hook(events, &source->stacks, tid, cpu);
+	return holders_attach(&events->holders, &source->choices, tid, cpu) &&
+	       holders_attach(&events->holders, &source->stacks, tid, cpu);
 }
 
 static bool fail_to_open(const struct events *events, struct deltac_error *err)
@@ -194,18 +108,11 @@ static bool fail_to_open(const struct events *events, struct deltac_error *err)
 	return fail_errno(err, "cannot open a perf event%s", errno == EACCES ? " (use sudo)" : "");
 }
 
-/* Puts a trace event's uprobes into the thread's address space, and into those of its children. */
-static bool place_probes(struct events *events, const struct hook *hook, pid_t tid,
-			 struct deltac_error *err)
+static bool place_probes(struct events *events, pid_t tid, struct deltac_error *err)
 {
-	return !hook->trace_id || open_hook(events, hook, tid, -1, true) >= 0 || errno == ESRCH ||
+	return (holders_place(&events->holders, &events->source.choices, tid) &&
+		holders_place(&events->holders, &events->source.stacks, tid)) ||
 	       fail_to_open(events, err);
-}
-
-static bool place_all_probes(struct events *events, pid_t tid, struct deltac_error *err)
-{
-	return place_probes(events, &events->source.choices, tid, err) &&
-	       place_probes(events, &events->source.stacks, tid, err);
 }
 
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
@@ -241,10 +148,10 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 		attributes.config = PERF_COUNT_SW_DUMMY;
 	}
 	events->threads++;
-	if (tid >= 0 && !place_all_probes(events, tid, err))
+	if (tid >= 0 && !place_probes(events, tid, err))
 		return false;
 	vec_each (online, &events->online) {
-		int cpu = (int)*online, fd = open_event(&events->fds, &attributes, tid, cpu);
+		int cpu = (int)*online, fd = event_open(&events->fds, &attributes, tid, cpu);
 
 		/* A CPU that has gone offline, or a thread that has ended. */
 		if (fd < 0 && (errno == ENODEV || errno == ESRCH))
@@ -262,7 +169,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 static bool probe_thread(struct events *events, pid_t tid, struct deltac_error *err)
 {
 	events->threads++;
-	return place_all_probes(events, tid, err) &&
+	return place_probes(events, tid, err) &&
 	       (attach_programs(events, -1, tid, -1) || fail_to_open(events, err));
 }
 
@@ -334,70 +241,25 @@ uint64_t events_periods(const struct events *events)
 	return periods - MIN(periods, unfinished);
 }
 
-static void parse_mapping(struct cursor *c, struct change *change)
+/* Keeps count of what a record tells, and says whether it is a change to be passed on. */
+static bool take_record(struct events *events, const struct perf_event_header *header,
+			struct change *change)
 {
-	struct mapping *mapping = &change->mapping;
-	uint32_t major;
-
-	change->type = CHANGE_MAP;
-	cursor_u32(c);
-	mapping->start = cursor_u64(c);
-	mapping->end = mapping->start + cursor_u64(c);
-	mapping->file_off = cursor_u64(c);
-	major = cursor_u32(c);
-	mapping->device = makedev(major, cursor_u32(c));
-	mapping->inode = cursor_u64(c);
-	cursor_take(c, 16);
-	if (!mapping_set_name(mapping, cursor_string(c)))
-		change->type = CHANGE_LOST;
-}
-
-/* False for a record of no interest. */
-static bool parse(struct events *events, const struct perf_event_header *header,
-		  struct change *change)
-{
-	struct cursor c = cursor_over(header + 1, header->size - sizeof(*header));
-	struct cursor time = cursor_from(c, cursor_left(&c) - 8);
-	const uint64_t *members = events->source.members;
-
-	*change = (struct change){ .time_ns = cursor_u64(&time), .pid = (pid_t)cursor_u32(&c) };
-	if (members && header->type != PERF_RECORD_LOST && header->type != PERF_RECORD_THROTTLE &&
-	    !(members[(uint32_t)change->pid / 64 % MEMBER_WORDS] >> (change->pid & 63) & 1))
-		return false;
-	switch (header->type) {
-	case PERF_RECORD_MMAP2:
-		parse_mapping(&c, change);
-		return true;
-	case PERF_RECORD_COMM:
-		change->type = CHANGE_EXEC;
-		cursor_u32(&c);
-		snprintf(change->command, sizeof(change->command), "%s", cursor_string(&c));
-		return header->misc & PERF_RECORD_MISC_COMM_EXEC;
-	case PERF_RECORD_FORK:
-		events->threads++;
-		change->type = CHANGE_FORK;
-		change->parent = (pid_t)cursor_u32(&c);
-		if (events->needs_anchors && change->pid != change->parent) {
-			anchor_probes(events, &events->source.choices, change->pid);
-			anchor_probes(events, &events->source.stacks, change->pid);
-		}
-		return change->pid != change->parent;
-	case PERF_RECORD_EXIT:
-		change->type = CHANGE_EXIT;
-		cursor_u32(&c);
-		drop_anchors(events, (pid_t)cursor_u32(&c));
-		return true;
-	case PERF_RECORD_LOST:
-		cursor_u32(&c);
-		events->lost += cursor_u64(&c);
-		change->type = CHANGE_LOST;
-		return true;
-	case PERF_RECORD_THROTTLE:
+	if (header->type == PERF_RECORD_THROTTLE)
 		events->throttles++;
+	if (!change_parse(header, events->source.members, change))
 		return false;
-	default:
+	events->lost += change->lost;
+	if (change->type == CHANGE_EXIT)
+		holders_drop_anchors(&events->holders, change->tid);
+	if (change->type != CHANGE_FORK)
+		return true;
+	events->threads++;
+	if (change->pid == change->parent)
 		return false;
-	}
+	holders_anchor(&events->holders, &events->source.choices, change->pid);
+	holders_anchor(&events->holders, &events->source.stacks, change->pid);
+	return true;
 }
 
 void events_drain(struct events *events, void (*take)(void *context, struct change *change),
@@ -420,7 +282,7 @@ void events_drain(struct events *events, void (*take)(void *context, struct chan
 			memcpy((char *)record + before_end, data, size - before_end);
 			tail += size;
 			__atomic_store_n(&page->data_tail, tail, __ATOMIC_RELEASE);
-			if (parse(events, (const void *)record, &change))
+			if (take_record(events, (const void *)record, &change))
 				take(context, &change);
 		}
 	}

@@ -11,14 +11,8 @@
 #define PROFILE_EVENTS_H
 
 #include "base/clock.h"
-#include "process/procfs.h"
-
-/* A BPF program, and the trace event that runs it. */
-struct hook {
-	uint64_t trace_id;
-	int program_fd;
-	bool is_attached;
-};
+#include "profile/change.h"
+#include "profile/holders.h"
 
 struct event_source {
 	uint64_t period_ns; /* of cpu-clock, which then runs the program of `stacks`; or 0 */
@@ -30,25 +24,15 @@ struct event_source {
 	uint64_t *members; /* with is_crowd: the bitmap, which the BPF programs share */
 };
 
-typedef VEC(int) fd_vec;
-
 struct ring {
 	int fd;
 	struct perf_event_mmap_page *page; /* NULL while the CPU has no event */
 };
 
-/* An event that keeps a trace event's probes in one process. */
-struct anchor {
-	pid_t pid;
-	int fd;
-};
-
 struct events {
 	struct event_source source;
-	fd_vec fds;	 /* the events that write to the rings */
-	fd_vec hook_fds; /* those that only keep a trace event's probes in place */
-	VEC(struct anchor) anchors;
-	bool needs_anchors; /* each new process gets them */
+	fd_vec fds; /* the events that write to the rings */
+	struct holders holders;
 	struct ring *rings;
 	int cpu_count; /* that are possible */
 	u32_vec online;
@@ -79,22 +63,6 @@ void events_stop(const struct events *events);
 void events_close_unused(struct events *events);
 /* The least number of whole periods for which the threads that were followed have run. */
 uint64_t events_periods(const struct events *events);
-
-enum change_type {
-	CHANGE_FORK,
-	CHANGE_EXEC,
-	CHANGE_MAP,
-	CHANGE_EXIT,
-	CHANGE_LOST, /* a ring overflowed, so any process may have changed unseen */
-};
-
-struct change {
-	enum change_type type;
-	uint64_t time_ns; /* the kernel's CLOCK_MONOTONIC */
-	pid_t pid, parent;
-	char command[16];	/* after an exec */
-	struct mapping mapping; /* its path is the caller's to free */
-};
 
 /* Passes on what has happened. Each CPU's changes come in order. */
 void events_drain(struct events *events, void (*take)(void *context, struct change *change),
