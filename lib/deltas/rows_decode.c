@@ -166,6 +166,7 @@ static ALWAYS_INLINE uint64_t take_step(struct decoder *d, uint64_t vaddr, uint3
 		low = jumps ? cursor_fail(lows) : 0;
 	}
 	distance = (low & 0x7f) | uleb_if(&d->columns[ROWS_JUMP_HIGHS], low >> 7) << 7;
+	/* Both STEP_JUMP and STEP_ALIGN add nothing here. */
 	distance += step - !jumps;
 	return ((vaddr | (-(uint64_t)(step == STEP_ALIGN) & 15)) + (step == STEP_ALIGN)) +
 	       (distance << d->shift);

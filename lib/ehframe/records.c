@@ -161,7 +161,7 @@ static inline bool add_fde(struct scan *scan, const struct fde *fde)
 	return vec_push(to, *fde);
 }
 
-/* How toolchains begin an FDE in .eh_frame. */
+/* How toolchains begin an FDE in .eh_frame. The host is little-endian, as the file is. */
 struct usual_header {
 	uint32_t length, to_cie;
 	int32_t start, size;
@@ -184,7 +184,7 @@ static NOINLINE size_t take_usual_fdes(struct scan *scan, size_t offset)
 	const uint8_t *const bytes = section->bytes.at;
 	const uint64_t size = section->bytes.len, vaddr = section->vaddr;
 	const struct range code = *scan->code;
-	uint64_t cie_offset = 1ULL << 63;
+	uint64_t cie_offset = 1ULL << 63; /* which no FDE can point to */
 
 	while (size - offset >= sizeof(struct usual_header)) {
 		const struct usual_header *header = (const void *)(bytes + offset);

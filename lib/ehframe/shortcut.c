@@ -64,7 +64,7 @@ static inline bool is_padding(const uint8_t *code, size_t size)
 	return size < sizeof(word) && !(le64toh(word) << 8 << (56 - 8 * size));
 }
 
-/* The table's end, in variables of our own that writing a row cannot change. */
+/* A copy of the table's last fields, which the compiler can keep in registers. */
 struct tail {
 	uint16_t *lows;
 	uint32_t *rule_ids;
@@ -83,6 +83,7 @@ static ALWAYS_INLINE void add_row(struct tail *tail, uint32_t rule, uint64_t siz
 	tail->at += size;
 }
 
+/* False if the FDE is damaged or unusual. The tail is then of no more use. */
 static ALWAYS_INLINE bool run_fde(struct interpreter *in, const struct fde *fde,
 				  const struct cie_result *cie, const uint8_t *code,
 				  struct tail *tail)
@@ -94,6 +95,7 @@ static ALWAYS_INLINE bool run_fde(struct interpreter *in, const struct fde *fde,
 	struct short_state remembered[MAX_NESTING];
 	size_t depth = 0;
 
+	/* Any gap before the FDE gets a row, likewise without a branch. */
 	tail->lows[tail->rows] = tail->at;
 	tail->rule_ids[tail->rows] = RULE_NONE;
 	tail->rows += (tail->at != fde->start) & (tail->last_rule != RULE_NONE);

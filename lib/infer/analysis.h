@@ -44,9 +44,8 @@ static inline void path_init(struct path *path, uint64_t vaddr, uint64_t last_ca
 }
 
 /*
- * Consecutive instructions with one rule, which an analysis in progress has claimed. Only the last
- * may be anything but a plain instruction or a conditional branch. The list of runs is the undo
- * log.
+ * Consecutive instructions with one rule, which an analysis in progress has claimed. Control can
+ * fall through all but the last. The list of runs is the undo log.
  */
 struct run {
 	uint64_t start, end;
@@ -160,7 +159,8 @@ enum run_end {
 
 /*
  * Applies and claims instructions for as long as they have the path's rule and nothing else needs
- * the marks: through conditional branches, and up to any other transfer. `insn` gets the last one.
+ * the marks: through conditional branches and most calls, up to any other transfer. `insn` gets the
+ * last one.
  */
 enum run_end follow_run(struct function *f, struct path *path, struct insn *insn);
 /* Sets the path's rule from its state. */

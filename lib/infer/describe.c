@@ -108,7 +108,9 @@ static ALWAYS_INLINE uint16_t key_of_saved(const struct state *state, struct val
 			return slot->address.kind == VALUE_STACK && depth < KEY_IN_PLACE ? depth
 											 : 0;
 		}
-	return value_equal(state->regs[wanted.number % ARCH_REGISTERS], wanted) ? KEY_IN_PLACE : 0;
+	return wanted.number < ARCH_REGISTERS && value_equal(state->regs[wanted.number], wanted)
+		       ? KEY_IN_PLACE
+		       : 0;
 }
 
 uint64_t state_rule_key(const struct arch *arch, const struct state *state)

@@ -5,7 +5,7 @@
  * 1. Collect likely function entries, each with the strength of its evidence: symbols, init
  *    and fini arrays, and relocated pointers. Direct calls add more on the way.
  * 2. Analyse each function (function.c). Starting from the state at a call, follow every path
- *    once (explore.c) and track what registers and stack slots hold (state.c). The state
+ *    once (explore.c, runs.c) and track what registers and stack slots hold (state.c). The state
  *    before an instruction gives its rule (describe.c). Paths that meet must agree, and a
  *    return must find sp and the return address as they were on entry. Callees are analysed on
  *    demand, to learn whether they return.

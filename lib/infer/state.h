@@ -1,7 +1,7 @@
 /*
  * The abstract state of inference: what registers and stack slots hold before an instruction.
- * state.c applies instructions to it, and describe.c derives rules from it. A state is a plain
- * value that owns no memory.
+ * state.c and values.h apply instructions to it, and describe.c derives rules from it. A state is a
+ * plain value that owns no memory.
  */
 #ifndef INFER_STATE_H
 #define INFER_STATE_H
@@ -118,9 +118,12 @@ static inline unsigned int state_apply(const struct arch *arch, struct state *st
 	return insn->effect_count || insn->clobbers ? state_apply_writes(arch, state, insn) : 0;
 }
 
-/* These two return true if that may have changed a rule with a key. */
+/* False if a rule with a key is sure to have stayed the same. */
 bool state_after_call(const struct arch *arch, struct state *state);
-/* Adds what the last comparison implies on the taken or the untaken side of a branch. */
+/*
+ * Adds what the last comparison implies on the taken or the untaken side of a branch. True if that
+ * gives sp a value.
+ */
 bool state_after_branch(const struct arch *arch, struct state *state, enum condition condition,
 			bool taken);
 
@@ -130,8 +133,8 @@ struct value state_destination(struct state *state, const struct insn *insn);
 /* Derives the rule for this state. False if the CFA or the return address is lost. */
 bool state_rule(const struct arch *arch, const struct state *state, struct deltac_rule *rule);
 /*
- * A short form of a common rule: states with the same key have the same rule. It is 0 if only
- * state_rule can tell.
+ * A short form of a common rule: states with the same key have the same rule. Such a rule names no
+ * register but sp, fp and the link register. The key is 0 for any other, which state_rule gives.
  */
 uint64_t state_rule_key(const struct arch *arch, const struct state *state);
 /* Is the rule true in this state? It need not be the one that state_rule would give. */

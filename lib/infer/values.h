@@ -44,8 +44,7 @@ static ALWAYS_INLINE struct value add_offset(struct value base, uint64_t offset)
 }
 
 struct value indexed_sum_of(struct state *state, const struct effect *e);
-/* For a load with an index: an entry of a jump table, which the state then describes, or unknown.
- */
+/* For a load with an index. If it reads a jump table, the state then describes that table. */
 struct value load_entry(struct state *state, const struct effect *e);
 
 /* base + index * scale + number */

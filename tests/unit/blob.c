@@ -266,10 +266,77 @@ START_TEST(sections_have_limits)
 }
 END_TEST
 
+/*
+ * Phrases that the format allows and our writer never makes. Each is the section's first, and is
+ * used three times. A reference of 4 is the next rule, and 0 is "none".
+ */
+static const struct {
+	const char *name;
+	struct bytes phrase, lows, highs;
+	uint64_t addresses[9]; /* all 0: it is refused */
+} phrases[] = {
+	{ "a jump inside",
+	  BYTES("\3\0\4\0\4\3\0"),
+	  BYTES("\1\5\1\x80\1\7"),
+	  BYTES("\1"),
+	  { 1, 6, 8, 9, 137, 139, 140, 147, 149 } },
+	{ "an alignment inside",
+	  BYTES("\3\2\4\1\4\2\0"),
+	  BYTES(""),
+	  BYTES(""),
+	  { 1, 16, 17, 18, 32, 33, 34, 48, 49 } },
+	{ "long steps across a page",
+	  BYTES("\3\0\4\xff\4\xff\0"),
+	  BYTES("\1\x80\1"),
+	  BYTES("\xfa\3"),
+	  { 1, 255, 509, 65277, 65531, 65785, 65786, 66040, 66294 } },
+	{ "a rule after itself", BYTES("\3\2\4\2\2\2\0"), BYTES(""), BYTES("") },
+	{ "a later jump of 0", BYTES("\3\0\4\2\4\2\0"), BYTES("\1\1\0"), BYTES("") },
+	{ "too few jumps", BYTES("\3\0\4\2\4\2\0"), BYTES("\1\1"), BYTES("") },
+};
+
+START_TEST(unusual_phrases)
+{
+	const uint64_t *want = phrases[_i].addresses;
+	const size_t rows = ARRAY_LEN(phrases[_i].addresses);
+	scoped(phrase_lists_free) struct phrase_lists lists = { 0 };
+	scoped(table_free) struct table table = { 0 };
+	struct output columns[ROWS_COLUMNS] = { 0 }, section = { 0 };
+	struct deltac_error err = { 0 };
+	size_t index = 0;
+	bool ok;
+
+	table_init(&table, &arch_x86_64);
+	table_reserve(&table, 100);
+	for (int kind = DELTAC_STOP; kind < DELTAC_STOP + 2; kind++) {
+		struct deltac_rule rule = rule_of_kind(kind, DELTAC_FROM_GO);
+
+		table_intern(&table, &rule);
+	}
+	put_bytes(&columns[ROWS_CHOICES], "\0\1\1", 3);
+	put_bytes(&columns[ROWS_JUMP_LOWS], phrases[_i].lows.at, phrases[_i].lows.size);
+	put_bytes(&columns[ROWS_JUMP_HIGHS], phrases[_i].highs.at, phrases[_i].highs.size);
+	put_bytes(&columns[ROWS_PHRASES], phrases[_i].phrase.at, phrases[_i].phrase.size);
+	put_bytes(&section, (uint8_t[]){ 0, rows, 0 }, 3);
+	columns_pack(columns, ROWS_COLUMNS, &section);
+	ok = rows_decode(cursor_over(section.bytes.at, section.bytes.len), &table, rows, &lists,
+			 &err);
+	vec_free(&section.bytes);
+
+	ck_assert_msg(ok == !!*want, "%s: %s", phrases[_i].name, ok ? "accepted" : err.cause);
+	for (struct row row = table_rows(&table); ok && row_next(&row); index++)
+		ck_assert_msg(row.start == want[index] && row.end == want[index + 1] &&
+				      row.rule_id == (index + 1) % 3,
+			      "%s: row %zu", phrases[_i].name, index);
+	ck_assert_uint_eq(index, ok ? rows - 1 : 0);
+}
+END_TEST
+
 UNIT_TESTS(blob)
 {
 	add_table_test(tc, sections_have_limits, cuttings);
 	add_table_test(tc, round_trip, shapes);
+	add_table_test(tc, unusual_phrases, phrases);
 	tcase_add_test(tc, every_flipped_bit_is_refused);
 	tcase_add_test(tc, every_truncation_is_refused);
 	tcase_add_test(tc, whatever_is_accepted_is_well_formed);

@@ -68,3 +68,20 @@ probed: // expect: cfa=sp+1048576 ra=x30 fp=same
 	mov sp, x9
 record_is_below_sp: // expect: cfa=sp+0 ra=x30 fp=same
 	ret
+
+// A rule that names a scratch register ends when that is overwritten.
+	function moves_link
+	mov x9, x30
+	mov x10, x30
+	mov x30, 0
+link_in_x9: // expect: cfa=sp+0 ra=x9 fp=same
+	mov x9, 0
+link_in_x10: // expect: cfa=sp+0 ra=x10 fp=same
+	mov x30, x10
+	ret
+
+	function calls_mover
+	stp x29, x30, [sp, -16]!
+	bl moves_link
+	ldp x29, x30, [sp], 16
+	ret

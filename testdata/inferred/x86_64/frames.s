@@ -124,3 +124,30 @@ slot_is_live: # expect: cfa=r11+8 ra=[cfa-8] fp=[cfa-16]
 	mov %r11, %rsp
 slot_is_below_sp: # expect: cfa=rsp+8 ra=[cfa-8] fp=same
 	ret
+
+# A rule that names a scratch register ends when that is overwritten.
+	function moves_return_address
+	pop %rax
+	mov %rax, %rdx
+return_in_rax: # expect: cfa=rsp+0 ra=rax fp=same
+	xor %eax, %eax
+return_in_rdx: # expect: cfa=rsp+0 ra=rdx fp=same
+	push %rdx
+	ret
+
+	function moves_fp
+	mov %rbp, %rcx
+	mov %rbp, %rsi
+	xor %ebp, %ebp
+fp_in_rcx: # expect: cfa=rsp+8 ra=[cfa-8] fp=rcx
+	xor %ecx, %ecx
+fp_in_rsi: # expect: cfa=rsp+8 ra=[cfa-8] fp=rsi
+	mov %rsi, %rbp
+	ret
+
+	function calls_movers
+	push %rax
+	call moves_return_address
+	call moves_fp
+	pop %rax
+	ret
