@@ -19,8 +19,9 @@ def directives(rng, machine):
         saved = rng.choice((fp, *others))
         line = rng.choice((
             *[f"def_cfa_offset {offset}"] * 5, *[f"offset {saved}, {-8 * rng.randrange(2, 9)}"] * 3,
-            f"offset {saved}, -2048", f"restore {saved}", f"def_cfa_register {rng.choice((sp, fp))}",
-            f"def_cfa {sp}, {offset}", "remember_state", "restore_state", "escape 0x2e, 16"))
+            f"offset {saved}, -2048", f"restore {saved}", f"def_cfa {sp}, {offset}",
+            f"def_cfa_register {rng.choice((sp, fp))}", "remember_state", "restore_state",
+            "escape 0x2e, 16"))
         if line != "restore_state" or remembered:
             remembered += (line == "remember_state") - (line == "restore_state")
             yield f".cfi_{line}"

@@ -20,8 +20,10 @@ from .kernel import KernelTest
 # Packages are built and kept here. It has the same path inside each scratch root.
 WORK = Path(scratch.name)
 JOBS = len(os.sched_getaffinity(0))
-# Nothing of the make that runs the tests may reach the ones that they run.
-ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C.UTF-8", "HOME": str(WORK)}
+# Nothing of the make that runs the tests may reach the ones that they run. With dash in place of
+# bash, libtool takes a quarter less of a build.
+ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C.UTF-8", "HOME": str(WORK),
+       "CONFIG_SHELL": "/bin/sh"}
 
 TOY_FILES = [Path("/usr/lib/toy", name) for name in ("program", "libtoy.so", "debug-frame")]
 PROGRAM, LIBRARY, DEBUG_FRAME = TOY_FILES
