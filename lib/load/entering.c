@@ -5,8 +5,9 @@
 
 #include "process/procfs.h"
 
-void entering_start(struct entering *entering, const struct pins *pins)
+void entering_start(struct entering *entering, const struct pins *pins, warning_sink *warn)
 {
+	entering->warn = warn;
 	entering->is_on = pins_have(pins, MAP_INODES) && arch_of_host() &&
 			  (!pins->arch || pins->arch == arch_of_host());
 	if (entering->is_on)
@@ -73,16 +74,19 @@ void entering_finish(struct entering *entering, const struct ticket *ticket, str
 {
 	const struct image *image = &input->binary.image;
 	struct deltac_inode entry;
-	struct deltac_error err = ticket->err;
+	struct deltac_error err = ticket->err, warning;
 
 	if (!ticket->is_wanted || image->arch != arch_of_host() ||
 	    (may_reuse && !err.code && reuse(entering, &ticket->id, path)))
 		return;
-	if (!err.code && inode_entry_describe(&entry, input, &err) &&
-	    inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err))
-		keep(entering, &ticket->id, &entry, path);
-	else
+	if (err.code || !inode_entry_describe(&entry, input, &warning, &err) ||
+	    !inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err)) {
 		note_failure(entering, path, &err);
+		return;
+	}
+	if (warning.code)
+		warn_about(entering->warn, path, "%s", warning.cause);
+	keep(entering, &ticket->id, &entry, path);
 }
 
 void entering_add_path(struct entering *entering, const char *path)
@@ -131,9 +135,9 @@ void entering_write(struct entering *entering, struct loader *loader,
 	if (!inode_entry_put_vdso(loader, options, &err))
 		note_failure(entering, VDSO_NAME, &err);
 	if (entering->failures)
-		warn_about(options->warn, NULL, "deltac_trace will not find %zu file%s: %s",
+		warn_about(entering->warn, NULL, "deltac_trace will not find %zu file%s: %s",
 			   entering->failures, entering->failures == 1 ? "" : "s, such as",
 			   entering->first_failure.cause);
 	if (!pins_serve_traces(pins, &err))
-		warn_about(options->warn, pins->dir, "%s", err.cause);
+		warn_about(entering->warn, pins->dir, "%s", err.cause);
 }

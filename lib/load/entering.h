@@ -12,6 +12,7 @@
 /* A zeroed value enters nothing, and may be freed. */
 struct entering {
 	bool is_on;
+	warning_sink *warn;
 	struct map inodes; /* our own descriptor, since the loader reopens its pins */
 	struct inode_probe probe;
 	pthread_mutex_t lock; /* guards the fields below */
@@ -21,7 +22,7 @@ struct entering {
 };
 
 /* Turns it on if the pins are of the native layout, and not for another machine. */
-void entering_start(struct entering *entering, const struct pins *pins);
+void entering_start(struct entering *entering, const struct pins *pins, warning_sink *warn);
 void entering_free(struct entering *entering);
 
 /* A file that is about to be read. */

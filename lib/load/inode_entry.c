@@ -53,10 +53,9 @@ void inode_entry_set_segments(struct deltac_inode *entry, const struct image *im
 	}
 }
 
-bool inode_entry_describe(struct deltac_inode *entry, struct input *input, struct deltac_error *err)
+bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
+			  struct deltac_error *warning, struct deltac_error *err)
 {
-	struct deltac_error ignored;
-
 	if (!identity_add_code(&input->binary.image, &input->identity, err))
 		return false;
 	*entry = (struct deltac_inode){
@@ -65,7 +64,8 @@ bool inode_entry_describe(struct deltac_inode *entry, struct input *input, struc
 		.code_digest = input->identity.code_digest,
 	};
 	inode_entry_set_segments(entry, &input->binary.image);
-	runtime_find(&input->binary.image, &entry->runtime, &ignored);
+	if (runtime_find(&input->binary.image, &entry->runtime, warning))
+		warning->code = DELTAC_OK;
 	return true;
 }
 
@@ -103,11 +103,13 @@ bool inode_entry_put_vdso(struct loader *loader, const struct compile_options *o
 	scoped(blob_free) struct blob blob = { 0 };
 	scoped(lowered_free) struct lowered lowered = { 0 };
 	struct pins *pins = &loader->registry.pins;
+	struct deltac_error ignored;
 	struct deltac_inode entry;
 	bool ok;
 
 	if (!vdso_open(&file, err) || !input_open(&input, &file, err) ||
-	    !compile(&input, &how, &blob, err) || !inode_entry_describe(&entry, &input, err) ||
+	    !compile(&input, &how, &blob, err) ||
+	    !inode_entry_describe(&entry, &input, &ignored, err) ||
 	    !layout_native.lower(&layout_native, &blob, &lowered, err))
 		return false;
 	if (lowered.entries > DELTAC_VDSO_CHUNKS)

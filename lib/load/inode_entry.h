@@ -18,9 +18,12 @@ bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
 
 /* Sets the entry's segments. Code past DELTAC_MAX_SEGMENTS different load biases is left out. */
 void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image);
-/* Sets all that comes from the file's contents, and clears the rest. It may read all the code. */
+/*
+ * Sets all that comes from the file's contents, and clears the rest. It may read all the code.
+ * `warning` has a code only for an interpreter whose frames cannot be read, and says why.
+ */
 bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
-			  struct deltac_error *err);
+			  struct deltac_error *warning, struct deltac_error *err);
 
 /* Compiles this kernel's vDSO, and puts it into native pins unless they have the same table. */
 bool inode_entry_put_vdso(struct loader *loader, const struct compile_options *options,

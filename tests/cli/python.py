@@ -164,6 +164,14 @@ class Traces(WatchTest):
             stoppable.stop()
 
 
+def impostor(data, link_flags=""):
+    source = (f"{data} int getppid(void); long pthread_self(void);"
+              f"int {LOOP}(void) {{ return getppid() + getppid(); }} int main(void) {{"
+              "for (int i = 0; i < 99; i++) _PyRuntime[i] = (long)_PyRuntime;"
+              f"_PyRuntime[19] = pthread_self(); return !{LOOP}(); }}")
+    return named("impostor", f"echo '{source}' | gcc -rdynamic {link_flags} -xc -")
+
+
 class OtherBuilds(ProfileTest):
     """Programs that export CPython's symbols, with the numbers of one that cannot be read."""
 
@@ -178,13 +186,6 @@ class OtherBuilds(ProfileTest):
     # Its every pointer leads back to itself, and its thread is ours.
     LOOPED = "long Py_Version = 0x030b02f0, _PyRuntime[99], PyCode_Type[99] = { 0, 0, 0, 0, 184 };"
 
-    def impostor(self, data, link_flags=""):
-        source = (f"{data} int getppid(void); long pthread_self(void);"
-                  f"int {LOOP}(void) {{ return getppid() + getppid(); }} int main(void) {{"
-                  "for (int i = 0; i < 99; i++) _PyRuntime[i] = (long)_PyRuntime;"
-                  f"_PyRuntime[19] = pthread_self(); return !{LOOP}(); }}")
-        return named("impostor", f"echo '{source}' | gcc -rdynamic {link_flags} -xc -")
-
     def check(self, program):
         done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--", program)
         _, stacks = self.results(done.stdout)
@@ -195,9 +196,32 @@ class OtherBuilds(ProfileTest):
     def test_one_warning_and_native_stacks(self):
         for index, (cause, data) in enumerate(self.BUILDS.items()):
             with self.subTest(cause):
-                program = self.impostor(data, f"-Wl,--hash-style={('gnu', 'sysv')[index % 2]}")
+                program = impostor(data, f"-Wl,--hash-style={('gnu', 'sysv')[index % 2]}")
                 self.assertRegex(self.check(program),
                                  rf"\A.*impostor: warning: its Python frames .*{cause}.*\n\Z")
 
     def test_no_frame_is_made_up(self):
-        self.assertEqual(self.check(self.impostor(self.LOOPED)), "")
+        self.assertEqual(self.check(impostor(self.LOOPED)), "")
+
+
+class OtherBuildsInThePins(WatchTest):
+    CAUSE = "warning: its Python frames are left out: it is a newer CPython"
+
+    def setUp(self):
+        super().setUp()
+        self.program = impostor(OtherBuilds.BUILDS["a newer CPython"])
+
+    def test_load_warns_and_a_rescan_does_not(self):
+        load = "load", "--layout", "native", "--pin-dir", self.pin_dir
+        self.deltac("build", self.program)
+        self.assertRegex(self.deltac(*load, self.program).stderr,
+                         rf"\A.*impostor: {self.CAUSE}.*\n\Z")
+        self.assertNotIn("Python", self.deltac(*load).stderr)
+
+    def test_watch_warns_once(self):
+        watcher = self.watch(infers=True)
+        for _ in range(2):
+            self.map_files(self.program)
+            watcher.settle()
+        watcher.await_warning(self.program, self.CAUSE)
+        watcher.stop()

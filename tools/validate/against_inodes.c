@@ -10,6 +10,7 @@ static bool check_entry(struct inode_probe *probe, const struct inode_record *re
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	scoped(input_close) struct input input = { 0 };
+	struct deltac_error ignored;
 	struct deltac_inode fresh;
 
 	verdict->inodes++;
@@ -17,7 +18,7 @@ static bool check_entry(struct inode_probe *probe, const struct inode_record *re
 		return fail(err, DELTAC_CORRUPT, "its inode's entry is damaged: load it again");
 	if (!inode_open_by_path(probe, record, &file))
 		return true;
-	if (!input_open(&input, &file, err) || !inode_entry_describe(&fresh, &input, err))
+	if (!input_open(&input, &file, err) || !inode_entry_describe(&fresh, &input, &ignored, err))
 		return false;
 	verdict->checked_inodes++;
 	fresh.state = record->entry.state;

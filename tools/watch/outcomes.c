@@ -171,6 +171,10 @@ static void conclude_loaded(struct watcher *w, struct job *job)
 {
 	const struct placement *placement = &job->placement;
 
+	/* The idle job that adds inferred rules would say it a second time. */
+	if (placement->prepared.warning.code && job->request.urgency != URGENCY_IDLE)
+		warn_about(w->options.compile.warn, placement->prepared.path, "%s",
+			   placement->prepared.warning.cause);
 	w->metrics.loads += placement->is_writing;
 	refusal_remove(&w->status, &placement->prepared.id.key);
 	hooks_note_refusals(&w->hooks, &placement->prepared.id, 0,

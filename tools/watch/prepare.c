@@ -175,6 +175,7 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 		return OUTCOME_DEFERRED;
 	}
 	result->trust = trust_in(&w->file);
+	result->warning = w->description.warning;
 	result->entry = w->description.entry;
 	result->entry.state = result->id.state;
 	result->entry.cookie = w->file.stat.st_uid;

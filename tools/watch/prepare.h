@@ -41,7 +41,8 @@ struct prepared {
 	struct inode_id id;
 	struct deltac_btrfs_offsets btrfs;
 	char path[PATH_MAX];
-	struct deltac_inode entry; /* its cookie is the file's owner */
+	struct deltac_inode entry;   /* its cookie is the file's owner */
+	struct deltac_error warning; /* has a code if an interpreter's frames cannot be read */
 	enum trust trust;
 
 	bool has_table; /* else the loaded one will do, or none can be loaded */

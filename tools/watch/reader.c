@@ -22,12 +22,12 @@ struct task {
 static bool describe(const struct task *task, struct input *input, byte_vec *answer,
 		     struct deltac_error *err)
 {
-	struct description description;
+	struct description description = { 0 };
 
 	(void)task;
 	if (input->binary.image.arch != arch_of_host())
 		return fail(err, DELTAC_UNSUITABLE, "it is for %s", input->binary.image.arch->name);
-	if (!inode_entry_describe(&description.entry, input, err))
+	if (!inode_entry_describe(&description.entry, input, &description.warning, err))
 		return false;
 	description.identity = input->identity;
 	return bytes_append(answer, &description, sizeof(description)) || fail_memory(err);
@@ -122,6 +122,7 @@ bool reader_describe(const struct file *file, unsigned int cpu_seconds,
 	entry->digest = identity->digest;
 	entry->code_digest = identity->code_digest;
 	entry->flags = entry->zero = 0;
+	description->warning.cause[sizeof(description->warning.cause) - 1] = '\0';
 	return true;
 }
 

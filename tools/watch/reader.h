@@ -11,8 +11,9 @@
 #include "compile/compile.h"
 
 struct description {
-	struct identity identity;  /* with the code digest */
-	struct deltac_inode entry; /* only what comes from the file's contents */
+	struct identity identity;    /* with the code digest */
+	struct deltac_inode entry;   /* only what comes from the file's contents */
+	struct deltac_error warning; /* from inode_entry_describe */
 };
 
 /* Fails with DELTAC_UNSUITABLE for a file of another machine than the host's. */
