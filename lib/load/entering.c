@@ -10,8 +10,10 @@ void entering_start(struct entering *entering, const struct pins *pins, warning_
 	entering->warn = warn;
 	entering->is_on = pins_have(pins, MAP_INODES) && arch_of_host() &&
 			  (!pins->arch || pins->arch == arch_of_host());
-	if (entering->is_on)
-		entering->inodes.fd = fcntl(pins->maps[MAP_INODES].fd, F_DUPFD_CLOEXEC, 0);
+	if (!entering->is_on)
+		return;
+	entering->inodes.fd = fcntl(pins->maps[MAP_INODES].fd, F_DUPFD_CLOEXEC, 0);
+	entering->probe.inodes = &entering->inodes;
 }
 
 void entering_free(struct entering *entering)

@@ -3,10 +3,15 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 
 /* The program gives up if our other threads keep changing the tree of VMAs under it. */
 #define RUN_TRIES 100
+/* In super_block.s_dev. */
+#define KERNEL_MINOR_BITS 20
 
 /* From inode_probe_object.S. */
 extern const char inode_probe_object[], inode_probe_object_end[];
@@ -85,12 +90,49 @@ static bool ask(struct inode_probe *probe, const void *mapped, struct inode_id *
 	return ask(probe, mapped, id, err);
 }
 
+/*
+ * Loading the program takes libbpf tens of milliseconds. If an entry has the very numbers
+ * and times that stat(2) gives, they are the kernel's own, and the program is not needed.
+ */
+static bool is_entered_as_stat_says(const struct map *inodes, const struct file *file,
+				    struct inode_id *id)
+{
+	struct deltac_inode entry;
+	long generation = 0;
+	struct stat now;
+
+	if (fstat(file->fd, &now) != 0)
+		return false;
+	id->key = (struct deltac_inode_key){
+		.inode = now.st_ino,
+		.device = major(now.st_dev) << KERNEL_MINOR_BITS | minor(now.st_dev),
+	};
+	if (!inodes_find(inodes, &id->key, &entry))
+		return false;
+	/* Only another disk image can repeat a ctime, and file systems on disks have this ioctl. */
+	if (ioctl(file->fd, FS_IOC_GETVERSION, &generation) != 0)
+		generation = entry.state.generation;
+	id->state = (struct deltac_inode_state){
+		.size = now.st_size,
+		.mtime_sec = now.st_mtim.tv_sec,
+		.mtime_nsec = now.st_mtim.tv_nsec,
+		.ctime_sec = now.st_ctim.tv_sec,
+		.ctime_nsec = now.st_ctim.tv_nsec,
+		.generation = generation,
+		.links = now.st_nlink,
+	};
+	return memcmp(&id->state, &entry.state, sizeof(entry.state)) == 0;
+}
+
 bool inode_probe_read(struct inode_probe *probe, const struct file *file, struct inode_id *id,
 		      struct deltac_error *err)
 {
-	void *mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, file->fd, 0);
+	void *mapped;
 	bool ok;
 
+	if (probe->inodes && is_entered_as_stat_says(probe->inodes, file, id))
+		return true;
+	mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, file->fd, 0);
 	if (mapped == MAP_FAILED)
 		return fail_errno(err, "cannot map");
 	pthread_mutex_lock(&probe->lock);

@@ -11,10 +11,12 @@
 
 #include "base/file.h"
 #include "load/inode_id.h"
+#include "pins/inodes.h"
 
 /* A zeroed probe is ready: it loads its program at the first use. Any thread may use it. */
 struct inode_probe {
 	pthread_mutex_t lock;
+	const struct map *inodes; /* optional: deltac_inodes, whose entries can spare asking */
 	struct bpf_object *object;
 	struct deltac_error err; /* why there is no object, once that was tried */
 	unsigned int slot;	 /* below INODE_PROBE_SLOTS; a forked child sets its own */

@@ -10,6 +10,7 @@ from harness.consumers import TraceTest, shared_page, twins
 from harness.inputs import patched
 from harness.loaded import key_text
 from harness.programs import plugin
+from harness.traces import opened, traced
 from witness import bpf
 from witness.file_id import file_key
 from witness.native_maps import read_inodes
@@ -71,6 +72,17 @@ class Identity(TraceTest):
                 library.unlink()
             stack = program.act({str(library): file_key(self.new)})
             self.assert_cut(self.consumer.traces(), stack, file_key(self.new))
+
+    def asks_the_kernel(self, library):
+        self.load(library, wrapper=traced(self, "openat"))
+        self.assert_found(library)
+        return "/sys/kernel/btf/vmlinux" in opened(self)
+
+    def test_the_kernel_is_asked_once_for_an_unchanged_inode(self):
+        library = shutil.copy(self.old, self.mount_new("ext4", "disk") / "library.so")
+        self.assertEqual([self.asks_the_kernel(library) for _ in range(2)], [True, False])
+        library.chmod(0o700)
+        self.assertEqual([self.asks_the_kernel(library) for _ in range(2)], [True, False])
 
     def test_another_file_takes_the_id(self):
         self.load(self.old)
