@@ -6,7 +6,7 @@ mkfifo ready
 deep-signed call >ready &
 pid=$!
 trap 'kill $pid; umount /sys/kernel/tracing' EXIT
-read -r _ <ready
+await_line ready
 
 for subject in uprobe tracepoint; do
 	set -- /bin/deep-signed probed

@@ -17,7 +17,7 @@ mkfifo ready
 ./doomed >ready &
 pid=$!
 trap 'kill $pid' EXIT
-read -r _ <ready
+await_line ready
 rm doomed
 deltac build -q /bin/idle -o idle.deltac
 deltac build -q /lib/libc.so.6 -o libc.deltac

@@ -16,7 +16,7 @@ start() {
 	mkfifo ready
 	"$@" >ready &
 	pid=$!
-	read -r _ <ready
+	await_line ready
 	rm ready
 }
 

@@ -22,7 +22,7 @@ for subject in $all_layouts; do
 	mkfifo ready
 	deep call 0 alternate >ready &
 	pid=$!
-	read -r _ <ready
+	await_line ready
 	rm ready
 	profile --json --pid $pid --probe /bin/deep:probed --duration 0.5
 	kill $pid

@@ -24,8 +24,8 @@ matches "native frames lie between them" "$(cat out.folded)" \
 mkfifo input ready
 $python wait <input >ready &
 pid=$!
-exec 3>input
-read -r _ <ready
+exec 3<>input
+await_line ready
 succeeds "stack" deltac stack $pid
 equal "each thread has its own frames" "$(echo "$output" | as_folded | sed 's/;<module>.*//')" \
 	"$expected"
@@ -36,7 +36,7 @@ deltac load -q --layout native "$program" /lib/libc.so.6
 consumer /fixtures/interpreted.bpf.o /sys/fs/bpf/deltac/native "${program##*/}" \
 	uprobe:/lib/libc.so.6:getppid <input >traces &
 consumer=$!
-exec 3>input
+exec 3<>input
 until grep -qs drained traces; do
 	kill -0 $consumer
 	sleep 0.1

@@ -8,8 +8,8 @@ start() {
 	mkfifo input ready
 	"$@" <input >ready &
 	pid=$!
-	exec 3>input
-	read -r _ <ready
+	exec 3<>input
+	await_line ready
 }
 
 asleep() {

@@ -13,7 +13,7 @@ consume() {
 	mkfifo input
 	consumer "$object" $pins witnessed "$@" <input >traces &
 	consumer=$!
-	exec 3>input
+	exec 3<>input
 	until grep -qs drained traces; do
 		kill -0 $consumer
 		sleep 0.1

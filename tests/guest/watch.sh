@@ -41,7 +41,7 @@ await is_done
 mkfifo input
 consumer /fixtures/consumer.bpf.o $pins witnessed uprobe:/bin/witnessed:probed <input >traces &
 consumer=$!
-exec 3>input
+exec 3<>input
 await grep -qs drained traces
 kill -9 $watcher
 wait $watcher 2>/dev/null || true

@@ -49,6 +49,12 @@ no line matches: $3"
 	fi
 }
 
+# await_line FIFO: in a process of its own, since any job's SIGCHLD interrupts the shell's open of a
+# FIFO. For that reason the tests open one for writing with <>, which never blocks.
+await_line() {
+	head -n 1 "$1" | grep -q ''
+}
+
 finish() {
 	[ -e /tmp/.asserted ] || report "not ok" "asserts nothing" ""
 }
