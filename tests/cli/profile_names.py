@@ -4,6 +4,7 @@ import re
 import subprocess
 from xml.etree import ElementTree
 
+from harness.inputs import LIBC
 from harness.names import CXX_CHAIN, GO_CHAIN, RUST_CHAIN, cxx, go, rust, slow_places
 from harness.programs import DEEP, SOURCES, ProfileTest, deep, named, scenes
 from harness.recipes import addresses, make
@@ -39,6 +40,19 @@ class Inlined(ProfileTest):
             rf"{re.escape(name)} {re.escape(source)}:{number} s=0\(_ZN\w+\)"
             for name, (_, number) in zip(CXX_CHAIN, slow_places("cc"))))
         self.assertRegex(self.pprof("-list=checksum"), rf"\dms +\d+\S*ms +{line}:.*// slow\n")
+
+    def test_pprof_main_program_is_the_one_in_the_most_samples(self):
+        """The wrapper has more call sites, and in all more frames."""
+        def program(name, body):
+            return named(name, "echo '#include <unistd.h>\nint down(int n) { return n ? "
+                               f"down(n - 1) + 1 : getppid(); }} int main(int c, char **v) "
+                               f"{{ {body} }}' | gcc -xc -")
+
+        wrapper = program("wrapper", "down(30);" * 9 + "execv(v[1], v + 1);")
+        worker = program("worker", "for (c = 0; c < 10; c++) getppid();")
+        self.deltac("profile", "-o", "out.pb.gz", "--probe", f"{LIBC}:getppid", "--", wrapper,
+                    worker)
+        self.assertRegex(self.pprof("-raw"), rf"Mappings\n1: \S+ {worker} ")
 
     def test_inlined_names_stay_text(self):
         elf = make(r"LC_ALL=C sed -i 's|_ZNK4shop5Order8checksumEv|"

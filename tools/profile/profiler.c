@@ -387,20 +387,16 @@ static bool is_program(const struct object *object)
 		(image_segment(image, PT_INTERP) && !dynamic_value(image, DT_SONAME)));
 }
 
-/* The command may be only a wrapper, so the main program is the one with the most sites. */
+/* The command may be only a wrapper, so the main program is the one in the most samples. */
 static void choose_program(struct profiler *p)
 {
-	const struct intern *sites = &p->samples.tally.sites;
-	scoped_free uint32_t *counts = calloc(p->objects.list.len + 1, sizeof(*counts));
-	uint32_t most = 0;
+	scoped_free struct object_total *totals = tally_by_object(&p->samples.tally);
+	uint64_t most = 0;
 
-	for (uint32_t i = 0; counts && i < sites->count; i++)
-		counts[MIN(((const struct site *)intern_at(sites, i))->object,
-			   p->objects.list.len)]++;
-	for (size_t i = 0; counts && i < p->objects.list.len; i++) {
-		if (counts[i] <= most || !is_program(p->objects.list.at[i]))
+	for (size_t i = 0; totals && i < p->objects.list.len; i++) {
+		if (totals[i].count <= most || !is_program(p->objects.list.at[i]))
 			continue;
-		most = counts[i];
+		most = totals[i].count;
 		p->profile.program = p->objects.list.at[i]->path;
 	}
 }

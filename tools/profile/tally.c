@@ -76,6 +76,30 @@ bool tally_count(struct stack_tally *tally, uint32_t stack, uint64_t time_ns, ui
 	       vec_push(&tally->dated, (struct dated_count){ time_ns, count, stack });
 }
 
+struct object_total *tally_by_object(const struct stack_tally *tally)
+{
+	size_t objects = tally->names.objects->list.len;
+	/* The last takes the frames that are in no object. */
+	struct object_total *totals = calloc(objects + 1, sizeof(*totals));
+
+	for (uint32_t i = 0; totals && i < tally->stacks.count; i++) {
+		const struct stack_key *key = intern_at(&tally->stacks, i);
+
+		for (uint32_t leaf = key->leaf; leaf;) {
+			const struct call_node *node = intern_at(&tally->nodes, leaf - 1);
+			const struct site *site = intern_at(&tally->sites, node->site);
+			struct object_total *total = &totals[MIN(site->object, objects)];
+
+			/* A stack counts once, however many frames it has there. */
+			if (total->stacks_seen <= i)
+				total->count += tally->counts.at[i];
+			total->stacks_seen = i + 1;
+			leaf = node->caller;
+		}
+	}
+	return totals;
+}
+
 /* With is_chosen NULL, it names every site. */
 bool tally_name_early(struct stack_tally *tally,
 		      bool (*is_chosen)(const void *context, uint32_t object), const void *context)

@@ -74,8 +74,15 @@ uint32_t tally_add_key(struct stack_tally *tally, const struct stack_key *key);
 /* Raises the count of a stack that was taken at this time. False without memory. */
 bool tally_count(struct stack_tally *tally, uint32_t stack, uint64_t time_ns, uint64_t count);
 
-/* Names the frames in the chosen objects now, so that those can be released. False without memory.
- */
+struct object_total {
+	uint64_t count; /* of the stacks that have a frame in the object */
+	uint32_t stacks_seen;
+};
+
+/* One for each object, in an array that the caller frees. NULL without memory. */
+struct object_total *tally_by_object(const struct stack_tally *tally);
+
+/* Names the chosen objects' frames now, so that those can be released. False without memory. */
 bool tally_name_early(struct stack_tally *tally,
 		      bool (*is_chosen)(const void *context, uint32_t object), const void *context);
 
