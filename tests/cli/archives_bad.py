@@ -93,6 +93,13 @@ class Damage(ArchiveTest):
                     self.assertRegex(self.piped(data[:size], status=1)["stderr"],
                                      r"\Adeltac: -: cut short.*\n\Z")
 
+    def test_damage_that_hides_the_first_header(self):
+        """Byte 16 is in the origin of bzip2's first block, which then comes out rotated."""
+        bad = flipped(bz2.compress(tar({"a": A, "noise": random.Random(2).randbytes(200_000)})), 16)
+        self.assert_all_fail({"bad.tar.bz2": bad}, "damaged")
+        self.write("outer.tar", tar({"bad.tar.bz2": bad}))
+        self.assertRegex(self.report("outer.tar", status=1)["stderr"], "bad.tar.bz2.*damaged")
+
     def test_garbled_bytes(self):
         for suffix in ("tar.gz", "tar.xz", "tar.zst", "tar.bz2", "deb", "rpm", "apk", "conda"):
             data = WHOLE[suffix]

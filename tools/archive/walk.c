@@ -167,7 +167,9 @@ static bool visit_filtered(struct walk *w, struct item *item)
 		return fail(&w->flow.err, DELTAC_TOO_LARGE,
 			    "past the limit of %u nested compressions", LIMIT_ARCHIVE_FILTERS);
 	inner.stream = filter_open(&filter, item->stream, item->content, w->visitor->threads);
-	ok = inner.stream && visit_checked(w, &inner, visit);
+	/* Damage can garble the very first bytes, and only the checksum then tells. */
+	ok = inner.stream && visit_checked(w, &inner, visit) &&
+	     (!name_is_of_archive(item->name) || stream_drain(inner.stream));
 	item->was_archive = inner.was_archive || inner.must_be_archive;
 	item->was_elf = inner.was_elf;
 	/* Any file may begin with a short magic number by chance. */
