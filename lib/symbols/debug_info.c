@@ -63,12 +63,16 @@ static bool open_common(struct debug_info *info, const struct image *image,
 		try_common(info, &file));
 }
 
-static char *folder_of(const struct file *file)
+static void set_paths(struct debug_info *info, const struct file *file)
 {
 	char link[32], real[PATH_MAX];
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", file->fd);
-	return realpath(link, real) ? strndup(real, basename(real) - real) : NULL;
+	if (!realpath(link, real))
+		return;
+	info->folder = strndup(real, basename(real) - real);
+	if (asprintf(&info->package, "%s.dwp", real) < 0)
+		info->package = NULL;
 }
 
 static bool open_dwarf(struct debug_info *info, const struct file *file, const struct image *image,
@@ -76,11 +80,12 @@ static bool open_dwarf(struct debug_info *info, const struct file *file, const s
 {
 	if (!dwarf_file_open(&info->dwarf, file, err))
 		return false;
-	info->folder = folder_of(file);
+	set_paths(info, file);
 	info->index.dwarf = info->dwarf.dwarf;
 	info->index.lines = dwarf_file_lines(&info->dwarf);
 	/* libdw would look for a container's .dwo files on the host. */
 	info->index.folder = image->file->in_container ? NULL : info->folder ?: "";
+	info->index.package = info->package ?: "";
 	if (info->dwarf.common_path && !open_common(info, image, sources))
 		error_set(&info->index.problem, DELTAC_MISMATCH, 0,
 			  "the rest of its DWARF, in %.300s, is not at hand",
@@ -115,5 +120,6 @@ void debug_info_close(struct debug_info *info)
 	dwarf_file_close(&info->common);
 	debug_file_close(&info->file);
 	free(info->folder);
-	info->folder = NULL;
+	free(info->package);
+	info->folder = info->package = NULL;
 }

@@ -72,7 +72,7 @@ static bool ask(struct debuginfod *servers, enum debuginfod_kind kind, const str
 		servers->client, id->bytes, id->size, NULL);
 	if (fd >= 0)
 		return file_adopt(file, fd, "the file from debuginfod", err);
-	if (servers->was_cancelled)
+	if (servers->was_cancelled || fd == -ETIME)
 		return fail(err, DELTAC_SYSTEM, "the server is too slow");
 	errno = -fd;
 	return fail_errno(err, "cannot fetch a file");
