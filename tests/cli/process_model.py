@@ -9,7 +9,8 @@ from harness.programs import ANY, MAIN, ProfileTest, plugin
 from harness.targets import functions, wait_for_state
 
 SPIN = r"act;spin(?:;.*)?"
-AT_REST = "act;rest;[^;]*pause"
+# From 2.41, glibc makes a cancellable system call in up to three functions of its own.
+AT_REST = "act;rest;[^;]*pause(;(None|[^;]*syscall_cancel[^;]*)){0,3}"
 THREAD = f"{ANY}{{2}}"
 
 

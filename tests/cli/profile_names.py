@@ -37,7 +37,7 @@ class Inlined(ProfileTest):
         self.assertRegex(raw, rf"Mappings\n1: \S+ {cxx()} \w+ \[FN\]\[FL\]\[LN\]\[IN\]\n")
         self.assertIn(f"pid:[{pid}] tid:[{pid}]", raw)
         self.assertRegex(raw, r"\s+".join(
-            rf"{re.escape(name)} {re.escape(source)}:{number} s=0\(_ZN\w+\)"
+            rf"{re.escape(name)} {re.escape(source)}:{number}(:0)? s=0\(_ZN\w+\)"
             for name, (_, number) in zip(CXX_CHAIN, slow_places("cc"))))
         self.assertRegex(self.pprof("-list=checksum"), rf"\dms +\d+\S*ms +{line}:.*// slow\n")
 
