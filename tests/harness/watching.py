@@ -7,6 +7,7 @@ import shutil
 import signal
 import struct
 import subprocess
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -56,20 +57,30 @@ class Gate:
         if fd < 0:
             test.skipTest("this kernel has no permission events in fanotify")
         self.events = open(fd, "r+b", buffering=0)
+        self.waiting = None
         test.addCleanup(self.open)
         for path in paths:
             test.assertEqual(libc.fanotify_mark(fd, FAN_MARK_ADD, ctypes.c_uint64(FAN_ACCESS_PERM),
                                                 -1, os.fsencode(path)), 0)
 
     def has_reader(self, seconds=0):
-        return bool(select.select([self.events], [], [], seconds)[0])
+        """Only the test's own processes count: another test's `gc` reads every mapped file."""
+        end = time.monotonic() + seconds
+        while not self.waiting and select.select([self.events], [], [],
+                                                 max(end - time.monotonic(), 0))[0]:
+            self.held, pid = struct.unpack("16xii", self.events.read(24))
+            os.close(self.held)
+            if pid in children(os.getpid()):
+                self.waiting = pid
+            else:
+                self.let_pass()
+        return bool(self.waiting)
 
     def await_reader(self):
         """The ID of a process that is now stuck."""
         if not self.has_reader(HANG_SECONDS):
             raise TimeoutError("nothing reads the file")
-        self.held, pid = struct.unpack("16xii", self.events.read(24))
-        os.close(self.held)
+        pid, self.waiting = self.waiting, None
         return pid
 
     def let_pass(self):
