@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 from harness.programs import DEEP, QUIET_RATE, ProfileTest, deep, scenes
 from harness.targets import wait_for_state
@@ -67,18 +68,26 @@ class PrivilegedExec(ProfileTest):
         self.assertEqual((self.results(done.stdout)[0]["privileged_execs"], done.stderr), (0, ""))
 
 
+def page_migrations():
+    return [line for line in Path("/proc/vmstat").read_text().splitlines() if "pgmigrate" in line]
+
+
 class HeldProfiler(ProfileTest):
     """A stopped profiler registers no process, so every sample comes with a copy of its stack."""
 
-    def calls_while_held(self, count):
+    def calls_while_held(self, count, tries=5):
+        """BPF cannot read a page while the kernel migrates it, so such a run is repeated."""
         child = self.start(scenes(), "0", "late", "exec", deep(), "call", str(count))
         profiler = self.attach(child, "--probe", f"{deep()}:probed")
         profiler.send_signal(signal.SIGSTOP)
         wait_for_state(profiler.pid, "T")
+        before = page_migrations()
         child.stdin.write(b"!")
         child.wait()
+        is_disturbed = page_migrations() != before
         profiler.send_signal(signal.SIGCONT)
-        return self.finish(profiler)
+        results = self.finish(profiler)
+        return self.calls_while_held(count, tries - 1) if is_disturbed and tries > 1 else results
 
     def test_copies_of_a_large_stack_fit(self):
         summary, stacks = self.calls_while_held(2000)
