@@ -63,29 +63,37 @@ static bool open_common(struct debug_info *info, const struct image *image,
 		try_common(info, &file));
 }
 
-static void set_paths(struct debug_info *info, const struct file *file)
+static char *real_path_of(const struct file *file)
 {
-	char link[32], real[PATH_MAX];
+	char link[32];
 
 	snprintf(link, sizeof(link), "/proc/self/fd/%d", file->fd);
-	if (!realpath(link, real))
-		return;
-	info->folder = strndup(real, basename(real) - real);
-	if (asprintf(&info->package, "%s.dwp", real) < 0)
-		info->package = NULL;
+	return realpath(link, NULL);
+}
+
+/* From 0.191, libdw opens FILE.dwp for a split unit, and would hang on a FIFO. */
+static bool has_special_dwp(const char *real)
+{
+	char path[PATH_MAX];
+	struct stat status;
+
+	return path_format(path, "%s.dwp", real) && stat(path, &status) == 0 &&
+	       !S_ISREG(status.st_mode);
 }
 
 static bool open_dwarf(struct debug_info *info, const struct file *file, const struct image *image,
 		       const struct debug_sources *sources, struct deltac_error *err)
 {
+	scoped_free char *real = real_path_of(file);
+
 	if (!dwarf_file_open(&info->dwarf, file, err))
 		return false;
-	set_paths(info, file);
+	info->folder = real ? strndup(real, basename(real) - real) : NULL;
 	info->index.dwarf = info->dwarf.dwarf;
 	info->index.lines = dwarf_file_lines(&info->dwarf);
 	/* libdw would look for a container's .dwo files on the host. */
-	info->index.folder = image->file->in_container ? NULL : info->folder ?: "";
-	info->index.package = info->package ?: "";
+	if (!image->file->in_container && !(real && has_special_dwp(real)))
+		info->index.folder = info->folder ?: "";
 	if (info->dwarf.common_path && !open_common(info, image, sources))
 		error_set(&info->index.problem, DELTAC_MISMATCH, 0,
 			  "the rest of its DWARF, in %.300s, is not at hand",
@@ -120,6 +128,5 @@ void debug_info_close(struct debug_info *info)
 	dwarf_file_close(&info->common);
 	debug_file_close(&info->file);
 	free(info->folder);
-	free(info->package);
-	info->folder = info->package = NULL;
+	info->folder = NULL;
 }

@@ -165,7 +165,7 @@ static bool is_regular_or_absent(const char *first, const char *second, const ch
 	       (stat(path, &status) != 0 || S_ISREG(status.st_mode));
 }
 
-/* libdw opens the .dwp file, and then the .dwo that the skeleton names. It would hang on a FIFO. */
+/* libdw opens a .dwo file by the path in the skeleton, and would hang on a FIFO. */
 static bool open_split(struct dwarf_index *index, struct unit *unit, Dwarf_Die *root)
 {
 	const char *name =
@@ -174,7 +174,6 @@ static bool open_split(struct dwarf_index *index, struct unit *unit, Dwarf_Die *
 
 	if (name && index->folder && is_regular_or_absent(index->folder, "", name) &&
 	    is_regular_or_absent(index->folder, built_in, name) &&
-	    (!*index->package || is_regular_or_absent("", "", index->package)) &&
 	    dwarf_cu_info(unit->root.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 &&
 	    root->addr)
 		return true;

@@ -25,14 +25,13 @@ struct unit {
 	span_vec spans;
 };
 
-/* Set the first six fields, and zero the rest. */
+/* Set the first five fields, and zero the rest. */
 struct dwarf_index {
 	Dwarf *dwarf;
 	struct cursor lines; /* from dwarf_file_lines */
 	const struct image *image;
 	struct texts *texts;
-	const char *folder;  /* of the file with the DWARF; NULL if split units may not be opened */
-	const char *package; /* the absolute path of its .dwp file, which need not exist, or "" */
+	const char *folder; /* of the file with the DWARF; NULL if split units may not be opened */
 
 	VEC(struct unit) units;
 	span_vec spans;
