@@ -119,7 +119,10 @@ static bool visit_checked(struct walk *w, struct item *item,
 	bool ok;
 
 	w->open_checks++;
-	ok = how(w, item) && (!(item->was_archive || item->was_elf) || stream_drain(item->stream));
+	ok = how(w, item);
+	/* The name counts too: damage can garble the first bytes, and only the sum then tells. */
+	if (ok && (item->was_archive || item->was_elf || name_is_of_archive(item->name)))
+		ok = stream_drain(item->stream);
 	w->open_checks--;
 	give_verdict(w, first, ok);
 	return ok;
@@ -167,9 +170,7 @@ static bool visit_filtered(struct walk *w, struct item *item)
 		return fail(&w->flow.err, DELTAC_TOO_LARGE,
 			    "past the limit of %u nested compressions", LIMIT_ARCHIVE_FILTERS);
 	inner.stream = filter_open(&filter, item->stream, item->content, w->visitor->threads);
-	/* Damage can garble the very first bytes, and only the checksum then tells. */
-	ok = inner.stream && visit_checked(w, &inner, visit) &&
-	     (!name_is_of_archive(item->name) || stream_drain(inner.stream));
+	ok = inner.stream && visit_checked(w, &inner, visit);
 	item->was_archive = inner.was_archive || inner.must_be_archive;
 	item->was_elf = inner.was_elf;
 	/* Any file may begin with a short magic number by chance. */
