@@ -6,14 +6,6 @@ libc='([^;]+;)'
 main="_start;$libc{2}main"
 guessed_main='_start_\[fp\];([^;]+_\[fp\];){2}main_\[fp\]'
 
-start() {
-	mkfifo ready
-	"$@" >ready &
-	pid=$!
-	await_line ready
-	rm ready
-}
-
 # sample MARK: profiles $pid until a stack matches, since a busy host can starve the guest.
 sample() {
 	for _ in 1 2 3 4 5 6 7 8; do
@@ -26,7 +18,8 @@ sample() {
 # scene NAME END STACK
 scene() {
 	subject=$1
-	start crossings "$1"
+	start_ready crossings "$1"
+	pid=$!
 	sample ';forever [0-9]+$'
 	equal "the frames are exact" \
 		"$(grep -E ';forever [0-9]+$' out.folded | grep -vE "^crossings;$3;forever [0-9]+\$")" ""
@@ -45,7 +38,8 @@ scene damaged "incomplete" '\[incomplete: [a-z-]+\];[^;]+;body'
 
 # Such a thread cannot be stopped, and on aarch64 /proc does not give its link register.
 subject=vfork
-start crossings vfork
+start_ready crossings vfork
+pid=$!
 case $(uname -m) in
 aarch64) wanted='incomplete: no-register.*clone' ;;
 *) wanted='reached the root.*clone.* main\+.*_start' ;;
@@ -54,7 +48,8 @@ matches "a parent asleep in clone" "$(deltac stack $pid | tr '\n' ' ')" "$wanted
 kill -KILL $pid
 
 subject=threads
-start spawner
+start_ready spawner
+pid=$!
 sample 'kernel_clone_\[k\]'
 kill $pid
 equal "they are charged to the caller" \

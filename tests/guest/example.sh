@@ -2,11 +2,9 @@
 # examples/registered.c, at a uprobe and at a tracepoint.
 
 mount -t tracefs tracefs /sys/kernel/tracing
-mkfifo ready
-deep-signed call >ready &
+start_ready deep-signed call
 pid=$!
 trap 'kill $pid; umount /sys/kernel/tracing' EXIT
-await_line ready
 
 for subject in uprobe tracepoint; do
 	set -- /bin/deep-signed probed

@@ -13,11 +13,9 @@ key_of() {
 }
 
 cp /bin/idle doomed
-mkfifo ready
-./doomed >ready &
+start_ready ./doomed
 pid=$!
 trap 'kill $pid' EXIT
-await_line ready
 rm doomed
 deltac build -q /bin/idle -o idle.deltac
 deltac build -q /lib/libc.so.6 -o libc.deltac

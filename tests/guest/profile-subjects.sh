@@ -11,15 +11,6 @@ weight() {
 	awk -v pattern="$1" '$0 ~ pattern { sum += $NF } END { print sum + 0 }' out.folded
 }
 
-# start COMMAND...: sets $pid, once the command says that it is ready.
-start() {
-	mkfifo ready
-	"$@" >ready &
-	pid=$!
-	await_line ready
-	rm ready
-}
-
 subject=--off-cpu
 profile --off-cpu -- sh -c 'exec blocked 300 700 >took'
 read -r napped contended <took
@@ -40,9 +31,11 @@ mkdir "$top"
 mount -t cgroup2 none "$top"
 mkdir -p "$top/system.slice/web.service/worker" "$top/docker-$container.scope" "$top/a/idle" \
 	"$top/b/idle"
-start deep spin
+start_ready deep spin
+pid=$!
 inside=$pid
-start deep-signed spin
+start_ready deep-signed spin
+pid=$!
 outside=$pid
 trap 'kill $inside $outside; wait; umount $top' EXIT
 echo $inside >"$top/system.slice/web.service/worker/cgroup.procs"

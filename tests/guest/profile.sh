@@ -19,11 +19,8 @@ profile() {
 all_layouts=$(layouts)
 for subject in $all_layouts; do
 	# Once the process is registered, nothing is left to user space.
-	mkfifo ready
-	deep call 0 alternate >ready &
+	start_ready deep call 0 alternate
 	pid=$!
-	await_line ready
-	rm ready
 	profile --json --pid $pid --probe /bin/deep:probed --duration 0.5
 	kill $pid
 	matches "the kernel unwinds alone" "${output?}" '"finished_in_user_space": ?0,'

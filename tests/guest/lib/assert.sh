@@ -55,6 +55,14 @@ await_line() {
 	head -n 1 "$1" | grep -q ''
 }
 
+# start_ready COMMAND...: runs it as the job $!, and returns once it has printed a line.
+start_ready() {
+	mkfifo ready
+	"$@" >ready &
+	await_line ready
+	rm ready
+}
+
 finish() {
 	[ -e /tmp/.asserted ] || report "not ok" "asserts nothing" ""
 }
