@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import subprocess
 
 from harness.consumers import TraceTest, shared_page
@@ -9,8 +10,10 @@ from harness.programs import ANY, MAIN, ProfileTest, plugin
 from harness.targets import functions, wait_for_state
 
 SPIN = r"act;spin(?:;.*)?"
-# From 2.41, glibc makes a cancellable system call in up to three functions of its own.
-AT_REST = "act;rest;[^;]*pause(;(None|[^;]*syscall_cancel[^;]*)){0,3}"
+AT_REST = "act;rest;[^;]*pause"
+if tuple(map(int, platform.libc_ver()[1].split("."))) >= (2, 41):
+    # A cancellable system call is made in two more functions, or three once there are threads.
+    AT_REST += "(;(None|[^;]*syscall_cancel[^;]*)){2,3}"
 THREAD = f"{ANY}{{2}}"
 
 
