@@ -13,7 +13,7 @@ if SANITIZERS
 AM_CFLAGS += -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 endif
 
-EXTRA_DIST = LICENSE README.md docs format-spec
+EXTRA_DIST = CHANGELOG.md LICENSE README.md docs format-spec
 CLEANFILES =
 check_PROGRAMS =
 

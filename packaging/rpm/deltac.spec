@@ -108,7 +108,7 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 
 %files
 %license LICENSE
-%doc README.md docs format-spec
+%doc CHANGELOG.md README.md docs format-spec
 %config(noreplace) %{_sysconfdir}/deltac.conf
 %{_bindir}/deltac
 %dir %{_libexecdir}/deltac
