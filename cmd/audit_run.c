@@ -1,6 +1,4 @@
 /* `deltac audit --run`: single-steps a command, and prints by function how its rules fared. */
-#include <fcntl.h>
-
 #include "audit.h"
 #include "audit_run/tracer.h"
 
@@ -113,21 +111,6 @@ static void report(const struct options *options, const struct findings *finding
 		puts("unchecked instructions ran during such a jump, or in a frame whose call was not seen");
 }
 
-/* With --json, standard output must hold only JSON, so the command's goes to standard error. */
-static bool start(const struct options *options, struct tracer *tracer, struct objects *objects,
-		  struct deltac_error *err)
-{
-	scoped_fd int output = options->json ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0) : -1;
-	bool ok;
-
-	if (output >= 0)
-		dup2(STDERR_FILENO, STDOUT_FILENO);
-	ok = tracer_start(tracer, objects, options->args, err);
-	if (output >= 0)
-		dup2(output, STDOUT_FILENO);
-	return ok;
-}
-
 static bool trace(const struct options *options, struct tracer *tracer, bool *was_cut_short,
 		  struct deltac_error *err)
 {
@@ -161,7 +144,7 @@ bool audit_run(const struct options *options, struct objects *objects)
 	struct deltac_error err;
 	bool was_cut_short;
 
-	if (!start(options, &tracer, objects, &err) ||
+	if (!tracer_start(&tracer, objects, options->args, options->json, &err) ||
 	    !trace(options, &tracer, &was_cut_short, &err) ||
 	    !findings_by_function(&tracer.auditor.findings, objects, &functions, &err))
 		return print_error(options->args[0], &err);

@@ -54,18 +54,33 @@ void print_progress(const char *format, ...)
 	funlockfile(stderr);
 }
 
-void print_line(const char *format, ...)
+static PRINTF_LIKE(2, 0) void put_line(FILE *out, const char *format, va_list args)
 {
 	scoped_free char *line = NULL;
+
+	if (vasprintf(&line, format, args) < 0)
+		line = NULL;
+	end_progress();
+	text_put(line ? line : "(out of memory)", out);
+	putc('\n', out);
+}
+
+void print_line(const char *format, ...)
+{
 	va_list args;
 
 	va_start(args, format);
-	if (vasprintf(&line, format, args) < 0)
-		line = NULL;
+	put_line(stdout, format, args);
 	va_end(args);
-	end_progress();
-	text_put(line ? line : "(out of memory)", stdout);
-	putchar('\n');
+}
+
+void print_line_to(FILE *out, const char *format, ...)
+{
+	va_list args;
+
+	va_start(args, format);
+	put_line(out, format, args);
+	va_end(args);
 }
 
 /*

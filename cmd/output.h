@@ -12,6 +12,7 @@
 
 /* Prints a line to standard output, escaped, and adds the newline. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
+void print_line_to(FILE *out, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /*
  * True if a write to standard output has failed. Loops that print must test it, since with

@@ -1,12 +1,10 @@
 /* `deltac profile`: runs the profiler until its end, and writes the reports. */
-#include <signal.h>
-#include <sys/wait.h>
-
 #include "commands.h"
 #include "delayed.h"
 #include "pids.h"
 #include "profile/profiler.h"
 #include "profile/sample_sites.h"
+#include "profile_command.h"
 #include "profile_gaps.h"
 #include "profile_summary.h"
 #include "report/report.h"
@@ -55,7 +53,8 @@ static void record(const struct options *options, struct profiler *p)
 	/* A command is left to finish, since ending its profile would end it too. */
 	bool needs_reader = !options->arg_count && !options->outputs.len;
 
-	while (!p->has_ended && !was_interrupted() && !(needs_reader && reader_has_gone()) &&
+	while (!p->has_ended && !was_interrupted() && !command_was_signalled() &&
+	       !(needs_reader && reader_has_gone()) &&
 	       (!options->duration_ns || profiler_elapsed_ns(p) < options->duration_ns)) {
 		profiler_poll(p);
 		if (!options->arg_count)
@@ -65,18 +64,15 @@ static void record(const struct options *options, struct profiler *p)
 	end_progress();
 }
 
-/* A command that outlives its profile is asked to end, and given a moment to. */
-static void end_command(struct profiler *p)
+/* Before the names are read, since a runtime may write those of its JIT code as it ends. */
+static void end_command(const struct profiler *p)
 {
-	if (!p->child.pid)
-		return;
-	kill(p->child.pid, SIGTERM);
-	for (int i = 0; i < 200 && p->child.pid; i++) {
-		if (waitpid(p->child.pid, NULL, WNOHANG) != 0)
-			p->child.pid = 0;
-		else
-			usleep(10000);
-	}
+	if (p->has_ended)
+		child_reap(p->options.command, 0);
+	else if (command_was_signalled())
+		command_await_briefly(p->options.command);
+	else
+		command_terminate(p->options.command);
 }
 
 static bool write_output(const char *path, const struct profile *profile, struct deltac_error *err)
@@ -120,7 +116,6 @@ static bool report(const struct options *options, struct profiler *p)
 	bool ok;
 
 	warn_of_gaps(p);
-	warn_of_status(options->args[0], p->status);
 	ok = write_outputs(options, &p->profile, &written);
 	if (!ok && !written.len)
 		return false;
@@ -128,7 +123,7 @@ static bool report(const struct options *options, struct profiler *p)
 		return print_error(NULL, &err);
 	if (!options->json && !options->quiet)
 		vec_each (path, &written)
-			print_line("wrote %s", *path);
+			print_line_to(summary_stream(options), "wrote %s", *path);
 	return ok;
 }
 
@@ -153,7 +148,8 @@ static bool profile(const struct options *options, struct store *store,
 
 	name_processes(&how->pids, subject, sizeof(subject));
 	/* First, or a signal could leave the uprobe defined. */
-	catch_interruptions();
+	if (!how->command)
+		catch_interruptions();
 	if (!profiler_start(&profiler, store, how, &err))
 		return print_error(how->pids.len == 1 ? subject : NULL, &err);
 	if (profiler.frequency && profiler.frequency != how->frequency)
@@ -168,9 +164,32 @@ static bool profile(const struct options *options, struct store *store,
 	if (how->is_off_cpu)
 		add_sleepers(&profiler);
 	record(options, &profiler);
-	ok = profiler_finish(&profiler, &err);
-	end_command(&profiler);
-	return ok ? report(options, &profiler) : print_error(NULL, &err);
+	profiler_stop(&profiler);
+	if (how->command)
+		end_command(&profiler);
+	ok = profiler_finish(&profiler, &err) ? report(options, &profiler)
+					      : print_error(NULL, &err);
+	if (how->command) {
+		child_reap(how->command, 0);
+		warn_of_status(how->command_name, how->command->status);
+	}
+	return ok;
+}
+
+static int profile_command(const struct options *options, struct store *store,
+			   struct profiler_options *how)
+{
+	struct deltac_error err;
+	int own_status, status;
+
+	how->command_name = options->args[0];
+	how->command = command_fork(options, &err);
+	if (!how->command)
+		return status_of(print_error(how->command_name, &err));
+	own_status = status_of(profile(options, store, how));
+	status = command_exit_status(how->command);
+	child_close(how->command);
+	return status ?: own_status;
 }
 
 /* A mistake in the name must not cost the profile. */
@@ -199,7 +218,6 @@ static enum exit_status run(const struct options *options)
 	scoped(store_close) struct store store = { 0 };
 	scoped_free pid_vec pids = { 0 };
 	struct profiler_options how = {
-		.command = options->arg_count ? options->args : NULL,
 		.frequency = options->frequency ?: DEFAULT_FREQUENCY,
 		.cgroup = options->cgroup,
 		.is_off_cpu = options->off_cpu,
@@ -239,6 +257,8 @@ static enum exit_status run(const struct options *options)
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
 	remote_open(&store, 0);
+	if (options->arg_count)
+		return profile_command(options, &store, &how);
 	return status_of(profile(options, &store, &how) && ok);
 }
 
@@ -248,7 +268,7 @@ const struct command command_profile = {
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
 		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Stacks have CPython's own frames, and JIT code is named from perf maps and jitdumps. Without --pin-dir the maps are private, in layout native." URLS_HELP
-		" Needs root, and runs COMMAND as root.",
+		" Needs root, and runs COMMAND as root. As under time(1), standard output, Ctrl-C and the exit status are COMMAND's, and the summary goes to standard error. With --json, COMMAND's output goes there instead.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,
 	.options = { OPT_PID, OPT_CGROUP, OPT_ALL, OPT_OFF_CPU, OPT_NO_INLINE, OPT_FREQUENCY,

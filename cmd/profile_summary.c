@@ -78,65 +78,69 @@ static void print_json(const struct profiler *p, const struct rankings *hottest)
 			       json_languages(p, &hottest->interpreted)));
 }
 
-static void print_table(const char *heading, const hot_vec *hottest, size_t rows, uint64_t weight)
+static void print_table(FILE *out, const char *heading, const hot_vec *hottest, size_t rows,
+			uint64_t weight)
 {
 	if (!hottest->len)
 		return;
-	printf("%8s %8s  %s\n", "SELF", "TOTAL", heading);
+	fprintf(out, "%8s %8s  %s\n", "SELF", "TOTAL", heading);
 	for (const struct hot_function *hot = hottest->at;
 	     hot < hottest->at + MIN(hottest->len, rows); hot++) {
 		char line[16] = "";
 
 		if (hot->line)
 			snprintf(line, sizeof(line), ":%u", hot->line);
-		print_line("%8s %8s  %s (%s%s)", percent(hot->self, weight).text,
-			   percent(hot->total, weight).text, hot->function, basename(hot->file),
-			   line);
+		print_line_to(out, "%8s %8s  %s (%s%s)", percent(hot->self, weight).text,
+			      percent(hot->total, weight).text, hot->function, basename(hot->file),
+			      line);
 	}
-	putchar('\n');
+	putc('\n', out);
 }
 
-static void print_jit_advice(const struct jit_share *share)
+static void print_jit_advice(FILE *out, const struct jit_share *share)
 {
 	bool lacks_names = share->unnamed >= share->incomplete;
 	uint64_t count = lacks_names ? share->unnamed : share->incomplete;
 
 	if (!count || count < share->all / JIT_SHARE_WORTH_ADVICE)
 		return;
-	printf("  %s %s: ", percent(count, share->all).text,
-	       lacks_names ? "is in JIT code without names"
-			   : "ends in JIT code without frame pointers");
+	fprintf(out, "  %s %s: ", percent(count, share->all).text,
+		lacks_names ? "is in JIT code without names"
+			    : "ends in JIT code without frame pointers");
 	if (share->advice)
-		printf("run it as `%s`\n", share->advice);
+		fprintf(out, "run it as `%s`\n", share->advice);
 	else
-		printf("have its runtime keep frame pointers, and write a perf map or a jitdump\n");
+		fprintf(out,
+			"have its runtime keep frame pointers, and write a perf map or a jitdump\n");
 }
 
 static void print_text(const struct options *options, const struct profiler *p,
 		       const struct rankings *hottest)
 {
 	uint64_t total = profiler_samples(p), weight = total_count(&p->profile);
+	FILE *out = summary_stream(options);
 
 	if (!options->outputs.len && total) {
-		print_table("INTERPRETED FUNCTION, with the native code that it calls",
+		print_table(out, "INTERPRETED FUNCTION, with the native code that it calls",
 			    &hottest->interpreted, TABLE_ROWS / 2, weight);
-		print_table("FUNCTION", &hottest->all, TABLE_ROWS, weight);
+		print_table(out, "FUNCTION", &hottest->all, TABLE_ROWS, weight);
 	}
-	printf("%" PRIu64 " sample%s in %.2f s: %" PRIu64 " whole (%s), %" PRIu64
-	       " incomplete, %" PRIu64 " dropped\n",
-	       total, plural(total), (double)p->profile.duration_ns / 1e9, whole_samples(p),
-	       percent(whole_samples(p), total).text, total - whole_samples(p), p->dropped);
+	fprintf(out,
+		"%" PRIu64 " sample%s in %.2f s: %" PRIu64 " whole (%s), %" PRIu64
+		" incomplete, %" PRIu64 " dropped\n",
+		total, plural(total), (double)p->profile.duration_ns / 1e9, whole_samples(p),
+		percent(whole_samples(p), total).text, total - whole_samples(p), p->dropped);
 	if (p->profile.is_off_cpu)
-		printf("  each sample is a wait; threads were blocked for %.3f s in all\n",
-		       (double)weight / 1e6);
+		fprintf(out, "  each sample is a wait; threads were blocked for %.3f s in all\n",
+			(double)weight / 1e6);
 	for (unsigned int end = 0; end < END_COUNT; end++)
 		if (p->samples.ends[end] && !deltac_end_is_whole(end))
-			printf("  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
-			       end_name(end));
+			fprintf(out, "  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
+				end_name(end));
 	if (p->samples.with_guesses)
-		printf("  %" PRIu64 " have a guessed frame, marked [fp]\n",
-		       p->samples.with_guesses);
-	print_jit_advice(&p->samples.tally.jit_share);
+		fprintf(out, "  %" PRIu64 " have a guessed frame, marked [fp]\n",
+			p->samples.with_guesses);
+	print_jit_advice(out, &p->samples.tally.jit_share);
 }
 
 static void rankings_free(struct rankings *rankings)

@@ -9,4 +9,10 @@
 bool print_summary(const struct options *options, const struct profiler *profiler,
 		   struct deltac_error *err);
 
+/* Where the text goes. A command has standard output to itself. */
+static inline FILE *summary_stream(const struct options *options)
+{
+	return options->arg_count ? stderr : stdout;
+}
+
 #endif

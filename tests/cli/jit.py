@@ -42,7 +42,7 @@ class JitTest(ProfileTest):
             stderr=subprocess.PIPE)
         self.addCleanup(profiler.kill)
         for _ in range(2):
-            self.assertEqual(profiler.stdout.readline(), "ready\n")
+            self.assertEqual(profiler.stderr.readline(), "ready\n")
             self.await_sleep(profiler)
             print(file=profiler.stdin, end="\n", flush=True)
         printed, self.warnings = profiler.communicate()
@@ -72,7 +72,7 @@ class PerfMaps(JitTest):
                 self.assertRegex(self.warnings, rf"\Adeltac: /tmp/perf-1.map: .*: {cause}\n\Z")
 
     def test_advice(self):
-        printed = self.deltac("profile", *AT_CALLS, "--", *self.command("unannounced")).stdout
+        printed = self.deltac("profile", *AT_CALLS, "--", *self.command("unannounced")).stderr
         self.assertIn("100.00% is in JIT code without names: have its runtime", printed)
 
 
@@ -113,4 +113,4 @@ class Runtimes(JitTest):
                 self.assertRegex(summary["functions"][0]["function"], r":\*planted ")
                 self.assertGreaterEqual(summary["whole"], 0.99 * summary["samples"])
         self.assertIn("run it as `node --perf-basic-prof`",
-                      self.deltac("profile", "--", "node", "-e", PLANTED).stdout)
+                      self.deltac("profile", "--", "node", "-e", PLANTED).stderr)

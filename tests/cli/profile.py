@@ -83,11 +83,6 @@ class Running(ProfileTest):
         _, stacks = self.profile("--pid", str(child.pid), "--duration", "0.2")
         self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
 
-    def test_duration_ends_a_command(self):
-        done = self.deltac("profile", "--duration", "0.2", "--", "sh", "-c",
-                           "echo $$; exec sleep 1000")
-        self.assertRaises(ProcessLookupError, os.kill, int(done.stdout.split()[0]), 0)
-
 
 class Probe(ProfileTest):
     def test_every_call_and_no_other_process(self):
@@ -156,7 +151,6 @@ class Surroundings(ProfileTest):
     def test_refusals(self):
         self.write("text", b"not a program\n" * 10)
         for args, name, cause in [
-                (["--", "./absent"], "./absent", "No such file"),
                 (["--pid", "2147483647"], "2147483647", "no such process"),
                 (["-o", "absent/x.svg", "--", "true"], "absent/x.svg", "cannot write"),
                 (["--probe", "absent:main", "--", "true"], "absent", "No such file"),
@@ -166,19 +160,16 @@ class Surroundings(ProfileTest):
             with self.subTest(cause):
                 self.assert_refused(["profile", *args], name, cause)
 
-    def test_failure_of_the_command_is_a_warning(self):
-        self.assertIn("exit status 3", self.deltac("profile", "--", "sh", "-c", "exit 3").stderr)
-
 
 class Outputs(ProfileTest):
     def test_table(self):
-        text = self.deltac("profile", *calls(4)).stdout
+        text = self.deltac("profile", *calls(4)).stderr
         self.assertRegex(text, r"SELF +TOTAL +FUNCTION\n +100\S*% +100\S*%  probed \(deep\)\n")
         self.assertRegex(text, r"4 samples in .*: 4 whole \(100\S*%\), 0 incomplete, 0 dropped\n")
 
     def test_summary_has_the_reasons(self):
         text = self.deltac("profile", "--probe", f"{scenes()}:probed", "--",
-                           scenes(), "0", "bad-address").stdout
+                           scenes(), "0", "bad-address").stderr
         self.assertIn("\n  1 incomplete: bad-address\n", text)
 
     def test_json(self):
@@ -187,21 +178,21 @@ class Outputs(ProfileTest):
                          {"function": "probed", "path": str(deep()), "self": 4, "total": 4})
 
     def test_flame_graph(self):
-        self.assertIn("wrote out.svg", self.deltac("profile", "-o", "out.svg", *calls(4)).stdout)
+        self.assertIn("wrote out.svg", self.deltac("profile", "-o", "out.svg", *calls(4)).stderr)
         graph = ElementTree.parse(self.dir / "out.svg")
         titles = [title.text for title in graph.iterfind(".//{*}title")]
         self.assertEqual(sum(title.startswith("descend") for title in titles), 100)
 
     def test_every_output_is_written(self):
         names = ["a.folded", "b.svg", "c.pb.gz", "d.folded"]
-        text = self.deltac("profile", *(f"-o{name}" for name in names * 2), *calls(4)).stdout
+        text = self.deltac("profile", *(f"-o{name}" for name in names * 2), *calls(4)).stderr
         self.assertEqual(re.findall("wrote (.*)", text), names)
         for name, start in zip(names, [b"deep;_start;", b"<", b"\x1f\x8b", b"deep;_start;"]):
             self.assertEqual((self.dir / name).read_bytes()[:len(start)], start)
 
     def test_one_output_that_fails_spares_the_others(self):
         (self.dir / "taken.svg").mkdir()
-        self.assert_refused(["profile", "-o", "taken.svg", "-o", "out.folded", *calls(4)],
+        self.assert_refused(["profile", "-qo", "taken.svg", "-o", "out.folded", *calls(4)],
                             "taken.svg", "directory")
         self.assertRegex((self.dir / "out.folded").read_text(), r";probed 4\n\Z")
 
@@ -237,6 +228,7 @@ class WrongCalls(CommandTest):
         run = ["--", "touch", "ran"]
         for args in ([], ["--pid", "2147483647", *run], ["--pid", "x"], ["-F", "0", *run],
                      ["-F", "x", *run], ["--duration", "-1", *run], ["-o", "out.txt", *run],
+                     ["-o", "-", *run],
                      ["--probe", "file", *run], ["--probe", "file:", *run],
                      ["--probe", ":main", *run], ["--probe", "a:b", "-F", "9", *run],
                      ["--layout", "other", *run], ["-o", "out.txt", "-o", "out.svg", *run]):

@@ -3,7 +3,7 @@
 import os
 
 from harness.inputs import LIBC
-from harness.programs import FLAGS, MAIN, SOURCES, ProfileTest, named
+from harness.programs import FLAGS, MAIN, SOURCES, ProfileTest, named, warnings_in
 from harness.recipes import addresses, make
 
 SOURCE = f"{SOURCES}/indirect.c"
@@ -28,7 +28,7 @@ class Commands(IfuncTest):
     def run_probe(self, file, name, count, *command):
         done = self.deltac("profile", "--json", "-o", "out.folded", "--probe", f"{file}:{name}",
                            "--", *command, name, str(count))
-        return *self.results(done.stdout), done.stderr
+        return *self.results(done.stdout), warnings_in(done.stderr)
 
     def test_only_the_chosen_implementation(self):
         for flags in "", "-O0", "-no-pie -fno-pie", "-static", "-Wl,-z,pack-relative-relocs":

@@ -58,7 +58,7 @@ class Inlined(ProfileTest):
         elf = make(r"LC_ALL=C sed -i 's|_ZNK4shop5Order8checksumEv|"
                    r"</title><script>;\n\x1b\xff\&abcde|' a.out", cxx())
         shown = r"</title><script>;\x0a\x1b\xff&abcde"
-        self.assertIn(f"  {shown} (a.out)\n", self.deltac("profile", "--", elf, "100").stdout)
+        self.assertIn(f"  {shown} (a.out)\n", self.deltac("profile", "--", elf, "100").stderr)
         summary, stacks = self.profile("-o", "out.svg", "--", elf, "100")
         self.assertEqual(summary["functions"][0]["function"], shown)
         self.assertEqual(stacks.most_common(1)[0][0].split(";")[-1],
@@ -130,7 +130,7 @@ class OffCpu(ProfileTest):
         done = self.deltac("profile", "--off-cpu", "--json", "-o", "out.folded", "--", elf, "60",
                            "140")
         summary, stacks = self.results(done.stdout)
-        napped, contended = map(int, done.stdout.split()[:2])
+        napped, contended = map(int, done.stderr.split()[:2])
         for name, call, least, most in (("nap", "nanosleep", 30, napped),
                                         ("contend", "futex", 70, contended)):
             weight = self.assert_stacks(stacks, f";{name};.*{call}",

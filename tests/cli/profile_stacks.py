@@ -120,7 +120,7 @@ class Scenes(ProfileTest):
     def test_another_library_at_the_same_address(self):
         done = self.deltac("profile", "--json", "-o", "out.folded", "--", scenes(), "100", "dlopen",
                            *[plugin("first"), plugin("other", 600)] * 2)
-        self.assertEqual(len(set(re.findall(r"(?m)^0x\w+$", done.stdout))), 1)
+        self.assertEqual(len(set(re.findall(r"(?m)^0x\w+$", done.stderr))), 1)
         _, stacks = self.results(done.stdout)
         for name in ("first", "other"):
             self.assert_stacks(stacks, rf"^scenes;[^[].*{name};.*spin$",

@@ -9,7 +9,7 @@ from pathlib import Path
 from harness.command import HANG_SECONDS
 from harness.consumers import consumer_object
 from harness.inputs import LIBC
-from harness.programs import ProfileTest, named
+from harness.programs import ProfileTest, named, warnings_in
 from harness.pythons import SCRIPTS, ask, embedder, for_each_python, minor_version
 from harness.targets import StackTest, wait_for_state
 from harness.watching import WatchTest
@@ -51,10 +51,10 @@ class Profiles(ProfileTest):
         done = self.deltac("profile", "--json", "-o", "out.pb.gz", "-o", "out.folded", *AT_POINTS,
                            "--", *command, POINTS, "call")
         summary, stacks = self.results(done.stdout)
-        self.assertEqual((summary["whole"], summary["guessed"], done.stderr),
+        self.assertEqual((summary["whole"], summary["guessed"], warnings_in(done.stderr)),
                          (summary["samples"], 0, ""))
-        self.assertEqual(self.pprof_stacks(), Counter(tracebacks(done.stdout)))
-        self.pid = tracebacks(done.stdout)[0][0]
+        self.assertEqual(self.pprof_stacks(), Counter(tracebacks(done.stderr)))
+        self.pid = tracebacks(done.stderr)[0][0]
         return stacks
 
     def test_known_points(self):
@@ -89,7 +89,7 @@ class Profiles(ProfileTest):
                           hottest["language"]), ("dedupe", str(script), 4, "py"))
         self.assertEqual(hottest["total"], self.assert_stacks(
             stacks, "dedupe", r".*;<module> \(slow.py\)_\[py\];(.*;)?dedupe \(slow.py\)_\[py\].*"))
-        table = self.deltac("profile", "-F", "4999", "--", self.python, "-IS", script).stdout
+        table = self.deltac("profile", "-F", "4999", "--", self.python, "-IS", script).stderr
         self.assertRegex(table, r"\A.*INTERPRETED FUNCTION.*\n.*%  dedupe \(slow.py:4\)\n")
 
     def test_waits(self):

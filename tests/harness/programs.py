@@ -65,6 +65,11 @@ def await_epoll(process):
         time.sleep(0.01)
 
 
+def warnings_in(said):
+    """deltac's own lines in standard error, which under --json also has the command's output."""
+    return "".join(re.findall(r"(?m)^deltac: .*\n", said))
+
+
 class ProfileTest(KernelTest):
     def start(self, *command):
         """A process that has said that it is ready."""
@@ -98,7 +103,7 @@ class ProfileTest(KernelTest):
         return self.results(printed)
 
     def results(self, printed):
-        summary = json.loads(printed[printed.index("{"):])
+        summary = json.loads(printed)
         folded = (self.dir / "out.folded").read_text()
         lines = (line.rpartition(" ") for line in folded.splitlines())
         stacks = Counter({stack: int(count) for stack, _, count in lines})

@@ -59,7 +59,7 @@ static void resume(struct tracer *tracer, struct audited_thread *thread, int sig
 }
 
 bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *command,
-		  struct deltac_error *err)
+		  bool output_to_stderr, struct deltac_error *err)
 {
 	struct audited_thread *thread;
 
@@ -68,7 +68,7 @@ bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *c
 						.findings.known = INTERN_OF(uint64_t[2]) } };
 	if (!tracer->auditor.arch)
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
-	if (!child_fork(&tracer->child, command, err))
+	if (!child_fork(&tracer->child, command, output_to_stderr, err))
 		return false;
 	raise_descriptor_limit();
 	if (ptrace(PTRACE_SEIZE, tracer->child.pid, 0L, (long)TRACE_OPTIONS) != 0)

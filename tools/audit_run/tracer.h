@@ -16,9 +16,9 @@ struct tracer {
 	int status;			    /* of the command, as from waitpid */
 };
 
-/* Starts the command. Call tracer_close even if this fails. */
+/* Starts the command, as child_fork does. Call tracer_close even if this fails. */
 bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *command,
-		  struct deltac_error *err);
+		  bool output_to_stderr, struct deltac_error *err);
 /*
  * Waits for one event and handles it, or returns early if a signal interrupts the wait. The
  * run is over when tracer->threads is empty.

@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
 
 #include "base/syscalls.h"
 #include "elf/dynamic.h"
@@ -113,20 +112,21 @@ static void note_program(struct profiler *p, pid_t pid)
 
 static bool follow_command(struct profiler *p, struct deltac_error *err)
 {
-	struct tracked *process = tracker_get(&p->tracker, p->child.pid);
+	struct child *child = p->options.command;
+	struct tracked *process = tracker_get(&p->tracker, child->pid);
 
 	if (!process)
 		return fail_memory(err);
 	process->is_sampled = true;
 	p->samples.not_yet_started = true;
 	load_common_files(p);
-	if (!(p->events.source.is_crowd ? events_follow_process(&p->events, p->child.pid, err)
-					: events_follow(&p->events, p->child.pid, true, err)))
+	if (!(p->events.source.is_crowd ? events_follow_process(&p->events, child->pid, err)
+					: events_follow(&p->events, child->pid, true, err)))
 		return false;
-	child_release(&p->child);
-	if (!child_check_exec(&p->child, err))
-		return fail_in(err, p->options.command[0]);
-	note_program(p, p->child.pid);
+	child_release(child);
+	if (!child_check_exec(child, err))
+		return fail_in(err, p->options.command_name);
+	note_program(p, child->pid);
 	return true;
 }
 
@@ -234,8 +234,7 @@ static bool watch_for_end(struct profiler *p, pid_t pid, struct deltac_error *er
 static bool find_subjects(struct profiler *p, struct deltac_error *err)
 {
 	if (p->options.command)
-		return child_fork(&p->child, p->options.command, err) &&
-		       watch_for_end(p, p->child.pid, err);
+		return watch_for_end(p, p->options.command->pid, err);
 	vec_each (pid, &p->options.pids)
 		if (!watch_for_end(p, *pid, err) ||
 		    !(vec_push(&p->subjects, *pid) || fail_memory(err)))
@@ -353,8 +352,6 @@ void profiler_poll(struct profiler *p)
 	note_ends(p);
 	take_in(p);
 	follow_detached(p);
-	if (p->has_ended && p->child.pid && waitpid(p->child.pid, &p->status, 0) > 0)
-		p->child.pid = 0;
 }
 
 static bool add_counters(struct profiler *p, struct deltac_error *err)
@@ -401,7 +398,7 @@ static void choose_program(struct profiler *p)
 	}
 }
 
-bool profiler_finish(struct profiler *p, struct deltac_error *err)
+void profiler_stop(struct profiler *p)
 {
 	events_stop(&p->events);
 	programs_stop(&p->programs);
@@ -412,6 +409,10 @@ bool profiler_finish(struct profiler *p, struct deltac_error *err)
 	samples_settle(&p->samples, UINT64_MAX);
 	p->samples.lacked_memory |= !waits_end_all(
 		&p->samples.waits, p->started_ns + p->profile.duration_ns, &p->samples.tally);
+}
+
+bool profiler_finish(struct profiler *p, struct deltac_error *err)
+{
 	jits_finish(&p->samples.jits);
 	choose_program(p);
 	if (p->samples.lacked_memory)
@@ -421,7 +422,6 @@ bool profiler_finish(struct profiler *p, struct deltac_error *err)
 
 void profiler_close(struct profiler *p)
 {
-	child_close(&p->child);
 	events_close(&p->events);
 	ring_buffer__free(p->records);
 	programs_close(&p->programs);

@@ -2,7 +2,7 @@
  * The work of `deltac profile`. Perf events run a BPF program that unwinds each sample in
  * the kernel. A walk that meets a file that is not loaded is handed over with a copy of
  * its stack; user space finishes it, and loads the file for the samples to come.
- * A profiler owns all its parts, and the command that it starts.
+ * A profiler owns all its parts.
  */
 #ifndef PROFILE_PROFILER_H
 #define PROFILE_PROFILER_H
@@ -14,7 +14,8 @@
 
 struct profiler_options {
 	/* What to profile: a command, processes, a cgroup, or with none everything. */
-	char *const *command;
+	struct child *command; /* the caller's; the profiler releases it */
+	const char *command_name;
 	pid_vec pids;	    /* distinct thread group IDs; the caller's */
 	const char *cgroup; /* as cgroup_find takes it */
 	unsigned int frequency;
@@ -29,7 +30,6 @@ struct profiler_options {
 
 struct profiler {
 	struct profiler_options options;
-	struct child child;
 	struct objects objects;
 	struct loader loader;
 	struct programs programs;
@@ -47,7 +47,6 @@ struct profiler {
 
 	bool is_behind; /* the ring buffer was not emptied */
 	bool has_ended; /* the command or all the processes have ended */
-	int status;	/* of the command, as from waitpid */
 	uint64_t started_ns;
 	unsigned int frequency; /* in use, which the kernel may limit; 0 for a probe */
 	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
@@ -62,6 +61,8 @@ bool profiler_start(struct profiler *profiler, struct store *store,
 		    const struct profiler_options *options, struct deltac_error *err);
 /* Waits up to about 100 ms, or for a signal, and takes in what has come. */
 void profiler_poll(struct profiler *profiler);
+/* Takes the last samples. A runtime may still name its JIT code until profiler_finish. */
+void profiler_stop(struct profiler *profiler);
 bool profiler_finish(struct profiler *profiler, struct deltac_error *err);
 void profiler_close(struct profiler *profiler);
 

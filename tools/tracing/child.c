@@ -25,7 +25,8 @@ static _Noreturn void wait_and_exec(char *const *argv, int socket)
 	_exit(127);
 }
 
-bool child_fork(struct child *child, char *const *argv, struct deltac_error *err)
+bool child_fork(struct child *child, char *const *argv, bool output_to_stderr,
+		struct deltac_error *err)
 {
 	int ends[2];
 	pid_t pid;
@@ -37,10 +38,12 @@ bool child_fork(struct child *child, char *const *argv, struct deltac_error *err
 		error_set(err, DELTAC_SYSTEM, errno, "cannot run");
 	if (pid <= 0)
 		close(ends[0]);
+	if (pid == 0 && output_to_stderr)
+		dup2(STDERR_FILENO, STDOUT_FILENO);
 	if (pid == 0)
 		wait_and_exec(argv, ends[1]);
 	close(ends[1]);
-	*child = (struct child){ MAX(pid, 0), pid > 0 ? ends[0] : 0 };
+	*child = (struct child){ .pid = MAX(pid, 0), .socket = pid > 0 ? ends[0] : 0 };
 	return pid > 0;
 }
 
@@ -55,8 +58,15 @@ bool child_check_exec(struct child *child, struct deltac_error *err)
 
 	if (TEMP_FAILURE_RETRY(read(child->socket, &cause, sizeof(cause))) != sizeof(cause))
 		return true;
-	errno = cause;
+	errno = child->exec_errno = cause;
 	return fail_errno(err, "cannot run");
+}
+
+bool child_reap(struct child *child, int flags)
+{
+	if (child->pid && TEMP_FAILURE_RETRY(waitpid(child->pid, &child->status, flags)) != 0)
+		child->pid = 0;
+	return !child->pid;
 }
 
 void child_close(struct child *child)

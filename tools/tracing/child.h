@@ -11,16 +11,22 @@
 #include "base/error.h"
 
 struct child {
-	pid_t pid;  /* 0 if there is none; set it to 0 after waiting for it */
-	int socket; /* carries the release to the child, and exec's errno back */
+	pid_t pid;	/* 0 if there is none; set it to 0 after waiting for it */
+	int socket;	/* carries the release to the child, and exec's errno back */
+	int exec_errno; /* from child_check_exec */
+	int status;	/* from child_reap, as waitpid gives it */
 };
 
-bool child_fork(struct child *child, char *const *argv, struct deltac_error *err);
+/* With output_to_stderr, its standard output is our standard error, and ours is left to us. */
+bool child_fork(struct child *child, char *const *argv, bool output_to_stderr,
+		struct deltac_error *err);
 /* Lets the child call exec. */
 void child_release(struct child *child);
 /* Waits until the released child has called exec. Fails with exec's errno if that failed. */
 bool child_check_exec(struct child *child, struct deltac_error *err);
-/* Kills and reaps the child, unless pid is 0. Safe on a zeroed value. */
+/* Calls waitpid with these flags. True once the child has been reaped, or if there is none. */
+bool child_reap(struct child *child, int flags);
+/* Kills and reaps the child, unless pid is 0, and zeroes the value. Safe on a zeroed value. */
 void child_close(struct child *child);
 
 /*
