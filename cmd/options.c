@@ -77,7 +77,7 @@ static const struct argp_option every_option[] = {
 	       "the folder of blobs (default: $DELTAC_STORE, else /var/cache/deltac for root, else deltac in $XDG_CACHE_HOME or ~/.cache)"),
 	OPTION("strict", OPT_STRICT, NULL, "fail for what would otherwise only be reported"),
 	OPTION("time-limit", OPT_TIME_LIMIT, "SECONDS",
-	       "give up on a file after this long (default: 20)"),
+	       "put a file off for later after this long (default: 20)"),
 	OPTION("vdso", OPT_VDSO, NULL, "also take the running kernel's vDSO"),
 };
 

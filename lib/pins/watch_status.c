@@ -112,8 +112,10 @@ static bool keep_oldest(void *context, const void *key, void *value)
 {
 	const struct refusal *refusal = value;
 	struct refusal *oldest = context;
+	int lead = (refusal->policy == RETRY_WHEN_FOUND) - (oldest->policy == RETRY_WHEN_FOUND);
 
-	if (((const struct deltac_inode_key *)key)->device && refusal->time_ns < oldest->time_ns)
+	if (((const struct deltac_inode_key *)key)->device &&
+	    (lead ? lead > 0 : refusal->time_ns < oldest->time_ns))
 		*oldest = *refusal;
 	return true;
 }

@@ -12,13 +12,21 @@
 
 #define MAX_REFUSALS 255
 
+/* When the watcher tries a file again, if it has not changed. A new watcher tries all at once. */
+enum retry_policy {
+	RETRY_ON_DEMAND,  /* when it is mapped or missed, after a pause: it may find room later */
+	RETRY_NEVER,	  /* the cause lies in the file */
+	RETRY_BY_TIMER,	  /* after a pause, even unasked: its job stalled or was killed */
+	RETRY_WHEN_FOUND, /* when it is mapped or missed: the next process may lead to it */
+};
+
 /* Why an inode has no rules in the pins. */
 struct refusal {
 	uint64_t time_ns; /* CLOCK_MONOTONIC; first, since it is the key for sorting */
 	struct deltac_inode_key key;
 	struct deltac_inode_state state;
 	uint32_t tries;
-	uint32_t is_lasting; /* until the file changes; else it may find room later */
+	uint32_t policy; /* enum retry_policy */
 	char cause[256], path[600];
 };
 
@@ -43,7 +51,7 @@ void watch_status_close(struct watch_status *status);
 
 bool refusal_find(const struct watch_status *status, const struct deltac_inode_key *key,
 		  struct refusal *refusal);
-/* If the map is full, the oldest makes room. */
+/* If the map is full, the oldest makes room, and first of all a file that was not found. */
 void refusal_put(const struct watch_status *status, const struct refusal *refusal);
 void refusal_remove(const struct watch_status *status, const struct deltac_inode_key *key);
 

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 from harness.consumers import twins
+from harness.fuse import FuseMount
 from harness.loaded import key_text
 from harness.programs import FLAGS, SOURCES, named, plugin
 from harness.targets import status_of
@@ -44,6 +45,7 @@ class Learning(WatchTest):
         self.assertEqual(watcher.settle()["misses_total"], 0)
 
         with self.subTest("known programs do not wake it"):
+            watcher.beat()
             wakes = status_of(watcher.pid, "voluntary_ctxt_switches")
             for _ in range(10):
                 self.run_program("library", library, "call", 1)
@@ -95,6 +97,30 @@ class Learning(WatchTest):
                 self.assert_whole(self.consumer.traces(), stack)
         with self.subTest("a process that has gone"):
             self.assertEqual(self.entered(orphan, replaced), [orphan])
+            watcher.await_warning(replaced, "not found")
+            self.assertEqual(list(self.not_loaded()), [str(replaced)])
+
+    def test_a_users_fuse_mount(self):
+        """The kernel keeps root out of it."""
+        library = self.library("library.so")
+        mount = FuseMount(self, library.read_bytes(), owner=1001)
+        self.enter_namespaces()
+        watcher = self.watch(infers=True)
+        served, refused = mount.folder / "served.so", mount.folder / "refused.so"
+        self.assertRaises(PermissionError, served.stat)
+        self.map_files(wrapper=as_user(1001))
+        watcher.settle()
+        program = self.start_program("library", served, "each", "call", 1, wrapper=as_user(1001))
+        watcher.settle()
+        stack = program.act({str(served): file_key(library)})
+        self.assert_whole(self.consumer.traces(), stack)
+
+        with self.subTest("a file that cannot be opened is named"):
+            with watcher.stopped():
+                self.map_files(refused, wrapper=as_user(1001))
+                mount.refuses = True
+            watcher.await_warning(refused, "cannot open: Permission denied")
+            self.assertEqual(self.not_loaded(), {str(refused): "cannot open: Permission denied"})
 
     def test_namespaces(self):
         watcher = self.watch()

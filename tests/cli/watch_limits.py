@@ -3,10 +3,11 @@
 import os
 import re
 import signal
+import time
 from pathlib import Path
 
 from harness.loaded import frames
-from harness.targets import wait_until
+from harness.targets import status_of, wait_until
 from harness.watching import WatchTest, as_user
 from witness.file_id import file_key
 
@@ -30,15 +31,14 @@ class Readers(WatchTest):
         self.assertRegex(limits, r"Max address space +\d")
 
         with self.subTest("its crash costs one warning, until the file changes"):
-            os.kill(pid, signal.SIGKILL)
-            watcher.await_warning(library, "its reader crashed: Killed")
+            os.kill(pid, signal.SIGABRT)
+            gate.let_pass()
+            watcher.await_warning(library, "its reader crashed: Aborted")
             self.assertEqual(watcher.settle()["failures_total"], 1)
-            watcher.stop()
-            watcher = self.watch()
             self.map_files(library)
             watcher.settle()
             self.assertFalse(gate.has_reader())
-            self.assertEqual(self.not_loaded(), {str(library): "its reader crashed: Killed"})
+            self.assertEqual(self.not_loaded(), {str(library): "its reader crashed: Aborted"})
             gate.open()
             os.utime(library)
             self.map_files(library)
@@ -66,7 +66,7 @@ class Readers(WatchTest):
         self.map_files(other, wrapper=as_user(1002))
         wait_until(lambda: self.entered(other) and watcher.metrics()["waiting"] == len(stuck))
 
-    def test_a_stuck_file_costs_one_warning(self):
+    def test_a_stuck_file_costs_one_warning_and_is_tried_again(self):
         watcher = self.watch("--time-limit", 3)
         stuck, other = self.library("stuck.so"), self.library("other.so")
         gate = self.gate(stuck)
@@ -76,9 +76,44 @@ class Readers(WatchTest):
         wait_until(lambda: self.entered(other))
         watcher.await_warning(stuck, "stalled, or took more than 3 s")
         wait_until(lambda: not Path(f"/proc/{reader}").exists())
-        self.map_files(stuck)
+        self.assertEqual(list(self.not_loaded()), [str(stuck)])
+        gate.open()
+        wait_until(lambda: self.entered(stuck) and not self.not_loaded())
+
+    def test_a_job_that_is_killed_is_repeated_ever_less_often(self):
+        """The kernel's OOM killer may choose the reader, or the process that has started it."""
+        watcher = self.watch()
+        library = self.library("library.so")
+        gate = self.gate(library)
+        self.map_files(library)
+        reader = gate.await_reader()
+        for pause, is_parent in (1, False), (4, True):
+            killed = time.monotonic()
+            os.kill(int(status_of(reader, "PPid")) if is_parent else reader, signal.SIGKILL)
+            if not is_parent:
+                watcher.await_warning(library, "its reader got a signal: Killed")
+            self.map_files(library)
+            reader = gate.await_reader()
+            self.assertGreaterEqual(time.monotonic() - killed, pause)
+        gate.open()
+        self.assertEqual(watcher.settle()["failures_total"], 1)
+        self.assertEqual((self.entered(library), self.not_loaded()), ([library], {}))
+
+    def test_a_new_watcher_tries_what_took_too_much_cpu_time(self):
+        watcher = self.watch()
+        library = self.library("library.so")
+        gate = self.gate(library)
+        self.map_files(library)
+        os.kill(gate.await_reader(), signal.SIGXCPU)
+        gate.let_pass()
+        watcher.await_warning(library, "more than 20 s of CPU time")
+        gate.open()
+        self.map_files(library)
         watcher.settle()
-        self.assertFalse(gate.has_reader())
+        self.assertEqual(self.entered(library), [])
+        watcher.stop()
+        self.watch("--time-limit", 600).settle()
+        self.assertEqual((self.entered(library), self.not_loaded()), ([library], {}))
 
     def test_users_take_turns(self):
         """Among one user's files the newest goes first, so the other's is asked for earlier."""

@@ -1,8 +1,10 @@
 """The pins outlive `deltac watch`, and other commands work beside it."""
 
 import signal
+import time
 
 from harness.loaded import key_text
+from harness.targets import wait_until
 from harness.watching import WatchTest
 from witness.file_id import file_key
 
@@ -28,6 +30,19 @@ class Beside(WatchTest):
         stack = program.act()
         self.assert_whole(self.consumer.traces(), stack)
         self.assertTrue(self.report("list")["watch"]["alive"])
+
+    def test_the_metrics_tell_whether_it_lives(self):
+        started, heartbeat = int(time.time()), "heartbeat_timestamp_seconds"
+        watcher = self.watch()
+        first = watcher.settle()[heartbeat]
+        self.assertTrue(started <= first <= time.time())
+        wait_until(lambda: time.time() > first + 1.1)
+        self.assertEqual(watcher.beat(), 30)
+        self.assertGreater(watcher.metrics()[heartbeat], first)
+        self.refused("--metrics", watcher.metrics_path)
+        self.assertEqual(watcher.metrics()["up"], 1)
+        watcher.stop()
+        self.assertEqual(watcher.metrics()["up"], 0)
 
     def test_load_unload_and_gc(self):
         watcher = self.watch()

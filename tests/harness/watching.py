@@ -22,6 +22,7 @@ from .programs import FLAGS, SOURCES, named, plugin
 from .targets import wait_for_state, wait_until
 
 FAN_CLOEXEC, FAN_CLASS_CONTENT, FAN_ACCESS_PERM, FAN_MARK_ADD, FAN_ALLOW = 1, 4, 0x20000, 1, 1
+SYS_PIDFD_GETFD = 438
 
 libc = ctypes.CDLL(None, use_errno=True)
 
@@ -138,6 +139,17 @@ class Watcher:
         lines = (line.split() for line in self.metrics_path.read_text().splitlines())
         return {words[0].removeprefix("deltac_watch_"): float(words[1])
                 for words in lines if words[0] != "#"}
+
+    def beat(self):
+        """Makes this moment its last heartbeat, and returns the period that they had."""
+        [number] = [int(fd.name) for fd in Path(f"/proc/{self.pid}/fd").iterdir()
+                    if os.path.realpath(fd).endswith("[timerfd]")]
+        old = (ctypes.c_long * 4)()
+        with open(os.pidfd_open(self.pid)) as process, \
+                open(libc.syscall(SYS_PIDFD_GETFD, process.fileno(), number, 0)) as timer:
+            libc.timerfd_settime(timer.fileno(), 0, (ctypes.c_long * 4)(0, 0, 0, 1), old)
+        self.settle()
+        return old[0]
 
     def is_at_rest(self):
         """It sleeps in ppoll with no timeout, which is the third argument."""

@@ -165,19 +165,23 @@ static void stop(struct job *job)
 void job_collect(const struct jobs *jobs, struct job *job, bool has_ended, uint64_t now_ns)
 {
 	struct deltac_error *err = &job->placement.prepared.err;
+	enum outcome *outcome = &job->placement.prepared.outcome;
 
 	if (job->done_fd < 0 || (!has_ended && now_ns < job->deadline_ns))
 		return;
 	job->done_ns = now_ns;
 	if (has_ended)
 		drop_fd(&job->done_fd);
-	if (!has_ended)
+	if (!has_ended) {
 		error_set(err, DELTAC_TOO_LARGE, 0, "reading it stalled, or took more than %g s",
 			  (double)patience(&job->request, jobs->time_limit_ns) / NS_PER_SECOND);
-	else if (!read_result(job, err) && err->code == DELTAC_TRUNCATED)
-		error_set(err, DELTAC_CORRUPT, 0, "the process that worked on it crashed");
-	if (job->placement.prepared.outcome == OUTCOME_FAILED && err->code == DELTAC_SYSTEM)
-		job->placement.prepared.outcome = OUTCOME_DEFERRED;
+		*outcome = OUTCOME_INTERRUPTED;
+	} else if (!read_result(job, err) && err->code == DELTAC_TRUNCATED) {
+		error_set(err, DELTAC_SYSTEM, 0, "the process that worked on it was killed");
+		*outcome = OUTCOME_INTERRUPTED;
+	} else if (*outcome == OUTCOME_FAILED && err->code == DELTAC_SYSTEM) {
+		*outcome = err->sys_errno == EINTR ? OUTCOME_INTERRUPTED : OUTCOME_DEFERRED;
+	}
 	stop(job);
 }
 

@@ -28,6 +28,9 @@ static void print_metrics(const struct metrics *m, FILE *out)
 		uint64_t value;
 		const char *help;
 	} all[] = {
+		{ "up", "gauge", m->up, "1, until the watcher exits" },
+		{ "heartbeat_timestamp_seconds", "gauge", m->heartbeat_seconds,
+		  "When its loop last showed that it runs" },
 		{ "files", "gauge", m->files, "Files whose rules are in the pins" },
 		{ "inodes", "gauge", m->inodes, "Inodes that lead to those files" },
 		{ "bytes", "gauge", m->bytes, "Kernel memory of the pins" },

@@ -7,6 +7,7 @@
 #define LATENCY_BUCKETS 10
 
 struct metrics {
+	uint64_t up, heartbeat_seconds;
 	uint64_t files, inodes, bytes, max_bytes, store_bytes, waiting;
 	uint64_t sightings, misses, loads, compiles, evictions, failures, lost;
 	uint64_t fetches, fetches_absent, fetches_failed;

@@ -4,9 +4,9 @@
 #include "base/clock.h"
 #include "watch/watcher.h"
 
-/* A file that found no room is tried again when it is next seen, but ever less often. */
+/* A file that could not be loaded is tried ever less often. */
 #define FIRST_PAUSE_NS NS_PER_SECOND
-#define MAX_DOUBLINGS 6
+#define MAX_PAUSE_STEPS 6
 
 void watcher_enqueue(struct watcher *w, struct request *request)
 {
@@ -28,11 +28,22 @@ static bool find_refusal(const struct watcher *w, const struct inode_id *id,
 
 static uint64_t pause_after(const struct refusal *refusal)
 {
-	return refusal->is_lasting ? QUIET_UNTIL_CHANGED
-				   : FIRST_PAUSE_NS << MIN(refusal->tries - 1, MAX_DOUBLINGS);
+	uint32_t steps = MIN(refusal->tries - 1, MAX_PAUSE_STEPS);
+
+	switch (refusal->policy) {
+	case RETRY_NEVER:
+		return QUIET_UNTIL_CHANGED;
+	case RETRY_WHEN_FOUND:
+		return 0;
+	case RETRY_BY_TIMER:
+		/* Each try may cost the whole time limit, so these pauses grow faster. */
+		return FIRST_PAUSE_NS << 2 * steps;
+	default:
+		return FIRST_PAUSE_NS << steps;
+	}
 }
 
-/* The hook forgets when its map is full, and when the watcher ends; the refusals remain. */
+/* The hook forgets when its map is full; the refusals remain. */
 static bool is_refused(const struct watcher *w, const struct request *request, uint64_t now_ns)
 {
 	struct refusal refusal;
@@ -40,10 +51,12 @@ static bool is_refused(const struct watcher *w, const struct request *request, u
 	if (!find_refusal(w, &request->id, &refusal))
 		return request->urgency == URGENCY_MISSED &&
 		       hooks_keeps_quiet(&w->hooks, &request->id);
-	if (refusal.is_lasting)
+	/* An earlier watcher may have had lower limits, or been an older release. */
+	if (refusal.time_ns < w->started_ns)
+		return false;
+	if (refusal.policy == RETRY_NEVER)
 		hooks_keep_quiet(&w->hooks, &request->id, QUIET_UNTIL_CHANGED);
-	return refusal.is_lasting ||
-	       (w->is_ready && now_ns - refusal.time_ns < pause_after(&refusal));
+	return now_ns - refusal.time_ns < pause_after(&refusal);
 }
 
 /* Has a miss been overtaken by the loading of its file? */
@@ -108,8 +121,49 @@ void watcher_take_request(void *watcher, struct request *request)
 	free(request->path);
 }
 
+uint64_t watcher_retry(struct watcher *w, uint64_t now_ns)
+{
+	uint64_t next_ns = UINT64_MAX;
+	size_t kept = 0;
+
+	vec_each (retry, &w->retries) {
+		if (retry->due_ns > now_ns) {
+			next_ns = MIN(next_ns, retry->due_ns);
+			w->retries.at[kept++] = *retry;
+		} else if (review(w, &retry->request, now_ns)) {
+			watcher_enqueue(w, &retry->request);
+		} else {
+			free(retry->request.path);
+		}
+	}
+	w->retries.len = kept;
+	return next_ns;
+}
+
+/* A request for the job's file as it was found. The caller owns its path. */
+static struct request request_again(const struct job *job)
+{
+	struct request request = job->request;
+
+	request.id = job->placement.prepared.id;
+	request.must_wait = job->placement.prepared.outcome == OUTCOME_MUST_WAIT;
+	request.path = strdup(job->request.path ?: job->placement.prepared.path);
+	return request;
+}
+
+/* Once the pause has reached its longest, only a mapping or a miss brings the file back. */
+static void plan_retry(struct watcher *w, const struct job *job, const struct refusal *refusal)
+{
+	struct retry retry = { refusal->time_ns + pause_after(refusal), request_again(job) };
+
+	retry.request.is_awaited = false;
+	if (refusal->tries > MAX_PAUSE_STEPS || w->retries.len >= MAX_REFUSALS ||
+	    !vec_push(&w->retries, retry))
+		free(retry.request.path);
+}
+
 /* Each file costs one warning, until it changes. The hook remembers more files than the pins. */
-static void refuse(struct watcher *w, const struct job *job, bool is_lasting)
+static void refuse(struct watcher *w, const struct job *job, enum retry_policy policy)
 {
 	const struct prepared *prepared = &job->placement.prepared;
 	struct refusal refusal;
@@ -121,7 +175,7 @@ static void refuse(struct watcher *w, const struct job *job, bool is_lasting)
 				    .key = prepared->id.key,
 				    .state = prepared->id.state,
 				    .tries = tries + 1,
-				    .is_lasting = is_lasting };
+				    .policy = policy };
 	snprintf(refusal.cause, sizeof(refusal.cause), "%s%.230s",
 		 job->request.urgency == URGENCY_IDLE ? "no inferred rules: " : "",
 		 prepared->err.cause);
@@ -132,7 +186,11 @@ static void refuse(struct watcher *w, const struct job *job, bool is_lasting)
 			 "the file at 0x%" PRIx64 " in process %d", job->request.address,
 			 job->request.pid);
 	refusal_put(&w->status, &refusal);
-	hooks_note_refusals(&w->hooks, &prepared->id, refusal.tries, pause_after(&refusal));
+	/* A census passes over what was refused, but may meet a process that leads to this one. */
+	hooks_note_refusals(&w->hooks, &prepared->id,
+			    policy == RETRY_WHEN_FOUND ? 0 : refusal.tries, pause_after(&refusal));
+	if (policy == RETRY_BY_TIMER)
+		plan_retry(w, job, &refusal);
 	if (tries)
 		return;
 	w->metrics.failures++;
@@ -157,13 +215,10 @@ static void count_saved(struct watcher *w, const struct prepared *prepared)
 
 static void ask_again(struct watcher *w, struct job *job, enum urgency urgency)
 {
-	struct request request = job->request;
+	struct request request = request_again(job);
 
-	request.id = job->placement.prepared.id;
 	request.urgency = urgency;
-	request.must_wait = job->placement.prepared.outcome == OUTCOME_MUST_WAIT;
 	request.is_awaited &= urgency != URGENCY_IDLE;
-	request.path = strdup(job->request.path ?: job->placement.prepared.path);
 	watcher_enqueue(w, &request);
 }
 
@@ -191,6 +246,7 @@ void watcher_conclude(struct watcher *w, struct job *job)
 {
 	const struct prepared *prepared = &job->placement.prepared;
 	enum placed placed = job->placement.placed;
+	struct deltac_inode entry;
 
 	w->metrics.compiles += prepared->was_compiled;
 	w->metrics.fetches += prepared->fetches.fetched;
@@ -201,18 +257,23 @@ void watcher_conclude(struct watcher *w, struct job *job)
 		w->probe.btrfs = prepared->btrfs;
 		w->probe.tried_btrfs = true;
 	}
-	if (prepared->outcome == OUTCOME_GONE)
+	/* Such a file has its CFI rules, and is asked for again when it is next mapped. */
+	if (prepared->outcome == OUTCOME_GONE && is_loaded(w, &job->request.id, &entry))
 		hooks_keep_quiet(&w->hooks, &job->request.id, 0);
+	else if (prepared->outcome == OUTCOME_GONE)
+		refuse(w, job, RETRY_WHEN_FOUND);
+	else if (prepared->outcome == OUTCOME_INTERRUPTED)
+		refuse(w, job, RETRY_BY_TIMER);
 	else if (prepared->outcome == OUTCOME_IGNORED)
 		hooks_keep_quiet(&w->hooks, &prepared->id, QUIET_UNTIL_CHANGED);
 	else if (prepared->outcome == OUTCOME_MUST_WAIT ||
 		 (prepared->outcome == OUTCOME_READY && placed == PLACED_TOO_LATE))
 		ask_again(w, job, job->request.urgency);
-	else if (prepared->outcome != OUTCOME_READY)
-		refuse(w, job, prepared->outcome == OUTCOME_FAILED);
-	else if (placed == PLACED_DONE)
+	else if (prepared->outcome == OUTCOME_FAILED)
+		refuse(w, job, RETRY_NEVER);
+	else if (prepared->outcome == OUTCOME_READY && placed == PLACED_DONE)
 		conclude_loaded(w, job);
 	else
-		refuse(w, job, false);
+		refuse(w, job, RETRY_ON_DEMAND);
 	jobs_remove(&w->jobs, job);
 }

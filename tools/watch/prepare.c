@@ -14,6 +14,7 @@ struct work {
 	bool infers;
 	bool is_worth_saving;
 	struct file file;
+	struct confinement confinement;
 	struct description description;
 	struct stored stored;
 	struct blob blob;
@@ -98,8 +99,8 @@ static bool compile_blob(struct work *w, struct deltac_error *err)
 	w->result->was_compiled = true;
 	/* A blob that inferred rules are to follow would spare no compile. */
 	w->is_worth_saving = w->infers || w->how->compile.no_infer;
-	if (!reader_compile(&w->file, &debug_file, !w->infers, w->how->cpu_seconds,
-			    &w->stored.bytes, err) ||
+	if (!reader_compile(&w->file, &debug_file, !w->infers, &w->confinement, &w->stored.bytes,
+			    err) ||
 	    !check_blob(w, err))
 		return false;
 	/* A file without CFI has nothing to go in first. */
@@ -167,7 +168,7 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 {
 	struct prepared *result = w->result;
 
-	if (!reader_describe(&w->file, w->how->cpu_seconds, &w->description, err))
+	if (!reader_describe(&w->file, &w->confinement, &w->description, err))
 		return err->code == DELTAC_WRONG_TYPE ? OUTCOME_IGNORED : OUTCOME_FAILED;
 	if (was_unloaded(w)) {
 		error_set(err, DELTAC_MISMATCH, 0,
@@ -182,6 +183,18 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 	return needs_table(w) ? make_table(w, table, err) : OUTCOME_READY;
 }
 
+static bool is_unchanged(const struct work *w)
+{
+	const struct credentials credentials = w->confinement.credentials;
+	struct deltac_error ignored;
+	bool is_same;
+
+	if (credentials.user && !sandbox_act_as(credentials))
+		return false;
+	is_same = inode_entry_confirm(w->how->probe, &w->file, &w->result->id, &ignored);
+	return (!credentials.user || sandbox_act_as((struct credentials){ 0 })) && is_same;
+}
+
 /* Returns false if the file changed meanwhile. */
 static bool try_request(const struct preparation *how, const struct request *request,
 			struct prepared *result, struct lowered *table)
@@ -190,18 +203,23 @@ static bool try_request(const struct preparation *how, const struct request *req
 		.how = how,
 		.infers = request->urgency == URGENCY_IDLE,
 		.file = FILE_CLOSED,
+		.confinement.cpu_seconds = how->cpu_seconds,
 		.result = result,
 	};
-	struct deltac_error ignored;
 	struct inode_id id;
 
-	result->outcome = OUTCOME_GONE;
-	if (!locate_file(request, how->probe, &w.file, result->path, &id))
+	if (!locate_file(request, how->probe, &w.file, result->path, &id,
+			 &w.confinement.credentials, &result->err)) {
+		result->outcome = result->err.code == DELTAC_WRONG_TYPE ? OUTCOME_IGNORED
+				  : result->err.code == DELTAC_SYSTEM	? OUTCOME_DEFERRED
+									: OUTCOME_GONE;
 		return true;
+	}
 	result->id = id;
 	result->btrfs = how->probe->btrfs;
 	result->outcome = read_file(&w, table, &result->err);
-	if (!inode_entry_confirm(how->probe, &w.file, &id, &ignored))
+	/* A file that is no program is ignored only in the state that was read. */
+	if (result->outcome != OUTCOME_IGNORED && !is_unchanged(&w))
 		return false;
 	if (result->outcome == OUTCOME_READY)
 		save_blob(&w);
@@ -218,5 +236,6 @@ void prepare_request(const struct preparation *how, const struct request *reques
 		*table = (struct lowered){ 0 };
 		*result = fresh;
 		result->outcome = OUTCOME_GONE;
+		error_set(&result->err, DELTAC_MISMATCH, 0, "it kept changing while it was read");
 	}
 }

@@ -26,11 +26,12 @@ struct preparation {
 };
 
 enum outcome {
-	OUTCOME_FAILED,	   /* `err` says why */
-	OUTCOME_DEFERRED,  /* the same, but the cause may pass while the file stays as it is */
-	OUTCOME_GONE,	   /* the file was not found, or kept changing */
-	OUTCOME_IGNORED,   /* it is no ELF file */
-	OUTCOME_MUST_WAIT, /* there is a server to ask, for which this job may not wait */
+	OUTCOME_FAILED,	     /* `err` says why */
+	OUTCOME_DEFERRED,    /* the same, but the cause may pass while the file stays as it is */
+	OUTCOME_INTERRUPTED, /* the same, and the cause is a time-out or a signal from outside */
+	OUTCOME_GONE,	     /* the same: the file was not found, or kept changing */
+	OUTCOME_IGNORED,     /* it is no ELF file */
+	OUTCOME_MUST_WAIT,   /* there is a server to ask, for which this job may not wait */
 	OUTCOME_READY,
 };
 

@@ -7,14 +7,13 @@
 #include <sys/wait.h>
 
 #include "load/inode_entry.h"
-#include "watch/sandbox.h"
 
 #define READ_BYTES (64U << 10)
 
 struct task {
 	struct file file, debug_file;
 	bool no_infer;
-	unsigned int cpu_seconds;
+	const struct confinement *confinement;
 	bool (*run)(const struct task *task, struct input *input, byte_vec *answer,
 		    struct deltac_error *err);
 };
@@ -52,7 +51,7 @@ static void __attribute__((noreturn)) run_in_child(struct task *task, int out)
 	struct input input;
 
 	task->file = (struct file){ .fd = task->file.fd, .path = "", .stat = task->file.stat };
-	if (sandbox_enter(kept, ARRAY_LEN(kept), task->cpu_seconds, &err) &&
+	if (sandbox_enter(kept, ARRAY_LEN(kept), task->confinement, &err) &&
 	    input_open(&input, &task->file, &err) && task->run(task, &input, &answer, &err))
 		err.code = DELTAC_OK;
 	_exit(!write_all(out, &err, sizeof(err)) || !write_all(out, answer.at, answer.len));
@@ -70,6 +69,12 @@ static bool read_answer(int in, byte_vec *answer, struct deltac_error *said)
 		if ((got = TEMP_FAILURE_RETRY(read(in, answer->at + answer->len, READ_BYTES))) > 0)
 			answer->len += got;
 	return !got;
+}
+
+static bool is_crash(int signal)
+{
+	return signal == SIGSEGV || signal == SIGBUS || signal == SIGABRT || signal == SIGILL ||
+	       signal == SIGFPE || signal == SIGTRAP;
 }
 
 static bool run(struct task *task, byte_vec *answer, struct deltac_error *err)
@@ -91,7 +96,13 @@ static bool run(struct task *task, byte_vec *answer, struct deltac_error *err)
 		return fail_errno(err, "cannot start its reader");
 	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGXCPU)
 		return fail(err, DELTAC_TOO_LARGE, "reading it took more than %u s of CPU time",
-			    task->cpu_seconds);
+			    task->confinement->cpu_seconds);
+	if (WIFSIGNALED(status) && !is_crash(WTERMSIG(status))) {
+		error_set(err, DELTAC_SYSTEM, 0, "its reader got a signal: %s",
+			  strsignal(WTERMSIG(status)));
+		err->sys_errno = EINTR;
+		return false;
+	}
 	if (WIFSIGNALED(status))
 		return fail(err, DELTAC_CORRUPT, "its reader crashed: %s",
 			    strsignal(WTERMSIG(status)));
@@ -103,10 +114,10 @@ static bool run(struct task *task, byte_vec *answer, struct deltac_error *err)
 	return !err->code;
 }
 
-bool reader_describe(const struct file *file, unsigned int cpu_seconds,
+bool reader_describe(const struct file *file, const struct confinement *confinement,
 		     struct description *description, struct deltac_error *err)
 {
-	struct task task = { *file, FILE_CLOSED, .cpu_seconds = cpu_seconds, .run = describe };
+	struct task task = { *file, FILE_CLOSED, .confinement = confinement, .run = describe };
 	const struct identity *identity = &description->identity;
 	struct deltac_inode *entry = &description->entry;
 	scoped_free byte_vec answer = { 0 };
@@ -127,8 +138,9 @@ bool reader_describe(const struct file *file, unsigned int cpu_seconds,
 }
 
 bool reader_compile(const struct file *file, const struct file *debug_file, bool no_infer,
-		    unsigned int cpu_seconds, byte_vec *bytes, struct deltac_error *err)
+		    const struct confinement *confinement, byte_vec *bytes,
+		    struct deltac_error *err)
 {
-	return run(&(struct task){ *file, *debug_file, no_infer, cpu_seconds, compile_and_encode },
+	return run(&(struct task){ *file, *debug_file, no_infer, confinement, compile_and_encode },
 		   bytes, err);
 }

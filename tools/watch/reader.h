@@ -2,6 +2,7 @@
  * Reads an ELF file that any user may have made. That happens in a child process which
  * has no privileges, no descriptors but those that it is given, bounded memory and CPU
  * time, and a seccomp filter that lets it open nothing. All that it returns is checked.
+ * If it is killed from outside, the error's sys_errno is EINTR.
  */
 #ifndef WATCH_READER_H
 #define WATCH_READER_H
@@ -9,6 +10,7 @@
 #include <deltac/inodes.h>
 
 #include "compile/compile.h"
+#include "watch/sandbox.h"
 
 struct description {
 	struct identity identity;    /* with the code digest */
@@ -17,11 +19,12 @@ struct description {
 };
 
 /* Fails with DELTAC_UNSUITABLE for a file of another machine than the host's. */
-bool reader_describe(const struct file *file, unsigned int cpu_seconds,
+bool reader_describe(const struct file *file, const struct confinement *confinement,
 		     struct description *description, struct deltac_error *err);
 
 /* Sets the encoded blob, which is not yet checked. The debug file's fd may be -1. */
 bool reader_compile(const struct file *file, const struct file *debug_file, bool no_infer,
-		    unsigned int cpu_seconds, byte_vec *bytes, struct deltac_error *err);
+		    const struct confinement *confinement, byte_vec *bytes,
+		    struct deltac_error *err);
 
 #endif

@@ -64,13 +64,30 @@ static bool set_limits(unsigned int cpu_seconds)
 }
 
 /* A change of user clears the signal for the parent's death, so that is set afterwards. */
-static bool change_user(void)
+static bool set_ids(struct credentials ids)
 {
 	pid_t parent = getppid();
 
-	return setgroups(0, NULL) == 0 && setresgid(READER_ID, READER_ID, READER_ID) == 0 &&
-	       setresuid(READER_ID, READER_ID, READER_ID) == 0 && prctl(PR_SET_DUMPABLE, 0L) == 0 &&
+	return setresgid(ids.group, ids.group, ids.group) == 0 &&
+	       setresuid(ids.user, ids.user, ids.user) == 0 && prctl(PR_SET_DUMPABLE, 0L) == 0 &&
 	       prctl(PR_SET_PDEATHSIG, (long)SIGKILL) == 0 && getppid() == parent;
+}
+
+static bool change_user(struct credentials ids)
+{
+	return setgroups(0, NULL) == 0 &&
+	       set_ids(ids.user ? ids : (struct credentials){ READER_ID, READER_ID });
+}
+
+bool sandbox_act_as(struct credentials credentials)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct had[_LINUX_CAPABILITY_U32S_3] = { 0 };
+
+	/* Raising capabilities within the permitted set leaves the parent's death signal set. */
+	return syscall(SYS_capget, &header, had) == 0 && prctl(PR_SET_KEEPCAPS, 1L) == 0 &&
+	       set_ids(credentials) && prctl(PR_SET_KEEPCAPS, 0L) == 0 &&
+	       syscall(SYS_capset, &header, had) == 0;
 }
 
 static bool filter_calls(void)
@@ -94,11 +111,11 @@ static bool filter_calls(void)
 		     &(struct sock_fprog){ ARRAY_LEN(program), program }) == 0;
 }
 
-bool sandbox_enter(const int *kept_fds, size_t count, unsigned int cpu_seconds,
+bool sandbox_enter(const int *kept_fds, size_t count, const struct confinement *confinement,
 		   struct deltac_error *err)
 {
-	return (close_others(kept_fds, count) && set_limits(cpu_seconds) && change_user() &&
-		filter_calls()) ||
+	return (close_others(kept_fds, count) && set_limits(confinement->cpu_seconds) &&
+		change_user(confinement->credentials) && filter_calls()) ||
 	       fail_errno(err, "cannot take the privileges from its reader");
 }
 

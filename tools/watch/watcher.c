@@ -4,11 +4,13 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sched.h>
+#include <sys/timerfd.h>
 
 #include "base/clock.h"
 #include "store/watched.h"
 
 #define METRICS_INTERVAL_NS (NS_PER_SECOND / 10)
+#define HEARTBEAT_SECONDS 30
 #define FORK_PAUSE_NS (NS_PER_SECOND / 10)
 /* The ready line waits until no file has been begun for this long, and never past the limit. */
 #define READY_PATIENCE_NS (3 * NS_PER_SECOND)
@@ -91,6 +93,19 @@ static bool open_pins(struct watcher *w, struct deltac_error *err)
 		    ledger->fixed_bytes);
 }
 
+/* Nothing but a heartbeat can tell a reader of the file an idle watcher from a hung one. */
+static bool start_metrics(struct watcher *w, struct deltac_error *err)
+{
+	const struct itimerspec period = { { HEARTBEAT_SECONDS, 0 }, { HEARTBEAT_SECONDS, 0 } };
+
+	w->heartbeat_fd = timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC);
+	if (w->heartbeat_fd < 0 || timerfd_settime(w->heartbeat_fd, 0, &period, NULL) != 0)
+		return fail_errno(err, "cannot start a timer");
+	w->metrics.up = 1;
+	w->metrics.heartbeat_seconds = time(NULL);
+	return metrics_write(&w->metrics, w->options.metrics_path, err);
+}
+
 bool watcher_start(struct watcher *w, struct store *store, const struct watcher_options *options,
 		   struct deltac_error *err)
 {
@@ -102,6 +117,7 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 		.ledger.hooks = &w->hooks,
 		.status = WATCH_STATUS_CLOSED,
 		.fetcher.fd = -1,
+		.heartbeat_fd = -1,
 		.hooks = { .take = watcher_take_request, .context = w },
 		.jobs = { .time_limit_ns = options->time_limit_ns, .work = work, .context = w },
 		.census = { .is_wanted = true, .with_upkeep = true },
@@ -112,7 +128,7 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
 	if (!fetcher_start(&w->fetcher, store, options->time_limit_ns, err) || !open_pins(w, err) ||
 	    !load_probe(w, err) || !hooks_open(&w->hooks, pins_of(w), err) ||
-	    (options->metrics_path && !metrics_write(&w->metrics, options->metrics_path, err)))
+	    (options->metrics_path && !start_metrics(w, err)))
 		return false;
 	/* Packages come and go, so each job looks for its own sidecars. */
 	sidecars_free(&store->sidecars);
@@ -127,6 +143,15 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 
 void watcher_close(struct watcher *w)
 {
+	/* A second watcher, which was refused, must leave the first one's file alone. */
+	if (w->metrics.up) {
+		w->metrics.up = 0;
+		metrics_write(&w->metrics, w->options.metrics_path, &(struct deltac_error){ 0 });
+	}
+	drop_fd(&w->heartbeat_fd);
+	vec_each (retry, &w->retries)
+		free(retry->request.path);
+	vec_free(&w->retries);
 	jobs_free(&w->jobs);
 	queue_free(&w->queue);
 	hooks_close(&w->hooks);
@@ -339,17 +364,20 @@ static void take_sightings(struct watcher *w)
 
 bool watcher_poll(struct watcher *w, const sigset_t *mask, struct deltac_error *err)
 {
-	struct pollfd fds[MAX_JOBS + 2];
-	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), wake_ns, left_ns;
+	struct pollfd fds[MAX_JOBS + 3];
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), wake_ns, left_ns, beats;
+	uint64_t retry_ns = watcher_retry(w, now_ns);
 
 	start_jobs(w, now_ns);
 	wake_ns = plan_sleep(w, now_ns);
+	wake_ns = MIN(wake_ns, retry_ns);
 	left_ns = wake_ns - MIN(wake_ns, now_ns);
 	for (size_t i = 0; i < MAX_JOBS; i++)
 		fds[i] = (struct pollfd){ w->jobs.slots[i] ? w->jobs.slots[i]->done_fd : -1, POLLIN,
 					  0 };
 	fds[MAX_JOBS] = (struct pollfd){ w->ledger.changes_fd, POLLIN, 0 };
 	fds[MAX_JOBS + 1] = (struct pollfd){ hooks_fd(&w->hooks), POLLIN, 0 };
+	fds[MAX_JOBS + 2] = (struct pollfd){ w->heartbeat_fd, POLLIN, 0 };
 	if (ppoll(fds, ARRAY_LEN(fds),
 		  wake_ns == UINT64_MAX ? NULL
 					: &(struct timespec){ (time_t)(left_ns / NS_PER_SECOND),
@@ -358,6 +386,8 @@ bool watcher_poll(struct watcher *w, const sigset_t *mask, struct deltac_error *
 		return errno == EINTR || fail_errno(err, "cannot wait for events");
 
 	now_ns = clock_ns(CLOCK_MONOTONIC);
+	if (fds[MAX_JOBS + 2].revents && read(w->heartbeat_fd, &beats, sizeof(beats)) > 0)
+		w->metrics.heartbeat_seconds = time(NULL);
 	jobs_each (job, &w->jobs)
 		job_collect(&w->jobs, job, fds[job->slot].revents, now_ns);
 	/* Before a census counts as ended, so that all its sightings are in. */

@@ -35,6 +35,12 @@ struct census {
 	bool is_new;		  /* the ledger has yet to learn of it */
 };
 
+/* A request whose job was interrupted, and when to repeat it. */
+struct retry {
+	uint64_t due_ns;
+	struct request request;
+};
+
 struct watcher {
 	struct watcher_options options;
 	struct store *store;
@@ -47,6 +53,7 @@ struct watcher {
 	struct queue queue;
 	struct jobs jobs;
 	struct census census;
+	VEC(struct retry) retries;
 
 	uint64_t started_ns, resume_ns; /* no job starts before the second, after a failed fork */
 	uint64_t progress_ns;		/* when a job that the ready line waits for last began */
@@ -55,6 +62,7 @@ struct watcher {
 	uint64_t lost_in_kernel;
 	struct metrics metrics, written_metrics;
 	uint64_t written_ns;
+	int heartbeat_fd; /* a timerfd, if there is a file of metrics */
 };
 
 /* Close it even if this fails. Errors do not name the folder of pins. */
@@ -67,6 +75,8 @@ void watcher_close(struct watcher *watcher);
 /* From outcomes.c, for the rest of the watcher. */
 void watcher_enqueue(struct watcher *watcher, struct request *request);
 void watcher_take_request(void *watcher, struct request *request);
+/* Queues the retries that are due. Returns when the next one is, or UINT64_MAX. */
+uint64_t watcher_retry(struct watcher *watcher, uint64_t now_ns);
 /* Acts on a job whose outcome is final, and removes it. */
 void watcher_conclude(struct watcher *watcher, struct job *job);
 
