@@ -63,6 +63,22 @@ struct blob_info compile_forecast(const struct input *input, const struct compil
 	};
 }
 
+static bool read_supplied_frames(const struct input *input, const struct compile_options *options,
+				 frame_vec *frames, struct deltac_error *err)
+{
+	const struct image *image = &input->binary.image;
+	struct code_layout layout;
+
+	if (!options->supplier->read(options->supplier, input, frames, &layout, err))
+		return false;
+	if (frames->len && !code_layout_fit(&layout, image, &vec_last(frames)->shift, err)) {
+		frames_free(frames);
+		warn_about(options->warn, image->file->path, "ignoring its debug file: %s",
+			   err->cause);
+	}
+	return true;
+}
+
 static bool read_debug_frames(const struct input *input, const struct compile_options *options,
 			      frame_vec *frames, bool *is_untrusted, struct deltac_error *err)
 {
@@ -71,12 +87,14 @@ static bool read_debug_frames(const struct input *input, const struct compile_op
 
 	debug.is_open = false;
 	if (is_supplied(input, options))
-		return options->supplier->read(options->supplier, input, frames, err);
+		return read_supplied_frames(input, options, frames, err);
 	if (!debug_file_find(&debug, image, &options->debug, frames_debug_section, options->warn))
 		return true;
 	*is_untrusted = debug.is_from_container;
-	if (frames_read_debug(&debug.image, frames, err))
+	if (frames_read_debug(&debug.image, frames, err)) {
+		vec_last(frames)->shift = debug.shift;
 		return true;
+	}
 	frames_free(frames);
 	if (err->sys_errno == ENOMEM)
 		return false;

@@ -6,19 +6,21 @@
 #define COMPILE_COMPILE_H
 
 #include "deltas/blob.h"
+#include "elf/code_layout.h"
 #include "elf/debugfile.h"
 
 /* Raise it whenever some file would get other rules. Stores then recompile their older blobs. */
-#define COMPILER_REVISION 2
+#define COMPILER_REVISION 3
 
 struct input;
 
 /* Debug files that lie at no path, such as those in archives. Any thread may ask. */
 struct debug_supplier {
 	bool (*has)(struct debug_supplier *supplier, const struct input *input);
-	/* Only after `has`: appends the .debug_frame of the input's debug file. */
+	/* Only after `has`: appends the .debug_frame of the input's debug file, and sets its
+	 * layout. */
 	bool (*read)(struct debug_supplier *supplier, const struct input *input, frame_vec *frames,
-		     struct deltac_error *err);
+		     struct code_layout *layout, struct deltac_error *err);
 };
 
 struct compile_options {

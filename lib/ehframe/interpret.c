@@ -179,6 +179,7 @@ static inline enum outcome run_extended(struct run *run, uint8_t op, struct curs
 	case DW_CFA_set_loc:
 		operand = pointer_read(c, cie->pointer_encoding,
 				       records_vaddr_of(run->in->records, c->at));
+		operand += run->in->records->section->shift;
 		if (operand < run->at)
 			return OUTCOME_DAMAGED;
 		advance(run, operand - run->at);

@@ -141,6 +141,7 @@ static const char *decode_fde(struct scan *scan, uint64_t cie_offset, struct cur
 	if (!size || !fde->start || fde->start >= UINT64_MAX - 1)
 		return NULL;
 
+	fde->start += scan->records->section->shift;
 	if (!scan->code || fde->start < scan->code->start || fde->start >= scan->code->end)
 		scan->code = image_code_at(scan->image, fde->start);
 	if (!scan->code || size > scan->code->end - fde->start || size > UINT32_MAX)

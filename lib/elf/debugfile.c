@@ -7,6 +7,7 @@
 
 #include "base/cursor.h"
 #include "base/text.h"
+#include "elf/code_layout.h"
 
 #define STANDARD_DIR "/usr/lib/debug"
 #define CRC_CHUNK_BYTES (256U << 10)
@@ -74,6 +75,13 @@ static bool matches_binary(const struct finder *f, struct deltac_error *err)
 	       fail(err, DELTAC_MISMATCH, "its CRC does not match the .gnu_debuglink");
 }
 
+static bool fits_binary(const struct finder *f, struct deltac_error *err)
+{
+	const struct code_layout layout = code_layout_of(&f->found->image);
+
+	return code_layout_fit(&layout, f->binary, &f->found->shift, err);
+}
+
 static bool stays_inside(const struct debug_search *search, const char *path)
 {
 	vec_each (dir, &search->dirs)
@@ -114,7 +122,7 @@ static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...
 	found->is_open = true;
 	if (!is_same_inode(&found->file.stat, &f->binary->file->stat) &&
 	    image_open_headers(&found->image, &found->file, &err) && f->pick(&found->image) &&
-	    matches_binary(f, &err))
+	    matches_binary(f, &err) && fits_binary(f, &err))
 		return true;
 	if (err.code)
 		warn_about(f->warn, f->binary->file->path, "ignoring debug file %s: %s",

@@ -28,13 +28,14 @@ struct debug_file {
 	char path[PATH_MAX];
 	struct file file;
 	struct image image;
+	uint64_t shift; /* add it to any address from this file, to get the binary's */
 };
 
 /*
  * Searches by build ID and then by .gnu_debuglink, for a debug file in which `pick` finds a
  * section. For a binary in a container, the standard places are looked up under the container's
- * root. Returns false if there is none, and warns of candidates that are damaged or belong to
- * another binary.
+ * root. Returns false if there is none, and warns of candidates that are damaged, belong to
+ * another binary or do not fit its layout.
  */
 bool debug_file_find(struct debug_file *found, const struct image *binary,
 		     const struct debug_search *search,

@@ -10,7 +10,8 @@
 struct frame_section {
 	byte_vec bytes; /* decompressed */
 	uint64_t vaddr;
-	bool is_eh; /* .eh_frame, which encodes CIEs and FDEs unlike .debug_frame */
+	uint64_t shift; /* of a debug file: add it to the addresses of code in the section */
+	bool is_eh;	/* .eh_frame, which encodes CIEs and FDEs unlike .debug_frame */
 };
 
 typedef VEC(struct frame_section) frame_vec;

@@ -255,13 +255,6 @@ bool image_open_core(struct image *image, const struct file *file, struct deltac
 	return check_header(image, true, err) && read_core_segments(image, image->header, err);
 }
 
-static bool is_code_section(const Elf64_Shdr *section)
-{
-	const uint64_t flags = SHF_ALLOC | SHF_EXECINSTR;
-
-	return (section->sh_flags & flags) == flags && section->sh_size;
-}
-
 bool image_is_debug_file(const struct image *image)
 {
 	bool has_empty_code = false;
@@ -269,10 +262,10 @@ bool image_is_debug_file(const struct image *image)
 	for (size_t i = 1; i < image->section_count; i++) {
 		const Elf64_Shdr *section = image_section_at(image, i);
 
-		if (is_code_section(section) && section->sh_type != SHT_NOBITS)
+		if (section_is_code(section) && section->sh_type != SHT_NOBITS)
 			return false;
 		has_empty_code |= section->sh_type == SHT_NOBITS &&
-				  (is_code_section(section) ||
+				  (section_is_code(section) ||
 				   strcmp(image_section_name(image, section), ".eh_frame") == 0);
 	}
 	return has_empty_code;
@@ -333,7 +326,7 @@ static bool narrow_to_sections(struct image *image, struct deltac_error *err)
 		const struct range *segment = image_code_at(image, section->sh_addr);
 		struct range range = { section->sh_addr, section->sh_addr };
 
-		if (!is_code_section(section) || !segment)
+		if (!section_is_code(section) || !segment)
 			continue;
 		range.end += MIN(section->sh_size, segment->end - range.start);
 		if (!vec_push(&sections, range)) {

@@ -67,6 +67,13 @@ void image_close(struct image *image);
 /* A separate debug file keeps the section headers of the code but none of its bytes. */
 bool image_is_debug_file(const struct image *image);
 
+static inline bool section_is_code(const Elf64_Shdr *section)
+{
+	const uint64_t flags = SHF_ALLOC | SHF_EXECINSTR;
+
+	return (section->sh_flags & flags) == flags && section->sh_size;
+}
+
 static inline bool segment_is_code(const Elf64_Phdr *segment)
 {
 	return segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_filesz;

@@ -114,6 +114,7 @@ void debug_info_open(struct debug_info *info, const struct image *image,
 			     sources->warn) &&
 	    !fetch_debug_file(info, image, sources))
 		return;
+	info->index.shift = is_separate ? info->file.shift : 0;
 	if (open_dwarf(info, is_separate ? &info->file.file : image->file, image, sources, &err))
 		return;
 	warn_about(sources->warn, is_separate ? info->file.path : image->file->path,

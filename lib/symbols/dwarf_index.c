@@ -10,8 +10,8 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "symbols/dead_lines.h"
 #include "symbols/demangle.h"
+#include "symbols/line_patch.h"
 
 #define MAX_ENTRY_DEPTH 2048
 #define MAX_ORIGINS 16
@@ -30,7 +30,7 @@ static bool add_spans(struct dwarf_index *index, Dwarf_Die *entry, uint32_t item
 	ptrdiff_t at = 0;
 
 	while ((at = dwarf_ranges(entry, at, &base, &start, &end)) > 0)
-		if (start > 1 && start < end && image_code_at(index->image, start) &&
+		if (start > 1 && start < end && image_code_at(index->image, start + index->shift) &&
 		    !vec_push(spans, (struct span){ start, end, 0, item }))
 			return false;
 	if (at < 0)
@@ -193,7 +193,7 @@ static bool index_unit(struct dwarf_index *index, struct unit *unit)
 
 	unit->is_indexed = true;
 	if (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &lines_at) == 0)
-		dead_lines_move(cursor_from(index->lines, lines_at), index->image);
+		line_patch_apply(cursor_from(index->lines, lines_at), index->image, index->shift);
 	/* A skeleton may have the inlined calls too, as with clang's -fsplit-dwarf-inlining. */
 	if (unit->is_split && !open_split(index, unit, &root))
 		root = unit->root;
@@ -295,7 +295,8 @@ static struct source_frame line_at(struct dwarf_index *index, struct unit *unit,
 
 bool dwarf_index_find(struct dwarf_index *index, uint64_t vaddr, source_frame_vec *frames)
 {
-	uint32_t number = spans_find(&index->spans, vaddr, false);
+	uint64_t address = vaddr - index->shift;
+	uint32_t number = spans_find(&index->spans, address, false);
 	struct unit *unit = number == NO_ITEM ? NULL : &index->units.at[number];
 	struct source_frame frame;
 
@@ -303,8 +304,8 @@ bool dwarf_index_find(struct dwarf_index *index, uint64_t vaddr, source_frame_ve
 		return true;
 	if (!unit->is_indexed && !index_unit(index, unit))
 		return false;
-	frame = line_at(index, unit, vaddr);
-	number = spans_find(&unit->spans, vaddr, true);
+	frame = line_at(index, unit, address);
+	number = spans_find(&unit->spans, address, true);
 	for (unsigned int depth = 0; number != NO_ITEM; depth++) {
 		Dwarf_Die entry = { .addr = unit->scopes.at[number].entry, .cu = unit->entries };
 

@@ -25,11 +25,12 @@ struct unit {
 	span_vec spans;
 };
 
-/* Set the first five fields, and zero the rest. */
+/* Set the first six fields, and zero the rest. */
 struct dwarf_index {
 	Dwarf *dwarf;
 	struct cursor lines; /* from dwarf_file_lines */
 	const struct image *image;
+	uint64_t shift; /* from the addresses in the DWARF, which the spans have, to the image's */
 	struct texts *texts;
 	const char *folder; /* of the file with the DWARF; NULL if split units may not be opened */
 

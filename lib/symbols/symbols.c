@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "elf/code_layout.h"
 #include "golang/functions.h"
 #include "symbols/demangle.h"
 
@@ -47,21 +48,46 @@ static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
 	       (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL);
 }
 
+/* The file that a symbol comes from: the binary, its debug file or its MiniDebugInfo. */
+struct origin {
+	Elf *elf;
+	bool fits;
+	uint64_t shift;
+};
+
+/* libdwfl's own address goes by the end of the first segment, which patchelf moves. */
+static bool place_symbol(struct origin *origin, const struct image *image, Elf *elf,
+			 const GElf_Sym *symbol, GElf_Addr *vaddr)
+{
+	if (origin->elf != elf) {
+		const struct code_layout layout = code_layout_of_elf(elf);
+		struct deltac_error ignored;
+
+		origin->elf = elf;
+		origin->fits = code_layout_fit(&layout, image, &origin->shift, &ignored);
+	}
+	*vaddr = symbol->st_value + origin->shift;
+	return origin->fits;
+}
+
 static void add_from_module(struct symbols *symbols, const struct image *image, Dwfl_Module *module)
 {
 	int count = dwfl_module_getsymtab(module);
+	struct origin origin = { 0 };
 
 	for (int i = 1; i < count; i++) {
 		GElf_Sym symbol;
 		GElf_Addr vaddr;
+		Elf *elf;
 		const char *name =
-			dwfl_module_getsym_info(module, i, &symbol, &vaddr, NULL, NULL, NULL);
+			dwfl_module_getsym_info(module, i, &symbol, &vaddr, NULL, &elf, NULL);
 		int type = name ? GELF_ST_TYPE(symbol.st_info) : STT_FILE;
 		const struct range *code;
 
 		/* Mapping symbols such as $x and $d mark code and data, and name nothing. */
 		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !*name ||
 		    *name == '$' || symbol.st_shndx == SHN_UNDEF ||
+		    !place_symbol(&origin, image, elf, &symbol, &vaddr) ||
 		    !(code = image_code_at(image, vaddr)))
 			continue;
 		if (!vec_push(&symbols->list,

@@ -47,6 +47,12 @@ class DebugPackages(ArchiveTest):
                 with self.subTest(name, order=order):
                     self.assert_as_unpacked(self.report("-j1", *order), binary, debug)
 
+    def test_moved_binary(self):
+        binary, debug = (split(f"{WITH_ID},-Ttext-segment={base} -shared -fPIC")[part]
+                         for part, base in enumerate(("0x3000000000", "0")))
+        self.write("a.deb", deb({"usr/bin/hello": binary, BY_ID: debug}))
+        self.assert_as_unpacked(self.report("a.deb"), binary, debug)
+
     def test_ways_to_give_the_two(self):
         package, symbols = {"usr/bin/hello": BINARY}, {BY_ID: DEBUG}
         self.write("a.deb", deb(package))

@@ -9,6 +9,7 @@ from witness.file_id import file_id
 
 WITH_ID = f"gcc {ONLY_DEBUG_FRAME} hello.c -Wl,--build-id"
 WITHOUT_ID = f"{WITH_ID}=none"
+AT_ADDRESS = WITH_ID + "=0x0123456789abcdef,-Ttext-segment={:#x} -shared -fPIC"
 ANOTHER = " '-DPADDING=\"3\"'"
 LINKED = "--add-gnu-debuglink=hello.debug"
 OPTIONS = ("--debug-dir", "absent", "--debug-dir", "debug")
@@ -78,6 +79,25 @@ class DebugFiles(RulesTest):
                 self.assertIn(wrong.name, self.compile().stderr)
                 self.assert_answers("blob", addresses(make(recipe)),
                                     {"main": "none", "_start": "stop"})
+
+    def test_moved_binary(self):
+        """As after prelink, the debug file has the addresses of before."""
+        _, debug = split(AT_ADDRESS.format(0))
+        moved = make(AT_ADDRESS.format(0x3000000000))
+        binary, _ = split(AT_ADDRESS.format(0x3000000000))
+        self.install(binary)
+        self.install_debug(debug.read_bytes(), BY_ID)
+        for binary in binary, make("llvm-objcopy --strip-sections a.out", binary):
+            self.install(binary)
+            self.compile()
+            self.assertEqual(self.rows("blob"), self.assert_exact(moved))
+            self.deltac("validate", "--strict", *OPTIONS, "blob", "--against", "bin/hello")
+
+    def test_one_whose_layout_does_not_fit(self):
+        self.install(split(AT_ADDRESS.format(0))[0])
+        self.install_debug(split(AT_ADDRESS.format(0) + " -O0")[1].read_bytes(), BY_ID)
+        self.assertIn("its layout does not fit", self.compile().stderr)
+        self.assertEqual(self.info("blob")["sources"], ["eh_frame"])
 
     def test_a_damaged_one_costs_only_its_own_rules(self):
         binary, debug = split(WITH_ID)

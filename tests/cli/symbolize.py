@@ -66,6 +66,32 @@ class Dwarf(NamesTest):
         self.assertEqual(self.frames(elf, places, option, "--no-inline"),
                          [frames[-1:] for frames in found])
 
+    def test_debug_file_of_a_moved_library(self):
+        first, moved = (cxx(flags=f"-g -shared -fPIC -Wl,--build-id=0x1234,-Ttext-segment={base}")
+                        for base in ("0", "0x3000000000"))
+        split = f"objcopy --only-keep-debug {first} a.debug; strip a.out"
+        self.assert_as_llvm(make(f"{split}; objcopy --add-gnu-debuglink=a.debug a.out", moved),
+                            moved)
+
+    def test_debug_file_of_a_program_whose_segments_patchelf_has_changed(self):
+        elf = cxx(flags="-g -no-pie")
+        places = in_handle(elf)
+        patch = f"patchelf --set-rpath /{'x' * 9000} a.out"
+        linked = make(f"{STRIP}; objcopy --add-gnu-debuglink=a.debug a.out; {patch}", elf)
+        self.assertEqual(self.frames(linked, places), self.frames(elf, places))
+        mini = make(f"{STRIP}; strip -g a.debug; xz a.debug; "
+                    f"objcopy --add-section .gnu_debugdata=a.debug.xz a.out; {patch}", elf)
+        self.assertEqual(self.functions(mini, places), self.functions(elf, places))
+
+    def test_long_extended_opcodes_in_a_line_table(self):
+        """Zig pads its tables with them."""
+        for size in 1, 127, 128, 20000:
+            with self.subTest(size):
+                elf = make(f"gcc -shared -nostdlib -DPADDING={size} padded_lines.S")
+                start = addresses(elf)["first"]
+                self.assertEqual(self.frames(elf, [start, start + 1]),
+                                 [[("first", "/src/a.zig", line)] for line in (10, 20)])
+
     def test_package_of_split_dwarf(self):
         elf = make(f"{SPLIT}; llvm-dwp *.dwo -o a.out.dwp; rm *.dwo")
         if int(re.search(r" 0\.(\d+)", llvm.output_of("eu-readelf", "--version"))[1]) >= 191:

@@ -83,6 +83,7 @@ bool debug_offer_make(struct debug_index *index, const struct image *image, cons
 	if (!spool_put(index->spool, &frames.at->bytes, &offer->frames, err))
 		return false;
 	offer->vaddr = frames.at->vaddr;
+	offer->layout = code_layout_of(image);
 	offer->keys = keys_offered(image, path);
 	return true;
 }
@@ -136,7 +137,7 @@ static bool has_for(struct debug_supplier *supplier, const struct input *input)
 }
 
 static bool read_for(struct debug_supplier *supplier, const struct input *input, frame_vec *frames,
-		     struct deltac_error *err)
+		     struct code_layout *layout, struct deltac_error *err)
 {
 	struct debug_index *index = (struct debug_index *)supplier;
 	const struct debug_keys wanted = debug_keys_wanted(input);
@@ -144,6 +145,7 @@ static bool read_for(struct debug_supplier *supplier, const struct input *input,
 
 	if (!find(index, &wanted, &offer))
 		return true;
+	*layout = offer.layout;
 	if (!vec_push(frames, (struct frame_section){ .vaddr = offer.vaddr }))
 		return fail_memory(err);
 	return spool_get(index->spool, offer.frames, &vec_last(frames)->bytes, err);

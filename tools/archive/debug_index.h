@@ -21,6 +21,7 @@ struct debug_offer {
 	struct debug_keys keys;
 	struct extent frames;
 	uint64_t vaddr;
+	struct code_layout layout;
 };
 
 struct debug_index {

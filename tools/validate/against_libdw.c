@@ -162,7 +162,7 @@ static uint64_t check_step(struct check *check, const struct deltac_rule *rule, 
 		frame = witness_row(witness, vaddr);
 		finding = CANNOT_TELL;
 		if (frame && dwarf_frame_info(frame, NULL, &row_end, NULL) >= 0) {
-			until = MAX(MIN(until, row_end), vaddr + 1);
+			until = MAX(MIN(until, row_end + witness->shift), vaddr + 1);
 			finding = compare_rule(check, rule, fde, frame, vaddr, &until);
 		}
 		break;

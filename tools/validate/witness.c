@@ -122,6 +122,8 @@ static bool list_fde(struct patcher *m, const Dwarf_FDE *entry)
 	fde.size_at = c.at - base;
 	size = read_number(&c, encoding);
 	fde.size_bytes = (encoding & 7) == DW_EH_PE_uleb128 ? 0 : MIN(c.at - base - fde.size_at, 8);
+	if (fde.range.start)
+		fde.range.start += m->section->shift;
 	fde.range.end = fde.range.start + size;
 	code = image_code_at(m->image, fde.range.start);
 	if (c.failed)
@@ -197,7 +199,7 @@ bool witness_open(struct witness *witness, const struct image *image,
 	struct wrapper *wrapper = calloc(1, size);
 	struct patcher m = { witness, image, section, { .d_size = section->bytes.len } };
 
-	*witness = (struct witness){ .memory = (uint8_t *)wrapper };
+	*witness = (struct witness){ .shift = section->shift, .memory = (uint8_t *)wrapper };
 	if (!wrapper)
 		return fail_memory(err);
 	if (!section->bytes.len)
@@ -248,5 +250,6 @@ Dwarf_Frame *witness_row(const struct witness *witness, uint64_t vaddr)
 {
 	Dwarf_Frame *frame;
 
-	return dwarf_cfi_addrframe(witness->cfi, vaddr, &frame) == 0 ? frame : NULL;
+	return dwarf_cfi_addrframe(witness->cfi, vaddr - witness->shift, &frame) == 0 ? frame
+										      : NULL;
 }

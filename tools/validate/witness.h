@@ -18,6 +18,7 @@ struct witness_fde {
 
 struct witness {
 	VEC(struct witness_fde) fdes; /* sorted by address, without overlaps */
+	uint64_t shift;		      /* from libdw's addresses to those here */
 	uint8_t *memory;
 	Elf *elf;
 	Dwarf *dwarf;

@@ -1,5 +1,5 @@
-/* Steps over the opcodes of a line program (DWARF 5, 6.2.5), and rewrites DW_LNE_set_address. */
-#include "symbols/dead_lines.h"
+/* Steps over the opcodes of a line program (DWARF 5, 6.2.5), and rewrites extended ones. */
+#include "symbols/line_patch.h"
 
 #include <dwarf.h>
 #include <string.h>
@@ -30,7 +30,26 @@ static bool read_header(struct cursor c, struct program *program)
 	return !c.failed && !header.failed;
 }
 
-void dead_lines_move(struct cursor table, const struct image *image)
+/*
+ * Gives an extended opcode a length of one byte, or drops it if it is too long for that: no
+ * opcode that affects a row is. The bytes that are freed get an opcode that changes no line.
+ */
+static void shorten_length(uint8_t *start, const struct cursor *body)
+{
+	size_t size = cursor_left(body), prefix = body->at - start;
+
+	if (prefix == 2 || body->failed)
+		return;
+	if (size >= 0x80) {
+		memset(start, DW_LNS_set_basic_block, prefix + size);
+		return;
+	}
+	memset(start, DW_LNS_set_basic_block, prefix - 2);
+	start[prefix - 2] = 0;
+	start[prefix - 1] = size;
+}
+
+void line_patch_apply(struct cursor table, const struct image *image, uint64_t shift)
 {
 	struct program program;
 	struct cursor *c = &program.opcodes;
@@ -39,7 +58,7 @@ void dead_lines_move(struct cursor table, const struct image *image)
 	if (!read_header(table, &program))
 		return;
 	while (cursor_left(c) && !c->failed) {
-		uint8_t opcode = cursor_u8(c);
+		uint8_t *start = (uint8_t *)c->at, opcode = cursor_u8(c);
 		struct cursor extended;
 		uint64_t address;
 
@@ -52,6 +71,8 @@ void dead_lines_move(struct cursor table, const struct image *image)
 				cursor_uleb(c);
 		} else {
 			extended = cursor_cut(c, cursor_uleb(c));
+			if (program.first_special > DW_LNS_set_basic_block)
+				shorten_length(start, &extended);
 			opcode = cursor_u8(&extended);
 			has_begun &= opcode != DW_LNE_end_sequence;
 			if (opcode != DW_LNE_set_address ||
@@ -59,7 +80,7 @@ void dead_lines_move(struct cursor table, const struct image *image)
 				continue;
 			memcpy(&address, extended.at, sizeof(address));
 			if (!has_begun)
-				is_dead = address <= 1 || !image_code_at(image, address);
+				is_dead = address <= 1 || !image_code_at(image, address + shift);
 			has_begun = true;
 			if (is_dead)
 				memcpy((uint8_t *)extended.at, &far_above, sizeof(far_above));
