@@ -7,7 +7,10 @@
 #include "base/clock.h"
 #include "base/lazy.h"
 
-/* DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME, which the library reads too, replace these. */
+/*
+ * DEBUGINFOD_TIMEOUT and DEBUGINFOD_MAXTIME, which the library reads too, replace these.
+ * To both, 0 means no limit.
+ */
 #define STALL_SECONDS 5
 #define TOTAL_SECONDS 60
 
@@ -16,25 +19,31 @@
 	X(debuginfod_end)             \
 	X(debuginfod_find_debuginfo)  \
 	X(debuginfod_find_executable) \
+	X(debuginfod_get_url)         \
 	X(debuginfod_get_user_data)   \
 	X(debuginfod_set_progressfn)  \
 	X(debuginfod_set_user_data)
 LAZY_LIBRARY(client, "libdebuginfod.so.1", CLIENT_FUNCTIONS);
 
-static bool has_passed(uint64_t since_ns, const char *variable, uint64_t seconds)
+static bool has_passed(uint64_t since_ns, const char *variable, long seconds)
 {
 	const char *text = secure_getenv(variable);
 
-	seconds = (text ? strtoull(text, NULL, 10) : 0) ?: seconds;
-	return (clock_ns(CLOCK_MONOTONIC) - since_ns) / NS_PER_SECOND >= seconds;
+	if (text && *text)
+		seconds = strtol(text, NULL, 10);
+	return seconds > 0 &&
+	       (clock_ns(CLOCK_MONOTONIC) - since_ns) / NS_PER_SECOND >= (uint64_t)seconds;
 }
 
-/* The library calls this at least once a second. Until `total` is known, `done` counts calls. */
+/*
+ * The library calls this at least once a second. `done` counts calls until a server has begun to
+ * send the file, whose URL the library then has. `total` stays 0 if no length is stated.
+ */
 static int check_progress(debuginfod_client *handle, long done, long total)
 {
 	struct debuginfod *servers = client.debuginfod_get_user_data(handle);
 
-	if (total > 0 && done != servers->received) {
+	if ((total > 0 || client.debuginfod_get_url(handle)) && done != servers->received) {
 		servers->received = done;
 		servers->progress_ns = clock_ns(CLOCK_MONOTONIC);
 	}

@@ -4,6 +4,8 @@ import json
 import shutil
 import socket
 import subprocess
+import threading
+import time
 import urllib.request
 from pathlib import Path
 
@@ -220,6 +222,27 @@ class Debuginfod(SlowSpot):
         self.elf.unlink()
         self.assertEqual(self.ask(id_of(self.files / "a.out")).stdout, self.text)
         self.assertEqual(self.functions(deep(), [addresses(deep())["main"]]), ["main"])
+
+    def test_answer_that_keeps_coming_or_has_no_time_limit(self):
+        def serve(pause):
+            with self.listener.accept()[0] as client:
+                client.recv(4096)
+                time.sleep(pause)
+                client.sendall(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n")
+                # libdebuginfod has a limit of its own, of 100 KiB a second.
+                for part in [debug, *[bytes(1 << 17)] * (0 if pause else 40), b""]:
+                    client.sendall(b"%x\r\n%s\r\n" % (len(part), part))
+                    time.sleep(0.1)
+
+        built = make("gcc -g -Wl,--build-id hello.c; cp a.out full; strip a.out")
+        debug = built.with_name("full").read_bytes()
+        main = addresses(built.with_name("full"))["main"]
+        self.env.update(DEBUGINFOD_URLS=self.url, no_proxy="127.0.0.1")
+        for self.env["DEBUGINFOD_TIMEOUT"], pause in (("3", 0), ("0", 6.5)):
+            with self.subTest(pause=pause):
+                shutil.rmtree(self.dir / "fetched", ignore_errors=True)
+                threading.Thread(target=serve, args=(pause,), daemon=True).start()
+                self.assertEqual(self.functions(built, [main]), ["main"])
 
     def test_server_that_is_slow_or_down_costs_one_warning(self):
         self.env.update(DEBUGINFOD_URLS=self.url, no_proxy="127.0.0.1", DEBUGINFOD_TIMEOUT="1")
