@@ -6,7 +6,6 @@
 #include <time.h>
 
 #define ABSENT_NAME "absent"
-#define ABSENT_SECONDS 600
 #define SETS 2048
 #define WAYS 8
 
@@ -53,7 +52,7 @@ static uint64_t age_of(const struct entry *entry)
 	return time(NULL) - entry->time;
 }
 
-bool absent_has(const struct absent *absent, uint64_t question)
+bool absent_has(const struct absent *absent, uint64_t question, uint64_t max_seconds)
 {
 	scoped_fd int fd = open_table(absent, 0);
 	struct entry set[WAYS] = { 0 };
@@ -61,7 +60,7 @@ bool absent_has(const struct absent *absent, uint64_t question)
 	if (pread(fd, set, sizeof(set), offset_of(question, 0)) < 0)
 		return false;
 	for (size_t i = 0; i < WAYS; i++)
-		if (set[i].question == question && age_of(&set[i]) < ABSENT_SECONDS)
+		if (set[i].question == question && age_of(&set[i]) < max_seconds)
 			return true;
 	return false;
 }
@@ -75,8 +74,8 @@ void absent_add(const struct absent *absent, uint64_t question)
 
 	if (pread(fd, set, sizeof(set), offset_of(question, 0)) < 0)
 		return;
-	for (size_t i = 1; i < WAYS; i++)
-		if (age_of(&set[i]) > age_of(&set[oldest]))
+	for (size_t i = 1; i < WAYS && set[oldest].question != question; i++)
+		if (set[i].question == question || age_of(&set[i]) > age_of(&set[oldest]))
 			oldest = i;
 	(void)!pwrite(fd, &entry, sizeof(entry), offset_of(question, oldest));
 }

@@ -64,20 +64,38 @@ static char *part_of(CURLU *url, CURLUPart part, unsigned int flags)
 	return text;
 }
 
-bool folder_url_parse(struct folder_url *url, const char *text, struct deltac_error *err)
+bool url_scheme(const char *text, enum scheme *scheme, struct deltac_error *err)
 {
 	static const char *const prefixes[] = {
 		[SCHEME_HTTP] = "http://", [SCHEME_HTTPS] = "https://", [SCHEME_FILE] = "file://"
 	};
+
+	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++) {
+		*scheme = i;
+		if (strncasecmp(text, prefixes[i], strlen(prefixes[i])) == 0)
+			return true;
+	}
+	return fail(err, DELTAC_INVALID, "it does not begin with http://, https:// or file://");
+}
+
+/* A password with a bare /, ? or # ends the host's part early, and passes for a port and a path. */
+static bool may_hide_password(const char *text)
+{
+	const char *host = strstr(text, "//") + 2;
+
+	return *host != '/' && strchr(host + strcspn(host, "/?#"), '@');
+}
+
+bool folder_url_parse(struct folder_url *url, const char *text, const char *alias,
+		      struct deltac_error *err)
+{
 	scoped(drop_url) CURLU *parts = lib.curl_url();
 
 	*url = (struct folder_url){ 0 };
 	if (!parts)
 		return fail_memory(err);
-	while (strncasecmp(text, prefixes[url->scheme], strlen(prefixes[url->scheme])) != 0)
-		if (url->scheme++ == SCHEME_FILE)
-			return fail(err, DELTAC_INVALID,
-				    "it does not begin with http://, https:// or file://");
+	if (!url_scheme(text, &url->scheme, err))
+		return false;
 	if (lib.curl_url_set(parts, CURLUPART_URL, text, 0) != CURLUE_OK)
 		return fail(err, DELTAC_INVALID, "it is malformed");
 	lib.curl_url_get(parts, CURLUPART_QUERY, &url->query, 0);
@@ -87,7 +105,7 @@ bool folder_url_parse(struct folder_url *url, const char *text, struct deltac_er
 					       : part_of(parts, CURLUPART_URL, 0);
 	lib.curl_url_set(parts, CURLUPART_USER, NULL, 0);
 	lib.curl_url_set(parts, CURLUPART_PASSWORD, NULL, 0);
-	url->shown = part_of(parts, CURLUPART_URL, 0);
+	url->shown = may_hide_password(text) ? strdup(alias) : part_of(parts, CURLUPART_URL, 0);
 	return (url->base && url->shown) || fail(err, DELTAC_INVALID, "it is malformed");
 }
 
@@ -154,7 +172,8 @@ struct connection *connection_new(void)
 	    !set(c, ERRORBUFFER, c->detail) || !set(c, FOLLOWLOCATION, 1L) ||
 	    !set(c, MAXREDIRS, MAX_REDIRECTS) || !set(c, WRITEFUNCTION, receive) ||
 	    !set(c, WRITEDATA, c) || !set(c, XFERINFOFUNCTION, check_cancelled) ||
-	    !set(c, XFERINFODATA, c) || !set(c, NOPROGRESS, 0L) || !choose_authorities(c)) {
+	    !set(c, XFERINFODATA, c) || !set(c, NOPROGRESS, 0L) || !set(c, ACCEPT_ENCODING, "") ||
+	    !choose_authorities(c)) {
 		connection_free(c);
 		return NULL;
 	}
@@ -195,6 +214,9 @@ static bool explain(const struct connection *c, CURLcode code, struct deltac_err
 				      "the answer is longer than %" PRIu64 " bytes",
 				      c->download->max_bytes)
 			       : fail_memory(err);
+	case CURLE_BAD_CONTENT_ENCODING:
+		return fail(err, DELTAC_CORRUPT,
+			    "its Content-Encoding is unknown to libcurl, or damaged");
 	case CURLE_UNSUPPORTED_PROTOCOL:
 		return fail(err, DELTAC_INVALID,
 			    "the server speaks or redirects to another protocol");
@@ -241,6 +263,8 @@ bool download_run(struct connection *c, struct download *download, struct deltac
 		return fail(err, DELTAC_SYSTEM, "cannot set up libcurl");
 	code = perform(c);
 	download->status = status_of(c);
-	return code == CURLE_OK || (code == CURLE_WRITE_ERROR && download->status != 200) ||
+	return code == CURLE_OK ||
+	       ((code == CURLE_WRITE_ERROR || code == CURLE_BAD_CONTENT_ENCODING) &&
+		download->status != 200) ||
 	       explain(c, code, err);
 }

@@ -22,11 +22,15 @@ struct folder_url {
 	char *shown; /* without credentials and query */
 };
 
-/* Call it before the others, and from one thread at a time. */
+/* Needs no libcurl. */
+bool url_scheme(const char *text, enum scheme *scheme, struct deltac_error *err);
+
+/* Call it before those below, and from one thread at a time. */
 bool download_init(struct deltac_error *err);
 
-/* Free the result even after a failure. */
-bool folder_url_parse(struct folder_url *url, const char *text, struct deltac_error *err);
+/* Free the result even after a failure. `alias` is shown if the URL cannot be, safely. */
+bool folder_url_parse(struct folder_url *url, const char *text, const char *alias,
+		      struct deltac_error *err);
 void folder_url_free(struct folder_url *url);
 
 /* Keeps connections open between requests. It is for one thread at a time. */
@@ -38,7 +42,8 @@ void connection_free(struct connection *connection);
 struct download {
 	const struct folder_url *folder;
 	const char *name;
-	uint64_t max_bytes, timeout_ns;
+	uint64_t max_bytes; /* after a Content-Encoding is undone */
+	uint64_t timeout_ns;
 	/* Is asked about once a second. */
 	bool (*is_cancelled)(const void *context);
 	const void *context;

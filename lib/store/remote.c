@@ -16,6 +16,9 @@
 #define MAX_SERVERS 16
 #define DEFAULT_TIMEOUT_SECONDS 5
 #define MAX_TIMEOUT_SECONDS 3600
+#define ABSENT_SECONDS 600
+/* For so long after it has given a blob, a server's URL is known to be right. */
+#define PROVEN_SECONDS (30UL * 24 * 3600)
 /* A blob has no more bytes and rows than its file has bytes, but for this many. */
 #define SLACK (64U << 10)
 
@@ -26,6 +29,8 @@ struct server {
 	struct folder_url url;
 	struct patience patience;
 	atomic_bool was_doubted;
+	atomic_bool is_proven; /* it has had a blob, so its URL is right */
+	atomic_size_t misses;  /* its answers of 404 */
 };
 
 struct remote {
@@ -36,6 +41,8 @@ struct remote {
 
 	pthread_mutex_t lock; /* guards the setting up of the servers, and `idle` */
 	bool is_set_up;
+	string_vec urls;	    /* those of a known scheme */
+	size_t places[MAX_SERVERS]; /* theirs in the setting, from 1 */
 	size_t count;
 	struct server servers[MAX_SERVERS];
 	VEC(struct connection *) idle;
@@ -83,11 +90,18 @@ static uint64_t read_timeout_ns(const struct remote *remote)
 }
 
 /* A bad URL is named by its place, since there is no telling which part of it is a password. */
+static void warn_of_url(const struct remote *remote, size_t place, const struct deltac_error *err)
+{
+	warn_about(remote->warn, URLS_NAME, "ignoring URL %zu: %s", place, err->cause);
+}
+
+/* This needs no libcurl, so a run that fetches nothing still hears of a mistyped scheme. */
 static void read_urls(struct remote *remote)
 {
 	scoped_free char *list = strdup(secure_getenv(URLS_NAME) ?: "");
 	char *rest = list;
 	struct deltac_error err;
+	enum scheme scheme;
 	size_t place = 0;
 
 	for (char *word; rest && (word = strsep(&rest, SEPARATORS));) {
@@ -98,12 +112,27 @@ static void read_urls(struct remote *remote)
 				   MAX_SERVERS);
 			return;
 		}
-		if (folder_url_parse(&remote->servers[remote->count].url, word, &err)) {
+		remote->places[remote->urls.len] = place;
+		if (!url_scheme(word, &scheme, &err) ||
+		    !(strings_add(&remote->urls, word) || fail_memory(&err)))
+			warn_of_url(remote, place, &err);
+	}
+}
+
+static void parse_urls(struct remote *remote)
+{
+	for (size_t i = 0; i < remote->urls.len; i++) {
+		struct folder_url *url = &remote->servers[remote->count].url;
+		struct deltac_error err;
+		char alias[64];
+
+		snprintf(alias, sizeof(alias), "URL %zu of " URLS_NAME, remote->places[i]);
+		if (folder_url_parse(url, remote->urls.at[i], alias, &err)) {
 			remote->count++;
 			continue;
 		}
-		folder_url_free(&remote->servers[remote->count].url);
-		warn_about(remote->warn, URLS_NAME, "ignoring URL %zu: %s", place, err.cause);
+		folder_url_free(url);
+		warn_of_url(remote, remote->places[i], &err);
 	}
 }
 
@@ -113,7 +142,7 @@ static void read_settings(struct remote *remote)
 	struct deltac_error err;
 
 	if (download_init(&err))
-		read_urls(remote);
+		parse_urls(remote);
 	else
 		warn_about(remote->warn, URLS_NAME, "ignored: %s", err.cause);
 	if (remote->daemon_limit_ns)
@@ -128,7 +157,7 @@ static void read_settings(struct remote *remote)
 static void set_up(struct remote *remote)
 {
 	pthread_mutex_lock(&remote->lock);
-	if (!remote->is_set_up)
+	if (!remote->is_set_up && remote->urls.len)
 		read_settings(remote);
 	remote->is_set_up = true;
 	pthread_mutex_unlock(&remote->lock);
@@ -156,9 +185,35 @@ void remote_open(struct store *store, uint64_t daemon_limit_ns)
 				   .daemon_limit_ns = daemon_limit_ns,
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
 	absent_open(&remote->absent, store);
+	read_urls(remote);
 	/* Whoever starts a daemon should hear of a bad setting then, and not hours later. */
 	if (daemon_limit_ns)
 		set_up(remote);
+}
+
+static uint64_t hash_url(const struct server *server, uint64_t seed)
+{
+	return XXH3_64bits_withSeed(server->url.base, strlen(server->url.base), seed);
+}
+
+static void note_proven(const struct remote *remote, struct server *server)
+{
+	if (!atomic_exchange(&server->is_proven, true))
+		absent_add(&remote->absent, hash_url(server, 0));
+}
+
+/* A wrong path on a live server looks like a folder that lacks every blob. */
+static void doubt_unless_proven(const struct remote *remote, struct server *server)
+{
+	size_t misses = server->misses;
+
+	if (misses && !server->is_proven &&
+	    !absent_has(&remote->absent, hash_url(server, 0), PROVEN_SECONDS) &&
+	    !server->was_doubted)
+		warn_about(
+			remote->warn, server->url.shown,
+			"no blob was found there, in %zu request%s: check the path in " URLS_NAME,
+			misses, misses == 1 ? "" : "s");
 }
 
 void remote_close(struct remote *remote)
@@ -168,8 +223,12 @@ void remote_close(struct remote *remote)
 	vec_each (connection, &remote->idle)
 		connection_free(*connection);
 	vec_free(&remote->idle);
-	for (size_t i = 0; i < remote->count; i++)
+	for (size_t i = 0; i < remote->count; i++) {
+		if (!remote->daemon_limit_ns)
+			doubt_unless_proven(remote, &remote->servers[i]);
 		folder_url_free(&remote->servers[i].url);
+	}
+	strings_free(&remote->urls);
 	absent_close(&remote->absent);
 	free(remote);
 }
@@ -229,8 +288,10 @@ static enum answer ask_server(struct remote *remote, struct query *q)
 		return ANSWER_FAILED;
 	if (download.status == 200)
 		return ANSWER_BLOB;
-	if (download.status == 404 || download.status == 410)
+	if (download.status == 404 || download.status == 410) {
+		q->server->misses++;
 		return ANSWER_ABSENT;
+	}
 	error_set(&q->err, DELTAC_SYSTEM, 0, "HTTP status %ld", download.status);
 	/* An object store says so of a missing name, to those who may not list the bucket. */
 	return download.status == 403 ? ANSWER_DOUBTFUL : ANSWER_FAILED;
@@ -292,15 +353,14 @@ static uint64_t hash_of(const struct server *server, const struct wanted_blob *w
 	const uint64_t words[] = { file_key(&identity->id), identity->digest, identity->code_digest,
 				   wanted->sources, COMPILER_REVISION };
 
-	return XXH3_64bits_withSeed(server->url.shown, strlen(server->url.shown),
-				    XXH3_64bits(words, sizeof(words)));
+	return hash_url(server, XXH3_64bits(words, sizeof(words)));
 }
 
 static bool is_worth_asking(const struct remote *remote, struct server *server,
 			    const struct wanted_blob *wanted)
 {
 	return !patience_is_pausing(&server->patience) &&
-	       !absent_has(&remote->absent, hash_of(server, wanted));
+	       !absent_has(&remote->absent, hash_of(server, wanted), ABSENT_SECONDS);
 }
 
 /* Returns true if the query now has a blob that is good enough. */
@@ -319,6 +379,7 @@ static bool ask(struct remote *remote, struct query *q, struct remote_counts *co
 		answer = check_blob(q);
 	if (answer == ANSWER_FAILED) {
 		counts->failed++;
+		server->misses = 0;
 		if (attempt_fail(&q->attempt))
 			warn_about(remote->warn, server->url.shown, "%s: %s; going on without it%s",
 				   q->name, q->err.cause,
@@ -326,6 +387,8 @@ static bool ask(struct remote *remote, struct query *q, struct remote_counts *co
 		return false;
 	}
 	attempt_succeed(&q->attempt);
+	if (q->stored.bytes.len)
+		note_proven(remote, server);
 	if (answer == ANSWER_BLOB) {
 		counts->fetched++;
 		remote->total++;

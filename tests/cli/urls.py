@@ -1,6 +1,7 @@
 """`load` and `profile` ask the folders of DELTAC_URLS before they compile."""
 
 import base64
+import gzip
 import itertools
 import json
 import os
@@ -110,6 +111,36 @@ class Serving(FetchingTest):
         self.assertEqual(self.fetch(f"{good} " * 17, ONE, warning="DELTAC_URLS: .*first 16"), 1)
         for self.env["DELTAC_TIMEOUT"] in ("0", "5s", "nan", "3601"):
             self.assertEqual(self.fetch(good, ONE, warning="DELTAC_TIMEOUT: .*seconds"), 1)
+
+    def test_a_bad_scheme_is_named_though_no_blob_is_needed(self):
+        self.load(*SMALL_MAPS, ONE)
+        self.env["DELTAC_URLS"] = "htp://me:secret@127.0.0.1"
+        self.assertRegex(self.load(ONE).stderr, r"\Adeltac: DELTAC_URLS: .*URL 1: .*file://\n\Z")
+
+    def test_a_folder_that_has_never_had_a_blob_is_doubted(self):
+        self.publish(ONE, folder="blobs")
+        Nginx(self)
+        for base in (HTTP, f"file://{self.www}"):
+            with self.subTest(base):
+                self.fetch(base, ONE, TWO, warning=f"{base}/?: .*in 2 requests: check the path")
+                self.assertEqual(self.fetch(f"{base}/blobs", ONE, TWO), 1)
+                self.assertEqual(self.load(THREE).stderr, "")
+
+    def test_a_password_that_is_not_escaped_is_not_shown(self):
+        for mark in "/?#":
+            self.fetch(f"{self.dead_url()}{mark}secret@127.0.0.1/blobs", ONE,
+                       warning="URL 1 of DELTAC_URLS: .*connect")
+            self.assertNotRegex(self.warning, r"secret|127\.0")
+
+    def test_content_encoding(self):
+        def encoded(encoding, body):
+            return Mock(self, lambda *_: [response(body, 200, f"Content-Encoding: {encoding}")]).url
+
+        self.publish(ONE)
+        self.assertEqual(self.fetch(encoded("gzip", gzip.compress(self.published(ONE))), ONE), 1)
+        self.assertEqual(self.stored_blob(ONE).read_bytes(), self.published(ONE))
+        self.fetch(encoded("gzip", gzip.compress(bytes(1 << 22))), ONE, warning=".*longer than")
+        self.fetch(encoded("other", b"data"), ONE, warning=".*Content-Encoding")
 
     def test_without_libcurl(self):
         self.publish(ONE)
