@@ -88,6 +88,8 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 %endif
 
 %post
+# An edited file stays as it is in an upgrade, and may hold passwords.
+chmod o-r %{_sysconfdir}/deltac.conf || :
 %{?systemd_post:%systemd_post deltac.service deltac-watch.service}
 
 %preun
@@ -109,7 +111,7 @@ rm -r %{buildroot}%{_bindir}/dh_deltac %{buildroot}%{_mandir}/man1/dh_deltac.1 \
 %files
 %license LICENSE
 %doc CHANGELOG.md README.md docs format-spec
-%config(noreplace) %{_sysconfdir}/deltac.conf
+%attr(0600,root,root) %config(noreplace) %{_sysconfdir}/deltac.conf
 %{_bindir}/deltac
 %dir %{_libexecdir}/deltac
 %{rescan}

@@ -54,6 +54,16 @@ class OwnPackages(DebianTest):
         for gone in ("/var/cache/deltac", "/etc/deltac.conf", "/usr/bin/deltac"):
             self.assertFalse(self.path(gone).exists(), gone)
 
+    def test_passwords_in_the_configuration_stay_private(self):
+        config = self.path("/etc/deltac.conf")
+        self.configure("DELTAC_URLS=file:///a file://me:secret@localhost/b\n")
+        config.chmod(0o644)
+        self.install(own_packages(), "deltac")
+        self.assertEqual(config.stat().st_mode & 0o777, 0o640)
+        said = self.inside("/usr/libexec/deltac/rescan")
+        self.assertIn("has an error", said)
+        self.assertNotIn("secret", said)
+
     def test_example_builds_with_the_library_packages(self):
         self.install(own_packages(), "libdeltac0", "libdeltac-dev")
         flags = self.inside("pkg-config", "--cflags", "--libs", "libdeltac").split()

@@ -96,6 +96,7 @@ class Install(FromClone, CommandTest):
         self.assert_builds_python(staged)
 
         config = staged / "etc/deltac.conf"
+        self.assertEqual(config.stat().st_mode & 0o777, 0o600)
         config.write_text("LAYOUT=otel-2026\n")
         for goal in ("install", "uninstall"):
             run("make", goal, f"DESTDIR={stage}", cwd=tree)
