@@ -3,6 +3,10 @@
  * Archives are reported after the files.
  */
 #include "build.h"
+
+#include <glob.h>
+
+#include "archive/manifest.h"
 #include "base/parallel.h"
 #include "process/procfs.h"
 
@@ -22,7 +26,7 @@ struct build {
 	size_t count;
 	struct batch batch;
 	struct bundle **bundles; /* by operand; NULL unless it is read as an archive */
-	string_vec images;	 /* the folders of blobs of the OCI images that were named */
+	string_vec images;	 /* the folders of the OCI images that were named, with a slash */
 	struct build_tally tally;
 };
 
@@ -87,6 +91,28 @@ static bool takes_archive(const struct build *build, size_t index)
 	return build->options->archives || was_named(build, index);
 }
 
+/* A search of folders follows no links, but Bazel, for one, makes an image's blobs links. */
+static bool add_linked_blobs(operand_vec *operands, const char *image)
+{
+	scoped(globfree) glob_t found = { 0 };
+	scoped_free byte_vec pattern = { 0 };
+	struct stat status;
+	bool ok = true;
+
+	for (; ok && *image; image++)
+		ok = (*image == '/' || bytes_append(&pattern, "\\", 1)) &&
+		     bytes_append(&pattern, image, 1);
+	if (!ok || !bytes_append(&pattern, "blobs/*/*", sizeof("blobs/*/*")) ||
+	    glob((char *)pattern.at, 0, NULL, &found) == GLOB_NOSPACE)
+		return false;
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		if (lstat(found.gl_pathv[i], &status) == 0 && S_ISLNK(status.st_mode) &&
+		    !(vec_push(operands, (struct operand){ 0 }) &&
+		      (vec_last(operands)->path = strdup(found.gl_pathv[i]))))
+			return false;
+	return true;
+}
+
 static bool list_images(struct build *build)
 {
 	const struct options *options = build->options;
@@ -97,9 +123,28 @@ static bool list_images(struct build *build)
 		const char *slash = *folder && strchr(folder, '\0')[-1] == '/' ? "" : "/";
 
 		if (path_format(path, "%s/oci-layout", folder) && access(path, F_OK) == 0 &&
-		    path_format(path, "%s%sblobs/", folder, slash) &&
-		    !strings_add(&build->images, path))
+		    path_format(path, "%s%s", folder, slash) &&
+		    !(strings_add(&build->images, path) &&
+		      add_linked_blobs(&build->operands, path)))
 			return false;
+	}
+	return true;
+}
+
+/* An image's folder that lacks a part fails as an archive does, under the name of its marker. */
+static bool check_images(struct build *build)
+{
+	for (size_t i = 0; i < build->operands.len; i++) {
+		const char *path = path_of(build, i);
+		struct deltac_error err;
+
+		if (was_named(build, i) || !name_is_image_marker(path) ||
+		    !takes_archive(build, i) || image_check_folder(path, &err))
+			continue;
+		build->bundles[i] = batch_add(&build->batch, path);
+		if (!build->bundles[i])
+			return false;
+		*build->bundles[i] = (struct bundle){ .path = path, .was_read = true, .err = err };
 	}
 	return true;
 }
@@ -136,10 +181,14 @@ static void work(void *context, size_t index)
 	    !(index < build->operands.len ? file_open(&file, path_of(build, index), &task->err)
 					  : vdso_open(&file, &task->err)))
 		return;
-	task->ok = options->outputs.len
-			   ? build_into_outputs(build, &file, task)
-			   : build_into_store(&build->store, &file, &build->how, options->force,
-					      &task->built, &task->err);
+	if (options->outputs.len)
+		task->ok = build_into_outputs(build, &file, task);
+	else
+		task->ok = (options->export ? build_for_export : build_into_store)(
+			&build->store, &file, &build->how, options->force, &task->built,
+			&task->err);
+	if (task->ok)
+		warn_of_payload(&file, build->how.warn);
 	task->is_archive = !task->ok && task->err.code == DELTAC_WRONG_TYPE &&
 			   file_is_archive(&file, was_named(build, index));
 	if (task->is_archive && options->outputs.len)
@@ -246,14 +295,10 @@ static void build_free(struct build *build)
 static bool begin_archives(struct build *build)
 {
 	const struct options *options = build->options;
-	bool has_folder = false;
 
 	batch_init(&build->batch, &build->store, &build->how, options->force);
 	build->batch.progress = show_progress;
-	vec_each (operand, &build->operands)
-		has_folder |= !operand->was_named;
-	if ((has_folder && !list_images(build)) || !add_evident_archives(build) ||
-	    !batch_read(&build->batch))
+	if (!check_images(build) || !add_evident_archives(build) || !batch_read(&build->batch))
 		return false;
 	if (build->batch.shop.debug.offers.len)
 		build->how.supplier = &build->batch.shop.debug.supplier;
@@ -269,6 +314,14 @@ static bool finish_archives(struct build *build)
 			report_bundle(build->options, build->bundles[i], was_named(build, i),
 				      &build->tally);
 	return true;
+}
+
+static void warn_of_paths(struct store *store)
+{
+	if (store_paths(store)->entries.len)
+		print_warning(
+			store->dir,
+			"its file `paths' names this host's files: remove that before you serve the folder");
 }
 
 static enum exit_status check_standard_input(const struct options *options)
@@ -299,7 +352,11 @@ static enum exit_status run(const struct options *options)
 		return usage_error("expected FILE|DIR|ARCHIVE...");
 	if (check_standard_input(options) != EXIT_DONE)
 		return EXIT_USAGE;
+	if (options->export && options->outputs.len)
+		return usage_error("--export fills a folder: name it with --store, not -o");
 	ok = expand_folders(options, &build.operands);
+	if (!list_images(&build))
+		return status_of(print_no_memory());
 	build.count = build.operands.len + options->vdso;
 	if (options->outputs.len &&
 	    (build.count != 1 || (build.operands.len && !build.operands.at[0].was_named)))
@@ -323,6 +380,8 @@ static enum exit_status run(const struct options *options)
 		.finish = finish,
 	});
 	ok &= finish_archives(&build);
+	if (options->export)
+		warn_of_paths(&build.store);
 	report_summary(&build);
 	return status_of(ok && !build.tally.failed);
 }
@@ -332,9 +391,9 @@ const struct command command_build = {
 	.arguments = "FILE|DIR|ARCHIVE...",
 	.summary = "Compile ELF files into blobs",
 	.details =
-		"Each blob goes into the store as ID.deltac, unless the store or a package has one that is as good. With -o, the one file is always compiled, and its blob goes there. Folders are searched without following links; --long lists every file that is skipped there. An ARCHIVE is a .deb, .rpm, .apk, .conda, wheel, jar, zip or tar, a Docker or OCI image, or - for standard input. Its ELF files are compiled without unpacking it, with the debug files of all the archives given. Their blobs are read-only, which keeps `gc' from removing them.",
+		"Each blob goes into the store as ID.deltac, unless the store or a package has one that is as good. With -o, the one file is always compiled, and its blob goes there. Folders are searched without following links; --long lists every file that is skipped there. An ARCHIVE is a .deb, .rpm, .apk, .conda, wheel, jar, zip, tar or initramfs, a Docker or OCI image, or - for standard input. Its ELF files are compiled without unpacking it, with the debug files of all the archives given. Their blobs are read-only, and `gc' never removes them; --export does the same for FILE and DIR, and leaves a folder that is safe to serve.",
 	.max_args = ANY_NUMBER,
-	.options = { TARGET_OPTIONS, OPT_ARCHIVES, OPT_OUTPUT, OPT_JOBS, OPT_FORCE, OPT_VDSO,
-		     OPT_LONG, OPT_QUIET, OPT_JSON },
+	.options = { TARGET_OPTIONS, OPT_ARCHIVES, OPT_EXPORT, OPT_OUTPUT, OPT_JOBS, OPT_FORCE,
+		     OPT_VDSO, OPT_LONG, OPT_QUIET, OPT_JSON },
 	.run = run,
 };

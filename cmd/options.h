@@ -27,6 +27,7 @@ enum option_key {
 	OPT_DESTROY,
 	OPT_DRY_RUN,
 	OPT_EXCLUDE,
+	OPT_EXPORT,
 	OPT_FRAMES,
 	OPT_GROUP,
 	OPT_JSON,
@@ -76,8 +77,8 @@ struct options {
 	unsigned int frequency, max_steps;
 	uint64_t duration_ns, time_limit_ns, max_memory, max_store;
 	double min_coverage;
-	bool all, archives, destroy, dry_run, force, frames, json, no_inline, off_cpu, long_form,
-		quiet, run, strict, vdso;
+	bool all, archives, destroy, dry_run, export, force, frames, json, no_inline, off_cpu,
+		long_form, quiet, run, strict, vdso;
 };
 
 enum exit_status {

@@ -18,6 +18,9 @@
 /* For one archive that is given to `deltac build`, with all that is nested in it. */
 #define LIMIT_ARCHIVE_NESTING 8
 #define LIMIT_ARCHIVE_FILTERS 3 /* compressions around one archive; RPM's headers count */
+#define LIMIT_MANIFEST_BYTES (4U << 20)
+#define LIMIT_ALL_MANIFEST_BYTES (16U << 20)
+#define LIMIT_SPOOLED_MEMORY_BYTES (1ULL << 30)
 #define LIMIT_RPM_HEADER_BYTES (256U << 20)
 #define LIMIT_MEMBER_BYTES (4ULL << 30)	    /* one ELF file */
 #define LIMIT_UNPACKED_BYTES (2ULL << 30)   /* all that is decompressed, and on top of that... */

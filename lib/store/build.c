@@ -1,6 +1,8 @@
 /* Compiles one ELF file for `deltac build`, and encodes its blob into the store or into memory. */
 #include "store/build.h"
 
+#include "store/kept.h"
+
 static bool encode(struct blob *blob, unsigned int threads, struct built *built, byte_vec *bytes,
 		   struct deltac_error *err)
 {
@@ -22,12 +24,27 @@ bool build_into_memory(const struct file *file, const struct compile_options *op
 	       encode(&blob, options->threads, built, bytes, err);
 }
 
-bool build_into_store(struct store *store, const struct file *file,
-		      const struct compile_options *options, bool force, struct built *built,
-		      struct deltac_error *err)
+static bool save(struct store *store, struct plan *plan, bool force, struct built *built,
+		 struct deltac_error *err)
+{
+	struct stored *stored = &plan->found;
+
+	if (!plan->store_only)
+		return store_save(store, plan->input, stored, force, err);
+	if (!kept_save(store, stored, force, &built->was_written, err))
+		return false;
+	built->info = stored->info;
+	return true;
+}
+
+static bool build(struct store *store, const struct file *file,
+		  const struct compile_options *options, bool force, bool is_export,
+		  struct built *built, struct deltac_error *err)
 {
 	scoped(input_close) struct input input = { 0 };
-	scoped(plan_free) struct plan plan = { .input = &input, .must_compile = true };
+	scoped(plan_free) struct plan plan = { .input = &input,
+					       .store_only = is_export,
+					       .must_compile = true };
 	scoped(blob_free) struct blob blob = { 0 };
 	struct stored *stored = &plan.found;
 
@@ -44,8 +61,11 @@ bool build_into_store(struct store *store, const struct file *file,
 		if (!encode(&blob, options->threads, built, &stored->bytes, err))
 			return false;
 		stored->info = blob.info;
-		if (!store_save(store, &input, stored, force, err))
+		if (!save(store, &plan, force, built, err))
 			return false;
+	} else if (is_export) {
+		built->info = stored->info;
+		kept_mark(store, stored);
 	} else {
 		built->info = stored->info;
 		store_note_path(store, &input);
@@ -54,4 +74,18 @@ bool build_into_store(struct store *store, const struct file *file,
 	}
 	built->blob_path = strdup(stored->path);
 	return built->blob_path || fail_memory(err);
+}
+
+bool build_into_store(struct store *store, const struct file *file,
+		      const struct compile_options *options, bool force, struct built *built,
+		      struct deltac_error *err)
+{
+	return build(store, file, options, force, false, built, err);
+}
+
+bool build_for_export(struct store *store, const struct file *file,
+		      const struct compile_options *options, bool force, struct built *built,
+		      struct deltac_error *err)
+{
+	return build(store, file, options, force, true, built, err);
 }

@@ -19,6 +19,11 @@ bool build_into_store(struct store *store, const struct file *file,
 		      const struct compile_options *options, bool force, struct built *built,
 		      struct deltac_error *err);
 
+/* The same for other hosts: the blob is a kept one, no sidecar stands in, and no path is noted. */
+bool build_for_export(struct store *store, const struct file *file,
+		      const struct compile_options *options, bool force, struct built *built,
+		      struct deltac_error *err);
+
 /* Always compiles, and uses no store. The caller frees `bytes`, which receive the blob. */
 bool build_into_memory(const struct file *file, const struct compile_options *options,
 		       struct built *built, byte_vec *bytes, struct deltac_error *err);

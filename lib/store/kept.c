@@ -3,16 +3,76 @@
 
 #include "store/upkeep.h"
 
+#define KEPT_NAME "kept"
+
 static bool install(const struct stored *stored, bool must_be_new, struct deltac_error *err)
 {
 	return file_install(stored->path, KEPT_MODE, must_be_new, stored->bytes.at,
 			    stored->bytes.len, err);
 }
 
-void kept_mark(const struct stored *stored)
+void kept_read(struct path_list *list, const struct store *store)
+{
+	paths_read(list, store->dir, KEPT_NAME);
+}
+
+static bool was_created(void *changes, const struct path_entry *entry)
+{
+	return vec_find(&((struct store_changes *)changes)->created, &entry->key, compare_u64);
+}
+
+/* A blob that was there before its first path came from elsewhere. */
+static void add_copied(struct path_list *kept, struct store *store)
+{
+	scoped(paths_free) struct path_list now = { 0 };
+	char path[PATH_MAX];
+	size_t count;
+
+	vec_each (key, &store->changes.first_noted) {
+		if (was_created(&store->changes, &(struct path_entry){ .key = *key }) ||
+		    !store_blob_path(store, *key, path) || access(path, F_OK) != 0)
+			continue;
+		/* Another process may have compiled it since this one read the paths. */
+		if (!now.dir)
+			paths_read(&now, store->dir, store->paths.name);
+		if (!paths_of(&now, *key, &count))
+			paths_add(kept, *key, "");
+	}
+}
+
+bool kept_flush(struct store *store, struct deltac_error *err)
+{
+	scoped(paths_free) struct path_list kept = { 0 };
+	struct store_changes *changes = &store->changes;
+	bool ok;
+
+	if (!changes->first_noted.len && !changes->created.len && !changes->exported.len)
+		return true;
+	kept_read(&kept, store);
+	vec_sort(&changes->created, compare_u64);
+	add_copied(&kept, store);
+	vec_each (key, &changes->exported)
+		paths_add(&kept, *key, "");
+	/* Whoever met a new blob of this process before its paths has taken it for a copy. */
+	ok = paths_drop(&kept, was_created, changes, err) && paths_flush(&kept, err);
+	changes->first_noted.len = changes->created.len = changes->exported.len = 0;
+	return ok;
+}
+
+static void list_if_it_has_paths(struct store *store, const struct stored *stored)
+{
+	uint64_t key = file_key(&stored->info.identity.id);
+	size_t count;
+
+	if (paths_of(store_paths(store), key, &count))
+		store_record(store, &store->changes.exported, key);
+}
+
+void kept_mark(struct store *store, const struct stored *stored)
 {
 	struct deltac_error ignored;
 
+	list_if_it_has_paths(store, stored);
 	/* Not chmod: the blob may be another user's, or a symlink. */
 	if (!stored->is_kept)
 		install(stored, false, &ignored);
@@ -31,7 +91,7 @@ static bool replace_unless_as_good(struct store *store, struct stored *stored, b
 				return false;
 		} else if (blob_rank(theirs->sources, theirs->revision) >=
 			   blob_rank(ours->sources, ours->revision)) {
-			kept_mark(&old);
+			kept_mark(store, &old);
 			stored->info = *theirs;
 			*was_written = false;
 			return true;
@@ -44,6 +104,7 @@ bool kept_save(struct store *store, struct stored *stored, bool force, bool *was
 	       struct deltac_error *err)
 {
 	*was_written = true;
+	list_if_it_has_paths(store, stored);
 	/* A builder that lacks the debug package must not undo the work of one that has it. */
 	return store_prepare(store, file_key(&stored->info.identity.id), stored->path, err) &&
 	       (install(stored, !force, err) ||

@@ -1,9 +1,10 @@
 /*
- * A kept blob is one that was built for other hosts, from an archive. No path leads to its
- * file, so `gc` leaves it alone, and a bare `load` takes it only once that file is known here.
+ * A kept blob is one that was built for other hosts, or copied from one. `gc` leaves it alone.
  *
- * The mark is the blob's mode: nobody may write it. Unlike a list beside the blobs, that needs no
- * lock between builders, appears together with the blob, and follows it through cp, rsync and tar.
+ * A builder marks it by its mode: nobody may write it. That needs no lock between builders, and a
+ * bare `load` takes such a blob only once its file is known here. But a copy may lose the mode,
+ * so `gc` does not depend on it: it removes only a blob that has paths, and a kept blob that gets
+ * paths is entered in the store's list `kept`, which is copied whenever they are.
  */
 #ifndef STORE_KEPT_H
 #define STORE_KEPT_H
@@ -19,8 +20,16 @@ static inline bool mode_is_kept(mode_t mode)
 	return !(mode & (S_IWUSR | S_IWGRP | S_IWOTH));
 }
 
-/* Marks a blob that was read from the store, unless it is kept already. */
-void kept_mark(const struct stored *stored);
+/* Marks a blob that was read from the store. */
+void kept_mark(struct store *store, const struct stored *stored);
+
+/* Replaces the list with the store's. Its entries have a key and an empty path. */
+void kept_read(struct path_list *list, const struct store *store);
+/*
+ * Brings the list in step with store->changes. It must run before the noted paths are written,
+ * and no other thread may be using the store.
+ */
+bool kept_flush(struct store *store, struct deltac_error *err);
 
 /*
  * Saves an encoded blob as a kept one, and sets stored->path. Unless force is set, a blob that

@@ -46,7 +46,11 @@ static void flush_paths(struct store *store)
 {
 	struct deltac_error err;
 
-	if (!store->paths.added.len || !*store->dir)
+	if (!*store->dir)
+		return;
+	if (!kept_flush(store, &err) && store->has_dir)
+		warn_about(store->warn, store->dir, "%s", err.cause);
+	if (!store->paths.added.len)
 		return;
 	/* A read-only store works without new paths, so warn only if we came to save a blob. */
 	if (!(make_folders(store->dir, &err) && paths_flush(&store->paths, &err)) && store->has_dir)
@@ -57,6 +61,9 @@ void store_close(struct store *store)
 {
 	flush_paths(store);
 	paths_free(&store->paths);
+	vec_free(&store->changes.first_noted);
+	vec_free(&store->changes.created);
+	vec_free(&store->changes.exported);
 	sidecars_free(&store->sidecars);
 	remote_close(store->remote);
 }
@@ -77,9 +84,19 @@ const struct path_list *store_paths(struct store *store)
 	return &store->paths;
 }
 
+void store_record(struct store *store, u64_vec *keys, uint64_t key)
+{
+	pthread_mutex_lock(&store->lock);
+	(void)vec_push(keys, key);
+	pthread_mutex_unlock(&store->lock);
+}
+
 static void note(struct store *store, uint64_t key, const char *path)
 {
-	store_paths(store);
+	size_t count;
+
+	if (!paths_of(store_paths(store), key, &count))
+		store_record(store, &store->changes.first_noted, key);
 	pthread_mutex_lock(&store->lock);
 	paths_add(&store->paths, key, path);
 	pthread_mutex_unlock(&store->lock);
@@ -184,16 +201,21 @@ static bool save_locked(struct store *store, const struct input *input, struct s
 {
 	scoped(stored_free) struct stored old = { 0 };
 	struct deltac_error ignored;
+	bool has_old;
 
-	if (stored_read(&old, stored->path, false, &ignored) &&
-	    !identity_matches(&old.info.identity, &stored->info.identity)) {
+	/* Reading the paths writes out the changes, so it comes first. */
+	store_paths(store);
+	has_old = stored_read(&old, stored->path, false, &ignored);
+	if (has_old && !identity_matches(&old.info.identity, &stored->info.identity)) {
 		if (!force && !store_may_replace(store, &old, err))
 			return false;
-		old.is_kept = false;
+		has_old = old.is_kept = false;
 		warn_about(
 			store->warn, input->binary.image.file->path,
 			"replacing the blob of another file with the same ID but a different digest");
 	}
+	if (!has_old)
+		store_record(store, &store->changes.created, file_key(&stored->info.identity.id));
 	return file_install(stored->path, old.is_kept ? KEPT_MODE : 0644, false, stored->bytes.at,
 			    stored->bytes.len, err);
 }

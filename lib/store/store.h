@@ -14,6 +14,13 @@
 #include "store/paths.h"
 #include "store/sidecars.h"
 
+/* The keys that the list of kept blobs has yet to hear of. See store/kept.h. */
+struct store_changes {
+	u64_vec first_noted; /* they have got their first path */
+	u64_vec created;     /* their blobs are new, and made for a file of this host */
+	u64_vec exported;    /* they have paths, and their blobs were marked as kept */
+};
+
 /* Any number of threads may use an open store. */
 struct store {
 	char dir[PATH_MAX]; /* "" if there is no store, and nothing can be saved */
@@ -29,6 +36,7 @@ struct store {
 	pthread_mutex_t lock; /* guards the fields below */
 	bool has_dir, has_paths;
 	struct path_list paths;
+	struct store_changes changes;
 };
 
 /* dir may be NULL for the default store. Creates nothing on disk. */
@@ -64,6 +72,8 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 
 /* Records the input's path, so that `gc` keeps its blob and a rescan follows its upgrades. */
 void store_note_path(struct store *store, const struct input *input);
+/* Appends a key to one of store->changes. */
+void store_record(struct store *store, u64_vec *keys, uint64_t key);
 /* Writes out the noted paths and rereads the list. No other thread may be using the store. */
 void store_sync_paths(struct store *store);
 /* A path to show for this key, preferably not a symlink. NULL if none is recorded. */

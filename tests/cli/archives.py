@@ -79,8 +79,7 @@ class Formats(ArchiveTest):
             with self.subTest(name):
                 data = make()
                 self.write(name, data)
-                # Only its name tells that a script is a jar.
-                for archive in [name] if name == "executable.jar" else [name, "-"]:
+                for archive in (name, "-"):
                     self.clear()
                     report = self.piped(data) if archive == "-" else self.report(name)
                     self.assert_store(X86, ARM)

@@ -66,7 +66,7 @@ class Damage(ArchiveTest):
         data = through("xz", "-0", "-T2", "--block-size=4096")(TAR)
         for jobs in ("-j1", "-j4"):
             self.clear()
-            for name, bad in {"first block": flipped(data, 60), "junk": data + NOISE,
+            for name, bad in {"first block": flipped(data, 60),
                               "last block": flipped(data, len(data) - 150),
                               "footer": flipped(data, len(data) - 3),
                               **{size: data[:size] for size in (20, 2000, -40, -1)}}.items():

@@ -186,6 +186,56 @@ class Hosts(WithServers, LoaderTest):
         self.assert_holds()
         self.assertEqual(len(self.stored_blobs()), 6)
 
+    def assert_copy_outlives_gc(self, *elves):
+        """The copy loses its modes, and the host uses it for files that it then removes."""
+        subprocess.run(["cp", "-r", "--no-preserve=mode", self.www, self.store], check=True)
+        blobs = self.stored_blobs()
+        self.assertEqual(self.report("gc")["removed"], 0)
+        installed = [self.install(f"{n}.so", elf) for n, elf in enumerate([*elves, frames(512)])]
+        self.load(*SMALL_MAPS, installed[0])
+        self.deltac("build", "--force", *installed[1:])
+        for file in installed:
+            file.unlink()
+        self.assertEqual(self.report("gc")["removed"], 1)
+        self.assertEqual(self.stored_blobs(), blobs)
+
+    def test_a_copy_that_loses_its_modes(self):
+        self.assert_copy_outlives_gc(ONE, TWO)
+
+    def test_a_copy_with_the_builders_paths(self):
+        self.deltac("build", "--store", self.www, one := self.install("one", ONE))
+        self.deltac("build", "--store", self.www, own := self.install("own", frames(528)))
+        self.deltac("build", "--store", self.www, self.write("own.deb", package(own)))
+        one.unlink()
+        own.unlink()
+        self.assert_copy_outlives_gc(ONE)
+
+    def test_export_leaves_nothing_but_blobs(self):
+        shutil.rmtree(self.www)
+        for elf in (ONE, TWO):
+            self.install(f"private-{elf.stat().st_ino}", elf)
+        for status in ("built", "current"):
+            done = self.deltac("build", "--json", "--export", "--store", self.www,
+                               *self.dir.glob("private-*"))
+            self.assertEqual((json.loads(done.stdout)[status], done.stderr), (2, ""))
+            self.assertEqual({path.name: path.read_bytes() for path in self.www.iterdir()},
+                             dict(map(blob_of, (ONE, TWO))))
+        self.assertNotIn(b"private", b"".join(map(Path.read_bytes, self.www.iterdir())))
+        self.assert_copy_outlives_gc(ONE)
+        self.assertIn("`paths' names", self.deltac("build", "--export", ONE).stderr)
+
+    def test_a_pipe_with_little_room_for_temporary_files(self):
+        """The store shares that room, and the first file's debug file comes last."""
+        (room := self.dir / "room").mkdir()
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", room], check=True)
+        self.addCleanup(subprocess.run, ["umount", room], check=True)
+        self.env["TMPDIR"] = str(room)
+        files = {str(n): STRIPPED.read_bytes() + b"%02d" % n * 100_000 for n in range(20)}
+        data = gz(tar({**files, BY_ID: DEBUG})).decode("utf-8", "surrogateescape")
+        done = self.deltac("build", "--json", "--store", room / "store", "-", stdin=data)
+        self.assertEqual([(file["status"], "debug_file" in file["sources"])
+                          for file in json.loads(done.stdout)["files"]], [("built", True)] * 20)
+
     def test_a_blob_of_the_builders_own_file_is_kept_once_a_package_has_it(self):
         installed = self.install("one", ONE)
         self.deltac("build", installed, self.install("two", TWO))

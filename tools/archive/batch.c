@@ -228,7 +228,7 @@ static void unspool(struct reading *r, struct deltac_error *err)
 		if (!copy.size) {
 			error_set(
 				err, DELTAC_SYSTEM, 0,
-				"its debug file came later, and $TMPDIR had no room to hold it until then");
+				"its debug file came later, and $TMPDIR had no room to hold it until then: give the archive as a file");
 			return;
 		}
 		fd = spool_get_file(&r->round->batch->shop.spool, copy, err);

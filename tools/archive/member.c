@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "archive/sniff.h"
 #include "store/kept.h"
 
 #define FROM_DEBUG_FILE SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
@@ -149,7 +150,7 @@ static bool find_or_compile(struct workshop *shop, struct member *member, struct
 	if (!shop->force)
 		target_plan(&plan, shop->store, input, &shop->options);
 	if (!plan.must_compile) {
-		kept_mark(&plan.found);
+		kept_mark(shop->store, &plan.found);
 		return note_stored(member, &plan.found, err);
 	}
 	if (!member->is_compiled && share_with_twin(shop, member, input))
@@ -172,6 +173,8 @@ static bool compile_file(struct workshop *shop, struct member *member, byte_vec 
 
 	if (!file_adopt(&file, take_fd(&member->fd), member->name, err))
 		return false;
+	if (!member->is_compiled)
+		warn_of_payload(&file, shop->options.warn);
 	if (!input_open(&input, &file, err)) {
 		if (err->code != DELTAC_UNSUITABLE || !image_is_debug_file(image))
 			return false;
@@ -184,9 +187,8 @@ static bool compile_file(struct workshop *shop, struct member *member, byte_vec 
 	member->wanted = member->built.info.sources & FROM_DEBUG_FILE ? (struct debug_keys){ 0 }
 								      : debug_keys_wanted(&input);
 	/* The copy is seldom needed, so its lack is an error only then. */
-	if (member->is_piped && member->wanted.len &&
-	    !spool_put_file(&shop->spool, &file, &member->copy, err))
-		member->copy.size = 0;
+	if (member->is_piped && member->wanted.len)
+		spool_put_file(&shop->spool, &file, &member->copy, err);
 	return true;
 }
 

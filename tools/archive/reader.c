@@ -6,11 +6,14 @@
 #include <locale.h>
 #include <string.h>
 
+#include "archive/zip.h"
+#include "base/cursor.h"
 #include "base/lazy.h"
 
 #define TAR_BLOCK_BYTES 512
-#define ZIP_END_MAGIC 0x504b0506 /* "PK\5\6" */
-#define ZIP_END_BYTES 22
+#define LZ4_LEGACY_MAGIC 0x184c2102
+/* A chunk of 8 MiB that does not compress. */
+#define LZ4_LEGACY_MAX_CHUNK ((8U << 20) + (8U << 20) / 255 + 16)
 
 #define ARCHIVE_FUNCTIONS(X)                        \
 	X(archive_entry_filetype)                   \
@@ -56,8 +59,6 @@ static const struct {
 	[CONTENT_LZIP] = { "lzip", ARCHIVE_FILTER_LZIP },
 	[CONTENT_LZMA] = { "lzma", ARCHIVE_FILTER_LZMA },
 	[CONTENT_LZOP] = { "lzop", ARCHIVE_FILTER_LZOP },
-	[CONTENT_XZ] = { "xz", ARCHIVE_FILTER_XZ },
-	[CONTENT_ZSTD] = { "zstd", ARCHIVE_FILTER_ZSTD },
 };
 
 static uint8_t zeros[64U << 10];
@@ -91,19 +92,67 @@ static bool fail_in_library(struct reader *reader)
 	return mark_failed(reader);
 }
 
+/* 0 if there are fewer than 4 bytes. */
+static uint32_t peek_u32(struct stream *source)
+{
+	struct cursor c;
+
+	stream_peek(source, sizeof(uint32_t));
+	c = cursor_over(source->at, source->len);
+	return cursor_u32(&c);
+}
+
+/*
+ * The legacy format of lz4, which the kernel reads, is chunks with their sizes and has no end mark.
+ * libarchive would take padding or gzip data after it for a chunk, so it is given only true ones.
+ */
+static size_t take_legacy_lz4(struct reader *reader)
+{
+	struct stream *source = reader->source;
+	size_t size;
+
+	if (!reader->chunk_left) {
+		uint32_t word = peek_u32(source);
+
+		if (word == LZ4_LEGACY_MAGIC)
+			reader->chunk_left = sizeof(word);
+		else if (word && word <= LZ4_LEGACY_MAX_CHUNK &&
+			 sniff(source->at, sizeof(word)) != CONTENT_GZIP)
+			reader->chunk_left = sizeof(word) + word;
+	}
+	size = MIN(source->len, reader->chunk_left);
+	reader->chunk_left -= size;
+	return size;
+}
+
+static void note_given(struct reader *reader, const uint8_t *block, size_t size)
+{
+	size_t fresh = MIN(size, sizeof(reader->last)), old = sizeof(reader->last) - fresh;
+
+	reader->given = block;
+	reader->given_size = size;
+	reader->given_end += (int64_t)size;
+	memcpy(reader->before, reader->last, sizeof(reader->last));
+	memcpy(reader->last, reader->before + fresh, old);
+	if (fresh)
+		memcpy(reader->last + old, block + size - fresh, fresh);
+}
+
 static la_ssize_t give(struct archive *archive, void *context, const void **block)
 {
 	struct reader *reader = context;
 	struct stream *source = reader->source;
+	size_t size;
 
 	(void)archive;
 	if (!stream_peek(source, 1))
 		return ARCHIVE_FATAL;
-	*block = reader->given = source->at;
-	reader->given_size = source->len;
-	reader->was_starved = !source->len;
-	source->len = 0;
-	return (la_ssize_t)reader->given_size;
+	size = reader->is_legacy_lz4 ? take_legacy_lz4(reader) : source->len;
+	*block = source->at;
+	note_given(reader, source->at, size);
+	stream_skip(source, size);
+	reader->was_starved = !size;
+	return (la_ssize_t)size;
 }
 
 static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset, int whence)
@@ -118,8 +167,29 @@ static la_int64_t seek(struct archive *archive, void *context, la_int64_t offset
 static la_int64_t skip(struct archive *archive, void *context, la_int64_t size)
 {
 	int64_t from = seek(archive, context, 0, SEEK_CUR);
+	int64_t skipped = seek(archive, context, size, SEEK_CUR) - from;
 
-	return seek(archive, context, size, SEEK_CUR) - from;
+	((struct reader *)context)->given_end += skipped;
+	return skipped;
+}
+
+/* Returns to the source what libarchive has got and not used. */
+static bool give_back(struct reader *reader)
+{
+	/* Its lz4 filter uses up the 4 bytes in which it finds no further magic number. */
+	uint64_t unused = reader->given_end - la.archive_filter_bytes(reader->archive, -1) +
+			  (reader->content == CONTENT_LZ4 && !reader->was_starved ? 4 : 0);
+	size_t in_block = MIN(unused, reader->given_size), earlier = unused - in_block;
+	struct stream *source = reader->source;
+
+	if (source->has_failed || earlier > sizeof(reader->before))
+		return fail_as_cut(reader);
+	if (in_block) {
+		source->at = reader->given + reader->given_size - in_block;
+		source->len += in_block;
+	}
+	return !earlier ||
+	       stream_unread(source, reader->before + sizeof(reader->before) - earlier, earlier);
 }
 
 static bool hold_next_block(struct reader *reader)
@@ -138,6 +208,8 @@ static bool hold_next_block(struct reader *reader)
 		reader->held_size = 0;
 		reader->held_at = reader->entry.is_sparse ? reader->entry.size : reader->data_at;
 	}
+	if (status == ARCHIVE_EOF && content_is_filter(reader->content))
+		return give_back(reader);
 	/* A zip's bad CRC is only a warning to libarchive. */
 	return status == ARCHIVE_OK || status == ARCHIVE_EOF || fail_in_library(reader);
 }
@@ -205,7 +277,8 @@ bool reader_open(struct reader *reader, struct stream *source, enum content cont
 		.data = { .fill = fill, .flow = source->flow },
 		.source = source,
 		.content = content,
-		.is_seeking = content == CONTENT_ZIP && source->seek,
+		.is_seeking = content == CONTENT_ZIP && zip_is_whole_stream(source),
+		.is_legacy_lz4 = content == CONTENT_LZ4 && peek_u32(source) == LZ4_LEGACY_MAGIC,
 	};
 	if (!lazy_open(&la_library, err) ||
 	    !((reader->archive = la.archive_read_new()) || fail_memory(err)))
@@ -218,11 +291,8 @@ bool reader_open(struct reader *reader, struct stream *source, enum content cont
 		return mark_failed(reader);
 	}
 	if (la.archive_read_open2(reader->archive, reader, NULL, give, source->seek ? skip : NULL,
-				  NULL) != ARCHIVE_OK) {
-		/* It has not found the central directory. */
-		reader->was_starved |= reader->is_seeking;
+				  NULL) != ARCHIVE_OK)
 		return fail_in_library(reader);
-	}
 	if (content_is_filter(content))
 		reader->data.has_ended = !reader_next(reader);
 	return !reader->data.has_failed;
@@ -235,30 +305,16 @@ void reader_close(struct reader *reader)
 	vec_free(&reader->data.joined);
 }
 
-/* Reading as a stream stops where the central directory begins. This looks for its end. */
-static bool zip_has_end(struct reader *reader)
-{
-	uint64_t at = 0, end = UINT64_MAX;
-	uint32_t window = 0;
-	const void *block;
-
-	do {
-		for (size_t i = 0; i < reader->given_size; i++, at++) {
-			window = window << 8 | reader->given[i];
-			if (window == ZIP_END_MAGIC)
-				end = MIN(end, at + 1 - sizeof(window) + ZIP_END_BYTES);
-		}
-	} while (give(NULL, reader, &block) > 0);
-	return end <= at && !reader->source->has_failed;
-}
-
 static bool ends_properly(struct reader *reader)
 {
 	const struct flow *flow = reader->data.flow;
 	int64_t end = la.archive_filter_bytes(reader->archive, 0);
 
 	if (reader->content == CONTENT_ZIP)
-		return reader->is_seeking || zip_has_end(reader);
+		return reader->is_seeking ? reader->source->seek(reader->source, 0, SEEK_END) >= 0
+					  : give_back(reader) && zip_skip_directory(reader->source);
+	if (!give_back(reader))
+		return false;
 	/*
 	 * Some tools leave out the zeros that end a tar. That is accepted where a compression or
 	 * another archive shows that nothing is missing.

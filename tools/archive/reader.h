@@ -31,6 +31,11 @@ struct reader {
 	bool was_starved;     /* libarchive has asked for more than the source had */
 	const uint8_t *given; /* the last block that libarchive got */
 	size_t given_size;
+	int64_t given_end; /* how much it has got or skipped in all */
+	/* The bytes before `given`, and those before its end. A filter looks ahead by up to 14. */
+	uint8_t before[16], last[16];
+	bool is_legacy_lz4;
+	size_t chunk_left;   /* in that format */
 	const uint8_t *held; /* data that waits for the hole before it to be read */
 	size_t held_size;
 	int64_t held_at, data_at; /* offsets in the entry */
@@ -40,7 +45,10 @@ struct reader {
 bool reader_open(struct reader *reader, struct stream *source, enum content content);
 void reader_close(struct reader *reader);
 
-/* Moves to the next entry. False at the end too, which is checked for signs of a cut. */
+/*
+ * Moves to the next entry. False at the end too, which is checked for signs of a cut. The source
+ * then stands at what follows the archive, as it does once a filter's data has ended.
+ */
 bool reader_next(struct reader *reader);
 
 #endif

@@ -25,8 +25,7 @@ static bool take(struct stream *source, size_t size, struct cursor *bytes)
 		return fail(&source->flow->err, DELTAC_TRUNCATED,
 			    "cut short inside its RPM headers");
 	*bytes = cursor_over(source->at, size);
-	source->at += size;
-	source->len -= size;
+	stream_skip(source, size);
 	return true;
 }
 
@@ -77,7 +76,6 @@ bool rpm_payload_open(struct hashed_stream *payload, struct stream *source)
 	if (!take(source, LEAD_BYTES, &lead) || !take_header(source, 8, &index, &values) ||
 	    !take_header(source, 1, &index, &values))
 		return false;
-	hashed_stream_open(payload, source, find_digest(index, values),
-			   "its payload lacks the SHA-256 that its header states");
+	hashed_stream_open(payload, source, find_digest(index, values), "its RPM header");
 	return true;
 }

@@ -2,6 +2,8 @@
 #include "archive/sniff.h"
 
 #include <elf.h>
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #define TAR_CHECKSUM_AT 148
@@ -37,9 +39,43 @@ static const struct magic {
 	MAGIC(CONTENT_LZOP, "\x89LZO"),
 	MAGIC(CONTENT_XZ, "\xfd\x37zXZ"),
 	MAGIC(CONTENT_ZSTD, "\x28\xb5\x2f\xfd"),
-	/* pzstd begins with a skippable frame. */
-	MAGIC(CONTENT_ZSTD, "\x50\x2a\x4d\x18"),
 };
+
+#define UNSUPPORTED(name, at, bytes)               \
+	{                                          \
+		name, at, sizeof(bytes) - 1, bytes \
+	}
+
+static const struct {
+	const char *name;
+	size_t at, size;
+	const char *bytes;
+} unsupported[] = {
+	UNSUPPORTED("a squashfs image", 0, "hsqs"),
+	UNSUPPORTED("a DwarFS image", 0, "DWARFS\2"),
+	UNSUPPORTED("a cramfs image", 0, "\x45\x3d\xcd\x28"),
+	UNSUPPORTED("an XFS image", 0, "XFSB\0"),
+	UNSUPPORTED("an EROFS image", 1024, "\xe2\xe1\xf5\xe0"),
+	UNSUPPORTED("an ext2, ext3 or ext4 image", 1080, "\x53\xef\1\0"),
+	UNSUPPORTED("an ISO 9660 image", 32768, "\1CD001"),
+	UNSUPPORTED("a disk image", 512, "EFI PART"),
+	UNSUPPORTED("a qcow image", 0, "QFI\xfb"),
+	UNSUPPORTED("a Singularity image", 32, "SIF_MAGIC"),
+	UNSUPPORTED("a U-Boot image", 0, "\x27\x05\x19\x56"),
+	UNSUPPORTED("a 7z archive", 0, "7z\xbc\xaf\x27\x1c"),
+	UNSUPPORTED("a RAR archive", 0, "Rar!\x1a\7"),
+	UNSUPPORTED("a xar archive", 0, "xar!\0"),
+	UNSUPPORTED("a package of apk-tools 3", 0, "ADB.pckg"),
+	UNSUPPORTED("a package of apk-tools 3", 0, "ADBd"),
+	UNSUPPORTED("a package of apk-tools 3", 0, "ADBc"),
+	UNSUPPORTED("RPM's own variant of cpio", 0, "07070X"),
+};
+
+/* A skippable frame has one of 16 magic numbers. lz4 shares them, and is found after the frame. */
+static bool is_skippable_frame(const uint8_t *head, size_t size)
+{
+	return size >= 4 && (*head & 0xf0) == 0x50 && memcmp(head + 1, "\x2a\x4d\x18", 3) == 0;
+}
 
 /* The oldest format has no magic number, only the header's checksum. */
 static bool is_tar_header(const uint8_t *head)
@@ -60,7 +96,7 @@ static bool is_tar_header(const uint8_t *head)
 
 enum content sniff(const uint8_t *head, size_t size)
 {
-	enum content content = CONTENT_OTHER;
+	enum content content = is_skippable_frame(head, size) ? CONTENT_ZSTD : CONTENT_OTHER;
 
 	for (size_t i = 0; i < ARRAY_LEN(magics) && !content; i++)
 		if (size >= magics[i].size && memcmp(head, magics[i].bytes, magics[i].size) == 0)
@@ -75,9 +111,36 @@ enum content sniff(const uint8_t *head, size_t size)
 	return size >= SNIFF_BYTES && is_tar_header(head) ? CONTENT_TAR : content;
 }
 
+const char *sniff_unsupported(const uint8_t *head, size_t size)
+{
+	for (size_t i = 0; i < ARRAY_LEN(unsupported); i++)
+		if (lies_within(unsupported[i].at, unsupported[i].size, size) &&
+		    memcmp(head + unsupported[i].at, unsupported[i].bytes, unsupported[i].size) ==
+			    0)
+			return unsupported[i].name;
+	return NULL;
+}
+
+static bool is_script(const uint8_t *head, size_t size)
+{
+	return size >= 2 && memcmp(head, "#!", 2) == 0;
+}
+
+bool sniff_zipapp(const uint8_t *head, size_t size)
+{
+	return is_script(head, size) && memmem(head, MIN(size, SNIFF_BYTES), "\n" ZIP_MAGIC, 5);
+}
+
 const uint8_t *sniff_zip_start(const uint8_t *head, size_t size)
 {
 	return size ? memmem(head, MIN(size, SNIFF_ZIP_PREFIX_BYTES), ZIP_MAGIC, 4) : NULL;
+}
+
+const char *plain_path(const char *path)
+{
+	while (path[0] == '.' && path[1] == '/')
+		path += 2;
+	return path;
 }
 
 /* `suffixes` has a space after each. */
@@ -104,7 +167,7 @@ static size_t stem_length(const char *name)
 
 bool name_is_of_zip(const char *name)
 {
-	return ends_in(name, strlen(name), ".zip .whl .egg .conda .jar .war .ear .jmod ");
+	return ends_in(name, strlen(name), ".zip .whl .egg .conda .jar .war .ear .jmod .pyz .pex ");
 }
 
 bool name_is_of_archive(const char *name)
@@ -129,11 +192,13 @@ bool name_is_of_layer(const char *name)
 const char *digest_in_name(const char *name)
 {
 	const char *last = basename(name);
+	size_t digits = strspn(last, "0123456789abcdef");
+	char folder[sizeof("blobs/sha512/ ")];
 
-	return strlen(last) == 64 && name_is_of_layer(last) &&
-			       ends_in(name, last - name, "blobs/sha256/ ")
-		       ? last
-		       : NULL;
+	if (last[digits] || (digits != 64 && digits != 96 && digits != 128))
+		return NULL;
+	snprintf(folder, sizeof(folder), "blobs/sha%zu/ ", digits * 4);
+	return ends_in(name, last - name, folder) ? last : NULL;
 }
 
 bool name_is_of_debug_package(const char *name)
@@ -145,8 +210,9 @@ bool name_is_of_debug_package(const char *name)
 
 bool file_is_archive(const struct file *file, bool was_named)
 {
-	uint8_t head[SNIFF_BYTES];
-	size_t size = MIN((uint64_t)file->stat.st_size, sizeof(head));
+	const char *last = basename(file->path);
+	uint8_t head[SNIFF_LONG_BYTES];
+	size_t size = MIN((uint64_t)file->stat.st_size, was_named ? sizeof(head) : SNIFF_BYTES);
 	struct deltac_error ignored;
 	enum content content;
 
@@ -161,8 +227,45 @@ bool file_is_archive(const struct file *file, bool was_named)
 	/* An image's manifests are JSON. What else it has is a layer, or was one. */
 	if (digest_in_name(file->path))
 		return !size || *head != '{';
+	if (sniff_zipapp(head, size) ||
+	    (was_named && (sniff_unsupported(head, size) ||
+			   (is_script(head, size) && sniff_zip_start(head, size)))))
+		return true;
 	if (was_named || !content_is_filter(content))
 		return content != CONTENT_OTHER;
 	/* Layers have no suffix. The magic number of lzma is too short to go by alone. */
-	return !strchr(basename(file->path), '.') && content != CONTENT_LZMA;
+	return (!strchr(last, '.') && content != CONTENT_LZMA) || strstr(last, "initrd") ||
+	       strstr(last, "initramfs");
+}
+
+void warn_of_payload(const struct file *file, warning_sink *warn)
+{
+	uint64_t file_size = file->stat.st_size, end;
+	uint8_t head[SNIFF_BYTES];
+	struct deltac_error ignored;
+	Elf64_Ehdr header;
+	const char *name;
+	size_t size;
+
+	if (!file_read(file, 0, &header, sizeof(header), &ignored) ||
+	    header.e_ident[EI_CLASS] != ELFCLASS64)
+		return;
+	if (memcmp(header.e_ident + EI_ABIVERSION, "AI", 2) == 0) {
+		warn_about(
+			warn, file->path,
+			"only the launcher of this AppImage is built: unpack it with --appimage-extract, and build that folder");
+		return;
+	}
+	/* Linkers put the section headers last. */
+	end = header.e_shoff + (uint64_t)header.e_shnum * header.e_shentsize;
+	size = header.e_shoff && end < file_size ? MIN(file_size - end, sizeof(head)) : 0;
+	if (!size || !file_read(file, end, head, size, &ignored))
+		return;
+	name = sniff_unsupported(head, size);
+	if (name || (sniff(head, size) > CONTENT_ELF && sniff(head, size) != CONTENT_LZMA))
+		warn_about(
+			warn, file->path,
+			"only the ELF file at its start is built: unpack what follows at offset %" PRIu64
+			", %s, and build that too",
+			end, name ?: "an archive");
 }

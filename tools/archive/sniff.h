@@ -5,8 +5,12 @@
 #include "base/file.h"
 
 #define SNIFF_BYTES 512
+/* Enough to tell one compression from another. */
+#define SNIFF_MAGIC_BYTES 8
 /* An executable jar begins with a shell script, and a jmod with four bytes of its own. */
 #define SNIFF_ZIP_PREFIX_BYTES (32U << 10)
+/* Enough for that, and for the magic numbers of file systems. */
+#define SNIFF_LONG_BYTES (33U << 10)
 
 enum content {
 	CONTENT_OTHER,
@@ -37,8 +41,16 @@ static inline bool content_is_filter(enum content content)
 /* `head` has SNIFF_BYTES or more, or all that there is. */
 enum content sniff(const uint8_t *head, size_t size);
 
+/* Names an archive or image that deltac cannot read, as in "a squashfs image"; or is NULL. */
+const char *sniff_unsupported(const uint8_t *head, size_t size);
+
+/* True for a zip after a #! line, as Python's zipapp and pex write it. */
+bool sniff_zipapp(const uint8_t *head, size_t size);
 /* Where the first member of a zip begins in `head`, or NULL. */
 const uint8_t *sniff_zip_start(const uint8_t *head, size_t size);
+
+/* Without the "./" that an archive may put in front. */
+const char *plain_path(const char *path);
 
 /* These look at the name's suffix, such as .tar.xz or .whl. */
 bool name_is_of_archive(const char *name);
@@ -47,7 +59,7 @@ bool name_is_of_zip(const char *name);
 bool name_is_of_compressed_file(const char *name);
 /* As an image's layers are named: by their digest, or layer.tar. */
 bool name_is_of_layer(const char *name);
-/* The hex digits in blobs/sha256/DIGEST, as OCI images name their parts; or NULL. */
+/* The hex digits in blobs/ALGORITHM/DIGEST, as OCI images name their parts; or NULL. */
 const char *digest_in_name(const char *name);
 bool name_is_of_debug_package(const char *name);
 
@@ -56,5 +68,8 @@ bool name_is_of_debug_package(const char *name);
  * counts only if the user named it, or if its name suits an archive.
  */
 bool file_is_archive(const struct file *file, bool was_named);
+
+/* Warns if this is an ELF file with an archive or image after it, as an AppImage is. */
+void warn_of_payload(const struct file *file, warning_sink *warn);
 
 #endif

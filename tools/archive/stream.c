@@ -1,4 +1,4 @@
-/* Peeking into streams, the limit on expansion, and the streams that need no libarchive. */
+/* Peeking into streams, the limit on expansion, and the stream of a descriptor. */
 #include "archive/stream.h"
 
 #include <poll.h>
@@ -8,7 +8,6 @@
 #include "base/bounds.h"
 
 #define BLOCK_BYTES (64U << 10)
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
 
 bool flow_allows(struct flow *flow, uint64_t more)
 {
@@ -58,6 +57,35 @@ bool stream_peek(struct stream *stream, size_t size)
 	stream->len = ok ? joined.len : 0;
 	stream->has_failed = !ok;
 	return ok;
+}
+
+bool stream_skip_zeros(struct stream *stream)
+{
+	while (stream_peek(stream, 1) && stream->len && !*stream->at) {
+		size_t count = 0;
+
+		while (count < stream->len && !stream->at[count])
+			count++;
+		stream_skip(stream, count);
+	}
+	return !stream->has_failed;
+}
+
+bool stream_unread(struct stream *stream, const uint8_t *bytes, size_t size)
+{
+	byte_vec joined = { 0 };
+
+	if (!bytes_append(&joined, bytes, size) ||
+	    (stream->len && !bytes_append(&joined, stream->at, stream->len))) {
+		vec_free(&joined);
+		stream->has_failed = true;
+		return fail_memory(&stream->flow->err);
+	}
+	vec_free(&stream->joined);
+	stream->joined = joined;
+	stream->at = joined.at;
+	stream->len = joined.len;
+	return true;
 }
 
 bool stream_drain(struct stream *stream)
@@ -133,65 +161,4 @@ void fd_stream_close(struct fd_stream *from)
 {
 	vec_free(&from->stream.joined);
 	free(from->block);
-}
-
-/* An .apk is several gzip members in a row. Like gzip, this ignores what else follows one. */
-static bool starts_gzip_member(const struct stream *source)
-{
-	return source->len >= 2 && memcmp(source->at, "\x1f\x8b", 2) == 0;
-}
-
-static bool fill_from_gzip(struct stream *stream)
-{
-	struct gzip_stream *gzip = (struct gzip_stream *)stream;
-	struct deltac_error *err = &stream->flow->err;
-	struct stream *source = gzip->source;
-	z_stream *zlib = &gzip->zlib;
-
-	zlib->next_out = gzip->block;
-	zlib->avail_out = BLOCK_BYTES;
-	while (zlib->avail_out) {
-		int status;
-
-		if (!stream_peek(source, gzip->is_between_members ? 2 : 1))
-			return false;
-		if (gzip->is_between_members && !starts_gzip_member(source))
-			break;
-		if (gzip->is_between_members)
-			inflateReset(zlib);
-		zlib->next_in = (uint8_t *)source->at;
-		zlib->avail_in = source->len;
-		status = inflate(zlib, Z_NO_FLUSH);
-		source->at = zlib->next_in;
-		source->len = zlib->avail_in;
-		gzip->is_between_members = status == Z_STREAM_END;
-		if (status == Z_BUF_ERROR)
-			return fail(err, DELTAC_TRUNCATED, "cut short inside its gzip data");
-		if (status == Z_MEM_ERROR)
-			return fail_memory(err);
-		if (status != Z_OK && status != Z_STREAM_END)
-			return fail(err, DELTAC_CORRUPT, "damaged gzip data: %s",
-				    zlib->msg ?: "unknown cause");
-	}
-	stream->at = gzip->block;
-	stream->len = BLOCK_BYTES - zlib->avail_out;
-	return stream_count(stream);
-}
-
-bool gzip_stream_open(struct gzip_stream *gzip, struct stream *source)
-{
-	*gzip = (struct gzip_stream){
-		.stream = { .fill = fill_from_gzip, .flow = source->flow },
-		.source = source,
-		.block = malloc(BLOCK_BYTES),
-	};
-	return (gzip->block && inflateInit2(&gzip->zlib, GZIP_WINDOW_BITS) == Z_OK) ||
-	       fail_memory(&source->flow->err);
-}
-
-void gzip_stream_close(struct gzip_stream *gzip)
-{
-	inflateEnd(&gzip->zlib);
-	vec_free(&gzip->stream.joined);
-	free(gzip->block);
 }

@@ -6,8 +6,6 @@
 #ifndef ARCHIVE_STREAM_H
 #define ARCHIVE_STREAM_H
 
-#include <zlib.h>
-
 #include "base/error.h"
 #include "base/vec.h"
 
@@ -38,6 +36,18 @@ struct stream {
 
 /* Makes at least `size` bytes ready, or all that are left. */
 bool stream_peek(struct stream *stream, size_t size);
+/* Passes over bytes that are ready. */
+static inline void stream_skip(struct stream *stream, size_t size)
+{
+	if (size)
+		stream->at += size;
+	stream->len -= size;
+}
+
+/* Passes over padding. Afterwards `len` is 0 only at the end. */
+bool stream_skip_zeros(struct stream *stream);
+/* Puts bytes that were read back in front of those that are ready. */
+bool stream_unread(struct stream *stream, const uint8_t *bytes, size_t size);
 /* Reads to the end, which is where checksums are verified. */
 bool stream_drain(struct stream *stream);
 /* For `fill`: counts the block as unpacked. */
@@ -53,17 +63,5 @@ struct fd_stream {
 /* A descriptor that is not a regular file at its start is read as a pipe. */
 bool fd_stream_open(struct fd_stream *from, int fd, struct flow *flow);
 void fd_stream_close(struct fd_stream *from);
-
-/* libarchive reads gzip too, but does not verify its CRC. */
-struct gzip_stream {
-	struct stream stream;
-	struct stream *source;
-	z_stream zlib;
-	bool is_between_members;
-	uint8_t *block;
-};
-
-bool gzip_stream_open(struct gzip_stream *gzip, struct stream *source);
-void gzip_stream_close(struct gzip_stream *gzip);
 
 #endif

@@ -7,11 +7,16 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "archive/decompress.h"
+#include "archive/manifest.h"
 #include "archive/reader.h"
 #include "archive/rpm.h"
-#include "archive/xz.h"
 #include "base/hash.h"
 #include "base/intern.h"
+
+/* `bootconfig -a` appends the kernel's settings to an initramfs, and ends them with this. */
+#define BOOTCONFIG_MAGIC "#BOOTCONFIG\n"
+#define BOOTCONFIG_BYTES (64U << 10)
 
 struct walk {
 	struct visitor *visitor;
@@ -37,6 +42,7 @@ struct item {
 	/* Set by the visit. */
 	enum content content;
 	bool was_archive, was_elf;
+	bool was_unknown; /* a filter gave data that is neither */
 };
 
 /* One archive that is being read. */
@@ -49,6 +55,7 @@ struct level {
 	string_vec early_names;
 	int64_t early_inode;
 	bool has_data_tar;
+	struct listing listing;
 };
 
 static bool visit(struct walk *w, struct item *item);
@@ -63,6 +70,17 @@ static void give_verdict(struct walk *w, size_t first, bool is_intact)
 {
 	if (w->visitor->verdict && first < w->elf_count && (!is_intact || !w->open_checks))
 		w->visitor->verdict(w->visitor, first, is_intact);
+}
+
+/* Passes the error to the visitor, as that of the current place. False if the walk is to end. */
+static bool report_fault(struct walk *w, bool may_be_harmless)
+{
+	const struct deltac_error *err = &w->flow.err;
+
+	return !w->visitor->fault ||
+	       go_on(w, w->visitor->fault(w->visitor, &w->place, err,
+					  may_be_harmless && err->code != DELTAC_TOO_LARGE &&
+						  err->code != DELTAC_SYSTEM));
 }
 
 static bool check_size(struct walk *w, int64_t size)
@@ -130,19 +148,18 @@ static bool visit_checked(struct walk *w, struct item *item,
 
 /* Only the one that the content calls for is opened. */
 struct filter {
-	struct gzip_stream gzip;
+	struct decompressor decompressor;
 	struct hashed_stream rpm;
-	struct xz_stream xz;
 	struct reader reader;
 };
 
 static struct stream *filter_open(struct filter *filter, struct stream *source,
 				  enum content content, unsigned int threads)
 {
-	if (content == CONTENT_XZ && threads > 1 && xz_has_threads())
-		return xz_stream_open(&filter->xz, source, threads) ? &filter->xz.stream : NULL;
-	if (content == CONTENT_GZIP)
-		return gzip_stream_open(&filter->gzip, source) ? &filter->gzip.stream : NULL;
+	if (decompressor_reads(content))
+		return decompressor_open(&filter->decompressor, source, content, threads)
+			       ? &filter->decompressor.stream
+			       : NULL;
 	if (content == CONTENT_RPM)
 		return rpm_payload_open(&filter->rpm, source) ? &filter->rpm.stream : NULL;
 	return reader_open(&filter->reader, source, content) ? &filter->reader.data : NULL;
@@ -150,9 +167,8 @@ static struct stream *filter_open(struct filter *filter, struct stream *source,
 
 static void filter_close(struct filter *filter)
 {
-	gzip_stream_close(&filter->gzip);
+	decompressor_close(&filter->decompressor);
 	hashed_stream_close(&filter->rpm);
-	xz_stream_close(&filter->xz);
 	reader_close(&filter->reader);
 }
 
@@ -160,30 +176,27 @@ static bool visit_filtered(struct walk *w, struct item *item)
 {
 	scoped(filter_close) struct filter filter = { 0 };
 	struct item inner = *item;
-	bool ok;
+	bool ok, is_empty;
 
 	inner.size = -1;
-	inner.is_zip_member = false;
+	inner.is_zip_member = inner.was_archive = inner.was_elf = inner.was_unknown = false;
 	if (item->content == CONTENT_RPM)
 		inner.is_payload = inner.must_be_archive = true;
 	if (++inner.filters > LIMIT_ARCHIVE_FILTERS)
 		return fail(&w->flow.err, DELTAC_TOO_LARGE,
 			    "past the limit of %u nested compressions", LIMIT_ARCHIVE_FILTERS);
 	inner.stream = filter_open(&filter, item->stream, item->content, w->visitor->threads);
-	ok = inner.stream && visit_checked(w, &inner, visit);
-	item->was_archive = inner.was_archive || inner.must_be_archive;
-	item->was_elf = inner.was_elf;
+	ok = inner.stream && stream_peek(inner.stream, 1);
+	/* Skippable frames before lz4 data, for one, are a part without data. */
+	is_empty = ok && !inner.stream->len && (item->stream->len || !inner.must_be_archive);
+	ok = ok && (is_empty || visit_checked(w, &inner, visit));
+	item->was_unknown = !is_empty && !inner.was_archive && !inner.was_elf;
+	item->was_archive |= inner.was_archive || inner.must_be_archive;
+	item->was_elf |= inner.was_elf;
 	/* Any file may begin with a short magic number by chance. */
 	return ok || (w->place.depth && !item->was_archive && !item->stream->has_failed &&
 		      w->flow.err.code != DELTAC_SYSTEM && w->flow.err.code != DELTAC_TOO_LARGE &&
 		      !name_is_of_archive(item->name) && !name_is_of_layer(item->name));
-}
-
-static const char *plain_path(const char *path)
-{
-	while (path[0] == '.' && path[1] == '/')
-		path += 2;
-	return path;
 }
 
 static uint64_t hash_path(const char *path)
@@ -273,7 +286,6 @@ static bool visit_entry(struct walk *w, struct level *level)
 	const struct entry *entry = &level->reader.entry;
 	struct visitor *visitor = w->visitor;
 	struct item item = item_of_entry(level);
-	const struct deltac_error *err = &w->flow.err;
 	bool ok;
 
 	w->place.paths[w->place.depth - 1] = item.name;
@@ -290,13 +302,21 @@ static bool visit_entry(struct walk *w, struct level *level)
 		return false;
 	if (ok && !item.was_elf && !item.was_archive)
 		visitor->other_files++;
-	if (!ok && visitor->fault &&
-	    !go_on(w, visitor->fault(visitor, &w->place, err,
-				     item.is_installed && err->code != DELTAC_TOO_LARGE &&
-					     err->code != DELTAC_SYSTEM)))
+	if (!ok && !report_fault(w, item.is_installed))
 		return false;
 	/* Only the CRC shows that a member which is no ELF file was none before. */
 	return !item.is_zip_member || stream_drain(item.stream);
+}
+
+/* What a package or a layer installs is no part of an image. */
+static bool list_entry(struct walk *w, struct level *level)
+{
+	struct reader *reader = &level->reader;
+
+	return level->item->is_installed || level->item->is_payload ||
+	       listing_add(&level->listing, plain_path(reader->entry.name),
+			   reader->entry.is_file && reader->entry.size ? &reader->data : NULL,
+			   &w->flow.err);
 }
 
 static void level_close(struct level *level)
@@ -305,11 +325,14 @@ static void level_close(struct level *level)
 	intern_free(&level->names);
 	vec_free(&level->ordinals);
 	strings_free(&level->early_names);
+	listing_free(&level->listing);
 }
 
 static bool visit_archive(struct walk *w, struct item *item)
 {
-	scoped(level_close) struct level level = { .item = item, .names = INTERN_OF(uint64_t) };
+	scoped(level_close) struct level level = { .item = item,
+						   .names = INTERN_OF(uint64_t),
+						   .listing = LISTING_EMPTY };
 	bool ok;
 
 	item->was_archive = true;
@@ -319,9 +342,12 @@ static bool visit_archive(struct walk *w, struct item *item)
 	w->place.depth++;
 	ok = reader_open(&level.reader, item->stream, item->content);
 	while (ok && reader_next(&level.reader))
-		ok = !level.reader.entry.is_file || visit_entry(w, &level);
+		ok = list_entry(w, &level) &&
+		     (!level.reader.entry.is_file || visit_entry(w, &level));
 	w->place.depth--;
 	if (!ok || level.reader.data.has_failed)
+		return false;
+	if (!image_check_listing(&level.listing, &w->flow.err) && !report_fault(w, false))
 		return false;
 	/* An ar archive has nothing to mark its end. */
 	return item->content != CONTENT_DEB || level.has_data_tar ||
@@ -332,6 +358,13 @@ static bool is_empty_tar(const struct stream *stream)
 {
 	return stream->len >= SNIFF_BYTES && !*stream->at &&
 	       memcmp(stream->at, stream->at + 1, SNIFF_BYTES - 1) == 0;
+}
+
+/* Of a member only the first bytes count, however many are ready. */
+static const char *unsupported_format(const struct walk *w, const struct stream *stream)
+{
+	return sniff_unsupported(stream->at,
+				 MIN(stream->len, w->place.depth ? SNIFF_BYTES : SNIFF_LONG_BYTES));
 }
 
 /* Sets what to take the stream for. A zip's prefix is passed over. */
@@ -353,29 +386,71 @@ static bool classify(const struct walk *w, const struct item *item, enum content
 		*content = CONTENT_OTHER;
 	if (*content != CONTENT_OTHER)
 		return true;
+	if (!is_member && !stream_peek(stream, SNIFF_LONG_BYTES))
+		return false;
+	if (unsupported_format(w, stream))
+		return true;
 	if (is_empty_tar(stream) &&
 	    (item->must_be_archive ||
-	     (!is_member &&
-	      (item->filters || name_is_of_archive(item->name) || name_is_of_layer(item->name)))))
+	     (!is_member && (item->filters || !stream->seek || name_is_of_archive(item->name) ||
+			     name_is_of_layer(item->name)))))
 		*content = CONTENT_TAR;
-	if (*content || item->filters || !name_is_of_zip(item->name))
+	if (*content)
+		return true;
+	if (is_member && (item->filters ||
+			  !(name_is_of_zip(item->name) || sniff_zipapp(stream->at, stream->len))))
 		return true;
 	if (!stream_peek(stream, SNIFF_ZIP_PREFIX_BYTES))
 		return false;
 	start = sniff_zip_start(stream->at, stream->len);
 	if (start) {
-		stream->len -= start - stream->at;
-		stream->at = start;
-		/* Its offsets may or may not count the prefix, so it is read from the front. */
-		stream->seek = NULL;
+		stream_skip(stream, start - stream->at);
 		*content = CONTENT_ZIP;
 	}
 	return true;
 }
 
+static bool is_bootconfig(struct stream *stream)
+{
+	size_t size = strlen(BOOTCONFIG_MAGIC);
+
+	return stream_peek(stream, BOOTCONFIG_BYTES) && stream->len >= size &&
+	       stream->len < BOOTCONFIG_BYTES &&
+	       memcmp(stream->at + stream->len - size, BOOTCONFIG_MAGIC, size) == 0;
+}
+
+/* Any number of archives and compressions may follow each other, as in an initramfs. */
 static bool visit_container(struct walk *w, struct item *item)
 {
-	return content_is_filter(item->content) ? visit_filtered(w, item) : visit_archive(w, item);
+	struct stream *stream = item->stream;
+
+	do {
+		if (!(content_is_filter(item->content) ? visit_filtered : visit_archive)(w, item))
+			return false;
+		if (item->was_unknown)
+			break;
+		if (!stream_skip_zeros(stream) || !stream_peek(stream, SNIFF_BYTES))
+			return false;
+		item->content = sniff(stream->at, stream->len);
+	} while (item->content > CONTENT_ELF);
+	if (!(item->was_archive || item->was_elf) ||
+	    (!item->was_unknown && (!stream->len || is_bootconfig(stream))))
+		return true;
+	if (stream->has_failed)
+		return false;
+	error_set(&w->flow.err, DELTAC_CORRUPT, 0,
+		  "what follows the end of its archive is damaged, or in an unknown format");
+	return report_fault(w, item->is_installed);
+}
+
+/* Among other members, such a one is only skipped. */
+static bool visit_unsupported(struct walk *w, struct item *item, const char *format)
+{
+	item->was_archive = true;
+	error_set(&w->flow.err, DELTAC_UNSUITABLE, 0,
+		  "it is %s, which deltac does not read: unpack or mount it, and build that folder",
+		  format);
+	return w->place.depth && !item->must_be_archive && report_fault(w, !item->is_payload);
 }
 
 /* Only the digest shows damage in a layer that is not compressed, or has lost its magic number. */
@@ -385,8 +460,7 @@ static bool visit_hashed(struct walk *w, struct item *item)
 	struct item inner = *item;
 	bool ok;
 
-	hashed_stream_open(&hashed, item->stream, item->digest,
-			   "it lacks the SHA-256 that its name states");
+	hashed_stream_open(&hashed, item->stream, item->digest, "its name");
 	inner.stream = &hashed.stream;
 	inner.digest = NULL;
 	ok = visit_checked(w, &inner, visit) && stream_drain(inner.stream);
@@ -397,6 +471,8 @@ static bool visit_hashed(struct walk *w, struct item *item)
 
 static bool visit(struct walk *w, struct item *item)
 {
+	const char *format;
+
 	if (item->digest)
 		return visit_hashed(w, item);
 	if (!classify(w, item, &item->content))
@@ -406,6 +482,9 @@ static bool visit(struct walk *w, struct item *item)
 	if (item->content != CONTENT_OTHER)
 		return item->is_zip_member ? visit_checked(w, item, visit_container)
 					   : visit_container(w, item);
+	format = unsupported_format(w, item->stream);
+	if (format)
+		return visit_unsupported(w, item, format);
 	if (item->must_be_archive)
 		return item->stream->len < SNIFF_BYTES
 			       ? fail(&w->flow.err, DELTAC_TRUNCATED,

@@ -30,8 +30,10 @@ struct visitor {
 	/* Another name of the ELF file at place->ordinal. */
 	bool (*link)(struct visitor *visitor, const struct place *place);
 	/*
-	 * A member that cannot be read. With is_harmless it is an archive among the files that a
-	 * package or image installs, such as a test's input, and no part of its structure.
+	 * A member that cannot be read, or an archive that lacks a layer or has unknown data after
+	 * its end, whose ELF files are sound all the same. With is_harmless it is an archive
+	 * among the files that a package or image installs, such as a test's input, and no part of
+	 * its structure.
 	 */
 	bool (*fault)(struct visitor *visitor, const struct place *place,
 		      const struct deltac_error *err, bool is_harmless);
