@@ -41,6 +41,7 @@ pkginclude_HEADERS = \
 	include/deltac/trace.bpf.h \
 	include/deltac/trace.h \
 	include/deltac/unwind.bpf.h \
+	include/deltac/uprobe.bpf.h \
 	include/deltac/vma.bpf.h \
 	include/deltac/walk.h
 archincludedir = $(pkgincludedir)/arch

@@ -58,6 +58,8 @@ static bool answer(struct session *session, uint64_t key, uint64_t given)
 	bool is_found = (options->frames ? namer_find_frame : namer_find)(
 		&session->namer, key, given, !options->no_inline, &err);
 
+	if (options->frames && given & DELTAC_FRAME_NOT_LOADED && !is_found)
+		key = 0;
 	if (options->frames)
 		given = deltac_frame_address(given);
 	if (options->json)

@@ -2,7 +2,7 @@
 /*
  * The records that lead from a mapped file's inode to its rules, and the report of a
  * file that has none. format-spec/maps.md explains them. libbpf reuses a pin only if
- * its sizes are those that the program declares, so no size here may ever change.
+ * its sizes are those that the program declares, so a new size means compiling again.
  */
 #ifndef DELTAC_INODES_H
 #define DELTAC_INODES_H
@@ -74,6 +74,8 @@ struct deltac_inode {
 		struct deltac_segment segments[DELTAC_MAX_SEGMENTS];
 		struct deltac_btrfs_offsets btrfs;
 	};
+	/* The first 8 bytes of the file's build ID, and their ELF address; or zeros. */
+	__u64 build_id, build_id_address;
 	struct deltac_runtime runtime; /* zeros, unless the file holds an interpreter */
 };
 
@@ -89,11 +91,31 @@ struct deltac_miss {
 	__u64 address; /* at run time */
 	/* The process's ID in the first PID namespace, and in those below that it is in. */
 	struct deltac_pid pids[DELTAC_MISS_PIDS];
+	__u64 has_entry; /* the inode has one with this state, but that does not fit the mapping */
 };
 
 DELTAC_INLINE __u64 deltac_inode_key_hash(const struct deltac_inode_key *key)
 {
 	return deltac_mix(deltac_mix(deltac_mix(0, key->inode), key->subvolume), key->device);
+}
+
+/* It leaves out the number of links. */
+DELTAC_INLINE __u64 deltac_inode_state_hash(const struct deltac_inode_state *state)
+{
+	__u64 hash = deltac_mix(deltac_mix(state->size, state->generation), state->mtime_sec);
+
+	return deltac_mix(deltac_mix(hash, state->ctime_sec),
+			  (__u64)state->mtime_nsec << 32 | state->ctime_nsec);
+}
+
+/*
+ * What stands for one version of a file while its ID is unknown. A frame with
+ * DELTAC_FRAME_NOT_LOADED has this plus the run-time address of the file's first byte.
+ */
+DELTAC_INLINE __u64 deltac_inode_tag(const struct deltac_inode_key *key,
+				     const struct deltac_inode_state *state)
+{
+	return deltac_mix(deltac_mix(deltac_inode_state_hash(state), key->inode), key->device);
 }
 
 /*
@@ -112,6 +134,7 @@ DELTAC_INLINE __u64 deltac_inode_check(const struct deltac_inode_key *key,
 		hash = deltac_mix(deltac_mix(deltac_mix(hash, entry->segments[i].offset),
 					     entry->segments[i].size),
 				  entry->segments[i].address);
+	hash = deltac_mix(deltac_mix(hash, entry->build_id), entry->build_id_address);
 	if (!entry->runtime.interpreter)
 		return hash;
 	words = (const __u64 *)&entry->runtime;
@@ -130,7 +153,7 @@ DELTAC_INLINE int deltac_inode_is_unchanged(const struct deltac_inode_state *the
 {
 	return then->generation == now->generation && then->size == now->size &&
 	       then->mtime_sec == now->mtime_sec && then->mtime_nsec == now->mtime_nsec &&
-	       (!now->links ||
+	       ((then->links && !now->links) ||
 		(then->ctime_sec == now->ctime_sec && then->ctime_nsec == now->ctime_nsec));
 }
 

@@ -122,6 +122,10 @@ DELTAC_APART int deltac_change_span(struct deltac_lane *lane)
 	lane->current_span = lane->spans_read++;
 	span = deltac_current_span(lane);
 	deltac_read_span(&lane->search, span, address);
+	if (!lane->search.vma.file && !span->flags && deltac_leave_uprobe(&lane->walk)) {
+		address = lane->walk.pc - !lane->walk.is_exact;
+		deltac_read_span(&lane->search, span, address);
+	}
 	deltac_review_span(lane, span, address);
 	return 0;
 }
@@ -168,27 +172,39 @@ DELTAC_INLINE int deltac_may_have_pushed(struct deltac_walk *w)
 }
 
 /*
- * Call this before the first step. A sample can come between a uprobe's int3 and the moment
- * when the kernel moves the pc back to it. If the int3 has replaced a push of one byte, the
- * rule at the pc counts on a push that has not run, and would give a false caller. The
- * pc is the same once the kernel has emulated the push, so the stack must tell the two apart.
+ * A sample can come between a uprobe's int3 and the moment when the kernel moves the pc back
+ * to it. If the int3 has replaced a push of one byte, the rule at the pc counts on a push that
+ * has not run, and would give a false caller. The pc is the same once the kernel has emulated
+ * the push, so the stack must tell the two apart.
  */
-DELTAC_APART int deltac_rewind_breakpoint(struct deltac_lane *lane)
+DELTAC_INLINE void deltac_rewind_breakpoint(struct deltac_lane *lane)
 {
-	struct deltac_walk *w;
-	__u16 code = 0;
+	struct deltac_walk *w = &lane->walk;
 	int before;
 
-	if (!lane)
-		return 0;
-	w = &lane->walk;
-	if (w->end || deltac_read(w, &code, sizeof(code), w->pc - sizeof(code)) ||
-	    !DELTAC_ARCH_CALL(w->arch, ends_in_breakpoint, code) || deltac_may_have_pushed(w))
-		return 0;
+	if (deltac_may_have_pushed(w))
+		return;
 	deltac_change_span(lane);
 	before = deltac_frame_size(w, w->pc - 1);
 	if (before && deltac_frame_size(w, w->pc) == before + 8)
 		w->pc--;
+}
+
+/* Call this before the first step. It allows for what uprobes do to the thread's registers. */
+DELTAC_APART int deltac_correct_first_frame(struct deltac_lane *lane)
+{
+	struct deltac_walk *w;
+	__u64 code;
+
+	if (!lane || lane->walk.end)
+		return 0;
+	w = &lane->walk;
+	code = deltac_word(w, w->pc - sizeof(code));
+	deltac_rewind_red_zone_skip(w, code);
+	if (DELTAC_ARCH_CALL(w->arch, ends_in_call, code) && deltac_is_in_uretprobe(w))
+		w->has_returned = 1;
+	else if (DELTAC_ARCH_CALL(w->arch, ends_in_breakpoint, code >> 48))
+		deltac_rewind_breakpoint(lane);
 	return 0;
 }
 
@@ -198,7 +214,7 @@ DELTAC_INLINE int deltac_lane_step(struct deltac_lane *lane)
 	struct deltac_walk *w = &lane->walk;
 
 	if (deltac_may_be_trampoline(w))
-		deltac_undo_return_probe(w);
+		deltac_leave_uprobe(w);
 	if (!deltac_span_holds(deltac_current_span(lane), w->pc - !w->is_exact))
 		deltac_change_span(lane);
 	return deltac_step(w, &lane->frame);

@@ -47,7 +47,8 @@ DELTAC_APART int deltac_find_group(struct deltac_lane *lane, __u64 sp)
 	s = &lane->script;
 	span = deltac_current_span(lane);
 	if (lane->mixing.spans_seen != lane->spans_read && !lane->mixing.has_begun &&
-	    (span->file || span->cookie) && lane->search.entry.runtime.interpreter) {
+	    !span->failure && (span->file || span->cookie) &&
+	    lane->search.entry.runtime.interpreter) {
 		s->runtime = lane->search.entry.runtime;
 		deltac_begin_script(lane, span->bias);
 	}

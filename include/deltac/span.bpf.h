@@ -7,6 +7,7 @@
 #ifndef DELTAC_SPAN_BPF_H
 #define DELTAC_SPAN_BPF_H
 
+#include <deltac/uprobe.bpf.h>
 #include <deltac/vma.bpf.h>
 
 /* Define DELTAC_NO_PINNING for a loader that hands over the maps by itself. */
@@ -29,7 +30,7 @@ struct {
 struct deltac_span {
 	__u64 start, end;
 	__u64 bias; /* run-time address - ELF address; 0 without a file */
-	/* From the inode's entry, or 0. */
+	/* From the inode's entry, or 0. For a file that is not loaded, `file` may be its tag. */
 	__u64 file, digest, code_digest;
 	__u32 cookie;
 	__u16 flags;
@@ -40,6 +41,7 @@ struct deltac_span {
 struct deltac_span_search {
 	struct deltac_vma vma;
 	struct deltac_inode entry;
+	__u64 has_entry; /* with the inode's state, whether or not it fits the mapping */
 };
 
 DELTAC_INLINE int deltac_span_holds(const struct deltac_span *span, __u64 address)
@@ -124,6 +126,25 @@ DELTAC_APART int deltac_maps_whole_segment(const struct deltac_span_search *sear
 }
 
 /*
+ * Does the process hold another build of the span's file than the entry was made for? Not every
+ * write shows in an inode's state. It overwrites the result of deltac_find_vma.
+ */
+DELTAC_APART int deltac_has_other_build(struct deltac_span_search *search, __u64 bias)
+{
+	__u64 address, file, found;
+
+	if (!search || !search->entry.build_id_address)
+		return 0;
+	address = search->entry.build_id_address + bias;
+	if (bpf_probe_read_user(&found, sizeof(found), (const void *)address) ||
+	    found == search->entry.build_id)
+		return 0;
+	/* V8 maps a part of its text a second time, with nothing of the file around it. */
+	file = search->vma.file;
+	return deltac_find_vma(&search->vma, address) && search->vma.file == file;
+}
+
+/*
  * Sets the span around an address of the process search->vma.mm. Its failure is
  * DELTAC_END_NOT_LOADED if the inode, which search->vma then names, has no entry.
  * Code in no file has no failure, and file 0.
@@ -146,7 +167,7 @@ DELTAC_APART int deltac_read_span(struct deltac_span_search *search, struct delt
 	span->end = vma->end;
 	span->failure = 0;
 	if (!vma->file) {
-		if (vma->start == deltac_probe_page(mm))
+		if (vma->start == deltac_xol_page())
 			span->failure = DELTAC_END_RETURN_PROBE;
 		/* A 32-bit process, whose addresses are all low, has another vDSO. */
 		if (vma->start != (__u64)BPF_CORE_READ(mm, context.vdso) || !(vma->start >> 32))
@@ -155,15 +176,22 @@ DELTAC_APART int deltac_read_span(struct deltac_span_search *search, struct delt
 		vma->key = (struct deltac_inode_key){ 0 };
 		vma->state = (struct deltac_inode_state){ 0 };
 	}
-	if (!deltac_find_entry(search)) {
+	search->has_entry = deltac_find_entry(search);
+	if (!search->has_entry || (vma->file && search->entry.flags & DELTAC_INODE_HAS_TABLE &&
+				   deltac_is_mapped_writable(vma))) {
 		span->failure = DELTAC_END_NOT_LOADED;
 		return 0;
 	}
 	deltac_narrow_to_segment(span, search, address);
-	if (vma->file && !deltac_maps_whole_segment(search) &&
+	if (!vma->file)
+		return 0;
+	if (!deltac_maps_whole_segment(search) &&
 	    !deltac_confirm_offset(vma, search->entry.page_shift & 63))
 		*span = (struct deltac_span){ address, address + 1,
 					      .failure = DELTAC_END_NO_MAPPING };
+	else if (span->file && deltac_has_other_build(search, span->bias))
+		*span = (struct deltac_span){ span->start, span->end,
+					      .failure = DELTAC_END_NOT_LOADED };
 	return 0;
 }
 

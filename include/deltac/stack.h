@@ -53,10 +53,13 @@ static inline const char *deltac_end_name(__u32 end)
 #define DELTAC_FRAME_GUESS (1ULL << 63) /* rests on a frame pointer or an assumed register */
 /* Only with DELTAC_INTERPRETED. In place of an address it has a line number, or 0. */
 #define DELTAC_FRAME_INTERPRETED (1ULL << 61)
+/* Only from deltac_trace: the frame is in a file that was not loaded. See deltac/trace.h. */
+#define DELTAC_FRAME_NOT_LOADED (1ULL << 60)
 
 DELTAC_INLINE __u64 deltac_frame_address(__u64 frame)
 {
-	return frame & ~(DELTAC_FRAME_EXACT | DELTAC_FRAME_GUESS | DELTAC_FRAME_INTERPRETED);
+	return frame & ~(DELTAC_FRAME_EXACT | DELTAC_FRAME_GUESS | DELTAC_FRAME_INTERPRETED |
+			 DELTAC_FRAME_NOT_LOADED);
 }
 
 enum deltac_walk_flag {
@@ -89,8 +92,10 @@ struct deltac_walk {
 	__u8 end;      /* enum deltac_end; 0 while the walk goes on */
 	__extension__ union {
 		struct {
-			__u8 assumed : 1;  /* the rest of the walk rests on an assumed register */
-			__u8 descents : 7; /* steps that did not go up the stack; it wraps */
+			__u8 assumed : 1; /* the rest of the walk rests on an assumed register */
+			__u8 has_returned : 1; /* pc is exact, but is to be named by the call before
+						  it */
+			__u8 descents : 6;     /* steps that did not go up the stack; it wraps */
 		};
 		__u8 zero; /* its name in 0.1.0 */
 	};

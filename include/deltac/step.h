@@ -148,7 +148,9 @@ DELTAC_APART int deltac_step(struct deltac_walk *w, __u64 *frame)
 		return 0;
 	}
 	*frame = deltac_frame_address(w->pc) |
-		 (w->is_exact || w->rule.kind == DELTAC_SIGNAL ? DELTAC_FRAME_EXACT : 0) |
+		 ((w->is_exact && !w->has_returned) || w->rule.kind == DELTAC_SIGNAL
+			  ? DELTAC_FRAME_EXACT
+			  : 0) |
 		 (w->guessed || w->assumed ? DELTAC_FRAME_GUESS : 0);
 	/* A frame at the initial sp is the root, even if it has no CFI to say so, as in ld.so. */
 	if (deltac_knows(w, deltac_sp_number(w)) && w->rule.kind != DELTAC_FRAME &&

@@ -21,20 +21,6 @@ enum deltac_go_offset {
 	DELTAC_GO_CURG = 192,
 };
 
-/* Leaves the word at an address in words[0], or 0 if it cannot be read. */
-DELTAC_APART int deltac_load(struct deltac_walk *w, __u64 address)
-{
-	if (w && deltac_read(w, w->words, 8, address))
-		w->words[0] = 0;
-	return 0;
-}
-
-DELTAC_INLINE __u64 deltac_word(struct deltac_walk *w, __u64 address)
-{
-	deltac_load(w, address);
-	return w->words[0];
-}
-
 /*
  * Leaves in words[0] the goroutine for which the thread is on its system stack. Returns how
  * many bytes lower than in enum deltac_go_offset the last three fields lie, or -1 on failure.

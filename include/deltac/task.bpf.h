@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * What a walk takes from the kernel's record of the current thread: its user registers
- * and memory, its process ID, and the return addresses that uretprobes have replaced.
- * Include vmlinux.h or linux/bpf.h first.
+ * and memory, and its process ID. Include vmlinux.h or linux/bpf.h first.
  */
 #ifndef DELTAC_TASK_BPF_H
 #define DELTAC_TASK_BPF_H
@@ -17,26 +16,21 @@
 
 /* The fields of the kernel's structs that are read. CO-RE finds their offsets by name. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct xol_area___deltac {
-	unsigned long vaddr;
+struct rw_semaphore___deltac {
+	struct {
+		long counter;
+	} count;
 };
 
 struct mm_struct___deltac {
 	struct {
 		void *ma_root;
 	} mm_mt;
-	struct {
-		struct {
-			long counter;
-		} count;
-	} mmap_lock;
+	struct rw_semaphore___deltac mmap_lock;
 	unsigned long start_code, end_code, start_stack;
 	struct {
 		void *vdso;
 	} context;
-	struct {
-		struct xol_area___deltac *xol_area;
-	} uprobes_state;
 };
 
 struct ns_common___deltac {
@@ -57,20 +51,10 @@ struct pid___deltac {
 	struct upid___deltac numbers[1];
 };
 
-struct return_instance___deltac {
-	unsigned long stack, orig_ret_vaddr;
-	struct return_instance___deltac *next;
-};
-
-struct uprobe_task___deltac {
-	struct return_instance___deltac *return_instances;
-};
-
 struct task_struct___deltac {
 	struct mm_struct___deltac *mm;
 	struct task_struct___deltac *group_leader;
 	struct pid___deltac *thread_pid;
-	struct uprobe_task___deltac *utask;
 };
 #pragma clang attribute pop
 
@@ -145,71 +129,6 @@ DELTAC_INLINE __u64 deltac_start_walk(struct deltac_walk *w, struct mm_struct___
 	/* exec sets start_code last; until then the registers belong to a program that is gone. */
 	w->end = code_start && w->pc ? DELTAC_END_NOT_YET : DELTAC_END_KERNEL;
 	return w->end ? 0 : code_start;
-}
-
-/* The page that the kernel maps for uprobes, which begins with the return trampoline; or 0. */
-DELTAC_INLINE __u64 deltac_probe_page(struct mm_struct___deltac *mm)
-{
-	return bpf_core_field_exists(mm->uprobes_state.xol_area)
-		       ? BPF_CORE_READ(mm, uprobes_state.xol_area, vaddr)
-		       : 0;
-}
-
-/* The kernel's record of the innermost return address that a uretprobe has replaced, or 0. */
-DELTAC_INLINE __u64 deltac_first_probed_return(void)
-{
-	struct task_struct___deltac *task = deltac_current_task();
-
-	return bpf_core_field_exists(task->utask)
-		       ? (__u64)BPF_CORE_READ(task, utask, return_instances)
-		       : 0;
-}
-
-/*
- * Copies the record at *next and moves that to the following one. Returns 0 if there is none.
- *
- * Linux 6.1 verifies the body of bpf_loop for its first pass only, and removes the branches
- * that this pass cannot take. A loop's state must therefore never start as a constant.
- */
-DELTAC_INLINE int deltac_next_probed_return(__u64 *next, struct deltac_probed_return *found)
-{
-	struct return_instance___deltac *instance = (void *)*next;
-
-	if (!bpf_core_type_exists(struct return_instance___deltac) || !instance)
-		return 0;
-	found->sp = BPF_CORE_READ(instance, stack);
-	found->address = BPF_CORE_READ(instance, orig_ret_vaddr);
-	*next = (__u64)BPF_CORE_READ(instance, next);
-	return 1;
-}
-
-struct deltac_return_search {
-	struct deltac_walk *walk;
-	__u64 instance;
-};
-
-/* The body of bpf_loop; 1 ends the loop. */
-static long deltac_try_probed_return(__u32 index, struct deltac_return_search *search)
-{
-	struct deltac_probed_return found;
-
-	return !deltac_next_probed_return(&search->instance, &found) ||
-	       deltac_take_probed_return(search->walk, &found);
-}
-
-/* If the walk has come to the return trampoline, moves it to the true return address. */
-DELTAC_APART int deltac_undo_return_probe(struct deltac_walk *w)
-{
-	struct deltac_return_search search = { w, 0 };
-	struct task_struct___deltac *task = deltac_current_task();
-
-	if (!w || !w->pc || w->pc != deltac_probe_page(BPF_CORE_READ(task, mm)))
-		return 0;
-	/* Should the search fail, the byte before the trampoline belongs to another VMA. */
-	w->is_exact = 1;
-	search.instance = deltac_first_probed_return();
-	bpf_loop(DELTAC_MAX_PROBED_RETURNS, deltac_try_probed_return, &search, 0);
-	return 0;
 }
 
 #endif

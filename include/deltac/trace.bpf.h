@@ -72,7 +72,7 @@ struct {
 } deltac_miss_timers SEC(".maps");
 
 /* Tells `deltac watch` that the VMA's file has no rules, at most once a second. */
-DELTAC_APART int deltac_report_miss(const struct deltac_vma *vma, __u64 address)
+DELTAC_APART int deltac_report_miss(const struct deltac_vma *vma, __u64 address, int has_entry)
 {
 	struct task_struct___deltac *task = deltac_current_task();
 	__u64 now = bpf_ktime_get_ns(), *timer, due;
@@ -89,7 +89,7 @@ DELTAC_APART int deltac_report_miss(const struct deltac_vma *vma, __u64 address)
 	    __sync_val_compare_and_swap(timer, due, now + DELTAC_MISS_INTERVAL_NS) != due ||
 	    !(miss = bpf_ringbuf_reserve(&deltac_misses, sizeof(*miss), 0)))
 		return 0;
-	*miss = (struct deltac_miss){ vma->key, vma->state, address };
+	*miss = (struct deltac_miss){ vma->key, vma->state, address, .has_entry = has_entry };
 	pid = BPF_CORE_READ(task, group_leader, thread_pid);
 	levels = BPF_CORE_READ(pid, level);
 	for (unsigned long i = 0; i < DELTAC_MISS_PIDS && i <= levels; i++) {
@@ -127,16 +127,47 @@ DELTAC_INLINE int deltac_span_rule(const struct deltac_span *span, __u64 address
 				       rule);
 }
 
+/*
+ * Gives the span the tag by which its frames can be named once its inode has an entry. Shared
+ * memory is a JIT compiler's, and gets none. It overwrites the result of deltac_find_vma.
+ */
+DELTAC_APART int deltac_tag_span(struct deltac_vma *vma, struct deltac_span *span)
+{
+	const struct deltac_inode_key vdso_key = { 0 };
+	const struct deltac_inode *vdso = bpf_map_lookup_elem(&deltac_inodes, &vdso_key);
+	__u32 page_shift =
+		vdso ? vdso->page_shift & 63 : DELTAC_ARCH(deltac_host_arch(), page_shift);
+	__u64 origin;
+
+	if (!vma || !span || !vma->file || vma->flags & DELTAC_VM_MAYSHARE || !page_shift)
+		return 0;
+	origin = deltac_file_origin(vma, page_shift) << page_shift;
+	if (deltac_confirm_offset(vma, page_shift))
+		span->file = deltac_inode_tag(&vma->key, &vma->state) + origin;
+	return 0;
+}
+
 DELTAC_INLINE void deltac_review_span(struct deltac_lane *lane, struct deltac_span *span,
 				      __u64 address)
 {
-	/* The entry outlives its table while that is unloaded, and if deltac 0.1.0 unloads it. */
-	if (span->flags & DELTAC_INODE_HAS_TABLE && deltac_span_rule(span, 0, NULL)) {
+	struct deltac_span_search *search = &lane->search;
+
+	if (span->failure == DELTAC_END_NOT_LOADED) {
+		deltac_report_miss(&search->vma, address, search->has_entry);
+		if (!search->has_entry)
+			deltac_tag_span(&search->vma, span);
+	} else if (span->flags & DELTAC_INODE_HAS_TABLE && deltac_span_rule(span, 0, NULL)) {
+		/* The entry has outlived its table. Another file may have the ID by now. */
+		deltac_report_miss(&search->vma, address, 0);
 		span->failure = DELTAC_END_NOT_LOADED;
 		span->file = span->bias = 0;
 	}
-	if (span->failure == DELTAC_END_NOT_LOADED)
-		deltac_report_miss(&lane->search.vma, address);
+}
+
+/* The second half of a frame in the span. */
+DELTAC_INLINE __u64 deltac_address_in_span(const struct deltac_span *span, __u64 frame)
+{
+	return (frame - span->bias) | (span->failure && span->file ? DELTAC_FRAME_NOT_LOADED : 0);
 }
 
 struct deltac_tracing {
@@ -165,7 +196,8 @@ static long deltac_trace_frame(__u32 depth, const struct deltac_tracing *tracing
 	if (lane->walk.end || !deltac_lane_step(lane))
 		return 1;
 	span = deltac_current_span(lane);
-	return deltac_put_frame(tracing->trace, depth, span->file, lane->frame - span->bias);
+	return deltac_put_frame(tracing->trace, depth, span->file,
+				deltac_address_in_span(span, lane->frame));
 }
 
 /*
@@ -222,7 +254,7 @@ static long deltac_trace_mixed(__u32 pass, const struct deltac_tracing *tracing)
 		return 0;
 	if (found == DELTAC_MIXED_NATIVE) {
 		file = deltac_current_span(lane)->file;
-		address = lane->frame - deltac_current_span(lane)->bias;
+		address = deltac_address_in_span(deltac_current_span(lane), lane->frame);
 	} else {
 		deltac_publish_name(&s->name);
 		file = s->name.key;
@@ -246,7 +278,7 @@ DELTAC_INLINE int deltac_trace(struct deltac_trace *trace, int flags)
 
 	trace->depth = 0;
 	if (tracing.lane) {
-		deltac_rewind_breakpoint(tracing.lane);
+		deltac_correct_first_frame(tracing.lane);
 		if (flags & DELTAC_INTERPRETED) {
 			deltac_start_mixing(tracing.lane);
 			bpf_loop(DELTAC_MIXED_PASSES(DELTAC_MAX_FRAMES), deltac_trace_mixed,

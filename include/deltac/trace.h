@@ -10,9 +10,12 @@
 
 /*
  * `file` is a file ID, as `deltac id` prints it, and `address` an ELF address in that
- * file. File 0 is code in no file, or in one that is not loaded; the address is then
- * the run-time one. It carries DELTAC_FRAME_EXACT and DELTAC_FRAME_GUESS, which
+ * file. File 0 is code in no known file; the address is then the run-time
+ * one. It carries DELTAC_FRAME_EXACT and DELTAC_FRAME_GUESS, which
  * deltac_frame_address strips. A return address is not decremented.
+ *
+ * With DELTAC_FRAME_NOT_LOADED the address is the run-time one too, and `file` is no ID
+ * but a tag, by which deltac can name the frame on this host once the file is loaded.
  *
  * With DELTAC_FRAME_INTERPRETED, `file` is a key into the pinned map deltac_names,
  * and the address is a line number.

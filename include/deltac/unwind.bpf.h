@@ -17,7 +17,7 @@
 
 #include <deltac/lookup.bpf.h>
 #include <deltac/step.h>
-#include <deltac/task.bpf.h>
+#include <deltac/uprobe.bpf.h>
 
 /* The executable VMAs of each process that deltac_maps_add_process has registered. */
 DELTAC_MAP(deltac_processes, BPF_MAP_TYPE_HASH, 4, sizeof(struct deltac_process));
@@ -104,7 +104,7 @@ static long deltac_next_frame(__u32 depth, struct deltac_stack **stack)
 	if (s->walk.end || !deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
 		return 1;
 	if (deltac_may_be_trampoline(&s->walk))
-		deltac_undo_return_probe(&s->walk);
+		deltac_leave_uprobe(&s->walk);
 	if (deltac_step(&s->walk, &s->frames[index]))
 		s->depth = index + 1;
 	return 0;

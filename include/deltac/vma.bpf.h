@@ -18,6 +18,8 @@
 #include <deltac/task.bpf.h>
 
 #define DELTAC_VM_EXEC 4
+#define DELTAC_VM_SHARED 8
+#define DELTAC_VM_MAYSHARE 0x80
 #define DELTAC_RWSEM_WRITER_LOCKED 1
 #define DELTAC_MAPLE_NODE_BYTES 256
 #define DELTAC_MAPLE_MAX_PIVOTS 15
@@ -52,6 +54,13 @@ struct timespec64___deltac {
 	long tv_nsec;
 };
 
+struct address_space___deltac {
+	struct {
+		int counter;
+	} i_mmap_writable;
+	struct rw_semaphore___deltac i_mmap_rwsem;
+};
+
 /* The times have had three forms: i_ctime, __i_ctime from Linux 6.6, and two fields from 6.11. */
 struct inode___deltac {
 	struct super_block___deltac *i_sb;
@@ -62,10 +71,12 @@ struct inode___deltac {
 	struct timespec64___deltac i_mtime, i_ctime, __i_mtime, __i_ctime;
 	__s64 i_mtime_sec, i_ctime_sec;
 	__u32 i_mtime_nsec, i_ctime_nsec;
+	struct address_space___deltac i_data;
 };
 
 struct file___deltac {
 	struct inode___deltac *f_inode;
+	struct address_space___deltac *f_mapping;
 };
 
 struct vm_area_struct___deltac {
@@ -213,17 +224,23 @@ DELTAC_INLINE __u64 deltac_file_origin(const struct deltac_vma *vma, __u32 page_
 	return (vma->start >> page_shift) - vma->page_offset;
 }
 
-/* With PREEMPT_RT the lock has another form, and counts as free. */
-DELTAC_INLINE int deltac_has_vma_writer(struct mm_struct___deltac *mm)
+/*
+ * May some thread be splitting or merging a VMA of this file? It would hold both the process's
+ * mmap_lock and the file's i_mmap_rwsem. With PREEMPT_RT locks have another form, and count as
+ * free.
+ */
+DELTAC_INLINE int deltac_has_vma_writer(struct mm_struct___deltac *mm, struct file___deltac *file)
 {
 	return bpf_core_field_exists(mm->mmap_lock.count.counter) &&
-	       BPF_CORE_READ(mm, mmap_lock.count.counter) & DELTAC_RWSEM_WRITER_LOCKED;
+	       BPF_CORE_READ(mm, mmap_lock.count.counter) & DELTAC_RWSEM_WRITER_LOCKED &&
+	       BPF_CORE_READ(file, f_mapping, i_mmap_rwsem.count.counter) &
+		       DELTAC_RWSEM_WRITER_LOCKED;
 }
 
 /*
  * Do the start and the file offset of the VMA just found belong together? A split or a
- * merge writes them one after the other, but in one VMA only. So they do if the code on
- * either side agrees, or if they are the same after a moment with no writer. It
+ * merge writes them one after the other, but in one VMA only. So they do if they are the
+ * same after a moment with no writer, or if the code on either side agrees. It
  * overwrites the result of deltac_find_vma, but not that of deltac_read_inode.
  */
 DELTAC_INLINE int deltac_confirm_offset(struct deltac_vma *vma, __u32 page_shift)
@@ -232,11 +249,11 @@ DELTAC_INLINE int deltac_confirm_offset(struct deltac_vma *vma, __u32 page_shift
 	const __u64 origin = deltac_file_origin(vma, page_shift);
 
 	for (int i = 0; i < 3; i++) {
-		if (i == 2 && deltac_has_vma_writer((void *)vma->mm))
-			break;
-		if (deltac_find_vma(vma, i == 0	  ? end
-					 : i == 1 ? start - 1
-						  : start) &&
+		if (i == 0 && deltac_has_vma_writer((void *)vma->mm, (void *)file))
+			continue;
+		if (deltac_find_vma(vma, i == 0	  ? start
+					 : i == 1 ? end
+						  : start - 1) &&
 		    vma->file == file && vma->flags & DELTAC_VM_EXEC &&
 		    deltac_file_origin(vma, page_shift) == origin)
 			return 1;
@@ -275,6 +292,17 @@ DELTAC_APART int deltac_read_inode(struct deltac_vma *vma)
 	vma->key.device = DELTAC_COPIED(vma, system, s_dev);
 	vma->magic = DELTAC_COPIED(vma, system, s_magic);
 	return 1;
+}
+
+/*
+ * Does some process map the inode shared and writable? It can then change the file's bytes
+ * and leave its times as they are.
+ */
+DELTAC_INLINE int deltac_is_mapped_writable(const struct deltac_vma *vma)
+{
+	struct inode___deltac *inode = (void *)vma->inode;
+
+	return BPF_CORE_READ(inode, i_data.i_mmap_writable.counter) > 0;
 }
 
 /* Completes the key of an inode on btrfs. */

@@ -69,6 +69,20 @@ DELTAC_INLINE __u64 *deltac_register(struct deltac_walk *w, __u64 reg)
 	return &w->regs[reg & 31];
 }
 
+/* Leaves the word at an address in words[0], or 0 if it cannot be read. */
+DELTAC_APART int deltac_load(struct deltac_walk *w, __u64 address)
+{
+	if (w && deltac_read(w, w->words, 8, address))
+		w->words[0] = 0;
+	return 0;
+}
+
+DELTAC_INLINE __u64 deltac_word(struct deltac_walk *w, __u64 address)
+{
+	deltac_load(w, address);
+	return w->words[0];
+}
+
 /*
  * Makes the current frame an interrupted one, of which every register is known.
  * w->words holds a struct pt_regs, which begins a new walk, or a signal frame's registers.
@@ -76,7 +90,7 @@ DELTAC_INLINE __u64 *deltac_register(struct deltac_walk *w, __u64 reg)
 DELTAC_INLINE void deltac_take_registers(struct deltac_walk *w, int from_signal)
 {
 	w->is_exact = 1;
-	w->guessed = 0;
+	w->guessed = w->has_returned = 0;
 	if (!from_signal) {
 		w->assumed = 0;
 		w->descents = 0;
@@ -100,6 +114,12 @@ DELTAC_INLINE void deltac_set_stack_top(struct deltac_walk *w, __u64 stack_top)
 		w->address_mask |= w->address_mask >> shift;
 }
 
+/* How far a function's sp on entry lies below its caller's. */
+DELTAC_INLINE __u64 deltac_pushed_by_call(const struct deltac_walk *w)
+{
+	return DELTAC_ARCH(w->arch, link) == DELTAC_NO_REGISTER ? 8 : 0;
+}
+
 /* The kernel nests no more uretprobes than this in one thread. */
 #define DELTAC_MAX_PROBED_RETURNS 64
 
@@ -119,10 +139,7 @@ DELTAC_INLINE int deltac_may_be_trampoline(const struct deltac_walk *w)
 DELTAC_INLINE int deltac_take_probed_return(struct deltac_walk *w,
 					    const struct deltac_probed_return *probed)
 {
-	/* The caller's sp is the one on entry, less the return address if the call pushed it. */
-	__u64 pushed = DELTAC_ARCH(w->arch, link) == DELTAC_NO_REGISTER ? 8 : 0;
-
-	if (*deltac_register(w, deltac_sp_number(w)) != probed->sp + pushed)
+	if (*deltac_register(w, deltac_sp_number(w)) != probed->sp + deltac_pushed_by_call(w))
 		return 0;
 	w->pc = probed->address & w->address_mask;
 	w->is_exact = 0;

@@ -2,7 +2,6 @@
 #include "elf/notes.h"
 
 #define NOTE_HEADER_BYTES 12
-#define BUILD_ID_SEARCH_BYTES 4096
 
 bool note_next(struct cursor *notes, uint64_t align, struct note *note)
 {

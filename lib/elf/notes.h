@@ -5,6 +5,9 @@
 #include "base/cursor.h"
 #include "elf/image.h"
 
+/* How much of a section or segment of notes is searched for the build ID. */
+#define BUILD_ID_SEARCH_BYTES 4096
+
 struct note {
 	uint32_t type;
 	struct cursor owner, value;

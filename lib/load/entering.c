@@ -2,6 +2,8 @@
 #include "load/entering.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/vfs.h>
 
 #include "process/procfs.h"
 
@@ -48,12 +50,27 @@ static void keep(struct entering *entering, const struct inode_id *id, struct de
 		note_failure(entering, path, &err);
 }
 
-static bool reuse(struct entering *entering, const struct inode_id *id, const char *path)
+/* On these, a write through a shared mapping may leave the file's times as they are. */
+static bool file_is_in_memory(const struct file *file)
 {
+	struct statfs system;
+
+	return fstatfs(file->fd, &system) == 0 &&
+	       (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC ||
+		system.f_type == HUGETLBFS_MAGIC);
+}
+
+/* Not every write shows in an inode's state, so the file's ID is compared too. */
+static bool reuse(struct entering *entering, const struct file *file, const struct inode_id *id,
+		  const char *path)
+{
+	struct deltac_error ignored;
 	struct deltac_inode entry;
+	struct file_id file_id;
 
 	if (!inodes_find(&entering->inodes, &id->key, &entry) ||
-	    !deltac_inode_is_unchanged(&entry.state, &id->state))
+	    !deltac_inode_is_unchanged(&entry.state, &id->state) || file_is_in_memory(file) ||
+	    !file_id_of(file, &file_id, &ignored) || file_key(&file_id) != entry.file)
 		return false;
 	/* If `watch` has entered it, it is from now on entered by hand. */
 	entry.flags = entry.cookie = 0;
@@ -79,7 +96,7 @@ void entering_finish(struct entering *entering, const struct ticket *ticket, str
 	struct deltac_error err = ticket->err, warning;
 
 	if (!ticket->is_wanted || image->arch != arch_of_host() ||
-	    (may_reuse && !err.code && reuse(entering, &ticket->id, path)))
+	    (may_reuse && !err.code && reuse(entering, image->file, &ticket->id, path)))
 		return;
 	if (err.code || !inode_entry_describe(&entry, input, &warning, &err) ||
 	    !inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err)) {
@@ -101,7 +118,7 @@ void entering_add_path(struct entering *entering, const char *path)
 	if (!entering->is_on || *path != '/' || !file_open(&file, path, &ignored))
 		return;
 	ticket = entering_begin(entering, &file);
-	if ((ticket.err.code || !reuse(entering, &ticket.id, path)) &&
+	if ((ticket.err.code || !reuse(entering, &file, &ticket.id, path)) &&
 	    input_open(&input, &file, &ignored))
 		entering_finish(entering, &ticket, &input, path, false);
 }

@@ -3,6 +3,7 @@
 
 #include <deltac/native.h>
 
+#include "elf/notes.h"
 #include "interp/runtime.h"
 #include "pins/inodes.h"
 #include "process/procfs.h"
@@ -22,11 +23,36 @@ bool inode_entry_begin(struct inode_probe *probe, const struct file *file, struc
 bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
 			 const struct inode_id *id, struct deltac_error *err)
 {
-	struct inode_id now;
+	struct inode_answer now;
 
-	return inode_probe_read(probe, file, &now, err) && file_check_unchanged(file, err) &&
-	       (inode_id_is_unchanged(id, &now) ||
-		fail(err, DELTAC_MISMATCH, "it changed while it was read"));
+	if (!inode_probe_ask(probe, file, &now, err) || !file_check_unchanged(file, err))
+		return false;
+	if (!inode_id_is_unchanged(id, &now.id))
+		return fail(err, DELTAC_MISMATCH, "it changed while it was read");
+	return !now.is_mapped_writable ||
+	       fail(err, DELTAC_UNSUITABLE,
+		    "a process has mapped it shared and writable, so it can change unnoticed");
+}
+
+static void set_build_id(struct deltac_inode *entry, const struct image *image)
+{
+	struct build_id id = image_build_id(image);
+	uint8_t notes[BUILD_ID_SEARCH_BYTES];
+
+	entry->build_id = entry->build_id_address = 0;
+	for (size_t i = 0; i < image->segment_count && id.size >= sizeof(entry->build_id); i++) {
+		const Elf64_Phdr *segment = &image->segments[i];
+		size_t size = MIN(segment->p_filesz, sizeof(notes));
+		const uint8_t *found;
+
+		if (segment->p_type == PT_NOTE &&
+		    image_peek(image, segment->p_vaddr, notes, size) &&
+		    (found = memmem(notes, size, id.bytes, id.size))) {
+			memcpy(&entry->build_id, found, sizeof(entry->build_id));
+			entry->build_id_address = segment->p_vaddr + (found - notes);
+			return;
+		}
+	}
 }
 
 void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image)
@@ -35,6 +61,7 @@ void inode_entry_set_segments(struct deltac_inode *entry, const struct image *im
 
 	entry->page_shift = __builtin_ctz(getpagesize());
 	entry->segment_count = 0;
+	set_build_id(entry, image);
 	for (size_t i = 0; i < image->segment_count; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
 

@@ -12,11 +12,12 @@
 /* Call this before the file is read. It waits for the clock to tick if the file is that new. */
 bool inode_entry_begin(struct inode_probe *probe, const struct file *file, struct inode_id *id,
 		       struct deltac_error *err);
-/* And this afterwards. It fails if the file has changed in between. */
+/* And this afterwards. It fails if the file has changed in between; or, with DELTAC_UNSUITABLE,
+ * if it could change without a trace. */
 bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
 			 const struct inode_id *id, struct deltac_error *err);
 
-/* Sets the entry's segments. Code past DELTAC_MAX_SEGMENTS different load biases is left out. */
+/* Sets the segments and the build ID. Code past DELTAC_MAX_SEGMENTS load biases is left out. */
 void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image);
 /*
  * Sets all that comes from the file's contents, and clears the rest. It may read all the code.

@@ -36,7 +36,7 @@ struct inode_question {
 
 struct inode_answer {
 	struct inode_id id;
-	__u64 is_on_btrfs;
+	__u32 is_on_btrfs, is_mapped_writable;
 	struct deltac_btrfs_offsets btrfs;
 };
 

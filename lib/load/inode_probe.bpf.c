@@ -52,6 +52,7 @@ int read_inode(const struct inode_question *question)
 	if (!deltac_find_vma(vma, question->address) || !vma->file || !deltac_read_inode(vma))
 		return 0;
 	answer->is_on_btrfs = vma->magic == DELTAC_BTRFS_MAGIC;
+	answer->is_mapped_writable = deltac_is_mapped_writable(vma);
 	if (answer->is_on_btrfs && btrfs.root_at)
 		deltac_read_subvolume(vma, &btrfs);
 	answer->id = (struct inode_id){ vma->key, vma->state };

@@ -66,12 +66,11 @@ static void learn_btrfs(struct inode_probe *probe)
 	bpf_object__close(object);
 }
 
-static bool ask(struct inode_probe *probe, const void *mapped, struct inode_id *id,
+static bool ask(struct inode_probe *probe, const void *mapped, struct inode_answer *answer,
 		struct deltac_error *err)
 {
 	const struct inode_question question = { (uintptr_t)mapped, probe->btrfs.root_at,
 						 probe->btrfs.id_at, probe->slot };
-	struct inode_answer answer;
 
 	if (!probe->object && !probe->err.code && !(probe->object = load_one("read_inode")))
 		error_set(
@@ -81,13 +80,12 @@ static bool ask(struct inode_probe *probe, const void *mapped, struct inode_id *
 		*err = probe->err;
 		return false;
 	}
-	if (!run(probe->object, "read_inode", &question, &answer))
+	if (!run(probe->object, "read_inode", &question, answer))
 		return fail_errno(err, "cannot find its inode in the kernel");
-	*id = answer.id;
-	if (!answer.is_on_btrfs || probe->tried_btrfs)
+	if (!answer->is_on_btrfs || probe->tried_btrfs)
 		return true;
 	learn_btrfs(probe);
-	return ask(probe, mapped, id, err);
+	return ask(probe, mapped, answer, err);
 }
 
 /*
@@ -124,22 +122,34 @@ static bool is_entered_as_stat_says(const struct map *inodes, const struct file 
 	return memcmp(&id->state, &entry.state, sizeof(entry.state)) == 0;
 }
 
-bool inode_probe_read(struct inode_probe *probe, const struct file *file, struct inode_id *id,
-		      struct deltac_error *err)
+bool inode_probe_ask(struct inode_probe *probe, const struct file *file,
+		     struct inode_answer *answer, struct deltac_error *err)
 {
 	void *mapped;
 	bool ok;
 
-	if (probe->inodes && is_entered_as_stat_says(probe->inodes, file, id))
+	*answer = (struct inode_answer){ 0 };
+	if (probe->inodes && is_entered_as_stat_says(probe->inodes, file, &answer->id))
 		return true;
 	mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, file->fd, 0);
 	if (mapped == MAP_FAILED)
 		return fail_errno(err, "cannot map");
 	pthread_mutex_lock(&probe->lock);
-	ok = ask(probe, mapped, id, err);
+	ok = ask(probe, mapped, answer, err);
 	pthread_mutex_unlock(&probe->lock);
 	munmap(mapped, 1);
 	return ok;
+}
+
+bool inode_probe_read(struct inode_probe *probe, const struct file *file, struct inode_id *id,
+		      struct deltac_error *err)
+{
+	struct inode_answer answer;
+
+	if (!inode_probe_ask(probe, file, &answer, err))
+		return false;
+	*id = answer.id;
+	return true;
 }
 
 void inode_probe_close(struct inode_probe *probe)

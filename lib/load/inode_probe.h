@@ -26,6 +26,9 @@ struct inode_probe {
 
 void inode_probe_close(struct inode_probe *probe);
 
+bool inode_probe_ask(struct inode_probe *probe, const struct file *file,
+		     struct inode_answer *answer, struct deltac_error *err);
+/* The same, for only the inode's key and state. */
 bool inode_probe_read(struct inode_probe *probe, const struct file *file, struct inode_id *id,
 		      struct deltac_error *err);
 

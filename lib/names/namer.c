@@ -28,6 +28,7 @@ void namer_close(struct namer *namer)
 {
 	vec_free(&namer->naming.frames);
 	vec_free(&namer->files);
+	vec_free(&namer->late.segments);
 	texts_free(&namer->texts);
 	if (namer->has_names)
 		close(namer->names_fd);
@@ -184,10 +185,14 @@ bool namer_find_frame(struct namer *namer, uint64_t key, uint64_t frame, bool in
 		      struct deltac_error *err)
 {
 	source_frame_vec *frames = &namer->naming.frames;
+	uint64_t address = frame_site(frame);
 	struct deltac_name name;
 
+	if (frame & DELTAC_FRAME_NOT_LOADED &&
+	    !late_files_resolve(&namer->late, &namer->finder.pins, &key, &address, err))
+		return false;
 	if (!(frame & DELTAC_FRAME_INTERPRETED))
-		return namer_find(namer, key, frame_site(frame), inlines, err);
+		return namer_find(namer, key, address, inlines, err);
 	if (!read_name(namer, key, &name, err))
 		return false;
 	texts_free(&namer->texts);

@@ -7,6 +7,7 @@
 #define NAMES_NAMER_H
 
 #include "names/finder.h"
+#include "names/late.h"
 
 struct named_file {
 	uint64_t key;
@@ -26,6 +27,7 @@ struct namer {
 	const char *path; /* of the file that `naming` is for */
 	int names_fd;	  /* of the pins' deltac_names, if has_names */
 	bool has_names;
+	struct late_files late;
 	struct texts texts; /* of an interpreted frame */
 };
 

@@ -220,6 +220,13 @@ FRAME __attribute__((section(".hot"), aligned(PAGE), no_reorder)) void after_hot
 	STAY;
 }
 
+#ifdef DISTANT_CODE
+/* The linker gives it a segment of its own, with the same load bias. */
+FRAME __attribute__((section("elsewhere"), aligned(2 << 20))) void distant(void)
+{
+}
+#endif
+
 FRAME void copied(void)
 {
 	char *copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

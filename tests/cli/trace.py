@@ -5,12 +5,18 @@ Kprobes and fentry are left to tests/guest/trace.sh, since not every host allows
 
 import json
 import os
+import subprocess
 import time
+from collections import Counter
 
-from harness.consumers import EXACT, TraceTest, consumer_object, shared_page
-from harness.programs import plugin
+from harness.consumers import EXACT, TraceTest, consumer_object, shared_page, witnessed
+from harness.programs import FLAGS, SOURCES, named, plugin
 from harness.recipes import addresses
 from witness.file_id import file_key
+
+
+def probes():
+    return named("probes", f"gcc {FLAGS} {SOURCES}/probes.c")
 
 
 class Hooks(TraceTest):
@@ -62,6 +68,39 @@ class Hooks(TraceTest):
         self.assertEqual(len(at_returns), 8)
         for trace in at_returns:
             self.assert_whole([trace], stack[-len(trace.frames):], 0)
+        # All but that of the handler, which returns to the signal's code.
+        self.assertEqual([trace.flags[0] for trace in at_returns], [0] * 7 + [EXACT])
+
+    def test_an_entry_probe_just_after_a_probed_return(self):
+        self.program = self.install_program("probes", probes())
+        self.load_program()
+        consumer = self.consume(f"uretprobe:{self.program}:moves", f"uprobe:{self.program}:after",
+                                name="probes")
+        subprocess.run([self.program, "3"], check=True)
+        after = file_key(self.program), addresses(self.program)["after"]
+        self.assertEqual([(trace.hook, trace.frames[0], trace.flags[0], trace.end)
+                          for trace in consumer.traces()],
+                         [("uretprobe", after, 0, "root"), ("uprobe", after, EXACT, "root")] * 3)
+
+    def test_samples_in_the_kernels_code_for_probes(self):
+        self.program = self.install_program("probes", probes())
+        self.load_program()
+        key, at = file_key(self.program), addresses(self.program)
+        for kind, name in (("uprobe", "short_nop"), ("uprobe", "long_nop"), ("uprobe", "moves"),
+                           ("uprobe", "calls"), ("uretprobe", "moves")):
+            with self.subTest(f"{kind} {name}"):
+                prober = self.consume(f"{kind}:{self.program}:{name}", name="nobody")
+                sampler = self.consume("perf:1999", name="probes")
+                subprocess.run([self.program, "0"], check=True)
+                traces = sampler.traces()
+                prober.stop(), sampler.stop()
+                first, *_, last = (i for i, trace in enumerate(traces)
+                                   if (key, at["in_main"]) in trace.frames)
+                ends = Counter((trace.end, (key, at["in_main"]) in trace.frames,
+                                all(file for file, _ in trace.frames))
+                               for trace in traces[first:last])
+                # For a few of its instructions, the kernel has changed only one of sp and pc.
+                self.assertGreater(ends["root", True, True], 0.99 * ends.total(), ends)
 
     def interrupted_walks(self, **options):
         """Traces up to some samples that came amid a uprobe's walk, and libgcc's stack."""
@@ -140,6 +179,15 @@ class Processes(TraceTest):
             self.assertEqual(known, stack[:len(known)])
             self.assertIn(trace.end, ("root", "no-mapping"))
 
+    def test_a_writer_of_other_mappings_cuts_nothing(self):
+        """Also where a VMA is only a part of a segment, or of two that are joined."""
+        self.program = self.install_program("witnessed", witnessed("-no-pie", "-DDISTANT_CODE"))
+        self.load_program()
+        consumer = self.consume(self.at_probed)
+        stack = self.run_program("churn", "call", 1500)
+        traces = consumer.traces()
+        self.assertGreater(sum(trace.frames[2:] == stack for trace in traces), 1480)
+
     def test_anonymous_text(self):
         self.load_program()
         consumer = self.consume(self.at_probed, "misses")
@@ -151,6 +199,24 @@ class Processes(TraceTest):
 
 
 class Misses(TraceTest):
+    def names(self, trace):
+        lines = "".join(f"{file:x} {address:x}\n" for file, address in trace.raw)
+        done = self.deltac("symbolize", "--frames", "--pin-dir", self.pin_dir, "-", stdin=lines)
+        return [line.split()[1] for line in done.stdout.splitlines()]
+
+    def test_a_frame_is_named_once_its_file_is_loaded(self):
+        self.load_program()
+        library = self.install("library.so", plugin("one", 200))
+        consumer = self.consume(self.at_probed)
+        self.run_program("library", library, "call", 1)
+        [trace] = consumer.traces()
+        self.assertEqual(self.names(trace), ["probed", "call", "act", "next", "[unknown]"])
+        self.load(library)
+        self.assertEqual(self.names(trace)[-1], "one")
+        library.write_bytes(plugin("two", 200).read_bytes())
+        self.load(library)
+        self.assertEqual(self.names(trace)[-1], "[unknown]")
+
     def test_a_report_each_second(self):
         self.load_program()
         self.mount_new("tmpfs", "memory")

@@ -5,9 +5,10 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 from harness.consumers import TraceTest, shared_page, twins
-from harness.inputs import patched
+from harness.inputs import patched, shared_mapping, write_after_reading
 from harness.loaded import key_text
 from harness.programs import plugin
 from harness.traces import opened, traced
@@ -72,6 +73,51 @@ class Identity(TraceTest):
                 library.unlink()
             stack = program.act({str(library): file_key(self.new)})
             self.assert_cut(self.consumer.traces(), stack, file_key(self.new))
+
+    def builds(self):
+        """Two libraries of one size, with other rules and build IDs."""
+        builds = plugin("one", 200), plugin("two", 600)
+        self.assertEqual(*(build.stat().st_size for build in builds))
+        return builds
+
+    def test_written_through_a_shared_mapping(self):
+        old, new = self.builds()
+        library = Path(shutil.copy(old, self.mount_new("tmpfs", "memory")))
+        self.load(library)
+        self.assert_found(library)
+        with shared_mapping(library) as mapping:
+            write_after_reading(mapping, new)
+        self.assert_missed(library)
+        self.load(library)
+        self.assert_found(library)
+
+    def test_mapped_shared_and_writable(self):
+        library = Path(shutil.copy(self.old, self.mount_new("ext4", "disk")))
+        with shared_mapping(library) as mapping:
+            write_after_reading(mapping, self.old)
+            self.assertIn("has mapped it shared and writable", self.load(library).stderr)
+            write_after_reading(mapping, self.new)
+        self.assert_missed(library)
+        self.on_pins("unload", "--all")
+        self.load_program(library)
+        with shared_mapping(library):
+            self.assert_missed(library)
+        self.assert_found(library)
+
+    def test_rewritten_with_its_times_kept_and_no_link(self):
+        """With a link at the load, only the build ID shows it; and without one, ctime."""
+        for (old, new), is_linked in ((self.builds(), True), ((self.old, self.new), False)):
+            library = Path(shutil.copy2(old, self.dir / "library.so"))
+            with self.subTest(is_linked), library.open() as held:
+                path = Path(f"/proc/{os.getpid()}/fd/{held.fileno()}")
+                if not is_linked:
+                    library.unlink()
+                self.load(path)
+                self.assert_found(path)
+                library.unlink(missing_ok=True)
+                path.write_bytes(new.read_bytes())
+                shutil.copystat(old, path)
+                self.assert_missed(path)
 
     def asks_the_kernel(self, library):
         self.load(library, wrapper=traced(self, "openat"))

@@ -1,8 +1,10 @@
 """`deltac watch` learns of all that runs in its namespace, and finds or makes its rules."""
 
 import os
+import shutil
 import socket
 import subprocess
+import sys
 from pathlib import Path
 
 from harness.consumers import twins
@@ -15,6 +17,11 @@ from witness import bpf
 from witness.file_id import file_key
 
 PROVISIONAL = 8
+WRITE_THROUGH_MAPPING = """
+import pathlib, sys
+from harness.inputs import shared_mapping, write_after_reading
+write_after_reading(shared_mapping(sys.argv[1]), pathlib.Path(sys.argv[2]))
+"""
 
 
 class Learning(WatchTest):
@@ -35,6 +42,19 @@ class Learning(WatchTest):
                          rf"{len(listing['files'])} files in \d+ of {128 << 20} kernel bytes\n\Z")
         self.assertTrue(listing["inodes"]["vdso"])
         self.assertEqual(watcher.settle()["misses_total"], 0)
+
+    def test_written_through_a_shared_mapping(self):
+        """Neither the file's times nor a build ID show it."""
+        old, new = twins()
+        library = Path(shutil.copy(old, self.mount_new("tmpfs", "memory")))
+        self.enter_namespaces()
+        self.watch()
+        self.assert_served("library", library)
+        before = library.stat()
+        subprocess.run([*self.inside, sys.executable, "-c", WRITE_THROUGH_MAPPING, library, new],
+                       env={"PYTHONPATH": Path(__file__).resolve().parents[1]}, check=True)
+        self.assertEqual(library.stat().st_ctime_ns, before.st_ctime_ns)
+        self.assert_served("library", library)
 
     def test_exec_dlopen_and_rewriting(self):
         watcher = self.watch()

@@ -24,7 +24,7 @@ consume() {
 drain() {
 	exec 3>&-
 	wait $consumer
-	sed -Ei 's/:40{7}0*/:/g' traces
+	sed -E -i.flagged 's/:40{7}0*/:/g' traces
 }
 
 # run NAME WORD...: runs witnessed, and keeps its process ID and libgcc's stack under the name.
@@ -71,8 +71,10 @@ run churn churn call 20
 run syscall signal syscall 3
 run clock signal clock 500
 drain
-matches "a walk before the load" "$(cat traces)" "^uprobe $(cat early.pid) not-loaded . 0{16}:[^ ]*\$"
+matches "a walk before the load" "$(cat traces)" "^uprobe $(cat early.pid) not-loaded . [^ ]*:5[0-9a-f]{15}\$"
 matches "its miss" "$(grep ^miss traces)" "^miss [0-9]+ $(stat -c '%i 0 %s' /bin/witnessed) "
+matches "it is named after the load" \
+	"$(grep "^uprobe $(cat early.pid)" traces | cut -d' ' -f5 | tr : ' ' | deltac symbolize --frames -)" " probed\$"
 expect signal uprobe 2
 expect orphan uprobe 1
 expect churn uprobe '[1-9][0-9]'
@@ -95,6 +97,10 @@ equal "their stacks are whole" \
 drain
 cp unprobed returns.stack
 expect returns uprobe 1
+equal "a return probe's first frame is a return address" \
+	"$(grep -cE "^uretprobe $(cat returns.pid) root . [0-9a-f]{16}:[0-9a-f]{1,8} " traces.flagged)" 5
+equal "an entry probe's is exact" \
+	"$(grep -cE "^uprobe $(cat returns.pid) root . [0-9a-f]{16}:40{7}" traces.flagged)" 1
 
 # Its trace is on the BPF stack, which this kernel's verifier treats in its own way.
 succeeds "the example mallocs" env LD_LIBRARY_PATH=/lib \

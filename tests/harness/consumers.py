@@ -20,17 +20,17 @@ from .targets import wait_until
 
 CONSUMER = DELTAC.parent / "tests/tools/consumer"
 LD_SO = Path("/lib64/ld-linux-x86-64.so.2")
-EXACT, GUESS = 1 << 62, 1 << 63
+NOT_LOADED, EXACT, GUESS = 1 << 60, 1 << 62, 1 << 63
 
-# `frames` have no flags; `flags` has them, frame by frame.
-Trace = namedtuple("Trace", "hook pid end is_nested frames flags")
+# `frames` have no flags, and file 0 in place of a tag; `flags` and `raw` have them, frame by frame.
+Trace = namedtuple("Trace", "hook pid end is_nested frames flags raw")
 # `pids` is the process's ID by the inode of each PID namespace.
 Miss = namedtuple("Miss", "device inode subvolume size address pids")
 
 
-def witnessed():
-    return named("witnessed", f"gcc {FLAGS} -D_GNU_SOURCE -pthread -static-libgcc "
-                              f"{SOURCES}/witnessed.c")
+def witnessed(*flags):
+    return named("witnessed", f"gcc {FLAGS} {' '.join(flags)} -D_GNU_SOURCE -pthread "
+                              f"-static-libgcc {SOURCES}/witnessed.c")
 
 
 def shared_page():
@@ -63,8 +63,9 @@ def consumer_object(flags):
 def parse_trace(hook, pid, end, is_nested, *frames):
     pairs = [[int(part, 16) for part in frame.split(":")] for frame in frames]
     return Trace(hook, int(pid), end, is_nested == "1",
-                 [(file, address % EXACT) for file, address in pairs],
-                 [address & (EXACT | GUESS) for _, address in pairs])
+                 [(0 if address & NOT_LOADED else file, address % EXACT & ~NOT_LOADED)
+                  for file, address in pairs],
+                 [address & (EXACT | GUESS) for _, address in pairs], pairs)
 
 
 def parse_miss(_, *fields):

@@ -1,5 +1,6 @@
 """Input files: Debian's own binaries, and fixtures assembled from testdata/."""
 
+import mmap
 import re
 import subprocess
 import tempfile
@@ -67,3 +68,15 @@ def section_bounds(elf, name):
 
 def patched(data, offset, replacement):
     return data[:offset] + replacement + data[offset + len(replacement):]
+
+
+def shared_mapping(path):
+    with open(path, "r+b") as file:
+        return mmap.mmap(file.fileno(), 0)
+
+
+def write_after_reading(mapping, source):
+    """On tmpfs, a page that has been read can be written with no fault, and so no new mtime."""
+    mapping.read()
+    mapping[:] = source.read_bytes()
+    mapping.seek(0)

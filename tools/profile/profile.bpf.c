@@ -203,7 +203,7 @@ static __always_inline int take_stack(void *context, int with_kernel)
 		.lane = bpf_get_smp_processor_id() * LANES_PER_CPU + number,
 	};
 	bpf_get_current_comm(header->command, sizeof(header->command));
-	deltac_rewind_breakpoint(sampling.lane);
+	deltac_correct_first_frame(sampling.lane);
 	deltac_start_mixing(sampling.lane);
 	bpf_loop(DELTAC_MIXED_PASSES(PROFILE_MAX_FRAMES), take_frame, &sampling, 0);
 	header->end = sampling.lane->walk.end ?: DELTAC_END_TOO_DEEP;

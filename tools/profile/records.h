@@ -28,7 +28,7 @@
  * has not come to follow its last native one, and each group of them follows its anchor.
  */
 #define FRAME_ANCHOR (DELTAC_FRAME_INTERPRETED | DELTAC_FRAME_EXACT)
-#define FRAME_IN_OBJECT (1ULL << 60)
+#define FRAME_IN_OBJECT DELTAC_FRAME_NOT_LOADED /* a bit that samples have no other use for */
 #define FRAME_ADDRESS_BITS 40
 #define FRAME_MAX_OBJECTS (1U << 20)
 

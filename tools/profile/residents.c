@@ -101,7 +101,7 @@ static bool enter(struct residents *residents, struct object *object, struct res
 	if (object->number >= FRAME_MAX_OBJECTS)
 		return fail(err, DELTAC_TOO_LARGE, "the profile has met a million files");
 	return load_table(residents, object, &entry, err) &&
-	       (!object->mapping.inode || object->file.fd < 0 ||
+	       (!object->mapping.inode || !object->is_usable ||
 		inode_entry_confirm(&residents->probe, &object->file, &resident->id, err)) &&
 	       inodes_put(residents->inodes, &resident->id.key, &entry, err);
 }

@@ -65,6 +65,7 @@ static int take_miss(void *context, void *record, size_t size)
 			request.pid = (pid_t)miss->pids[i].pid;
 	request.id = (struct inode_id){ miss->key, miss->state };
 	request.address = miss->address;
+	request.doubts_entry = miss->has_entry;
 	snprintf(path, sizeof(path), "/proc/%d", request.pid);
 	request.user = stat(path, &process) == 0 ? process.st_uid : (uid_t)-1;
 	return pass_on(hooks, request.pid ? &request : NULL);
@@ -201,7 +202,7 @@ void hooks_note_refusals(const struct hooks *hooks, const struct inode_id *id, u
 	uint64_t now_ns = hooks_now_ns(hooks);
 	const struct seen_inode seen = {
 		.used_ns = now_ns,
-		.state_hash = inode_state_hash(&id->state),
+		.state_hash = deltac_inode_state_hash(&id->state),
 		.quiet_until_ns = now_ns + MIN(duration_ns, UINT64_MAX - now_ns),
 		.refusals = refusals,
 	};
@@ -219,13 +220,13 @@ uint32_t hooks_refusals(const struct hooks *hooks, const struct inode_id *id)
 {
 	struct seen_inode seen = read_seen(hooks, &id->key);
 
-	return seen.state_hash == inode_state_hash(&id->state) ? seen.refusals : 0;
+	return seen.state_hash == deltac_inode_state_hash(&id->state) ? seen.refusals : 0;
 }
 
 bool hooks_keeps_quiet(const struct hooks *hooks, const struct inode_id *id)
 {
 	struct seen_inode seen = read_seen(hooks, &id->key);
 
-	return seen.state_hash == inode_state_hash(&id->state) &&
+	return seen.state_hash == deltac_inode_state_hash(&id->state) &&
 	       seen.quiet_until_ns > hooks_now_ns(hooks) + SIGHTING_INTERVAL_NS;
 }

@@ -80,7 +80,7 @@ static bool review(struct watcher *w, struct request *request, uint64_t now_ns)
 
 	if (is_refused(w, request, now_ns))
 		return false;
-	if (is_loaded(w, &request->id, &entry)) {
+	if (!request->doubts_entry && is_loaded(w, &request->id, &entry)) {
 		request->urgency = URGENCY_IDLE;
 		request->missed_ns = 0;
 		request->is_awaited = false;

@@ -183,15 +183,22 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 	return needs_table(w) ? make_table(w, table, err) : OUTCOME_READY;
 }
 
+/* A file that could still change without a trace is put off. */
 static bool is_unchanged(const struct work *w)
 {
 	const struct credentials credentials = w->confinement.credentials;
-	struct deltac_error ignored;
+	struct prepared *result = w->result;
+	struct deltac_error doubt;
 	bool is_same;
 
 	if (credentials.user && !sandbox_act_as(credentials))
 		return false;
-	is_same = inode_entry_confirm(w->how->probe, &w->file, &w->result->id, &ignored);
+	is_same = inode_entry_confirm(w->how->probe, &w->file, &result->id, &doubt);
+	if (!is_same && doubt.code == DELTAC_UNSUITABLE) {
+		is_same = true;
+		result->outcome = OUTCOME_DEFERRED;
+		result->err = doubt;
+	}
 	return (!credentials.user || sandbox_act_as((struct credentials){ 0 })) && is_same;
 }
 

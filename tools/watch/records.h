@@ -8,6 +8,9 @@
 /* An inode is reported again after this long, in case its report has come to nothing. */
 #define SIGHTING_INTERVAL_NS 1000000000ULL
 
+/* The size in the entry of a file that has since been mapped shared and writable. */
+#define EXPIRED_SIZE (~0ULL)
+
 /* A process has mapped, as code, a file that has no rules in the pins. */
 struct sighting {
 	struct inode_id id;
@@ -34,13 +37,5 @@ struct hook_globals {
 	__u64 now_ns;	     /* from read_clock */
 	__u32 pid_namespace; /* the inode number of the watcher's */
 };
-
-DELTAC_INLINE __u64 inode_state_hash(const struct deltac_inode_state *state)
-{
-	__u64 hash = deltac_mix(deltac_mix(state->size, state->generation), state->mtime_sec);
-
-	return deltac_mix(deltac_mix(hash, state->ctime_sec),
-			  (__u64)state->mtime_nsec << 32 | state->ctime_nsec);
-}
 
 #endif

@@ -21,8 +21,10 @@ struct request {
 	char *path;	  /* from the root of its mount namespace; NULL for a miss */
 	size_t root_size; /* the length of the process's own root in that path */
 	enum urgency urgency;
-	bool is_awaited;    /* the ready line waits for it */
-	bool must_wait;	    /* it needs a job that may wait for a server */
+	bool is_awaited;   /* the ready line waits for it */
+	bool doubts_entry; /* the inode's entry looks current, but a walk found that it does not fit
+			    */
+	bool must_wait;	   /* it needs a job that may wait for a server */
 	uint64_t missed_ns; /* when its first miss came, or 0 */
 };
 

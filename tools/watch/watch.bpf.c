@@ -1,7 +1,8 @@
 /*
  * The BPF side of `deltac watch`. It sees each executable mapping as it is made, and
  * all that exist when user space asks for a census. For a file that the pins have, it
- * only notes the time, so running known programs never wakes the watcher.
+ * only notes the time, so running known programs never wakes the watcher. It also sees
+ * shared writable mappings, through which a file can change and keep its times.
  */
 #include <linux/bpf.h>
 
@@ -237,30 +238,63 @@ static __always_inline struct seen_inode *note_use(const struct deltac_inode_key
 	return found;
 }
 
+/* Reads the inode of a VMA of one of the watcher's processes. NULL for any other VMA. */
+static __always_inline struct scratch *look_at(struct task_struct___watch *task,
+					       struct vm_area_struct___deltac *area, __u32 caller)
+{
+	const __u32 zero = 0;
+	const struct hook_globals *shared = bpf_map_lookup_elem(&globals, &zero);
+	struct scratch *scratch = bpf_map_lookup_elem(&scratches, &caller);
+	struct deltac_vma *vma;
+
+	if (!shared || !scratch ||
+	    !(scratch->sighting.pid = pid_of((__u64)task, shared->pid_namespace)))
+		return NULL;
+	vma = &scratch->search.vma;
+	vma->file = (__u64)BPF_CORE_READ(area, vm_file);
+	return vma->file && deltac_read_inode(vma) ? scratch : NULL;
+}
+
+/* Gives the inode's entry a state that no file has, so that it misses as after any other write. */
+static __always_inline int expire(struct task_struct___watch *task,
+				  struct vm_area_struct___deltac *area)
+{
+	struct scratch *scratch = look_at(task, area, FROM_HOOK);
+	struct deltac_inode_key key;
+	struct deltac_inode *entry;
+
+	if (!scratch)
+		return 0;
+	deltac_find_entry(&scratch->search);
+	key = scratch->search.vma.key;
+	entry = bpf_map_lookup_elem(&deltac_inodes, &key);
+	if (!entry)
+		return 0;
+	entry->state.size = EXPIRED_SIZE;
+	entry->state.ctime_sec = (__s64)bpf_ktime_get_ns();
+	entry->check = deltac_inode_check(&key, entry);
+	return 0;
+}
+
 static __always_inline int see(struct task_struct___watch *task,
 			       struct vm_area_struct___deltac *area, __u32 caller)
 {
-	struct hook_globals *shared;
+	const __u32 zero = 0;
+	struct hook_globals *shared = bpf_map_lookup_elem(&globals, &zero);
+	struct scratch *scratch = look_at(task, area, caller);
 	struct sighting *sighting;
 	struct seen_inode *inode;
-	struct scratch *scratch;
 	struct deltac_vma *vma;
 	__u64 now, size, state;
-	__u32 pid, zero = 0;
 	int has_rules;
 
-	if (!(shared = bpf_map_lookup_elem(&globals, &zero)) ||
-	    !(pid = pid_of((__u64)task, shared->pid_namespace)) ||
-	    !(scratch = bpf_map_lookup_elem(&scratches, &caller)))
+	if (!shared || !scratch)
 		return 0;
 	vma = &scratch->search.vma;
-	vma->file = (__u64)BPF_CORE_READ(area, vm_file);
-	if (!vma->file || !deltac_read_inode(vma))
-		return 0;
 	has_rules = is_served(&scratch->search);
 	now = bpf_ktime_get_ns();
 	inode = note_use(&vma->key, now);
-	state = inode_state_hash(&vma->state);
+	state = deltac_inode_state_hash(&vma->state);
 	if (has_rules || !inode)
 		return 0;
 	/* A file that finds no room causes a census, which must not bring it or its like back. */
@@ -272,7 +306,6 @@ static __always_inline int see(struct task_struct___watch *task,
 	sighting = &scratch->sighting;
 	sighting->id = (struct inode_id){ vma->key, vma->state };
 	sighting->address = BPF_CORE_READ(area, vm_start);
-	sighting->pid = pid;
 	sighting->parent = pid_of((__u64)BPF_CORE_READ(task, real_parent), shared->pid_namespace);
 	sighting->user = user_of((__u64)task);
 	read_path(sighting, task, (void *)vma->file);
@@ -288,9 +321,9 @@ static __always_inline int see(struct task_struct___watch *task,
 	return 0;
 }
 
-static __always_inline int is_code(struct vm_area_struct___deltac *area)
+static __always_inline __u64 flags_of(struct vm_area_struct___deltac *area)
 {
-	return area && BPF_CORE_READ(area, vm_flags) & DELTAC_VM_EXEC;
+	return area ? BPF_CORE_READ(area, vm_flags) : 0;
 }
 
 /*
@@ -303,14 +336,18 @@ int on_mmap(void *const *arguments)
 {
 	struct task_struct___deltac *task = deltac_current_task();
 	struct ma_state___watch *state = arguments[1];
+	__u64 flags = flags_of(arguments[3]);
 	struct mm_struct___deltac *mm;
 
-	if (!is_code(arguments[3]))
+	if (!(flags & (DELTAC_VM_EXEC | DELTAC_VM_SHARED)))
 		return 0;
 	/* The kernel has other maple trees, and fork fills that of the child. */
 	mm = BPF_CORE_READ(task, mm);
-	return BPF_CORE_READ(state, tree) == &mm->mm_mt ? see((void *)task, arguments[3], FROM_HOOK)
-							: 0;
+	if (BPF_CORE_READ(state, tree) != &mm->mm_mt)
+		return 0;
+	/* The kernel sets this flag only if the file is open for writing. */
+	return flags & DELTAC_VM_SHARED ? expire((void *)task, arguments[3])
+					: see((void *)task, arguments[3], FROM_HOOK);
 }
 
 /* The context is a struct bpf_iter__task_vma: its meta, the task, and the VMA or NULL. */
@@ -321,7 +358,7 @@ int count_vma(void *const *context)
 
 	/* Read this way they are plain numbers, as the hook's are, and not typed pointers. */
 	bpf_probe_read_kernel(fields, sizeof(fields), context);
-	return is_code(fields[2]) ? see(fields[1], fields[2], FROM_CENSUS) : 0;
+	return flags_of(fields[2]) & DELTAC_VM_EXEC ? see(fields[1], fields[2], FROM_CENSUS) : 0;
 }
 
 /* For BPF_PROG_TEST_RUN. In a time namespace, user space's monotonic clock differs from this. */

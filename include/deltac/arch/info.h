@@ -65,6 +65,7 @@ struct deltac_arch_info {
 	/* One that every system call sets, but that /proc/PID/syscall does not show. */
 	__u32 syscall_scratch;
 
+	__u32 page_shift; /* 0 if that is the kernel's choice */
 	__u32 instruction_align;
 	__u32 pt_regs_words;  /* how many words take_registers reads from a struct pt_regs */
 	__u32 result_word;    /* where a struct pt_regs has a function's result */

@@ -12,6 +12,7 @@ static const struct deltac_arch_info deltac_x86_64 = {
 	.extra = DELTAC_X86_64_BX,
 	.result = 0,
 	.syscall_scratch = DELTAC_X86_64_CX,
+	.page_shift = 12,
 	.instruction_align = 1,
 	.pt_regs_words = 20,
 	.result_word = 10,
