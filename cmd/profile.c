@@ -1,4 +1,6 @@
 /* `deltac profile`: runs the profiler until its end, and writes the reports. */
+#include <signal.h>
+
 #include "commands.h"
 #include "delayed.h"
 #include "pids.h"
@@ -75,6 +77,17 @@ static void end_command(const struct profiler *p)
 		command_terminate(p->options.command);
 }
 
+/* The user who ran sudo, and who must be able to read the profile; else -1. */
+static uid_t invoking_user(void)
+{
+	const char *text = getenv("SUDO_UID");
+	char *end;
+	unsigned long user = text ? strtoul(text, &end, 10) : 0;
+
+	return user && !*end ? user : (uid_t)-1;
+}
+
+/* A profile shows the paths and functions of programs that other users may not see. */
 static bool write_output(const char *path, const struct profile *profile, struct deltac_error *err)
 {
 	scoped_free char *bytes = NULL;
@@ -86,7 +99,7 @@ static bool write_output(const char *path, const struct profile *profile, struct
 		return fail_memory(err);
 	ok = report_format_for(path)->write(profile, out, err);
 	return (fclose(out) == 0 || fail_memory(err)) && ok &&
-	       file_write_output(path, bytes, size, err);
+	       file_write_private_output(path, invoking_user(), bytes, size, err);
 }
 
 /* Adds the files that it could write to `written`, which borrows their names. */
@@ -150,6 +163,9 @@ static bool profile(const struct options *options, struct store *store,
 	/* First, or a signal could leave the uprobe defined. */
 	if (!how->command)
 		catch_interruptions();
+	/* A warning into a closed pipe must cost neither the files nor the command's status. */
+	if (how->command || options->outputs.len)
+		signal(SIGPIPE, SIG_IGN);
 	if (!profiler_start(&profiler, store, how, &err))
 		return print_error(how->pids.len == 1 ? subject : NULL, &err);
 	if (profiler.frequency && profiler.frequency != how->frequency)
@@ -267,7 +283,7 @@ const struct command command_profile = {
 	.arguments = "-- COMMAND...\n--pid PID\n--cgroup NAME\n--all",
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
-		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz). Stacks have CPython's own frames, and JIT code is named from perf maps and jitdumps. Without --pin-dir the maps are private, in layout native." URLS_HELP
+		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz), which only you may read. Stacks have CPython's own frames, and JIT code is named from perf maps and jitdumps. Without --pin-dir the maps are private, in layout native." URLS_HELP
 		" Needs root, and runs COMMAND as root. As under time(1), standard output, Ctrl-C and the exit status are COMMAND's, and the summary goes to standard error. With --json, COMMAND's output goes there instead.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,

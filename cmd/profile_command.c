@@ -49,8 +49,6 @@ struct child *command_fork(const struct options *options, struct deltac_error *e
 		if (old.sa_handler != SIG_IGN || forwarded[i] != SIGHUP)
 			sigaction(forwarded[i], &action, NULL);
 	}
-	/* A warning into a closed pipe must not cost the profile. */
-	signal(SIGPIPE, SIG_IGN);
 	/* If it were ignored, the kernel would discard the command's status. */
 	signal(SIGCHLD, SIG_DFL);
 	return &command;

@@ -90,5 +90,8 @@ bool file_install(const char *path, mode_t mode, bool must_be_new, const void *d
  * and, if we may set it, its owner.
  */
 bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err);
+/* The same, but a new file gets mode 0600 and, unless that is -1, this owner. */
+bool file_write_private_output(const char *path, uid_t owner, const void *data, size_t size,
+			       struct deltac_error *err);
 
 #endif

@@ -35,9 +35,9 @@ static bool write_and_close(int fd, const void *data, size_t size)
 
 /*
  * Creates a temporary file in the folder of `path`, and puts its name in `temporary`. Unlike
- * mkstemp, this leaves the mode to the umask and to the folder's default ACL.
+ * mkstemp, this subjects the mode to the umask and to the folder's default ACL.
  */
-static int create_beside(const char *path, char *temporary)
+static int create_beside(const char *path, mode_t mode, char *temporary)
 {
 	const char *slash = strrchr(path, '/');
 	uint32_t unique;
@@ -48,7 +48,7 @@ static int create_beside(const char *path, char *temporary)
 		    !path_format(temporary, "%.*s" FILE_TEMPORARY_PREFIX "%06x",
 				 slash ? (int)(slash - path + 1) : 0, path, unique >> 8))
 			return -1;
-		fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+		fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	} while (fd < 0 && errno == EEXIST);
 	return fd;
 }
@@ -67,7 +67,7 @@ static bool write_and_move(const char *path, const struct stat *like, const void
 			   int (*move)(const char *from, const char *to))
 {
 	char temporary[PATH_MAX];
-	int fd = create_beside(path, temporary), cause;
+	int fd = create_beside(path, like ? like->st_mode & ACCESSPERMS : 0666, temporary), cause;
 
 	if (fd < 0)
 		return false;
@@ -104,22 +104,37 @@ bool file_replace(const char *path, const void *data, size_t size, struct deltac
 	return file_install(path, 0644, false, data, size, err);
 }
 
-bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err)
+/* `fresh` has the mode and owner for a new file, or is NULL. */
+static bool write_output(const char *path, const struct stat *fresh, const void *data, size_t size,
+			 struct deltac_error *err)
 {
 	char target[PATH_MAX];
 	struct stat old;
 	bool ok;
 
 	if (lstat(path, &old) != 0)
-		ok = write_by_renaming(path, NULL, data, size);
+		ok = write_by_renaming(path, fresh, data, size);
 	else if (S_ISREG(old.st_mode))
 		ok = write_by_renaming(path, &old, data, size);
 	else if (stat(path, &old) == 0 && S_ISREG(old.st_mode) && path_resolves_plainly(path) &&
 		 realpath(path, target))
 		ok = write_by_renaming(target, &old, data, size);
 	else /* a device, a pipe, a dangling link, or a descriptor such as /dev/fd/3 */
-		ok = write_and_close(
-			open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666), data,
-			size);
+		ok = write_and_close(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY,
+					  fresh ? fresh->st_mode : 0666),
+				     data, size);
 	return ok || fail_errno(err, "cannot write %s", path);
+}
+
+bool file_write_output(const char *path, const void *data, size_t size, struct deltac_error *err)
+{
+	return write_output(path, NULL, data, size, err);
+}
+
+bool file_write_private_output(const char *path, uid_t owner, const void *data, size_t size,
+			       struct deltac_error *err)
+{
+	const struct stat fresh = { .st_mode = 0600, .st_uid = owner, .st_gid = -1 };
+
+	return write_output(path, &fresh, data, size, err);
 }

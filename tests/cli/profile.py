@@ -190,6 +190,16 @@ class Outputs(ProfileTest):
         for name, start in zip(names, [b"deep;_start;", b"<", b"\x1f\x8b", b"deep;_start;"]):
             self.assertEqual((self.dir / name).read_bytes()[:len(start)], start)
 
+    def test_new_files_are_private_to_who_ran_sudo(self):
+        self.write("old.svg", b"").chmod(0o644)
+        (self.dir / "link.svg").symlink_to("target.svg")
+        self.env["SUDO_UID"] = "1234"
+        self.deltac("profile", "-onew.svg", "-oold.svg", "-olink.svg", *calls(1), umask=0o022)
+        new, old, target = ((self.dir / f"{name}.svg").stat() for name in ("new", "old", "target"))
+        self.assertEqual([file.st_mode & 0o777 for file in (new, old, target)],
+                         [0o600, 0o644, 0o600])
+        self.assertEqual((new.st_uid, old.st_uid), (1234, 0))
+
     def test_one_output_that_fails_spares_the_others(self):
         (self.dir / "taken.svg").mkdir()
         self.assert_refused(["profile", "-qo", "taken.svg", "-o", "out.folded", *calls(4)],

@@ -47,6 +47,9 @@ class Streams(ProfileTest):
         self.deltac("profile", "-F", "1", "-o", "out.svg", "--", "echo", stdout=writer,
                     stderr=writer, status=128 + signal.SIGPIPE)
         self.assertTrue((self.dir / "out.svg").exists())
+        self.deltac("profile", "-qo", "pid.svg", "-d", "0.01", "--pid",
+                    str(self.start(deep(), "sleep").pid), stderr=writer)
+        self.assertTrue((self.dir / "pid.svg").exists())
 
 
 class Statuses(ProfileTest):

@@ -82,11 +82,17 @@ class Pprof(ReportTest):
         self.assertRegex(raw, r"(?m)^1: \S+ /bin/a aa11 \[FN\]")
         for address, name, file in (("1234", "main", "/bin/a aa11"),
                                     ("5678", "read", "/lib/c.so cc22"),
-                                    ("ffffffff81000000", "entry", "[kernel]")):
+                                    ("0", "entry", "[kernel]")):
             mapping = re.search(rf"0x{address} M=(\d+) {name} ", raw)[1]
             self.assertRegex(raw, rf"(?m)^{mapping}: \S+ {re.escape(file)} ")
         for fact in ("Period: 10000000", "Time: 2023-11-1", "Duration: 2.5", "Comment: app"):
             self.assertIn(fact, raw)
+
+    def test_no_address_of_the_kernel(self):
+        raw = self.pprof("-raw", "a;main;[kernel]@[kernel]@@ffffffffc0123456_[k];"
+                                 "bpf_prog_1@[kernel]@@ffffffffa0123456_[k] 3\n")
+        self.assertEqual(re.findall(r"(0x\w+) M=\d+ (\S+)", raw),
+                         [("0x0", "bpf_prog_1"), ("0x0", "[kernel]"), ("0x1000", "main")])
 
     def test_calls_are_not_time(self):
         top = self.pprof("-top", STACKS, period_ns=0)

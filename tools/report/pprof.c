@@ -262,7 +262,8 @@ static void number_locations(struct encoder *enc, const struct profile *profile,
 			enc->has_lines.at[mapping] = true;
 		if (frame->kind == FRAME_INLINED)
 			continue;
-		ids[i] = location_id(enc, line, mapping, frame->address);
+		/* One address in the kernel or in a module would give away where KASLR put it. */
+		ids[i] = location_id(enc, line, mapping, frame->is_kernel ? 0 : frame->address);
 		line = 0;
 	}
 }
