@@ -5,11 +5,13 @@
 #include "report/report.h"
 
 #define TABLE_ROWS 20
-/* From this part of a profile on, the summary says how to do better with JIT code. */
-#define JIT_SHARE_WORTH_ADVICE 5
+#define UNNAMED_FILE_ROWS 3
+/* From this part of a profile on, the summary says how to do better where names or frames are
+ * missing. */
+#define SHARE_WORTH_ADVICE 5
 
 struct rankings {
-	hot_vec all, interpreted;
+	hot_vec all, interpreted, unnamed_files;
 };
 
 static uint64_t whole_samples(const struct profiler *p)
@@ -51,6 +53,16 @@ static json_t *json_languages(const struct profiler *p, const hot_vec *interpret
 			 share->unnamed / unit, "jit_advice", share->advice);
 }
 
+static json_t *json_unnamed_files(const hot_vec *files)
+{
+	json_t *items = json_array();
+
+	vec_each (file, files)
+		json_array_append_new(items, json_pack("{s:o, s:I}", "path", json_name(file->file),
+						       "self", file->self));
+	return items;
+}
+
 static void print_json(const struct profiler *p, const struct rankings *hottest)
 {
 	json_t *ends = json_object(), *kernel_ends = json_object(), *counts;
@@ -74,6 +86,7 @@ static void print_json(const struct profiler *p, const struct rankings *hottest)
 	if (p->profile.is_off_cpu)
 		json_object_set_new(counts, "off_cpu_us",
 				    json_integer((json_int_t)total_count(&p->profile)));
+	json_object_set_new(counts, "unnamed_files", json_unnamed_files(&hottest->unnamed_files));
 	report_end(json_merged(json_merged(counts, json_gaps(p)),
 			       json_languages(p, &hottest->interpreted)));
 }
@@ -97,21 +110,46 @@ static void print_table(FILE *out, const char *heading, const hot_vec *hottest, 
 	putc('\n', out);
 }
 
+static bool is_worth_advice(uint64_t count, uint64_t all)
+{
+	return count && count >= all / SHARE_WORTH_ADVICE;
+}
+
 static void print_jit_advice(FILE *out, const struct jit_share *share)
 {
 	bool lacks_names = share->unnamed >= share->incomplete;
 	uint64_t count = lacks_names ? share->unnamed : share->incomplete;
 
-	if (!count || count < share->all / JIT_SHARE_WORTH_ADVICE)
+	if (!is_worth_advice(count, share->all))
 		return;
-	fprintf(out, "  %s %s: ", percent(count, share->all).text,
-		lacks_names ? "is in JIT code without names"
-			    : "ends in JIT code without frame pointers");
+	fprintf(out, "  %s %s", percent(count, share->all).text,
+		lacks_names	   ? "is in JIT code without names"
+		: share->is_set_up ? "ends in JIT code"
+				   : "ends in JIT code without frame pointers");
 	if (share->advice)
-		fprintf(out, "run it as `%s`\n", share->advice);
-	else
-		fprintf(out,
-			"have its runtime keep frame pointers, and write a perf map or a jitdump\n");
+		fprintf(out, ": run it as `%s`", share->advice);
+	else if (!share->is_set_up)
+		fprintf(out, ": have its runtime keep frame pointers%s",
+			lacks_names ? ", and write a perf map or a jitdump" : "");
+	putc('\n', out);
+}
+
+static void print_names_advice(FILE *out, const hot_vec *files, uint64_t weight)
+{
+	const char *servers = getenv("DEBUGINFOD_URLS");
+	uint64_t count = 0;
+
+	vec_each (file, files)
+		count += file->self;
+	if (!is_worth_advice(count, weight))
+		return;
+	fprintf(out,
+		"  %s is in functions without names: install debug packages or do not strip%s\n",
+		percent(count, weight).text,
+		servers && *servers ? "; debuginfod gave none" : ", or set DEBUGINFOD_URLS");
+	for (size_t i = 0; i < MIN(files->len, UNNAMED_FILE_ROWS); i++)
+		print_line_to(out, "%10s  %s", percent(files->at[i].self, weight).text,
+			      files->at[i].file);
 }
 
 static void print_text(const struct options *options, const struct profiler *p,
@@ -141,12 +179,14 @@ static void print_text(const struct options *options, const struct profiler *p,
 		fprintf(out, "  %" PRIu64 " have a guessed frame, marked [fp]\n",
 			p->samples.with_guesses);
 	print_jit_advice(out, &p->samples.tally.jit_share);
+	print_names_advice(out, &hottest->unnamed_files, weight);
 }
 
 static void rankings_free(struct rankings *rankings)
 {
 	vec_free(&rankings->all);
 	vec_free(&rankings->interpreted);
+	vec_free(&rankings->unnamed_files);
 }
 
 bool print_summary(const struct options *options, const struct profiler *p,
@@ -155,7 +195,8 @@ bool print_summary(const struct options *options, const struct profiler *p,
 	scoped(rankings_free) struct rankings hottest = { 0 };
 
 	if (!report_hottest(&p->profile, false, &hottest.all, err) ||
-	    !report_hottest(&p->profile, true, &hottest.interpreted, err))
+	    !report_hottest(&p->profile, true, &hottest.interpreted, err) ||
+	    !report_unnamed_files(&hottest.all, &hottest.unnamed_files, err))
 		return false;
 	if (options->json)
 		print_json(p, &hottest);

@@ -54,6 +54,7 @@ struct process_ids {
 /* pid may be any thread's. */
 bool process_read_ids(pid_t pid, struct process_ids *ids, struct deltac_error *err);
 
+#define STAT_PARENT 4
 #define STAT_START_TIME 22 /* in clock ticks of CLOCK_BOOTTIME */
 #define STAT_FIELDS 32
 

@@ -5,7 +5,7 @@ import subprocess
 
 from harness.command import DELTAC
 from harness.inputs import LIBC, PYTHON
-from harness.programs import ProfileTest
+from harness.programs import ProfileTest, scenes
 from harness.pythons import SCRIPTS
 from harness.targets import functions, wait_for_state
 from harness.watching import children
@@ -14,6 +14,7 @@ AT_CALLS = "--probe", f"{LIBC}:getpgrp"
 # With its own PIDs, and its own /tmp for a working folder.
 CONTAINED = "unshare", "-mpf", "sh", "-c", 'mount -t tmpfs tmp /tmp && cd /tmp && exec "$@"', "sh"
 FIRST = r"first <b>\x3b\x1b[1m_[j]"
+JAVA_FLAGS = "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
 PLANTED = """
 function planted(n) { let sum = 0; while (n--) sum = (sum + n * n) % 999983; return sum; }
 const end = process.cpuUsage().user + 500000;
@@ -33,21 +34,27 @@ class JitTest(ProfileTest):
             found[stack.split(";")[-2]] = found.get(stack.split(";")[-2], 0) + count
         return found
 
-    def run_steps(self, *steps):
-        """Runs them with the profiler in step. Returns the leaves, and sets what it said."""
+    def stacks_of_steps(self, *steps):
+        """Runs them with the profiler in step. Returns the stacks, and sets what it said."""
         command = self.command(*steps[:-1], "await_profiler", steps[-1], "await_profiler")
-        profiler = subprocess.Popen(
-            [DELTAC, "profile", "--json", "-o", "out.folded", *AT_CALLS, "--", *command],
-            cwd=self.dir, env=self.env, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE)
-        self.addCleanup(profiler.kill)
-        for _ in range(2):
-            self.assertEqual(profiler.stderr.readline(), "ready\n")
-            self.await_sleep(profiler)
-            print(file=profiler.stdin, end="\n", flush=True)
-        printed, self.warnings = profiler.communicate()
-        self.summary, stacks = self.results(printed)
-        return self.leaves(stacks)
+        with open(self.dir / "out.json", "w+") as printed, subprocess.Popen(
+                [DELTAC, "profile", "--json", "-o", "out.folded", *AT_CALLS, "--", *command],
+                cwd=self.dir, env=self.env, text=True, stdin=subprocess.PIPE, stdout=printed,
+                stderr=subprocess.PIPE) as profiler:
+            self.warnings = ""
+            for line in profiler.stderr:
+                if line == "ready\n":
+                    self.await_sleep(profiler)
+                    print(file=profiler.stdin, end="\n", flush=True)
+                else:
+                    self.warnings += line
+            self.assertEqual(profiler.wait(), 0, self.warnings)
+            printed.seek(0)
+            self.summary, stacks = self.results(printed.read())
+        return stacks
+
+    def run_steps(self, *steps):
+        return self.leaves(self.stacks_of_steps(*steps))
 
 
 class PerfMaps(JitTest):
@@ -71,6 +78,13 @@ class PerfMaps(JitTest):
                 self.assertEqual(self.run_steps(step), {"[unknown]": 5})
                 self.assertRegex(self.warnings, rf"\Adeltac: /tmp/perf-1.map: .*: {cause}\n\Z")
 
+    def test_no_stale_name_once_it_cannot_be_read(self):
+        self.assertEqual(self.run_steps("outgrown_map"), {"[unknown]": 1})
+
+    def test_full_log_keeps_the_newest(self):
+        self.assertEqual(self.run_steps("crowded_map"), {"current_[j]": 2, "[unknown]": 1})
+        self.assertRegex(self.warnings, r"\A.*no names for the oldest .* 2097152 entries.*\n\Z")
+
     def test_advice(self):
         printed = self.deltac("profile", *AT_CALLS, "--", *self.command("unannounced")).stderr
         self.assertIn("100.00% is in JIT code without names: have its runtime", printed)
@@ -88,6 +102,11 @@ class Jitdumps(JitTest):
         self.assertEqual(self.run_steps("jitdump", "damaged_dump"), {"intact_[j]": 1})
         self.assertRegex(self.warnings, r"\A.*jit-1.dump: .* has an impossible size\n\Z")
 
+    def test_no_stale_name(self):
+        for step in "damage_hides_a_load", "move_of_unknown_code":
+            with self.subTest(step):
+                self.assertEqual(self.run_steps("jitdump", step), {"[unknown]": 1})
+
     def test_stack(self):
         child = subprocess.Popen(self.command("jitdump", "waiting", "unwinding_info"), cwd=self.dir,
                                  stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -101,7 +120,60 @@ class Jitdumps(JitTest):
         self.assertFalse([frame for frame in thread["frames"] if frame["guessed"]])
 
 
+class Forks(JitTest):
+    def check(self, step, wanted, *before):
+        for kind in [], ["jitdump"]:
+            with self.subTest(kind):
+                self.assertEqual(self.run_steps(*before, *kind, step), wanted)
+
+    def test_descendants_inherit_names(self):
+        self.check("descendants", {"inherited_[j]": 5})
+
+    def test_parents_later_code_is_not_the_childs(self):
+        self.check("parent_replaces", {"old_[j]": 2, "new_[j]": 3})
+        self.check("parent_adds", {"[unknown]": 2})
+
+    def test_childs_code_is_not_the_parents(self):
+        self.check("child_replaces", {"own_[j]": 2, "old_[j]": 3})
+
+    def test_not_after_exec(self):
+        self.check("child_execs", {"[unknown]": 5}, "fixed_address")
+
+    def test_worker_that_runs_already(self):
+        for kind in [], ["jitdump"]:
+            with self.subTest(kind):
+                master = self.start(*self.command(*kind, "worker"))
+                [pid] = [pid for pid in children(master.pid) if not children(pid)]
+                wait_for_state(pid, "S")
+                [thread] = json.loads(self.deltac("stack", "--json", str(pid)).stdout)["threads"]
+                at = functions(thread).index("inherited")
+                self.assertIsNone(functions(thread)[at + 1])
+                _, stacks = self.profile("--off-cpu", "--duration", "0.01", "--pid", str(pid))
+                self.assert_stacks(stacks, "", r".*;\[unknown\][^;]*;inherited_\[j\];.*")
+
+
 class Runtimes(JitTest):
+    def test_first_frame_of_an_erlang_process_is_a_root(self):
+        stacks = self.stacks_of_steps("jitdump", "erlang_process")
+        self.assert_stacks(stacks, "", r"python3;([^;]+_\[py\];)*erts_beamasm:[^;]+;getpgrp")
+        self.assertEqual(self.summary["whole"], 2)
+
+    def test_flags_that_were_given_are_not_advised(self):
+        for runtime, step, flag, advice in [
+                ("beam.smp", "unannounced", "", "erl +JPperf true"),
+                ("beam.smp", "frameless", "", None),
+                ("libjvm.so", "frameless", "", JAVA_FLAGS),
+                ("libjvm.so", "frameless", "-XX:+PreserveFramePointer", None)]:
+            with self.subTest(f"{runtime} {step} {flag}"):
+                self.env.update(RUNTIME=runtime, OPTIONS=flag)
+                self.stacks_of_steps(step)
+                self.assertEqual(self.summary["jit_advice"], advice)
+
+    def test_word_that_is_no_address_of_code_is_not_jit_code(self):
+        summary, _ = self.profile("--probe", f"{scenes()}:probed", "--", scenes(), "0",
+                                  "no-mapping")
+        self.assertEqual((summary["ends"], summary["unnamed_jit"]), ({"no-mapping": 1}, 0))
+
     def test_trampolines_need_no_guess(self):
         self.assertEqual(self.run_steps("trampolines"), {"[unknown]": 2})
         self.assertEqual(self.summary["guessed"], 0)

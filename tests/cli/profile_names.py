@@ -124,6 +124,19 @@ class Subjects(ProfileTest):
                 self.assertRegex(self.deltac("profile", *args).stderr, f"no samples: .*{hint}")
 
 
+class Advice(ProfileTest):
+    def test_files_without_names_are_named(self):
+        stripped = make("strip a.out", deep())
+        for elf, files in (stripped, [{"path": str(stripped), "self": 4}]), (deep(), []):
+            with self.subTest(bool(files)):
+                args = "--probe", f"{elf}:{addresses(deep())['probed']:#x}", "--", elf, "call", "4"
+                self.assertEqual(self.profile(*args)[0]["unnamed_files"], files)
+                advice = re.findall(r"  (\S+) is in functions without names: install debug packages"
+                                    r".*DEBUGINFOD_URLS\n +\S+  (.*)\n",
+                                    self.deltac("profile", *args).stderr)
+                self.assertEqual(advice, [("100.00%", file["path"]) for file in files])
+
+
 class OffCpu(ProfileTest):
     def test_each_wait_has_its_stack_and_no_more_than_its_time(self):
         elf = named("blocked", f"gcc -O2 -pthread {SOURCES}/blocked.c")

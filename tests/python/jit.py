@@ -1,6 +1,7 @@
 """A JIT compiler for tests, on x86-64. Its functions call getpgrp, or wait for input.
 
 Each argument is a step. The code of each function is called once it has been announced.
+If $RUNTIME is set, a file of that name is mapped as code first.
 """
 
 import ctypes
@@ -12,6 +13,9 @@ import time
 
 # push %rbp; mov %rsp, %rbp; call *%rdi; pop %rbp; ret
 WITH_FP = bytes.fromhex("55 4889e5 ffd7 5d c3")
+OTHER_WITH_FP = b"\x90" + WITH_FP
+# The same as the first, with call *%rsi.
+CALLS_ON = bytes.fromhex("55 4889e5 ffd6 5d c3")
 # push %rbp; sub $32, %rsp; xor %ebp, %ebp; call *%rdi; add $32, %rsp; pop %rbp; ret
 WITHOUT_FP = bytes.fromhex("55 4883ec20 31ed ffd7 4883c420 5d c3")
 # As under `python -X perf`. They call their fourth argument.
@@ -19,6 +23,10 @@ TRAMPOLINES = bytes.fromhex("4883ec08 ffd1 4883c408 c3"), bytes.fromhex("55 4889
 CODE_LOAD, CODE_MOVE, DEBUG_INFO, UNWINDING_INFO = 0, 1, 2, 4
 MAP = f"/tmp/perf-{os.getpid()}.map"
 
+if "RUNTIME" in os.environ:
+    with open(os.environ["RUNTIME"], "w+b") as library:
+        library.truncate(4096)
+        runtime = mmap.mmap(library.fileno(), 4096, mmap.MAP_PRIVATE, mmap.PROT_EXEC)
 libc = ctypes.CDLL(None)
 callee = libc.getpgrp
 arena = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, prot=7)
@@ -46,7 +54,8 @@ def flush():
 
 def load(name, code, offset=0):
     address = place(code, offset)
-    record(CODE_LOAD, struct.pack("<8xQQQQ", address, address, len(code), 0) + name + b"\0" + code)
+    record(CODE_LOAD, struct.pack("<I4xQQQQ", os.getpid(), address, address, len(code), 0)
+           + name + b"\0" + code)
     return address
 
 
@@ -119,6 +128,116 @@ def huge_map():
     unannounced()
 
 
+def announce(name, code=WITH_FP, offset=0):
+    address = place(code, offset)
+    if dump:
+        load(name, code, offset)
+        flush()
+    else:
+        with open(f"/tmp/perf-{os.getpid()}.map", "ab") as file:
+            file.write(b"%x %x %s\n" % (address, len(code), name))
+    return address
+
+
+def outgrown_map():
+    address = announce(b"gone")
+    await_profiler()
+    os.truncate(MAP, 1 << 40)
+    call(address)
+
+
+def crowded_map():
+    first, second = announce(b"gone"), announce(b"dropped", offset=64)
+    with open(MAP, "ab") as file:
+        file.write(b"1000 40 filler\n" * (2 << 20))
+    announce(b"current")
+    await_profiler()
+    time.sleep(0.1)
+    call(first, 2)
+    call(second)
+
+
+def in_child(work):
+    """Returns a function that lets the child work, and waits for it."""
+    reader, writer = os.pipe()
+    if not (pid := os.fork()):
+        os.read(reader, 1)
+        work()
+        os._exit(0)
+    return lambda: (os.write(writer, b"!"), os.waitpid(pid, 0))
+
+
+def descendants():
+    def child():
+        call(address, 2)
+        in_child(lambda: call(address, 3))()
+
+    address = announce(b"inherited")
+    in_child(child)()
+
+
+def parent_replaces():
+    address = announce(b"old")
+    finish = in_child(lambda: call(address, 2))
+    await_profiler()
+    call(announce(b"new", OTHER_WITH_FP), 3)
+    finish()
+
+
+def child_replaces():
+    def child():
+        await_profiler()
+        call(announce(b"own", OTHER_WITH_FP), 2)
+        await_profiler()
+
+    address = announce(b"old")
+    in_child(child)()
+    call(address, 3)
+
+
+def parent_adds():
+    """The child has other code there, which it does not announce."""
+    finish = in_child(lambda: (call(place(OTHER_WITH_FP), 2), await_profiler()))
+    await_profiler()
+    announce(b"parent's")
+    finish()
+
+
+def fixed_address():
+    global arena
+    libc.mmap.restype = ctypes.c_void_p
+    address = libc.mmap(ctypes.c_void_p(1 << 45), 4096, 7, mmap.MAP_PRIVATE | mmap.MAP_ANON, -1, 0)
+    assert address == 1 << 45
+    arena = (ctypes.c_char * 4096).from_address(address)
+
+
+def child_execs():
+    announce(b"old")
+    in_child(lambda: os.execv(sys.executable,
+                              [*sys.orig_argv[:3], "fixed_address", "unannounced"]))()
+
+
+def worker():
+    """A grandchild waits in inherited code, called from code that it has not announced."""
+    def grandchild():
+        waiting()
+        outer = place(CALLS_ON, 64)
+        ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2)(outer)(callee, address)
+
+    address = announce(b"inherited")
+    finish = in_child(lambda: in_child(grandchild)())
+    announce(b"parent's", OTHER_WITH_FP, 64)
+    finish()
+
+
+def erlang_process():
+    call(announce(b"erts_beamasm:normal_exit/0-CodeInfoPrologue", WITHOUT_FP), 2)
+
+
+def frameless():
+    call(announce(b"frameless", WITHOUT_FP), 2)
+
+
 def jitdump():
     global dump, marker
     dump = open(f"jit-{os.getpid()}.dump", "w+b", buffering=0)
@@ -149,6 +268,21 @@ def damaged_dump():
     call(load(b"intact", WITH_FP))
     flush()
     dump.write(bytes(64))
+
+
+def damage_hides_a_load():
+    load(b"gone", WITH_FP)
+    buffered.append(bytes(16))
+    address = load(b"hidden", WITH_FP)
+    flush()
+    call(address)
+
+
+def move_of_unknown_code():
+    address = load(b"gone", WITH_FP)
+    record(CODE_MOVE, struct.pack("<8x5Q", 0, address + 512, address, len(WITH_FP), 0))
+    flush()
+    call(address)
 
 
 def await_profiler():

@@ -48,84 +48,123 @@ static bool file_piece(struct jit_log *log, const struct jit_piece *piece)
 	       vec_push(&log->pieces, *piece);
 }
 
+static bool append(struct jit_log *log, struct jit_piece piece, const char *name, size_t name_size)
+{
+	if (name)
+		piece.name_at = log->text.len;
+	return (!name || (bytes_append(&log->text, name, MIN(name_size, JIT_MAX_NAME_BYTES)) &&
+			  vec_push(&log->text, 0))) &&
+	       file_piece(log, &piece);
+}
+
+const char *jit_log_name(const struct jit_log *log, const struct jit_piece *piece)
+{
+	return piece->name_at == JIT_NO_NAME ? NULL : (const char *)log->text.at + piece->name_at;
+}
+
+/* The newest entries are those of live code, and no older one can outdate them. */
+static bool drop_older_half(struct jit_log *log)
+{
+	scoped(jit_log_free) struct jit_log old = *log;
+	size_t first = old.pieces.len;
+
+	for (size_t bytes = 0; first > old.pieces.len / 2 && bytes < JIT_MAX_TEXT_BYTES / 2;)
+		bytes += strlen(jit_log_name(&old, &old.pieces.at[--first]) ?: "") + 1;
+	*log = (struct jit_log){ .unwindings = old.unwindings, .dropped = old.dropped + first };
+	memset(&old.unwindings, 0, sizeof(old.unwindings));
+	for (size_t i = first; i < old.pieces.len; i++) {
+		const char *name = jit_log_name(&old, &old.pieces.at[i]);
+
+		if (!append(log, old.pieces.at[i], name, name ? strlen(name) : 0))
+			return false;
+	}
+	return true;
+}
+
 bool jit_log_add(struct jit_log *log, struct jit_piece piece, const char *name, size_t name_size,
 		 struct deltac_error *err)
 {
 	if (!piece.size)
 		return true;
-	if (log->pieces.len == JIT_MAX_PIECES || log->text.len > JIT_MAX_TEXT_BYTES)
-		return fail(err, DELTAC_TOO_LARGE,
-			    "it is past the limit of %u entries or %u MiB of names", JIT_MAX_PIECES,
-			    JIT_MAX_TEXT_BYTES >> 20);
+	if (log->dropped + log->pieces.len == JIT_MAX_ENTRIES)
+		return fail(err, DELTAC_TOO_LARGE, "it is past the limit of %u entries",
+			    JIT_MAX_ENTRIES);
 	/* Threads may write their records a little out of order. */
 	if (log->pieces.len)
 		piece.time_ns = MAX(piece.time_ns, vec_last(&log->pieces)->time_ns);
-	if (name)
-		piece.name_at = log->text.len;
-	return ((!name || (bytes_append(&log->text, name, MIN(name_size, JIT_MAX_NAME_BYTES)) &&
-			   vec_push(&log->text, 0))) &&
-		file_piece(log, &piece)) ||
+	return (append(log, piece, name, name_size) &&
+		((log->pieces.len <= JIT_MAX_PIECES && log->text.len <= JIT_MAX_TEXT_BYTES) ||
+		 drop_older_half(log))) ||
 	       fail_memory(err);
 }
 
+/* For the nearest piece below an index, or from it upwards. */
 struct piece_search {
-	const struct jit_piece *pieces;
-	uint64_t address, time_ns;
-	const struct jit_piece *before, *after;
+	uint64_t address;
+	size_t index;
+	bool is_upwards;
+	const struct jit_piece *found;
 };
 
-static bool holds_address(const struct piece_search *search, const struct jit_piece *piece)
+static void search_cell(struct piece_search *search, const struct jit_log *log, const u32_vec *cell)
 {
-	return search->address - piece->start < piece->size;
-}
+	size_t below = 0;
 
-static void search_cell(struct piece_search *search, const u32_vec *cell)
-{
-	size_t earlier = 0;
+	for (size_t end = cell->len; below < end;) {
+		size_t middle = (below + end) / 2;
 
-	for (size_t end = cell->len; earlier < end;) {
-		size_t middle = (earlier + end) / 2;
-
-		if (search->pieces[cell->at[middle]].time_ns <= search->time_ns)
-			earlier = middle + 1;
+		if (cell->at[middle] < search->index)
+			below = middle + 1;
 		else
 			end = middle;
 	}
-	for (size_t i = earlier; i--;) {
-		const struct jit_piece *piece = &search->pieces[cell->at[i]];
+	for (size_t i = 0; i < (search->is_upwards ? cell->len - below : below); i++) {
+		const struct jit_piece *piece =
+			&log->pieces.at[cell->at[search->is_upwards ? below + i : below - 1 - i]];
 
-		if (holds_address(search, piece)) {
-			search->before =
-				!search->before || piece > search->before ? piece : search->before;
-			return;
-		}
-	}
-	for (size_t i = earlier; i < cell->len && !search->before; i++) {
-		const struct jit_piece *piece = &search->pieces[cell->at[i]];
-
-		if (holds_address(search, piece)) {
-			search->after =
-				!search->after || piece < search->after ? piece : search->after;
-			return;
-		}
+		if (search->address - piece->start >= piece->size)
+			continue;
+		if (!search->found || (piece < search->found) == search->is_upwards)
+			search->found = piece;
+		return;
 	}
 }
 
-const struct jit_piece *jit_log_find(const struct jit_log *log, uint64_t address, uint64_t time_ns)
+static const struct jit_piece *search_log(const struct jit_log *log, struct piece_search search)
 {
-	struct piece_search search = { log->pieces.at, address, time_ns, NULL, NULL };
-
 	for (uint64_t levels = log->levels; levels; levels &= levels - 1) {
 		unsigned int level = __builtin_ctzll(levels);
 
 		for (uint64_t back = 0; back < 2; back++) {
 			uint32_t number = intern_find(
 				&log->cells,
-				&(uint64_t){ cell_key((address >> level) - back, level) });
+				&(uint64_t){ cell_key((search.address >> level) - back, level) });
 
 			if (number != INTERN_NONE)
-				search_cell(&search, &log->by_cell.at[number]);
+				search_cell(&search, log, &log->by_cell.at[number]);
 		}
 	}
-	return search.before ?: search.after;
+	return search.found;
+}
+
+const struct jit_piece *jit_log_at(const struct jit_log *log, uint64_t address, uint64_t time_ns)
+{
+	return search_log(log,
+			  (struct piece_search){ .address = address,
+						 .index = vec_count_up_to(&log->pieces, time_ns) });
+}
+
+const struct jit_piece *jit_log_after(const struct jit_log *log, uint64_t address, uint64_t time_ns)
+{
+	return search_log(log,
+			  (struct piece_search){ .address = address,
+						 .index = vec_count_up_to(&log->pieces, time_ns),
+						 .is_upwards = true });
+}
+
+const struct jit_piece *jit_log_before(const struct jit_log *log, uint64_t address,
+				       const struct jit_piece *piece)
+{
+	return search_log(
+		log, (struct piece_search){ .address = address, .index = piece - log->pieces.at });
 }

@@ -8,14 +8,18 @@
 #include "deltas/table.h"
 
 #define JIT_MAX_FILE_BYTES (1ULL << 30)
+#define JIT_MAX_ENTRIES (16U << 20) /* with those that were dropped */
 #define JIT_MAX_PIECES (2U << 20)
 #define JIT_MAX_NAME_BYTES 1024		/* a longer name is cut */
 #define JIT_MAX_TEXT_BYTES (256U << 20) /* of all names */
+#define JIT_NO_NAME UINT32_MAX
 
 struct jit_piece {
-	uint64_t start, time_ns;
+	uint64_t time_ns;   /* first, since it is the search key */
+	uint64_t latest_ns; /* it was announced between the two */
+	uint64_t start;
 	uint32_t size;
-	uint32_t name_at;   /* in the log's text */
+	uint32_t name_at;   /* in the log's text; or JIT_NO_NAME */
 	uint32_t unwinding; /* its index in the log's list, plus 1; or 0 */
 };
 
@@ -34,18 +38,29 @@ struct jit_log {
 	struct intern cells;
 	VEC(u32_vec) by_cell;
 	uint64_t levels; /* a bit for each level that has a piece */
+	size_t dropped;	 /* how many of the oldest pieces have made room for others */
 };
 
 void jit_log_free(struct jit_log *log);
 
-/* Without a name, the piece has its name_at already. An empty piece is dropped. */
+/*
+ * Without a name, the piece has its name_at already. An empty piece is ignored. A log that is
+ * then full drops its older half.
+ */
 bool jit_log_add(struct jit_log *log, struct jit_piece piece, const char *name, size_t name_size,
 		 struct deltac_error *err);
 
+/* NULL if the piece has none. */
+const char *jit_log_name(const struct jit_log *log, const struct jit_piece *piece);
+
 /*
- * The piece that was at an address at a time; else the first that came there later, since code
- * can run before it is announced; else NULL. It is valid until the next is added.
+ * Of the pieces that hold an address: the last up to a time, the first after a time, and the last
+ * before another piece. Each is NULL if there is none, and valid until the next is added.
  */
-const struct jit_piece *jit_log_find(const struct jit_log *log, uint64_t address, uint64_t time_ns);
+const struct jit_piece *jit_log_at(const struct jit_log *log, uint64_t address, uint64_t time_ns);
+const struct jit_piece *jit_log_after(const struct jit_log *log, uint64_t address,
+				      uint64_t time_ns);
+const struct jit_piece *jit_log_before(const struct jit_log *log, uint64_t address,
+				       const struct jit_piece *piece);
 
 #endif

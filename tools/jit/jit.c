@@ -11,19 +11,12 @@
 #define READ_BYTES (64U << 10)
 /* A file's times and a process's start are both only as exact as the kernel's tick. */
 #define TICK_SLACK_NS 20000000
+/* A damaged record's prefix, and a load with no name and no code. */
+#define MOST_BYTES_WITHOUT_ENTRY (16 + 56)
+#define MAX_ANCESTORS 64
 
-static const struct {
-	const char *file, *advice;
-} runtimes[] = {
-	{ "libjvm.so",
-	  "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit" },
-	{ "libnode.so*", "node --perf-basic-prof" },
-	{ "node", "node --perf-basic-prof" },
-	{ "nodejs", "node --perf-basic-prof" },
-	{ "libcoreclr.so", "DOTNET_PerfMapEnabled=1 dotnet" },
-	{ "beam.smp", "erl +JPperf true" },
-	{ "libruby*.so*", "ruby --yjit-perf" },
-};
+#define STAT_FLAGS 9
+#define PF_FORKNOEXEC 0x40
 
 bool mapping_is_jitdump(const struct mapping *mapping)
 {
@@ -32,48 +25,150 @@ bool mapping_is_jitdump(const struct mapping *mapping)
 
 void jit_open_dump(struct jit *jit, const struct mapping *mapping)
 {
+	bool is_inherited = jit->fork.latest_ns && strtol(basename(mapping->path) + strlen("jit-"),
+							  NULL, 10) != jit->own_pid;
+	struct file file = FILE_CLOSED;
 	struct deltac_error ignored;
 
-	if (jit->dump_path || !mapping_open(jit->pid, mapping, &jit->dump.file, &ignored))
+	/* A dump of its own takes the place of an inherited one. */
+	if ((jit->dump_path && (is_inherited || !jit->dump.is_inherited)) ||
+	    !mapping_open(jit->pid, mapping, &file, &ignored))
 		return;
+	file_close(&jit->dump.file);
+	jit_log_free(&jit->dump.log);
+	free(jit->dump_path);
 	jit->dump_path = strdup(mapping->path);
+	jit->dump = (struct jit_source){
+		.file = file,
+		.read_ns = jit->fork.earliest_ns,
+		.is_inherited = is_inherited,
+		.pid = jit->own_pid,
+		.inherited_until_ns =
+			jit->parent && jit->parent->dump_path ? 0 : jit->fork.latest_ns,
+	};
 	jit->dump.file.path = jit->dump_path ?: "jitdump";
 }
 
-static void look_at_mappings(struct jit *jit)
+static bool look_at_mappings(struct jit *jit)
 {
 	scoped(process_free) struct process process = { 0 };
 	struct deltac_error ignored;
 
 	process_read(&process, jit->pid, &ignored);
+	jit->advice = jit_advice_for(&process);
 	vec_each (mapping, &process.mappings) {
 		if (mapping_is_jitdump(mapping))
 			jit_open_dump(jit, mapping);
-		for (size_t i = 0; mapping->path && i < ARRAY_LEN(runtimes); i++)
-			if (fnmatch(runtimes[i].file, basename(mapping->path), 0) == 0)
-				jit->advice = runtimes[i].advice;
+		if (jit->parent && mapping->inode &&
+		    !vec_push(&jit->in_files, (struct range){ mapping->start, mapping->end }))
+			return false;
+	}
+	return true;
+}
+
+static bool has_no_exec(pid_t pid)
+{
+	return process_stat_field(pid, STAT_FLAGS) & PF_FORKNOEXEC;
+}
+
+pid_t jit_forked_from(pid_t pid)
+{
+	pid_t parent = has_no_exec(pid) ? (pid_t)process_stat_field(pid, STAT_PARENT) : 0;
+	struct process_start ours, theirs;
+	struct deltac_error ignored;
+
+	return parent && process_read_start(pid, &ours, &ignored) &&
+			       process_read_start(parent, &theirs, &ignored) && ours.stack_top &&
+			       ours.stack_top == theirs.stack_top &&
+			       ours.code_start == theirs.code_start
+		       ? parent
+		       : 0;
+}
+
+/* Converts a time in the past from one clock to another. */
+static uint64_t convert_time(uint64_t time_ns, clockid_t from, clockid_t to)
+{
+	uint64_t now_ns = clock_ns(from), age_ns = now_ns - MIN(now_ns, time_ns);
+
+	now_ns = clock_ns(to);
+	return now_ns - MIN(now_ns, age_ns);
+}
+
+static void find_start(struct jit *jit)
+{
+	uint64_t tick_ns = NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+	uint64_t start_ns = process_stat_field(jit->pid, STAT_START_TIME) * tick_ns;
+
+	jit->started_ns = convert_time(start_ns, CLOCK_BOOTTIME, CLOCK_REALTIME);
+	if (jit->fork.was_seen || !has_no_exec(jit->pid))
+		return;
+	jit->fork.earliest_ns = convert_time(start_ns, CLOCK_BOOTTIME, CLOCK_MONOTONIC);
+	jit->fork.latest_ns = jit->fork.earliest_ns + tick_ns;
+}
+
+static void name_map(struct jit *jit, pid_t own_pid)
+{
+	jit->own_pid = own_pid;
+	snprintf(jit->map_name, sizeof(jit->map_name), "/tmp/perf-%d.map", own_pid);
+}
+
+/*
+ * A daemon's parent can end before its /tmp is opened. Its map is then in its child's, if they
+ * are in our PID namespace. Having been missed, it has had JIT code only for a moment.
+ */
+static void find_ended_ancestors(const struct jit *jit)
+{
+	if (!jit->fork.was_seen || jit->tmp_fd < 0 || jit->own_pid != jit->pid)
+		return;
+	for (struct jit *up = jit->parent; up && up->tmp_fd < 0 && !up->is_finished;
+	     up = up->parent) {
+		name_map(up, up->pid);
+		memcpy(up->users, jit->users, sizeof(up->users));
+		up->started_ns = jit->started_ns - NS_PER_SECOND;
+		up->tmp_fd = fcntl(jit->tmp_fd, F_DUPFD_CLOEXEC, 0);
 	}
 }
 
-struct jit *jit_new(pid_t pid, warning_sink *warn)
+struct jit *jit_new_child(pid_t pid, warning_sink *warn, struct jit *parent, uint64_t forked_ns)
 {
 	struct jit *jit = malloc(sizeof(*jit));
 	struct deltac_error ignored;
 	struct process_ids ids;
-	uint64_t ticks = process_stat_field(pid, STAT_START_TIME);
 
 	if (!jit)
 		return NULL;
-	*jit = (struct jit){ pid, warn, .tmp_fd = -1, .map.file = FILE_CLOSED,
-			     .dump.file = FILE_CLOSED };
+	*jit = (struct jit){ .pid = pid,
+			     .warn = warn,
+			     .references = 1,
+			     .tmp_fd = -1,
+			     .map = { .file = FILE_CLOSED, .read_ns = forked_ns },
+			     .dump.file = FILE_CLOSED,
+			     .fork = { forked_ns, forked_ns, forked_ns != 0 } };
+	if (parent && parent->ancestors < MAX_ANCESTORS) {
+		jit->parent = parent;
+		jit->ancestors = parent->ancestors + 1;
+		parent->references++;
+	}
 	if (!process_read_ids(pid, &ids, &ignored))
 		return jit;
 	memcpy(jit->users, ids.users, sizeof(jit->users));
-	snprintf(jit->map_name, sizeof(jit->map_name), "/tmp/perf-%d.map", ids.own_pid);
-	jit->started_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
-			  ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+	name_map(jit, ids.own_pid);
+	find_start(jit);
 	jit->tmp_fd = process_open_folder(pid, "/tmp");
-	look_at_mappings(jit);
+	find_ended_ancestors(jit);
+	if (look_at_mappings(jit))
+		return jit;
+	jit_free(jit);
+	return NULL;
+}
+
+struct jit *jit_new(pid_t pid, warning_sink *warn)
+{
+	pid_t parent_pid = jit_forked_from(pid);
+	struct jit *parent = parent_pid ? jit_new(parent_pid, warn) : NULL;
+	struct jit *jit = jit_new_child(pid, warn, parent, 0);
+
+	jit_free(parent);
 	return jit;
 }
 
@@ -86,9 +181,13 @@ static void close_files(struct jit *jit)
 
 void jit_free(struct jit *jit)
 {
-	if (!jit)
+	if (!jit || --jit->references)
 		return;
 	close_files(jit);
+	jit_free(jit->parent);
+	vec_free(&jit->in_files);
+	intern_free(&jit->compared);
+	vec_free(&jit->comparisons);
 	jit_log_free(&jit->map.log);
 	jit_log_free(&jit->dump.log);
 	free(jit->dump_path);
@@ -162,6 +261,10 @@ static bool read_source(struct jit_source *source, jit_parser *parse, struct del
 		return true;
 	source->file.stat = status;
 	size = status.st_size;
+	source->written_ns =
+		MIN(convert_time(timespec_ns(status.st_ctim), CLOCK_REALTIME, CLOCK_MONOTONIC) +
+			    TICK_SLACK_NS,
+		    clock_ns(CLOCK_MONOTONIC));
 	if (size > JIT_MAX_FILE_BYTES)
 		return fail(err, DELTAC_TOO_LARGE, "it is past the limit of %llu GiB",
 			    JIT_MAX_FILE_BYTES >> 30);
@@ -177,23 +280,60 @@ static bool read_source(struct jit_source *source, jit_parser *parse, struct del
 	return true;
 }
 
+static bool has_unread_entries(const struct jit_source *source)
+{
+	struct stat status;
+
+	return !source->is_damaged || fstat(source->file.fd, &status) != 0 ||
+	       (uint64_t)status.st_size > source->offset + MOST_BYTES_WITHOUT_ENTRY;
+}
+
+/* The unread entries are no older than the last that was read, or else than the last reading. */
+static void cut_source(struct jit_source *source)
+{
+	const struct jit_log *log = &source->log;
+
+	source->is_cut = true;
+	source->cut_ns = !source->has_clock ? source->read_ns
+			 : log->pieces.len  ? vec_last(&log->pieces)->time_ns
+					    : 0;
+}
+
 static void follow_source(const struct jit *jit, struct jit_source *source, jit_parser *parse)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+	size_t dropped = source->log.dropped;
 	struct deltac_error err;
 
-	if (source->file.fd >= 0 && !source->has_failed && !read_source(source, parse, &err))
+	if (source->file.fd >= 0 && !source->has_failed && !read_source(source, parse, &err)) {
 		give_up(jit, source, source->file.path, err.cause);
+		source->is_damaged = err.code == DELTAC_CORRUPT;
+	}
+	if (source->log.dropped && !dropped && !source->has_failed)
+		warn_about(
+			jit->warn, source->file.path,
+			"no names for the oldest JIT code of process %d: it is past the limit of %u entries or %u MiB of names",
+			jit->pid, JIT_MAX_PIECES, JIT_MAX_TEXT_BYTES >> 20);
+	if (source->has_failed && !source->is_cut && has_unread_entries(source))
+		cut_source(source);
 	source->read_ns = now_ns;
+}
+
+void jit_read_dump(struct jit *jit)
+{
+	follow_source(jit, &jit->dump, jitdump_parse);
 }
 
 void jit_read(struct jit *jit)
 {
-	if (jit->tmp_fd >= 0 && !jit->map.has_failed)
-		open_map(jit);
-	follow_source(jit, &jit->map, perf_map_parse);
-	jit->map.tail_hash = hash_tail(&jit->map);
-	follow_source(jit, &jit->dump, jitdump_parse);
+	for (; jit && !jit->is_finished; jit = jit->parent) {
+		if (jit->tmp_fd >= 0 && !jit->map.has_failed)
+			open_map(jit);
+		follow_source(jit, &jit->map, perf_map_parse);
+		jit->map.tail_hash = hash_tail(&jit->map);
+		jit_read_dump(jit);
+		jit->was_read = true;
+	}
 }
 
 void jit_finish(struct jit *jit)
@@ -201,28 +341,5 @@ void jit_finish(struct jit *jit)
 	jit->map.is_final = true;
 	jit_read(jit);
 	close_files(jit);
-}
-
-struct jit_code jit_find(const struct jit *jit, uint64_t address, uint64_t time_ns)
-{
-	const struct jit_log *logs[] = { &jit->dump.log, &jit->map.log };
-
-	for (size_t i = 0; i < ARRAY_LEN(logs); i++) {
-		const struct jit_piece *piece = jit_log_find(logs[i], address, time_ns);
-
-		if (piece)
-			return (struct jit_code){ (const char *)logs[i]->text.at + piece->name_at,
-						  piece->start, piece->time_ns };
-	}
-	return (struct jit_code){ 0 };
-}
-
-void jit_find_rule(struct jit *jit, uint64_t address, uint64_t time_ns, struct deltac_rule *rule)
-{
-	const struct jit_piece *piece;
-
-	follow_source(jit, &jit->dump, jitdump_parse);
-	piece = jit_log_find(&jit->dump.log, address, time_ns);
-	if (piece && piece->time_ns <= time_ns)
-		jitdump_find_rule(&jit->dump, piece, arch_of_host(), address, rule);
+	jit->is_finished = true;
 }

@@ -6,44 +6,76 @@
 #ifndef JIT_JIT_H
 #define JIT_JIT_H
 
+#include "jit/advice.h"
 #include "jit/sources.h"
-#include "process/procfs.h"
+
+/* When a process was forked, by CLOCK_MONOTONIC. All is 0 if it has called exec since. */
+struct jit_fork {
+	uint64_t earliest_ns, latest_ns;
+	bool was_seen; /* as it happened, and the parent's files were read just after */
+};
 
 struct jit {
-	pid_t pid;
+	pid_t pid, own_pid; /* the second is its ID in its own PID namespace */
 	warning_sink *warn;
-	/* The flags that make its runtime name its code, as "node --FLAG"; NULL if not known. */
-	const char *advice;
+	unsigned int references;
+	struct jit_advice advice;
 	int tmp_fd;
-	char map_name[32]; /* with its ID in its own PID namespace */
+	char map_name[32];
 	uid_t users[4];
 	uint64_t started_ns; /* CLOCK_REALTIME */
 	char *dump_path;
 	struct jit_source map, dump;
+	bool was_read, is_finished;
+
+	/* For the code that it has inherited. */
+	struct jit_fork fork;
+	struct jit *parent; /* a reference, or NULL */
+	unsigned int ancestors;
+	range_vec in_files;	/* its mappings of code that are not anonymous */
+	struct intern compared; /* ancestors' pieces, whose bytes were compared with its own */
+	byte_vec comparisons;	/* the result for each */
 };
 
-/* It reads nothing yet. A process that has gone has no perf map. NULL without memory. */
+/*
+ * With those of the processes that it was forked from. It reads nothing yet. A process that has
+ * gone has no perf map. NULL without memory.
+ */
 struct jit *jit_new(pid_t pid, warning_sink *warn);
-/* Takes NULL too. */
+/*
+ * The same for a caller that has the parent's struct, to which it takes a reference; or NULL.
+ * forked_ns is the time of a fork that was just seen, or 0.
+ */
+struct jit *jit_new_child(pid_t pid, warning_sink *warn, struct jit *parent, uint64_t forked_ns);
+/* Drops a reference. Takes NULL too. */
 void jit_free(struct jit *jit);
+
+/* Its parent, if it has not called exec and that still runs the same program; else 0. */
+pid_t jit_forked_from(pid_t pid);
 
 /* A runtime maps its jitdump as code, to make it known. */
 bool mapping_is_jitdump(const struct mapping *mapping);
 void jit_open_dump(struct jit *jit, const struct mapping *mapping);
 
-/* Takes in what has been written since the last call. */
+/* Takes in what has been written since the last call, by its ancestors too. */
 void jit_read(struct jit *jit);
-/* Does so for the last time, and closes the files. */
+void jit_read_dump(struct jit *jit);
+/* Reads for the last time, and closes the files. */
 void jit_finish(struct jit *jit);
 
 struct jit_code {
 	const char *name; /* valid until the files are read again; NULL if nothing is known */
-	uint64_t start, since_ns;
+	uint64_t start;
+	uint64_t since_ns; /* a time that has this same answer, and stands for all such */
 };
+
+/* Call it while the process lives, for jit_find to know if an ancestor's name holds here. */
+void jit_check_inherited(struct jit *jit, uint64_t address, uint64_t time_ns);
 
 /* The code that was at an address at a time of CLOCK_MONOTONIC. */
 struct jit_code jit_find(const struct jit *jit, uint64_t address, uint64_t time_ns);
-/* Leaves the rule as it is, unless the jitdump has one. */
+/* Leaves the rule as it is, unless the jitdump has one or the code is a root. Also checks as above.
+ */
 void jit_find_rule(struct jit *jit, uint64_t address, uint64_t time_ns, struct deltac_rule *rule);
 
 #endif

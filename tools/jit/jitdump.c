@@ -23,17 +23,31 @@ enum record_id {
 static bool take_header(struct jit_source *source, struct cursor c, struct deltac_error *err)
 {
 	uint32_t magic = cursor_u32(&c), version = cursor_u32(&c), size = cursor_u32(&c);
+	uint32_t pid;
 
 	if (magic != JITDUMP_MAGIC || !version || version > 2 || size < HEADER_BYTES)
 		return fail(err, DELTAC_CORRUPT, "not a jitdump of version 1 or 2");
-	/* The machine, padding, the process ID and a time. */
-	cursor_take(&c, 20);
+	/* The machine and padding come before the process ID, and a time after it. */
+	cursor_take(&c, 8);
+	pid = cursor_u32(&c);
+	cursor_u64(&c);
+	if (!source->is_inherited)
+		source->pid = pid;
 	source->has_clock = !(cursor_u64(&c) & FLAG_ARCH_TIMESTAMP);
 	source->offset = size;
 	return true;
 }
 
-/* The process, the thread and the VMA's address come first in a load and in a move. */
+/* Takes what comes first in a load and in a move: the process, the thread and the VMA's address. */
+static bool take_process(const struct jit_source *source, struct cursor *c, uint64_t time_ns)
+{
+	uint32_t pid = cursor_u32(c);
+
+	cursor_take(c, 12);
+	return pid == source->pid || (source->is_inherited ? time_ns <= source->inherited_until_ns
+							   : !pid || !source->pid);
+}
+
 static bool take_load(struct jit_source *source, struct cursor c, struct jit_piece piece,
 		      struct deltac_error *err)
 {
@@ -41,7 +55,8 @@ static bool take_load(struct jit_source *source, struct cursor c, struct jit_pie
 	uint64_t size;
 
 	source->next_unwinding.size = 0;
-	cursor_take(&c, 16);
+	if (!take_process(source, &c, piece.time_ns))
+		return true;
 	unwinding.start = piece.start = cursor_u64(&c);
 	size = cursor_u64(&c);
 	cursor_u64(&c);
@@ -57,21 +72,26 @@ static bool take_load(struct jit_source *source, struct cursor c, struct jit_pie
 			   strnlen((const char *)c.at, cursor_left(&c)), err);
 }
 
-static bool take_move(struct jit_source *source, struct cursor c, uint64_t time_ns,
+/* Code whose load is not in the log has no name, but still replaces what was there. */
+static bool take_move(struct jit_source *source, struct cursor c, struct jit_piece piece,
 		      struct deltac_error *err)
 {
 	const struct jit_piece *old;
-	struct jit_piece piece;
-	uint64_t from;
+	uint64_t from, size;
 
-	cursor_take(&c, 16);
-	from = cursor_u64(&c);
-	old = jit_log_find(&source->log, from, UINT64_MAX);
-	if (!old || old->start != from)
+	if (!take_process(source, &c, piece.time_ns))
 		return true;
-	piece = *old;
+	from = cursor_u64(&c);
 	piece.start = cursor_u64(&c);
-	piece.time_ns = time_ns;
+	size = cursor_u64(&c);
+	piece.size = MIN(size, UINT32_MAX);
+	piece.name_at = JIT_NO_NAME;
+	old = jit_log_at(&source->log, from, UINT64_MAX);
+	if (old && old->start == from) {
+		piece.size = old->size;
+		piece.name_at = old->name_at;
+		piece.unwinding = old->unwinding;
+	}
 	return c.failed || jit_log_add(&source->log, piece, NULL, 0, err);
 }
 
@@ -97,7 +117,10 @@ bool jitdump_parse(struct jit_source *source, struct cursor bytes, uint64_t left
 		struct cursor c = bytes;
 		uint32_t id = cursor_u32(&c), size = cursor_u32(&c);
 		uint64_t stamp = cursor_u64(&c);
-		uint64_t time_ns = source->has_clock ? stamp : source->read_ns;
+		const struct jit_piece piece = {
+			.time_ns = source->has_clock ? stamp : source->read_ns,
+			.latest_ns = source->has_clock ? stamp : source->written_ns
+		};
 
 		if (size < PREFIX_BYTES)
 			return fail(err, DELTAC_CORRUPT,
@@ -108,9 +131,8 @@ bool jitdump_parse(struct jit_source *source, struct cursor bytes, uint64_t left
 		c = cursor_cut(&c, MIN(size, HEAD_BYTES) - PREFIX_BYTES);
 		if (id == CODE_UNWINDING_INFO)
 			take_unwinding(source, c, size);
-		if ((id == CODE_LOAD &&
-		     !take_load(source, c, (struct jit_piece){ .time_ns = time_ns }, err)) ||
-		    (id == CODE_MOVE && !take_move(source, c, time_ns, err)))
+		if ((id == CODE_LOAD && !take_load(source, c, piece, err)) ||
+		    (id == CODE_MOVE && !take_move(source, c, piece, err)))
 			return false;
 		source->offset += size;
 		left -= size;
@@ -139,7 +161,7 @@ static void compile_unwinding(const struct jit_source *source, struct jit_unwind
 	vec_free(&section.bytes);
 }
 
-void jitdump_find_rule(struct jit_source *source, const struct jit_piece *piece,
+void jitdump_find_rule(const struct jit_source *source, const struct jit_piece *piece,
 		       const struct arch *arch, uint64_t address, struct deltac_rule *rule)
 {
 	struct jit_unwinding *unwinding;

@@ -9,7 +9,7 @@
 static bool take_line(struct jit_source *source, const uint8_t *bytes, size_t size,
 		      struct deltac_error *err)
 {
-	struct jit_piece piece = { .time_ns = source->read_ns };
+	struct jit_piece piece = { .time_ns = source->read_ns, .latest_ns = source->written_ns };
 	char line[MAX_LINE_BYTES + 1], *at, *name;
 	uint64_t length;
 

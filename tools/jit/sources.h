@@ -12,9 +12,14 @@
 struct jit_source {
 	struct file file;
 	struct jit_log log;
-	uint64_t offset;  /* of the first byte that has not been taken */
-	uint64_t read_ns; /* when it was last read: the time of entries that have none */
-	bool has_failed;  /* it has had its warning, and is read no more */
+	uint64_t offset;     /* of the first byte that has not been taken */
+	uint64_t read_ns;    /* when it was last read: the time of entries that have none */
+	uint64_t written_ns; /* by when the bytes that are being read had been written */
+	bool has_failed;     /* it has had its warning, and is read no more */
+	bool is_damaged;     /* that is why */
+	/* Entries that were not read may have replaced any code, from this time on. */
+	bool is_cut;
+	uint64_t cut_ns;
 
 	/* For a perf map. */
 	bool is_in_long_line;
@@ -22,6 +27,13 @@ struct jit_source {
 	uint64_t tail_hash; /* of the bytes before the offset, which tell if it was written anew */
 	/* For a jitdump. */
 	bool has_clock;
+	/*
+	 * A forked process keeps its parent's dump, and may write to it. A record is taken if it
+	 * has this process ID, or is no later than inherited_until_ns.
+	 */
+	bool is_inherited;
+	uint32_t pid;
+	uint64_t inherited_until_ns;
 	struct jit_unwinding next_unwinding;
 };
 
@@ -34,7 +46,7 @@ typedef bool jit_parser(struct jit_source *source, struct cursor bytes, uint64_t
 jit_parser perf_map_parse, jitdump_parse;
 
 /* Sets the rule at an address of the piece, unless that has no unwinding information. */
-void jitdump_find_rule(struct jit_source *source, const struct jit_piece *piece,
+void jitdump_find_rule(const struct jit_source *source, const struct jit_piece *piece,
 		       const struct arch *arch, uint64_t address, struct deltac_rule *rule);
 
 #endif

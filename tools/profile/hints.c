@@ -10,7 +10,6 @@
 static struct process_hint make_hint(const struct hints *hints, const struct tracked *process)
 {
 	struct process_hint hint = { 0 };
-	bool has_jit = false;
 	const struct jit *jit;
 
 	vec_each (region, &process->space.regions) {
@@ -18,14 +17,13 @@ static struct process_hint make_hint(const struct hints *hints, const struct tra
 			region->object ? object_runtime(hints->tracker->objects, region->object)
 				       : NULL;
 
-		/* The legacy vsyscall page lies in the kernel's half. */
-		has_jit |= region_is_generated(region) && deltac_may_be_code(region->start);
 		if (runtime && !hint.runtime.interpreter) {
 			hint.runtime = *runtime;
 			hint.bias = region->bias;
 		}
 	}
-	jit = has_jit ? jits_at(hints->jits, jits_get(hints->jits, (pid_t)process->pid, false))
+	jit = tracked_has_jit(process)
+		      ? jits_at(hints->jits, jits_get(hints->jits, (pid_t)process->pid, false))
 		      : NULL;
 	hint.has_jitdump = jit && jit->dump.file.fd >= 0;
 	return hint;

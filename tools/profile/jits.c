@@ -16,42 +16,56 @@ void jits_free(struct jits *jits)
 	vec_free(&jits->by_pid);
 }
 
-static uint32_t add_jit(struct jits *jits, pid_t pid)
+/* Where the process's number is kept. Valid until the next call; NULL without memory. */
+static uint32_t *number_of(struct jits *jits, pid_t pid)
 {
+	uint32_t index;
+
+	jits->pids.item_size = sizeof(pid);
+	index = vec_reserve(&jits->by_pid, 1) ? intern_add(&jits->pids, &pid) : INTERN_NONE;
+	if (index == jits->by_pid.len)
+		jits->by_pid.at[jits->by_pid.len++] = 0;
+	return index == INTERN_NONE ? NULL : &jits->by_pid.at[index];
+}
+
+static uint32_t add_jit(struct jits *jits, pid_t pid, pid_t parent_pid, uint64_t forked_ns)
+{
+	struct jit *parent = parent_pid ? jits_at(jits, jits_get(jits, parent_pid, false)) : NULL;
+	uint32_t *number = number_of(jits, pid);
 	struct jit *jit;
 
-	if (!vec_reserve(&jits->list, 1) || !vec_reserve(&jits->open, 1) ||
-	    !(jit = jit_new(pid, jits->warn)))
+	if (!number || !vec_reserve(&jits->list, 1) || !vec_reserve(&jits->open, 1) ||
+	    !(jit = jit_new_child(pid, jits->warn, parent, forked_ns)))
 		return 0;
 	jits->list.at[jits->list.len++] = (struct followed_jit){ .jit = jit };
-	return jits->open.at[jits->open.len++] = jits->list.len;
+	return *number = jits->open.at[jits->open.len++] = jits->list.len;
 }
 
 uint32_t jits_get(struct jits *jits, pid_t pid, bool is_sampled)
 {
-	uint32_t index, *number;
+	const uint32_t *known = number_of(jits, pid);
+	uint32_t number = known ? *known : 0;
 
-	jits->pids.item_size = sizeof(pid);
-	index = vec_reserve(&jits->by_pid, 1) ? intern_add(&jits->pids, &pid) : INTERN_NONE;
-	if (index == INTERN_NONE)
-		return 0;
-	if (index == jits->by_pid.len)
-		jits->by_pid.at[jits->by_pid.len++] = 0;
-	number = &jits->by_pid.at[index];
-	if (!jits_at(jits, *number))
-		*number = add_jit(jits, pid);
-	if (*number)
-		jits->list.at[*number - 1].is_sampled |= is_sampled;
-	return *number;
+	if (!jits_at(jits, number))
+		number = add_jit(jits, pid, jit_forked_from(pid), 0);
+	if (number)
+		jits->list.at[number - 1].is_sampled |= is_sampled;
+	return number;
+}
+
+void jits_fork(struct jits *jits, pid_t pid, pid_t parent, uint64_t time_ns)
+{
+	/* At once, to tell the parent's entries from before the fork from those after it. */
+	jit_read(jits_at(jits, add_jit(jits, pid, parent, time_ns)));
 }
 
 static void close_jit(struct jits *jits, size_t open_index)
 {
 	struct followed_jit *followed = &jits->list.at[jits->open.at[open_index] - 1];
 
-	if (followed->is_sampled) {
+	if (followed->is_sampled || followed->jit->references > 1)
 		jit_finish(followed->jit);
-	} else {
+	if (!followed->is_sampled) {
 		jit_free(followed->jit);
 		followed->jit = NULL;
 	}
@@ -84,8 +98,7 @@ void jits_follow(struct jits *jits, uint64_t now_ns)
 			continue;
 		}
 		followed->was_gone = kill(followed->jit->pid, 0) != 0 && errno == ESRCH;
-		if (followed->is_sampled)
-			jit_read(followed->jit);
+		jit_read(followed->jit);
 	}
 }
 

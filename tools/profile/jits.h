@@ -1,6 +1,6 @@
 /*
- * The profiled processes that have JIT code. The set owns a struct jit for each, reads the files
- * of those that were sampled as they grow, and keeps their names until the profile is written.
+ * The profiled processes that have JIT code. The set owns a struct jit for each, reads their files
+ * as they grow, and keeps the names of those that were sampled until the profile is written.
  */
 #ifndef PROFILE_JITS_H
 #define PROFILE_JITS_H
@@ -28,6 +28,8 @@ void jits_free(struct jits *jits);
 uint32_t jits_get(struct jits *jits, pid_t pid, bool is_sampled);
 /* The ID now stands for another program. */
 void jits_forget(struct jits *jits, pid_t pid);
+/* Adds the child of a process that has JIT code. */
+void jits_fork(struct jits *jits, pid_t pid, pid_t parent, uint64_t time_ns);
 
 static inline struct jit *jits_at(const struct jits *jits, uint32_t number)
 {

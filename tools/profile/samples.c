@@ -92,6 +92,10 @@ static bool add_to_tally(struct samples *samples, struct sample *sample, site_ve
 	if (!sites_note_jit(samples, sample->pid, sites) ||
 	    (stack = tally_add(&samples->tally, sample)) == INTERN_NONE)
 		return false;
+	vec_each (site, sites)
+		if (site->jit)
+			jit_check_inherited(jits_at(&samples->jits, site->jit), site->jit_address,
+					    time_ns);
 	return samples->is_off_cpu ? waits_begin(&samples->waits, sample->tid, stack, time_ns)
 				   : tally_count(&samples->tally, stack, time_ns, 1);
 }
@@ -167,6 +171,9 @@ static void apply_change(struct samples *samples, const struct change *change)
 	tracker_apply(samples->tracker, change);
 	if (change->type == CHANGE_EXEC || change->type == CHANGE_FORK)
 		jits_forget(&samples->jits, change->pid);
+	if (change->type == CHANGE_FORK && (process = tracker_get(samples->tracker, change->pid)) &&
+	    tracked_has_jit(process))
+		jits_fork(&samples->jits, change->pid, change->parent, change->time_ns);
 	if (change->type == CHANGE_MAP && mapping_is_jitdump(&change->mapping) &&
 	    (jit = jits_at(&samples->jits, jits_get(&samples->jits, change->pid, false))))
 		jit_open_dump(jit, &change->mapping);

@@ -54,6 +54,7 @@ static bool add_in_file(struct site_names *names, struct object *object, struct 
 		frame.system_name = keep(names, found->system_name);
 		frame.source = keep(names, found->source);
 		frame.line = found->line;
+		frame.is_unnamed = frame.kind == FRAME_NATIVE && !names->naming.is_named;
 		if (!vec_push(&names->frames, frame))
 			return false;
 	}

@@ -10,7 +10,6 @@
 #include "base/intern.h"
 #include "process/procfs.h"
 
-#define STAT_PARENT 4
 #define PROCS_NAME "/cgroup.procs"
 #define MIN_ID_DIGITS 6
 

@@ -45,6 +45,7 @@ struct jit_share {
 	uint64_t unnamed;    /* with a JIT frame that has no name */
 	uint64_t incomplete; /* with the others, if the walk ended in one */
 	const char *advice;  /* for the process that had the most of these; may be NULL */
+	bool is_set_up;	     /* that process has all the flags that could be advised */
 };
 
 struct stack_tally {

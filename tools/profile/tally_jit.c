@@ -15,7 +15,10 @@ static struct site site_of(const struct stack_tally *tally, uint32_t *node)
 
 static bool was_reused(const struct jit *jit, uint64_t address)
 {
-	return jit_find(jit, address, 0).name != jit_find(jit, address, UINT64_MAX).name;
+	struct jit_code first = jit_find(jit, address, 0),
+			last = jit_find(jit, address, UINT64_MAX);
+
+	return first.name != last.name || first.since_ns != last.since_ns;
 }
 
 /* For each node, whether it or a caller is at such an address. A caller has a lower number. */
@@ -78,6 +81,13 @@ bool tally_date_jit_code(struct stack_tally *tally)
 	return true;
 }
 
+/* Such a walk's last frame is a word that need not be an address of code. */
+static bool ends_outside_code(const struct stack_key *key)
+{
+	return key->end == DELTAC_END_NO_MAPPING || key->end == DELTAC_END_NO_PROCESS ||
+	       key->end == DELTAC_END_RETURN_PROBE || key->end == END_STALE;
+}
+
 /* The count in a struct jit_share that the stack belongs to, or NULL. */
 static uint64_t *share_of(struct stack_tally *tally, const struct stack_key *key)
 {
@@ -86,12 +96,25 @@ static uint64_t *share_of(struct stack_tally *tally, const struct stack_key *key
 	for (uint32_t leaf = key->jit ? key->leaf : 0; leaf;) {
 		const struct call_node *node = intern_at(&tally->nodes, leaf - 1);
 
-		is_jit = site_of(tally, &leaf).jit;
+		is_jit = site_of(tally, &leaf).jit && (leaf || !ends_outside_code(key));
 		if (is_jit &&
 		    tally->names.frames.at[tally->runs.at[node->site].first].kind != FRAME_JIT)
 			return &tally->jit_share.unnamed;
 	}
 	return is_jit && !deltac_end_is_whole(key->end) ? &tally->jit_share.incomplete : NULL;
+}
+
+static void choose_advice(struct jit_share *share, const struct jit *jit)
+{
+	bool has_names = jit->map.offset || jit->dump.offset || jit->map.has_failed;
+
+	if (share->unnamed >= share->incomplete) {
+		share->advice = has_names ? NULL : jit->advice.for_names;
+		share->is_set_up = !share->advice && (has_names || jit->advice.knows_runtime);
+	} else {
+		share->advice = jit->advice.for_frame_pointers;
+		share->is_set_up = !share->advice && jit->advice.knows_runtime;
+	}
 }
 
 bool tally_measure_jit_code(struct stack_tally *tally)
@@ -111,6 +134,7 @@ bool tally_measure_jit_code(struct stack_tally *tally)
 		by_jit[key->jit] += tally->counts.at[i];
 		most = by_jit[key->jit] > by_jit[most] ? key->jit : most;
 	}
-	tally->jit_share.advice = most ? jits_at(jits, most)->advice : NULL;
+	if (most)
+		choose_advice(&tally->jit_share, jits_at(jits, most));
 	return by_jit;
 }

@@ -35,6 +35,15 @@ void tracked_forget(struct tracked *process)
 	process->read_ns = process->hint_hash = 0;
 }
 
+bool tracked_has_jit(const struct tracked *process)
+{
+	/* The legacy vsyscall page lies in the kernel's half. */
+	vec_each (region, &process->space.regions)
+		if (region_is_generated(region) && deltac_may_be_code(region->start))
+			return true;
+	return false;
+}
+
 bool tracker_read(struct tracker *tracker, struct tracked *process, struct deltac_error *err)
 {
 	tracked_forget(process);

@@ -33,6 +33,8 @@ void tracker_free(struct tracker *tracker);
 struct tracked *tracker_get(struct tracker *tracker, pid_t pid);
 void tracker_apply(struct tracker *tracker, const struct change *change);
 void tracked_forget(struct tracked *process);
+/* Has it mapped code that is in no ELF file? */
+bool tracked_has_jit(const struct tracked *process);
 
 /* Replaces the picture by what /proc shows now. */
 bool tracker_read(struct tracker *tracker, struct tracked *process, struct deltac_error *err);

@@ -21,7 +21,8 @@ static struct hot_function function_of(const struct profile_frame *frame)
 {
 	return (struct hot_function){ .function = frame->function,
 				      .file = frame->file,
-				      .language = frame->language };
+				      .language = frame->language,
+				      .is_unnamed = frame->is_unnamed };
 }
 
 /* Lists each distinct function once, sorted by name and file. */
@@ -115,5 +116,28 @@ bool report_hottest(const struct profile *profile, bool only_interpreted, hot_ve
 	vec_sort(hot, compare_heat);
 	while (hot->len && !vec_last(hot)->total)
 		hot->len--;
+	return true;
+}
+
+bool report_unnamed_files(const hot_vec *functions, hot_vec *files, struct deltac_error *err)
+{
+	size_t kept = 0;
+
+	/* No package has the names of [vdso]'s inner functions. */
+	vec_each (hot, functions)
+		if (hot->is_unnamed && hot->self && *hot->file != '[' &&
+		    !vec_push(files, (struct hot_function){ .function = "",
+							    .file = hot->file,
+							    .self = hot->self }))
+			return fail_memory(err);
+	vec_sort(files, compare_names);
+	vec_each (file, files) {
+		if (kept && compare_names(&files->at[kept - 1], file) == 0)
+			files->at[kept - 1].self += file->self;
+		else
+			files->at[kept++] = *file;
+	}
+	files->len = kept;
+	vec_sort(files, compare_heat);
 	return true;
 }

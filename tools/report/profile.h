@@ -26,7 +26,8 @@ struct profile_frame {
 	const char *build_id; /* in hex, or "" */
 	uint64_t address;     /* without the load bias; for a caller, inside the call instruction */
 	bool is_kernel;
-	bool is_guess; /* it rests on a frame pointer or an assumed register */
+	bool is_guess;	 /* it rests on a frame pointer or an assumed register */
+	bool is_unnamed; /* the function is FILE+0xSTART, and a debug file could name it */
 	enum frame_kind kind;
 	const char *system_name, *source; /* either may be NULL */
 	unsigned int line;

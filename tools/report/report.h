@@ -22,6 +22,7 @@ struct hot_function {
 	uint64_t self, total; /* samples with it as the leaf, and anywhere in the stack */
 	const char *language; /* NULL unless it is interpreted */
 	unsigned int line;    /* if it is, its hottest line; or 0 */
+	bool is_unnamed;
 };
 
 typedef VEC(struct hot_function) hot_vec;
@@ -34,5 +35,8 @@ typedef VEC(struct hot_function) hot_vec;
  */
 bool report_hottest(const struct profile *, bool only_interpreted, hot_vec *,
 		    struct deltac_error *);
+
+/* From those, the files that have unnamed leaves, in falling order. Only file and self are set. */
+bool report_unnamed_files(const hot_vec *functions, hot_vec *files, struct deltac_error *);
 
 #endif

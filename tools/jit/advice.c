@@ -1,0 +1,66 @@
+/* Recognises a runtime by its file's name, and looks for flags in arguments and environment. */
+#include "jit/advice.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <string.h>
+
+/* A runtime without a flag for frame pointers keeps them whenever it names its code. */
+static const struct runtime_flags {
+	const char *file, *command;
+	const char *names_flag, *frame_pointers_flag;
+} runtimes[] = {
+	{ "libjvm.so",
+	  "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
+	  "+DumpPerfMapAtExit", "+PreserveFramePointer" },
+	{ "libnode.so*", "node --perf-basic-prof", "--perf-basic-prof", NULL },
+	{ "node", "node --perf-basic-prof", "--perf-basic-prof", NULL },
+	{ "nodejs", "node --perf-basic-prof", "--perf-basic-prof", NULL },
+	{ "libcoreclr.so", "DOTNET_PerfMapEnabled=1 dotnet", "_PerfMapEnabled=1", NULL },
+	{ "beam.smp", "erl +JPperf true", "JPperf", NULL },
+	{ "libruby*.so*", "ruby --yjit-perf", "--yjit-perf", NULL },
+};
+
+/* `entry` is a file of /proc/PID with strings that end in NUL. */
+static bool mentions(pid_t pid, const char *entry, const char *flag)
+{
+	scoped_free char *word = NULL;
+	bool is_found = false;
+	size_t room = 0;
+	char path[64];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", pid, entry);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	while (!is_found && getdelim(&word, &room, '\0', file) > 0)
+		is_found = strstr(word, flag);
+	fclose(file);
+	return is_found;
+}
+
+static const char *unless_given(pid_t pid, const struct runtime_flags *runtime, const char *flag)
+{
+	return !flag || mentions(pid, "cmdline", flag) || mentions(pid, "environ", flag)
+		       ? NULL
+		       : runtime->command;
+}
+
+struct jit_advice jit_advice_for(const struct process *process)
+{
+	vec_each (mapping, &process->mappings) {
+		for (size_t i = 0; mapping->path && i < ARRAY_LEN(runtimes); i++) {
+			const struct runtime_flags *runtime = &runtimes[i];
+
+			if (fnmatch(runtime->file, basename(mapping->path), 0) == 0)
+				return (struct jit_advice){
+					true,
+					unless_given(process->tid, runtime, runtime->names_flag),
+					unless_given(process->tid, runtime,
+						     runtime->frame_pointers_flag),
+				};
+		}
+	}
+	return (struct jit_advice){ 0 };
+}
