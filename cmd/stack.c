@@ -31,10 +31,12 @@ static struct named_frame name_frame(struct listing *listing, const struct snaps
 {
 	struct place place = space_locate(&snapshot->space, frame_site(frame));
 	const struct naming *naming = &listing->naming;
+	bool is_anonymous = object_is_anonymous(place.object);
 	struct named_frame named = {
 		.address = deltac_frame_address(frame),
-		.path = place.object ? place.object->path : NULL,
-		.offset = place.vaddr + (deltac_frame_address(frame) - frame_site(frame)),
+		.path = is_anonymous ? NULL : place.object->path,
+		.offset = deltac_frame_address(frame) -
+			  (is_anonymous ? 0 : frame_site(frame) - place.vaddr),
 	};
 	struct jit_code code = snapshot->jit && object_is_generated(place.object)
 				       ? jit_find(snapshot->jit, frame_site(frame), UINT64_MAX)
@@ -180,12 +182,13 @@ static void print_text(struct listing *listing, const struct snapshot *snapshot)
 	}
 }
 
-/* True if a walk needed the rules of an ELF file and could not get them. It has warned already. */
+/* True if a walk needed an ELF file and could not use it. It has warned already. */
 static bool any_rules_failed(const struct objects *objects)
 {
 	vec_each (object, &objects->list)
-		if ((*object)->tried_rules && !(*object)->blob.info.arch &&
-		    (*object)->err.code != DELTAC_WRONG_TYPE)
+		if ((*object)->has_warned_of_loss ||
+		    ((*object)->tried_rules && !(*object)->blob.info.arch &&
+		     (*object)->err.code != DELTAC_WRONG_TYPE))
 			return true;
 	return false;
 }

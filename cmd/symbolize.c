@@ -3,6 +3,7 @@
 #include "input.h"
 #include "names/namer.h"
 #include "source_frames.h"
+#include "tracing/child.h"
 
 struct session {
 	const struct options *options;
@@ -150,6 +151,7 @@ static enum exit_status run(const struct options *options)
 		if (strcmp(options->args[i], "-") != 0 &&
 		    !parse_address(options->args[i], &address))
 			return usage_error("'%s' is not a 64-bit hex address", options->args[i]);
+	raise_descriptor_limit();
 	if (!namer_open(&session.namer, options->store, &options->pins, &options->target.compile,
 			&err))
 		return status_of(print_error(NULL, &err));

@@ -155,6 +155,13 @@ bool is_same_version(const struct stat *then, const struct stat *now)
 	       (!now->st_nlink || timespec_ns(then->st_ctim) == timespec_ns(now->st_ctim));
 }
 
+bool file_is_as_opened(const struct file *file)
+{
+	struct stat now;
+
+	return fstat(file->fd, &now) == 0 && is_same_version(&file->stat, &now);
+}
+
 void file_await_tick(const struct file *file)
 {
 	const struct timespec changed = file->stat.st_ctim;

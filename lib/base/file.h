@@ -64,6 +64,8 @@ bool file_read_vec(const struct file *file, uint64_t offset, uint64_t size, byte
 		   struct deltac_error *err);
 /* Fails with DELTAC_MISMATCH if the file's size or mtime has changed since it was opened. */
 bool file_check_unchanged(const struct file *file, struct deltac_error *err);
+/* Stricter: is its status still that of the same version? */
+bool file_is_as_opened(const struct file *file);
 /*
  * Two writes in one clock tick can leave the same timestamps. This waits until any further
  * write would change the file's ctime: a few milliseconds if it has just been written.

@@ -64,3 +64,20 @@ bool walk_folder(const char *folder, string_vec *paths, warning_sink *sink, size
 	}
 	return true;
 }
+
+void complete_path(const char *prefix, string_vec *paths)
+{
+	scoped(strings_free) string_vec all = { 0 };
+	const char *slash = strrchr(prefix, '/');
+	struct deltac_error ignored;
+	char folder[PATH_MAX];
+	size_t unreadable = 0;
+
+	if (!slash || slash == prefix ||
+	    !path_format(folder, "%.*s", (int)(slash - prefix), prefix))
+		return;
+	walk_folder(folder, &all, NULL, &unreadable, &ignored);
+	vec_each (path, &all)
+		if (strncmp(*path, prefix, strlen(prefix)) == 0)
+			strings_add(paths, *path);
+}

@@ -16,4 +16,7 @@ bool make_folders(const char *path, struct deltac_error *err);
 bool walk_folder(const char *folder, string_vec *paths, warning_sink *sink, size_t *unreadable,
 		 struct deltac_error *err);
 
+/* Appends the paths of the regular files that begin with these bytes, which may end amid a name. */
+void complete_path(const char *prefix, string_vec *paths);
+
 #endif

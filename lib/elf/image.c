@@ -357,13 +357,19 @@ bool image_open(struct image *image, const struct file *file, struct deltac_erro
 	return true;
 }
 
-void image_close(struct image *image)
+void image_drop_caches(struct image *image)
 {
 	if (image->libelf)
 		elf_end(image->libelf);
+	image->libelf = NULL;
+	vec_free(&image->tail);
+}
+
+void image_close(struct image *image)
+{
+	image_drop_caches(image);
 	free(image->real_path);
 	vec_free(&image->head);
-	vec_free(&image->tail);
 	free(image->segments);
 	free(image->sections);
 	vec_free(&image->dynamic);

@@ -63,6 +63,8 @@ bool image_open_headers(struct image *image, const struct file *file, struct del
  */
 bool image_open_core(struct image *image, const struct file *file, struct deltac_error *err);
 void image_close(struct image *image);
+/* Keeps only the headers, so that the file may be closed and opened again. */
+void image_drop_caches(struct image *image);
 
 /* A separate debug file keeps the section headers of the code but none of its bytes. */
 bool image_is_debug_file(const struct image *image);

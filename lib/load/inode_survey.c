@@ -17,11 +17,21 @@ static bool stands_for(const struct inode_record *record, const struct inode_id 
 bool inode_open_by_path(struct inode_probe *probe, const struct inode_record *record,
 			struct file *file)
 {
+	scoped(strings_free) string_vec paths = { 0 };
 	struct deltac_error ignored;
 	struct inode_id id;
 
-	return file_open(file, record->path, &ignored) &&
-	       inode_probe_read(probe, file, &id, &ignored) && stands_for(record, &id);
+	inode_record_paths(record, &paths);
+	vec_each (path, &paths) {
+		bool is_open = file_open(file, *path, &ignored);
+
+		file->path = record->path;
+		if (is_open && inode_probe_read(probe, file, &id, &ignored) &&
+		    stands_for(record, &id))
+			return true;
+		file_close(file);
+	}
+	return false;
 }
 
 struct search {

@@ -5,6 +5,7 @@
 #include "load/load.h"
 
 #include "base/parallel.h"
+#include "process/host_path.h"
 #include "store/kept.h"
 #include "store/unloaded.h"
 #include "store/upkeep.h"
@@ -184,7 +185,9 @@ static bool prepare_elf(struct load_run *run, struct load_item *item, const stru
 	const struct ticket ticket = entering_begin(&run->entering, file);
 	scoped(input_close) struct input input = { 0 };
 	char buffer[PATH_MAX];
-	const char *path = file->in_container ? file->path : lasting_path(file->path, buffer);
+	const char *path = !file->in_container ? lasting_path(file->path, buffer)
+			   : find_host_path(file, item->object->pid, buffer) ? buffer
+									     : file->path;
 
 	if (!target_open_input(&input, file, &item->job->err) ||
 	    !lower_input(run, item, &input, path))

@@ -1,55 +1,63 @@
-/* Gathers the paths that an ID has had, and accepts only a file that still has that ID. */
+/* Settles which file an ID means, gathers the paths that it has had, and checks each of them. */
 #include "names/finder.h"
 
 #include <fcntl.h>
 
+#include "base/clock.h"
 #include "config.h"
 #ifdef HAVE_BPF
 #include "pins/inodes.h"
 #endif
 
+/* Pins may be destroyed and made again, so they are opened anew after this long. */
+#define REOPEN_NS NS_PER_SECOND
+
 struct search {
 	const struct finder *finder;
 	uint64_t key;
 	struct file *file;
-	char *path;
+	struct found *found;
 	string_vec paths;
-	struct identity identity; /* as recorded; a digest of 0 is not known */
+	size_t tried; /* how many of the paths */
+	bool has_identity;
+	struct identity identity;
 };
 
-/* The ID hashes only a file's ends, so another file may have it too. */
-static bool is_recorded_file(const struct search *s)
+static bool has_key(const struct file *file, uint64_t key)
 {
-	scoped(input_close) struct input input = { 0 };
 	struct deltac_error ignored;
+	struct file_id id;
 
-	return !s->identity.digest || (input_open(&input, s->file, &ignored) &&
-				       input_check_match(&input, &s->identity, &ignored));
+	return file_id_of(file, &id, &ignored) && file_key(&id) == key;
 }
 
 /* Closes the file unless it is the one. */
 static bool accept_file(struct search *s, const char *name)
 {
 	struct deltac_error ignored;
-	struct file_id id;
 
-	if (file_id_of(s->file, &id, &ignored) && file_key(&id) == s->key && is_recorded_file(s) &&
-	    path_format(s->path, "%s", name)) {
-		s->file->path = s->path;
+	s->found->identity = s->identity;
+	if (has_key(s->file, s->key) &&
+	    (s->has_identity ? file_has_identity(s->file, &s->identity, &ignored)
+			     : file_identify(s->file, &s->found->identity, &ignored)) &&
+	    path_format(s->found->path, "%s", name)) {
+		s->file->path = s->found->path;
 		return true;
 	}
 	file_close(s->file);
 	return false;
 }
 
-static bool try_paths(struct search *s, size_t first)
+static bool try_new_paths(struct search *s)
 {
 	struct deltac_error ignored;
 
-	for (size_t i = first; i < s->paths.len; i++)
-		if (*s->paths.at[i] == '/' && file_open(s->file, s->paths.at[i], &ignored) &&
-		    accept_file(s, s->paths.at[i]))
+	while (s->tried < s->paths.len) {
+		const char *path = s->paths.at[s->tried++];
+
+		if (*path == '/' && file_open(s->file, path, &ignored) && accept_file(s, path))
 			return true;
+	}
 	return false;
 }
 
@@ -61,8 +69,12 @@ static void note_blob(struct search *s, const char *path)
 
 	if (!stored_read(&stored, path, false, &ignored))
 		return;
-	if (!s->identity.digest)
+	if (!s->has_identity || identity_matches(&s->identity, &stored.info.identity)) {
+		stored.info.identity.code_digest =
+			stored.info.identity.code_digest ?: s->identity.code_digest;
 		s->identity = stored.info.identity;
+	}
+	s->has_identity = true;
 	if ((installed = blob_decode_path(&stored.bytes)))
 		strings_add(&s->paths, installed);
 }
@@ -86,49 +98,126 @@ static bool try_store(struct search *s)
 	sidecars_find(&sidecars, &s->key, &ignored);
 	vec_each (sidecar, &sidecars)
 		note_blob(s, sidecar->path);
-	return try_paths(s, 0);
+	return try_new_paths(s);
+}
+
+/* A listed path at which there is a file with the same ID as the found one, but other bytes. */
+static const char *find_twin(const struct search *s)
+{
+	vec_each (path, &s->paths) {
+		scoped(file_close) struct file other = FILE_CLOSED;
+		struct deltac_error err;
+
+		if (**path == '/' && strcmp(*path, s->found->path) != 0 &&
+		    file_open(&other, *path, &err) && !is_same_inode(&other.stat, &s->file->stat) &&
+		    has_key(&other, s->key) &&
+		    !file_has_identity(&other, &s->found->identity, &err) &&
+		    err.code == DELTAC_MISMATCH)
+			return *path;
+	}
+	return NULL;
+}
+
+static void close_pins(struct finder *finder)
+{
+	vec_each (fd, &finder->files_fds)
+		close(*fd);
+	finder->files_fds.len = 0;
+}
+
+void finder_close(struct finder *finder)
+{
+	close_pins(finder);
+	vec_free(&finder->files_fds);
 }
 
 #ifdef HAVE_BPF
-static bool try_pin_folder(struct search *s, const struct pins_options *options)
+/* Opens the pins that were named, or else each default folder, until `visit` returns true. */
+static void visit_pins(const struct pins_options *named,
+		       bool (*visit)(void *context, struct registry *registry), void *context)
 {
-	scoped(registry_close) struct registry registry = { 0 };
+	/* Traces come from the native pins, so those are first. */
+	const struct layout *const order[] = { &layout_native, &layout_otel2024, &layout_otel2026 };
+	bool is_named = named->dir || named->layout;
+
+	for (size_t i = 0; i < (is_named ? 1 : ARRAY_LEN(order)); i++) {
+		scoped(registry_close) struct registry registry = { 0 };
+		struct deltac_error ignored;
+		bool ok = pins_open(&registry.pins,
+				    is_named ? named : &(struct pins_options){ .layout = order[i] },
+				    PINS_READ, &ignored);
+
+		pins_unlock(&registry.pins);
+		if (ok && registry.pins.arch && visit(context, &registry))
+			return;
+	}
+}
+
+static bool try_pin_folder(void *context, struct registry *registry)
+{
 	scoped(inode_vec_free) inode_vec inodes = { 0 };
+	struct search *s = context;
 	struct deltac_error ignored;
 	struct loaded_file loaded;
-	size_t first = s->paths.len;
-	bool ok = pins_open(&registry.pins, options, PINS_READ, &ignored);
 
-	pins_unlock(&registry.pins);
-	if (!ok || !registry_find(&registry, s->key, &loaded) ||
-	    !strings_add(&s->paths, loaded.path))
+	if (!registry_find(registry, s->key, &loaded))
 		return false;
-	s->identity = (struct identity){ loaded.id, s->identity.build_id, loaded.digest,
-					 loaded.code_digest };
-	if (try_paths(s, first++))
+	if (!s->has_identity)
+		s->identity = loaded_identity(&loaded);
+	s->has_identity = true;
+	if (loaded.path_is_cut)
+		complete_path(loaded.path, &s->paths);
+	strings_add(&s->paths, loaded.path);
+	if (try_new_paths(s) || try_store(s))
 		return true;
-	inodes_list(&registry.pins, &inodes, &ignored);
+	inodes_list(&registry->pins, &inodes, &ignored);
 	vec_each (inode, &inodes)
 		if (inode->entry.file == s->key)
-			strings_add(&s->paths, inode->path);
-	return try_paths(s, first);
+			inode_record_paths(inode, &s->paths);
+	return try_new_paths(s);
 }
 
 static bool try_pins(struct search *s)
 {
-	const struct pins_options *named = &s->finder->pins;
+	visit_pins(&s->finder->pins, try_pin_folder, s);
+	return s->file->fd >= 0;
+}
 
-	if (named->dir || named->layout)
-		return try_pin_folder(s, named);
-	for (const struct layout *const *layout = layouts; *layout; layout++)
-		if (try_pin_folder(s, &(struct pins_options){ .layout = *layout }))
+static bool keep_files_fd(void *context, struct registry *registry)
+{
+	struct finder *finder = context;
+
+	(void)vec_push(&finder->files_fds, take_fd(&registry->pins.maps[MAP_FILES].fd));
+	return false;
+}
+
+bool finder_ask_pins(struct finder *finder, uint64_t key, struct identity *identity)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+	struct loaded_file loaded;
+
+	if (!finder->opened_ns || now_ns - finder->opened_ns >= REOPEN_NS) {
+		close_pins(finder);
+		visit_pins(&finder->pins, keep_files_fd, finder);
+		finder->opened_ns = now_ns;
+	}
+	vec_each (fd, &finder->files_fds)
+		if (bpf_map_lookup_elem(*fd, &key, &loaded) == 0 && loaded.is_whole) {
+			*identity = loaded_identity(&loaded);
 			return true;
+		}
 	return false;
 }
 #else
 static bool try_pins(struct search *s)
 {
 	(void)s;
+	return false;
+}
+
+bool finder_ask_pins(struct finder *finder, uint64_t key, struct identity *identity)
+{
+	(void)finder, (void)key, (void)identity;
 	return false;
 }
 #endif
@@ -146,35 +235,56 @@ static void try_mapped(void *context, const struct file *file)
 	accept_file(s, file->path);
 }
 
-static bool search_everywhere(struct search *s)
+static bool try_elsewhere(struct search *s)
 {
 	const struct finder *finder = s->finder;
 	struct deltac_error ignored;
 
-	return try_store(s) || try_pins(s) ||
-	       (vdso_open(s->file, &ignored) && accept_file(s, VDSO_NAME)) ||
+	return (vdso_open(s->file, &ignored) && accept_file(s, VDSO_NAME)) ||
 	       (s->paths.len && visit_mapped_files(try_mapped, s, &ignored) && s->file->fd >= 0) ||
 	       (debuginfod_fetch(finder->servers, DEBUGINFOD_EXECUTABLE, &s->identity.build_id,
 				 finder->warn, s->file) &&
 		accept_file(s, s->paths.len ? *s->paths.at : s->file->path));
 }
 
-bool find_file_by_id(const struct finder *finder, uint64_t key, const char *given,
-		     struct file *file, char *path, struct deltac_error *err)
+static bool search(struct search *s, const struct object *given, struct deltac_error *err)
 {
-	struct search s = { .finder = finder, .key = key, .file = file, .path = path };
+	const char *twin;
+	bool is_settled;
+
+	if ((given && file_open(s->file, given->path, err) && accept_file(s, given->path)) ||
+	    try_pins(s))
+		return true;
+	is_settled = s->has_identity;
+	if (try_store(s)) {
+		if (is_settled || !(twin = find_twin(s)))
+			return true;
+		file_close(s->file);
+		return fail(
+			err, DELTAC_MISMATCH,
+			"two different files have this ID, %.150s and %.150s: name the file, or --pin-dir",
+			s->found->path, twin);
+	}
+	if (try_elsewhere(s))
+		return true;
+	if (given || s->paths.len)
+		return fail(err, DELTAC_MISMATCH, "its file, %.300s, has gone or changed",
+			    given ? given->path : *s->paths.at);
+	return fail(
+		err, DELTAC_MISMATCH,
+		"neither the store nor the pins know a file with this ID: name the file, or --store or --pin-dir");
+}
+
+bool find_file_by_id(const struct finder *finder, uint64_t key, const struct object *given,
+		     struct file *file, struct found *found, struct deltac_error *err)
+{
+	struct search s = { finder, key, file, found, .has_identity = given };
 	bool is_found;
 
 	*file = FILE_CLOSED;
-	is_found = (given && file_open(file, given, err) && accept_file(&s, given)) ||
-		   search_everywhere(&s);
-	if (!is_found && (given || s.paths.len))
-		error_set(err, DELTAC_MISMATCH, 0, "its file, %.300s, has gone or changed",
-			  given ?: *s.paths.at);
-	else if (!is_found)
-		error_set(
-			err, DELTAC_MISMATCH, 0,
-			"neither the store nor the pins know a file with this ID: name the file, or --store or --pin-dir");
+	if (given)
+		s.identity = given->identity;
+	is_found = search(&s, given, err);
 	strings_free(&s.paths);
 	return is_found;
 }

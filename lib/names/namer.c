@@ -9,9 +9,7 @@
 #include "pins/names.h"
 #endif
 
-/* Each takes up to four descriptors. */
-#define MAX_OPEN_FILES 128
-/* A file that was not found is looked for again after this long. */
+/* A file is looked for again after this long if it was not found, or the pins hold another. */
 #define RETRY_NS NS_PER_SECOND
 
 bool namer_open(struct namer *namer, const char *store_dir, const struct pins_options *pins,
@@ -21,6 +19,7 @@ bool namer_open(struct namer *namer, const char *store_dir, const struct pins_op
 		.finder = { &namer->store, *pins, &namer->objects.servers, options->warn },
 	};
 	objects_init(&namer->objects, &namer->store, &(struct target_options){ *options, false });
+	namer->objects.hides_losses = true;
 	return store_open(&namer->store, store_dir, options->warn, err);
 }
 
@@ -32,6 +31,7 @@ void namer_close(struct namer *namer)
 	texts_free(&namer->texts);
 	if (namer->has_names)
 		close(namer->names_fd);
+	finder_close(&namer->finder);
 	objects_free(&namer->objects);
 	store_close(&namer->store);
 }
@@ -52,41 +52,26 @@ static struct named_file *entry_for(struct namer *namer, uint64_t key)
 	return place;
 }
 
-static void let_go(struct named_file *entry)
+static bool has_file(const struct named_file *entry)
 {
-	if (entry->object)
-		object_release(entry->object);
-	*entry = (struct named_file){ .key = entry->key, .given = entry->given };
-}
-
-static void close_least_used(struct namer *namer)
-{
-	struct named_file *oldest = NULL;
-	size_t open = 0;
-
-	vec_each (file, &namer->files) {
-		if (!file->object || file->given)
-			continue;
-		open++;
-		oldest = !oldest || file->used_at < oldest->used_at ? file : oldest;
-	}
-	if (open >= MAX_OPEN_FILES)
-		let_go(oldest);
+	return entry->object && entry->object->is_usable && !entry->object->is_lost;
 }
 
 static bool adopt(struct namer *namer, struct named_file *entry, struct file *file,
-		  struct deltac_error *err)
+		  const struct identity *identity, struct deltac_error *err)
 {
-	struct object *object = objects_adopt(&namer->objects, file->path, file, NULL);
+	struct objects *objects = &namer->objects;
 
-	if (!object)
+	if (entry->object ? !object_replace(objects, entry->object, file)
+			  : !(entry->object = objects_adopt(objects, file->path, file, NULL)))
 		return fail_memory(err);
-	if (object->is_usable) {
-		entry->object = object;
+	entry->object->identity = *identity;
+	entry->object->has_identity = true;
+	if (!entry->is_given)
+		object_let_close(objects, entry->object);
+	if (entry->object->is_usable)
 		return true;
-	}
-	*err = object->err;
-	object_release(object);
+	*err = entry->object->err;
 	return false;
 }
 
@@ -94,42 +79,65 @@ bool namer_add_file(struct namer *namer, const char *path, uint64_t *key, struct
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	struct named_file *entry;
-	struct file_id id;
+	struct identity identity;
 
-	if (!file_open(&file, path, err) || !file_id_of(&file, &id, err))
+	objects_make_room(&namer->objects, NULL);
+	if (!file_open(&file, path, err) || !file_identify(&file, &identity, err))
 		return false;
-	*key = file_key(&id);
+	*key = file_key(&identity.id);
 	entry = entry_for(namer, *key);
 	if (!entry)
 		return fail_memory(err);
-	if (!entry->object || !is_same_version(&entry->object->file.stat, &file.stat)) {
-		let_go(entry);
-		if (!adopt(namer, entry, &file, err))
-			return false;
-	}
-	entry->given = entry->object->path;
-	return true;
+	if (entry->is_given && has_file(entry) &&
+	    is_same_version(&entry->object->status, &file.stat))
+		return true;
+	entry->is_given = true;
+	return adopt(namer, entry, &file, &identity, err);
 }
 
-static void look_for(struct namer *namer, struct named_file *entry)
+static bool is_due(const struct named_file *entry)
+{
+	return !entry->tried_ns || clock_ns(CLOCK_MONOTONIC_COARSE) - entry->tried_ns >= RETRY_NS;
+}
+
+static bool look_for(struct namer *namer, struct named_file *entry)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
-	char path[PATH_MAX];
+	struct found found;
+	bool ok;
 
-	if (entry->tried_ns && clock_ns(CLOCK_MONOTONIC) - entry->tried_ns < RETRY_NS)
-		return;
-	close_least_used(namer);
-	if (find_file_by_id(&namer->finder, entry->key, entry->given, &file, path, &entry->err))
-		adopt(namer, entry, &file, &entry->err);
-	entry->tried_ns = clock_ns(CLOCK_MONOTONIC);
+	objects_make_room(&namer->objects, NULL);
+	ok = find_file_by_id(&namer->finder, entry->key, entry->is_given ? entry->object : NULL,
+			     &file, &found, &entry->err) &&
+	     adopt(namer, entry, &file, &found.identity, &entry->err);
+	entry->tried_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+	return ok;
 }
 
-static bool is_current(const struct object *object)
+/* Another file with the same ID may have taken its place in the pins. */
+static void follow_pins(struct namer *namer, struct named_file *entry)
 {
+	struct object *object = entry->object;
 	struct deltac_error ignored;
+	struct identity pinned;
 
-	return object->symbolizer ? symbolizer_is_current(object->symbolizer)
-				  : file_check_unchanged(&object->file, &ignored);
+	entry->tried_ns = clock_ns(CLOCK_MONOTONIC_COARSE);
+	if (!finder_ask_pins(&namer->finder, entry->key, &pinned) ||
+	    identity_matches(&pinned, &object->identity) || !object_open(&namer->objects, object))
+		return;
+	if (file_has_identity(&object->file, &pinned, &ignored)) {
+		object->identity = pinned;
+		return;
+	}
+	object_release(&namer->objects, object);
+	entry->tried_ns = 0;
+}
+
+static bool name_in(struct namer *namer, const struct named_file *entry, uint64_t vaddr,
+		    bool inlines)
+{
+	namer->path = entry->object->path;
+	return object_name(&namer->objects, entry->object, vaddr, inlines, &namer->naming);
 }
 
 bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
@@ -142,18 +150,24 @@ bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
 			    "file 0 is code in no file, or in one that was not loaded");
 	if (!entry)
 		return fail_memory(err);
-	if (entry->object && !is_current(entry->object))
-		let_go(entry);
-	if (!entry->object)
-		look_for(namer, entry);
-	if (!entry->object) {
-		*err = entry->err;
-		return false;
+	if (has_file(entry) && !entry->is_given && is_due(entry))
+		follow_pins(namer, entry);
+	if (has_file(entry)) {
+		if (name_in(namer, entry, vaddr, inlines))
+			return true;
+		if (!entry->object->is_lost)
+			return fail_memory(err);
+		entry->tried_ns = 0;
 	}
-	entry->used_at = ++namer->uses;
-	namer->path = entry->object->path;
-	return object_name(&namer->objects, entry->object, vaddr, inlines, &namer->naming) ||
-	       fail_memory(err);
+	if (is_due(entry) && look_for(namer, entry)) {
+		if (name_in(namer, entry, vaddr, inlines))
+			return true;
+		if (!entry->object->is_lost)
+			return fail_memory(err);
+		entry->err = entry->object->err;
+	}
+	*err = entry->err;
+	return false;
 }
 
 #ifdef HAVE_BPF

@@ -1,7 +1,7 @@
 /*
  * Names frames that are given as a file ID and an ELF address, as deltac_trace gives them.
- * A namer owns its store and the files that it has opened, of which it keeps only the most
- * recently used. It is for one thread at a time, and must not be moved.
+ * A namer owns its store, and an object for each file, of which only some are open at a time.
+ * It is for one thread at a time, and must not be moved.
  */
 #ifndef NAMES_NAMER_H
 #define NAMES_NAMER_H
@@ -11,10 +11,10 @@
 
 struct named_file {
 	uint64_t key;
-	struct object *object; /* NULL if the file was not found */
+	struct object *object; /* NULL if the file was never found */
 	struct deltac_error err;
-	uint64_t tried_ns, used_at;
-	const char *given; /* the path, if the caller has named it; it is then kept open */
+	uint64_t tried_ns; /* when it was last looked for, or compared with the pins */
+	bool is_given;	   /* the caller has named the file, which is then kept open */
 };
 
 struct namer {
@@ -22,7 +22,6 @@ struct namer {
 	struct objects objects;
 	struct finder finder;
 	VEC(struct named_file) files; /* sorted by key */
-	uint64_t uses;
 	struct naming naming;
 	const char *path; /* of the file that `naming` is for */
 	int names_fd;	  /* of the pins' deltac_names, if has_names */

@@ -29,6 +29,14 @@ bool inode_vec_add(inode_vec *records, const struct deltac_inode_key *key,
 	return copy;
 }
 
+void inode_record_paths(const struct inode_record *record, string_vec *paths)
+{
+	if (strlen(record->path) == sizeof((struct inode_path){ 0 }.path) - 1)
+		complete_path(record->path, paths);
+	else
+		strings_add(paths, record->path);
+}
+
 void inodes_describe_maps(struct map maps[MAP_ROLES])
 {
 	const uint32_t key_size = sizeof(struct deltac_inode_key);

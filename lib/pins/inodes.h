@@ -22,6 +22,11 @@ void inode_vec_free(inode_vec *records);
 /* Appends a record with a copy of the path. False without memory. */
 bool inode_vec_add(inode_vec *records, const struct deltac_inode_key *key,
 		   const struct deltac_inode *entry, const char *path);
+/*
+ * The pins have room for some 900 bytes of a path. This appends the record's path, or if that
+ * was cut, those of the files that it may have been. It reads folders, so do not hold the lock.
+ */
+void inode_record_paths(const struct inode_record *record, string_vec *paths);
 
 /* Adds these maps to those of the native layout. */
 void inodes_describe_maps(struct map maps[MAP_ROLES]);

@@ -1,5 +1,6 @@
 /* Opens the file behind a VMA, though it may be deleted, in a container, or of an ended process. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -43,6 +44,23 @@ size_t length_undeleted(const char *name)
 	return length > suffix && strcmp(name + length - suffix, DELETED_SUFFIX) == 0
 		       ? length - suffix
 		       : length;
+}
+
+bool name_is_shared_memory(const char *name)
+{
+	static const char *const patterns[] = {
+		"/dev/zero",
+		"/dev/zero" DELETED_SUFFIX,
+		"/memfd:*" DELETED_SUFFIX,
+		"/SYSV????????" DELETED_SUFFIX,
+		"/anon_hugepage" DELETED_SUFFIX,
+		"[[]anon_shmem:*",
+	};
+
+	for (size_t i = 0; i < ARRAY_LEN(patterns); i++)
+		if (fnmatch(patterns[i], name, 0) == 0)
+			return true;
+	return false;
 }
 
 /*

@@ -5,7 +5,14 @@
  */
 #include "process/objects.h"
 
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include "interp/runtime.h"
+#include "process/object_file.h"
+
+/* Installers link, rename and chmod a file just after they have made it. */
+#define READ_TRIES 3
 
 struct object_key {
 	struct mapped_file_key file;
@@ -20,30 +27,35 @@ void objects_init(struct objects *objects, struct store *store, const struct tar
 	objects->target.save = true;
 }
 
-void object_release(struct object *object)
+void object_release(struct objects *objects, struct object *object)
 {
-	symbolizer_free(object->symbolizer);
+	object_close(objects, object);
 	symbols_free(&object->symbols);
 	blob_free(&object->blob);
 	image_close(&object->image);
-	file_close(&object->file);
+	objects->backup_bytes += object->backup.len;
+	vec_free(&object->backup);
 	*object = (struct object){ .number = object->number,
 				   .path = object->path,
 				   .file = object->file,
+				   .err.code = object->is_usable ? DELTAC_OK : object->err.code,
+				   .status = object->status,
+				   .namespace_fd = -1,
 				   .is_released = true };
 }
 
-static void object_free(struct object *object)
+static void object_free(struct objects *objects, struct object *object)
 {
-	object_release(object);
+	object_release(objects, object);
 	free(object->path);
 	free(object);
 }
 
 void objects_free(struct objects *objects)
 {
+	vec_free(&objects->closable);
 	vec_each (object, &objects->list)
-		object_free(*object);
+		object_free(objects, *object);
 	vec_free(&objects->list);
 	intern_free(&objects->known);
 	debuginfod_close(&objects->servers);
@@ -54,10 +66,15 @@ static void take_file(struct object *object, struct file *file, const struct del
 	object->is_released = false;
 	if (failure) {
 		object->err = *failure;
+		/* Such memory ends with its process, and only root can open it. */
+		if (name_is_shared_memory(object->path))
+			error_set(&object->err, DELTAC_WRONG_TYPE, 0, "shared memory");
 		return;
 	}
 	object->file = *file;
 	object->file.path = object->path;
+	object->status = file->stat;
+	object->was_opened = true;
 	*file = FILE_CLOSED;
 	object->is_usable = image_open(&object->image, &object->file, &object->err);
 }
@@ -69,10 +86,11 @@ static struct object *add(struct objects *objects, const struct object_key *key,
 	if (!object)
 		return NULL;
 	object->file = FILE_CLOSED;
+	object->namespace_fd = -1;
 	object->path = strdup(path);
 	if (!object->path || !vec_reserve(&objects->list, 1) ||
 	    intern_add(&objects->known, key) == INTERN_NONE) {
-		object_free(object);
+		object_free(objects, object);
 		return NULL;
 	}
 	object->number = objects->list.len;
@@ -91,12 +109,26 @@ struct object *objects_adopt(struct objects *objects, const char *path, struct f
 	return object;
 }
 
-/* An open file keeps its inode, but can be written over, as by cp. */
-static bool is_outdated(const struct object *object)
+bool object_replace(struct objects *objects, struct object *object, struct file *file)
+{
+	char *path = strdup(file->path);
+
+	if (!path)
+		return false;
+	object_release(objects, object);
+	free(object->path);
+	object->path = path;
+	take_file(object, file, NULL);
+	return true;
+}
+
+/* An open file keeps its inode, but can be written over. A closed one's number can be reused. */
+static bool may_be_outdated(const struct object *object)
 {
 	struct deltac_error ignored;
 
-	return object->file.fd >= 0 && !file_check_unchanged(&object->file, &ignored);
+	return object->was_opened && (object->file.fd < 0 || object->is_restored ||
+				      !file_check_unchanged(&object->file, &ignored));
 }
 
 /*
@@ -113,7 +145,7 @@ static struct object *find(const struct objects *objects, struct object_key *key
 	     key->version++) {
 		struct object *object = objects->list.at[number];
 
-		if (status ? is_same_version(&object->file.stat, status)
+		if (status ? is_same_version(&object->status, status)
 			   : strncmp(object->path, mapping->path,
 				     length_undeleted(mapping->path)) == 0)
 			found = object;
@@ -127,6 +159,7 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 	scoped(file_close) struct file file = FILE_CLOSED;
 	struct object *object = NULL;
 	struct deltac_error err;
+	struct statfs system;
 	struct stat status;
 	bool is_open;
 
@@ -134,9 +167,10 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 		object = find(objects, &key, mapping, mapping->inode ? &status : NULL);
 	if (object && !object->is_released)
 		return object;
+	objects_make_room(objects, NULL);
 	is_open = mapping_open(pid, mapping, &file, &err);
 	object = find(objects, &key, mapping, is_open && mapping->inode ? &file.stat : NULL);
-	if (object && !object->is_released && (is_open || !is_outdated(object)))
+	if (object && !object->is_released && (is_open || !may_be_outdated(object)))
 		return object;
 	if (!object || !object->is_released)
 		object = add(objects, &key, mapping->path);
@@ -148,47 +182,88 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 	object->pid = pid;
 	object->mapping = *mapping;
 	object->mapping.path = object->path;
-	if (objects->closes_files)
-		file_close(&object->file);
+	if (!is_open || !mapping->inode)
+		return object;
+	object->is_on_overlay =
+		fstatfs(object->file.fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+	if (objects->closes_files) {
+		object_close(objects, object);
+		return object;
+	}
+	object->used_at = ++objects->uses;
+	object_hold_namespace(object);
+	object_let_close(objects, object);
 	return object;
 }
 
-bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err)
+/* For a usable object. What is read counts only if file_is_as_opened holds afterwards. */
+static bool begin_reading(struct objects *objects, struct object *object)
 {
-	return mapping_open(object->pid, &object->mapping, file, err);
+	if (!object->is_usable || !object_open(objects, object))
+		return false;
+	objects_make_room(objects, object);
+	return true;
+}
+
+static bool read_rules(struct objects *objects, struct object *object)
+{
+	for (int tries = 0; tries < READ_TRIES && begin_reading(objects, object); tries++) {
+		bool ok;
+
+		object_back_up(objects, object);
+		blob_free(&object->blob);
+		ok = target_open(objects->store, &object->file, &objects->target, &object->blob,
+				 &object->err);
+		if (file_is_as_opened(&object->file))
+			return ok;
+		error_set(&object->err, DELTAC_MISMATCH, 0, "it changed while it was read");
+	}
+	return false;
 }
 
 const struct blob *object_rules(struct objects *objects, struct object *object)
 {
-	if (!object->tried_rules &&
-	    !(object->is_usable && target_open(objects->store, &object->file, &objects->target,
-					       &object->blob, &object->err))) {
-		blob_free(&object->blob);
-		/* JIT compilers map plain files and shared memory as code. */
-		if (object->err.code != DELTAC_WRONG_TYPE)
-			warn_about(objects->target.compile.warn, object->path, "no rules: %s",
-				   object->err.cause);
-	}
+	if (object->tried_rules)
+		return object->blob.info.arch ? &object->blob : NULL;
 	object->tried_rules = true;
-	return object->blob.info.arch ? &object->blob : NULL;
+	if (read_rules(objects, object)) {
+		object->identity = object->blob.info.identity;
+		object->has_identity = true;
+		return &object->blob;
+	}
+	blob_free(&object->blob);
+	/* JIT compilers map plain files and shared memory as code. */
+	if (object->err.code != DELTAC_WRONG_TYPE)
+		warn_about(objects->target.compile.warn, object->path, "no rules: %s",
+			   object->err.cause);
+	return NULL;
 }
 
-const struct deltac_runtime *object_runtime(const struct objects *objects, struct object *object)
+const struct deltac_runtime *object_runtime(struct objects *objects, struct object *object)
 {
 	struct deltac_error err;
 
-	if (!object->tried_runtime && object->is_usable &&
+	if (!object->tried_runtime && object->is_usable && object_open(objects, object) &&
 	    !runtime_find(&object->image, &object->runtime, &err))
 		warn_about(objects->target.compile.warn, object->path, "%s", err.cause);
 	object->tried_runtime = true;
 	return object->runtime.interpreter ? &object->runtime : NULL;
 }
 
-struct symbols *object_symbols(const struct objects *objects, struct object *object)
+static void warn_if_lost(const struct objects *objects, struct object *object)
 {
-	if (!object->tried_symbols && object->is_usable)
+	if (!object->is_lost || object->has_warned_of_loss || objects->hides_losses)
+		return;
+	object->has_warned_of_loss = true;
+	warn_about(objects->target.compile.warn, object->path, "no names: %s", object->err.cause);
+}
+
+struct symbols *object_symbols(struct objects *objects, struct object *object)
+{
+	if (!object->tried_symbols && begin_reading(objects, object))
 		symbols_read(&object->symbols, &object->image, &objects->target.compile.debug);
 	object->tried_symbols = true;
+	warn_if_lost(objects, object);
 	return &object->symbols;
 }
 
@@ -198,7 +273,21 @@ bool object_name(struct objects *objects, struct object *object, uint64_t vaddr,
 	const struct compile_options *options = &objects->target.compile;
 	const struct debug_sources sources = { &options->debug, &objects->servers, options->warn };
 
-	if (!object->symbolizer)
+	/* A new symbolizer is used only once the file has been checked again. */
+	for (int tries = 0; object_open(objects, object); tries++) {
+		if (object->symbolizer && symbolizer_is_current(object->symbolizer))
+			return symbolizer_find(object->symbolizer, vaddr, inlines, naming);
+		if (tries == READ_TRIES) {
+			object->is_lost = true;
+			error_set(&object->err, DELTAC_MISMATCH, 0, "it changed while it was read");
+			break;
+		}
+		objects_make_room(objects, object);
+		symbolizer_free(object->symbolizer);
 		object->symbolizer = symbolizer_new(&object->image, object->path, &sources);
-	return object->symbolizer && symbolizer_find(object->symbolizer, vaddr, inlines, naming);
+		if (!object->symbolizer)
+			return false;
+	}
+	warn_if_lost(objects, object);
+	return false;
 }

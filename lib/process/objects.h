@@ -3,6 +3,9 @@
  * file, however many processes map it, and its rules and symbols are read on
  * demand. The set owns its objects, which stay where they are until it is freed.
  * It is for one thread at a time.
+ *
+ * An object stands for the bytes that its file had when it was first opened. Rules and names
+ * are read only after object_open has shown that the file still has them.
  */
 #ifndef PROCESS_OBJECTS_H
 #define PROCESS_OBJECTS_H
@@ -13,16 +16,34 @@
 #include "store/target.h"
 #include "symbols/symbolizer.h"
 
+/* A value for objects->backup_bytes. */
+#define OBJECTS_BACKUP_BYTES (128U << 20)
+
 struct object {
-	uint32_t number; /* its index in objects->list */
-	char *path;	 /* as the process sees it */
-	struct file file;
-	struct image image;
-	bool is_usable; /* as an ELF file; else err says why not */
+	uint32_t number;    /* its index in objects->list */
+	char *path;	    /* as the process sees it */
+	struct file file;   /* may be closed by any call on the set; see object_open */
+	struct image image; /* its headers stay when the file is closed */
+	bool is_usable;	    /* as an ELF file; else err says why not */
 	struct deltac_error err;
-	/* The first mapping of it that was seen, by which object_reopen finds it. */
+	/* The first mapping of it that was seen, by which object_reopen finds it; or pid is 0. */
 	pid_t pid;
 	struct mapping mapping;
+
+	/* What shows that a file has the object's bytes. */
+	bool was_opened, has_identity;
+	struct stat status; /* when it was first opened */
+	struct identity identity;
+	byte_vec backup;  /* all of those bytes, or empty */
+	bool is_restored; /* `file` is a memfd with the backup */
+	bool is_lost;	  /* no file has those bytes any more, and err says why */
+	bool has_warned_of_loss;
+
+	bool is_on_overlay;
+	struct object *hidden; /* stands for an earlier version in a lower layer, or is NULL */
+	int namespace_fd;      /* of its container's mounts, or -1 */
+	bool may_close;
+	uint64_t used_at;
 
 	bool tried_rules, tried_symbols, tried_runtime;
 	struct blob blob;
@@ -45,7 +66,12 @@ struct objects {
 	 * bias and object_reopen.
 	 */
 	bool closes_files;
+	/* Set it to keep copies of files that get rules, in case they are written over. */
+	uint64_t backup_bytes; /* how much room is left */
+	bool hides_losses;     /* the caller reports a lost file, so there is no warning */
 	struct debuginfod servers;
+	VEC(struct object *) closable; /* those that are open, and may be closed */
+	uint64_t uses;
 	struct intern known; /* a struct object_key for each item of the list */
 	VEC(struct object *) list;
 };
@@ -56,22 +82,36 @@ void objects_free(struct objects *objects);
 
 /* The file behind a mapping. NULL only without memory. */
 struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping);
-/* Takes over a file that was opened by other means. With a failure, the object is unusable. */
+/*
+ * Takes over a file that was opened by other means, and keeps it open. With a failure, the
+ * object is unusable.
+ */
 struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
 			     const struct deltac_error *failure);
+/* Makes an adopted object stand for another file. False without memory. */
+bool object_replace(struct objects *objects, struct object *object, struct file *file);
+/* Allows the set to close an adopted object's file, and to open it again by its path. */
+void object_let_close(struct objects *objects, struct object *object);
 
 /* Closes the file, and frees its rules and symbols. Its number and path stay. */
-void object_release(struct object *object);
+void object_release(struct objects *objects, struct object *object);
 
-/* Opens the file of an object from objects_get once more. Any thread may call it. */
+/* Sees to it that object->file is open and has the object's bytes. False if it cannot. */
+bool object_open(struct objects *objects, struct object *object);
+/* Opens the object's file once more, unless it has changed. Any thread may call it. */
 bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err);
+/* Closes files until some descriptors are free, and half at most are ours. `kept` may be NULL. */
+void objects_make_room(struct objects *objects, const struct object *kept);
 
 /* NULL, after one warning, if it has none. */
 const struct blob *object_rules(struct objects *objects, struct object *object);
 /* NULL if it holds no interpreter; or, after one warning, if that one's frames cannot be read. */
-const struct deltac_runtime *object_runtime(const struct objects *objects, struct object *object);
-struct symbols *object_symbols(const struct objects *objects, struct object *object);
-/* Names an address of a usable object, as symbolizer_find does. */
+const struct deltac_runtime *object_runtime(struct objects *objects, struct object *object);
+struct symbols *object_symbols(struct objects *objects, struct object *object);
+/*
+ * Names an address of a usable object, as symbolizer_find does. The names last until the next
+ * call on the set. False without memory; or, after one warning, if the object is_lost.
+ */
 bool object_name(struct objects *objects, struct object *object, uint64_t vaddr, bool inlines,
 		 struct naming *naming);
 

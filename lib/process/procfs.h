@@ -31,6 +31,8 @@ struct process {
 
 /* The length of a VMA's name without the mark that the kernel adds for a deleted file. */
 size_t length_undeleted(const char *name);
+/* Is it the kernel's name for shared anonymous memory, a memfd or a System V segment? */
+bool name_is_shared_memory(const char *name);
 /* Sets path and is_probe_page from the name that the kernel shows. False without memory. */
 bool mapping_set_name(struct mapping *mapping, const char *name);
 

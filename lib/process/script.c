@@ -4,8 +4,8 @@
 #include <deltac/interpreter.h>
 
 /* NULL for a frame that is in no interpreter. */
-static const struct deltac_runtime *
-runtime_at(const struct space *space, const struct objects *objects, uint64_t frame, uint64_t *bias)
+static const struct deltac_runtime *runtime_at(const struct space *space, struct objects *objects,
+					       uint64_t frame, uint64_t *bias)
 {
 	const struct region *region = space_find(space, frame_site(frame));
 
@@ -15,8 +15,7 @@ runtime_at(const struct space *space, const struct objects *objects, uint64_t fr
 	return object_runtime(objects, region->object);
 }
 
-bool script_may_run(const struct space *space, const struct objects *objects,
-		    const u64_vec *natives)
+bool script_may_run(const struct space *space, struct objects *objects, const u64_vec *natives)
 {
 	uint64_t bias;
 

@@ -15,8 +15,7 @@ struct script_frame {
 typedef VEC(struct script_frame) script_frame_vec;
 
 /* Is any of the native frames in an interpreter? */
-bool script_may_run(const struct space *space, const struct objects *objects,
-		    const u64_vec *natives);
+bool script_may_run(const struct space *space, struct objects *objects, const u64_vec *natives);
 
 /*
  * Appends at most max_frames, and adds their names by site. The thread must not have run

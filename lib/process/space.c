@@ -2,6 +2,7 @@
 #include "process/space.h"
 
 #include "process/copies.h"
+#include "process/evidence.h"
 
 void space_free(struct space *space)
 {
@@ -91,6 +92,56 @@ static bool look_for_copy(struct space *space, struct objects *objects,
 					 read_memory, &memory);
 }
 
+/* Does the process's memory show that the mapping is of another file than the object's? */
+static bool maps_another_file(struct objects *objects, struct object *object, pid_t tid,
+			      const struct mapping *mapping)
+{
+	const struct image *image = &object->image;
+	scoped_fd int memory = process_open_memory(tid);
+	const Elf64_Phdr *code = NULL, *end = image->segments + image->segment_count;
+	struct evidence evidence = { 0 };
+	char magic[SELFMAG];
+	uint64_t bias;
+
+	for (const Elf64_Phdr *segment = image->segments; !code && segment < end; segment++)
+		if (segment_is_code(segment) && mapping_overlaps(mapping, segment))
+			code = segment;
+	if (!code || memory < 0 || !object_open(objects, object))
+		return false;
+	bias = mapping_bias(mapping, code);
+	/* Without a header there, a program may have mapped only a part of the file. */
+	if (!read_memory(&memory, image->loads.at->range.start - image->loads.at->file_off + bias,
+			 magic, SELFMAG) ||
+	    memcmp(magic, ELFMAG, SELFMAG) != 0)
+		return false;
+	vec_each (load, &image->loads)
+		evidence_add(&evidence, image,
+			     &(struct mapping){ load->range.start + bias, load->range.end + bias,
+						.file_off = load->file_off },
+			     read_memory, &memory);
+	return evidence_refutes(&evidence);
+}
+
+/*
+ * A write to a file of overlayfs goes to a copy with the same inode number. Every path then
+ * leads to the copy, even that in map_files, while older mappings keep the lower layer's bytes.
+ */
+static struct object *object_behind(struct objects *objects, pid_t tid,
+				    const struct mapping *mapping)
+{
+	struct object *object = objects_get(objects, tid, mapping);
+	struct deltac_error err;
+
+	if (!object || !object->is_usable || !object->is_on_overlay ||
+	    !maps_another_file(objects, object, tid, mapping))
+		return object;
+	error_set(&err, DELTAC_MISMATCH, 0,
+		  "it has been written over, and overlayfs hides the version that is mapped");
+	if (!object->hidden)
+		object->hidden = objects_adopt(objects, object->path, NULL, &err);
+	return object->hidden;
+}
+
 bool space_read(struct space *space, struct objects *objects, pid_t pid, struct deltac_error *err)
 {
 	scoped(process_free) struct process process = { 0 };
@@ -101,7 +152,7 @@ bool space_read(struct space *space, struct objects *objects, pid_t pid, struct 
 	space->pid = process.pid;
 	vec_each (mapping, &process.mappings) {
 		struct object *object =
-			mapping->path ? objects_get(objects, process.tid, mapping) : NULL;
+			mapping->path ? object_behind(objects, process.tid, mapping) : NULL;
 
 		if ((mapping->path && !object) || !space_map(space, mapping, object) ||
 		    (!(object && object->is_usable) &&
@@ -124,16 +175,6 @@ struct place space_locate(const struct space *space, uint64_t address)
 {
 	const struct region *region = space_find(space, address);
 
-	return region && region->object
-		       ? (struct place){ region->object, address - region->bias, NULL }
-		       : (struct place){ .vaddr = address };
-}
-
-struct place space_place(const struct space *space, const struct objects *objects, uint64_t address)
-{
-	struct place place = space_locate(space, address);
-
-	if (place.object)
-		place.symbol = symbols_at(object_symbols(objects, place.object), place.vaddr);
-	return place;
+	return region && region->object ? (struct place){ region->object, address - region->bias }
+					: (struct place){ .vaddr = address };
 }

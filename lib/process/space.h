@@ -23,6 +23,12 @@ static inline bool object_is_generated(const struct object *object)
 	return !object || (!object->is_usable && object->err.code == DELTAC_WRONG_TYPE);
 }
 
+/* Is it such code, and in nothing that a user would call a file? */
+static inline bool object_is_anonymous(const struct object *object)
+{
+	return !object || (object_is_generated(object) && name_is_shared_memory(object->path));
+}
+
 static inline bool region_is_generated(const struct region *region)
 {
 	return object_is_generated(region->object) && !region->is_probe_page;
@@ -50,13 +56,9 @@ const struct region *space_find(const struct space *space, uint64_t address);
 struct place {
 	struct object *object; /* or NULL */
 	uint64_t vaddr;	       /* the object's own, or else the run-time one */
-	struct symbol *symbol; /* or NULL */
 };
 
-/* Without the symbol. */
 struct place space_locate(const struct space *space, uint64_t address);
-struct place space_place(const struct space *space, const struct objects *objects,
-			 uint64_t address);
 
 /* The address that names a frame: for a caller, one inside its call. */
 static inline uint64_t frame_site(uint64_t frame)

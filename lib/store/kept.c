@@ -3,8 +3,6 @@
 
 #include "store/upkeep.h"
 
-#define KEPT_NAME "kept"
-
 static bool install(const struct stored *stored, bool must_be_new, struct deltac_error *err)
 {
 	return file_install(stored->path, KEPT_MODE, must_be_new, stored->bytes.at,
@@ -13,7 +11,7 @@ static bool install(const struct stored *stored, bool must_be_new, struct deltac
 
 void kept_read(struct path_list *list, const struct store *store)
 {
-	paths_read(list, store->dir, KEPT_NAME);
+	paths_read(list, store->dir, &kept_file);
 }
 
 static bool was_created(void *changes, const struct path_entry *entry)
@@ -34,7 +32,7 @@ static void add_copied(struct path_list *kept, struct store *store)
 			continue;
 		/* Another process may have compiled it since this one read the paths. */
 		if (!now.dir)
-			paths_read(&now, store->dir, store->paths.name);
+			paths_read(&now, store->dir, &paths_file);
 		if (!paths_of(&now, *key, &count))
 			paths_add(kept, *key, "");
 	}

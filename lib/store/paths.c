@@ -11,13 +11,19 @@
 
 #include "base/cursor.h"
 #include "fileid/fileid.h"
+#include "store/public.h"
 
 /*
- * Anyone who can open a file can flock it. The lists are world-readable, so locking them would
+ * Anyone who can open a file can flock it. One list is world-readable, so locking them would
  * let any user block the writers. The lock is a separate file with mode 0600.
  */
 #define LOCK_NAME "lock"
 #define PATH_AT 17 /* the path's offset in a record */
+
+const struct list_file paths_file = { "paths", PRIVATE_MODE };
+const struct list_file public_paths_file = { "public-paths", PUBLIC_MODE };
+const struct list_file unloaded_file = { "unloaded", PRIVATE_MODE };
+const struct list_file kept_file = { "kept", PRIVATE_MODE };
 
 static int compare_entries(const void *a, const void *b)
 {
@@ -49,17 +55,30 @@ static void parse(struct path_list *list)
 	list->entries.len = kept;
 }
 
-void paths_read(struct path_list *list, const char *dir, const char *name)
+bool paths_read(struct path_list *list, const char *dir, const struct list_file *which)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	struct deltac_error ignored;
 	char path[PATH_MAX];
 
 	paths_free(list);
-	*list = (struct path_list){ .dir = dir, .name = name };
-	if (*dir && path_format(path, "%s/%s", dir, name) && file_open(&file, path, &ignored) &&
-	    file_read_vec(&file, 0, file.stat.st_size, &list->text, &ignored))
-		parse(list);
+	*list = (struct path_list){ .dir = dir, .file = which };
+	if (!*dir || !path_format(path, "%s/%s", dir, which->name) ||
+	    !file_open(&file, path, &ignored) ||
+	    !file_read_vec(&file, 0, file.stat.st_size, &list->text, &ignored))
+		return false;
+	list->status = file.stat;
+	parse(list);
+	return true;
+}
+
+bool paths_are_current(const struct path_list *list)
+{
+	char path[PATH_MAX];
+	struct stat now;
+
+	return list->status.st_nlink && path_format(path, "%s/%s", list->dir, list->file->name) &&
+	       stat(path, &now) == 0 && is_same_version(&list->status, &now);
 }
 
 void paths_free(struct path_list *list)
@@ -103,8 +122,8 @@ void paths_add(struct path_list *list, uint64_t key, const char *path)
 }
 
 /*
- * Opens a file of the store for appending, and creates it if need be. Refuses a symlink,
- * device or FIFO that someone has put under its name.
+ * Opens a file of the store for appending, and creates it if need be, whatever the umask.
+ * Refuses a symlink, device or FIFO that someone has put under its name.
  */
 static bool open_own(struct file *file, const char *dir, const char *name, mode_t mode,
 		     struct deltac_error *err)
@@ -116,6 +135,8 @@ static bool open_own(struct file *file, const char *dir, const char *name, mode_
 		created = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	if (created < 0 && errno != EEXIST)
 		return fail_errno(err, "cannot write in %s", dir);
+	if (created >= 0)
+		(void)fchmod(created, mode);
 	if (!file_open_for(file, path, O_WRONLY | O_APPEND | O_NOFOLLOW, err))
 		return fail_in(err, path);
 	file->path = name;
@@ -124,7 +145,7 @@ static bool open_own(struct file *file, const char *dir, const char *name, mode_
 
 static bool take_lock(struct file *lock, const char *dir, struct deltac_error *err)
 {
-	return open_own(lock, dir, LOCK_NAME, 0600, err) &&
+	return open_own(lock, dir, LOCK_NAME, PRIVATE_MODE, err) &&
 	       (TEMP_FAILURE_RETRY(flock(lock->fd, LOCK_EX)) == 0 ||
 		fail_errno(err, "cannot lock %s", dir));
 }
@@ -139,9 +160,9 @@ bool paths_flush(struct path_list *list, struct deltac_error *err)
 		return true;
 	list->added.len = 0;
 	return take_lock(&lock, list->dir, err) &&
-	       open_own(&file, list->dir, list->name, 0644, err) &&
+	       open_own(&file, list->dir, list->file->name, list->file->mode, err) &&
 	       (write(file.fd, list->added.at, size) == (ssize_t)size ||
-		fail_errno(err, "cannot write %s/%s", list->dir, list->name));
+		fail_errno(err, "cannot write %s/%s", list->dir, list->file->name));
 }
 
 bool paths_drop(struct path_list *list,
@@ -160,10 +181,10 @@ bool paths_drop(struct path_list *list,
 		return true;
 	if (!take_lock(&lock, list->dir, err))
 		return false;
-	paths_read(&now, list->dir, list->name);
+	paths_read(&now, list->dir, list->file);
 	vec_each (entry, &now.entries)
 		if (!is_dropped(context, entry) && !append_record(&kept, entry->key, entry->path))
 			return fail_memory(err);
-	path_format(path, "%s/%s", list->dir, list->name);
-	return file_replace(path, kept.at, kept.len, err);
+	path_format(path, "%s/%s", list->dir, list->file->name);
+	return file_install(path, list->file->mode, false, kept.at, kept.len, err);
 }

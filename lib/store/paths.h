@@ -13,16 +13,27 @@ struct path_entry {
 	const char *path;
 };
 
+struct list_file {
+	const char *name;
+	mode_t mode;
+};
+
+extern const struct list_file paths_file, public_paths_file, unloaded_file, kept_file;
+
 /* A zeroed list is empty, and may be freed. */
 struct path_list {
-	const char *dir, *name;		/* the caller's strings */
+	const char *dir; /* the caller's string */
+	const struct list_file *file;
+	struct stat status;		/* of the file as read; zeros if it could not be */
 	VEC(struct path_entry) entries; /* as read: sorted by key and path, each once */
 	byte_vec text;			/* holds their paths */
 	byte_vec added;			/* records that are not yet written */
 };
 
-/* Replaces the list with the file dir/name. A missing or unreadable file gives an empty list. */
-void paths_read(struct path_list *list, const char *dir, const char *name);
+/* Replaces the list with that file of the folder. If that cannot be read, it is empty: false. */
+bool paths_read(struct path_list *list, const char *dir, const struct list_file *file);
+/* Would paths_read give the same again? */
+bool paths_are_current(const struct path_list *list);
 void paths_free(struct path_list *list);
 
 /* Returns the first of the *count consecutive entries with this key, or NULL if there is none. */

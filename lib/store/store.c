@@ -4,10 +4,9 @@
 #include <stdio.h>
 
 #include "store/kept.h"
+#include "store/public.h"
 #include "store/remote.h"
 #include "store/watched.h"
-
-#define PATHS_NAME "paths"
 
 static bool choose_dir(struct store *store, const char *dir)
 {
@@ -38,6 +37,8 @@ bool store_open(struct store *store, const char *dir, warning_sink *warn, struct
 		warn_about(
 			warn, store->dir,
 			"others can write to this store, so its blobs are not trusted; name it with --store to use them");
+	store->public_paths = (struct path_list){ .dir = store->dir, .file = &public_paths_file };
+	store_protect_lists(store);
 	store->has_watched = watched_exists(store);
 	return sidecars_find(&store->sidecars, NULL, err);
 }
@@ -53,7 +54,9 @@ static void flush_paths(struct store *store)
 	if (!store->paths.added.len)
 		return;
 	/* A read-only store works without new paths, so warn only if we came to save a blob. */
-	if (!(make_folders(store->dir, &err) && paths_flush(&store->paths, &err)) && store->has_dir)
+	if (!(make_folders(store->dir, &err) && paths_flush(&store->paths, &err) &&
+	      paths_flush(&store->public_paths, &err)) &&
+	    store->has_dir)
 		warn_about(store->warn, store->dir, "%s", err.cause);
 }
 
@@ -64,6 +67,7 @@ void store_close(struct store *store)
 	vec_free(&store->changes.first_noted);
 	vec_free(&store->changes.created);
 	vec_free(&store->changes.exported);
+	paths_free(&store->public_paths);
 	sidecars_free(&store->sidecars);
 	remote_close(store->remote);
 }
@@ -71,7 +75,9 @@ void store_close(struct store *store)
 void store_sync_paths(struct store *store)
 {
 	flush_paths(store);
-	paths_read(&store->paths, store->dir, PATHS_NAME);
+	if (!paths_are_current(&store->paths) &&
+	    !paths_read(&store->paths, store->dir, &paths_file) && errno == EACCES)
+		paths_read(&store->paths, store->dir, &public_paths_file);
 	store->has_paths = true;
 }
 
@@ -93,12 +99,19 @@ void store_record(struct store *store, u64_vec *keys, uint64_t key)
 
 static void note(struct store *store, uint64_t key, const char *path)
 {
+	const struct path_list *known = store_paths(store);
+	bool is_public;
 	size_t count;
 
-	if (!paths_of(store_paths(store), key, &count))
+	if (known->file != &paths_file || paths_have(known, key, path))
+		return;
+	if (!paths_of(known, key, &count))
 		store_record(store, &store->changes.first_noted, key);
+	is_public = path_is_public(path);
 	pthread_mutex_lock(&store->lock);
 	paths_add(&store->paths, key, path);
+	if (is_public)
+		paths_add(&store->public_paths, key, path);
 	pthread_mutex_unlock(&store->lock);
 }
 
@@ -197,7 +210,7 @@ bool store_may_replace(struct store *store, const struct stored *old, struct del
 }
 
 static bool save_locked(struct store *store, const struct input *input, struct stored *stored,
-			bool force, struct deltac_error *err)
+			bool force, bool is_public, struct deltac_error *err)
 {
 	scoped(stored_free) struct stored old = { 0 };
 	struct deltac_error ignored;
@@ -209,15 +222,18 @@ static bool save_locked(struct store *store, const struct input *input, struct s
 	if (has_old && !identity_matches(&old.info.identity, &stored->info.identity)) {
 		if (!force && !store_may_replace(store, &old, err))
 			return false;
-		has_old = old.is_kept = false;
+		has_old = old.is_kept = old.is_public = false;
 		warn_about(
 			store->warn, input->binary.image.file->path,
 			"replacing the blob of another file with the same ID but a different digest");
 	}
 	if (!has_old)
 		store_record(store, &store->changes.created, file_key(&stored->info.identity.id));
-	return file_install(stored->path, old.is_kept ? KEPT_MODE : 0644, false, stored->bytes.at,
-			    stored->bytes.len, err);
+	return file_install(stored->path,
+			    old.is_kept			 ? KEPT_MODE
+			    : is_public || old.is_public ? PUBLIC_MODE
+							 : PRIVATE_MODE,
+			    false, stored->bytes.at, stored->bytes.len, err);
 }
 
 bool store_prepare(struct store *store, uint64_t key, char *path, struct deltac_error *err)
@@ -235,8 +251,8 @@ bool store_prepare(struct store *store, uint64_t key, char *path, struct deltac_
 	return ok;
 }
 
-bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
-		struct deltac_error *err)
+static bool save(struct store *store, const struct input *input, struct stored *stored, bool force,
+		 bool is_public, struct deltac_error *err)
 {
 	pthread_mutex_t *lock =
 		&store->saving[input->identity.id.bytes[0] % ARRAY_LEN(store->saving)];
@@ -245,9 +261,24 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 	if (!store_prepare(store, file_key(&input->identity.id), stored->path, err))
 		return false;
 	pthread_mutex_lock(lock);
-	ok = save_locked(store, input, stored, force, err);
+	ok = save_locked(store, input, stored, force, is_public, err);
 	pthread_mutex_unlock(lock);
 	if (ok)
 		store_note_path(store, input);
 	return ok;
+}
+
+bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
+		struct deltac_error *err)
+{
+	const char *real = image_real_path(&input->binary.image);
+
+	return save(store, input, stored, force, real && path_is_public(real), err);
+}
+
+bool store_publish(struct store *store, const struct input *input, struct stored *stored,
+		   bool force, struct deltac_error *err)
+{
+	return save(store, input, stored, force, input->binary.image.file->stat.st_mode & S_IROTH,
+		    err);
 }

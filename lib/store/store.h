@@ -37,14 +37,18 @@ struct store {
 	bool has_dir, has_paths;
 	struct path_list paths;
 	struct store_changes changes;
+	struct path_list public_paths; /* is only added to */
 };
 
-/* dir may be NULL for the default store. Creates nothing on disk. */
+/* dir may be NULL for the default store. Creates no store, but protects an existing one's lists. */
 bool store_open(struct store *store, const char *dir, warning_sink *warn, struct deltac_error *err);
 /* Writes out the paths that were noted, and frees the store. Safe on a zeroed one. */
 void store_close(struct store *store);
 
-/* The paths of the ELF files that were built or loaded, by key. Read on first use. */
+/*
+ * The paths of the ELF files that were built or loaded, by key; in another user's store, only
+ * the public ones. Read on first use.
+ */
 const struct path_list *store_paths(struct store *store);
 
 /*
@@ -66,9 +70,16 @@ bool store_may_replace(struct store *store, const struct stored *old, struct del
 /*
  * Saves an encoded blob, sets stored->path, and notes the input's path. If a different file's
  * blob has the same ID, fails with DELTAC_MISMATCH, unless that file is gone or force is set.
+ * Others may read the blob only if they can reach and read the file.
  */
 bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
 		struct deltac_error *err);
+/*
+ * The same for `build`, whose blobs may be meant for a server: others may read the blob if the
+ * file's own mode lets them, as they could a copy.
+ */
+bool store_publish(struct store *store, const struct input *input, struct stored *stored,
+		   bool force, struct deltac_error *err);
 
 /* Records the input's path, so that `gc` keeps its blob and a rescan follows its upgrades. */
 void store_note_path(struct store *store, const struct input *input);

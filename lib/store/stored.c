@@ -88,6 +88,7 @@ static bool read_open(struct stored *stored, const struct file *file, bool must_
 	if (!blob_read_bytes(file, &stored->bytes, err) ||
 	    !blob_decode_info(&stored->bytes, &stored->info, err))
 		return false;
+	stored->is_public = file->stat.st_mode & S_IROTH;
 	stored->is_kept =
 		mode_is_kept(file->stat.st_mode) && stored->info.revision >= FIRST_KEPT_REVISION;
 	return true;
@@ -130,7 +131,8 @@ void stored_consider(const char *path, enum provenance provenance, struct input 
 	candidate.is_watched = false;
 	candidate.writer = MANY_WRITERS;
 	if (!read_candidate(&candidate, path, provenance, input, &err)) {
-		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR)
+		/* A store's owner keeps the blobs of private files from others. */
+		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR && err.sys_errno != EACCES)
 			warn_about(warn, path, "ignored: %s", err.cause);
 	} else if ((!best->bytes.len || rank_of(&candidate) > rank_of(best)) &&
 		   candidate.info.arch == input->binary.image.arch &&
@@ -141,18 +143,45 @@ void stored_consider(const char *path, enum provenance provenance, struct input 
 	}
 }
 
+bool file_identify(const struct file *file, struct identity *identity, struct deltac_error *err)
+{
+	scoped(image_close) struct image image = { 0 };
+	scoped(input_close) struct input input = { 0 };
+
+	if (!image_open(&image, file, err))
+		return false;
+	*identity = (struct identity){ .build_id = image_build_id(&image) };
+	if (!identity->build_id.size && input_open(&input, file, err) &&
+	    identity_add_code(&input.binary.image, &input.identity, err))
+		*identity = input.identity;
+	return file_id_of(file, &identity->id, err);
+}
+
+bool file_has_identity(const struct file *file, const struct identity *identity,
+		       struct deltac_error *err)
+{
+	scoped(input_close) struct input input = { 0 };
+	struct identity own;
+
+	if (identity->digest || identity->code_digest)
+		return input_open(&input, file, err) && input_check_match(&input, identity, err);
+	return file_identify(file, &own, err) &&
+	       ((memcmp(&own.id, &identity->id, sizeof(own.id)) == 0 &&
+		 (!identity->build_id.size ||
+		  memcmp(&own.build_id, &identity->build_id, sizeof(own.build_id)) == 0)) ||
+		fail(err, DELTAC_MISMATCH, "its ID or its build ID differs"));
+}
+
 bool file_may_have_identity(const char *path, const struct identity *identity)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
-	scoped(input_close) struct input input = { 0 };
 	scoped(stored_free) struct stored stored = { 0 };
 	struct deltac_error err = { 0 };
 
 	if (file_open(&file, path, &err) &&
 	    (file_is_blob(&file) ? stored_read(&stored, path, false, &err) &&
 					   identity_matches(&stored.info.identity, identity)
-				 : input_open(&input, &file, &err) &&
-					   input_check_match(&input, identity, &err)))
+				 : file_has_identity(&file, identity, &err)))
 		return true;
 	return err.code == DELTAC_SYSTEM && err.sys_errno != ENOENT && err.sys_errno != ENOTDIR;
 }

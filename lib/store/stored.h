@@ -14,6 +14,7 @@ struct stored {
 	struct blob_info info;
 	bool is_watched; /* it lies in the subfolder of `deltac watch`, which may drop it */
 	bool is_kept;	 /* see store/kept.h */
+	bool is_public;	 /* every user may read it */
 	uid_t writer;	 /* the sole_writer of a container's sidecar */
 };
 
@@ -42,6 +43,15 @@ void stored_consider(const char *path, enum provenance provenance, struct input 
 
 /* Appends the paths of the ID.deltac files in a folder, sorted. A missing folder has none. */
 bool list_blobs(const char *dir, string_vec *paths, struct deltac_error *err);
+
+/*
+ * Is this the ELF file that had the identity? An identity without digests is judged by its ID
+ * and its build ID.
+ */
+bool file_has_identity(const struct file *file, const struct identity *identity,
+		       struct deltac_error *err);
+/* The cheapest identity that tells the file from another build: digests only without a build ID. */
+bool file_identify(const struct file *file, struct identity *identity, struct deltac_error *err);
 
 /*
  * True if the ELF file or blob at `path` has this identity, or if a system error such as

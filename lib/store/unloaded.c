@@ -3,7 +3,7 @@
 
 void unloaded_read(struct path_list *list, const struct store *store)
 {
-	paths_read(list, store->trusted ? store->dir : "", "unloaded");
+	paths_read(list, store->trusted ? store->dir : "", &unloaded_file);
 }
 
 bool unloaded_record(const struct store *store, const char *pin_dir, const u64_vec *keys,

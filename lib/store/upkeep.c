@@ -4,6 +4,7 @@
 #include <dirent.h>
 #include <fnmatch.h>
 
+#include "store/public.h"
 #include "store/unloaded.h"
 
 #define TEMPORARY_AGE_SECONDS 3600
@@ -152,7 +153,7 @@ bool store_tidy(struct store *store, struct deltac_error *err)
 			(void)vec_push(&t.gone.entries, *entry);
 	ok = paths_drop(&store->paths, is_gone, &t, err);
 	paths_free(&t.gone);
-	store_sync_paths(store);
+	ok = ok && public_paths_update(store, err);
 	unloaded_read(&unloaded, store);
 	return ok && paths_drop(&unloaded, is_unknown, store, err);
 }

@@ -50,7 +50,7 @@ static void make_root(void)
 	require(store_open(&store, root, NULL, &err));
 }
 
-static void check_snapshot(const struct snapshot *snapshot, const struct objects *objects)
+static void check_snapshot(const struct snapshot *snapshot, struct objects *objects)
 {
 	uint64_t end = 0;
 
@@ -64,10 +64,13 @@ static void check_snapshot(const struct snapshot *snapshot, const struct objects
 		require(memchr(thread->name, '\0', sizeof(thread->name)));
 		require(thread->frames.len || !deltac_end_is_whole(thread->end));
 		vec_each (frame, &thread->frames) {
-			struct place place =
-				space_place(&snapshot->space, objects, frame_site(*frame));
+			struct place place = space_locate(&snapshot->space, frame_site(*frame));
+			struct symbol *symbol =
+				place.object ? symbols_at(object_symbols(objects, place.object),
+							  place.vaddr)
+					     : NULL;
 
-			require(!place.symbol || symbol_name(place.symbol));
+			require(!symbol || symbol_name(symbol));
 		}
 	}
 }

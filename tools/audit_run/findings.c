@@ -23,12 +23,12 @@ static int compare_functions(const void *a, const void *b)
 	return COMPARE(first->sites, second->sites);
 }
 
-static struct symbol *symbol_of(const struct objects *objects, const struct site *site)
+static struct symbol *symbol_of(struct objects *objects, const struct site *site)
 {
 	return site->object ? symbols_at(object_symbols(objects, site->object), site->vaddr) : NULL;
 }
 
-bool findings_by_function(struct findings *findings, const struct objects *objects,
+bool findings_by_function(struct findings *findings, struct objects *objects,
 			  function_vec *functions, struct deltac_error *err)
 {
 	vec_each (site, &findings->sites) {

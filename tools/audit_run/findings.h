@@ -64,7 +64,7 @@ typedef VEC(struct function_findings) function_vec;
  * Functions with wrong rules come first, then those that lack rules. The caller frees
  * `functions`, whose entries point into the findings.
  */
-bool findings_by_function(struct findings *findings, const struct objects *objects,
+bool findings_by_function(struct findings *findings, struct objects *objects,
 			  function_vec *functions, struct deltac_error *err);
 void findings_free(struct findings *findings);
 

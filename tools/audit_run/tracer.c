@@ -71,6 +71,7 @@ bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *c
 	if (!child_fork(&tracer->child, command, output_to_stderr, err))
 		return false;
 	raise_descriptor_limit();
+	objects->backup_bytes = OBJECTS_BACKUP_BYTES;
 	if (ptrace(PTRACE_SEIZE, tracer->child.pid, 0L, (long)TRACE_OPTIONS) != 0)
 		return fail_errno(
 			err,

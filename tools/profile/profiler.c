@@ -284,6 +284,7 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	objects_init(&p->objects, store, &options->target);
+	p->objects.backup_bytes = OBJECTS_BACKUP_BYTES;
 	samples_init(&p->samples, &p->tracker, &p->residents, &p->probe, options->inlines);
 	p->samples.is_off_cpu = options->is_off_cpu;
 	p->samples.max_kernel_frames =
@@ -415,6 +416,7 @@ bool profiler_finish(struct profiler *p, struct deltac_error *err)
 {
 	jits_finish(&p->samples.jits);
 	choose_program(p);
+	objects_make_room(&p->objects, NULL);
 	if (p->samples.lacked_memory)
 		return fail_memory(err);
 	return add_counters(p, err) && tally_finish(&p->samples.tally, &p->profile, err);

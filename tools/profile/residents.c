@@ -27,7 +27,7 @@ static struct resident *resident_at(struct residents *residents, uint32_t number
 }
 
 /* With the object's inode, if the kernel can tell it. The vDSO's is all zeros. */
-static struct resident *identify(struct residents *residents, const struct object *object)
+static struct resident *identify(struct residents *residents, struct object *object)
 {
 	struct resident *resident = resident_at(residents, object->number);
 	struct deltac_error ignored;
@@ -37,7 +37,7 @@ static struct resident *identify(struct residents *residents, const struct objec
 	resident->tried_probe = true;
 	resident->has_id =
 		!object->mapping.inode ||
-		(object->file.fd >= 0 &&
+		(object_open(residents->objects, object) && !object->is_restored &&
 		 inode_entry_begin(&residents->probe, &object->file, &resident->id, &ignored));
 	/* Until it has this entry, the kernel reports every subvolume as 0. */
 	inodes_put_btrfs(residents->inodes, &residents->probe.btrfs, &ignored);
@@ -58,7 +58,7 @@ bool residents_confirm(struct residents *residents, const struct region *region,
 	if (!resident)
 		return false;
 	/* A file that cannot be opened has no rules to be mistaken in. */
-	if (region->object->file.fd < 0 && id.key.inode == region->object->mapping.inode) {
+	if (!region->object->was_opened && id.key.inode == region->object->mapping.inode) {
 		resident->id = id;
 		resident->has_id = true;
 	}
@@ -77,6 +77,14 @@ static bool load_table(struct residents *residents, struct object *object,
 	entry->file = object->loaded_key = file_key(&blob->info.identity.id);
 	entry->flags = blob->table.rows ? DELTAC_INODE_HAS_TABLE : 0;
 	return true;
+}
+
+static bool confirm_inode(struct residents *residents, struct object *object,
+			  const struct resident *resident, struct deltac_error *err)
+{
+	/* If the file has changed, no mapping will match the entry, which has its former state. */
+	return !object_open(residents->objects, object) || object->is_restored ||
+	       inode_entry_confirm(&residents->probe, &object->file, &resident->id, err);
 }
 
 static bool enter(struct residents *residents, struct object *object, struct resident *resident,
@@ -102,7 +110,7 @@ static bool enter(struct residents *residents, struct object *object, struct res
 		return fail(err, DELTAC_TOO_LARGE, "the profile has met a million files");
 	return load_table(residents, object, &entry, err) &&
 	       (!object->mapping.inode || !object->is_usable ||
-		inode_entry_confirm(&residents->probe, &object->file, &resident->id, err)) &&
+		confirm_inode(residents, object, resident, err)) &&
 	       inodes_put(residents->inodes, &resident->id.key, &entry, err);
 }
 
@@ -201,6 +209,7 @@ bool residents_sweep(struct residents *residents, const struct tracker *tracker,
 	if (now_ns - residents->swept_ns < SWEEP_INTERVAL_NS)
 		return true;
 	residents->swept_ns = now_ns;
+	objects_make_room(objects, NULL);
 	if (!resident_at(residents, objects->list.len))
 		return false;
 	age(residents, tracker, kept);
@@ -217,7 +226,7 @@ bool residents_sweep(struct residents *residents, const struct tracker *tracker,
 	for (uint32_t i = 0; i < objects->list.len; i++) {
 		if (!is_due(residents, i))
 			continue;
-		object_release(objects->list.at[i]);
+		object_release(objects, objects->list.at[i]);
 		residents->all.at[i] = (struct resident){ 0 };
 	}
 	unload_unused_tables(residents);

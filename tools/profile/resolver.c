@@ -249,13 +249,15 @@ static bool add_imported_slots(const struct region *region, const struct object 
 	return true;
 }
 
-bool resolver_bindings(const struct object *object, uint64_t vaddr, const char *name, pid_t pid,
-		       const struct space *space, u64_vec *addresses, struct deltac_error *err)
+bool resolver_bindings(struct objects *objects, const struct object *object, uint64_t vaddr,
+		       const char *name, pid_t pid, const struct space *space, u64_vec *addresses,
+		       struct deltac_error *err)
 {
 	bool is_mapped = false;
 
 	vec_each (region, &space->regions) {
-		if (!objects_are_one_file(region->object, object) || !region->object->is_usable)
+		if (!objects_are_one_file(region->object, object) || !region->object->is_usable ||
+		    !object_open(objects, region->object))
 			continue;
 		is_mapped = true;
 		if (!add_own_slots(region, vaddr, pid, addresses, err))
@@ -264,6 +266,7 @@ bool resolver_bindings(const struct object *object, uint64_t vaddr, const char *
 	vec_each (region, &space->regions)
 		if (is_mapped && !addresses->len && region->object && region->object->is_usable &&
 		    !objects_are_one_file(region->object, object) &&
+		    object_open(objects, region->object) &&
 		    !add_imported_slots(region, object, name, pid, space, addresses, err))
 			return false;
 	return true;

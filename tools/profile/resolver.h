@@ -16,13 +16,13 @@ bool resolver_candidates(struct objects *objects, struct object *object, uint64_
  * Adds the run-time addresses that a live process has bound the IFUNC to, from its GOT
  * slots: the IRELATIVE ones of the defining file, or else other files' for `name`.
  */
-bool resolver_bindings(const struct object *object, uint64_t vaddr, const char *name, pid_t pid,
-		       const struct space *space, u64_vec *addresses, struct deltac_error *err);
+bool resolver_bindings(struct objects *objects, const struct object *object, uint64_t vaddr,
+		       const char *name, pid_t pid, const struct space *space, u64_vec *addresses,
+		       struct deltac_error *err);
 
 static inline bool objects_are_one_file(const struct object *a, const struct object *b)
 {
-	return a && b && a->file.stat.st_dev == b->file.stat.st_dev &&
-	       a->file.stat.st_ino == b->file.stat.st_ino;
+	return a && b && is_same_inode(&a->status, &b->status);
 }
 
 static inline bool list_has(const u64_vec *list, uint64_t value)

@@ -2,6 +2,7 @@
 #include "profile/site_names.h"
 
 #include "base/text.h"
+#include "process/space.h"
 
 void site_names_free(struct site_names *names)
 {
@@ -18,7 +19,7 @@ static const char *keep(struct site_names *names, const char *text)
 	return text ? texts_keep(&names->texts, text) : NULL;
 }
 
-static bool find_build_id(struct site_names *names, const struct object *object, const char **text)
+static bool find_build_id(struct site_names *names, struct object *object, const char **text)
 {
 	char hex[2 * LIMIT_BUILD_ID_BYTES + 1];
 
@@ -26,8 +27,9 @@ static bool find_build_id(struct site_names *names, const struct object *object,
 		if (!vec_push(&names->build_ids, NULL))
 			return false;
 	if (!names->build_ids.at[object->number]) {
-		struct build_id id =
-			object->is_usable ? image_build_id(&object->image) : (struct build_id){ 0 };
+		struct build_id id = object->is_usable && object_open(names->objects, object)
+					     ? image_build_id(&object->image)
+					     : object->identity.build_id;
 
 		names->build_ids.at[object->number] = keep(names, text_hex(hex, id.bytes, id.size));
 	}
@@ -40,13 +42,14 @@ static bool add_in_file(struct site_names *names, struct object *object, struct 
 	frame.file = object->path;
 	if (!find_build_id(names, object, &frame.build_id))
 		return false;
-	if (!object->is_usable) {
-		frame.function = texts_format(&names->texts, "%s+0x%" PRIx64,
-					      basename(object->path), frame.address);
-		return vec_push(&names->frames, frame);
+	if (!object->is_usable ||
+	    !object_name(names->objects, object, frame.address, names->inlines, &names->naming)) {
+		/* Nothing tells where its functions begin, so the whole file counts as one. */
+		frame.function = texts_format(&names->texts, "[%.*s]",
+					      (int)length_undeleted(basename(object->path)),
+					      basename(object->path));
+		return (!object->is_usable || object->is_lost) && vec_push(&names->frames, frame);
 	}
-	if (!object_name(names->objects, object, frame.address, names->inlines, &names->naming))
-		return false;
 	vec_each (found, &names->naming.frames) {
 		frame.kind =
 			found == vec_last(&names->naming.frames) ? FRAME_NATIVE : FRAME_INLINED;
@@ -118,7 +121,8 @@ bool site_names_add(struct site_names *names, const struct site *site, struct fr
 		ok = add_in_script(names, frame);
 	else if (name)
 		ok = add_in_jit(names, site, name, frame);
-	else if (site->object == IN_NO_FILE)
+	else if (site->object == IN_NO_FILE ||
+		 object_is_anonymous(names->objects->list.at[site->object]))
 		ok = vec_push(&names->frames, frame);
 	else
 		ok = add_in_file(names, names->objects->list.at[site->object], frame);

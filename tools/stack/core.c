@@ -2,14 +2,16 @@
  * Unwinds the threads of an ELF core file of any supported architecture, as the kernel or gdb
  * writes it. Registers come from the NT_PRSTATUS notes, and stack memory from the PT_LOAD
  * segments. Most code is not dumped, so the files that NT_FILE names are opened on disk and
- * checked against the build IDs in the core.
+ * checked against what the core has of them.
  */
 #include <stdio.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "elf/notes.h"
 #include "process/copies.h"
+#include "process/evidence.h"
 #include "stack/snapshot.h"
 #include "tracing/abi.h"
 #include "tracing/tracee.h"
@@ -32,6 +34,14 @@ struct follower {
 	struct object *object;
 };
 
+/* A path in NT_FILE. */
+struct named {
+	struct object *object;
+	struct evidence evidence;
+	struct build_id build_id; /* as dumped */
+	bool was_deleted;
+};
+
 struct core {
 	struct snapshot *snapshot;
 	struct objects *objects;
@@ -41,7 +51,7 @@ struct core {
 	VEC(struct dumped) memory; /* sorted */
 	byte_vec notes;
 	struct intern names; /* the hash of each path in NT_FILE, numbered as in `named` */
-	VEC(struct object *) named;
+	VEC(struct named) named;
 	VEC(struct follower) followers;
 	uint64_t vdso, stack_top;
 	char name[16];
@@ -97,49 +107,82 @@ static bool read_segments(struct core *core, struct deltac_error *err)
 }
 
 /*
- * Reads the build ID from the dumped first page of the ELF file that was mapped at `start`. It
- * is empty if that page was not dumped, or holds no build ID.
+ * Reads the build ID of the ELF file that was mapped at `start`. It is empty if there is none, or
+ * if the first page or the note was not dumped. patchelf moves the note to the last segment.
  */
 static struct build_id dumped_build_id(struct core *core, uint64_t start)
 {
-	uint8_t head[HEAD_BYTES] = { 0 };
-	struct cursor all = cursor_over(head, sizeof(head));
+	uint8_t head[HEAD_BYTES] = { 0 }, notes[HEAD_BYTES];
 	struct build_id id = { 0 };
+	bool has_bias = false;
 	Elf64_Ehdr header;
+	uint64_t bias = 0;
 
 	if (!read_memory(core, start, head, sizeof(head)) || memcmp(head, ELFMAG, SELFMAG) != 0)
 		return id;
 	memcpy(&header, head, sizeof(header));
-	for (struct cursor c = cursor_from(all, header.e_phoff);
-	     header.e_phnum-- && cursor_left(&c) >= sizeof(Elf64_Phdr);) {
-		struct cursor notes;
-		Elf64_Phdr segment;
+	/* The first pass finds the bias. */
+	for (int pass = 0; pass < 2; pass++) {
+		struct cursor c = cursor_from(cursor_over(head, sizeof(head)), header.e_phoff);
 
-		memcpy(&segment, cursor_take(&c, sizeof(segment)), sizeof(segment));
-		notes = cursor_from(all, segment.p_offset);
-		if (segment.p_type == PT_NOTE &&
-		    notes_build_id(cursor_cut(&notes, segment.p_filesz), segment.p_align, &id))
-			break;
+		for (size_t i = 0; i < header.e_phnum && cursor_left(&c) >= sizeof(Elf64_Phdr);
+		     i++) {
+			Elf64_Phdr segment;
+			size_t size;
+
+			memcpy(&segment, cursor_take(&c, sizeof(segment)), sizeof(segment));
+			size = MIN(segment.p_filesz, sizeof(notes));
+			if (segment.p_type == PT_LOAD && !has_bias)
+				bias = start - (segment.p_vaddr - segment.p_offset);
+			has_bias |= segment.p_type == PT_LOAD;
+			if (pass && segment.p_type == PT_NOTE &&
+			    read_memory(core, segment.p_vaddr + bias, notes, size) &&
+			    notes_build_id(cursor_over(notes, size), segment.p_align, &id))
+				return id;
+		}
 	}
 	return id;
 }
 
-/* Marks the object unusable if the file on disk is not the one that the process had mapped. */
-static void check_build_id(struct core *core, struct object *object, uint64_t head_at)
+static void gather_evidence(struct core *core, struct named *named, const struct mapping *mapping)
 {
-	struct build_id wanted = dumped_build_id(core, head_at), found = { 0 };
+	struct object *object = named->object;
+
+	if (!mapping->file_off && !named->build_id.size)
+		named->build_id = dumped_build_id(core, mapping->start);
+	if (object->is_usable && object_open(core->objects, object))
+		evidence_add(&named->evidence, &object->image, mapping, read_memory, core);
+}
+
+static bool is_another_file(const struct core *core, const struct named *named)
+{
+	const struct object *object = named->object;
+
+	if (!object->is_usable)
+		return named->build_id.size && object->err.code == DELTAC_WRONG_TYPE;
+	return object->image.arch != core->image.arch || evidence_refutes(&named->evidence) ||
+	       (named->build_id.size && !named->evidence.has_same_id);
+}
+
+/* Marks the object unusable unless the file on disk is the one that the process had mapped. */
+static void judge(const struct core *core, const struct named *named)
+{
+	const struct build_id *wanted = &named->build_id;
+	struct object *object = named->object;
 	char hex[2 * LIMIT_BUILD_ID_BYTES + 1];
 
-	if (object->is_usable)
-		found = image_build_id(&object->image);
-	else if (!wanted.size || object->err.code != DELTAC_WRONG_TYPE)
-		return;
-	if (!object->is_usable || object->image.arch != core->image.arch ||
-	    (wanted.size && memcmp(&wanted, &found, sizeof(found)) != 0))
+	if (is_another_file(core, named))
 		object->is_usable = fail(
 			&object->err, DELTAC_MISMATCH,
 			"not the file that the process ran, whose build ID was %s; name that file's root folder with --root",
-			wanted.size ? text_hex(hex, wanted.bytes, wanted.size) : "not recorded");
+			wanted->size ? text_hex(hex, wanted->bytes, wanted->size) : "not recorded");
+	/* Two builds can agree in all that a core holds. With --root the user vouches for them. */
+	else if (object->is_usable && !named->evidence.has_same_id && !core->root &&
+		 (named->was_deleted ||
+		  timespec_ns(object->status.st_mtim) > timespec_ns(core->file.stat.st_mtim)))
+		object->is_usable = fail(
+			&object->err, DELTAC_MISMATCH,
+			"it was written after the process mapped it, and the core has no build ID to check it by; if it is the same file, give --root /");
 }
 
 static struct object *open_named(struct core *core, const char *name)
@@ -151,6 +194,11 @@ static struct object *open_named(struct core *core, const char *name)
 	struct stat status;
 	char path[PATH_MAX];
 
+	if (name_is_shared_memory(name)) {
+		error_set(&err, DELTAC_WRONG_TYPE, 0, "shared memory");
+		return objects_adopt(core->objects, name, &file, &err);
+	}
+	objects_make_room(core->objects, NULL);
 	if (!path_format(path, "%s%.*s", core->root ?: "", (int)length, name) ||
 	    stat(path, &status) != 0)
 		error_set(&err, DELTAC_MISMATCH, 0,
@@ -160,22 +208,24 @@ static struct object *open_named(struct core *core, const char *name)
 	else
 		file_open(&file, path, &err);
 	object = objects_adopt(core->objects, path, &file, err.code ? &err : NULL);
-	/* A process can map more data files than we may hold open. */
-	if (object && !object->is_usable)
-		file_close(&object->file);
+	if (object)
+		object_let_close(core->objects, object);
 	return object;
 }
 
 /* Opens each path once, however often it is mapped. Returns NULL if memory runs out. */
-static struct object *get_named(struct core *core, const char *name)
+static struct named *get_named(struct core *core, const char *name)
 {
 	XXH128_hash_t hash = XXH3_128bits(name, strlen(name));
 	uint32_t number = intern_add(&core->names, &hash);
 
 	if (number == INTERN_NONE ||
-	    (number == core->named.len && !vec_push(&core->named, open_named(core, name))))
+	    (number == core->named.len &&
+	     !vec_push(&core->named,
+		       (struct named){ open_named(core, name),
+				       .was_deleted = name[length_undeleted(name)] })))
 		return NULL;
-	return core->named.at[number];
+	return core->named.at[number].object ? &core->named.at[number] : NULL;
 }
 
 static bool maps_code(const struct mapping *mapping, const struct image *image)
@@ -187,39 +237,49 @@ static bool maps_code(const struct mapping *mapping, const struct image *image)
 	return false;
 }
 
-/*
- * Adds the VMAs of an NT_FILE note to the address space. The note has no permissions, so a VMA
- * of a usable ELF file is left out if it maps none of that file's code.
- */
-static bool map_files(struct core *core, struct cursor c)
+/* The note has no permissions, so a VMA of a usable ELF file is left out if it maps no code. */
+static bool map_file(struct core *core, const struct mapping *mapping, struct object *object)
+{
+	if (object->is_usable && mapping->file_off &&
+	    !vec_push(&core->followers, (struct follower){ *mapping, object }))
+		return false;
+	return (object->is_usable && !maps_code(mapping, &object->image)) ||
+	       space_map(&core->snapshot->space, mapping, object);
+}
+
+/* Goes through the VMAs of an NT_FILE note: first to check their files, and then to add them. */
+static bool visit_files(struct core *core, struct cursor c, bool are_checked)
 {
 	uint64_t count = cursor_u64(&c), page_size = cursor_u64(&c);
 	struct cursor ranges = cursor_cut(&c, 24 * MIN(count, UINT32_MAX));
 
-	core->has_files = true;
 	while (cursor_left(&ranges)) {
-		const char *name = cursor_string(&c);
+		struct named *named = get_named(core, cursor_string(&c));
 		struct mapping mapping = { 0 };
-		struct object *object;
 
 		mapping.start = cursor_u64(&ranges);
 		mapping.end = cursor_u64(&ranges);
 		mapping.file_off = cursor_u64(&ranges) * page_size;
-		object = get_named(core, name);
-		if (!object)
+		if (!named)
 			return false;
-		if (!mapping.file_off)
-			check_build_id(core, object, mapping.start);
-		if (object->is_usable && mapping.file_off &&
-		    !vec_push(&core->followers, (struct follower){ mapping, object }))
-			return false;
-		if (mapping.start >= mapping.end ||
-		    (object->is_usable && !maps_code(&mapping, &object->image)))
+		if (mapping.start >= mapping.end)
 			continue;
-		if (!space_map(&core->snapshot->space, &mapping, object))
+		if (!are_checked)
+			gather_evidence(core, named, &mapping);
+		else if (!map_file(core, &mapping, named->object))
 			return false;
 	}
 	return true;
+}
+
+static bool map_files(struct core *core, struct cursor c)
+{
+	core->has_files = true;
+	if (!visit_files(core, c, false))
+		return false;
+	vec_each (named, &core->named)
+		judge(core, named);
+	return visit_files(core, c, true);
 }
 
 static bool look_for_copy(struct core *core, const struct mapping *mapping)

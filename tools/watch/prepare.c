@@ -1,6 +1,7 @@
 /* Takes a request from its file to a lowered table, and never parses the file itself. */
 #include "watch/prepare.h"
 
+#include "process/host_path.h"
 #include "store/unloaded.h"
 #include "watch/contest.h"
 #include "watch/locate.h"
@@ -26,6 +27,16 @@ static void work_free(struct work *w)
 	blob_free(&w->blob);
 	stored_free(&w->stored);
 	file_close(&w->file);
+}
+
+/* The pins record the path, by which frames are named after the container has ended. */
+static void prefer_host_path(struct work *w, const struct request *request)
+{
+	char path[PATH_MAX];
+
+	if (w->file.in_container && (find_host_path(&w->file, request->pid, path) ||
+				     find_host_path(&w->file, request->parent, path)))
+		path_format(w->result->path, "%s", path);
 }
 
 static bool was_unloaded(const struct work *w)
@@ -224,6 +235,7 @@ static bool try_request(const struct preparation *how, const struct request *req
 	}
 	result->id = id;
 	result->btrfs = how->probe->btrfs;
+	prefer_host_path(&w, request);
 	result->outcome = read_file(&w, table, &result->err);
 	/* A file that is no program is ignored only in the state that was read. */
 	if (result->outcome != OUTCOME_IGNORED && !is_unchanged(&w))

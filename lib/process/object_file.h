@@ -1,0 +1,19 @@
+/* What objects.c needs of object_file.c. The rest of that file's functions are in objects.h. */
+#ifndef PROCESS_OBJECT_FILE_H
+#define PROCESS_OBJECT_FILE_H
+
+#include "process/objects.h"
+
+/* Closes the file and frees its symbolizer. Its headers and rules stay. */
+void object_close(struct objects *objects, struct object *object);
+
+/*
+ * The kernel takes a container's mounts apart when its last process ends, and with them the way
+ * to its debug files. This keeps them for as long as the object's file is open.
+ */
+void object_hold_namespace(struct object *object);
+
+/* Copies the open file into memory, if objects->backup_bytes allows. */
+void object_back_up(struct objects *objects, struct object *object);
+
+#endif

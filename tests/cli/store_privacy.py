@@ -1,0 +1,66 @@
+"""A store shows other users only what they could find without it."""
+
+import os
+import shutil
+import subprocess
+import unittest
+from pathlib import Path
+
+from harness.command import DELTAC
+from harness.inputs import LIBC
+from harness.programs import deep
+from harness.recipes import addresses
+from harness.targets import StackTest, program
+from harness.watching import as_user
+from witness.file_id import file_id
+
+NOBODY = as_user(65534)
+
+
+@unittest.skipUnless(os.geteuid() == 0, "needs root, to act as another user")
+class Privacy(StackTest):
+    def setUp(self):
+        super().setUp()
+        self.addCleanup(os.umask, os.umask(0o022))
+        self.dir.chmod(0o755)
+        self.public = self.write("bin/public", deep().read_bytes())
+        self.secret = self.write("home/secret/app", program("deep.c", "-O1").read_bytes())
+        self.secret.chmod(0o755)
+        (self.dir / "home").chmod(0o711)
+        self.command = shutil.copy(DELTAC, self.dir)
+
+    def seen_by_others(self):
+        return subprocess.run([*NOBODY, "cat", *self.store.iterdir()], capture_output=True).stdout
+
+    def check(self):
+        self.assertNotIn(b"secret", self.seen_by_others())
+        done = subprocess.run([*NOBODY, self.command, "symbolize", file_id(self.public)[:16],
+                               hex(addresses(deep())["main"])], env=self.env, capture_output=True)
+        self.assertEqual((done.stdout.split()[1:], done.stderr), ([b"main"], b""))
+        self.assertIn(" main", self.deltac("symbolize", file_id(self.secret)[:16],
+                                           hex(addresses(self.secret)["main"])).stdout)
+
+    def test_lists(self):
+        self.deltac("build", self.public, self.secret, umask=0o077)
+        self.check()
+        self.public.chmod(0o600)
+        self.deltac("gc", "--pin-dir", "absent")
+        self.assertNotIn(bytes(self.public), self.seen_by_others())
+
+    def test_lists_that_an_earlier_release_left_open(self):
+        self.deltac("build", self.public, self.secret)
+        (self.store / "public-paths").unlink()
+        (self.store / "paths").chmod(0o644)
+        self.write("store/unloaded", b"0123456789abcdef /secret/pins\0")
+        self.deltac("info", self.public)
+        self.check()
+
+    def test_blobs(self):
+        def mode(elf):
+            return self.stored_blob(Path(elf)).stat().st_mode & 0o777
+
+        self.stacks(self.start(self.secret, "sleep").pid)
+        self.assertEqual((mode(self.secret), mode(LIBC)), (0o600, 0o644))
+        self.public.chmod(0o640)
+        self.deltac("build", self.public, self.secret)
+        self.assertEqual((mode(self.secret), mode(self.public)), (0o644, 0o600))
