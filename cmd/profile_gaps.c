@@ -21,13 +21,14 @@ static json_t *json_ifunc(const struct probe *probe)
 
 json_t *json_gaps(const struct profiler *p)
 {
-	return json_merged(
-		json_pack("{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "frequency", p->frequency,
-			  "throttled", p->events.throttles, "missed", p->missed, "privileged_execs",
-			  p->detached.count, "unfollowed_ns", p->detached.unfollowed_ns,
-			  "cut_kernel_stacks", p->samples.cut_kernel_stacks, "cut_copies",
-			  p->samples.cut_copies, "lost_records", p->events.lost),
-		json_ifunc(&p->probe));
+	return json_merged(json_pack("{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "frequency",
+				     p->frequency, "throttled", p->events.throttles, "missed",
+				     p->missed, "unfinished_periods", p->unfinished_periods,
+				     "privileged_execs", p->detached.count, "unfollowed_ns",
+				     p->detached.unfollowed_ns, "cut_kernel_stacks",
+				     p->samples.cut_kernel_stacks, "cut_copies",
+				     p->samples.cut_copies, "lost_records", p->events.lost),
+			   json_ifunc(&p->probe));
 }
 
 static void warn_of_ifunc(const struct probe *probe)
@@ -93,6 +94,12 @@ void warn_of_gaps(const struct profiler *p)
 			   "the timer could not keep up with %u Hz and missed %" PRIu64
 			   " samples, so the counts are too low: lower -F",
 			   p->frequency, p->missed);
+	if (p->unfinished_periods >= MAX(MISSED_WORTH_A_WARNING, profiler_samples(p) / 4))
+		warn_about(
+			print_warning, NULL,
+			"up to %" PRIu64
+			" ms of CPU time has no samples, since threads ended before their next period: raise -F, or use --cgroup or --all",
+			p->unfinished_periods * p->profile.period_ns / 1000000);
 	if (p->samples.cut_kernel_stacks)
 		warn_about(print_warning, NULL,
 			   "%" PRIu64

@@ -1,10 +1,12 @@
 """deltac profile loses as few samples as it can, and accounts for the rest."""
 
+import json
 import os
 import shutil
 import signal
 from pathlib import Path
 
+from harness.inputs import PYTHON
 from harness.programs import DEEP, QUIET_RATE, ProfileTest, deep, scenes
 from harness.targets import wait_for_state
 
@@ -66,6 +68,17 @@ class PrivilegedExec(ProfileTest):
         done = self.deltac("profile", "--json", "-o", "out.folded", *QUIET_RATE, "--", "sh", "-c",
                            f"for i in $(seq 20); do setpriv --reuid={NOBODY} true; done; {spin}")
         self.assertEqual((self.results(done.stdout)[0]["privileged_execs"], done.stderr), (0, ""))
+
+
+class ShortThreads(ProfileTest):
+    def test_their_time_is_accounted_for(self):
+        """300 children each spin for 0.4 periods."""
+        script = ("import os, time\nfor _ in range(300):\n if not os.fork():\n"
+                  "  while time.process_time() < 0.002: pass\n  os._exit(0)\n os.wait()")
+        done = self.deltac("profile", "--json", "-F", "200", "--", PYTHON, "-ISc", script)
+        summary = json.loads(done.stdout)
+        self.assertGreater(summary["unfinished_periods"] + summary["samples"], 110)
+        self.assertRegex(done.stderr, r"up to \d+ ms of CPU time has no samples")
 
 
 def page_migrations():

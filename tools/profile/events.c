@@ -232,13 +232,11 @@ void events_close_unused(struct events *events)
 
 uint64_t events_periods(const struct events *events)
 {
-	/* A thread's clock on each CPU may have stopped just short of a period. */
-	uint64_t unfinished = events->threads * events->online.len, ns = events->closed_ns, periods;
+	uint64_t ns = events->closed_ns;
 
 	vec_each (fd, &events->fds)
 		ns += count_of(*fd);
-	periods = events->source.period_ns ? ns / events->source.period_ns : 0;
-	return periods - MIN(periods, unfinished);
+	return events->source.period_ns ? ns / events->source.period_ns : 0;
 }
 
 /* Keeps count of what a record tells, and says whether it is a change to be passed on. */

@@ -61,7 +61,7 @@ bool events_follow_process(struct events *events, pid_t pid, struct deltac_error
 void events_stop(const struct events *events);
 /* Closes the events that no thread has any more. */
 void events_close_unused(struct events *events);
-/* The least number of whole periods for which the threads that were followed have run. */
+/* The number of periods for which the threads that were followed have run. */
 uint64_t events_periods(const struct events *events);
 
 /* Passes on what has happened. Each CPU's changes come in order. */

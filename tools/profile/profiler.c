@@ -371,7 +371,10 @@ static bool add_counters(struct profiler *p, struct deltac_error *err)
 	}
 	/* A clock for a whole CPU also counts the time in which it is idle. */
 	periods = p->samples.detached ? events_periods(&p->events) : 0;
-	p->missed = periods - MIN(periods, taken);
+	periods -= MIN(periods, taken);
+	/* A thread's clock on each CPU may have stopped just short of a period. */
+	p->unfinished_periods = MIN(periods, p->events.threads * p->events.online.len);
+	p->missed = periods - p->unfinished_periods;
 	return true;
 }
 
