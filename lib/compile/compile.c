@@ -6,6 +6,8 @@
 
 #include "deltas/combine.h"
 #include "ehframe/ehframe.h"
+#include "ehframe/records.h"
+#include "golang/functions.h"
 #include "golang/golang.h"
 #include "infer/coroutines.h"
 #include "infer/infer.h"
@@ -117,7 +119,27 @@ struct merge {
 	const struct compile_options *options;
 	struct blob *blob;
 	struct deltac_error *err;
+	bool has_go_table; /* a sound one */
 };
+
+/* Makes Go's rules from the rows of its .debug_frame. */
+static bool add_go_by_cfi(const struct merge *m, const struct frame_section *section,
+			  const struct table *cfi)
+{
+	const struct image *image = &m->input->binary.image;
+	scoped(records_free) struct records records = { 0 };
+	scoped(table_free) struct table table = { 0 };
+	scoped_free range_vec fdes = { 0 };
+
+	if (!records_find(&records, image, section, m->err))
+		return false;
+	vec_each (fde, &records.fdes)
+		if (!vec_push(&fdes, (struct range){ fde->start, fde->start + fde->size }))
+			return fail_memory(m->err);
+	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_GO);
+	return golang_compile_cfi(image, cfi, &fdes, &table, m->err) &&
+	       table_fill_gaps(&m->blob->table, &table, m->err);
+}
 
 /* Adds the .eh_frame sections for DELTAC_FROM_EH_FRAME, and .debug_frame for the other sources. */
 static bool add_frames(const struct merge *m, const frame_vec *frames, enum deltac_source source)
@@ -135,13 +157,9 @@ static bool add_frames(const struct merge *m, const frame_vec *frames, enum delt
 		if (section->is_eh != (source == DELTAC_FROM_EH_FRAME))
 			continue;
 		m->blob->info.sources |= SOURCE_BIT(source);
-		/*
-		 * Go's .debug_frame wrongly says that rbp never changes, so it cannot replace a
-		 * .gopclntab that is unusable.
-		 */
-		if (!section->is_eh && m->input->binary.go.problem)
-			continue;
 		if (!ehframe_compile(&request, &table, m->err) ||
+		    (!section->is_eh && m->input->binary.go.is_go && !m->has_go_table &&
+		     !add_go_by_cfi(m, section, &table)) ||
 		    !table_fill_gaps(&m->blob->table, &table, m->err))
 			return false;
 	}
@@ -153,10 +171,7 @@ static bool add_go(const struct merge *m)
 	const struct binary *binary = &m->input->binary;
 	scoped(table_free) struct table table = { 0 };
 
-	if (binary->go.problem)
-		warn_about(m->options->warn, binary->image.file->path,
-			   "its Go code gets no rules: %s", binary->go.problem);
-	if (!binary->go.bytes.len)
+	if (!m->has_go_table)
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_GO);
 	return golang_compile(&binary->image, &binary->go, m->options->warn, &table, m->err) &&
@@ -187,6 +202,17 @@ static bool add_debug_file(const struct merge *m)
 			  : add_earlier_debug_rows(m, m->options->earlier);
 }
 
+static bool warn_of_lost_go(const struct merge *m)
+{
+	const struct binary *binary = &m->input->binary;
+
+	if (binary->go.is_go && !(m->blob->info.sources & SOURCE_BIT(DELTAC_FROM_GO)))
+		warn_about(
+			m->options->warn, binary->image.file->path,
+			"its Go code has no .debug_frame, and its .gopclntab is damaged or of an unknown version");
+	return true;
+}
+
 static bool add_inferred(const struct merge *m)
 {
 	const struct image *image = &m->input->binary.image;
@@ -207,7 +233,8 @@ bool compile(struct input *input, const struct compile_options *options, struct 
 	     struct deltac_error *err)
 {
 	const struct binary *binary = &input->binary;
-	const struct merge m = { input, options, blob, err };
+	const struct merge m = { input, options, blob, err,
+				 go_table_is_sound(&binary->image, &binary->go) };
 
 	*blob = (struct blob){ .info = {
 				       .arch = binary->image.arch,
@@ -221,6 +248,6 @@ bool compile(struct input *input, const struct compile_options *options, struct 
 	/* .eh_frame comes first, since tools that rewrite code leave .debug_frame stale. */
 	return add_frames(&m, &binary->frames, DELTAC_FROM_EH_FRAME) && add_go(&m) &&
 	       add_frames(&m, &binary->frames, DELTAC_FROM_DEBUG_FRAME) && add_debug_file(&m) &&
-	       add_inferred(&m) && file_check_unchanged(binary->image.file, err) &&
-	       blob_count(blob, err);
+	       warn_of_lost_go(&m) && add_inferred(&m) &&
+	       file_check_unchanged(binary->image.file, err) && blob_count(blob, err);
 }

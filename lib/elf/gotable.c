@@ -6,7 +6,7 @@
 #include "elf/dynamic.h"
 
 #define FUNCTION_RECORD_BYTES 44 /* the fixed part of a _func, in the Go where it is longest */
-#define MODULE_TEXT_AT 176	 /* the offset of `text` in runtime.moduledata */
+#define MODULE_TEXT_WORD 22	 /* `text` in runtime.moduledata */
 #define SCAN_CHUNK_BYTES (1U << 20)
 #define MAX_CANDIDATES 16
 
@@ -17,29 +17,55 @@ struct locator {
 	bool failed;
 };
 
-static bool has_known_magic(const struct go_header *header)
+static bool is_known_magic(uint32_t magic)
 {
-	return header->magic == GO_MAGIC_1_18 || header->magic == GO_MAGIC_1_20;
+	return magic == GO_MAGIC_1_2 || magic == GO_MAGIC_1_16 || magic == GO_MAGIC_1_18 ||
+	       magic == GO_MAGIC_1_20;
+}
+
+/* Up to Go 1.15 the parts are mixed. The list ends with the offset of the files, which are last. */
+static uint64_t mixed_table_size(const struct image *image, uint64_t vaddr, struct go_header *h)
+{
+	uint64_t list_end = go_header_list_at(h) + 16 * h->function_count + 8;
+	uint32_t files_at;
+
+	memset(&h->file_count, 0, sizeof(*h) - offsetof(struct go_header, file_count));
+	if (!image_peek(image, vaddr + list_end, &files_at, 4) || files_at <= list_end)
+		return 0;
+	return h->units_at = files_at;
 }
 
 /* Reads and validates a header at vaddr. Returns the table's size, or 0 if it is not a table. */
 static uint64_t table_size(const struct image *image, uint64_t vaddr, struct go_header *h)
 {
-	uint64_t file_off;
+	uint64_t file_off, list_bytes, word_bytes;
 	uint64_t room = image_locate(image, vaddr, &file_off);
 	uint32_t last_record;
 
-	if (!image_peek(image, vaddr, h, sizeof(*h)) || !has_known_magic(h) || h->zero[0] ||
+	if (!image_peek(image, vaddr, h, sizeof(*h)) || !is_known_magic(h->magic) || h->zero[0] ||
 	    h->zero[1] || h->quantum != image->arch->instruction_align || h->pointer_size != 8 ||
-	    h->names_at < sizeof(*h) || h->units_at <= h->names_at || h->files_at <= h->units_at ||
-	    h->values_at <= h->files_at || h->functions_at <= h->values_at || !h->function_count ||
-	    h->function_count > UINT32_MAX ||
-	    !lies_within(h->functions_at, 8 * h->function_count + 4, room) ||
-	    !image_peek(image, vaddr + h->functions_at + 8 * h->function_count - 4, &last_record,
-			4))
+	    !h->function_count || h->function_count > UINT32_MAX)
+		return 0;
+	if (h->magic == GO_MAGIC_1_2) {
+		uint64_t size = mixed_table_size(image, vaddr, h);
+
+		return size <= room ? size : 0;
+	}
+	if (h->magic == GO_MAGIC_1_16) {
+		memmove(&h->names_at, &h->text_start,
+			sizeof(*h) - offsetof(struct go_header, names_at));
+		h->text_start = 0;
+	}
+	word_bytes = go_header_is_old(h) ? 8 : 4;
+	list_bytes = 2 * word_bytes * h->function_count;
+	if (h->names_at < sizeof(*h) - (go_header_is_old(h) ? sizeof(h->text_start) : 0) ||
+	    h->units_at <= h->names_at || h->files_at <= h->units_at ||
+	    h->values_at <= h->files_at || h->functions_at <= h->values_at ||
+	    !lies_within(h->functions_at, list_bytes + word_bytes, room) ||
+	    !image_peek(image, vaddr + h->functions_at + list_bytes - word_bytes, &last_record, 4))
 		return 0;
 	/* The function records follow their index in the same order, so the last ends the table. */
-	return last_record < 8 * h->function_count
+	return last_record < list_bytes
 		       ? 0
 		       : MIN(h->functions_at + last_record + FUNCTION_RECORD_BYTES, room);
 }
@@ -54,23 +80,37 @@ static void apply_relocations(const struct image *image, const rela_vec *relocat
 }
 
 /*
- * Returns a word of runtime.moduledata, or 0. That is found in the writable segments, after
- * relocation, by its first two words: the addresses of the header and of the function names.
+ * runtime.moduledata begins with the table's address. That of the function names follows, or, up
+ * to Go 1.15, two sizes and the address of the list of functions.
  */
-static uint64_t module_word(struct locator *l, uint64_t vaddr, const struct go_header *header,
-			    size_t offset)
+static bool find_module_in(const byte_vec *data, const struct go_table *table,
+			   struct go_module *module)
 {
-	const uint64_t beginning[2] = { vaddr, vaddr + header->names_at };
+	const struct go_header *header = &table->header;
+	const uint8_t *end = data->at + data->len;
+
+	for (const uint8_t *at = data->at; (at = memmem(at, end - at, &table->vaddr, 8)); at++) {
+		*module = (struct go_module){ 0 };
+		memcpy(module, at, MIN(sizeof(*module), (size_t)(end - at)));
+		if (header->magic == GO_MAGIC_1_2
+			    ? module->words[3] == table->vaddr + go_header_list_at(header)
+			    : module->words[1] == table->vaddr + header->names_at)
+			return true;
+	}
+	return false;
+}
+
+/* Searches the writable segments, after relocation. */
+static bool find_module(struct locator *l, const struct go_table *table, struct go_module *module)
+{
 	const struct image *image = l->image;
 	scoped_free rela_vec relocations = { 0 };
 	scoped_free byte_vec data = { 0 };
 	size_t segments = 0;
-	uint64_t word = 0;
 
 	l->failed = !dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &relocations, l->err);
-	for (size_t i = 0; i < image->segment_count && !word && !l->failed; i++) {
+	for (size_t i = 0; i < image->segment_count && !l->failed; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
-		const uint8_t *module;
 
 		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_W) ||
 		    !segment->p_filesz || segment->p_filesz > LIMIT_SECTION_BYTES ||
@@ -81,19 +121,35 @@ static uint64_t module_word(struct locator *l, uint64_t vaddr, const struct go_h
 		if (l->failed)
 			break;
 		apply_relocations(image, &relocations, segment->p_vaddr, &data);
-		module = memmem(data.at, data.len, beginning, sizeof(beginning));
-		if (module && lies_within(module - data.at, offset + 8, data.len))
-			memcpy(&word, module + offset, sizeof(word));
+		if (find_module_in(&data, table, module))
+			return true;
 	}
-	return word;
+	return false;
 }
 
-uint64_t go_module_word(const struct image *image, const struct go_table *table, size_t offset)
+bool go_module_read(const struct image *image, const struct go_table *table,
+		    struct go_module *module)
 {
 	struct deltac_error ignored;
 
-	return module_word(&(struct locator){ .image = image, .err = &ignored }, table->vaddr,
-			   &table->header, offset);
+	return find_module(&(struct locator){ .image = image, .err = &ignored }, table, module);
+}
+
+static bool read_table(const struct locator *l, uint64_t size)
+{
+	struct go_table *table = l->table;
+	scoped_free rela_vec relocations = { 0 };
+
+	if (size > LIMIT_SECTION_BYTES)
+		return fail(l->err, DELTAC_TOO_LARGE, ".gopclntab is past the limit of %u MiB",
+			    LIMIT_SECTION_BYTES >> 20);
+	if (!image_read(l->image, (struct range){ table->vaddr, table->vaddr + size },
+			&table->bytes, l->err) ||
+	    (go_header_is_old(&table->header) &&
+	     !dynamic_relocations(l->image, DT_RELA, DT_RELASZ, 0, &relocations, l->err)))
+		return false;
+	apply_relocations(l->image, &relocations, table->vaddr, &table->bytes);
+	return true;
 }
 
 /*
@@ -105,20 +161,20 @@ static bool try_table(struct locator *l, uint64_t vaddr, bool scanned)
 {
 	struct go_header *header = &l->table->header;
 	uint64_t size = table_size(l->image, vaddr, header);
+	bool is_old = go_header_is_old(header);
+	struct go_module module;
 
 	l->table->vaddr = vaddr;
+	if (!size)
+		return false;
 	/* The header lacks the start of the code from Go 1.26 on, and after lld. */
-	if (size && (scanned || !header->text_start))
-		header->text_start = module_word(l, vaddr, header, MODULE_TEXT_AT);
-	if (!size || !header->text_start)
-		return l->failed;
-	if (size > LIMIT_SECTION_BYTES)
-		l->failed =
-			!fail(l->err, DELTAC_TOO_LARGE, ".gopclntab is past the limit of %u MiB",
-			      LIMIT_SECTION_BYTES >> 20);
-	else
-		l->failed = !image_read(l->image, (struct range){ vaddr, vaddr + size },
-					&l->table->bytes, l->err);
+	if (scanned || (!is_old && !header->text_start)) {
+		if (!find_module(l, l->table, &module))
+			return l->failed;
+		if (!is_old && !(header->text_start = module.words[MODULE_TEXT_WORD]))
+			return false;
+	}
+	l->failed = !read_table(l, size);
 	return true;
 }
 
@@ -151,7 +207,7 @@ static void scan_for_table(struct locator *l)
 			for (size_t from = 1; (hit = memmem(chunk.at + from, chunk.len - from,
 							    pattern, sizeof(pattern)));
 			     from = hit - chunk.at + 1) {
-				if ((hit[-1] & 0xfe) == (GO_MAGIC_1_18 & 0xff) &&
+				if (is_known_magic(0xffffff00 | hit[-1]) &&
 				    (++candidates > MAX_CANDIDATES ||
 				     try_table(l, segment->p_vaddr + at + (hit - 1 - chunk.at),
 					       true)))
@@ -193,8 +249,6 @@ bool go_table_read(const struct image *image, bool has_cfi, struct go_table *tab
 		try_table(&l, own->sh_addr, false);
 	else if (is_go || image->section_count <= 1 || (!has_cfi && has_go_note(image)))
 		scan_for_table(&l);
-	if (is_go && !table->bytes.len)
-		table->problem =
-			"its .gopclntab is damaged, or from a Go before 1.18 or after 1.26";
+	table->is_go = is_go || table->bytes.len;
 	return !l.failed;
 }

@@ -81,7 +81,8 @@ bool identity_of(const struct binary *binary, struct identity *identity, struct 
 	vec_each (section, &binary->frames)
 		identity->digest = XXH3_64bits_withSeed(section->bytes.at, section->bytes.len,
 							identity->digest);
-	if (binary->go.bytes.len)
+	/* Older tables stay out, so that the digests in stored blobs hold. */
+	if (binary->go.bytes.len && !go_header_is_old(&binary->go.header))
 		identity->digest = XXH3_64bits_withSeed(binary->go.bytes.at, binary->go.bytes.len,
 							identity->digest);
 	return id_of_image(&binary->image, &identity->id, err);

@@ -63,6 +63,15 @@ static struct deltac_rule rule_for(const struct go_frame *frame, const struct fr
 	/* morestack never switches back, so even its return instruction is on the system stack. */
 	if (step->facts & SP_SWITCHED && frame->hint == DELTAC_HINT_GO_MORESTACK)
 		return switched;
+	if (step->fp_at && step->facts & FP_CHANGED) {
+		if (step->facts & SP_UNRELIABLE) {
+			rule.cfa.reg = layout->arch->fp;
+			rule.cfa.offset = -step->fp_at;
+		}
+		rule.fp = step->facts & FP_UNSAVED ? saved_as(DELTAC_UNDEFINED)
+						   : saved_at_cfa(layout->fp_slot);
+		return rule;
+	}
 	if (step->flow == FLOW_RETURN && !step->size &&
 	    !(step->facts & SP_SWITCHED && frame->becomes_root))
 		return rule_at_entry(layout->arch, DELTAC_FROM_GO);
@@ -143,12 +152,13 @@ static void note_link(struct frame_layout *layout, const struct effect *effect, 
 
 /* Notes what an instruction does to the facts, and returns how much it lowers sp by a constant. */
 static int64_t note_effects(const struct go_frame *frame, struct frame_layout *layout,
-			    const struct insn *insn, struct go_step *step)
+			    const struct insn *insn, bool changes_size, struct go_step *step)
 {
 	const struct arch *arch = layout->arch;
 	int64_t sp_at = -(int64_t)step->size - layout->entry_size, lowered = 0;
 	bool switches = insn->clobbers >> arch->sp & 1;
-	bool is_assembly = frame->function->flags & GO_ASSEMBLY;
+	uint8_t flags = frame->function->flags;
+	bool is_assembly = flags & (GO_ASSEMBLY | GO_FLAGS_UNKNOWN);
 
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
 		if (!layout->entry_size)
@@ -168,7 +178,8 @@ static int64_t note_effects(const struct go_frame *frame, struct frame_layout *l
 	if (insn_is_call(insn) && (step->size || is_assembly))
 		change(step, LR_CHANGED, 0);
 	step->moves_sp = switches || lowered;
-	if (switches && frame->function->flags & GO_WRITES_SP)
+	/* Go's assembler sets that flag for a write to sp that it does not count in the size. */
+	if (switches && (flags & GO_FLAGS_UNKNOWN ? !changes_size : flags & GO_WRITES_SP))
 		change(step, SP_UNRELIABLE | SP_SWITCHED, 0);
 	/* The child of clone returns from the system call on a stack of its own. */
 	if (insn->flow == FLOW_SYSCALL && frame->becomes_root)
@@ -210,11 +221,31 @@ static uint8_t hint_for(const struct go_frame *frame, const struct frame_layout 
 	return slots == (SLOT_G | SLOT_DEPTH) ? DELTAC_HINT_GO_CGOCALL : DELTAC_HINT_GO_SYSTEMSTACK;
 }
 
+static bool is_copy_of_sp(const struct arch *arch, const struct insn *insn)
+{
+	const struct effect *effect = insn->effects;
+
+	return insn->effect_count == 1 && effect->operation == OP_SET && effect->reg == arch->fp &&
+	       effect_is_based_on(effect, arch->sp) && !effect->number;
+}
+
+/* The call before a jump back to the entry is to morestack, which restores the link register. */
+static void note_morestack(struct go_frame *frame)
+{
+	struct go_step *call = frame->steps.at + frame->steps.len;
+
+	while (call > frame->steps.at && call[-1].flow == FLOW_NEXT)
+		call--;
+	if (call > frame->steps.at && call[-1].flow == FLOW_CALL && !call[-1].size)
+		call[-1].sets &= ~LR_CHANGED;
+}
+
 static bool list_steps(struct go_frame *frame, struct frame_layout *layout)
 {
 	uint64_t start = frame->function->range.start, at = start;
 	uint64_t end = vec_last(&frame->stretches)->end;
 	unsigned int slots = 0;
+	int32_t fp_at = 0;
 
 	frame->steps.len = 0;
 	vec_each (stretch, &frame->stretches) {
@@ -227,7 +258,9 @@ static bool list_steps(struct go_frame *frame, struct frame_layout *layout)
 		 * amount, and some moves in assembly, so sp is tracked within a stretch too.
 		 */
 		for (int64_t size = stretch->size; at < stretch->end;) {
-			struct go_step step = { .vaddr = at, .size = (int32_t)size };
+			struct go_step step = { .vaddr = at,
+						.size = (int32_t)size,
+						.fp_at = fp_at };
 			struct insn insn;
 			int64_t lowered;
 
@@ -237,7 +270,8 @@ static bool list_steps(struct go_frame *frame, struct frame_layout *layout)
 			step.hint = hint_for(frame, layout, stretch->size, slots);
 			if (frame->hint == DELTAC_HINT_GO_CGOCALL)
 				slots = note_cgocall_slots(layout->arch, &insn, slots);
-			lowered = note_effects(frame, layout, &insn, &step);
+			lowered = note_effects(frame, layout, &insn, at + insn.size == stretch->end,
+					       &step);
 			/*
 			 * A large frame's prologue sets sp from a scratch register: no stack
 			 * switch.
@@ -245,6 +279,10 @@ static bool list_steps(struct go_frame *frame, struct frame_layout *layout)
 			if (layout->has_large_frame && !size && at + insn.size == stretch->end &&
 			    stretch == frame->stretches.at)
 				change(&step, 0, SP_UNRELIABLE | SP_SWITCHED);
+			if (frame->copies_sp && is_copy_of_sp(layout->arch, &insn))
+				fp_at = -step.size - layout->entry_size;
+			if (insn.flow == FLOW_JUMP && insn.target == start)
+				note_morestack(frame);
 			if (llabs(size + lowered) < GO_FRAME_MAX_BYTES)
 				size += lowered;
 			if (insn.flow == FLOW_JUMP && at >= jump_target) {
@@ -337,8 +375,8 @@ static bool add_by_steps(struct go_frame *frame, struct frame_layout *layout)
 			return true;
 	vec_each (step, &frame->steps) {
 		if (!before || step->size != before->size || step->facts != before->facts ||
-		    step->hint != before->hint || step->flow == FLOW_RETURN ||
-		    before->flow == FLOW_RETURN) {
+		    step->hint != before->hint || step->fp_at != before->fp_at ||
+		    step->flow == FLOW_RETURN || before->flow == FLOW_RETURN) {
 			struct deltac_rule rule = rule_for(frame, layout, step);
 
 			rule_id = table_intern(frame->table, &rule);

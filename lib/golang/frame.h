@@ -15,6 +15,7 @@ struct go_step {
 	uint64_t vaddr;	 /* first, since it is the search key */
 	uint64_t target; /* of a jump or branch */
 	int32_t size;	 /* of the frame, before the instruction */
+	int32_t fp_at;	 /* with `copies_sp`: the offset from the CFA of the copy, or 0 before it */
 	uint8_t flow;
 	bool moves_sp;
 	uint8_t hint; /* for its rule, if sp is on another stack here */
@@ -32,6 +33,7 @@ struct go_frame {
 	const uint8_t *code; /* of the whole function */
 	stretch_vec stretches;
 	bool becomes_root; /* after it has switched stacks, it has no caller */
+	bool copies_sp;	   /* it keeps its sp in fp while it is on another stack */
 	uint8_t hint;	   /* the enum deltac_hint for how it saves the stack that it leaves */
 	VEC(struct go_step) steps;
 };

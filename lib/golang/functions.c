@@ -1,31 +1,49 @@
-/* Parses runtime._func records and pcsp tables, as Go 1.18 and later write them. */
+/* Parses runtime._func records and pcsp tables. */
 #include "golang/functions.h"
 
-/* Offsets in runtime._func. */
-#define NAME_AT 4
-#define SIZES_AT 16
+/* Offsets in runtime._func, from the end of its first field. */
+#define SIZES_AT 12
+#define FLAGS_AT_1_18 33
+#define FLAGS_AT_1_20 37
 #define NAME_MAX_BYTES 4096
+
+const char *go_name_at(const struct go_table *table, uint32_t offset)
+{
+	const struct go_header *header = &table->header;
+	struct cursor names = cursor_from(cursor_over(table->bytes.at, header->units_at),
+					  header->names_at + offset);
+
+	if (names.failed || (offset && header->magic != GO_MAGIC_1_2 && names.at[-1]))
+		return NULL;
+	names = cursor_cut(&names, MIN(cursor_left(&names), NAME_MAX_BYTES));
+	return *cursor_string(&names) ? (const char *)table->bytes.at + header->names_at + offset
+				      : NULL;
+}
 
 bool go_function_at(const struct go_table *table, size_t index, struct go_function *function)
 {
 	const struct go_header *header = &table->header;
+	size_t word_bytes = go_header_is_old(header) ? 8 : 4;
 	struct cursor all = cursor_over(table->bytes.at, table->bytes.len);
-	struct cursor list = cursor_from(all, header->functions_at + 8 * index);
-	uint32_t entry = cursor_u32(&list);
-	struct cursor record = cursor_from(all, header->functions_at + cursor_u32(&list));
-	struct cursor field = cursor_from(record, NAME_AT);
-	struct cursor name = cursor_from(all, header->names_at + cursor_u32(&field));
+	struct cursor list = cursor_from(all, go_header_list_at(header) + 2 * word_bytes * index);
+	uint64_t entry = cursor_uint(&list, word_bytes);
+	struct cursor record =
+		cursor_from(all, header->functions_at + cursor_uint(&list, word_bytes));
+	bool is_own_record = cursor_uint(&record, word_bytes) == entry;
+	struct cursor field = record;
 
 	function->range.start = header->text_start + entry;
-	function->range.end = header->text_start + cursor_u32(&list);
-	name = cursor_cut(&name, MIN(cursor_left(&name), NAME_MAX_BYTES));
-	function->name = cursor_string(&name);
+	function->range.end = header->text_start + cursor_uint(&list, word_bytes);
+	function->name = go_name_at(table, cursor_u32(&field)) ?: "";
 	field = cursor_from(record, SIZES_AT);
 	function->sizes_at = cursor_u32(&field);
-	/* Go 1.20 added a 4-byte field before the flags. */
-	field = cursor_from(record, header->magic == GO_MAGIC_1_18 ? 37 : 41);
-	function->flags = cursor_u8(&field);
-	return !list.failed && !field.failed && cursor_u32(&record) == entry &&
+	function->flags = GO_FLAGS_UNKNOWN;
+	if (!go_header_is_old(header)) {
+		field = cursor_from(record,
+				    header->magic == GO_MAGIC_1_18 ? FLAGS_AT_1_18 : FLAGS_AT_1_20);
+		function->flags = cursor_u8(&field);
+	}
+	return !list.failed && !field.failed && is_own_record &&
 	       function->range.start <= function->range.end;
 }
 
@@ -75,4 +93,38 @@ bool go_frame_sizes(const struct go_table *table, const struct go_function *func
 	if (sizes.rest.failed)
 		stretches->len = 0;
 	return true;
+}
+
+/* A function is entered without a frame, and sp moves by whole words. */
+static bool are_frame_sizes(const stretch_vec *stretches, bool *has_frame)
+{
+	vec_each (stretch, stretches) {
+		if (stretch->size % 8)
+			return false;
+		*has_frame |= stretch->size != 0;
+	}
+	return stretches->len && !stretches->at->size;
+}
+
+bool go_table_is_sound(const struct image *image, const struct go_table *table)
+{
+	scoped_free stretch_vec stretches = { 0 };
+	size_t sound = 0, unsound = 0;
+	bool has_frame = false;
+
+	if (!table->bytes.len)
+		return false;
+	for (size_t i = 0; i < table->header.function_count; i += go_sample_step(table)) {
+		struct go_function function;
+
+		if (!go_function_at(table, i, &function) || !*function.name ||
+		    !image_code_at(image, function.range.start))
+			unsound++;
+		else if (function.sizes_at)
+			++*(go_frame_sizes(table, &function, &stretches) &&
+					    are_frame_sizes(&stretches, &has_frame)
+				    ? &sound
+				    : &unsound);
+	}
+	return has_frame && sound >= 3 * unsound;
 }

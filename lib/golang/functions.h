@@ -15,6 +15,7 @@ enum go_flag {
 	GO_TOP_FRAME = 1,
 	GO_WRITES_SP = 2,
 	GO_ASSEMBLY = 4,
+	GO_FLAGS_UNKNOWN = 128, /* not Go's: the code must show whether it writes sp */
 };
 
 struct go_function {
@@ -26,6 +27,9 @@ struct go_function {
 
 /* False if its record is damaged. */
 bool go_function_at(const struct go_table *table, size_t index, struct go_function *function);
+
+/* The name at an offset into the table of names; NULL if none begins there. */
+const char *go_name_at(const struct go_table *table, uint32_t offset);
 
 /* An iterator over a pc-value table, such as pcsp or pcln. */
 struct go_values {
@@ -56,5 +60,17 @@ typedef VEC(struct go_stretch) stretch_vec;
  */
 bool go_frame_sizes(const struct go_table *table, const struct go_function *function,
 		    stretch_vec *stretches);
+
+/* The functions whose index is a multiple of this make a sample of the table. */
+static inline size_t go_sample_step(const struct go_table *table)
+{
+	return table->header.function_count / 128 + 1;
+}
+
+/*
+ * True if there is a table, and most of a sample of its records make sense. Go has changed its
+ * structures without changing the table's magic number.
+ */
+bool go_table_is_sound(const struct image *image, const struct go_table *table);
 
 #endif

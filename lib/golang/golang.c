@@ -1,12 +1,13 @@
 /*
- * Walks the functions of .gopclntab. A few in Go's runtime are known by name and get special
- * rules; frame.c handles the rest.
+ * Walks the functions of .gopclntab, or the FDEs of Go's .debug_frame. A few in Go's runtime are
+ * known by name and get special rules; frame.c handles the rest.
  */
 #include "golang/golang.h"
 
 #include <fnmatch.h>
 
 #include "golang/frame.h"
+#include "golang/symtab.h"
 
 #define WINDOW_BYTES (256U << 10)
 
@@ -26,6 +27,8 @@ enum role {
 	 * frame that no rule can pop.
 	 */
 	INJECTED,
+	/* It calls the vDSO on the system stack. In older releases, fp has its sp meanwhile. */
+	CLOCK,
 };
 
 static enum role role_of(const struct go_function *function)
@@ -45,6 +48,14 @@ static enum role role_of(const struct go_function *function)
 		{ "runtime.asyncPreempt", INJECTED },
 		{ "runtime.debugCallV2", INJECTED },
 		{ "runtime.sigpanic", INJECTED },
+		{ "runtime.nanotime", CLOCK },
+		{ "runtime.nanotime1", CLOCK },
+		{ "runtime.walltime", CLOCK },
+		{ "runtime.walltime1", CLOCK },
+		/* The top frames, for want of flags. */
+		{ "runtime.goexit", ROOT },
+		{ "runtime.mstart", ROOT },
+		{ "runtime.rt0_go", ROOT },
 		/* The program's entry, unless it is a library's constructor. */
 		{ "_rt0_*_lib*", ORDINARY },
 		{ "_rt0_*", ROOT },
@@ -79,13 +90,15 @@ static void add_signal(struct table *table, const struct range *code, uint64_t s
 	table_add_rule(table, start, end, rule_of_kind(DELTAC_SIGNAL, DELTAC_FROM_GO));
 }
 
-static bool add_function(struct go_frame *frame, const struct range *code)
+static bool add_rows(struct go_frame *frame, const struct range *code)
 {
 	struct table *table = frame->table;
 	uint64_t start = frame->function->range.start, end = vec_last(&frame->stretches)->end;
 	enum role role = role_of(frame->function);
 
 	frame->becomes_root = role == BECOMES_ROOT;
+	frame->copies_sp = role == CLOCK && frame->function->flags & GO_FLAGS_UNKNOWN &&
+			   table->arch->link == ARCH_NO_REGISTER;
 	frame->hint = role == SYSTEMSTACK ? DELTAC_HINT_GO_SYSTEMSTACK
 		      : role == MORESTACK ? DELTAC_HINT_GO_MORESTACK
 		      : role == CGOCALL	  ? DELTAC_HINT_GO_CGOCALL
@@ -101,54 +114,150 @@ static bool add_function(struct go_frame *frame, const struct range *code)
 	return true;
 }
 
-static void frame_free(struct go_frame *frame)
+/* The state of a walk over functions, in address order. */
+struct go_walk {
+	const struct image *image;
+	struct go_function function;
+	struct go_frame frame;
+	struct range window; /* the code that `bytes` holds */
+	byte_vec bytes;
+};
+
+static void walk_begin(struct go_walk *walk, const struct image *image, struct table *table)
 {
-	vec_free(&frame->stretches);
-	vec_free(&frame->steps);
+	*walk = (struct go_walk){ .image = image,
+				  .frame = { .table = table, .function = &walk->function } };
+	table_init(table, image->arch);
+}
+
+static void walk_free(struct go_walk *walk)
+{
+	vec_free(&walk->frame.stretches);
+	vec_free(&walk->frame.steps);
+	vec_free(&walk->bytes);
+}
+
+/* Adds walk->function, which lies in `code` and has its frame sizes in walk->frame. */
+static bool add_function(struct go_walk *walk, const struct range *code, struct deltac_error *err)
+{
+	const struct range range = walk->function.range;
+
+	if (range.end > walk->window.end) {
+		walk->window.start = range.start;
+		walk->window.end =
+			MAX(range.end, range.start + MIN(code->end - range.start, WINDOW_BYTES));
+		if (!image_read(walk->image, walk->window, &walk->bytes, err))
+			return false;
+	}
+	walk->frame.code = walk->bytes.at + (range.start - walk->window.start);
+	return add_rows(&walk->frame, code) || fail_memory(err);
+}
+
+/* The flags are where they are expected if the first top frame is known by them. */
+static bool has_sound_flags(const struct go_table *go)
+{
+	struct go_function function;
+
+	for (size_t i = 0; i < go->header.function_count; i++)
+		if (go_function_at(go, i, &function) &&
+		    strcmp(function.name, "runtime.goexit") == 0)
+			return function.flags & GO_TOP_FRAME && function.flags & GO_ASSEMBLY;
+	return true;
 }
 
 bool golang_compile(const struct image *image, const struct go_table *go, warning_sink *warn,
 		    struct table *table, struct deltac_error *err)
 {
-	struct go_function function;
-	scoped(frame_free) struct go_frame frame = { .table = table, .function = &function };
-	scoped_free byte_vec bytes = { 0 };
-	struct range window = { 0 };
+	scoped(walk_free) struct go_walk walk;
+	struct go_function *function = &walk.function;
+	bool has_flags = has_sound_flags(go);
 	uint64_t reached = 0;
 	size_t damaged = 0;
 
-	table_init(table, image->arch);
+	walk_begin(&walk, image, table);
 	for (size_t i = 0; i < go->header.function_count && !table->failure; i++) {
 		const struct range *code = NULL;
-		bool is_valid = go_function_at(go, i, &function) &&
-				function.range.start >= reached &&
-				function.range.start % image->arch->instruction_align == 0 &&
-				(code = image_code_at(image, function.range.start));
+		bool is_valid = go_function_at(go, i, function) &&
+				function->range.start >= reached &&
+				function->range.start % image->arch->instruction_align == 0 &&
+				(code = image_code_at(image, function->range.start));
 
-		if (is_valid && !function.sizes_at)
+		if (is_valid && !function->sizes_at)
 			continue;
 		if (is_valid) {
-			reached = function.range.end = MIN(function.range.end, code->end);
-			if (!go_frame_sizes(go, &function, &frame.stretches))
+			reached = function->range.end = MIN(function->range.end, code->end);
+			if (!go_frame_sizes(go, function, &walk.frame.stretches))
 				return fail_memory(err);
 		}
-		if (!is_valid || !frame.stretches.len) {
+		if (!has_flags)
+			function->flags = GO_FLAGS_UNKNOWN;
+		if (!is_valid || !walk.frame.stretches.len)
 			damaged++;
-			continue;
-		}
-		if (function.range.end > window.end) {
-			window.start = function.range.start;
-			window.end = MAX(reached, window.start + MIN(code->end - window.start,
-								     WINDOW_BYTES));
-			if (!image_read(image, window, &bytes, err))
-				return false;
-		}
-		frame.code = bytes.at + (function.range.start - window.start);
-		if (!add_function(&frame, code))
-			return fail_memory(err);
+		else if (!add_function(&walk, code, err))
+			return false;
 	}
 	if (damaged)
 		warn_about(warn, image->file->path, "%zu unusable function%s in .gopclntab",
 			   damaged, damaged == 1 ? "" : "s");
+	return table_finish(table, err);
+}
+
+/*
+ * Takes the frame sizes of walk->function from the rows that begin with `row`. They are left empty
+ * if the rows say more than Go's do, as those of C may. False without memory.
+ */
+static bool sizes_from_rows(struct go_walk *walk, struct row row)
+{
+	const struct arch *arch = walk->image->arch;
+	const struct range range = walk->function.range;
+	int32_t entry_size = rule_at_entry(arch, DELTAC_FROM_GO).cfa.offset;
+	stretch_vec *stretches = &walk->frame.stretches;
+
+	stretches->len = 0;
+	do {
+		const struct deltac_rule *rule = row_rule(&row);
+		struct go_stretch stretch = { MIN(row.end, range.end), -8 };
+
+		if (rule->kind == DELTAC_STOP) {
+			walk->function.flags |= GO_TOP_FRAME;
+		} else if (rule->kind == DELTAC_FRAME && rule->cfa.reg == arch->sp &&
+			   rule->fp.place == DELTAC_SAME && rule->cfa.offset < GO_FRAME_MAX_BYTES) {
+			stretch.size = rule->cfa.offset - entry_size;
+		} else if (rule->kind != DELTAC_UNSUPPORTED) {
+			stretches->len = 0;
+			return true;
+		}
+		if (stretches->len && vec_last(stretches)->size == stretch.size)
+			stretches->len--;
+		if (!vec_push(stretches, stretch))
+			return false;
+	} while (row.end < range.end && row_next(&row));
+	return true;
+}
+
+bool golang_compile_cfi(const struct image *image, const struct table *cfi, const range_vec *fdes,
+			struct table *table, struct deltac_error *err)
+{
+	scoped(go_symtab_free) struct go_symtab symtab = { 0 };
+	scoped(walk_free) struct go_walk walk;
+	struct row row = table_rows(cfi);
+	bool has_row = row_next(&row);
+
+	walk_begin(&walk, image, table);
+	go_symtab_read(&symtab, image);
+	vec_each (fde, fdes) {
+		while (has_row && row.end <= fde->start)
+			has_row = row_next(&row);
+		if (!has_row || row.start > fde->start ||
+		    fde->start % image->arch->instruction_align)
+			continue;
+		walk.function = (struct go_function){ *fde, go_symtab_name(&symtab, fde->start), 0,
+						      GO_FLAGS_UNKNOWN };
+		if (!sizes_from_rows(&walk, row))
+			return fail_memory(err);
+		if (walk.frame.stretches.len &&
+		    !add_function(&walk, image_code_at(image, fde->start), err))
+			return false;
+	}
 	return table_finish(table, err);
 }

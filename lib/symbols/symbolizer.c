@@ -95,6 +95,14 @@ static void name_physical(struct symbolizer *s, uint64_t vaddr, bool is_go, stru
 			texts_format(&s->texts, "%s+0x%" PRIx64, basename(s->path), naming->start);
 }
 
+static void warn_once(struct symbolizer *s, const char *cause)
+{
+	if (!s->has_warned)
+		warn_about(s->warn, s->path, "some inlined functions or lines are missing: %s",
+			   cause);
+	s->has_warned = true;
+}
+
 bool symbolizer_find(struct symbolizer *s, uint64_t vaddr, bool inlines, struct naming *naming)
 {
 	source_frame_vec *frames = &naming->frames;
@@ -106,13 +114,14 @@ bool symbolizer_find(struct symbolizer *s, uint64_t vaddr, bool inlines, struct 
 	if (!go_lines_find(&s->go, vaddr, frames))
 		return false;
 	is_go = frames->len;
-	if ((!is_go && !dwarf_index_find(&s->debug.index, vaddr, frames)) ||
-	    (!frames->len && !vec_push(frames, (struct source_frame){ 0 })))
+	if (!is_go && !dwarf_index_find(&s->debug.index, vaddr, frames))
 		return false;
-	if (problem->code && !s->has_warned)
-		warn_about(s->warn, s->path, "some inlined functions or lines are missing: %s",
-			   problem->cause);
-	s->has_warned = problem->code;
+	if (problem->code)
+		warn_once(s, problem->cause);
+	if (!frames->len && s->go.has_missed)
+		warn_once(s, "its .gopclntab is damaged or of an unknown version");
+	if (!frames->len && !vec_push(frames, (struct source_frame){ 0 }))
+		return false;
 	name_physical(s, vaddr, is_go, naming);
 	/* An inlined function whose name is lost is left out. */
 	vec_each (frame, frames)

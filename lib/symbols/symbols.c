@@ -104,8 +104,10 @@ static void add_from_go(struct symbols *symbols, const struct image *image)
 	struct go_function function;
 
 	if (!go_table_read(image, image_segment(image, PT_GNU_EH_FRAME), &symbols->go, &ignored) ||
-	    !symbols->go.bytes.len)
+	    !go_table_is_sound(image, &symbols->go)) {
+		vec_free(&symbols->go.bytes);
 		return;
+	}
 	for (size_t i = 0; i < symbols->go.header.function_count; i++)
 		if (go_function_at(&symbols->go, i, &function) && *function.name &&
 		    !vec_push(&symbols->list,

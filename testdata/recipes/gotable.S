@@ -8,10 +8,32 @@
 #define WRITES_SP 2
 #define ASSEMBLY 4
 
+/* GO is the first release that has the table's format: 2, 16 or 20. */
+#ifndef GO
+#define GO 20
+#endif
+#if GO < 18
+#define WORD .quad
+#define ORIGIN 0
+#else
+#define WORD .long
+#define ORIGIN text
+#endif
+
 /* The parts of the table are subsections. */
+#if GO < 16
+#define LIST .pushsection .gopclntab, 0
+#define FIRST_NAME header
+#define FIRST_VALUE header
+#define FIRST_RECORD header
+#else
+#define LIST .pushsection .gopclntab, 3
+#define FIRST_NAME names
+#define FIRST_VALUE values
+#define FIRST_RECORD list
+#endif
 #define NAMES .pushsection .gopclntab, 1
 #define VALUES .pushsection .gopclntab, 2
-#define LIST .pushsection .gopclntab, 3
 #define RECORDS .pushsection .gopclntab, 4
 
 	.macro	function name, flags=0
@@ -24,10 +46,11 @@
 	.byte	0
 4:	.popsection
 	LIST
-	.long	1b - text, 5f - list
+	WORD	1b - ORIGIN, 5f - FIRST_RECORD
 	.popsection
 	RECORDS
-5:	.long	1b - text, 3b - names, 0, 0, 4b - values, 0, 0, 0, 0, 0
+5:	WORD	1b - ORIGIN
+	.long	3b - FIRST_NAME, 0, 0, 4b - FIRST_VALUE, 0, 0, 0, 0, 0
 	.byte	0, \flags, 0, 0
 	.popsection
 	.endm
@@ -43,9 +66,22 @@
 	.endm
 
 	.section .gopclntab, "aw"
+#if GO < 16
+header:	.long	0xfffffffb
+	.byte	0, 0, QUANTUM, 8
+	.quad	(list_end - list) / 16
+list:
+names:
+#else
+#if GO < 18
+header:	.long	0xfffffffa
+	.byte	0, 0, QUANTUM, 8
+	.quad	(list_end - list) / 16, 1
+#else
 header:	.long	0xfffffff1
 	.byte	0, 0, QUANTUM, 8
 	.quad	(list_end - list) / 8, 1, text
+#endif
 	.quad	names - header, units - header, files - header, values - header, list - header
 	.subsection 1
 names:	.subsection 2
@@ -54,10 +90,11 @@ files:	.byte	0
 values:	.subsection 3
 	.balign	8
 list:
+#endif
 
 	.data
-	.quad	header, names
-	.skip	160
+	.quad	header, names, 0, list
+	.skip	144
 	.quad	text
 
 	.text
@@ -165,4 +202,9 @@ text:
 	.popsection
 	LIST
 list_end:
-	.long	1b - text
+	WORD	1b - ORIGIN
+#if GO < 16
+	.long	9f - header
+	.subsection 4
+9:
+#endif

@@ -6,9 +6,9 @@ from harness.inputs import patched, section_bounds
 from harness.recipes import AT_ENTRY, SHARED, RulesTest, addresses, make
 
 
-def with_code(text):
+def with_code(text, go=20):
     """gotable.S, with more x86-64 functions at its end."""
-    return make(f"gcc {SHARED} '-DMORE={text}' gotable.S")
+    return make(f"gcc {SHARED} -DGO={go} '-DMORE={text}' gotable.S")
 
 
 class GoTable(RulesTest):
@@ -17,6 +17,26 @@ class GoTable(RulesTest):
                         "second: nop; frame 0")
         self.assert_answers(elf, addresses(elf),
                             {"first": AT_ENTRY, "second": "cfa=rsp+8 ra=[cfa-8] fp=undefined"})
+
+    def test_tables_before_go_1_18(self):
+        """They have no flags, and in a library their addresses are relocated."""
+        for compiler in "gcc", "aarch64-linux-gnu-gcc":
+            new = make(f"{compiler} {SHARED} gotable.S")
+            for go in 2, 16:
+                with self.subTest(f"{compiler} 1.{go}"):
+                    old = make(f"{compiler} {SHARED} -DGO={go} gotable.S")
+                    rules = [[rule for _, _, rule in self.rows(elf)] for elf in (
+                        new, old, make("llvm-objcopy --strip-sections a.out", old))]
+                    self.assertEqual(rules[1:], rules[:1] * 2)
+                    done = self.deltac("symbolize", make("llvm-strip a.out", old),
+                                       hex(addresses(old)["text"]))
+                    self.assertEqual(done.stdout.split()[1:], ["main.small"])
+
+    def test_old_call_of_the_vdso(self):
+        elf = with_code("function runtime.nanotime; first: mov %rsp, %rbp; mov %rdx, %rsp; "
+                        "calls: call *%rax; mov %rbp, %rsp; ret; frame 0", go=2)
+        self.assert_answers(elf, addresses(elf),
+                            {"first": AT_ENTRY, "calls": "cfa=rbp+8 ra=[cfa-8] fp=undefined"})
 
     def test_negative_frame_size(self):
         elf = with_code("function main.odd; push %rbp; frame 0; mov %rsp, %rbp; nop; frame 8; "

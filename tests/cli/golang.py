@@ -8,6 +8,8 @@ from collections import Counter
 from functools import cache
 
 from harness.command import DELTAC
+from harness.inputs import patched, section_bounds
+from harness.names import with_go_records_changed
 from harness.recipes import AT_ENTRY, RulesTest, addresses, make
 from witness.go_code import follow, functions, places
 from witness.readelf import expected_ranges
@@ -120,6 +122,22 @@ class Go(RulesTest):
                 elf = program(name, "-s -w")
                 self.assertEqual(self.go_rows(elf), self.go_rows(program(name)))
                 self.assertEqual(self.deltac("build", "--no-infer", elf).stderr, "")
+
+    def test_debug_frame_stands_in_for_an_unknown_table(self):
+        for name in ("amd64 pure", "arm64 pure", "amd64 cgo"):
+            elf = program(name)
+            unknown = patched(elf.read_bytes(), section_bounds(elf, ".gopclntab")[0], b"\xf7")
+            for change, data in (("magic", unknown), ("records", with_go_records_changed(elf, 16))):
+                with self.subTest(f"{name}: {change}"):
+                    changed = self.write("changed", data)
+                    self.assertEqual(self.go_rows(changed), self.go_rows(elf))
+                    self.deltac("validate", self.build(changed), "--against", changed)
+
+    def test_unknown_table_and_no_debug_frame(self):
+        elf = self.write("changed", with_go_records_changed(program("amd64 pure", "-s -w"), 16))
+        done = self.deltac("dump", "--no-infer", elf)
+        self.assertEqual(done.stdout, "")
+        self.assertIn("of an unknown version", done.stderr)
 
     def test_roots_switches_and_signal_returns(self):
         for name, (arch, *_) in PROGRAMS.items():

@@ -3,11 +3,12 @@
 import os
 import random
 import re
+import struct
 from collections import Counter
 
 from harness.inputs import LIBC, assemble, patched, section_bounds
 from harness.names import (CXX, CXX_CHAIN, GO_CHAIN, RUST_CHAIN, STRIP, NamesTest, cxx, go,
-                           in_handle, rust)
+                           in_handle, rust, with_go_records_changed)
 from harness.programs import SOURCES
 from harness.recipes import addresses, make
 from witness import llvm_symbolizer as llvm
@@ -168,6 +169,31 @@ class Go(NamesTest):
                 elf = go(flags)
                 stripped = make("strip a.out", elf)
                 self.assert_slow_spot(self.frames(stripped, in_handle(elf)), GO_CHAIN, "go")
+
+    def with_gofunc_moved(self, words):
+        """Go 1.27 has moved that field of runtime.moduledata by three words."""
+        elf, where = make("strip a.out", go()), addresses(go())
+        data = elf.read_bytes()
+        module = data.index(struct.pack("<Q", where["runtime.pclntab"]),
+                            section_bounds(elf, ".noptrdata")[0] - 1024)
+        gofunc = struct.pack("<Q", where.get("go.func.*") or where["go:func.*"])
+        at = data.index(gofunc, module)
+        decoy = struct.pack("<Q", where["runtime.types"])
+        return self.write("moved", patched(data, at, decoy * abs(words) + gofunc * (words > 0)))
+
+    def test_inlined_calls_where_a_later_release_has_them(self):
+        places = llvm.code_addresses(go(), 1000)
+        self.assertEqual(self.frames(self.with_gofunc_moved(3), places), self.frames(go(), places))
+
+    def test_what_makes_no_sense_is_left_out(self):
+        places = llvm.code_addresses(go(), 1000)
+        true = self.frames(go(), places)
+        self.assertEqual(self.frames(self.with_gofunc_moved(-1), places, warning="unknown version"),
+                         [[(frames[-1][0], None, None)] if frames[1:] else frames
+                          for frames in true])
+        changed = self.write("changed", with_go_records_changed(make("strip a.out", go()), 24))
+        self.assertEqual(self.frames(changed, places, warning="unknown version"),
+                         [[(frames[-1][0], None, None)] for frames in true])
 
     def test_agrees_with_addr2line_and_with_its_dwarf(self):
         elf = go()

@@ -3,12 +3,13 @@
 import json
 import os
 import shlex
+import struct
 from functools import cache
 
 from witness.llvm_symbolizer import symbol_ranges
 
 from .command import DELTAC, CommandTest
-from .inputs import TESTDATA
+from .inputs import TESTDATA, section_bounds
 from .programs import SOURCES
 from .recipes import make
 
@@ -36,6 +37,17 @@ def go(flags="", machine="amd64"):
     return make(f"GOCACHE={folder} GOFLAGS= GOENV=off GOTOOLCHAIN=local CGO_ENABLED=0 "
                 f"GOARCH={machine} {os.environ.get('DELTAC_TEST_GO', 'go')} build {flags} "
                 f"-o a.out {SOURCES}/orders.go")
+
+
+def with_go_records_changed(elf, at):
+    """The file's bytes, with two fields of each runtime._func swapped, as a later Go might do."""
+    data, table = bytearray(elf.read_bytes()), section_bounds(elf, ".gopclntab")[0]
+    count, = struct.unpack_from("<Q", data, table + 8)
+    functions = table + struct.unpack_from("<Q", data, table + 64)[0]
+    for _, record in struct.iter_unpack("<II", data[functions:functions + 8 * count]):
+        first = functions + record + at
+        data[first:first + 8] = data[first + 4:first + 8] + data[first:first + 4]
+    return data
 
 
 @cache
