@@ -31,15 +31,20 @@ typedef int removal_callback(Dwfl_Module *, void *, const char *, Dwarf_Addr, vo
 	X(dwarf_getalt, Dwarf *, Dwarf *) \
 	X(dwarf_getcfi, Dwarf_CFI *, Dwarf *) \
 	X(dwarf_getcfi_elf, Dwarf_CFI *, Elf *) \
-	X(dwarf_getsrc_die, Dwarf_Line *, Dwarf_Die *, Dwarf_Addr) \
 	X(dwarf_getsrcfiles, int, Dwarf_Die *, Dwarf_Files **, size_t *) \
 	X(dwarf_getsrclines, int, Dwarf_Die *, Dwarf_Lines **, size_t *) \
 	X(dwarf_hasattr, int, Dwarf_Die *, unsigned int) \
+	X(dwarf_lineaddr, int, Dwarf_Line *, Dwarf_Addr *) \
+	X(dwarf_lineendsequence, int, Dwarf_Line *, bool *) \
 	X(dwarf_lineno, int, Dwarf_Line *, int *) \
 	X(dwarf_linesrc, const char *, Dwarf_Line *, Dwarf_Word *, Dwarf_Word *) \
+	X(dwarf_lowpc, int, Dwarf_Die *, Dwarf_Addr *) \
 	X(dwarf_next_cfi, int, const unsigned char *, Elf_Data *, bool, Dwarf_Off, \
 	  Dwarf_Off *, Dwarf_CFI_Entry *) \
+	X(dwarf_next_lines, int, Dwarf *, Dwarf_Off, Dwarf_Off *, Dwarf_CU **, Dwarf_Files **, \
+	  size_t *, Dwarf_Lines **, size_t *) \
 	X(dwarf_offdie, Dwarf_Die *, Dwarf *, Dwarf_Off, Dwarf_Die *) \
+	X(dwarf_onesrcline, Dwarf_Line *, Dwarf_Lines *, size_t) \
 	X(dwarf_ranges, ptrdiff_t, Dwarf_Die *, ptrdiff_t, Dwarf_Addr *, Dwarf_Addr *, \
 	  Dwarf_Addr *) \
 	X(dwarf_setalt, void, Dwarf *, Dwarf *) \

@@ -79,7 +79,10 @@ static bool fits_binary(const struct finder *f, struct deltac_error *err)
 {
 	const struct code_layout layout = code_layout_of(&f->found->image);
 
-	return code_layout_fit(&layout, f->binary, &f->found->shift, err);
+	if (code_layout_fit(&layout, f->binary, &f->found->shift, err))
+		return true;
+	f->found->has_misfit = true;
+	return false;
 }
 
 static bool stays_inside(const struct debug_search *search, const char *path)
@@ -229,7 +232,7 @@ bool debug_file_find(struct debug_file *found, const struct image *binary,
 	struct finder f = { found,     binary, search, pick, warn, image_build_id(binary),
 			    { "", 0 }, false };
 
-	found->is_open = false;
+	found->is_open = found->has_misfit = false;
 	found->image = (struct image){ 0 };
 	if (search->only)
 		return search->only->fd >= 0 && try_path(&f, "%s", search->only->path);

@@ -25,6 +25,7 @@ struct debug_search {
 struct debug_file {
 	bool is_open;
 	bool is_from_container;
+	bool has_misfit; /* the search refused a file for its layout */
 	char path[PATH_MAX];
 	struct file file;
 	struct image image;

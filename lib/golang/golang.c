@@ -216,10 +216,13 @@ static bool sizes_from_rows(struct go_walk *walk, struct row row)
 	stretches->len = 0;
 	do {
 		const struct deltac_rule *rule = row_rule(&row);
-		struct go_stretch stretch = { MIN(row.end, range.end), -8 };
+		/* A negative size gives no rule. */
+		struct go_stretch stretch = { MIN(row.end, range.end), -GO_FRAME_MAX_BYTES };
 
 		if (rule->kind == DELTAC_STOP) {
+			/* If it is no root after all, its code shows the sizes. */
 			walk->function.flags |= GO_TOP_FRAME;
+			stretch.size = 0;
 		} else if (rule->kind == DELTAC_FRAME && rule->cfa.reg == arch->sp &&
 			   rule->fp.place == DELTAC_SAME && rule->cfa.offset < GO_FRAME_MAX_BYTES) {
 			stretch.size = rule->cfa.offset - entry_size;

@@ -71,29 +71,21 @@ static char *real_path_of(const struct file *file)
 	return realpath(link, NULL);
 }
 
-/* From 0.191, libdw opens FILE.dwp for a split unit, and would hang on a FIFO. */
-static bool has_special_dwp(const char *real)
-{
-	char path[PATH_MAX];
-	struct stat status;
-
-	return path_format(path, "%s.dwp", real) && stat(path, &status) == 0 &&
-	       !S_ISREG(status.st_mode);
-}
-
 static bool open_dwarf(struct debug_info *info, const struct file *file, const struct image *image,
 		       const struct debug_sources *sources, struct deltac_error *err)
 {
-	scoped_free char *real = real_path_of(file);
+	const char *real = info->path = real_path_of(file);
 
 	if (!dwarf_file_open(&info->dwarf, file, err))
 		return false;
 	info->folder = real ? strndup(real, basename(real) - real) : NULL;
-	info->index.dwarf = info->dwarf.dwarf;
-	info->index.lines = dwarf_file_lines(&info->dwarf);
-	/* libdw would look for a container's .dwo files on the host. */
-	if (!image->file->in_container && !(real && has_special_dwp(real)))
-		info->index.folder = info->folder ?: "";
+	info->index.dwarf = info->index.names.dwarf = info->dwarf.dwarf;
+	info->index.lines = dwarf_file_section(&info->dwarf, ".debug_line", NULL);
+	info->index.split = (struct split_search){ .image = image,
+						   .search = sources->search,
+						   .skeletons = &info->dwarf,
+						   .path = real,
+						   .folder = info->folder };
 	if (info->dwarf.common_path && !open_common(info, image, sources))
 		error_set(&info->index.problem, DELTAC_MISMATCH, 0,
 			  "the rest of its DWARF, in %.300s, is not at hand",
@@ -108,7 +100,9 @@ void debug_info_open(struct debug_info *info, const struct image *image,
 	bool is_separate = !dwarf_entries_section(image);
 	struct deltac_error err;
 
-	*info = (struct debug_info){ .index = { .image = image, .texts = texts } };
+	*info = (struct debug_info){
+		.index = { .image = image, .texts = texts, .names.texts = texts }
+	};
 	if (is_separate &&
 	    !debug_file_find(&info->file, image, sources->search, dwarf_entries_section,
 			     sources->warn) &&
@@ -128,6 +122,7 @@ void debug_info_close(struct debug_info *info)
 	dwarf_file_close(&info->dwarf);
 	dwarf_file_close(&info->common);
 	debug_file_close(&info->file);
+	free(info->path);
 	free(info->folder);
-	info->folder = NULL;
+	info->path = info->folder = NULL;
 }

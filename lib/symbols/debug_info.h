@@ -21,7 +21,7 @@ struct debug_info {
 	struct debug_file file; /* if it is separate */
 	bool is_fetched;
 	struct dwarf_file dwarf, common;
-	char *folder;
+	char *path, *folder;	  /* of the file with the DWARF; or NULL */
 	struct dwarf_index index; /* without units if there is no DWARF that can be used */
 };
 

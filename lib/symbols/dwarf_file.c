@@ -17,14 +17,24 @@ const Elf64_Shdr *dwarf_entries_section(const struct image *image)
 	return image_section(image, ".debug_info") ?: image_section(image, ".zdebug_info");
 }
 
+/* What follows ".debug_" or ".zdebug_" in a section's name, or NULL. */
+static const char *suffix_of(const char *name)
+{
+	return strncmp(name, ".debug_", 7) == 0	   ? name + 7
+	       : strncmp(name, ".zdebug_", 8) == 0 ? name + 8
+						   : NULL;
+}
+
+/* Also with ".dwo" after it. */
 static bool is_needed(const char *suffix)
 {
-	static const char *const needed[] = { "abbrev",	     "addr",   "info",	   "line",
-					      "line_str",    "ranges", "rnglists", "str",
-					      "str_offsets", "sup" };
+	static const char *const needed[] = { "abbrev", "addr",	       "cu_index", "info",
+					      "line",	"line_str",    "ranges",   "rnglists",
+					      "str",	"str_offsets", "sup" };
+	size_t size = strcspn(suffix, ".");
 
 	for (size_t i = 0; i < ARRAY_LEN(needed); i++)
-		if (strcmp(suffix, needed[i]) == 0)
+		if (strncmp(suffix, needed[i], size) == 0 && !needed[i][size])
 			return true;
 	return false;
 }
@@ -104,15 +114,15 @@ static bool prepare_section(struct dwarf_file *dwarf, Elf_Scn *section, size_t n
 		return true;
 	if (header.sh_type == SHT_NOTE && !dwarf->own_id.size)
 		notes_build_id(contents_of(section), header.sh_addralign, &dwarf->own_id);
-	suffix = strstr(name, "debug_");
+	suffix = suffix_of(name);
 	if (!suffix && strcmp(name, ".gnu_debugaltlink") != 0)
 		return true;
-	if (suffix && is_needed(suffix + strlen("debug_"))) {
+	if (suffix && is_needed(suffix)) {
 		if (header.sh_flags & SHF_COMPRESSED && !decompress(dwarf, section, &header))
 			return fail(err, DELTAC_CORRUPT, "cannot decompress %.40s", name);
-		if (strcmp(suffix, "debug_line") == 0)
-			dwarf->lines = section;
-		if (strcmp(suffix, "debug_sup") != 0)
+		if (name[1] == 'z')
+			elf_compress_gnu(section, 0, 0);
+		if (strcmp(suffix, "sup") != 0)
 			return true;
 		read_supplement(dwarf, contents_of(section));
 	} else if (!suffix) {
@@ -123,7 +133,8 @@ static bool prepare_section(struct dwarf_file *dwarf, Elf_Scn *section, size_t n
 	       fail(err, DELTAC_CORRUPT, "%s", elf_errmsg(-1));
 }
 
-bool dwarf_file_open(struct dwarf_file *dwarf, const struct file *file, struct deltac_error *err)
+bool dwarf_file_open_sections(struct dwarf_file *dwarf, const struct file *file,
+			      struct deltac_error *err)
 {
 	size_t names;
 
@@ -135,6 +146,13 @@ bool dwarf_file_open(struct dwarf_file *dwarf, const struct file *file, struct d
 	for (Elf_Scn *section = NULL; (section = elf_nextscn(dwarf->elf, section));)
 		if (!prepare_section(dwarf, section, names, err))
 			return false;
+	return true;
+}
+
+bool dwarf_file_open(struct dwarf_file *dwarf, const struct file *file, struct deltac_error *err)
+{
+	if (!dwarf_file_open_sections(dwarf, file, err))
+		return false;
 	dwarf->dwarf = dwarf_begin_elf(dwarf->elf, DWARF_C_READ, NULL);
 	return dwarf->dwarf || fail(err, DELTAC_CORRUPT, "%s", dwarf_errmsg(-1));
 }
@@ -149,7 +167,19 @@ void dwarf_file_close(struct dwarf_file *dwarf)
 	*dwarf = (struct dwarf_file){ 0 };
 }
 
-struct cursor dwarf_file_lines(const struct dwarf_file *dwarf)
+struct cursor dwarf_file_section(const struct dwarf_file *dwarf, const char *name, Elf_Scn **after)
 {
-	return contents_of(dwarf->lines);
+	Elf_Scn *section = after ? *after : NULL;
+	size_t names = 0;
+	GElf_Shdr header;
+
+	elf_getshdrstrndx(dwarf->elf, &names);
+	while ((section = elf_nextscn(dwarf->elf, section)))
+		if (gelf_getshdr(section, &header) && header.sh_type != SHT_NOBITS &&
+		    strcmp(suffix_of(elf_strptr(dwarf->elf, names, header.sh_name) ?: "") ?: "",
+			   suffix_of(name)) == 0)
+			break;
+	if (after)
+		*after = section;
+	return contents_of(section);
 }

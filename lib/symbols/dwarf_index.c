@@ -10,11 +10,9 @@
 #include <dwarf.h>
 #include <string.h>
 
-#include "symbols/demangle.h"
 #include "symbols/line_patch.h"
 
 #define MAX_ENTRY_DEPTH 2048
-#define MAX_ORIGINS 16
 
 static void note_damage(struct dwarf_index *index)
 {
@@ -23,16 +21,25 @@ static void note_damage(struct dwarf_index *index)
 			  dwarf_errmsg(-1));
 }
 
-/* A linker leaves the ranges of discarded code at address 0 or 1. False without memory. */
-static bool add_spans(struct dwarf_index *index, Dwarf_Die *entry, uint32_t item, span_vec *spans)
+/*
+ * A linker leaves the ranges of discarded code at address 0 or 1. libdw takes a split unit's base
+ * address for 0, so `unit_base` is added until a list sets its own. False without memory.
+ */
+static bool add_spans(struct dwarf_index *index, Dwarf_Die *entry, Dwarf_Addr unit_base,
+		      uint32_t item, span_vec *spans)
 {
-	Dwarf_Addr base, start, end;
+	Dwarf_Addr base = 0, start, end;
 	ptrdiff_t at = 0;
 
-	while ((at = dwarf_ranges(entry, at, &base, &start, &end)) > 0)
+	while ((at = dwarf_ranges(entry, at, &base, &start, &end)) > 0) {
+		if (unit_base && !base && dwarf_hasattr(entry, DW_AT_ranges)) {
+			start += unit_base;
+			end += unit_base;
+		}
 		if (start > 1 && start < end && image_code_at(index->image, start + index->shift) &&
 		    !vec_push(spans, (struct span){ start, end, 0, item }))
 			return false;
+	}
 	if (at < 0)
 		note_damage(index);
 	return true;
@@ -51,10 +58,10 @@ bool dwarf_index_build(struct dwarf_index *index, struct deltac_error *err)
 
 		if (dwarf_tag(&unit.root) == DW_TAG_invalid)
 			note_damage(index);
-		if (type != DW_UT_compile && type != DW_UT_skeleton)
+		/* libdw mistakes a skeleton of DWARF 4 for a split unit if it has children. */
+		if (type != DW_UT_compile && type != DW_UT_skeleton && !split_name_of(&unit.root))
 			continue;
-		unit.is_split = type == DW_UT_skeleton;
-		if (!add_spans(index, &unit.root, index->units.len, &index->spans) ||
+		if (!add_spans(index, &unit.root, 0, index->units.len, &index->spans) ||
 		    (index->spans.len > spans && !vec_push(&index->units, unit)))
 			return fail_memory(err);
 	}
@@ -67,9 +74,14 @@ bool dwarf_index_build(struct dwarf_index *index, struct deltac_error *err)
 void dwarf_index_free(struct dwarf_index *index)
 {
 	vec_each (unit, &index->units) {
+		if (unit->split)
+			split_unit_close(unit->split);
+		free(unit->split);
 		vec_free(&unit->scopes);
 		vec_free(&unit->spans);
 	}
+	dwarf_names_free(&index->names);
+	split_search_close(&index->split);
 	vec_free(&index->units);
 	vec_free(&index->spans);
 }
@@ -87,7 +99,7 @@ static bool add_scope(struct dwarf_index *index, struct unit *unit, Dwarf_Die *e
 {
 	size_t spans = unit->spans.len;
 
-	if (!add_spans(index, entry, unit->scopes.len, &unit->spans))
+	if (!add_spans(index, entry, unit->base, unit->scopes.len, &unit->spans))
 		return false;
 	if (unit->spans.len == spans && *scope == NO_ITEM)
 		return true;
@@ -148,55 +160,68 @@ static bool add_children(struct dwarf_index *index, struct unit *unit, Dwarf_Die
 	return true;
 }
 
-static const char *text_of(Dwarf_Die *entry, unsigned int attribute)
-{
-	Dwarf_Attribute found;
-
-	return dwarf_formstring(dwarf_attr(entry, attribute, &found));
-}
-
-static bool is_regular_or_absent(const char *first, const char *second, const char *third)
-{
-	char path[PATH_MAX];
-	struct stat status;
-
-	return path_format(path, "%s/%s/%s", *second == '/' || *third == '/' ? "" : first,
-			   *third == '/' ? "" : second, third) &&
-	       (stat(path, &status) != 0 || S_ISREG(status.st_mode));
-}
-
-/* libdw opens a .dwo file by the path in the skeleton, and would hang on a FIFO. */
+/* Sets *root to that of the split unit, if it can be read. False without memory. */
 static bool open_split(struct dwarf_index *index, struct unit *unit, Dwarf_Die *root)
 {
-	const char *name =
-		text_of(&unit->root, DW_AT_dwo_name) ?: text_of(&unit->root, DW_AT_GNU_dwo_name);
-	const char *built_in = text_of(&unit->root, DW_AT_comp_dir) ?: "";
+	struct deltac_error err;
 
-	if (name && index->folder && is_regular_or_absent(index->folder, "", name) &&
-	    is_regular_or_absent(index->folder, built_in, name) &&
-	    dwarf_cu_info(unit->root.cu, NULL, NULL, NULL, root, NULL, NULL, NULL) == 0 &&
-	    root->addr)
-		return true;
-	if (!index->problem.code)
-		error_set(&index->problem, DELTAC_MISMATCH, 0,
-			  "its split DWARF is not at hand, such as %.300s", name ?: "a .dwo file");
-	return false;
+	unit->split = calloc(1, sizeof(*unit->split));
+	if (!unit->split)
+		return false;
+	if (split_unit_open(unit->split, &index->split, &unit->root, &err)) {
+		*root = unit->split->root;
+		if (dwarf_hasattr(&unit->root, DW_AT_low_pc))
+			dwarf_lowpc(&unit->root, &unit->base);
+	} else if (!index->problem.code) {
+		index->problem = err;
+	}
+	return true;
+}
+
+static bool is_cxx(uint64_t language)
+{
+	enum {
+		CXX_17 = 0x2a,
+		CXX_20 = 0x2b
+	};
+
+	return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+	       language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14 ||
+	       language == CXX_17 || language == CXX_20;
+}
+
+static void read_lines(struct dwarf_index *index, struct unit *unit)
+{
+	Dwarf_Off at = dwarf_entry_number(&unit->root, DW_AT_stmt_list);
+	Dwarf_CU *cu = unit->root.cu;
+
+	if (!dwarf_hasattr(&unit->root, DW_AT_stmt_list))
+		return;
+	line_patch_apply(cursor_from(index->lines, at), index->image, index->shift);
+	/* The slower call also serves a skeleton that libdw takes for a split unit. */
+	if ((dwarf_getsrclines(&unit->root, &unit->rows, &unit->row_count) != 0 ||
+	     dwarf_getsrcfiles(&unit->root, &unit->files, NULL) != 0) &&
+	    (!split_name_of(&unit->root) ||
+	     dwarf_next_lines(index->dwarf, at, &at, &cu, &unit->files, NULL, &unit->rows,
+			      &unit->row_count) != 0)) {
+		note_damage(index);
+		unit->files = NULL;
+		unit->row_count = 0;
+	}
 }
 
 static bool index_unit(struct dwarf_index *index, struct unit *unit)
 {
 	Dwarf_Die root = unit->root;
-	Dwarf_Attribute attribute;
-	Dwarf_Word lines_at;
 	uint8_t *end;
 	bool ok;
 
 	unit->is_indexed = true;
-	if (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &attribute), &lines_at) == 0)
-		line_patch_apply(cursor_from(index->lines, lines_at), index->image, index->shift);
+	read_lines(index, unit);
 	/* A skeleton may have the inlined calls too, as with clang's -fsplit-dwarf-inlining. */
-	if (unit->is_split && !open_split(index, unit, &root))
-		root = unit->root;
+	if (split_name_of(&root) && !open_split(index, unit, &root))
+		return false;
+	unit->is_cxx = is_cxx(dwarf_entry_number(&root, DW_AT_language));
 	unit->entries = root.cu;
 	ok = add_children(index, unit, &root, NO_ITEM, 0, &end);
 	spans_sort(&unit->spans);
@@ -206,7 +231,8 @@ static bool index_unit(struct dwarf_index *index, struct unit *unit)
 /* libdw has put the file's own folder in front, which may be relative to the compiler's. */
 static const char *full_path(struct dwarf_index *index, struct unit *unit, const char *path)
 {
-	const char *built_in = path && *path != '/' ? text_of(&unit->root, DW_AT_comp_dir) : NULL;
+	const char *built_in =
+		path && *path != '/' ? dwarf_entry_text(&unit->root, DW_AT_comp_dir) : NULL;
 	size_t size = built_in ? strlen(built_in) : 0;
 
 	if (!size || (strncmp(path, built_in, size) == 0 && path[size] == '/'))
@@ -217,80 +243,45 @@ static const char *full_path(struct dwarf_index *index, struct unit *unit, const
 						      built_in[size - 1] == '/' ? "" : "/", path));
 }
 
-static const char *demangled(struct texts *texts, const char *name)
-{
-	const char *known = texts_recall(texts, name);
-	scoped_free char *plain = known ? NULL : demangle(name);
-
-	return known ?: texts_remember(texts, name, plain ? texts_keep(texts, plain) : name);
-}
-
-/* Moves to the entry that this one is an instance or a definition of. False if there is none. */
-static bool step_to_origin(struct dwarf_index *index, Dwarf_Die *entry)
-{
-	Dwarf_Attribute link;
-	uint64_t offset = 0;
-
-	if (!dwarf_attr(entry, DW_AT_abstract_origin, &link) &&
-	    !dwarf_attr(entry, DW_AT_specification, &link))
-		return false;
-	if (link.form != DW_FORM_ref_sup4 && link.form != DW_FORM_ref_sup8)
-		return dwarf_formref_die(&link, entry);
-	/* libdw 0.188 looks these up in the file itself, and finds another function there. */
-	memcpy(&offset, link.valp, link.form == DW_FORM_ref_sup4 ? 4 : 8);
-	return dwarf_offdie(dwarf_getalt(index->dwarf), offset, entry);
-}
-
-static void name_frame(struct dwarf_index *index, Dwarf_Die entry, struct source_frame *frame)
-{
-	const char *mangled = NULL, *plain = NULL;
-
-	for (unsigned int step = 0; step < MAX_ORIGINS; step++) {
-		mangled = text_of(&entry, DW_AT_linkage_name)
-				  ?: text_of(&entry, DW_AT_MIPS_linkage_name);
-		if (mangled)
-			break;
-		plain = plain ?: text_of(&entry, DW_AT_name);
-		if (!step_to_origin(index, &entry))
-			break;
-	}
-	frame->system_name = mangled ?: plain;
-	frame->function = mangled ? demangled(index->texts, mangled) : plain;
-}
-
 /* Where an inlined call stands in its caller. */
 static struct source_frame call_site(struct dwarf_index *index, struct unit *unit, Dwarf_Die *entry)
 {
-	struct source_frame frame = { 0 };
+	struct source_frame frame = { .line = dwarf_entry_number(entry, DW_AT_call_line) };
 	Dwarf_Attribute attribute;
-	Dwarf_Files *files;
 	Dwarf_Word number;
 
-	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_line, &attribute), &number) == 0)
-		frame.line = number;
-	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_file, &attribute), &number) == 0 &&
-	    dwarf_getsrcfiles(&unit->root, &files, NULL) == 0)
-		frame.source = full_path(index, unit, dwarf_filesrc(files, number, NULL, NULL));
+	if (dwarf_formudata(dwarf_attr(entry, DW_AT_call_file, &attribute), &number) == 0)
+		frame.source =
+			full_path(index, unit, dwarf_filesrc(unit->files, number, NULL, NULL));
 	return frame;
 }
 
-static struct source_frame line_at(struct dwarf_index *index, struct unit *unit, uint64_t vaddr)
+/* libdw has sorted the rows by address. */
+static struct source_frame line_at(struct dwarf_index *index, struct unit *unit, uint64_t address)
 {
-	Dwarf_Line *row = dwarf_getsrc_die(&unit->root, vaddr);
-	Dwarf_Lines *rows;
-	size_t count;
+	Dwarf_Line *row = NULL;
+	bool is_end = true;
 	int line = 0;
 
-	if (row) {
-		dwarf_lineno(row, &line);
-		return (struct source_frame){ .source = full_path(index, unit,
-								  dwarf_linesrc(row, NULL, NULL)),
-					      .line = line };
+	for (size_t low = 0, high = unit->row_count; low < high;) {
+		size_t middle = (low + high) / 2;
+		Dwarf_Line *candidate = dwarf_onesrcline(unit->rows, middle);
+		Dwarf_Addr start;
+
+		if (dwarf_lineaddr(candidate, &start) == 0 && start <= address) {
+			row = candidate;
+			low = middle + 1;
+		} else {
+			high = middle;
+		}
 	}
-	if (dwarf_hasattr(&unit->root, DW_AT_stmt_list) &&
-	    dwarf_getsrclines(&unit->root, &rows, &count) != 0)
-		note_damage(index);
-	return (struct source_frame){ 0 };
+	if (!row || dwarf_lineendsequence(row, &is_end) != 0 || is_end)
+		return (struct source_frame){ 0 };
+	dwarf_lineno(row, &line);
+	return (struct source_frame){
+		.source = full_path(index, unit, dwarf_linesrc(row, NULL, NULL)),
+		.line = line,
+	};
 }
 
 bool dwarf_index_find(struct dwarf_index *index, uint64_t vaddr, source_frame_vec *frames)
@@ -309,7 +300,7 @@ bool dwarf_index_find(struct dwarf_index *index, uint64_t vaddr, source_frame_ve
 	for (unsigned int depth = 0; number != NO_ITEM; depth++) {
 		Dwarf_Die entry = { .addr = unit->scopes.at[number].entry, .cu = unit->entries };
 
-		name_frame(index, entry, &frame);
+		dwarf_names_find(&index->names, entry, unit->is_cxx, &frame);
 		number = unit->scopes.at[number].caller;
 		if (number == NO_ITEM)
 			break;

@@ -6,10 +6,9 @@
 #ifndef SYMBOLS_DWARF_INDEX_H
 #define SYMBOLS_DWARF_INDEX_H
 
-#include "symbols/dwarf_file.h"
-#include "symbols/source_frame.h"
+#include "symbols/dwarf_names.h"
 #include "symbols/spans.h"
-#include "symbols/texts.h"
+#include "symbols/split_dwarf.h"
 
 /* A function's code, or a copy of it that was inlined. */
 struct scope {
@@ -19,20 +18,26 @@ struct scope {
 
 struct unit {
 	Dwarf_Die root; /* of the skeleton, if the unit is split */
-	bool is_split, is_indexed;
-	Dwarf_CU *entries; /* the unit that has the scopes */
+	bool is_indexed, is_cxx;
+	struct split_unit *split; /* owned; or NULL */
+	Dwarf_Addr base;	  /* of the split unit's range lists, which only the skeleton has */
+	Dwarf_CU *entries;	  /* the unit that has the scopes */
+	Dwarf_Files *files;	  /* or NULL */
+	Dwarf_Lines *rows;
+	size_t row_count;
 	VEC(struct scope) scopes;
 	span_vec spans;
 };
 
-/* Set the first six fields, and zero the rest. */
+/* Set the first seven fields, and zero the rest. */
 struct dwarf_index {
 	Dwarf *dwarf;
-	struct cursor lines; /* from dwarf_file_lines */
+	struct cursor lines; /* .debug_line, from dwarf_file_section */
 	const struct image *image;
 	uint64_t shift; /* from the addresses in the DWARF, which the spans have, to the image's */
 	struct texts *texts;
-	const char *folder; /* of the file with the DWARF; NULL if split units may not be opened */
+	struct dwarf_names names;
+	struct split_search split;
 
 	VEC(struct unit) units;
 	span_vec spans;

@@ -20,6 +20,8 @@ struct symbolizer *symbolizer_new(const struct image *image, const char *path,
 	symbols_read(&s->symbols, image,
 		     s->debug.is_fetched ? &(struct debug_search){ .only = &s->debug.file.file }
 					 : sources->search);
+	if (s->symbols.has_misfit && !s->debug.file.has_misfit)
+		warn_about(s->warn, path, "ignoring its debug file: its layout does not fit");
 	go_lines_init(&s->go, image, &s->symbols.go);
 	return s;
 }
@@ -82,7 +84,10 @@ static void name_physical(struct symbolizer *s, uint64_t vaddr, bool is_go, stru
 
 	naming->is_in_file = image_locate(s->image, vaddr, &(uint64_t){ 0 });
 	naming->is_named = name_by_plt(s, vaddr, naming) || name_by_symbol(s, vaddr, naming);
-	if (is_go && own.function)
+	/* DWARF says more of a name that can be demangled only in part. */
+	if (own.function &&
+	    (is_go || (frame->system_name && strcmp(own.system_name, frame->system_name) == 0 &&
+		       strncmp(own.system_name, "_Z", 2) == 0)))
 		*frame = own;
 	if (naming->is_named)
 		return;

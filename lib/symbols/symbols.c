@@ -13,6 +13,7 @@
 struct reading {
 	const struct image *image;
 	const struct debug_search *search;
+	struct symbols *symbols;
 };
 
 static const Elf64_Shdr *symbol_table(const struct image *image)
@@ -28,10 +29,12 @@ static int find_debug_file(Dwfl_Module *module, void **userdata, const char *nam
 	scoped(debug_file_close) struct debug_file debug = { 0 };
 
 	(void)module, (void)name, (void)base, (void)file, (void)link, (void)crc, (void)found_path;
-	if (!reading ||
-	    !debug_file_find(&debug, reading->image, reading->search, symbol_table, NULL))
+	if (!reading)
 		return -1;
-	return take_fd(&debug.file.fd);
+	if (debug_file_find(&debug, reading->image, reading->search, symbol_table, NULL))
+		return take_fd(&debug.file.fd);
+	reading->symbols->has_misfit = debug.has_misfit;
+	return -1;
 }
 
 /*
@@ -151,7 +154,7 @@ void symbols_read(struct symbols *symbols, const struct image *image,
 {
 	static const Dwfl_Callbacks callbacks = { .find_debuginfo = find_debug_file };
 	scoped_fd int fd = fcntl(image->file->fd, F_DUPFD_CLOEXEC, 0);
-	struct reading reading = { image, search };
+	struct reading reading = { image, search, symbols };
 	Dwfl_Module *module = NULL;
 	void **userdata;
 

@@ -74,6 +74,16 @@ class Dwarf(NamesTest):
         self.assert_as_llvm(make(f"{split}; objcopy --add-gnu-debuglink=a.debug a.out", moved),
                             moved)
 
+    def test_debug_file_whose_layout_does_not_fit(self):
+        flags = "-Wl,--build-id=0x1234"
+        own = cxx(flags=flags)
+        for other in cxx(flags=f"-O0 -g {flags}"), cxx(flags=f"-O0 {flags}"):
+            elf = make(f"objcopy --only-keep-debug {other} a.debug; strip a.out; "
+                       "objcopy --add-gnu-debuglink=a.debug a.out", own)
+            start = in_handle(own).start
+            self.assertEqual(self.frames(elf, [start], warning="its layout does not fit"),
+                             [[(f"a.out+{start:#x}", None, None)]])
+
     def test_debug_file_of_a_program_whose_segments_patchelf_has_changed(self):
         elf = cxx(flags="-g -no-pie")
         places = in_handle(elf)
@@ -93,17 +103,50 @@ class Dwarf(NamesTest):
                 self.assertEqual(self.frames(elf, [start, start + 1]),
                                  [[("first", "/src/a.zig", line)] for line in (10, 20)])
 
-    def test_package_of_split_dwarf(self):
-        elf = make(f"{SPLIT}; llvm-dwp *.dwo -o a.out.dwp; rm *.dwo")
-        if int(re.search(r" 0\.(\d+)", llvm.output_of("eu-readelf", "--version"))[1]) >= 191:
-            self.assert_slow_spot(self.frames(elf, in_handle(elf)))
-        else:
-            [[(name, source, _)]] = self.frames(elf, in_handle(elf)[:1], warning="split DWARF")
-            self.assertEqual((name, os.path.basename(source)), (CXX_CHAIN[-1], "orders.cc"))
+    def test_forms_of_split_dwarf(self):
+        """The second unit has its own shares of the tables of addresses, ranges and strings."""
+        pack = "llvm-dwp -e a.out -o a.out.dwp; rm *.dwo"
+        for compiler, flags, then in [
+                ("g++", "-g -gsplit-dwarf -fdebug-types-section", ":"),
+                ("g++", "-gdwarf-4 -gsplit-dwarf -fdebug-types-section", ":"),
+                ("g++", "-gdwarf-4 -gsplit-dwarf -fno-reorder-functions", pack),
+                ("g++", "-g -gsplit-dwarf", "objcopy --compress-debug-sections=zstd orders.dwo"),
+                ("g++", "-g -gsplit-dwarf -fdebug-prefix-map=$PWD=/gone", ":"),
+                ("clang++", "-g -gsplit-dwarf=single", ":"),
+                ("clang++", "-gdwarf-4 -gsplit-dwarf=single -ffunction-sections", ":"),
+                ("clang++", "-gdwarf-4 -gsplit-dwarf -fsplit-dwarf-inlining", ":"),
+                ("clang++", "-gdwarf-4 -gsplit-dwarf", pack),
+                ("clang++", "-gdwarf-5 -gsplit-dwarf", pack)]:
+            with self.subTest(f"{compiler} {flags}; {then}"):
+                recipe = (f"{compiler} -O2 {flags} -c -Dmain=other -Dshop=store {CXX} -o first.o; "
+                          f"{compiler} -O2 {flags} -c {CXX}; {compiler} first.o orders.o")
+                elf = make(f"{recipe}; {then}")
+                self.assert_slow_spot(self.frames(elf, in_handle(elf)))
+                self.assert_as_llvm(elf, make(re.sub(r"-\w?split-dwarf\S*", "", recipe)))
+
+    def test_functions_without_a_mangled_name_are_qualified(self):
+        source = self.write("local.cc", b"""volatile int v;
+            namespace shop { namespace { struct Till { void ring() { v = 1; } }; }
+                static void count() { v = 2; }
+                void open() { Till().ring(); count(); [] { v = 3; }(); } }""")
+        elf = make(f"g++ -O2 -g -shared -fPIC {source}")
+        code = llvm.symbol_ranges(elf)["_ZN4shop4openEv"][0]
+        self.assertEqual({frames[0][0] for frames in self.frames(elf, code)},
+                         {"shop::(anonymous namespace)::Till::ring", "shop::count", "shop::open()",
+                          "shop::open()::{lambda}::operator()"})
+
+    def test_name_that_cannot_be_demangled_comes_from_dwarf(self):
+        source = self.write("new.cc", b"""namespace shop { struct Till {
+                void weigh() asm("_ZN4shop4Till5weighITnDaLi3EEEvv"); }; void Till::weigh() {} }""")
+        elf = make(f"g++ -g -shared -fPIC {source}")
+        self.assertEqual(self.functions(elf, [addresses(elf)["_ZN4shop4Till5weighITnDaLi3EEEvv"]]),
+                         ["shop::Till::weigh"])
 
     def test_missing_parts_cost_one_warning(self):
         for elf, warning in [
-                (make(f"{SPLIT}; rm *.dwo; mkfifo orders.dwo"), "split DWARF.*orders.dwo"),
+                (make(f"{SPLIT}; rm *.dwo"), "split DWARF is not at hand.*orders.dwo"),
+                (make(f"{SPLIT}; rm *.dwo; mkfifo orders.dwo"), "orders.dwo cannot be read"),
+                (make(f"{SPLIT}; g++ -gdwarf-4 -gsplit-dwarf -c {CXX}"), "from another build"),
                 (make(f"{SPLIT}; rm *.dwo; mkfifo a.out.dwp"), "split DWARF"),
                 (make("cp a.out twin; dwz -m common a.out twin; rm common; mkfifo common", cxx()),
                  "common, is not at hand")]:
@@ -160,6 +203,40 @@ class Dwarf(NamesTest):
                    "--add-gnu-debuglink=a.debug a.out; truncate -s -4000 a.debug", cxx())
         self.assertEqual(self.frames(elf, in_handle(elf)[:1], warning="a.debug"),
                          [[(CXX_CHAIN[-1], None, None)]])
+
+
+class Mangled(NamesTest):
+    def assert_shown(self, expected):
+        elf = assemble("".join(f".type {name}, @function; .size {name}, 1; {name}: ret\n"
+                               for name in expected))
+        found = self.functions(elf, [addresses(elf)[name] for name in expected])
+        for (name, wanted), shown in zip(expected.items(), found, strict=True):
+            self.assertTrue(shown == (wanted or name), f"{name[:80]}: {shown[:200]}")
+
+    def test_long(self):
+        names = {}
+        for count in 40, 900, 2000:
+            types = [f"AFairlyOrdinaryType{1000 + n}" for n in range(count)]
+            names[f"_Z5visitIJ{''.join(f'{len(name)}{name}' for name in types)}EEvv"] = (
+                f"void visit<{', '.join(types)}>()" if count < 1000 else "visit<...>")
+        self.assert_shown(names)
+
+    def test_of_clang_18_and_later(self):
+        self.assert_shown({
+            "_ZN4shop6repeatITnDaLi3EEEvv": "shop::repeat<...>",
+            "_Z6repeatITnDaLi3EEvv.cold": "repeat<...> [clone .cold]",
+            "_ZNK4shop3BoxIiE5priceITkNS_5SmallEiEEvT_": "shop::Box<int>::price<...>",
+            "_ZN4shop4shipIiEEvT_Q5SmallIS1_E": "shop::ship<int>",
+            "_ZN4shop4packIiQgtstT_Li1EEEvS1_": "shop::pack<...>",
+            "_ZZN4shop6repeatITnDaLi3EEEvvENKUlvE_clEv": "shop::repeat<...>::...",
+            "_ZN4shop4nextIiEEu14__remove_cvrefIT_EOS1_": "shop::next<int>",
+            "_ZN4shop5Queue": None})
+
+    def test_past_the_limits(self):
+        """Deep; exponentially long; and exponentially slow to search for a pack."""
+        doubling = "".join(f"FvS{a}_S{a}_E" for a in ["", *"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"])
+        self.assert_shown({f"_Z4deep{'P' * 60000}i": "deep", f"_Z4vast{'P' * 70000}i": None,
+                           f"_Z4wide1A{doubling}": None, f"_Z4slowDpFv1A{doubling}E": None})
 
 
 class Go(NamesTest):
