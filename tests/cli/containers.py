@@ -65,6 +65,18 @@ class Container(LoaderTest):
                     link.unlink()
         self.assertFalse(self.stored_blob(APP).exists())
 
+    def test_its_split_dwarf_is_found_under_its_root(self):
+        app = make("""
+            echo '#include <unistd.h>
+                static inline int inner(void) { char c; write(1, "!", 1); return read(0, &c, 1); }
+                int main(void) { return inner() > 1; }' >waits.c
+            gcc -O2 -g -gsplit-dwarf -fdebug-prefix-map=$PWD=/src -c waits.c; gcc -static waits.o""")
+        self.install("root/bin/app", app).chmod(0o755)
+        self.install("root/src/waits.dwo", app.with_name("waits.dwo"))
+        for entrance in ENTRANCES:
+            with self.subTest(entrance):
+                self.assertRegex(self.deltac("stack", self.start(entrance)).stdout, r"\binner\b")
+
     def test_its_links_do_not_lead_to_the_host(self):
         for entrance in ENTRANCES:
             with self.subTest(entrance):
