@@ -70,7 +70,8 @@ class Container(LoaderTest):
             echo '#include <unistd.h>
                 static inline int inner(void) { char c; write(1, "!", 1); return read(0, &c, 1); }
                 int main(void) { return inner() > 1; }' >waits.c
-            gcc -O2 -g -gsplit-dwarf -fdebug-prefix-map=$PWD=/src -c waits.c; gcc -static waits.o""")
+            gcc -O2 -g -gsplit-dwarf -fdebug-prefix-map=$PWD=/src -c waits.c
+            gcc -static waits.o""")
         self.install("root/bin/app", app).chmod(0o755)
         self.install("root/src/waits.dwo", app.with_name("waits.dwo"))
         for entrance in ENTRANCES:
