@@ -22,7 +22,7 @@ struct symbol {
 
 struct symbols {
 	VEC(struct symbol) list; /* sorted by start, then by rank */
-	bool has_misfit; /* a debug file's symbols were refused for its layout */
+	bool has_misfit;	 /* a debug file's symbols were refused for its layout */
 	/* These hold the names. */
 	Dwfl *dwfl;
 	struct go_table go;
