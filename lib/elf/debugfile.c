@@ -85,6 +85,27 @@ static bool fits_binary(const struct finder *f, struct deltac_error *err)
 	return false;
 }
 
+/*
+ * Anyone can copy a build ID, and may be able to write next to the binary or to choose the root
+ * that it is seen under. Outside the folders that were named, a debug file counts only if no one
+ * can write it but root, we, or those who can write the binary.
+ */
+static bool speaks_for_binary(const struct finder *f, struct deltac_error *err)
+{
+	const struct stat *debug = &f->found->file.stat, *binary = &f->binary->file->stat;
+
+	if (f->search->only || (geteuid() != 0 && debug->st_uid == geteuid()) ||
+	    ((!debug->st_uid || debug->st_uid == binary->st_uid) &&
+	     !(debug->st_mode & ~binary->st_mode & (S_IWGRP | S_IWOTH))))
+		return true;
+	vec_each (dir, &f->search->dirs)
+		if (!f->in_container && path_lies_under(f->found->path, *dir))
+			return true;
+	return fail(
+		err, DELTAC_MISMATCH,
+		"others can write to it than to the binary; name its folder with --debug-dir to use it");
+}
+
 static bool stays_inside(const struct debug_search *search, const char *path)
 {
 	vec_each (dir, &search->dirs)
@@ -125,7 +146,7 @@ static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...
 	found->is_open = true;
 	if (!is_same_inode(&found->file.stat, &f->binary->file->stat) &&
 	    image_open_headers(&found->image, &found->file, &err) && f->pick(&found->image) &&
-	    matches_binary(f, &err) && fits_binary(f, &err))
+	    matches_binary(f, &err) && speaks_for_binary(f, &err) && fits_binary(f, &err))
 		return true;
 	if (err.code)
 		warn_about(f->warn, f->binary->file->path, "ignoring debug file %s: %s",

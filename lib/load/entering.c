@@ -6,6 +6,7 @@
 #include <sys/vfs.h>
 
 #include "process/procfs.h"
+#include "store/author.h"
 
 void entering_start(struct entering *entering, const struct pins *pins, warning_sink *warn)
 {
@@ -37,7 +38,7 @@ static void note_failure(struct entering *entering, const char *path, struct del
 }
 
 static void keep(struct entering *entering, const struct inode_id *id, struct deltac_inode *entry,
-		 const char *path)
+		 const char *path, const struct table_origin *origin)
 {
 	struct deltac_error err;
 	bool ok;
@@ -45,6 +46,8 @@ static void keep(struct entering *entering, const struct inode_id *id, struct de
 	entry->state = id->state;
 	pthread_mutex_lock(&entering->lock);
 	ok = inode_vec_add(&entering->records, &id->key, entry, path) || fail_memory(&err);
+	if (ok)
+		vec_last(&entering->records)->origin = *origin;
 	pthread_mutex_unlock(&entering->lock);
 	if (!ok)
 		note_failure(entering, path, &err);
@@ -62,7 +65,7 @@ static bool file_is_in_memory(const struct file *file)
 
 /* Not every write shows in an inode's state, so the file's ID is compared too. */
 static bool reuse(struct entering *entering, const struct file *file, const struct inode_id *id,
-		  const char *path)
+		  const char *path, const struct table_origin *origin)
 {
 	struct deltac_error ignored;
 	struct deltac_inode entry;
@@ -74,7 +77,7 @@ static bool reuse(struct entering *entering, const struct file *file, const stru
 		return false;
 	/* If `watch` has entered it, it is from now on entered by hand. */
 	entry.flags = entry.cookie = 0;
-	keep(entering, id, &entry, path);
+	keep(entering, id, &entry, path, origin);
 	return true;
 }
 
@@ -89,14 +92,14 @@ struct ticket entering_begin(struct entering *entering, const struct file *file)
 }
 
 void entering_finish(struct entering *entering, const struct ticket *ticket, struct input *input,
-		     const char *path, bool may_reuse)
+		     const char *path, const struct table_origin *origin, bool may_reuse)
 {
 	const struct image *image = &input->binary.image;
 	struct deltac_inode entry;
 	struct deltac_error err = ticket->err, warning;
 
 	if (!ticket->is_wanted || image->arch != arch_of_host() ||
-	    (may_reuse && !err.code && reuse(entering, image->file, &ticket->id, path)))
+	    (may_reuse && !err.code && reuse(entering, image->file, &ticket->id, path, origin)))
 		return;
 	if (err.code || !inode_entry_describe(&entry, input, &warning, &err) ||
 	    !inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err)) {
@@ -105,22 +108,24 @@ void entering_finish(struct entering *entering, const struct ticket *ticket, str
 	}
 	if (warning.code)
 		warn_about(entering->warn, path, "%s", warning.cause);
-	keep(entering, &ticket->id, &entry, path);
+	keep(entering, &ticket->id, &entry, path, origin);
 }
 
 void entering_add_path(struct entering *entering, const char *path)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	scoped(input_close) struct input input = { 0 };
+	/* The file's own rules are not known, so only a trusted table will serve it. */
+	const struct table_origin origin = { .author = AUTHOR_UNKNOWN };
 	struct deltac_error ignored;
 	struct ticket ticket;
 
 	if (!entering->is_on || *path != '/' || !file_open(&file, path, &ignored))
 		return;
 	ticket = entering_begin(entering, &file);
-	if ((ticket.err.code || !reuse(entering, &file, &ticket.id, path)) &&
+	if ((ticket.err.code || !reuse(entering, &file, &ticket.id, path, &origin)) &&
 	    input_open(&input, &file, &ignored))
-		entering_finish(entering, &ticket, &input, path, false);
+		entering_finish(entering, &ticket, &input, path, &origin, false);
 }
 
 static bool write_records(struct entering *entering, struct registry *registry,

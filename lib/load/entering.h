@@ -33,9 +33,12 @@ struct ticket {
 };
 
 struct ticket entering_begin(struct entering *entering, const struct file *file);
-/* With may_reuse, an entry that the pins have for the unchanged inode spares reading the code. */
+/*
+ * `origin` is that of the file's own table. With may_reuse, an entry that the pins have for the
+ * unchanged inode spares reading the code.
+ */
 void entering_finish(struct entering *entering, const struct ticket *ticket, struct input *input,
-		     const char *path, bool may_reuse);
+		     const char *path, const struct table_origin *origin, bool may_reuse);
 /* Both steps, for a file that is not open. One that is missing or no program is passed over. */
 void entering_add_path(struct entering *entering, const char *path);
 

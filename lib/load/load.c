@@ -5,6 +5,7 @@
 #include "load/load.h"
 
 #include "base/parallel.h"
+#include "pins/origin.h"
 #include "process/host_path.h"
 #include "store/kept.h"
 #include "store/unloaded.h"
@@ -62,7 +63,8 @@ static bool add_store(struct scan *scan, struct deltac_error *err)
 		if (entry->key == last_key || store_has_key(store, entry->key) ||
 		    !path_entry_is_current(entry))
 			continue;
-		last_key = entry->key;
+		/* A user's copy does not stand for the others. */
+		last_key = others_can_write(entry->path) ? 0 : entry->key;
 		if (!add_unless_unloaded(scan, entry->key, entry->path, ORIGIN_LISTED, err))
 			return false;
 	}
@@ -143,6 +145,24 @@ static bool lower_stored(const struct load_run *run, struct load_job *job,
 	return true;
 }
 
+/* Another author's table serves a file only if that has the same rules, so it is compiled alike. */
+static void imitate_loaded(const struct load_run *run, const struct input *input,
+			   struct compile_options *options)
+{
+	const struct loaded_file *loaded = vec_find(
+		&run->loader->known, &(uint64_t){ file_key(&input->identity.id) }, compare_u64);
+	struct table_origin own = { 0 };
+
+	if (!loaded || loaded_is_trusted(loaded))
+		return;
+	own.author = author_of(input->binary.image.file);
+	if (own.author == AUTHOR_TRUSTED || loaded_serves(loaded, &own))
+		return;
+	if (!(loaded->flags & LOADED_BY_WATCH))
+		options->no_infer = !(loaded->sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
+	options->debug.host_only = loaded->rank;
+}
+
 static bool lower_input(struct load_run *run, struct load_item *item, struct input *input,
 			const char *path)
 {
@@ -156,6 +176,7 @@ static bool lower_input(struct load_run *run, struct load_item *item, struct inp
 	/* Each copy counts for gc, not only the one that was compiled. */
 	if (options.save && run->store->trusted)
 		store_note_path(run->store, input);
+	imitate_loaded(run, input, &options.compile);
 	target_plan(&plan, run->store, input, &options.compile);
 	/* Unless the maps need it, a blob is never fetched, and is compiled only to be saved. */
 	if (!plan.must_compile || run->store->remote ||
@@ -192,7 +213,8 @@ static bool prepare_elf(struct load_run *run, struct load_item *item, const stru
 	if (!target_open_input(&input, file, &item->job->err) ||
 	    !lower_input(run, item, &input, path))
 		return false;
-	entering_finish(&run->entering, &ticket, &input, path, origin_is_scan(item->origin));
+	entering_finish(&run->entering, &ticket, &input, path, &item->job->file.origin,
+			origin_is_scan(item->origin));
 	return true;
 }
 
@@ -206,7 +228,10 @@ static void enter_copies(struct load_run *run, uint64_t key)
 		entering_add_path(&run->entering, known[i].path);
 }
 
-/* Finds a file that a stored blob belongs to, so that it can be compiled again. */
+/*
+ * Finds a file that a stored blob belongs to, so that it can be compiled again. One that only root
+ * can write is preferred, since its table serves all the others.
+ */
 static bool open_origin(struct store *store, const struct stored *stored, struct file *file)
 {
 	const struct identity *identity = &stored->info.identity;
@@ -214,12 +239,12 @@ static bool open_origin(struct store *store, const struct stored *stored, struct
 	size_t count;
 	const struct path_entry *known =
 		paths_of(store_paths(store), file_key(&identity->id), &count);
+	const char *chosen = NULL;
 
-	for (size_t i = 0; i < count; i++)
-		if (*known[i].path == '/' && file_may_have_identity(known[i].path, identity) &&
-		    file_open(file, known[i].path, &ignored))
-			return true;
-	return false;
+	for (size_t i = 0; i < count && (!chosen || others_can_write(chosen)); i++)
+		if (*known[i].path == '/' && file_may_have_identity(known[i].path, identity))
+			chosen = known[i].path;
+	return chosen && file_open(file, chosen, &ignored);
 }
 
 static bool prepare_blob(struct load_run *run, struct load_item *item)
@@ -266,7 +291,7 @@ static bool use_sidecar(struct load_run *run, struct load_job *job, const struct
 	/* Should an upgrade drop the sidecar, the path still leads to the new file. */
 	if (run->store->trusted)
 		store_note_path(run->store, &input);
-	entering_finish(&run->entering, &ticket, &input, file->path, true);
+	entering_finish(&run->entering, &ticket, &input, file->path, &job->file.origin, true);
 	return lower_stored(run, job, stored, file->path);
 }
 
@@ -373,6 +398,7 @@ bool load_run(struct load_run *run, struct deltac_error *err)
 {
 	unsigned int threads = run->target.compile.threads ?: usable_cores();
 
+	run->loader->no_infer = run->target.compile.no_infer;
 	if (run->items.len > 1)
 		run->target.compile.threads = 1;
 	parallel_run(&(struct parallel){

@@ -4,6 +4,7 @@
  *
  * 1. Each job is compared with the file that is loaded under its ID, and room is
  *    reserved for it in every map. Nothing has changed yet if it does not fit.
+ *    The inodes of a table that is replaced are dropped if the new one may not serve them.
  * 2. Each file gets a record in MAP_FILES that is marked as not whole. Where a layout
  *    cannot swap a table in one step, the old one is swept away first.
  * 3. Its inner map is created and filled, and only then inserted in the outer map.
@@ -18,6 +19,7 @@
 #include <sys/resource.h>
 
 #include "base/parallel.h"
+#include "pins/origin.h"
 
 #define BATCH_MAX_JOBS 256
 #define BATCH_MAX_BYTES (32U << 20)
@@ -73,6 +75,7 @@ void loader_close(struct loader *loader)
 	vec_free(&loader->known);
 	vec_free(&loader->waiting);
 	vec_free(&loader->queue);
+	inode_vec_free(&loader->dropped);
 	registry_close(&loader->registry);
 }
 
@@ -93,21 +96,43 @@ static bool renews_table(const struct load_job *job, const struct loaded_file *l
 	       !(loaded->flags & LOADED_HAS_DIGESTS);
 }
 
-/* Settles the job if its ID is loaded for another file, or from a blob that is as good. */
-static void compare_with_loaded(struct load_job *job, const struct loaded_file *loaded)
+static bool is_better(const struct loader *loader, const struct load_job *job,
+		      const struct loaded_file *loaded)
+{
+	return job->file.rank > loaded->rank || renews_table(job, loaded) ||
+	       (loader->no_infer && job->file.rank &&
+		loaded->sources & ~job->file.sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
+}
+
+static void refuse(struct load_job *job, const struct loaded_file *loaded, const char *difference)
+{
+	error_set(
+		&job->err, DELTAC_MISMATCH, 0,
+		"ID " KEY_FORMAT
+		" is already loaded for another file, %.200s, whose %s; the maps hold one file an ID, so unload that one first",
+		loaded->key, loaded->path, difference);
+	settle(job, LOAD_FAILED);
+}
+
+/*
+ * Settles the job if its ID is loaded for another file, or from a blob that is as good. Between
+ * two authors only the rules can tell, so such a job stays pending until it has been lowered.
+ */
+static void compare_with_loaded(const struct loader *loader, struct load_job *job,
+				const struct loaded_file *loaded)
 {
 	struct identity ours = loaded_identity(&job->file), theirs = loaded_identity(loaded);
+	bool is_same = identity_matches(&ours, &theirs), is_trusted = loaded_is_trusted(&job->file);
 
-	if (job->is_forced || (loaded->flags & LOADED_BY_WATCH && job->file.rank))
+	if (job->is_forced || (loaded->flags & LOADED_BY_WATCH && job->file.rank &&
+			       (is_trusted || !is_same || !loaded_is_trusted(loaded))))
 		return;
-	if (!identity_matches(&ours, &theirs)) {
-		error_set(
-			&job->err, DELTAC_MISMATCH, 0,
-			"ID " KEY_FORMAT
-			" is already loaded for another file, %.200s, whose digest differs; the maps hold one file an ID, so unload that one first",
-			loaded->key, loaded->path);
-		settle(job, LOAD_FAILED);
-	} else if (job->file.rank <= loaded->rank && !renews_table(job, loaded)) {
+	if (!is_same) {
+		refuse(job, loaded, "digest differs");
+	} else if (!loaded_serves(loaded, &job->file.origin)) {
+		if (origin_has_hash(&job->file.origin))
+			refuse(job, loaded, "rules differ");
+	} else if (!is_better(loader, job, loaded) || !loaded_may_pass_on(loaded, &job->file)) {
 		job->file.rows = job->file.rows ?: loaded->rows;
 		settle(job, LOAD_KEPT);
 	}
@@ -129,6 +154,7 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 			.revision = info->revision,
 			.sources = info->sources,
 			.path_is_cut = strlen(path) >= sizeof(job->file.path),
+			.origin.author = info->author,
 			.flags = LOADED_HAS_DIGESTS,
 		},
 		.arch = info->arch,
@@ -138,14 +164,16 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 	snprintf(job->file.path, sizeof(job->file.path), "%s", path);
 	loaded = vec_find(&loader->known, &job->file.key, compare_u64);
 	if (loaded)
-		compare_with_loaded(job, loaded);
+		compare_with_loaded(loader, job, loaded);
 }
 
 void loader_lower(const struct loader *loader, struct load_job *job, const struct blob *blob)
 {
 	const struct layout *layout = loader->layout;
 
-	if (job->outcome == LOAD_PENDING && !layout->lower(layout, blob, &job->lowered, &job->err))
+	if (job->outcome == LOAD_PENDING &&
+	    !(origin_hash_rules(&job->file.origin, &blob->table, &job->err) &&
+	      layout->lower(layout, blob, &job->lowered, &job->err)))
 		settle(job, LOAD_FAILED);
 }
 
@@ -197,6 +225,21 @@ static bool reserve_room(struct loader *loader, struct load_job *job, const stru
 	if (!slots_claim(&loader->registry.slots, &lowered->infos, job->slots, &job->err))
 		return false;
 	memcpy(loader->used, used, sizeof(used));
+	return true;
+}
+
+static bool drop_inodes(struct loader *loader, struct deltac_error *err)
+{
+	size_t before = loader->dropped.len;
+
+	vec_each (queued, &loader->queue)
+		if ((*queued)->drops_inodes &&
+		    !inodes_remove_file(&loader->registry.pins, (*queued)->file.key,
+					&loader->dropped, err))
+			return false;
+	/* A running unwinder that has found such an entry must not go on to the new table. */
+	if (loader->dropped.len > before)
+		wait_for_readers();
 	return true;
 }
 
@@ -277,7 +320,7 @@ static void write_queue(struct loader *loader)
 
 	if (!loader->queue.len)
 		return;
-	has_begun = begin_files(loader, &err);
+	has_begun = drop_inodes(loader, &err) && begin_files(loader, &err);
 	vec_each (queued, &loader->queue) {
 		struct load_job *job = *queued;
 
@@ -307,6 +350,20 @@ static void write_queue(struct loader *loader)
 		count_use(loader);
 }
 
+/* Settles the job, or prepares it to take the place of the old table. */
+static void succeed(struct loader *loader, struct load_job *job, struct loaded_file *old)
+{
+	compare_with_loaded(loader, job, old);
+	if (job->outcome == LOAD_KEPT && loaded_note_use(old, &job->file.origin) &&
+	    !registry_put(&loader->registry, old, &job->err))
+		job->outcome = LOAD_FAILED;
+	job->drops_inodes = !loaded_may_pass_on(old, &job->file);
+	if (job->drops_inodes || loaded_is_trusted(&job->file))
+		return;
+	job->file.flags |= old->flags & LOADED_SHARED;
+	loaded_note_use(&job->file, &old->origin);
+}
+
 static void enqueue(struct loader *loader, struct load_job *job)
 {
 	struct loaded_file old;
@@ -316,20 +373,22 @@ static void enqueue(struct loader *loader, struct load_job *job)
 		return;
 	}
 	for (size_t i = 0; i < loader->queue.len; i++) {
-		const struct loaded_file *queued = &loader->queue.at[i]->file;
+		struct loaded_file *queued = &loader->queue.at[i]->file;
 
 		if (queued->key != job->file.key)
 			continue;
-		compare_with_loaded(job, queued);
+		compare_with_loaded(loader, job, queued);
+		if (job->outcome == LOAD_KEPT)
+			loaded_note_use(queued, &job->file.origin);
 		if (job->outcome != LOAD_PENDING)
 			return;
 		write_queue(loader);
 	}
 	job->replaces = registry_find(&loader->registry, job->file.key, &old);
 	job->had_table = job->replaces && old.inner_bytes;
-	job->stays_whole &= job->had_table && job->lowered.entries;
+	job->stays_whole &= job->had_table && job->lowered.entries && loaded_is_trusted(&job->file);
 	if (job->replaces)
-		compare_with_loaded(job, &old);
+		succeed(loader, job, &old);
 	if (job->outcome != LOAD_PENDING)
 		return;
 	if (!reserve_room(loader, job, job->replaces ? &old : NULL)) {

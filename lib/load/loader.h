@@ -7,7 +7,7 @@
 #define LOAD_LOADER_H
 
 #include "deltas/blob.h"
-#include "pins/registry.h"
+#include "pins/inodes.h"
 
 enum load_outcome {
 	LOAD_PENDING,
@@ -29,7 +29,7 @@ struct load_job {
 
 	/* For the loader's own use. */
 	const struct layout *layout;
-	bool replaces, had_table;
+	bool replaces, had_table, drops_inodes;
 	uint16_t *slots;
 	int inner_fd;
 };
@@ -39,11 +39,13 @@ struct loader {
 	/* As of the last refresh. Any thread may read these two while another adds jobs. */
 	const struct layout *layout;
 	loaded_vec known;
+	bool no_infer; /* set by the caller: a table with inferred rules counts as the worse one */
 
 	size_t used[MAP_ROLES];
 	VEC(struct load_job *) waiting; /* added, and not yet compared with the pins */
 	VEC(struct load_job *) queue;	/* with room reserved, while the lock is held */
 	size_t waiting_bytes, waiting_max;
+	inode_vec dropped; /* entries whose table was replaced by one that may not serve them */
 };
 
 /* A zeroed loader may be closed, and one that failed to open. */
@@ -56,8 +58,8 @@ bool loader_refresh(struct loader *loader, const struct arch *arch, struct delta
 
 /*
  * A job goes through these three in turn, unless one settles its outcome. Any
- * thread may call the first two. An untrusted blob replaces none, and gives way
- * to any other. So does what `watch` has loaded.
+ * thread may call the first two. A table that is not of a trusted author gives way to one
+ * that is, and is replaced by no other author's. What `watch` has loaded gives way to any.
  */
 void loader_describe(const struct loader *loader, struct load_job *job,
 		     const struct blob_info *info, const char *path);

@@ -4,6 +4,8 @@
 #include <deltac/native.h>
 #include <stdio.h>
 
+#include "pins/origin.h"
+
 /* The value of MAP_INODE_PATHS. As in an entry, the file comes first, for the sweep. */
 struct inode_path {
 	uint64_t file;
@@ -25,7 +27,8 @@ bool inode_vec_add(inode_vec *records, const struct deltac_inode_key *key,
 	char *copy = vec_reserve(records, 1) ? strdup(path) : NULL;
 
 	if (copy)
-		records->at[records->len++] = (struct inode_record){ *key, *entry, copy };
+		records->at[records->len++] =
+			(struct inode_record){ .key = *key, .entry = *entry, .path = copy };
 	return copy;
 }
 
@@ -126,8 +129,10 @@ bool inodes_enter(const struct registry *registry, struct inode_record *record,
 	struct loaded_file file;
 
 	if (!registry_find(registry, record->entry.file, &file) ||
-	    !inode_matches(&record->entry, &file))
+	    !inode_matches(&record->entry, &file) || !loaded_serves(&file, &record->origin))
 		return true;
+	if (loaded_note_use(&file, &record->origin) && !registry_put(registry, &file, err))
+		return false;
 	record->entry.flags &= ~DELTAC_INODE_HAS_TABLE;
 	record->entry.flags |= file.inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
 	snprintf(path.path, sizeof(path.path), "%s", record->path);
@@ -145,6 +150,33 @@ void inodes_remove(const struct pins *pins, const struct inode_record *record)
 		return;
 	bpf_map_delete_elem(pins->maps[MAP_INODES].fd, &record->key);
 	bpf_map_delete_elem(pins->maps[MAP_INODE_PATHS].fd, &record->key);
+}
+
+struct gathering {
+	uint64_t file;
+	inode_vec *records;
+};
+
+static bool gather(void *context, const void *key, void *value)
+{
+	const struct gathering *gathering = context;
+	const struct deltac_inode *entry = value;
+
+	return entry->file != gathering->file || !((const struct deltac_inode_key *)key)->device ||
+	       inode_vec_add(gathering->records, key, entry, "");
+}
+
+bool inodes_remove_file(const struct pins *pins, uint64_t file, inode_vec *removed,
+			struct deltac_error *err)
+{
+	size_t first = removed->len;
+
+	if (pins_have(pins, MAP_INODES) &&
+	    !map_visit(&pins->maps[MAP_INODES], gather, &(struct gathering){ file, removed }, err))
+		return false;
+	for (size_t i = first; i < removed->len; i++)
+		inodes_remove(pins, &removed->at[i]);
+	return true;
 }
 
 bool inodes_list(const struct pins *pins, inode_vec *records, struct deltac_error *err)

@@ -14,6 +14,7 @@ struct inode_record {
 	struct deltac_inode_key key;
 	struct deltac_inode entry;
 	char *path;
+	struct table_origin origin; /* of its file's own table; only inodes_enter reads it */
 };
 
 typedef VEC(struct inode_record) inode_vec;
@@ -44,11 +45,15 @@ bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offset
 bool inode_has_digests_of(const struct deltac_inode *entry, const struct loaded_file *file);
 /* Would a BPF program accept the loaded file's table for this entry? */
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file);
-/* Enters the inode if its file is loaded and matches, and else does nothing. */
+/* Enters the inode if its file is loaded, matches and may serve it, and else does nothing. */
 bool inodes_enter(const struct registry *registry, struct inode_record *record,
 		  struct deltac_error *err);
 /* Removes an entry, unless it has been written again since it was listed. */
 void inodes_remove(const struct pins *pins, const struct inode_record *record);
+
+/* Removes all entries that lead to one file, and appends them without their paths. */
+bool inodes_remove_file(const struct pins *pins, uint64_t file, inode_vec *removed,
+			struct deltac_error *err);
 
 /* Appends the entries of files, without the vDSO's. Pins without the maps have none. */
 bool inodes_list(const struct pins *pins, inode_vec *records, struct deltac_error *err);

@@ -25,6 +25,14 @@ enum loaded_flag {
 	LOADED_BY_WATCH = 2,	/* so it may be evicted, and gives way to a load by hand */
 	LOADED_UNTRUSTED = 4,	/* by `watch`, for a file that not only root can write */
 	LOADED_CONTAINED = 8,	/* by `watch`, for a file of root's in a container */
+	LOADED_SHARED = 16,	/* it serves a file of another author, which has the same rules */
+};
+
+/* See pins/origin.h. */
+struct table_origin {
+	uint64_t author;
+	uint8_t hash[32]; /* of the rules; zeros for a trusted author, or while they are not known
+			   */
 };
 
 /* The value of MAP_FILES: the only record of what is loaded. Released loaders read it too. */
@@ -34,13 +42,15 @@ struct loaded_file {
 	struct file_id id;
 	uint64_t inner_bytes; /* of kernel memory; 0: it has no inner map */
 	uint32_t rows, pages;
-	uint32_t rank; /* blob_rank, or 0 for a blob that any other may replace */
+	uint32_t rank; /* blob_rank, or 0 if it rests on a container's sidecar or debug file */
 	uint16_t revision;
 	uint8_t sources;
 	uint8_t outer;
 	uint8_t is_whole; /* else it is being loaded or unloaded, or its loader died */
 	uint8_t path_is_cut;
-	char path[885];
+	char path[838];
+	struct table_origin origin;
+	uint8_t unused[7];
 	/* enum loaded_flag. In 0.1.0's records this byte is the path's last, and 0. */
 	uint8_t flags;
 };

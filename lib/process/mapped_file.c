@@ -158,6 +158,17 @@ bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 	return true;
 }
 
+static bool copy_own_vdso(const struct mapping *mapping, struct file *file,
+			  struct deltac_error *err)
+{
+	if (!file_from_memory(file, (const void *)(uintptr_t)mapping->start,
+			      mapping->end - mapping->start, VDSO_NAME, err))
+		return false;
+	/* A memfd has mode 777, but no other user has had a hand in these bytes. */
+	file->stat.st_mode &= ~(S_IWGRP | S_IWOTH);
+	return true;
+}
+
 bool vdso_open(struct file *file, struct deltac_error *err)
 {
 	scoped(process_free) struct process self = { 0 };
@@ -166,8 +177,7 @@ bool vdso_open(struct file *file, struct deltac_error *err)
 		return false;
 	vec_each (mapping, &self.mappings)
 		if (!mapping->inode && mapping->path)
-			return file_from_memory(file, (const void *)(uintptr_t)mapping->start,
-						mapping->end - mapping->start, VDSO_NAME, err);
+			return copy_own_vdso(mapping, file, err);
 	return fail(err, DELTAC_INVALID, "this kernel maps no vDSO");
 }
 

@@ -15,15 +15,17 @@ bool open_to_others(const struct stat *status)
 	return status->st_uid != 0 || status->st_mode & (S_IWGRP | S_IWOTH);
 }
 
-uid_t sole_writer(const struct file *file)
+bool is_on_fuse(const struct file *file)
 {
 	struct statfs system;
 
-	/* The server of a FUSE file system may report any owner. */
-	if (file->stat.st_mode & (S_IWGRP | S_IWOTH) || fstatfs(file->fd, &system) != 0 ||
-	    system.f_type == FUSE_MAGIC)
-		return MANY_WRITERS;
-	return file->stat.st_uid;
+	return fstatfs(file->fd, &system) != 0 || system.f_type == FUSE_MAGIC;
+}
+
+uid_t sole_writer(const struct file *file)
+{
+	return file->stat.st_mode & (S_IWGRP | S_IWOTH) || is_on_fuse(file) ? MANY_WRITERS
+									    : file->stat.st_uid;
 }
 
 bool others_can_write(const char *path)
@@ -105,6 +107,7 @@ static bool read_candidate(struct stored *stored, const char *path, enum provena
 			   const struct input *input, struct deltac_error *err)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
+	uid_t writer;
 
 	if (provenance != IN_CONTAINER)
 		return stored_read(stored, path, provenance == MUST_TRUST, err);
@@ -112,8 +115,10 @@ static bool read_candidate(struct stored *stored, const char *path, enum provena
 	    !read_open(stored, &file, false, err))
 		return false;
 	stored->info.is_untrusted = true;
-	stored->writer = sole_writer(&file);
-	return true;
+	/* The inode may be the host's too, so only who could write it may speak for it. */
+	writer = sole_writer(&file);
+	return !writer || writer == input->binary.image.file->stat.st_uid ||
+	       fail(err, DELTAC_MISMATCH, "not trusted, since others can write to it");
 }
 
 static uint32_t rank_of(const struct stored *stored)
@@ -129,7 +134,6 @@ void stored_consider(const char *path, enum provenance provenance, struct input 
 
 	candidate.bytes = (byte_vec){ 0 };
 	candidate.is_watched = false;
-	candidate.writer = MANY_WRITERS;
 	if (!read_candidate(&candidate, path, provenance, input, &err)) {
 		/* A store's owner keeps the blobs of private files from others. */
 		if (err.sys_errno != ENOENT && err.sys_errno != ENOTDIR && err.sys_errno != EACCES)

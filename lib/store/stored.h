@@ -15,7 +15,6 @@ struct stored {
 	bool is_watched; /* it lies in the subfolder of `deltac watch`, which may drop it */
 	bool is_kept;	 /* see store/kept.h */
 	bool is_public;	 /* every user may read it */
-	uid_t writer;	 /* the sole_writer of a container's sidecar */
 };
 
 void stored_free(struct stored *stored);
@@ -63,6 +62,9 @@ bool file_may_have_identity(const char *path, const struct identity *identity);
 bool open_to_others(const struct stat *status);
 
 #define MANY_WRITERS ((uid_t)-1)
+
+/* The server of a FUSE file system may report any owner, inode number and time. */
+bool is_on_fuse(const struct file *file);
 
 /* The one user beside root who can write the file, or MANY_WRITERS. */
 uid_t sole_writer(const struct file *file);

@@ -6,19 +6,28 @@
  */
 #include "store/target.h"
 
+#include "store/author.h"
 #include "store/remote.h"
+#include "store/watched.h"
 
 #define FROM_DEBUG_FILE SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
 
-static void try_to_save(struct store *store, const struct input *input, unsigned int threads,
+/* In the store proper, a blob serves every file with its digests, which any user can forge. */
+static void try_to_save(struct store *store, const struct plan *plan, unsigned int threads,
 			struct blob *blob)
 {
 	scoped(stored_free) struct stored stored = { 0 };
+	const struct input *input = plan->input;
 	struct deltac_error ignored;
 
 	stored.info = blob->info;
-	if (blob_encode(blob, threads, &stored.bytes, &ignored))
+	if (!blob_encode(blob, threads, &stored.bytes, &ignored))
+		return;
+	if (plan->author == AUTHOR_TRUSTED)
 		store_save(store, input, &stored, false, &ignored);
+	else if (watched_save(store, input->binary.image.file, file_key(&input->identity.id),
+			      &stored.bytes, &ignored))
+		store_note_path(store, input);
 }
 
 /* Returns the header as it will be once no_infer has dropped the inferred rules. */
@@ -38,7 +47,7 @@ bool blob_is_outdated(const struct blob_info *info, const struct compile_options
 /* A container's debug files are untrusted, so they are not used if the host has a blob. */
 static struct compile_options options_for(const struct plan *plan, struct compile_options options)
 {
-	options.debug.host_only = plan->found.bytes.len && !plan->found.info.is_untrusted;
+	options.debug.host_only |= plan->found.bytes.len && !plan->found.info.is_untrusted;
 	return options;
 }
 
@@ -55,11 +64,17 @@ void target_plan(struct plan *plan, struct store *store, struct input *input,
 	const struct blob_info *found = &plan->found.info;
 
 	plan->input = input;
+	plan->author = author_of(input->binary.image.file);
 	plan->found.bytes = (byte_vec){ 0 };
 	if (plan->store_only)
 		store_find_own(store, input, &plan->found);
-	else if (!store_find(store, input, &plan->found) && input->binary.image.file->in_container)
+	else if (!store_find(store, input, &plan->found) &&
+		 input->binary.image.file->in_container && !options->debug.host_only)
 		sidecars_pick_in_container(input, store->warn, &plan->found);
+	plan->found.info.author =
+		plan->found.bytes.len && (plan->found.is_watched || found->is_untrusted)
+			? plan->author
+			: AUTHOR_TRUSTED;
 	plan->must_compile = !plan->found.bytes.len || blob_is_outdated(found, options) ||
 			     (!(found->sources & FROM_DEBUG_FILE) &&
 			      forecast(plan, options).sources & FROM_DEBUG_FILE);
@@ -73,6 +88,7 @@ struct blob_info target_expect(const struct plan *plan, const struct compile_opt
 	if (!plan->must_compile)
 		return as_served(*found, options);
 	info = forecast(plan, options);
+	info.author = plan->author;
 	if (plan->found.bytes.len && found->sources & ~info.sources & FROM_DEBUG_FILE) {
 		/* The debug file is gone, but its rows will be carried over from the old blob. */
 		info.sources |= FROM_DEBUG_FILE;
@@ -86,7 +102,9 @@ bool target_will_save(const struct store *store, const struct input *input,
 {
 	/* A rescan loads the whole store, so a container's blob would outlive the container. */
 	return options->save && store->trusted && !options->compile.no_infer &&
-	       !input->binary.image.file->in_container;
+	       !input->binary.image.file->in_container &&
+	       (author_of(input->binary.image.file) == AUTHOR_TRUSTED ||
+		watched_takes(store, input->binary.image.file));
 }
 
 static bool decode_found(const struct plan *plan, warning_sink *warn, struct blob *blob)
@@ -95,6 +113,7 @@ static bool decode_found(const struct plan *plan, warning_sink *warn, struct blo
 
 	if (blob_decode(&plan->found.bytes, blob, &err)) {
 		blob->info.is_untrusted = plan->found.info.is_untrusted;
+		blob->info.author = plan->found.info.author;
 		return true;
 	}
 	warn_about(warn, plan->found.path, "ignored: %s", err.cause);
@@ -138,7 +157,8 @@ bool target_follow_plan(struct plan *plan, struct store *store,
 
 	*blob = (struct blob){ 0 };
 	if (!plan->must_compile && decode_found(plan, how.warn, blob)) {
-		if (plan->found.is_watched && target_will_save(store, plan->input, options))
+		if (plan->found.is_watched && plan->author == AUTHOR_TRUSTED &&
+		    target_will_save(store, plan->input, options))
 			store_save(store, plan->input, &plan->found, false,
 				   &(struct deltac_error){ 0 });
 		return !how.no_infer || blob_drop_inferred(blob, err);
@@ -155,8 +175,9 @@ bool target_follow_plan(struct plan *plan, struct store *store,
 		how.earlier = &fetched.blob;
 	if (!compile(plan->input, &how, blob, err))
 		return false;
+	blob->info.author = plan->author;
 	if (target_will_save(store, plan->input, options))
-		try_to_save(store, plan->input, how.threads, blob);
+		try_to_save(store, plan, how.threads, blob);
 	return true;
 }
 

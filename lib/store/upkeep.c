@@ -6,6 +6,7 @@
 
 #include "store/public.h"
 #include "store/unloaded.h"
+#include "store/watched.h"
 
 #define TEMPORARY_AGE_SECONDS 3600
 
@@ -147,6 +148,7 @@ bool store_tidy(struct store *store, struct deltac_error *err)
 	bool ok;
 
 	remove_old_temporaries(store);
+	watched_expire(store);
 	store_follow_upgrades(store);
 	vec_each (entry, &store->paths.entries)
 		if (!store_has_key(store, entry->key) && !path_entry_is_current(entry))

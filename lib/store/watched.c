@@ -6,9 +6,11 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "store/author.h"
 
 #define WATCHED_NAME "watched"
 #define BLOCK_BYTES 4096
+#define UNUSED_SECONDS (30L * 24 * 3600)
 
 enum trust trust_in(const struct file *file)
 {
@@ -30,29 +32,46 @@ bool watched_exists(const struct store *store)
 	return store->trusted && top_folder(store, path) && access(path, X_OK) == 0;
 }
 
-bool watched_create(struct store *store, struct deltac_error *err)
+static bool make_top_folder(const struct store *store, struct deltac_error *err)
 {
 	char path[PATH_MAX];
 
-	if (!store->trusted || !top_folder(store, path))
-		return true;
-	if (!make_folders(store->dir, err))
-		return false;
-	store->has_watched = mkdir(path, 0700) == 0 || errno == EEXIST;
-	return store->has_watched || fail_errno(err, "cannot create %s", path);
+	return make_folders(store->dir, err) &&
+	       ((top_folder(store, path) && (mkdir(path, 0700) == 0 || errno == EEXIST)) ||
+		fail_errno(err, "cannot create %s/" WATCHED_NAME, store->dir));
 }
 
+bool watched_create(struct store *store, struct deltac_error *err)
+{
+	if (!store->trusted || !*store->dir)
+		return true;
+	store->has_watched = make_top_folder(store, err);
+	return store->has_watched;
+}
+
+/* False for a file that cannot be told from others later, and so has no blob here. */
 static bool blob_path(const struct store *store, const struct file *file, uint64_t key, char *path)
 {
-	enum trust trust = trust_in(file);
-	char owner[24] = "";
+	uint64_t author = author_of(file);
+	char owner[24] = "", version[24] = "";
 
-	if (trust == TRUST_CONTAINER)
+	if (author == AUTHOR_UNKNOWN || (!author_is_user(author) && !file->stat.st_nlink))
+		return false;
+	if (trust_in(file) == TRUST_CONTAINER)
 		snprintf(owner, sizeof(owner), "/containers");
-	else if (trust == TRUST_NONE)
+	else if (author != AUTHOR_TRUSTED)
 		snprintf(owner, sizeof(owner), "/uid-%u", file->stat.st_uid);
-	return path_format(path, "%s/" WATCHED_NAME "%s/" KEY_FORMAT BLOB_SUFFIX, store->dir, owner,
-			   key);
+	if (!author_is_user(author))
+		snprintf(version, sizeof(version), "-" KEY_FORMAT, author);
+	return path_format(path, "%s/" WATCHED_NAME "%s/" KEY_FORMAT "%s" BLOB_SUFFIX, store->dir,
+			   owner, key, version);
+}
+
+bool watched_takes(const struct store *store, const struct file *file)
+{
+	char path[PATH_MAX];
+
+	return store->trusted && *store->dir && blob_path(store, file, 0, path);
 }
 
 void watched_pick(const struct store *store, struct input *input, struct stored *best)
@@ -75,8 +94,26 @@ bool watched_save(const struct store *store, const struct file *file, uint64_t k
 
 	if (!blob_path(store, file, key, path))
 		return fail_errno(err, "cannot write in %s", store->dir);
+	if (!make_top_folder(store, err))
+		return false;
 	mkdir(dirname(memcpy(folder, path, sizeof(path))), 0700);
 	return file_replace(path, bytes->at, bytes->len, err);
+}
+
+void watched_expire(const struct store *store)
+{
+	scoped(strings_free) string_vec paths = { 0 };
+	struct deltac_error ignored;
+	size_t unreadable = 0;
+	char top[PATH_MAX];
+	struct stat status;
+
+	if (!store->has_watched || !top_folder(store, top) ||
+	    !walk_folder(top, &paths, NULL, &unreadable, &ignored))
+		return;
+	vec_each (path, &paths)
+		if (lstat(*path, &status) == 0 && status.st_mtime < time(NULL) - UNUSED_SECONDS)
+			unlink(*path);
 }
 
 uint64_t watched_disk_bytes(uint64_t size)

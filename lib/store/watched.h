@@ -4,7 +4,8 @@
  * ran. It is a cache of bounded size, from which the least recently used blobs go.
  *
  * The blobs of root's files on the host lie in it directly. All others are in a folder for
- * containers or for the file's owner, so that one user's file never lends another's its rules.
+ * containers or for the file's owner, and only a file of the same author (store/author.h) finds
+ * them. That is why other commands too keep here what they compile from users' files.
  */
 #ifndef STORE_WATCHED_H
 #define STORE_WATCHED_H
@@ -25,8 +26,13 @@ bool watched_create(struct store *store, struct deltac_error *err);
 
 /* Replaces *best with the subfolder's blob, if that matches the input and has a higher rank. */
 void watched_pick(const struct store *store, struct input *input, struct stored *best);
+/* False if a blob for this file cannot be kept, since it could not be found again safely. */
+bool watched_takes(const struct store *store, const struct file *file);
 bool watched_save(const struct store *store, const struct file *file, uint64_t key,
 		  const byte_vec *bytes, struct deltac_error *err);
+
+/* Removes the blobs that nothing has used for 30 days. */
+void watched_expire(const struct store *store);
 
 /* What a blob of this size takes on disk. */
 uint64_t watched_disk_bytes(uint64_t size);

@@ -1,10 +1,11 @@
 """A process with a root of its own: whose debug files and sidecars serve it, and what is kept."""
 
 import json
+import os
 import subprocess
 
 from harness.inputs import patched, section_bounds
-from harness.loaded import LoaderTest
+from harness.loaded import LoaderTest, key_text
 from harness.recipes import ONLY_DEBUG_FRAME, make
 from harness.traces import opened, trace_lines, traced
 from witness.file_id import file_key
@@ -77,6 +78,22 @@ class Container(LoaderTest):
         for entrance in ENTRANCES:
             with self.subTest(entrance):
                 self.assertRegex(self.deltac("stack", self.start(entrance)).stdout, r"\binner\b")
+
+    def test_a_third_users_debug_file_or_sidecar_does_not_speak_for_its_files(self):
+        debug = self.install("root/bin/app.debug", DEBUG)
+        sidecar = self.write(f"root/usr/lib/deltac/app/{key_text(APP)}.deltac",
+                             self.blob(self.dir / "root/bin/app"))
+        pid = self.start("chroot")
+        for file in debug, sidecar:
+            os.chown(file, 1001, 1001)
+        self.assertRegex(self.load("--pid", pid).stderr, "others can write to it")
+        self.assertNotIn("debug_file", self.loaded()["sources"])
+
+        with self.subTest("their owner's does"):
+            os.chown(self.dir / "root/bin/app", 1001, 1001)
+            self.on_pins("unload", "--all")
+            self.load("--pid", pid)
+            self.assertIn("debug_file", self.loaded()["sources"])
 
     def test_its_links_do_not_lead_to_the_host(self):
         for entrance in ENTRANCES:

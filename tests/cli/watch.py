@@ -161,8 +161,7 @@ class Learning(WatchTest):
             stack = program.act({"/only-here.so": file_key(library),
                                  "/witnessed": file_key(self.program)})
             self.assert_whole(self.consumer.traces(), stack)
-            self.assertIn(f"{key_text(library)}.deltac",
-                          os.listdir(self.store / "watched/containers"))
+            self.assertTrue(list(self.store.glob(f"watched/containers/{key_text(library)}-*")))
 
         with self.subTest("outside, even after a miss"):
             library = self.library("outside.so")

@@ -33,6 +33,8 @@ class Weaker(LoaderTest):
                 self.assertEqual(self.report("load", *targets)["replaced"], 1)
                 self.assertIn("inferred", self.loaded_sources())
                 self.assertEqual(self.deltac("dump", self.stored_blob(WITHOUT_CFI)).stdout, whole)
+                self.assertEqual(self.report("load", "--no-infer", *targets)["replaced"], 1)
+                self.assertNotIn("inferred", self.loaded_sources())
                 self.on_pins("unload", "--all")
 
     def test_older_compiler(self):

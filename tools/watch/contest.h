@@ -2,12 +2,14 @@
  * Decides between a file and the table that is loaded under its ID. An ID hashes only
  * a file's two ends, so anyone can make a file that has the ID of a system binary. A
  * file that only root can write therefore never depends on another's table, nor yields to it.
+ * Digests can be forged too, so between other authors pins/origin.h has the last word.
  */
 #ifndef WATCH_CONTEST_H
 #define WATCH_CONTEST_H
 
 #include "compile/compile.h"
 #include "pins/inodes.h"
+#include "pins/origin.h"
 #include "store/watched.h"
 
 enum contest {
@@ -35,25 +37,74 @@ static inline int trust_of_loaded(const struct loaded_file *loaded)
 	return loaded->flags & LOADED_CONTAINED ? TRUST_CONTAINER : TRUST_HOST;
 }
 
-/* `rank` is the blob_rank of the table that the file has or would get. */
-static inline enum contest contest_with(const struct loaded_file *loaded,
-					const struct deltac_inode *entry, enum trust own,
-					uint32_t rank)
+/* Is it another author's table, which serves the file only if that has the same rules? */
+static inline bool needs_same_rules(const struct loaded_file *loaded,
+				    const struct deltac_inode *entry, uint64_t author)
 {
-	int trust = (int)own - trust_of_loaded(loaded);
+	return author != AUTHOR_TRUSTED && inode_has_digests_of(entry, loaded) &&
+	       !loaded_serves(loaded, &(struct table_origin){ .author = author });
+}
 
-	if (!inode_has_digests_of(entry, loaded))
+/* Any copy can be compiled to match a table, unless that has rules from a debug file. */
+static inline uint32_t rank_among_authors(const struct loaded_file *file)
+{
+	const unsigned int from_debug_file = SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
+
+	return file->rank ? 2 * blob_rank(file->sources & ~from_debug_file, file->revision) +
+				    !(file->sources & from_debug_file)
+			  : 0;
+}
+
+/*
+ * May the file's table take the place of another author's with other rules? The files that
+ * this one has served are then judged anew.
+ */
+static inline bool outranks(const struct loaded_file *own, const struct loaded_file *loaded)
+{
+	return loaded->flags & LOADED_BY_WATCH &&
+	       rank_among_authors(own) > rank_among_authors(loaded);
+}
+
+/* `own` describes the table that the file has or would get; only its origin and rank, with the
+ * sources and revision, matter. */
+static inline enum contest contest_with(const struct loaded_file *loaded,
+					const struct deltac_inode *entry, enum trust own_trust,
+					const struct loaded_file *own)
+{
+	int trust = (int)own_trust - trust_of_loaded(loaded);
+	bool has_digests = inode_has_digests_of(entry, loaded);
+
+	if (!has_digests || !loaded_serves(loaded, &own->origin)) {
+		if (has_digests && (own_trust == TRUST_HOST || outranks(own, loaded)))
+			return CONTEST_WIN;
 		return trust < 0 ? CONTEST_LOSE : trust ? CONTEST_WIN : CONTEST_TIE;
+	}
 	if (!(loaded->flags & LOADED_HAS_DIGESTS) || trust > 0 ||
-	    (!trust && rank > blob_rank(loaded->sources, loaded->revision)))
+	    (!trust && own->rank > blob_rank(loaded->sources, loaded->revision)))
 		return CONTEST_IMPROVE;
 	return CONTEST_SHARE;
 }
 
-/* The rank of what this release compiles with inference. */
-static inline uint32_t full_rank(void)
+/* The table that this release would compile with inference, in the place of the loaded one. */
+static inline struct loaded_file full_table(const struct loaded_file *loaded, uint64_t author)
 {
-	return blob_rank(SOURCE_BIT(DELTAC_FROM_INFERENCE), COMPILER_REVISION);
+	uint8_t sources = loaded->sources | SOURCE_BIT(DELTAC_FROM_INFERENCE);
+
+	return (struct loaded_file){ .rank = blob_rank(sources, COMPILER_REVISION),
+				     .revision = COMPILER_REVISION,
+				     .sources = sources,
+				     .origin.author = author };
+}
+
+/* Would the file's own inferred rules take the place of the table that serves it? */
+static inline bool can_improve(const struct loaded_file *loaded, const struct deltac_inode *entry,
+			       enum trust own_trust, uint64_t author)
+{
+	const struct loaded_file own = full_table(loaded, author);
+	enum contest contest = contest_with(loaded, entry, own_trust, &own);
+
+	return own.rank > blob_rank(loaded->sources, loaded->revision) &&
+	       (contest == CONTEST_IMPROVE || contest == CONTEST_WIN);
 }
 
 #endif

@@ -8,8 +8,10 @@
 static enum placed lose_contest(struct prepared *prepared, const struct loaded_file *loaded)
 {
 	error_set(&prepared->err, DELTAC_MISMATCH, 0,
-		  "its ID " KEY_FORMAT " is loaded for another file, %.150s, whose digest differs",
-		  loaded->key, loaded->path);
+		  "its ID " KEY_FORMAT " is loaded for another file, %.150s, whose %s", loaded->key,
+		  loaded->path,
+		  inode_has_digests_of(&prepared->entry, loaded) ? "rules differ"
+								 : "digest differs");
 	return PLACED_NO_ROOM;
 }
 
@@ -22,9 +24,15 @@ static enum placed settle_contest(const struct ledger *ledger, struct placement 
 
 	p->job.file = prepared->file;
 	if (registry_find(&ledger->loader.registry, prepared->entry.file, &loaded)) {
-		contest = contest_with(&loaded, &prepared->entry, prepared->trust,
-				       blob_rank(prepared->file.sources, prepared->file.revision));
-		/* A table that 0.1.0 has loaded is renewed, and still counts as loaded by hand. */
+		contest = contest_with(&loaded, &prepared->entry, prepared->trust, &prepared->file);
+		/* The file was not compiled to be compared with this table. */
+		if (needs_same_rules(&loaded, &prepared->entry, prepared->file.origin.author) &&
+		    !loaded_serves(&loaded, &prepared->file.origin) &&
+		    !outranks(&prepared->file, &loaded) &&
+		    (!prepared->has_table ||
+		     memcmp(&loaded.origin, &prepared->rival, sizeof(loaded.origin)) != 0))
+			return PLACED_TOO_LATE;
+		/* A table that takes the place of one loaded by hand counts as such too. */
 		if (!(loaded.flags & LOADED_BY_WATCH))
 			p->job.file.flags &= LOADED_HAS_DIGESTS;
 	}
@@ -108,6 +116,13 @@ static void write_tables(struct ledger *ledger, struct placement *const *placeme
 	/* If the loader had to sweep, it has listed every file and may have removed inodes. */
 	ledger->is_stale |= loader->registry.files.len > 0;
 	vec_free(&loader->registry.files);
+	/* Those that are still mapped come back with the next census, and are judged anew. */
+	vec_each (record, &loader->dropped) {
+		hooks_keep_quiet(ledger->hooks,
+				 &(struct inode_id){ record->key, record->entry.state }, 0);
+		ledger->is_stale = ledger->took_mapped = true;
+	}
+	inode_vec_free(&loader->dropped);
 }
 
 static bool enter_inode(struct ledger *ledger, struct placement *p)
@@ -115,7 +130,8 @@ static bool enter_inode(struct ledger *ledger, struct placement *p)
 	const struct registry *registry = &ledger->loader.registry;
 	const struct map *inodes = &registry->pins.maps[MAP_INODES];
 	struct prepared *prepared = &p->prepared;
-	struct inode_record record = { prepared->id.key, prepared->entry, prepared->path };
+	struct inode_record record = { prepared->id.key, prepared->entry, prepared->path,
+				       prepared->file.origin };
 	struct loaded_file loaded;
 	struct deltac_inode old;
 
@@ -123,9 +139,9 @@ static bool enter_inode(struct ledger *ledger, struct placement *p)
 		prepared->err = p->job.err;
 		return false;
 	}
-	p->is_provisional = p->may_improve && registry_find(registry, record.entry.file, &loaded) &&
-			    contest_with(&loaded, &record.entry, prepared->trust, full_rank()) ==
-				    CONTEST_IMPROVE;
+	p->is_provisional =
+		p->may_improve && registry_find(registry, record.entry.file, &loaded) &&
+		can_improve(&loaded, &record.entry, prepared->trust, record.origin.author);
 	record.entry.flags = p->is_provisional ? DELTAC_INODE_PROVISIONAL : 0;
 	record.entry.flags |= DELTAC_INODE_BY_WATCH;
 	if (inodes_find(inodes, &record.key, &old)) {

@@ -12,8 +12,11 @@
 
 struct work {
 	const struct preparation *how;
-	bool infers;
+	bool infers, skips_debug_file;
 	bool is_worth_saving;
+	bool is_from_container; /* the blob is a container's sidecar */
+	bool must_match;	/* `loaded` is another author's */
+	struct loaded_file loaded;
 	struct file file;
 	struct confinement confinement;
 	struct description description;
@@ -67,12 +70,8 @@ static bool find_blob(struct work *w)
 	struct deltac_error err;
 
 	sidecars_find(&store->sidecars, &key, &err);
-	if (!store_find(store, &input, &w->stored) && w->file.in_container) {
+	if (!store_find(store, &input, &w->stored) && w->file.in_container)
 		sidecars_pick_in_container(&input, NULL, &w->stored);
-		/* The inode may be the host's too, so only who could write it may speak for it. */
-		if (w->stored.writer && w->stored.writer != w->file.stat.st_uid)
-			return false;
-	}
 	if (!w->stored.bytes.len ||
 	    (w->infers && blob_is_outdated(&w->stored.info, &w->how->compile)))
 		return false;
@@ -80,6 +79,7 @@ static bool find_blob(struct work *w)
 		warn_about(store->warn, w->stored.path, "ignored: %s", err.cause);
 		return false;
 	}
+	w->is_from_container = w->stored.info.is_untrusted;
 	return !w->how->compile.no_infer || blob_drop_inferred(&w->blob, &err);
 }
 
@@ -105,9 +105,11 @@ static bool compile_blob(struct work *w, struct deltac_error *err)
 {
 	scoped(file_close) struct file debug_file = FILE_CLOSED;
 
-	debug_file_open_unread(&debug_file, &w->description.identity.build_id,
-			       &w->how->compile.debug);
+	if (!w->skips_debug_file)
+		debug_file_open_unread(&debug_file, &w->description.identity.build_id,
+				       &w->how->compile.debug);
 	w->result->was_compiled = true;
+	w->is_from_container = false;
 	/* A blob that inferred rules are to follow would spare no compile. */
 	w->is_worth_saving = w->infers || w->how->compile.no_infer;
 	if (!reader_compile(&w->file, &debug_file, !w->infers, &w->confinement, &w->stored.bytes,
@@ -121,34 +123,72 @@ static bool compile_blob(struct work *w, struct deltac_error *err)
 	return compile_blob(w, err);
 }
 
-static bool lower_blob(const struct work *w, struct lowered *table, struct deltac_error *err)
+static bool describe_table(const struct work *w, struct deltac_error *err)
 {
 	struct prepared *result = w->result;
 	struct blob_info info = w->blob.info;
 	struct load_job job;
 
-	info.is_untrusted = result->trust != TRUST_HOST;
+	info.is_untrusted = w->is_from_container;
+	info.author = result->file.origin.author;
 	loader_describe(w->how->loader, &job, &info, result->path);
-	if (!layout_native.lower(&layout_native, &w->blob, table, err))
-		return false;
 	result->file = job.file;
 	result->file.flags |= LOADED_BY_WATCH | flags_of_trust(result->trust);
+	return origin_hash_rules(&result->file.origin, &w->blob.table, err);
+}
+
+static bool lower_blob(const struct work *w, struct lowered *table, struct deltac_error *err)
+{
+	struct prepared *result = w->result;
+
+	if (!layout_native.lower(&layout_native, &w->blob, table, err))
+		return false;
 	result->has_table = true;
 	result->chunks = table->entries;
 	result->table_bytes = table->used_bytes;
 	return true;
 }
 
-static bool needs_table(const struct work *w)
+static bool loaded_has_inference(const struct work *w)
 {
-	struct loaded_file loaded;
+	return w->loaded.sources & SOURCE_BIT(DELTAC_FROM_INFERENCE);
+}
+
+static bool needs_table(struct work *w)
+{
+	const struct deltac_inode *entry = &w->description.entry;
+	struct loaded_file own = { .origin = w->result->file.origin };
 	enum contest contest;
 
-	if (!registry_find(&w->how->loader->registry, w->description.entry.file, &loaded))
+	if (!registry_find(&w->how->loader->registry, entry->file, &w->loaded))
 		return true;
-	contest = contest_with(&loaded, &w->description.entry, w->result->trust,
-			       w->infers ? full_rank() : 0);
+	w->result->rival = w->loaded.origin;
+	w->must_match = needs_same_rules(&w->loaded, entry, own.origin.author);
+	if (w->must_match) {
+		w->infers |= loaded_has_inference(w);
+		return true;
+	}
+	/* No inferred rules would follow in the place of a table that was loaded by hand. */
+	w->infers |= !(w->loaded.flags & LOADED_BY_WATCH) &&
+		     !loaded_serves(&w->loaded, &own.origin) && loaded_has_inference(w);
+	if (w->infers)
+		own = full_table(&w->loaded, own.origin.author);
+	contest = contest_with(&w->loaded, entry, w->result->trust, &own);
 	return contest != CONTEST_SHARE && contest != CONTEST_LOSE;
+}
+
+/* An honest copy can differ from the loaded table merely by where its blob has come from. */
+static bool match_loaded(struct work *w, struct deltac_error *err)
+{
+	const struct prepared *result = w->result;
+
+	if (!w->must_match || loaded_serves(&w->loaded, &result->file.origin) ||
+	    outranks(&result->file, &w->loaded) ||
+	    (result->was_compiled && result->file.sources == w->loaded.sources))
+		return true;
+	w->infers = loaded_has_inference(w);
+	w->skips_debug_file = !(w->loaded.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE));
+	return compile_blob(w, err) && describe_table(w, err);
 }
 
 static void save_blob(const struct work *w)
@@ -156,6 +196,7 @@ static void save_blob(const struct work *w)
 	struct prepared *result = w->result;
 
 	if (w->is_worth_saving && w->how->store->has_watched &&
+	    watched_takes(w->how->store, &w->file) &&
 	    w->stored.bytes.len <= w->how->max_saved_bytes &&
 	    watched_save(w->how->store, &w->file, result->entry.file, &w->stored.bytes,
 			 &result->save_err))
@@ -172,7 +213,9 @@ static enum outcome make_table(struct work *w, struct lowered *table, struct del
 		if (fetched == FETCH_NOTHING && !compile_blob(w, err))
 			return OUTCOME_FAILED;
 	}
-	return lower_blob(w, table, err) ? OUTCOME_READY : OUTCOME_FAILED;
+	return describe_table(w, err) && match_loaded(w, err) && lower_blob(w, table, err)
+		       ? OUTCOME_READY
+		       : OUTCOME_FAILED;
 }
 
 static enum outcome read_file(struct work *w, struct lowered *table, struct deltac_error *err)
@@ -187,6 +230,7 @@ static enum outcome read_file(struct work *w, struct lowered *table, struct delt
 		return OUTCOME_DEFERRED;
 	}
 	result->trust = trust_in(&w->file);
+	result->file.origin.author = author_of(&w->file);
 	result->warning = w->description.warning;
 	result->entry = w->description.entry;
 	result->entry.state = result->id.state;

@@ -45,9 +45,10 @@ struct prepared {
 	struct deltac_inode entry;   /* its cookie is the file's owner */
 	struct deltac_error warning; /* has a code if an interpreter's frames cannot be read */
 	enum trust trust;
+	struct table_origin rival; /* of the table that was loaded under its ID, or zeros */
 
-	bool has_table; /* else the loaded one will do, or none can be loaded */
-	struct loaded_file file;
+	bool has_table;		 /* else the loaded one will do, or none can be loaded */
+	struct loaded_file file; /* without a table, only its author is set */
 	uint32_t chunks;
 	uint64_t table_bytes;
 
