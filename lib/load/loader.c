@@ -104,6 +104,13 @@ static bool is_better(const struct loader *loader, const struct load_job *job,
 		loaded->sources & ~job->file.sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
 }
 
+static bool has_digests_of(const struct load_job *job, const struct loaded_file *loaded)
+{
+	struct identity ours = loaded_identity(&job->file), theirs = loaded_identity(loaded);
+
+	return identity_matches(&ours, &theirs);
+}
+
 static void refuse(struct load_job *job, const struct loaded_file *loaded, const char *difference)
 {
 	error_set(
@@ -121,13 +128,9 @@ static void refuse(struct load_job *job, const struct loaded_file *loaded, const
 static void compare_with_loaded(const struct loader *loader, struct load_job *job,
 				const struct loaded_file *loaded)
 {
-	struct identity ours = loaded_identity(&job->file), theirs = loaded_identity(loaded);
-	bool is_same = identity_matches(&ours, &theirs), is_trusted = loaded_is_trusted(&job->file);
-
-	if (job->is_forced || (loaded->flags & LOADED_BY_WATCH && job->file.rank &&
-			       (is_trusted || !is_same || !loaded_is_trusted(loaded))))
+	if (job->is_forced || (loaded->flags & LOADED_BY_WATCH && job->file.rank))
 		return;
-	if (!is_same) {
+	if (!has_digests_of(job, loaded)) {
 		refuse(job, loaded, "digest differs");
 	} else if (!loaded_serves(loaded, &job->file.origin)) {
 		if (origin_has_hash(&job->file.origin))
@@ -353,8 +356,16 @@ static void write_queue(struct loader *loader)
 /* Settles the job, or prepares it to take the place of the old table. */
 static void succeed(struct loader *loader, struct load_job *job, struct loaded_file *old)
 {
+	/* The watcher's table of root's file stays for a user's copy, and counts as loaded by hand.
+	 */
+	bool adopts = !job->is_forced && old->flags & LOADED_BY_WATCH && loaded_is_trusted(old) &&
+		      !loaded_is_trusted(&job->file) && has_digests_of(job, old) &&
+		      !is_better(loader, job, old);
+
+	if (adopts)
+		old->flags &= LOADED_HAS_DIGESTS;
 	compare_with_loaded(loader, job, old);
-	if (job->outcome == LOAD_KEPT && loaded_note_use(old, &job->file.origin) &&
+	if (job->outcome == LOAD_KEPT && (adopts || loaded_note_use(old, &job->file.origin)) &&
 	    !registry_put(&loader->registry, old, &job->err))
 		job->outcome = LOAD_FAILED;
 	job->drops_inodes = !loaded_may_pass_on(old, &job->file);

@@ -95,6 +95,16 @@ class Watching(Authors):
         self.assertEqual(self.watcher.settle()["compiles_total"], before)
         self.assert_right(bob)
 
+    def test_loading_a_users_file_by_hand_leaves_roots_table_in_place(self):
+        roots = self.start(self.copy("root.so", 0))
+        self.watch().stop()
+        self.falsify(ALICE)
+        self.load("--no-infer", self.alices)
+        self.assert_right(roots)
+        self.assert_right(self.start(self.alices))
+        self.assertEqual([file["id"] for file in self.report("list")["files"]
+                          if not file["by_watch"]], [key_text(self.elf)])
+
     def test_a_containers_sidecar_speaks_for_its_own_file_alone(self):
         root = self.dir / "root"
         self.write(f"root/usr/lib/deltac/package/{key_text(self.elf)}.deltac",
