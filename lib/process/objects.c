@@ -109,6 +109,16 @@ struct object *objects_adopt(struct objects *objects, const char *path, struct f
 	return object;
 }
 
+struct object *objects_get_former(struct objects *objects, struct object *object)
+{
+	struct deltac_error err;
+
+	error_set(&err, DELTAC_MISMATCH, 0, "it has been written over since it was mapped");
+	if (!object->former)
+		object->former = objects_adopt(objects, object->path, NULL, &err);
+	return object->former;
+}
+
 bool object_replace(struct objects *objects, struct object *object, struct file *file)
 {
 	char *path = strdup(file->path);

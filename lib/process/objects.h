@@ -40,7 +40,7 @@ struct object {
 	bool has_warned_of_loss;
 
 	bool is_on_overlay;
-	struct object *hidden; /* stands for an earlier version in a lower layer, or is NULL */
+	struct object *former; /* see objects_get_former */
 	int namespace_fd;      /* of its container's mounts, or -1 */
 	bool may_close;
 	uint64_t used_at;
@@ -88,6 +88,8 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
  */
 struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
 			     const struct deltac_error *failure);
+/* An unusable object for an earlier version of the file, which is gone. NULL without memory. */
+struct object *objects_get_former(struct objects *objects, struct object *object);
 /* Makes an adopted object stand for another file. False without memory. */
 bool object_replace(struct objects *objects, struct object *object, struct file *file);
 /* Allows the set to close an adopted object's file, and to open it again by its path. */

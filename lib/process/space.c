@@ -68,7 +68,7 @@ bool space_map(struct space *space, const struct mapping *mapping, struct object
 	return region.object || space_put(space, region);
 }
 
-static bool read_memory(void *context, uint64_t address, void *to, size_t size)
+bool read_memory_file(void *context, uint64_t address, void *to, size_t size)
 {
 	return pread(*(const int *)context, to, size, (off_t)address) == (ssize_t)size;
 }
@@ -89,7 +89,7 @@ static bool look_for_copy(struct space *space, struct objects *objects,
 	if (object->is_usable)
 		memory = process_open_memory(process->tid);
 	return memory < 0 || copies_find(space, mapping, &process->followers.at[next], object,
-					 read_memory, &memory);
+					 read_memory_file, &memory);
 }
 
 /* Does the process's memory show that the mapping is of another file than the object's? */
@@ -110,15 +110,16 @@ static bool maps_another_file(struct objects *objects, struct object *object, pi
 		return false;
 	bias = mapping_bias(mapping, code);
 	/* Without a header there, a program may have mapped only a part of the file. */
-	if (!read_memory(&memory, image->loads.at->range.start - image->loads.at->file_off + bias,
-			 magic, SELFMAG) ||
+	if (!read_memory_file(&memory,
+			      image->loads.at->range.start - image->loads.at->file_off + bias,
+			      magic, SELFMAG) ||
 	    memcmp(magic, ELFMAG, SELFMAG) != 0)
 		return false;
 	vec_each (load, &image->loads)
 		evidence_add(&evidence, image,
 			     &(struct mapping){ load->range.start + bias, load->range.end + bias,
 						.file_off = load->file_off },
-			     read_memory, &memory);
+			     read_memory_file, &memory);
 	return evidence_refutes(&evidence);
 }
 
@@ -130,16 +131,11 @@ static struct object *object_behind(struct objects *objects, pid_t tid,
 				    const struct mapping *mapping)
 {
 	struct object *object = objects_get(objects, tid, mapping);
-	struct deltac_error err;
 
-	if (!object || !object->is_usable || !object->is_on_overlay ||
-	    !maps_another_file(objects, object, tid, mapping))
-		return object;
-	error_set(&err, DELTAC_MISMATCH, 0,
-		  "it has been written over, and overlayfs hides the version that is mapped");
-	if (!object->hidden)
-		object->hidden = objects_adopt(objects, object->path, NULL, &err);
-	return object->hidden;
+	return object && object->is_usable && object->is_on_overlay &&
+			       maps_another_file(objects, object, tid, mapping)
+		       ? objects_get_former(objects, object)
+		       : object;
 }
 
 bool space_read(struct space *space, struct objects *objects, pid_t pid, struct deltac_error *err)

@@ -36,6 +36,8 @@ static inline bool region_is_generated(const struct region *region)
 
 /* Copies from a process's memory. False unless all of it could be read. */
 typedef bool memory_reader(void *context, uint64_t address, void *to, size_t size);
+/* Its context points to a descriptor from process_open_memory. */
+memory_reader read_memory_file;
 
 struct space {
 	pid_t pid;		    /* of the thread group, once space_read has succeeded */

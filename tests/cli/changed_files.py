@@ -13,6 +13,7 @@ from harness.names import NamesTest
 from harness.programs import FLAGS, MAIN, SOURCES, ProfileTest, named
 from harness.recipes import addresses, make
 from harness.targets import StackTest, functions, wait_until
+from harness.watching import WatchTest
 from witness.file_id import file_id
 
 NO_ID = "-Wl,--build-id=none"
@@ -136,6 +137,18 @@ class Core(StackTest):
         shutil.copy(app("old"), self.app)
         self.assert_named()
 
+    def test_library_that_was_written_over_while_it_was_mapped(self):
+        library = self.write("libapp.so", app("old", "-shared -fPIC").read_bytes())
+        pid = str(self.start(make(f"gcc {library}")).pid)
+        self.assertIn("old", functions(self.whole_stacks(pid)[0]))
+        library.write_bytes(app("new", "-shared -fPIC").read_bytes())
+        subprocess.run(["gcore", "-o", self.dir / "core", pid], check=True,
+                       env={"PATH": "/usr/bin:/bin"}, capture_output=True)
+        for args in [pid], ["--core", f"core.{pid}"]:
+            with self.subTest(args[0]):
+                done = self.assert_refused(["stack", *args], library, "written over")
+                self.assertNotRegex(done.stdout, r" (new|main)\+")
+
 
 class Overlay(LoaderTest, StackTest):
     def test_library_that_is_copied_up_while_it_is_mapped(self):
@@ -203,6 +216,8 @@ class ById(LoaderTest, NamesTest):
         shutil.rmtree(self.store)
         self.assertEqual(self.report("gc")["stale_inodes"], 0)
         self.assertEqual(self.name(), "old")
+        (self.dir / folder / "old").unlink()
+        self.assertEqual(self.report("gc")["unloaded"], 1)
 
     def test_program_of_a_container_that_has_ended(self):
         image = self.dir / "an image"
@@ -225,6 +240,22 @@ class ById(LoaderTest, NamesTest):
                 self.assertEqual((item["path"], item["frames"][0]["function"]),
                                  (f"{image}/bin/app", "old"))
                 self.on_pins("unload", "--all")
+
+
+class Watched(WatchTest, NamesTest):
+    def test_program_of_a_container_is_named_after_it_and_the_pins_have_gone(self):
+        path = self.write("image/libapp.so", app("old", "-shared -fPIC").read_bytes())
+        (self.dir / "inside").mkdir()
+        watcher = self.watch()
+        mapper = self.map_files("inside/libapp.so", wrapper=(
+            "unshare", "-m", "sh", "-ec", 'mount --bind image inside; exec "$@"', "sh"))
+        watcher.settle()
+        mapper.communicate()
+        watcher.stop()
+        for pins in self.pin_dir, self.dir / "absent":
+            with self.subTest(pins.name):
+                self.assertEqual(self.functions(file_id(path)[:16], [addresses(path)["old"]],
+                                                f"--pin-dir={pins}"), ["old"])
 
 
 class ManyFiles(NamesTest):

@@ -55,7 +55,7 @@ struct core {
 	VEC(struct follower) followers;
 	uint64_t vdso, stack_top;
 	char name[16];
-	bool has_files;
+	bool has_files, is_cut;
 };
 
 static void core_free(struct core *core)
@@ -82,13 +82,11 @@ static bool read_memory(void *context, uint64_t address, void *to, size_t size)
 
 static bool read_segments(struct core *core, struct deltac_error *err)
 {
-	bool is_cut = false;
-
 	for (size_t i = 0; i < core->image.segment_count; i++) {
 		const Elf64_Phdr *segment = &core->image.segments[i];
 		struct dumped part = { segment->p_vaddr, segment->p_filesz, segment->p_offset };
 
-		is_cut |= !lies_within(part.file_off, part.size, core->file.stat.st_size);
+		core->is_cut |= !lies_within(part.file_off, part.size, core->file.stat.st_size);
 		if (segment->p_type == PT_LOAD && !vec_push(&core->memory, part))
 			return fail_memory(err);
 		if (segment->p_type != PT_NOTE || core->notes.len)
@@ -100,7 +98,7 @@ static bool read_segments(struct core *core, struct deltac_error *err)
 			return false;
 	}
 	vec_sort(&core->memory, compare_u64);
-	if (is_cut)
+	if (core->is_cut)
 		warn_about(core->objects->target.compile.warn, core->file.path,
 			   "it is cut short, so stacks may be too; raise `ulimit -c`");
 	return true;
@@ -397,7 +395,8 @@ bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const cha
 	if (!core.has_files)
 		return fail(err, DELTAC_CORRUPT,
 			    "it has no NT_FILE note to say which files were mapped");
-	if (!map_dumped_code(&core))
+	if (!map_dumped_code(&core) ||
+	    (!core.is_cut && !snapshot_drop_overwritten(snapshot, objects, read_memory, &core, 0)))
 		return fail_memory(err);
 	for (notes = cursor_over(core.notes.at, core.notes.len); note_next(&notes, 4, &note);)
 		if (note_is_from(&note, "CORE") && note.type == NT_PRSTATUS &&
