@@ -97,8 +97,8 @@ bool kernel_list_for_gc(const struct options *options, struct registry **registr
 				      .key = file->key,
 				      .identity = loaded_identity(file),
 				      .name = *vec_last(&gc->names),
-				      .exists = file->path_is_cut ||
-						vec_find(&with_inodes, &file->key, compare_u64),
+				      .exists = vec_find(&with_inodes, &file->key, compare_u64),
+				      .name_is_cut = file->path_is_cut,
 			      }))
 			return print_no_memory();
 	return true;

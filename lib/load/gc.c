@@ -24,6 +24,19 @@ static bool sidecar_names_it(const char *sidecar, const struct identity *identit
 	return installed && file_may_have_identity(installed, identity);
 }
 
+static bool is_at_its_name(const struct gc_candidate *candidate)
+{
+	scoped(strings_free) string_vec paths = { 0 };
+
+	if (!candidate->name_is_cut)
+		return file_may_have_identity(candidate->name, &candidate->identity);
+	complete_path(candidate->name, &paths);
+	vec_each (path, &paths)
+		if (file_may_have_identity(*path, &candidate->identity))
+			return true;
+	return false;
+}
+
 static bool is_on_disk(const struct gc *gc, struct gc_candidate *candidate)
 {
 	const sidecar_vec *sidecars = &gc->store->sidecars;
@@ -31,8 +44,7 @@ static bool is_on_disk(const struct gc *gc, struct gc_candidate *candidate)
 	const struct path_entry *known = paths_of(store_paths(gc->store), candidate->key, &count);
 
 	if (!candidate->blob_path) {
-		if (candidate->exists ||
-		    file_may_have_identity(candidate->name, &candidate->identity))
+		if (candidate->exists || is_at_its_name(candidate))
 			return true;
 	} else {
 		scoped(stored_free) struct stored stored = { 0 };

@@ -15,6 +15,7 @@ struct gc_candidate {
 	const char *name;      /* for a loaded file, the path that it was loaded by */
 	const char *blob_path; /* NULL for a loaded file */
 	bool exists;	       /* if the caller sets it, it stays set */
+	bool name_is_cut;
 };
 
 /* A zeroed value may be freed. */

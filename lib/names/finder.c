@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "config.h"
+#include "store/watched.h"
 #ifdef HAVE_BPF
 #include "pins/inodes.h"
 #endif
@@ -83,6 +84,7 @@ static bool try_store(struct search *s)
 {
 	struct store *store = s->finder->store;
 	scoped(sidecars_free) sidecar_vec sidecars = { 0 };
+	scoped(strings_free) string_vec watched = { 0 };
 	const struct path_entry *known;
 	struct deltac_error ignored;
 	char path[PATH_MAX];
@@ -98,6 +100,12 @@ static bool try_store(struct search *s)
 	sidecars_find(&sidecars, &s->key, &ignored);
 	vec_each (sidecar, &sidecars)
 		note_blob(s, sidecar->path);
+	if (try_new_paths(s))
+		return true;
+	/* Last, since any user's file gets there. */
+	watched_list(store, s->key, &watched, &s->paths);
+	vec_each (blob, &watched)
+		note_blob(s, *blob);
 	return try_new_paths(s);
 }
 

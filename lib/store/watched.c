@@ -2,13 +2,17 @@
 #include "store/watched.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <libgen.h>
 #include <stdio.h>
+#include <sys/xattr.h>
 
 #include "base/clock.h"
 #include "store/author.h"
 
 #define WATCHED_NAME "watched"
+/* Unlike a list of paths, an extended attribute goes with its blob. */
+#define PATH_ATTRIBUTE "user.path"
 #define BLOCK_BYTES 4096
 #define UNUSED_SECONDS (30L * 24 * 3600)
 
@@ -97,7 +101,36 @@ bool watched_save(const struct store *store, const struct file *file, uint64_t k
 	if (!make_top_folder(store, err))
 		return false;
 	mkdir(dirname(memcpy(folder, path, sizeof(path))), 0700);
-	return file_replace(path, bytes->at, bytes->len, err);
+	if (!file_replace(path, bytes->at, bytes->len, err))
+		return false;
+	(void)lsetxattr(path, PATH_ATTRIBUTE, file->path, strlen(file->path), 0);
+	return true;
+}
+
+void watched_list(const struct store *store, uint64_t key, string_vec *blobs, string_vec *paths)
+{
+	char top[PATH_MAX], pattern[2 * PATH_MAX + 64], path[PATH_MAX];
+	glob_t found = { 0 };
+	size_t size = 0;
+
+	if (!watched_exists(store) || !top_folder(store, top))
+		return;
+	for (const char *at = top; *at; at++) {
+		if (strchr("\\*?[{},", *at))
+			pattern[size++] = '\\';
+		pattern[size++] = *at;
+	}
+	snprintf(pattern + size, sizeof(pattern) - size, "/{,*/}" KEY_FORMAT "*" BLOB_SUFFIX, key);
+	glob(pattern, GLOB_BRACE, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++) {
+		ssize_t length =
+			lgetxattr(found.gl_pathv[i], PATH_ATTRIBUTE, path, sizeof(path) - 1);
+
+		path[MAX(length, 0)] = '\0';
+		if (*path && strings_add(blobs, found.gl_pathv[i]))
+			strings_add(paths, path);
+	}
+	globfree(&found);
 }
 
 void watched_expire(const struct store *store)

@@ -30,6 +30,8 @@ void watched_pick(const struct store *store, struct input *input, struct stored 
 bool watched_takes(const struct store *store, const struct file *file);
 bool watched_save(const struct store *store, const struct file *file, uint64_t key,
 		  const byte_vec *bytes, struct deltac_error *err);
+/* Appends the blobs with this key, of any owner, and the paths that their files had. */
+void watched_list(const struct store *store, uint64_t key, string_vec *blobs, string_vec *paths);
 
 /* Removes the blobs that nothing has used for 30 days. */
 void watched_expire(const struct store *store);
