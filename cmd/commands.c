@@ -114,13 +114,29 @@ static void note_signal(int number)
 	signal_caught = number;
 }
 
+static void note_unless_from_keyboard(int number, siginfo_t *info, void *context)
+{
+	(void)context;
+	if (info->si_code != SI_KERNEL)
+		note_signal(number);
+}
+
 void catch_interruptions(void)
 {
-	struct sigaction action = { .sa_handler = note_signal };
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP };
+	const struct sigaction always = { .sa_handler = note_signal };
+	const struct sigaction if_sent = { .sa_sigaction = note_unless_from_keyboard,
+					   .sa_flags = SA_SIGINFO };
 
-	sigaction(SIGINT, &action, NULL);
-	sigaction(SIGTERM, &action, NULL);
-	sigaction(SIGHUP, &action, NULL);
+	for (size_t i = 0; i < ARRAY_LEN(numbers); i++) {
+		struct sigaction old;
+
+		sigaction(numbers[i], NULL, &old);
+		if (old.sa_handler != SIG_IGN)
+			sigaction(numbers[i], &always, NULL);
+		else if (numbers[i] == SIGINT)
+			sigaction(SIGINT, &if_sent, NULL);
+	}
 }
 
 bool was_interrupted(void)

@@ -46,7 +46,11 @@ void print_built(const struct options *options, const char *path, bool was_writt
 json_t *json_built(const char *path, bool was_written, const char *blob_path,
 		   const struct blob_info *info, const struct coverage *details);
 
-/* Makes SIGINT, SIGTERM and SIGHUP interrupt system calls and set was_interrupted, not kill. */
+/*
+ * Makes SIGINT, SIGTERM and SIGHUP interrupt system calls and set was_interrupted, not kill.
+ * One that is ignored stays so, except SIGINT from kill: a script's background jobs all
+ * ignore it so as to outlive Ctrl-C, yet `kill -INT $!` is meant for them.
+ */
 void catch_interruptions(void);
 bool was_interrupted(void);
 

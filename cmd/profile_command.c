@@ -45,8 +45,9 @@ struct child *command_fork(const struct options *options, struct deltac_error *e
 		sigaction(forwarded[i], NULL, &old);
 		if (old.sa_handler == SIG_IGN)
 			sigaddset(&ignored_by_command, forwarded[i]);
-		/* nohup is meant for deltac too. */
-		if (old.sa_handler != SIG_IGN || forwarded[i] != SIGHUP)
+		/* As with catch_interruptions, what is ignored stays so but for SIGINT from kill.
+		 */
+		if (old.sa_handler != SIG_IGN || forwarded[i] == SIGINT)
 			sigaction(forwarded[i], &action, NULL);
 	}
 	/* If it were ignored, the kernel would discard the command's status. */

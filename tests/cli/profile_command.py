@@ -110,6 +110,26 @@ class Signals(ProfileTest):
         profiler.send_signal(signal.SIGINT)
         self.assertEqual(profiler.wait(HANG_SECONDS), 128 + signal.SIGTERM)
 
+    def test_ignored_signals_do_not_end_a_profile_of_a_process(self):
+        keyboard, terminal = pty.openpty()
+        self.addCleanup(os.close, terminal)
+        self.addCleanup(os.close, keyboard)
+        child = self.start("sh", "-c", f"echo ready; read _; exec {deep()} spin 300")
+        profiler = subprocess.Popen(
+            ["setsid", "--ctty", "env", "--ignore-signal=HUP,INT,TERM", DELTAC, "profile", "--json",
+             "-o", "out.folded", "--pid", str(child.pid)],
+            cwd=self.dir, env=self.env, stdin=terminal, stdout=subprocess.PIPE, text=True)
+        self.addCleanup(profiler.communicate)
+        self.addCleanup(profiler.kill)
+        self.await_sleep(profiler)
+        profiler.send_signal(signal.SIGHUP)
+        profiler.terminate()
+        os.write(keyboard, b"\x03")
+        self.assertEqual(os.read(keyboard, 2), b"^C")
+        self.await_sleep(profiler)
+        child.stdin.write(b"\n")
+        self.assertGreater(self.assert_stacks(self.finish(profiler)[1], ";spin$", "deep;.*"), 150)
+
     def test_dispositions_are_inherited(self):
         wrapper = "env", "--ignore-signal=HUP,INT,CHLD"
         command = "grep", "^Sig[IB]", "/proc/self/status"
