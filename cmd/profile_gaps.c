@@ -21,14 +21,13 @@ static json_t *json_ifunc(const struct probe *probe)
 
 json_t *json_gaps(const struct profiler *p)
 {
-	return json_merged(json_pack("{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "frequency",
-				     p->frequency, "throttled", p->events.throttles, "missed",
-				     p->missed, "unfinished_periods", p->unfinished_periods,
-				     "privileged_execs", p->detached.count, "unfollowed_ns",
-				     p->detached.unfollowed_ns, "cut_kernel_stacks",
-				     p->samples.cut_kernel_stacks, "cut_copies",
-				     p->samples.cut_copies, "lost_records", p->events.lost),
-			   json_ifunc(&p->probe));
+	return json_merged(
+		json_pack("{s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "frequency", p->frequency,
+			  "throttled", p->events.throttles, "missed", p->missed, "privileged_execs",
+			  p->detached.count, "unfollowed_ns", p->detached.unfollowed_ns,
+			  "cut_kernel_stacks", p->samples.cut_kernel_stacks, "cut_copies",
+			  p->samples.cut_copies, "lost_records", p->events.lost),
+		json_ifunc(&p->probe));
 }
 
 static void warn_of_ifunc(const struct probe *probe)
@@ -71,14 +70,14 @@ void warn_of_gaps(const struct profiler *p)
 			   "%" PRIu64
 			   " records of mappings were lost, so some stacks may be incomplete",
 			   p->events.lost);
-	if (detached->count)
+	if (detached->unfollowed_ns)
 		warn_about(
 			print_warning, detached->first_command,
-			"the kernel stops profiling at an exec that changes credentials (setuid, setgid or capabilities): after %" PRIu64
+			"the kernel stops probing at an exec that changes credentials (setuid, setgid or capabilities): after %" PRIu64
 			" such exec%s, up to %.1f ms went unrecorded until deltac had attached again; --all has no such gaps",
 			detached->count, plural(detached->count),
 			(double)detached->unfollowed_ns / 1e6);
-	if (detached->failures)
+	if (detached->failures && p->options.probe_file)
 		warn_about(print_warning, NULL,
 			   "deltac could not attach again after %" PRIu64
 			   " exec%s, so all that followed is missing",
@@ -94,12 +93,6 @@ void warn_of_gaps(const struct profiler *p)
 			   "the timer could not keep up with %u Hz and missed %" PRIu64
 			   " samples, so the counts are too low: lower -F",
 			   p->frequency, p->missed);
-	if (p->unfinished_periods >= MAX(MISSED_WORTH_A_WARNING, profiler_samples(p) / 4))
-		warn_about(
-			print_warning, NULL,
-			"up to %" PRIu64
-			" ms of CPU time has no samples, since threads ended before their next period: raise -F, or use --cgroup or --all",
-			p->unfinished_periods * p->profile.period_ns / 1000000);
 	if (p->samples.cut_kernel_stacks)
 		warn_about(print_warning, NULL,
 			   "%" PRIu64

@@ -1,9 +1,9 @@
 """deltac profile loses as few samples as it can, and accounts for the rest."""
 
-import json
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 from harness.inputs import PYTHON
@@ -33,10 +33,10 @@ class PrivilegedExec(ProfileTest):
                 done = self.deltac("profile", "--json", "-o", "out.folded", "--", *wrapper,
                                    self.privileged(deep(), mode), "spin", "400")
                 summary, stacks = self.results(done.stdout)
-                self.assertRegex(done.stderr, r"deep: warning: .*setuid.*after 1 such exec,")
+                self.assertEqual(summary["unfollowed_ns"], 0)
                 self.assertEqual(summary["privileged_execs"], 1)
                 spun = self.assert_stacks(stacks, r";spin\b", f"deep;{DEEP};spin.*")
-                self.assertGreater(spun + summary["missed"] + summary["unfollowed_ns"] / 1e6, 350)
+                self.assertGreater(spun + summary["missed"], 350)
 
     def test_children_of_the_gap_are_followed_once(self):
         """The profiler is held until the setuid shell has started its child."""
@@ -59,8 +59,10 @@ class PrivilegedExec(ProfileTest):
 
     def test_probe_goes_on(self):
         program = self.privileged(deep())
-        _, stacks = self.profile("--probe", f"{program}:probed", "--duration", "1", "--",
-                                 program, "call")
+        done = self.deltac("profile", "--json", "-o", "out.folded", "--probe", f"{program}:probed",
+                           "--duration", "1", "--", program, "call")
+        _, stacks = self.results(done.stdout)
+        self.assertRegex(done.stderr, r"deep: warning: .*setuid.*after 1 such exec,")
         self.assertGreater(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"), 1)
 
     def test_ordinary_execs_are_not_taken_for_it(self):
@@ -70,15 +72,62 @@ class PrivilegedExec(ProfileTest):
         self.assertEqual((self.results(done.stdout)[0]["privileged_execs"], done.stderr), (0, ""))
 
 
+# Each of 400 children or threads spins for 2 ms of its own CPU time, under the name "brief".
+BRIEF = """
+import os, sys, threading, time
+def spin():
+    with open("/proc/thread-self/comm", "w") as name:
+        name.write("brief")
+    end = time.thread_time() + 0.002
+    while time.thread_time() < end: pass
+print("ready", file=sys.stdout, flush=True)
+sys.stdin.read(1)
+for _ in range(400):
+    if sys.argv[1] == "threads":
+        thread = threading.Thread(target=spin)
+        thread.start()
+        thread.join()
+    elif os.fork():
+        os.wait()
+    else:
+        spin()
+        os._exit(0)
+"""
+
+
 class ShortThreads(ProfileTest):
-    def test_their_time_is_accounted_for(self):
-        """300 children each spin for 0.4 periods."""
-        script = ("import os, time\nfor _ in range(300):\n if not os.fork():\n"
-                  "  while time.process_time() < 0.002: pass\n  os._exit(0)\n os.wait()")
-        done = self.deltac("profile", "--json", "-F", "200", "--", PYTHON, "-ISc", script)
-        summary = json.loads(done.stdout)
-        self.assertGreater(summary["unfinished_periods"] + summary["samples"], 110)
-        self.assertRegex(done.stderr, r"up to \d+ ms of CPU time has no samples")
+    """None runs for a period of 5 ms, and together they run for at least 160."""
+
+    RATE = "-F", "200"
+
+    def assert_sampled(self, stacks):
+        brief = sum(count for stack, count in stacks.items() if stack.startswith("brief;"))
+        self.assertGreater(brief, 100)
+
+    def test_command(self):
+        for kind in "children", "threads":
+            with self.subTest(kind):
+                self.assert_sampled(
+                    self.profile(*self.RATE, "--", PYTHON, "-ISc", BRIEF, kind, stdin="")[1])
+
+    def test_process(self):
+        child = self.start(PYTHON, "-ISc", BRIEF, "children")
+        profiler = self.attach(child, *self.RATE)
+        child.stdin.write(b"!")
+        self.assert_sampled(self.finish(profiler)[1])
+
+    def test_in_a_pid_namespace(self):
+        self.assert_sampled(
+            self.profile(*self.RATE, "--", PYTHON, "-ISc", BRIEF, "children", stdin="",
+                         wrapper=("unshare", "--pid", "--fork", "--mount-proc"))[1])
+
+    def test_other_processes_are_left_out(self):
+        stranger = subprocess.Popen([deep(), "spin"], stdout=subprocess.DEVNULL)
+        self.addCleanup(stranger.wait)
+        self.addCleanup(stranger.kill)
+        summary, stacks = self.profile("-F", "5000", "--", "sleep", "0.3")
+        self.assertEqual([stack for stack in stacks if not stack.startswith("sleep;")], [])
+        self.assertEqual(sum(summary["kernel_ends"].values()), summary["samples"])
 
 
 def page_migrations():

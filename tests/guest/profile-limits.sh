@@ -56,3 +56,12 @@ succeeds "a limit that falls meanwhile" \
 echo "$former" >$setting
 matches "it warns" "$output" 'the kernel throttled sampling [1-9]'
 matches "JSON counts it" "$(number throttled)" '^[1-9]'
+
+subject=hotplug
+online=/sys/devices/system/cpu/cpu1/online
+for state in 0 1; do
+	echo $state >$online
+	succeeds "profile" deltac profile -q -F 49 -o out.folded -- \
+		sh -c "echo 0 >$online; echo 1 >$online; exec taskset 2 deep spin 1500"
+	matches "a CPU that came online is sampled" "$(cat out.folded)" '^deep;_start;.*;spin [0-9]+$'
+done

@@ -67,6 +67,20 @@ static __always_inline void set_member(__u32 pid, int is_one)
 		__sync_fetch_and_and(word, ~bit);
 }
 
+struct task_struct___exec {
+	struct task_struct___exec *real_parent;
+	__u64 parent_exec_id, self_exec_id;
+} __attribute__((preserve_access_index));
+
+/* Until its exec, the process of a command runs our own code. */
+static __always_inline int is_command_before_exec(void)
+{
+	struct task_struct___exec *task = (void *)bpf_get_current_task();
+
+	return BPF_CORE_READ(task, self_exec_id) == BPF_CORE_READ(task, parent_exec_id) &&
+	       (__u32)pid_of((__u64)BPF_CORE_READ(task, real_parent)) == config.own_pid;
+}
+
 static __always_inline int is_in_audience(void)
 {
 	__u32 pid;
@@ -78,7 +92,7 @@ static __always_inline int is_in_audience(void)
 	pid = current_pid();
 	if (config.audience == AUDIENCE_CGROUP && pid != config.own_pid)
 		set_member(pid, 1);
-	return is_member(pid);
+	return is_member(pid) && !is_command_before_exec();
 }
 
 #endif

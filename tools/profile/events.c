@@ -12,6 +12,7 @@
 
 #define RING_BYTES (512U << 10)
 #define MAX_THREAD_EVENTS 256
+#define CLOCK_CHECK_NS (NS_PER_SECOND / 10)
 
 bool threads_are_a_crowd(size_t threads)
 {
@@ -50,7 +51,8 @@ bool events_init(struct events *events, const struct event_source *source, int p
 	int cpus = libbpf_num_possible_cpus();
 
 	*events = (struct events){ .source = *source, .poll_fd = poll_fd };
-	if (cpus <= 0 || !(events->rings = calloc(cpus, sizeof(*events->rings))))
+	if (cpus <= 0 || !(events->rings = calloc(cpus, sizeof(*events->rings))) ||
+	    !(events->clocks = calloc(cpus, sizeof(*events->clocks))))
 		return fail_errno(err, "cannot count the CPUs");
 	events->cpu_count = cpus;
 	for (int cpu = 0; cpu < cpus; cpu++)
@@ -67,6 +69,10 @@ void events_close(struct events *events)
 	vec_each (fd, &events->fds)
 		close(*fd);
 	vec_free(&events->fds);
+	vec_each (fd, &events->clock_fds)
+		close(*fd);
+	vec_free(&events->clock_fds);
+	free(events->clocks);
 	holders_close(&events->holders);
 	vec_free(&events->online);
 	free(events->rings);
@@ -88,12 +94,10 @@ static bool give_ring(struct events *events, struct ring *ring, int fd)
 	return epoll_ctl(events->poll_fd, EPOLL_CTL_ADD, fd, &wake) == 0;
 }
 
-static bool attach_programs(struct events *events, int fd, pid_t tid, int cpu)
+static bool attach_programs(struct events *events, pid_t tid, int cpu)
 {
 	struct event_source *source = &events->source;
 
-	if (source->period_ns)
-		return ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->stacks.program_fd) == 0;
 	return holders_attach(&events->holders, &source->choices, tid, cpu) &&
 	       holders_attach(&events->holders, &source->stacks, tid, cpu);
 }
@@ -115,36 +119,107 @@ static bool place_probes(struct events *events, pid_t tid, struct deltac_error *
 	       fail_to_open(events, err);
 }
 
-bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
+/* cpu-clock, since virtual machines often have no cycle counter. This one only counts. */
+static struct perf_event_attr clock_attributes(bool has_side_band)
 {
-	const struct event_source *source = &events->source;
-	/* A crowd's uprobes are placed by other events; these would put them in every process. */
-	bool is_passive = source->is_off_cpu || (source->is_crowd && !source->period_ns);
-	/* cpu-clock, since virtual machines often have no cycle counter. */
-	struct perf_event_attr attributes = {
-		.size = sizeof(attributes),
-		.type = source->period_ns ? PERF_TYPE_SOFTWARE : PERF_TYPE_TRACEPOINT,
-		.config = source->period_ns ? PERF_COUNT_SW_CPU_CLOCK : source->stacks.trace_id,
-		.sample_period = source->period_ns ?: 1,
+	return (struct perf_event_attr){
+		.size = sizeof(struct perf_event_attr),
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_CPU_CLOCK,
 		.sample_type = PERF_SAMPLE_TIME,
 		.sample_id_all = true,
 		.use_clockid = true,
 		.clockid = CLOCK_MONOTONIC,
 		.disabled = true,
-		.enable_on_exec = from_exec,
-		.inherit = tid >= 0,
 		.exclude_idle = true,
-		.task = true,
-		.comm = true,
-		.comm_exec = true,
-		.mmap = true,
-		.mmap2 = true,
+		.task = has_side_band,
+		.comm = has_side_band,
+		.comm_exec = has_side_band,
+		.mmap = has_side_band,
+		.mmap2 = has_side_band,
 		.watermark = true,
 		.wakeup_watermark = 1,
 	};
+}
 
-	if (is_passive) {
-		attributes.type = PERF_TYPE_SOFTWARE;
+static bool is_running(struct cpu_clock *clock)
+{
+	struct {
+		uint64_t count, enabled_ns;
+	} now;
+
+	if (!clock->is_open || read(clock->fd, &now, sizeof(now)) != sizeof(now) ||
+	    now.enabled_ns == clock->enabled_ns)
+		return false;
+	clock->enabled_ns = now.enabled_ns;
+	return true;
+}
+
+static bool start_clock(struct events *events, int cpu, struct deltac_error *err)
+{
+	const struct event_source *source = &events->source;
+	struct perf_event_attr attributes =
+		clock_attributes(source->is_crowd || !source->has_members);
+	int fd;
+
+	attributes.sample_period = source->period_ns;
+	attributes.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED;
+	if (events->clocks[cpu].is_open)
+		ioctl(events->clocks[cpu].fd, PERF_EVENT_IOC_DISABLE, 0);
+	fd = event_open(&events->clock_fds, &attributes, -1, cpu);
+	events->clocks[cpu] = (struct cpu_clock){ .is_open = fd >= 0, .fd = fd };
+	/* ENODEV is for a CPU that is offline. */
+	if (fd < 0)
+		return errno == ENODEV || fail_to_open(events, err);
+	return (ioctl(fd, PERF_EVENT_IOC_SET_BPF, source->stacks.program_fd) == 0 &&
+		give_ring(events, &events->rings[cpu], fd) &&
+		ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0) ||
+	       fail_errno(err, "cannot set up a perf event");
+}
+
+bool events_run_clocks(struct events *events, struct deltac_error *err)
+{
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (!events->source.period_ns ||
+	    (events->clocks_checked_ns && now_ns - events->clocks_checked_ns < CLOCK_CHECK_NS))
+		return true;
+	events->clocks_checked_ns = now_ns;
+	for (int cpu = 0; cpu < events->cpu_count; cpu++)
+		if (!is_running(&events->clocks[cpu]) && !start_clock(events, cpu, err))
+			return false;
+	return true;
+}
+
+void events_add_member(struct events *events, pid_t pid)
+{
+	if (events->source.has_members)
+		__atomic_fetch_or(&events->source.members[pid / 64], 1ULL << pid % 64,
+				  __ATOMIC_RELAXED);
+}
+
+bool events_has_member(const struct events *events, pid_t pid)
+{
+	return events->source.has_members && events->source.members[pid / 64] >> pid % 64 & 1;
+}
+
+bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
+{
+	const struct event_source *source = &events->source;
+	/* A crowd's uprobes are placed by other events; these would put them in every process. */
+	bool is_probe = source->stacks.trace_id && !source->is_crowd;
+	struct perf_event_attr attributes = clock_attributes(true);
+
+	/* The clocks bring those records. */
+	if (tid < 0 && source->period_ns)
+		return true;
+	attributes.enable_on_exec = from_exec;
+	attributes.inherit = tid >= 0;
+	if (is_probe) {
+		attributes.type = PERF_TYPE_TRACEPOINT;
+		attributes.config = source->stacks.trace_id;
+		attributes.sample_period = 1;
+	} else if (!source->period_ns) {
 		attributes.config = PERF_COUNT_SW_DUMMY;
 	}
 	events->threads++;
@@ -158,7 +233,7 @@ bool events_follow(struct events *events, pid_t tid, bool from_exec, struct delt
 			continue;
 		if (fd < 0)
 			return fail_to_open(events, err);
-		if ((!is_passive && !attach_programs(events, fd, tid, cpu)) ||
+		if ((is_probe && !attach_programs(events, tid, cpu)) ||
 		    !give_ring(events, &events->rings[cpu], fd) ||
 		    (!from_exec && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0))
 			return fail_errno(err, "cannot set up a perf event");
@@ -170,7 +245,7 @@ static bool probe_thread(struct events *events, pid_t tid, struct deltac_error *
 {
 	events->threads++;
 	return place_probes(events, tid, err) &&
-	       (attach_programs(events, -1, tid, -1) || fail_to_open(events, err));
+	       (attach_programs(events, tid, -1) || fail_to_open(events, err));
 }
 
 bool events_follow_process(struct events *events, pid_t pid, struct deltac_error *err)
@@ -178,8 +253,8 @@ bool events_follow_process(struct events *events, pid_t pid, struct deltac_error
 	const struct event_source *source = &events->source;
 	scoped_free u64_vec threads = { 0 };
 
+	events_add_member(events, pid);
 	if (source->is_crowd) {
-		__atomic_fetch_or(&source->members[pid / 64], 1ULL << pid % 64, __ATOMIC_RELAXED);
 		if (!events->fds.len && !events_follow(events, -1, false, err))
 			return false;
 		if (source->period_ns || source->is_off_cpu)
@@ -196,6 +271,8 @@ bool events_follow_process(struct events *events, pid_t pid, struct deltac_error
 
 void events_stop(const struct events *events)
 {
+	vec_each (fd, &events->clock_fds)
+		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
 	vec_each (fd, &events->fds)
 		ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
 }
@@ -245,14 +322,13 @@ static bool take_record(struct events *events, const struct perf_event_header *h
 {
 	if (header->type == PERF_RECORD_THROTTLE)
 		events->throttles++;
-	if (!change_parse(header, events->source.members, change))
+	if (!change_parse(header, events->source.is_crowd ? events->source.members : NULL, change))
 		return false;
 	events->lost += change->lost;
 	if (change->type == CHANGE_EXIT)
 		holders_drop_anchors(&events->holders, change->tid);
 	if (change->type != CHANGE_FORK)
 		return true;
-	events->threads++;
 	if (change->pid == change->parent)
 		return false;
 	holders_anchor(&events->holders, &events->source.choices, change->pid);

@@ -2,9 +2,13 @@
  * The perf events that run the BPF program, and whose side-band records report forks,
  * execs and mappings. A struct events owns their descriptors, and a ring for each CPU.
  *
- * A thread is followed by an event on each CPU, which its children inherit. That takes
- * too many descriptors for a "crowd" of threads. A crowd gets one event for each CPU,
- * and a bitmap of member processes by which all others are dropped at once.
+ * Samples come from a clock on each CPU, whose program at once drops every process that
+ * is not in a bitmap of members. A thread's own clock would start at a whole period, and
+ * so never sample one that runs for less.
+ *
+ * For probes and side-band records, a thread is followed by an event on each CPU, which its
+ * children inherit. That takes too many descriptors for a "crowd" of threads. A crowd gets
+ * one event for each CPU, whose hits and records are filtered by the same bitmap.
  * A process with children, a cgroup, and any profile off the CPU also count as crowds.
  */
 #ifndef PROFILE_EVENTS_H
@@ -20,8 +24,9 @@ struct event_source {
 	struct hook choices; /* trace_id is 0 unless an IFUNC is probed */
 	bool is_off_cpu;     /* the scheduler's tracepoints run the programs, and no event does */
 	bool is_crowd;
-	int cgroup_fd; /* with is_crowd: if it is not -1, the members are those of this cgroup */
-	uint64_t *members; /* with is_crowd: the bitmap, which the BPF programs share */
+	bool has_members; /* the programs drop all other processes */
+	int cgroup_fd;	  /* with is_crowd: if it is not -1, the members are those of this cgroup */
+	uint64_t *members; /* with has_members: the bitmap, which the BPF programs share */
 };
 
 struct ring {
@@ -29,9 +34,18 @@ struct ring {
 	struct perf_event_mmap_page *page; /* NULL while the CPU has no event */
 };
 
+struct cpu_clock {
+	bool is_open;
+	int fd;
+	uint64_t enabled_ns; /* as last read */
+};
+
 struct events {
 	struct event_source source;
-	fd_vec fds; /* the events that write to the rings */
+	fd_vec fds;	  /* the events that write to the rings, but for the clocks */
+	fd_vec clock_fds; /* also those that have stopped, since one may own a ring */
+	struct cpu_clock *clocks;
+	uint64_t clocks_checked_ns;
 	struct holders holders;
 	struct ring *rings;
 	int cpu_count; /* that are possible */
@@ -39,7 +53,7 @@ struct events {
 	int poll_fd; /* the caller's epoll */
 	uint64_t lost;
 	uint64_t throttles;
-	uint64_t threads;   /* that were followed */
+	uint64_t threads;   /* that were given events */
 	uint64_t closed_ns; /* the CPU time that events counted which are closed by now */
 };
 
@@ -53,6 +67,15 @@ uint64_t perf_setting(const char *name, uint64_t otherwise);
 bool events_init(struct events *events, const struct event_source *source, int poll_fd,
 		 struct deltac_error *err);
 void events_close(struct events *events);
+
+/*
+ * Starts a clock on each online CPU that has none running, if the source has a period. Call it
+ * again and again: CPUs come online, and one that goes offline loses its clock for good.
+ */
+bool events_run_clocks(struct events *events, struct deltac_error *err);
+/* Makes a process a member, and so the children that it starts from now on. */
+void events_add_member(struct events *events, pid_t pid);
+bool events_has_member(const struct events *events, pid_t pid);
 
 /* Follows a thread and all that it starts, from now or from its next exec; -1 is everything. */
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err);

@@ -120,6 +120,7 @@ static bool follow_command(struct profiler *p, struct deltac_error *err)
 	process->is_sampled = true;
 	p->samples.not_yet_started = true;
 	load_common_files(p);
+	events_add_member(&p->events, child->pid);
 	if (!(p->events.source.is_crowd ? events_follow_process(&p->events, child->pid, err)
 					: events_follow(&p->events, child->pid, true, err)))
 		return false;
@@ -154,7 +155,9 @@ static bool follow_process(struct profiler *p, pid_t pid, struct deltac_error *e
 /* The tracker has heard of every child that inherited the events. */
 static bool is_followed(const struct profiler *p, pid_t pid)
 {
-	return vec_find(&p->tracker.all, &(uint64_t){ pid }, compare_u64);
+	const struct tracked *process = vec_find(&p->tracker.all, &(uint64_t){ pid }, compare_u64);
+
+	return process && process->is_followed;
 }
 
 /* Gives new events to a process that lost its own in exec, and to what it has started since. */
@@ -174,7 +177,9 @@ static bool follow_again(struct profiler *p, const struct exec *exec)
 		ok &= events_follow_process(&p->events, family.at[i], &err) ||
 		      err.sys_errno == ENOENT;
 	}
-	p->detached.unfollowed_ns += clock_ns(CLOCK_MONOTONIC) - exec->time_ns;
+	/* The clocks have sampled it all the while. */
+	if (!p->events.source.period_ns)
+		p->detached.unfollowed_ns += clock_ns(CLOCK_MONOTONIC) - exec->time_ns;
 	vec_each (pid, &family)
 		if (*pid)
 			read_mappings(p, *pid, &err);
@@ -197,6 +202,9 @@ static bool follow_subjects(struct profiler *p, size_t first, struct deltac_erro
 	char name[32];
 
 	for (size_t i = first; i < p->subjects.len; i++) {
+		/* It was born a member, and has inherited its events. */
+		if (!p->events.source.is_crowd && events_has_member(&p->events, p->subjects.at[i]))
+			continue;
 		if (follow_process(p, p->subjects.at[i], err) ||
 		    (i >= p->options.pids.len && err->code != DELTAC_TOO_LARGE))
 			continue;
@@ -215,9 +223,9 @@ static bool follow_processes(struct profiler *p, struct deltac_error *err)
 	/* A cgroup may be empty at first. */
 	if (p->options.cgroup && !events_follow(&p->events, -1, false, err))
 		return false;
-	/* In a crowd, a child that was born before its parent became a member is not one yet. */
+	/* A child that was born before its parent became a member is not one yet. */
 	return follow_subjects(p, 0, err) &&
-	       (!p->events.source.is_crowd || p->options.cgroup ||
+	       (!p->events.source.has_members || p->options.cgroup ||
 		(add_descendants(&p->subjects, err) && follow_subjects(p, known, err)));
 }
 
@@ -294,6 +302,8 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	if (!find_subjects(p, err))
 		return false;
 	source.is_crowd = is_crowd(p);
+	source.has_members =
+		source.is_crowd || (source.period_ns && (options->command || options->pids.len));
 	source.cgroup_fd = p->cgroup_fd;
 	if ((options->command || options->pids.len) && !source.is_crowd)
 		p->samples.detached = &p->detached;
@@ -304,7 +314,7 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	    !load_programs(p, &source, err))
 		return false;
 	if (!events_init(&p->events, &source, p->poll_fd, err) ||
-	    !programs_start(&p->programs, err) ||
+	    !programs_start(&p->programs, err) || !events_run_clocks(&p->events, err) ||
 	    !(options->command			     ? follow_command(p, err)
 	      : options->pids.len || options->cgroup ? follow_processes(p, err)
 						     : events_follow(&p->events, -1, false, err)))
@@ -347,12 +357,15 @@ static void note_ends(struct profiler *p)
 void profiler_poll(struct profiler *p)
 {
 	struct epoll_event ready[16];
+	struct deltac_error ignored;
 
 	epoll_wait(p->poll_fd, ready, ARRAY_LEN(ready),
 		   p->is_behind || p->samples.queue.len ? 0 : POLL_MS);
 	note_ends(p);
 	take_in(p);
 	follow_detached(p);
+	/* What fails is tried again. */
+	events_run_clocks(&p->events, &ignored);
 }
 
 static bool add_counters(struct profiler *p, struct deltac_error *err)
@@ -371,10 +384,7 @@ static bool add_counters(struct profiler *p, struct deltac_error *err)
 	}
 	/* A clock for a whole CPU also counts the time in which it is idle. */
 	periods = p->samples.detached ? events_periods(&p->events) : 0;
-	periods -= MIN(periods, taken);
-	/* A thread's clock on each CPU may have stopped just short of a period. */
-	p->unfinished_periods = MIN(periods, p->events.threads * p->events.online.len);
-	p->missed = periods - p->unfinished_periods;
+	p->missed = periods - MIN(periods, taken);
 	return true;
 }
 

@@ -53,8 +53,7 @@ struct profiler {
 	/* Filled by profiler_finish. */
 	struct profile profile;
 	uint64_t dropped, ring_bytes, kernel_ends[DELTAC_END_COUNT];
-	uint64_t missed; /* periods of CPU time that passed without a timer interrupt, at least */
-	uint64_t unfinished_periods; /* the sum of those that threads ended in, at most */
+	uint64_t missed; /* about how many periods of CPU time passed without a timer interrupt */
 };
 
 /* Close it even if this fails. */

@@ -34,7 +34,7 @@ static bool measure_clock_offset(struct programs *programs, const struct bpf_pro
 static bool set_audience(struct programs *programs, const struct event_source *source)
 {
 	const struct profile_config config = {
-		!source->is_crowd	? AUDIENCE_ALL
+		!source->has_members	? AUDIENCE_ALL
 		: source->cgroup_fd < 0 ? AUDIENCE_MEMBERS
 					: AUDIENCE_CGROUP,
 		getpid(),
@@ -74,7 +74,7 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 				: source->period_ns ? "on_sample"
 						    : "on_probe");
 	choices = source->choices.trace_id ? want(programs, "on_choice") : NULL;
-	if (source->is_crowd)
+	if (source->has_members)
 		want(programs, "on_fork");
 	if (source->is_off_cpu)
 		want(programs, "on_wakeup");
@@ -92,7 +92,7 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 	source->choices.program_fd = choices ? bpf_program__fd(choices) : -1;
 	return (measure_clock_offset(programs, clock) ||
 		fail_errno(err, "cannot read the kernel's clock")) &&
-	       (!source->is_crowd || share_members(programs, source, err));
+	       (!source->has_members || share_members(programs, source, err));
 }
 
 bool programs_start(struct programs *programs, struct deltac_error *err)

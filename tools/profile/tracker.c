@@ -48,7 +48,8 @@ bool tracker_read(struct tracker *tracker, struct tracked *process, struct delta
 {
 	tracked_forget(process);
 	process->is_known = space_read(&process->space, tracker->objects, (pid_t)process->pid, err);
-	process->is_sampled = process->has_changed = process->needs_hint = true;
+	process->is_followed = process->is_sampled = true;
+	process->has_changed = process->needs_hint = true;
 	return process->is_known;
 }
 
@@ -77,7 +78,7 @@ void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t ti
 static void start_afresh(struct tracked *process)
 {
 	tracked_forget(process);
-	process->is_known = true;
+	process->is_known = process->is_followed = true;
 	process->exit_ns = 0;
 }
 

@@ -14,6 +14,7 @@ struct tracked {
 	struct space space;
 	bool is_known;	  /* else the space is empty */
 	bool is_doubtful; /* /proc may tell more than the records have */
+	bool is_followed; /* it has had perf events, and is not only known from samples */
 	bool is_sampled;  /* so its files are worth loading as soon as it maps them */
 	bool has_changed; /* since they were last loaded */
 	bool needs_hint;  /* the same, since hints.h has seen them */
