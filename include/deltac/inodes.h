@@ -25,9 +25,9 @@
  */
 struct deltac_inode_key {
 	__u64 inode;
-	__u64 subvolume; /* on btrfs, whose subvolumes share a device and repeat inode numbers */
-	__u32 device;	 /* super_block.s_dev */
-	__u32 zero;
+	__u64 subvolume;   /* on btrfs, whose subvolumes share a device and repeat inode numbers */
+	__u32 device;	   /* super_block.s_dev */
+	__u32 page_offset; /* 0; or for an ELF image inside the file, its VMA's vm_pgoff */
 };
 
 /* What changes when a file is rewritten, or when its inode number is used again. */
@@ -96,7 +96,8 @@ struct deltac_miss {
 
 DELTAC_INLINE __u64 deltac_inode_key_hash(const struct deltac_inode_key *key)
 {
-	return deltac_mix(deltac_mix(deltac_mix(0, key->inode), key->subvolume), key->device);
+	return deltac_mix(deltac_mix(deltac_mix(0, key->inode), key->subvolume),
+			  (__u64)key->page_offset << 32 | key->device);
 }
 
 /* It leaves out the number of links. */
@@ -141,6 +142,19 @@ DELTAC_INLINE __u64 deltac_inode_check(const struct deltac_inode_key *key,
 	for (unsigned long i = 0; i < sizeof(entry->runtime) / 8; i++)
 		hash = deltac_mix(hash, words[i]);
 	return hash;
+}
+
+/* Do these pages of the file miss all of its code? They may then hold an embedded image. */
+DELTAC_INLINE int deltac_inode_lacks_pages(const struct deltac_inode *entry, __u64 page_offset,
+					   __u64 bytes)
+{
+	__u64 offset = page_offset << (entry->page_shift & 63);
+
+	for (unsigned long i = 0; i < DELTAC_MAX_SEGMENTS && i < entry->segment_count; i++)
+		if (offset - entry->segments[i].offset < entry->segments[i].size ||
+		    entry->segments[i].offset - offset < bytes)
+			return 0;
+	return entry->segment_count < DELTAC_MAX_SEGMENTS;
 }
 
 /*

@@ -74,6 +74,27 @@ DELTAC_APART int deltac_find_entry(struct deltac_span_search *search)
 }
 
 /*
+ * The same, but for a private VMA that the inode's own entry does not cover, it looks for an
+ * embedded image. The key in search->vma then keeps that page offset.
+ */
+DELTAC_APART int deltac_find_mapped_entry(struct deltac_span_search *search)
+{
+	struct deltac_vma *vma;
+	int found;
+
+	if (!search)
+		return 0;
+	vma = &search->vma;
+	found = deltac_find_entry(search);
+	if (!vma->page_offset || vma->flags & DELTAC_VM_MAYSHARE ||
+	    (found &&
+	     !deltac_inode_lacks_pages(&search->entry, vma->page_offset, vma->end - vma->start)))
+		return found;
+	vma->key.page_offset = vma->page_offset;
+	return deltac_find_entry(search);
+}
+
+/*
  * Two segments can begin in one page of the file, so that their VMAs have the same
  * offset. The segment is therefore chosen by the file offset of the very address.
  */
@@ -176,7 +197,7 @@ DELTAC_APART int deltac_read_span(struct deltac_span_search *search, struct delt
 		vma->key = (struct deltac_inode_key){ 0 };
 		vma->state = (struct deltac_inode_state){ 0 };
 	}
-	search->has_entry = deltac_find_entry(search);
+	search->has_entry = deltac_find_mapped_entry(search);
 	if (!search->has_entry || (vma->file && search->entry.flags & DELTAC_INODE_HAS_TABLE &&
 				   deltac_is_mapped_writable(vma))) {
 		span->failure = DELTAC_END_NOT_LOADED;

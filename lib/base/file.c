@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "base/syscalls.h"
 
 /* A file system that keeps no fractions of a second may count in steps of two, as FAT does. */
@@ -52,7 +53,19 @@ bool file_open_for(struct file *file, const char *path, int flags, struct deltac
 
 bool file_open(struct file *file, const char *path, struct deltac_error *err)
 {
-	return file_open_for(file, path, O_RDONLY, err);
+	char outer[PATH_MAX];
+	uint64_t base;
+	size_t length = embedded_split_path(path, &base);
+	bool is_open;
+
+	if (!base || access(path, F_OK) == 0 || !path_format(outer, "%.*s", (int)length, path))
+		return file_open_for(file, path, O_RDONLY, err);
+	is_open = file_open_for(file, outer, O_RDONLY, err);
+	file->path = path;
+	if (!is_open || embedded_narrow(file, base))
+		return is_open;
+	file_close(file);
+	return fail(err, DELTAC_WRONG_TYPE, "no ELF image begins at that offset");
 }
 
 bool file_open_in_root(struct file *file, int root_fd, const char *path, struct deltac_error *err)
@@ -87,6 +100,15 @@ bool file_from_memory(struct file *file, const void *data, size_t size, const ch
 	return file_adopt(file, take_fd(&fd), name, err);
 }
 
+bool file_dup(struct file *copy, const struct file *file)
+{
+	*copy = *file;
+	copy->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+	if (file->in_container)
+		copy->root_fd = fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0);
+	return copy->fd >= 0;
+}
+
 void file_close(struct file *file)
 {
 	drop_fd(&file->fd);
@@ -98,7 +120,7 @@ void file_close(struct file *file)
 static bool check_range(const struct file *file, uint64_t offset, uint64_t size,
 			struct deltac_error *err)
 {
-	return lies_within(offset, size, file->stat.st_size) ||
+	return lies_within(offset, size, file_size(file)) ||
 	       fail(err, DELTAC_TRUNCATED,
 		    "cut short: %" PRIu64 " bytes at offset 0x%" PRIx64 " lie past its end", size,
 		    offset);
@@ -110,8 +132,8 @@ bool file_read(const struct file *file, uint64_t offset, void *to, size_t size,
 	if (!check_range(file, offset, size, err))
 		return false;
 	for (size_t done = 0; done < size;) {
-		ssize_t got = TEMP_FAILURE_RETRY(
-			pread(file->fd, (char *)to + done, size - done, (off_t)(offset + done)));
+		ssize_t got = TEMP_FAILURE_RETRY(pread(file->fd, (char *)to + done, size - done,
+						       (off_t)(file->base + offset + done)));
 
 		if (got < 0)
 			return fail_errno(err, "cannot read");

@@ -24,7 +24,17 @@ struct file {
 	 */
 	bool in_container;
 	int root_fd;
+	/*
+	 * Unless base is 0, it stands for only this part of what `fd` and `stat` describe, and
+	 * offsets count from there. See embedded.h.
+	 */
+	uint64_t base, embedded_size;
 };
+
+static inline uint64_t file_size(const struct file *file)
+{
+	return file->base ? file->embedded_size : (uint64_t)file->stat.st_size;
+}
 
 static inline bool is_same_inode(const struct stat *a, const struct stat *b)
 {
@@ -42,7 +52,7 @@ bool is_same_version(const struct stat *then, const struct stat *now);
 /*
  * Opens a regular file for reading. Anything else, such as a device or a FIFO, fails with
  * DELTAC_WRONG_TYPE and is never opened. After a failure of this or of the next three
- * functions, file_close is still safe.
+ * functions, file_close is still safe. A path that does not exist may name an embedded image.
  */
 bool file_open(struct file *file, const char *path, struct deltac_error *err);
 /* Like file_open, with flags for open(2). They must not include O_CREAT. */
@@ -54,6 +64,8 @@ bool file_adopt(struct file *file, int fd, const char *path, struct deltac_error
 /* Copies the data into a memfd. `name` serves as its path. */
 bool file_from_memory(struct file *file, const void *data, size_t size, const char *name,
 		      struct deltac_error *err);
+/* Gives `copy` descriptors of its own. */
+bool file_dup(struct file *copy, const struct file *file);
 void file_close(struct file *file);
 
 /* Reads exactly size bytes. Fails with DELTAC_TRUNCATED if the file is too short. */

@@ -183,7 +183,7 @@ bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *
 
 bool file_is_blob(const struct file *file)
 {
-	size_t size = MIN(file->stat.st_size, MAGIC_BYTES);
+	size_t size = MIN(file_size(file), MAGIC_BYTES);
 	struct deltac_error ignored;
 	char magic[MAGIC_BYTES];
 
@@ -193,11 +193,11 @@ bool file_is_blob(const struct file *file)
 bool blob_read_bytes(const struct file *file, byte_vec *bytes, struct deltac_error *err)
 {
 	if (!file_is_blob(file))
-		return fail_not_blob(file->stat.st_size, err);
-	if (file->stat.st_size > LIMIT_BLOB_BYTES)
+		return fail_not_blob(file_size(file), err);
+	if (file_size(file) > LIMIT_BLOB_BYTES)
 		return fail(err, DELTAC_TOO_LARGE, "the blob is past the limit of %u MiB",
 			    LIMIT_BLOB_BYTES >> 20);
-	return file_read_vec(file, 0, file->stat.st_size, bytes, err);
+	return file_read_vec(file, 0, file_size(file), bytes, err);
 }
 
 bool blob_read(const struct file *file, struct blob *blob, struct deltac_error *err)

@@ -48,7 +48,7 @@ struct debug_link debug_link_of(const struct image *binary)
 bool debug_file_crc(const struct file *file, uint32_t *crc)
 {
 	scoped_free byte_vec chunk = { 0 };
-	uint64_t size = file->stat.st_size;
+	uint64_t size = file_size(file);
 	struct deltac_error ignored;
 
 	*crc = 0;

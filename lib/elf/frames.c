@@ -103,14 +103,14 @@ static bool add_section(const struct image *image, const Elf64_Shdr *section, co
 			total += earlier->bytes.len;
 	if (!check_size(total, err))
 		return fail_in(err, name);
-	if (frames->len && total > (uint64_t)image->file->stat.st_size)
+	if (frames->len && total > file_size(image->file))
 		return fail(err, DELTAC_CORRUPT, "%s claims more bytes than the file has", name);
 	if (!vec_push(frames, added))
 		return fail_memory(err);
 	bytes = &vec_last(frames)->bytes;
 	if (!image_read_vec_at(image, section->sh_offset, section->sh_size, bytes, err) ||
 	    ((gnu_style || section->sh_flags & SHF_COMPRESSED) &&
-	     !decompress(bytes, gnu_style, image->file->stat.st_size, err)))
+	     !decompress(bytes, gnu_style, file_size(image->file), err)))
 		return fail_in(err, name);
 	return true;
 }

@@ -186,7 +186,7 @@ static void scan_for_table(struct locator *l)
 {
 	const struct image *image = l->image;
 	const uint8_t pattern[] = { 0xff, 0xff, 0xff, 0, 0, image->arch->instruction_align, 8 };
-	uint64_t budget = 2 * image->file->stat.st_size;
+	uint64_t budget = 2 * file_size(image->file);
 	scoped_free byte_vec chunk = { 0 };
 	size_t candidates = 0;
 

@@ -14,7 +14,7 @@
 /* The copy of these bytes of the file that the image holds, or NULL. */
 static const uint8_t *find_held(const struct image *image, uint64_t file_off, uint64_t size)
 {
-	uint64_t into_tail = file_off - (image->file->stat.st_size - image->tail.len);
+	uint64_t into_tail = file_off - (file_size(image->file) - image->tail.len);
 
 	if (size && lies_within(file_off, size, image->head.len))
 		return image->head.at + file_off;
@@ -50,7 +50,7 @@ static bool read_table(const struct image *image, uint64_t file_off, uint64_t co
 
 	if (!count)
 		return true;
-	if (!lies_within(file_off, count * entry_size, image->file->stat.st_size))
+	if (!lies_within(file_off, count * entry_size, file_size(image->file)))
 		return fail(err, DELTAC_TRUNCATED, "cut short: its ELF headers lie past its end");
 	ok = image_read_vec_at(image, file_off, count * entry_size, &bytes, err);
 	*(void **)table = bytes.at;
@@ -71,7 +71,7 @@ static bool count_core_segments(const struct file *file, const Elf64_Ehdr *heade
 	*count = header->e_phoff ? header->e_phnum : 0;
 	if (*count != PN_XNUM)
 		return true;
-	if (header->e_shoff && lies_within(header->e_shoff, sizeof(section), file->stat.st_size)) {
+	if (header->e_shoff && lies_within(header->e_shoff, sizeof(section), file_size(file))) {
 		if (!file_read(file, header->e_shoff, &section, sizeof(section), err))
 			return false;
 		*count = section.sh_info;
@@ -106,7 +106,7 @@ static bool read_core_segments(struct image *image, const Elf64_Ehdr *header,
 /* Reads the file's head, and sets `header` and `arch` if it is of the kind that is wanted. */
 static bool check_header(struct image *image, bool is_core, struct deltac_error *err)
 {
-	uint64_t size = image->file->stat.st_size;
+	uint64_t size = file_size(image->file);
 	Elf64_Ehdr header = { 0 };
 	unsigned int machine;
 	bool is_big_endian, is_64bit;
@@ -212,7 +212,7 @@ static bool read_section_names(struct image *image, struct deltac_error *err)
 	byte_vec *names = &image->section_names;
 
 	if (!table || table->sh_type != SHT_STRTAB ||
-	    !lies_within(table->sh_offset, table->sh_size, image->file->stat.st_size))
+	    !lies_within(table->sh_offset, table->sh_size, file_size(image->file)))
 		return true;
 	if (!image_read_vec_at(image, table->sh_offset, MIN(table->sh_size, NAMES_MAX_BYTES), names,
 			       err))
@@ -239,7 +239,7 @@ static bool read_dynamic(struct image *image, struct deltac_error *err)
 
 bool image_open_headers(struct image *image, const struct file *file, struct deltac_error *err)
 {
-	uint64_t size = file->stat.st_size;
+	uint64_t size = file_size(file);
 	uint64_t tail_size = size <= SMALL_FILE_BYTES ? size : END_BYTES;
 
 	*image = (struct image){ .file = file };
@@ -288,7 +288,7 @@ static void join_ranges(range_vec *ranges)
 
 static bool find_code_segments(struct image *image, struct deltac_error *err)
 {
-	uint64_t size = image->file->stat.st_size;
+	uint64_t size = file_size(image->file);
 	uint64_t total = 0;
 
 	for (size_t i = 0; i < image->segment_count; i++) {
@@ -361,6 +361,8 @@ void image_drop_caches(struct image *image)
 {
 	if (image->libelf)
 		elf_end(image->libelf);
+	free(image->libelf_bytes);
+	image->libelf_bytes = NULL;
 	image->libelf = NULL;
 	vec_free(&image->tail);
 }
@@ -379,10 +381,26 @@ void image_close(struct image *image)
 	*image = (struct image){ 0 };
 }
 
+Elf *libelf_begin(const struct file *file, Elf_Cmd command, void **bytes)
+{
+	struct deltac_error ignored;
+
+	elf_version(EV_CURRENT);
+	if (!file->base)
+		return elf_begin(file->fd, command, NULL);
+	free(*bytes);
+	*bytes = malloc(file_size(file));
+	return *bytes && file_read(file, 0, *bytes, file_size(file), &ignored)
+		       ? elf_memory(*bytes, file_size(file))
+		       : NULL;
+}
+
 Elf *image_elf(const struct image *image)
 {
-	if (!image->libelf && elf_version(EV_CURRENT) != EV_NONE)
-		((struct image *)image)->libelf = elf_begin(image->file->fd, ELF_C_READ, NULL);
+	struct image *cache = (struct image *)image;
+
+	if (!image->libelf)
+		cache->libelf = libelf_begin(image->file, ELF_C_READ, &cache->libelf_bytes);
 	return image->libelf;
 }
 

@@ -35,6 +35,7 @@ struct image {
 	byte_vec head, tail;
 	/* NULL until image_elf and image_real_path are called. */
 	Elf *libelf;
+	void *libelf_bytes;
 	char *real_path;
 	const struct arch *arch;
 	const Elf64_Ehdr *header;
@@ -81,6 +82,11 @@ static inline bool segment_is_code(const Elf64_Phdr *segment)
 	return segment->p_type == PT_LOAD && segment->p_flags & PF_X && segment->p_filesz;
 }
 
+/*
+ * Like elf_begin. libelf takes no offset into a file, so an embedded image is read into *bytes,
+ * which the caller frees after elf_end.
+ */
+Elf *libelf_begin(const struct file *file, Elf_Cmd command, void **bytes);
 /*
  * A libelf handle on the file, or NULL if libelf refuses it. The first call opens it, so two
  * threads must not call this at once.

@@ -34,7 +34,7 @@ static void hash_ends(const uint8_t *ends, uint64_t size, struct file_id *id)
 
 static bool id_of_image(const struct image *image, struct file_id *id, struct deltac_error *err)
 {
-	uint64_t size = image->file->stat.st_size;
+	uint64_t size = file_size(image->file);
 	size_t part = MIN(size, END_BYTES);
 	uint8_t ends[2 * END_BYTES];
 

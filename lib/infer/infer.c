@@ -85,7 +85,7 @@ static bool note_symbols(struct inference *in, const char *section_name, struct 
 	scoped_free byte_vec bytes = { 0 };
 
 	if (!table || table->sh_size > LIMIT_SECTION_BYTES ||
-	    !lies_within(table->sh_offset, table->sh_size, in->image->file->stat.st_size))
+	    !lies_within(table->sh_offset, table->sh_size, file_size(in->image->file)))
 		return true;
 	if (!file_read_vec(in->image->file, table->sh_offset, table->sh_size, &bytes, err))
 		return false;

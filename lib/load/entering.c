@@ -95,6 +95,7 @@ void entering_finish(struct entering *entering, const struct ticket *ticket, str
 		     const char *path, const struct table_origin *origin, bool may_reuse)
 {
 	const struct image *image = &input->binary.image;
+	struct inode_id id = ticket->id;
 	struct deltac_inode entry;
 	struct deltac_error err = ticket->err, warning;
 
@@ -108,7 +109,14 @@ void entering_finish(struct entering *entering, const struct ticket *ticket, str
 	}
 	if (warning.code)
 		warn_about(entering->warn, path, "%s", warning.cause);
-	keep(entering, &ticket->id, &entry, path, origin);
+	if (!image->file->base || id.key.page_offset) {
+		keep(entering, &id, &entry, path, origin);
+		return;
+	}
+	for (size_t i = 0; i < entry.segment_count; i++) {
+		id.key.page_offset = entry.segments[i].offset >> entry.page_shift;
+		keep(entering, &id, &entry, path, origin);
+	}
 }
 
 void entering_add_path(struct entering *entering, const char *path)

@@ -28,7 +28,7 @@ void entering_free(struct entering *entering);
 /* A file that is about to be read. */
 struct ticket {
 	bool is_wanted;
-	struct inode_id id;
+	struct inode_id id;	 /* for an embedded image, the caller may set the page offset */
 	struct deltac_error err; /* if there is no id; it matters only if the file is a program */
 };
 

@@ -55,7 +55,7 @@ static void set_build_id(struct deltac_inode *entry, const struct image *image)
 	}
 }
 
-void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image)
+void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image, uint64_t base)
 {
 	struct deltac_segment *last = NULL;
 
@@ -64,15 +64,16 @@ void inode_entry_set_segments(struct deltac_inode *entry, const struct image *im
 	set_build_id(entry, image);
 	for (size_t i = 0; i < image->segment_count; i++) {
 		const Elf64_Phdr *segment = &image->segments[i];
+		uint64_t offset = base + segment->p_offset;
 
 		if (!segment_is_code(segment))
 			continue;
-		if (last && segment->p_offset >= last->offset + last->size &&
-		    segment->p_vaddr - segment->p_offset == last->address - last->offset) {
-			last->size = segment->p_offset + segment->p_filesz - last->offset;
+		if (last && offset >= last->offset + last->size &&
+		    segment->p_vaddr - offset == last->address - last->offset) {
+			last->size = offset + segment->p_filesz - last->offset;
 		} else if (entry->segment_count < DELTAC_MAX_SEGMENTS) {
 			last = &entry->segments[entry->segment_count++];
-			*last = (struct deltac_segment){ segment->p_offset, segment->p_filesz,
+			*last = (struct deltac_segment){ offset, segment->p_filesz,
 							 segment->p_vaddr };
 		} else {
 			break;
@@ -90,7 +91,7 @@ bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
 		.digest = input->identity.digest,
 		.code_digest = input->identity.code_digest,
 	};
-	inode_entry_set_segments(entry, &input->binary.image);
+	inode_entry_set_segments(entry, &input->binary.image, input->binary.image.file->base);
 	if (runtime_find(&input->binary.image, &entry->runtime, warning))
 		warning->code = DELTAC_OK;
 	return true;

@@ -17,8 +17,11 @@ bool inode_entry_begin(struct inode_probe *probe, const struct file *file, struc
 bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
 			 const struct inode_id *id, struct deltac_error *err);
 
-/* Sets the segments and the build ID. Code past DELTAC_MAX_SEGMENTS load biases is left out. */
-void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image);
+/*
+ * Sets the segments and the build ID, for an image that begins at `base` in the inode. Code past
+ * DELTAC_MAX_SEGMENTS load biases is left out.
+ */
+void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image, uint64_t base);
 /*
  * Sets all that comes from the file's contents, and clears the rest. It may read all the code.
  * `warning` has a code only for an interpreter whose frames cannot be read, and says why.

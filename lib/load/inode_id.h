@@ -10,17 +10,22 @@ struct inode_id {
 };
 
 /* A key that BPF made before it could tell subvolumes apart has subvolume 0. */
-DELTAC_INLINE int inode_key_is_same(const struct deltac_inode_key *a,
-				    const struct deltac_inode_key *b)
+DELTAC_INLINE int inode_is_same(const struct deltac_inode_key *a, const struct deltac_inode_key *b)
 {
 	return a->inode == b->inode && a->device == b->device &&
 	       (a->subvolume == b->subvolume || !a->subvolume || !b->subvolume);
 }
 
+DELTAC_INLINE int inode_key_is_same(const struct deltac_inode_key *a,
+				    const struct deltac_inode_key *b)
+{
+	return inode_is_same(a, b) && a->page_offset == b->page_offset;
+}
+
 /* Is it the same inode, with the same contents? */
 DELTAC_INLINE int inode_id_is_unchanged(const struct inode_id *then, const struct inode_id *now)
 {
-	return inode_key_is_same(&then->key, &now->key) &&
+	return inode_is_same(&then->key, &now->key) &&
 	       deltac_inode_is_unchanged(&then->state, &now->state);
 }
 

@@ -1,8 +1,6 @@
 /* Settles which file an ID means, gathers the paths that it has had, and checks each of them. */
 #include "names/finder.h"
 
-#include <fcntl.h>
-
 #include "base/clock.h"
 #include "config.h"
 #include "store/watched.h"
@@ -236,10 +234,7 @@ static void try_mapped(void *context, const struct file *file)
 
 	if (s->file->fd >= 0)
 		return;
-	*s->file = *file;
-	s->file->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
-	if (file->in_container)
-		s->file->root_fd = fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0);
+	file_dup(s->file, file);
 	accept_file(s, file->path);
 }
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "process/procfs.h"
 
 /* A line of mountinfo. Its strings lie in the table's buffer. */
@@ -206,7 +207,7 @@ static const char *path_in_root(const char *path, pid_t pid)
 	return readlink(link, root, sizeof(root) - 1) > 0 ? part_below(path, root) ?: path : path;
 }
 
-bool find_host_path(const struct file *file, pid_t pid, char *path)
+static bool find_whole_file(const struct file *file, pid_t pid, char *path)
 {
 	struct search s = { file, live_thread(pid), .path = path };
 	scoped(mount_table_close) struct mount_table table = mount_table_open(s.pid);
@@ -223,4 +224,19 @@ bool find_host_path(const struct file *file, pid_t pid, char *path)
 			       try_our_mounts(&s, mount.device);
 	/* A chroot's mountinfo lacks the mount that its root lies in. */
 	return *file->path == '/' && accept_path(&s, file->path, false);
+}
+
+bool find_host_path(const struct file *file, pid_t pid, char *path)
+{
+	char inside[PATH_MAX], outside[PATH_MAX];
+	struct file outer = *file;
+	uint64_t base;
+
+	if (!file->base)
+		return find_whole_file(file, pid, path);
+	outer.path = inside;
+	return path_format(inside, "%.*s", (int)embedded_split_path(file->path, &base),
+			   file->path) &&
+	       find_whole_file(&outer, pid, outside) &&
+	       embedded_join_path(path, outside, strlen(outside), file->base);
 }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "base/intern.h"
 #include "process/procfs.h"
 
@@ -181,10 +182,34 @@ bool vdso_open(struct file *file, struct deltac_error *err)
 	return fail(err, DELTAC_INVALID, "this kernel maps no vDSO");
 }
 
+bool mapping_may_be_embedded(const struct mapping *mapping, const struct image *image)
+{
+	for (size_t i = 0; image && i < image->segment_count; i++)
+		if (segment_is_code(&image->segments[i]) &&
+		    mapping_overlaps(mapping, &image->segments[i]))
+			return false;
+	return mapping->file_off && !mapping->is_shared;
+}
+
+/* `path` has PATH_MAX bytes, and becomes the file's. */
+static bool narrow_to_mapped(struct file *file, const struct mapping *mapping, char *path)
+{
+	scoped(image_close) struct image image = { 0 };
+	struct deltac_error ignored;
+	bool is_elf = image_open_headers(&image, file, &ignored);
+
+	if (!mapping_may_be_embedded(mapping, is_elf ? &image : NULL) ||
+	    !embedded_find(file, mapping->file_off) ||
+	    !embedded_join_path(path, file->path, length_undeleted(file->path), file->base))
+		return false;
+	file->path = path;
+	return true;
+}
+
 /* What tells two files apart on every file system. It has no padding. */
 struct seen_file {
 	struct mapped_file_key mapped;
-	uint64_t device, inode, ctime_ns;
+	uint64_t file_off, device, inode, ctime_ns;
 };
 
 bool visit_mapped_files(void (*visit)(void *context, const struct file *file), void *context,
@@ -203,17 +228,22 @@ bool visit_mapped_files(void (*visit)(void *context, const struct file *file), v
 			continue;
 		vec_each (mapping, &process.mappings) {
 			scoped(file_close) struct file file = FILE_CLOSED;
-			struct seen_file key = { mapping_file_key(mapping), 0, 0, 0 };
+			struct seen_file key = { mapping_file_key(mapping), mapping->file_off, 0, 0,
+						 0 };
+			char path[PATH_MAX];
 			struct stat status;
 
 			if (mapping->inode && mapping_stat(process.tid, mapping, &status))
-				key = (struct seen_file){ key.mapped, status.st_dev, status.st_ino,
+				key = (struct seen_file){ key.mapped, key.file_off, status.st_dev,
+							  status.st_ino,
 							  timespec_ns(status.st_ctim) };
 			if (!mapping->path || intern_find(&seen, &key) != INTERN_NONE ||
 			    !mapping_open(process.tid, mapping, &file, &ignored))
 				continue;
 			intern_add(&seen, &key);
 			visit(context, &file);
+			if (narrow_to_mapped(&file, mapping, path))
+				visit(context, &file);
 		}
 	}
 	return true;

@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
+#include "base/embedded.h"
+
 /* Each takes a few VMAs too, of which a process may have 65,530. */
 #define MAX_OPEN_FILES 4096
 /* Enough to compile or name one file, with its debug files, and to write the output. */
@@ -120,7 +122,7 @@ static void limit_symbolizers(const struct objects *objects)
 		if (!(*open)->symbolizer)
 			continue;
 		count++;
-		bytes += (*open)->file.stat.st_size + (debug ? debug->stat.st_size : 0);
+		bytes += file_size(&(*open)->file) + (debug ? debug->stat.st_size : 0);
 		oldest = !oldest || (*open)->used_at < oldest->used_at ? *open : oldest;
 	}
 	if (count > MAX_SYMBOLIZERS && bytes > MAX_SYMBOLIZED_BYTES)
@@ -157,15 +159,22 @@ void object_hold_namespace(struct object *object)
 		object->namespace_fd = open(path, O_RDONLY | O_CLOEXEC);
 }
 
-static bool open_unchecked(const struct object *object, struct file *file, struct deltac_error *err)
-{
-	return object->pid ? mapping_open(object->pid, &object->mapping, file, err)
-			   : file_open(file, object->path, err);
-}
-
 static bool fail_as_changed(struct deltac_error *err)
 {
 	return fail(err, DELTAC_MISMATCH, "it has been written over since it ran");
+}
+
+static bool open_unchecked(const struct object *object, struct file *file, struct deltac_error *err)
+{
+	if (!object->pid)
+		return file_open(file, object->path, err);
+	if (!mapping_open(object->pid, &object->mapping, file, err))
+		return false;
+	file->path = object->path;
+	if (!object->base || embedded_narrow(file, object->base))
+		return true;
+	file_close(file);
+	return fail_as_changed(err);
 }
 
 bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err)
@@ -192,7 +201,7 @@ static bool is_packaged(const char *path)
 
 void object_back_up(struct objects *objects, struct object *object)
 {
-	uint64_t size = object->file.stat.st_size;
+	uint64_t size = file_size(&object->file);
 	struct deltac_error ignored;
 
 	if (size > objects->backup_bytes || object->backup.len || !object->may_close ||
@@ -216,6 +225,7 @@ static bool restore_backup(struct object *object, struct deltac_error *err)
 	drop_fd(&object->file.fd);
 	object->file.fd = copy.fd;
 	object->file.stat = copy.stat;
+	object->file.base = 0;
 	object->is_restored = true;
 	return true;
 }

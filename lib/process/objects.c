@@ -8,6 +8,7 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include "base/embedded.h"
 #include "interp/runtime.h"
 #include "process/object_file.h"
 
@@ -163,13 +164,34 @@ static struct object *find(const struct objects *objects, struct object_key *key
 	return found;
 }
 
+/* For an object whose file has just been taken. */
+static void note_mapping(struct objects *objects, struct object *object, pid_t pid,
+			 const struct mapping *mapping, char *lasting_path)
+{
+	struct statfs system;
+
+	object->pid = pid;
+	object->mapping = *mapping;
+	object->mapping.path = lasting_path;
+	if (object->file.fd < 0 || !mapping->inode)
+		return;
+	object->is_on_overlay =
+		fstatfs(object->file.fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+	if (objects->closes_files) {
+		object_close(objects, object);
+		return;
+	}
+	object->used_at = ++objects->uses;
+	object_hold_namespace(object);
+	object_let_close(objects, object);
+}
+
 struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping)
 {
 	struct object_key key = { mapping_file_key(mapping), 0 };
 	scoped(file_close) struct file file = FILE_CLOSED;
 	struct object *object = NULL;
 	struct deltac_error err;
-	struct statfs system;
 	struct stat status;
 	bool is_open;
 
@@ -189,20 +211,43 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 	if (is_open && mapping->inode)
 		file_await_tick(&file);
 	take_file(object, &file, is_open ? NULL : &err);
-	object->pid = pid;
-	object->mapping = *mapping;
-	object->mapping.path = object->path;
-	if (!is_open || !mapping->inode)
-		return object;
-	object->is_on_overlay =
-		fstatfs(object->file.fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
-	if (objects->closes_files) {
-		object_close(objects, object);
-		return object;
-	}
-	object->used_at = ++objects->uses;
-	object_hold_namespace(object);
-	object_let_close(objects, object);
+	note_mapping(objects, object, pid, mapping, object->path);
+	return object;
+}
+
+struct object *objects_get_embedded(struct objects *objects, struct object *outer, pid_t pid,
+				    const struct mapping *mapping)
+{
+	scoped(file_close) struct file file = FILE_CLOSED;
+	struct object *object;
+	struct object_key key;
+	char path[PATH_MAX];
+	uint32_t number;
+	bool is_found;
+
+	if (!outer || !outer->was_opened ||
+	    !mapping_may_be_embedded(mapping, outer->is_usable ? &outer->image : NULL))
+		return outer;
+	key = (struct object_key){ { UINT64_MAX - 1, outer->number }, mapping->file_off };
+	number = intern_find(&objects->known, &key);
+	object = number == INTERN_NONE ? NULL : objects->list.at[number];
+	if (object && !object->is_released)
+		return object->base ? object : outer;
+	objects_make_room(objects, outer);
+	if (!object_open(objects, outer) || outer->is_restored || !file_dup(&file, &outer->file))
+		return outer;
+	if (objects->closes_files)
+		object_close(objects, outer);
+	is_found = embedded_find(&file, mapping->file_off) &&
+		   embedded_join_path(path, outer->path, length_undeleted(outer->path), file.base);
+	/* An object without a file records a search that has failed. */
+	if (!object && !(object = add(objects, &key, is_found ? path : outer->path)))
+		return NULL;
+	if (!is_found)
+		return outer;
+	object->base = file.base;
+	take_file(object, &file, NULL);
+	note_mapping(objects, object, pid, mapping, outer->path);
 	return object;
 }
 

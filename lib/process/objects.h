@@ -29,6 +29,7 @@ struct object {
 	/* The first mapping of it that was seen, by which object_reopen finds it; or pid is 0. */
 	pid_t pid;
 	struct mapping mapping;
+	uint64_t base; /* where it begins in the mapped file; see objects_get_embedded */
 
 	/* What shows that a file has the object's bytes. */
 	bool was_opened, has_identity;
@@ -82,6 +83,12 @@ void objects_free(struct objects *objects);
 
 /* The file behind a mapping. NULL only without memory. */
 struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping);
+/*
+ * The ELF image inside `outer` that an executable mapping of it holds, or else `outer`. There is
+ * an object for each file offset that is mapped. NULL without memory, or if `outer` is NULL.
+ */
+struct object *objects_get_embedded(struct objects *objects, struct object *outer, pid_t pid,
+				    const struct mapping *mapping);
 /*
  * Takes over a file that was opened by other means, and keeps it open. With a failure, the
  * object is unusable.

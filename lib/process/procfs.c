@@ -75,6 +75,7 @@ static bool add_mapping(struct process *process, char *line, bool *is_code)
 	mapping.start = strtoull(line, &line, 16);
 	mapping.end = strtoull(line + 1, &line, 16);
 	*is_code = line[3] == 'x';
+	mapping.is_shared = line[4] == 's';
 	mapping.file_off = strtoull(line + 5, &line, 16);
 	major = strtoul(line, &line, 16);
 	mapping.device = makedev(major, strtoul(line + 1, &line, 16));

@@ -17,6 +17,7 @@ struct mapping {
 	uint64_t device, inode;
 	char *path;	    /* as the process sees it, and owned; NULL for anonymous memory */
 	bool is_probe_page; /* the kernel's page for uprobes, which is anonymous */
+	bool is_shared;
 };
 
 typedef VEC(struct mapping) mapping_vec;
@@ -87,7 +88,8 @@ bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 /* The status of the mapped file. It is quicker than mapping_open, but needs root and the VMA. */
 bool mapping_stat(pid_t pid, const struct mapping *mapping, struct stat *status);
 
-/* Calls `visit` once for each file that some process maps as code, if it can be opened. */
+/* Calls `visit` once for each file or embedded image that some process maps as code, if it can be
+ * opened. */
 bool visit_mapped_files(void (*visit)(void *context, const struct file *file), void *context,
 			struct deltac_error *err);
 
@@ -112,6 +114,10 @@ static inline uint64_t mapping_bias(const struct mapping *mapping, const Elf64_P
 {
 	return mapping->start - mapping->file_off - (segment->p_vaddr - segment->p_offset);
 }
+
+/* Is it private, and does it miss all the code of its file? `image` is NULL if that is no ELF file.
+ */
+bool mapping_may_be_embedded(const struct mapping *mapping, const struct image *image);
 
 /* The vDSO that the running kernel gives 64-bit processes. */
 bool vdso_open(struct file *file, struct deltac_error *err);

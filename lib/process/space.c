@@ -35,12 +35,20 @@ bool space_put(struct space *space, struct region added)
 	return true;
 }
 
+/* The mapping with its offset in the object's own terms. */
+static struct mapping within(const struct object *object, struct mapping mapping)
+{
+	mapping.file_off -= object ? object->base : 0;
+	return mapping;
+}
+
 /*
  * Two segments can share a page of the file, and then their VMAs have the same offset.
  * So the first gives the VMA its bias, and each other one does so for its own bytes.
  */
-bool space_map(struct space *space, const struct mapping *mapping, struct object *object)
+bool space_map(struct space *space, const struct mapping *vma, struct object *object)
 {
+	const struct mapping own = within(object, *vma), *mapping = &own;
 	struct region region = { mapping->start, mapping->end,
 				 .is_probe_page = mapping->is_probe_page };
 
@@ -130,10 +138,12 @@ static bool maps_another_file(struct objects *objects, struct object *object, pi
 static struct object *object_behind(struct objects *objects, pid_t tid,
 				    const struct mapping *mapping)
 {
-	struct object *object = objects_get(objects, tid, mapping);
+	struct object *object =
+		objects_get_embedded(objects, objects_get(objects, tid, mapping), tid, mapping);
+	const struct mapping own = within(object, *mapping);
 
 	return object && object->is_usable && object->is_on_overlay &&
-			       maps_another_file(objects, object, tid, mapping)
+			       maps_another_file(objects, object, tid, &own)
 		       ? objects_get_former(objects, object)
 		       : object;
 }

@@ -48,7 +48,7 @@ void space_free(struct space *space);
 
 /* These two go over whatever was there, and fail only without memory. The object may be NULL. */
 bool space_put(struct space *space, struct region region);
-bool space_map(struct space *space, const struct mapping *mapping, struct object *object);
+bool space_map(struct space *space, const struct mapping *vma, struct object *object);
 /* Replaces the contents by a live process's mappings. */
 bool space_read(struct space *space, struct objects *objects, pid_t pid, struct deltac_error *err);
 

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/vfs.h>
 
+#include "base/embedded.h"
 #include "store/kept.h"
 
 #define FUSE_MAGIC 0x65735546
@@ -33,9 +34,12 @@ bool others_can_write(const char *path)
 	char copy[PATH_MAX], real[PATH_MAX];
 	size_t depth = 0;
 	struct stat status;
+	uint64_t base;
 
 	if (geteuid() != 0 || !path_format(copy, "%s", path))
 		return false;
+	if (access(path, F_OK) != 0)
+		copy[embedded_split_path(path, &base)] = '\0';
 	/* A path that does not exist yet is judged by its nearest existing ancestor. */
 	for (char *known = copy; !realpath(known, real); known = dirname(known), depth++)
 		if (strcmp(known, ".") == 0)

@@ -138,7 +138,7 @@ static bool fetch(const struct plan *plan, struct store *store,
 				      : forecast(plan, &options->compile);
 	if (!remote_fetch(store->remote,
 			  &(struct wanted_blob){ image->arch, input->identity,
-						 image->file->stat.st_size, expected.sources },
+						 file_size(image->file), expected.sources },
 			  fetched) ||
 	    !file_check_unchanged(image->file, &ignored))
 		return false;
@@ -203,6 +203,6 @@ bool target_open_input(struct input *input, const struct file *file, struct delt
 		return true;
 	if (err->code == DELTAC_WRONG_TYPE)
 		error_set(err, DELTAC_WRONG_TYPE, 0, "%snot an ELF file or a deltac blob",
-			  file->stat.st_size ? "" : "empty file, ");
+			  file_size(file) ? "" : "empty file, ");
 	return false;
 }

@@ -138,8 +138,10 @@ bool dwarf_file_open_sections(struct dwarf_file *dwarf, const struct file *file,
 {
 	size_t names;
 
-	elf_version(EV_CURRENT);
-	*dwarf = (struct dwarf_file){ .elf = elf_begin(file->fd, ELF_C_READ_MMAP_PRIVATE, NULL) };
+	*dwarf = (struct dwarf_file){ 0 };
+	if (!vec_push(&dwarf->buffers, NULL))
+		return fail_memory(err);
+	dwarf->elf = libelf_begin(file, ELF_C_READ_MMAP_PRIVATE, dwarf->buffers.at);
 	if (!dwarf->elf || gelf_getclass(dwarf->elf) != ELFCLASS64 ||
 	    elf_getshdrstrndx(dwarf->elf, &names) != 0)
 		return fail(err, DELTAC_CORRUPT, "its section headers are damaged");

@@ -149,11 +149,26 @@ static void sort_and_prune(struct symbols *symbols)
 	symbols->list.len = kept;
 }
 
+/* libdwfl takes only a whole file, so an embedded image is copied. Returns a descriptor, or -1. */
+static int open_for_dwfl(const struct file *file)
+{
+	scoped_free byte_vec bytes = { 0 };
+	struct deltac_error ignored;
+	struct file copy;
+
+	if (!file->base)
+		return fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+	return file_read_vec(file, 0, file_size(file), &bytes, &ignored) &&
+			       file_from_memory(&copy, bytes.at, bytes.len, "", &ignored)
+		       ? copy.fd
+		       : -1;
+}
+
 void symbols_read(struct symbols *symbols, const struct image *image,
 		  const struct debug_search *search)
 {
 	static const Dwfl_Callbacks callbacks = { .find_debuginfo = find_debug_file };
-	scoped_fd int fd = fcntl(image->file->fd, F_DUPFD_CLOEXEC, 0);
+	scoped_fd int fd = open_for_dwfl(image->file);
 	struct reading reading = { image, search, symbols };
 	Dwfl_Module *module = NULL;
 	void **userdata;

@@ -11,8 +11,8 @@ from harness.consumers import twins
 from harness.fuse import FuseMount
 from harness.loaded import key_text
 from harness.programs import FLAGS, SOURCES, named, plugin
-from harness.targets import status_of
-from harness.watching import WatchTest, as_user
+from harness.targets import status_of, wait_until
+from harness.watching import WatchTest, as_user, children
 from witness import bpf
 from witness.file_id import file_key
 
@@ -54,6 +54,26 @@ class Learning(WatchTest):
         subprocess.run([*self.inside, sys.executable, "-c", WRITE_THROUGH_MAPPING, library, new],
                        env={"PYTHONPATH": Path(__file__).resolve().parents[1]}, check=True)
         self.assertEqual(library.stat().st_ctime_ns, before.st_ctime_ns)
+        self.assert_served("library", library)
+
+    def test_written_through_a_shared_mapping_while_a_job_reads(self):
+        old, new = twins()
+        library = Path(shutil.copy(old, self.mount_new("tmpfs", "memory")))
+        self.enter_namespaces()
+        watcher = self.watch()
+        self.assert_served("library", library)
+        library.chmod(0o700)
+        gate = self.gate(library)
+        self.map_files(library, stays=False)
+        gate.await_reader()
+        # The job reads the old bytes and ends, but is not placed until they have changed.
+        with watcher.stopped():
+            gate.open()
+            wait_until(lambda: not children(watcher.pid))
+            subprocess.run([*self.inside, sys.executable, "-c", WRITE_THROUGH_MAPPING, library,
+                            new], env={"PYTHONPATH": Path(__file__).resolve().parents[1]},
+                           check=True)
+        watcher.settle()
         self.assert_served("library", library)
 
     def test_exec_dlopen_and_rewriting(self):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 SYS_BPF = {"x86_64": 321, "aarch64": 280}[platform.machine()]
 OBJ_GET, MAP_GET_FD_BY_ID, OBJ_GET_INFO_BY_FD, MAP_LOOKUP_BATCH = 7, 14, 15, 24
+MAP_DELETE_ELEM = 3
 MAP_CREATE, MAP_UPDATE_ELEM, PROG_LOAD, OBJ_PIN, PROG_TEST_RUN = 0, 2, 5, 6, 10
 HASH, ARRAY, LPM_TRIE, HASH_OF_MAPS = 1, 2, 11, 13
 NO_PREALLOC = 1
@@ -99,6 +100,12 @@ def update_and_close(fd: int, key: bytes, value: bytes) -> None:
 
 def update_pinned(path: str | os.PathLike[str], key: bytes, value: bytes) -> None:
     update_and_close(open_pinned(path), key, value)
+
+
+def delete_pinned(path: str | os.PathLike[str], key: bytes) -> None:
+    held = ctypes.create_string_buffer(key)
+    with os.fdopen(open_pinned(path)) as pinned:
+        bpf(MAP_DELETE_ELEM, struct.pack("I4xQ", pinned.fileno(), ctypes.addressof(held)))
 
 
 def update_by_id(map_id: int, key: bytes, value: bytes) -> None:

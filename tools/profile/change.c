@@ -2,6 +2,7 @@
 #include "profile/change.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 
 #include "base/cursor.h"
@@ -20,7 +21,8 @@ static void parse_mapping(struct cursor *c, struct change *change)
 	major = cursor_u32(c);
 	mapping->device = makedev(major, cursor_u32(c));
 	mapping->inode = cursor_u64(c);
-	cursor_take(c, 16);
+	cursor_take(c, 12);
+	mapping->is_shared = cursor_u32(c) & MAP_SHARED;
 	if (!mapping_set_name(mapping, cursor_string(c)))
 		change->type = CHANGE_LOST;
 }

@@ -39,6 +39,8 @@ static struct resident *identify(struct residents *residents, struct object *obj
 		!object->mapping.inode ||
 		(object_open(residents->objects, object) && !object->is_restored &&
 		 inode_entry_begin(&residents->probe, &object->file, &resident->id, &ignored));
+	if (object->base)
+		resident->id.key.page_offset = object->mapping.file_off / getpagesize();
 	/* Until it has this entry, the kernel reports every subvolume as 0. */
 	inodes_put_btrfs(residents->inodes, &residents->probe.btrfs, &ignored);
 	return resident;
@@ -60,6 +62,7 @@ bool residents_confirm(struct residents *residents, const struct region *region,
 	/* A file that cannot be opened has no rules to be mistaken in. */
 	if (!region->object->was_opened && id.key.inode == region->object->mapping.inode) {
 		resident->id = id;
+		resident->id.key.page_offset = 0;
 		resident->has_id = true;
 	}
 	return resident->has_id && inode_id_is_unchanged(&resident->id, &id);
@@ -102,7 +105,7 @@ static bool enter(struct residents *residents, struct object *object, struct res
 	if (object_runtime(residents->objects, object))
 		entry.runtime = object->runtime;
 	if (object->is_usable)
-		inode_entry_set_segments(&entry, &object->image);
+		inode_entry_set_segments(&entry, &object->image, object->base);
 	for (size_t i = 0; i < entry.segment_count; i++)
 		if (!lies_within(entry.segments[i].address, entry.segments[i].size, ADDRESS_LIMIT))
 			return fail(err, DELTAC_TOO_LARGE, "its addresses are above 1 TiB");

@@ -116,6 +116,7 @@ static void apply_map(struct tracker *tracker, struct tracked *process, const st
 	struct object *object =
 		mapping->path ? objects_get(tracker->objects, (pid_t)process->pid, mapping) : NULL;
 
+	object = objects_get_embedded(tracker->objects, object, (pid_t)process->pid, mapping);
 	if (object && mapping->inode && was_written_since(object, change->time_ns)) {
 		object = NULL;
 		process->is_doubtful = true;

@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "base/text.h"
 #include "elf/notes.h"
 #include "process/copies.h"
@@ -40,6 +41,7 @@ struct named {
 	struct evidence evidence;
 	struct build_id build_id; /* as dumped */
 	bool was_deleted;
+	uint64_t base, size; /* of the embedded image whose header was mapped last */
 };
 
 struct core {
@@ -183,7 +185,7 @@ static void judge(const struct core *core, const struct named *named)
 			"it was written after the process mapped it, and the core has no build ID to check it by; if it is the same file, give --root /");
 }
 
-static struct object *open_named(struct core *core, const char *name)
+static struct object *open_named(struct core *core, const char *name, bool is_embedded)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	size_t length = length_undeleted(name);
@@ -198,10 +200,10 @@ static struct object *open_named(struct core *core, const char *name)
 	}
 	objects_make_room(core->objects, NULL);
 	if (!path_format(path, "%s%.*s", core->root ?: "", (int)length, name) ||
-	    stat(path, &status) != 0)
+	    (!is_embedded && stat(path, &status) != 0))
 		error_set(&err, DELTAC_MISMATCH, 0,
 			  "%s; name the root folder of its files with --root", strerror(errno));
-	else if (!S_ISREG(status.st_mode))
+	else if (!is_embedded && !S_ISREG(status.st_mode))
 		error_set(&err, DELTAC_WRONG_TYPE, 0, "not a regular file");
 	else
 		file_open(&file, path, &err);
@@ -212,7 +214,7 @@ static struct object *open_named(struct core *core, const char *name)
 }
 
 /* Opens each path once, however often it is mapped. Returns NULL if memory runs out. */
-static struct named *get_named(struct core *core, const char *name)
+static struct named *get_named(struct core *core, const char *name, bool is_embedded)
 {
 	XXH128_hash_t hash = XXH3_128bits(name, strlen(name));
 	uint32_t number = intern_add(&core->names, &hash);
@@ -220,7 +222,7 @@ static struct named *get_named(struct core *core, const char *name)
 	if (number == INTERN_NONE ||
 	    (number == core->named.len &&
 	     !vec_push(&core->named,
-		       (struct named){ open_named(core, name),
+		       (struct named){ open_named(core, name, is_embedded),
 				       .was_deleted = name[length_undeleted(name)] })))
 		return NULL;
 	return core->named.at[number].object ? &core->named.at[number] : NULL;
@@ -233,6 +235,36 @@ static bool maps_code(const struct mapping *mapping, const struct image *image)
 		    mapping_overlaps(mapping, &image->segments[i]))
 			return true;
 	return false;
+}
+
+/*
+ * Goes from a file to the embedded image that the VMA maps, if any, and adjusts the VMA's offset.
+ * A loader maps an image's header below the rest, so data files need not be searched.
+ */
+static struct named *get_embedded(struct core *core, const char *name, struct mapping *mapping)
+{
+	struct named *outer = get_named(core, name, false), *inner;
+	struct object *object = outer ? outer->object : NULL;
+	bool was_deleted = name[length_undeleted(name)];
+	char path[PATH_MAX];
+	struct file file;
+
+	if (!object || !mapping->file_off || !object_open(core->objects, object) ||
+	    maps_code(mapping, &object->image))
+		return outer;
+	file = object->file;
+	if (embedded_narrow(&file, mapping->file_off)) {
+		outer->base = file.base;
+		outer->size = file_size(&file);
+	}
+	if (mapping->file_off - outer->base >= outer->size ||
+	    !embedded_join_path(path, name, length_undeleted(name), outer->base))
+		return outer;
+	mapping->file_off -= outer->base;
+	inner = get_named(core, path, true);
+	if (inner)
+		inner->was_deleted |= was_deleted;
+	return inner;
 }
 
 /* The note has no permissions, so a VMA of a usable ELF file is left out if it maps no code. */
@@ -252,12 +284,13 @@ static bool visit_files(struct core *core, struct cursor c, bool are_checked)
 	struct cursor ranges = cursor_cut(&c, 24 * MIN(count, UINT32_MAX));
 
 	while (cursor_left(&ranges)) {
-		struct named *named = get_named(core, cursor_string(&c));
 		struct mapping mapping = { 0 };
+		struct named *named;
 
 		mapping.start = cursor_u64(&ranges);
 		mapping.end = cursor_u64(&ranges);
 		mapping.file_off = cursor_u64(&ranges) * page_size;
+		named = get_embedded(core, cursor_string(&c), &mapping);
 		if (!named)
 			return false;
 		if (mapping.start >= mapping.end)

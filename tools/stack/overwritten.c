@@ -44,7 +44,8 @@ bool snapshot_drop_overwritten(struct snapshot *snapshot, struct objects *object
 	vec_each (region, &space->regions)
 		shows_data = shows_data || relocation_of(space, region, read, context) == RELOCATED;
 	vec_each (region, &space->regions) {
-		if (!shows_data || !region->object ||
+		/* A core has no start time, and an embedded image's loader need not relocate it. */
+		if (!shows_data || !region->object || (!started_ns && region->object->file.base) ||
 		    timespec_ns(region->object->status.st_ctim) < started_ns ||
 		    relocation_of(space, region, read, context) != NOT_RELOCATED)
 			continue;

@@ -41,6 +41,7 @@ static int take_sighting(void *hooks, void *record, size_t size)
 		.pid = (pid_t)sighting->pid,
 		.parent = (pid_t)sighting->parent,
 		.address = sighting->address,
+		.page_offset = sighting->page_offset,
 		.user = sighting->user,
 		.path = join_names(sighting->names, size - offsetof(struct sighting, names)),
 		.root_size = sighting->inside ? sighting->size - sighting->inside : 0,
@@ -65,6 +66,7 @@ static int take_miss(void *context, void *record, size_t size)
 			request.pid = (pid_t)miss->pids[i].pid;
 	request.id = (struct inode_id){ miss->key, miss->state };
 	request.address = miss->address;
+	request.page_offset = miss->key.page_offset;
 	request.doubts_entry = miss->has_entry;
 	snprintf(path, sizeof(path), "/proc/%d", request.pid);
 	request.user = stat(path, &process) == 0 ? process.st_uid : (uid_t)-1;
@@ -205,6 +207,7 @@ void hooks_note_refusals(const struct hooks *hooks, const struct inode_id *id, u
 		.state_hash = deltac_inode_state_hash(&id->state),
 		.quiet_until_ns = now_ns + MIN(duration_ns, UINT64_MAX - now_ns),
 		.refusals = refusals,
+		.page_offset = read_seen(hooks, &id->key).page_offset,
 	};
 
 	bpf_map_update_elem(hooks->seen_fd, &(uint64_t){ deltac_inode_key_hash(&id->key) }, &seen,
@@ -229,4 +232,12 @@ bool hooks_keeps_quiet(const struct hooks *hooks, const struct inode_id *id)
 
 	return seen.state_hash == deltac_inode_state_hash(&id->state) &&
 	       seen.quiet_until_ns > hooks_now_ns(hooks) + SIGHTING_INTERVAL_NS;
+}
+
+bool hooks_ignores(const struct hooks *hooks, const struct inode_id *id)
+{
+	struct seen_inode seen = read_seen(hooks, &id->key);
+
+	return seen.state_hash == deltac_inode_state_hash(&id->state) &&
+	       seen.quiet_until_ns == QUIET_UNTIL_CHANGED && !seen.refusals;
 }

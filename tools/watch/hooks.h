@@ -51,5 +51,7 @@ void hooks_note_refusals(const struct hooks *hooks, const struct inode_id *id, u
 uint32_t hooks_refusals(const struct hooks *hooks, const struct inode_id *id);
 /* Is it kept quiet for longer than every inode is after its report? */
 bool hooks_keeps_quiet(const struct hooks *hooks, const struct inode_id *id);
+/* Has it been found to be no ELF file? */
+bool hooks_ignores(const struct hooks *hooks, const struct inode_id *id);
 
 #endif

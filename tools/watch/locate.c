@@ -30,10 +30,11 @@ static bool accept_file(const struct search *s, const char *name)
 	struct deltac_error err = { 0 };
 
 	if (inode_entry_begin(s->probe, s->file, s->id, &err) &&
-	    inode_key_is_same(&s->id->key, &wanted->key) &&
+	    inode_is_same(&s->id->key, &wanted->key) &&
 	    s->id->state.generation == wanted->state.generation &&
 	    path_format(s->path, "%s", name)) {
 		s->file->path = s->path;
+		s->id->key.page_offset = wanted->key.page_offset;
 		return true;
 	}
 	file_close(s->file);

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "watch/watcher.h"
 
 /* A file that could not be loaded is tried ever less often. */
@@ -97,6 +98,20 @@ static bool review(struct watcher *w, struct request *request, uint64_t now_ns)
 	return true;
 }
 
+/* Is the request's VMA known to hold none of its file's own code? */
+static bool may_be_embedded(const struct watcher *w, const struct request *request)
+{
+	struct inode_id outer = request->id;
+	struct deltac_inode entry;
+
+	outer.key.page_offset = 0;
+	if (!request->page_offset)
+		return false;
+	if (is_loaded(w, &outer, &entry))
+		return deltac_inode_lacks_pages(&entry, request->page_offset, getpagesize());
+	return hooks_ignores(&w->hooks, &outer);
+}
+
 void watcher_take_request(void *watcher, struct request *request)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
@@ -105,6 +120,9 @@ void watcher_take_request(void *watcher, struct request *request)
 	if (request->urgency == URGENCY_MISSED) {
 		w->metrics.misses++;
 		request->missed_ns = now_ns;
+		/* A walk tries that key last for any file. */
+		if (!request->doubts_entry && !may_be_embedded(w, request))
+			request->id.key.page_offset = 0;
 	} else {
 		w->metrics.sightings++;
 		request->is_awaited = !w->is_ready && (w->census.job || !w->census.last_started_ns);
@@ -148,6 +166,8 @@ static struct request request_again(const struct job *job)
 	request.id = job->placement.prepared.id;
 	request.must_wait = job->placement.prepared.outcome == OUTCOME_MUST_WAIT;
 	request.path = strdup(job->request.path ?: job->placement.prepared.path);
+	if (request.path && !job->request.path && request.id.key.page_offset)
+		request.path[embedded_split_path(request.path, &(uint64_t){ 0 })] = '\0';
 	return request;
 }
 
@@ -242,6 +262,17 @@ static void conclude_loaded(struct watcher *w, struct job *job)
 		ask_again(w, job, URGENCY_IDLE);
 }
 
+static void ask_for_embedded(struct watcher *w, const struct job *job)
+{
+	struct request request = request_again(job);
+
+	request.id.key.page_offset = request.page_offset;
+	if (may_be_embedded(w, &request) && review(w, &request, clock_ns(CLOCK_MONOTONIC)))
+		watcher_enqueue(w, &request);
+	else
+		free(request.path);
+}
+
 void watcher_conclude(struct watcher *w, struct job *job)
 {
 	const struct prepared *prepared = &job->placement.prepared;
@@ -275,5 +306,7 @@ void watcher_conclude(struct watcher *w, struct job *job)
 		conclude_loaded(w, job);
 	else
 		refuse(w, job, RETRY_ON_DEMAND);
+	if (!job->request.id.key.page_offset && job->request.urgency != URGENCY_IDLE)
+		ask_for_embedded(w, job);
 	jobs_remove(&w->jobs, job);
 }

@@ -4,6 +4,7 @@
 #include <deltac/native.h>
 
 #include "watch/contest.h"
+#include "watch/records.h"
 
 static enum placed lose_contest(struct prepared *prepared, const struct loaded_file *loaded)
 {
@@ -15,6 +16,16 @@ static enum placed lose_contest(struct prepared *prepared, const struct loaded_f
 	return PLACED_NO_ROOM;
 }
 
+/* Has a process mapped the file shared and writable since the job began to read it? */
+static bool has_expired(const struct ledger *ledger, const struct prepared *prepared)
+{
+	struct deltac_inode now;
+
+	return inodes_find(&ledger->loader.registry.pins.maps[MAP_INODES], &prepared->id.key,
+			   &now) &&
+	       now.state.size == EXPIRED_SIZE && now.check != prepared->earlier_check;
+}
+
 /* Returns PLACED_DONE if the file may go in, with is_writing if its table must. */
 static enum placed settle_contest(const struct ledger *ledger, struct placement *p)
 {
@@ -22,6 +33,8 @@ static enum placed settle_contest(const struct ledger *ledger, struct placement 
 	struct loaded_file loaded;
 	enum contest contest = CONTEST_WIN;
 
+	if (has_expired(ledger, prepared))
+		return PLACED_TOO_LATE;
 	p->job.file = prepared->file;
 	if (registry_find(&ledger->loader.registry, prepared->entry.file, &loaded)) {
 		contest = contest_with(&loaded, &prepared->entry, prepared->trust, &prepared->file);

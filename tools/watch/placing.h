@@ -8,7 +8,7 @@
 enum placed {
 	PLACED_NOT_YET, /* try it again in the next batch */
 	PLACED_AFTER_CENSUS,
-	PLACED_TOO_LATE, /* the table that it was to share has gone, or changed */
+	PLACED_TOO_LATE, /* the table to share has gone or changed, or its entry has expired */
 	PLACED_NO_ROOM,	 /* for now; the error is in `prepared`, as for the next */
 	PLACED_FAILED,
 	PLACED_DONE,

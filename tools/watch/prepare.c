@@ -1,7 +1,10 @@
 /* Takes a request from its file to a lowered table, and never parses the file itself. */
 #include "watch/prepare.h"
 
+#include "base/embedded.h"
+#include "pins/inodes.h"
 #include "process/host_path.h"
+#include "process/procfs.h"
 #include "store/unloaded.h"
 #include "watch/contest.h"
 #include "watch/locate.h"
@@ -88,7 +91,7 @@ static enum fetch_result fetch_blob(struct work *w)
 {
 	bool no_infer = w->how->compile.no_infer;
 	const struct wanted_blob wanted = { arch_of_host(), w->description.identity,
-					    w->file.stat.st_size,
+					    file_size(&w->file),
 					    no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE) };
 	enum fetch_result result = fetcher_ask(w->how->fetcher, &wanted, w->how->may_wait,
 					       &w->stored.bytes, &w->result->fetches);
@@ -221,9 +224,17 @@ static enum outcome make_table(struct work *w, struct lowered *table, struct del
 static enum outcome read_file(struct work *w, struct lowered *table, struct deltac_error *err)
 {
 	struct prepared *result = w->result;
+	uint64_t mapped_off = (uint64_t)result->id.key.page_offset * getpagesize();
+	struct deltac_inode earlier;
+	char path[PATH_MAX];
 
-	if (!reader_describe(&w->file, &w->confinement, &w->description, err))
+	if (inodes_find(&w->how->loader->registry.pins.maps[MAP_INODES], &result->id.key, &earlier))
+		result->earlier_check = earlier.check;
+	if (!reader_describe(&w->file, mapped_off, &w->confinement, &w->description, err))
 		return err->code == DELTAC_WRONG_TYPE ? OUTCOME_IGNORED : OUTCOME_FAILED;
+	if (w->file.base &&
+	    embedded_join_path(path, result->path, length_undeleted(result->path), w->file.base))
+		path_format(result->path, "%s", path);
 	if (was_unloaded(w)) {
 		error_set(err, DELTAC_MISMATCH, 0,
 			  "`deltac unload` has taken it out, and `deltac load` puts it back");

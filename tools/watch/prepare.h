@@ -44,6 +44,7 @@ struct prepared {
 	char path[PATH_MAX];
 	struct deltac_inode entry;   /* its cookie is the file's owner */
 	struct deltac_error warning; /* has a code if an interpreter's frames cannot be read */
+	uint64_t earlier_check;	     /* of the inode's entry before the file was read, or 0 */
 	enum trust trust;
 	struct table_origin rival; /* of the table that was loaded under its ID, or zeros */
 

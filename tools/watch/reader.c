@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/wait.h>
 
+#include "base/embedded.h"
 #include "load/inode_entry.h"
 
 #define READ_BYTES (64U << 10)
@@ -16,14 +17,15 @@ struct task {
 	const struct confinement *confinement;
 	bool (*run)(const struct task *task, struct input *input, byte_vec *answer,
 		    struct deltac_error *err);
+	uint64_t mapped_off;
 };
 
 static bool describe(const struct task *task, struct input *input, byte_vec *answer,
 		     struct deltac_error *err)
 {
-	struct description description = { 0 };
+	struct description description = { .base = task->file.base,
+					   .embedded_size = task->file.embedded_size };
 
-	(void)task;
 	if (input->binary.image.arch != arch_of_host())
 		return fail(err, DELTAC_UNSUITABLE, "it is for %s", input->binary.image.arch->name);
 	if (!inode_entry_describe(&description.entry, input, &description.warning, err))
@@ -50,8 +52,14 @@ static void __attribute__((noreturn)) run_in_child(struct task *task, int out)
 	byte_vec answer = { 0 };
 	struct input input;
 
-	task->file = (struct file){ .fd = task->file.fd, .path = "", .stat = task->file.stat };
+	task->file = (struct file){ .fd = task->file.fd,
+				    .path = "",
+				    .stat = task->file.stat,
+				    .base = task->file.base,
+				    .embedded_size = task->file.embedded_size };
 	if (sandbox_enter(kept, ARRAY_LEN(kept), task->confinement, &err) &&
+	    (!task->mapped_off || embedded_find(&task->file, task->mapped_off) ||
+	     fail(&err, DELTAC_WRONG_TYPE, "no ELF image is mapped there")) &&
 	    input_open(&input, &task->file, &err) && task->run(task, &input, &answer, &err))
 		err.code = DELTAC_OK;
 	_exit(!write_all(out, &err, sizeof(err)) || !write_all(out, answer.at, answer.len));
@@ -114,10 +122,11 @@ static bool run(struct task *task, byte_vec *answer, struct deltac_error *err)
 	return !err->code;
 }
 
-bool reader_describe(const struct file *file, const struct confinement *confinement,
+bool reader_describe(struct file *file, uint64_t mapped_off, const struct confinement *confinement,
 		     struct description *description, struct deltac_error *err)
 {
-	struct task task = { *file, FILE_CLOSED, .confinement = confinement, .run = describe };
+	struct task task = { *file, FILE_CLOSED, .confinement = confinement, .run = describe,
+			     .mapped_off = mapped_off };
 	const struct identity *identity = &description->identity;
 	struct deltac_inode *entry = &description->entry;
 	scoped_free byte_vec answer = { 0 };
@@ -127,8 +136,12 @@ bool reader_describe(const struct file *file, const struct confinement *confinem
 	if (answer.len == sizeof(*description))
 		memcpy(description, answer.at, answer.len);
 	if (answer.len != sizeof(*description) || entry->segment_count > DELTAC_MAX_SEGMENTS ||
-	    identity->build_id.size > LIMIT_BUILD_ID_BYTES || !identity->code_digest)
+	    identity->build_id.size > LIMIT_BUILD_ID_BYTES || !identity->code_digest ||
+	    description->base > mapped_off ||
+	    !lies_within(description->base, description->embedded_size, file_size(file)))
 		return fail(err, DELTAC_CORRUPT, "its reader gave an impossible answer");
+	file->base = description->base;
+	file->embedded_size = description->embedded_size;
 	entry->file = file_key(&identity->id);
 	entry->digest = identity->digest;
 	entry->code_digest = identity->code_digest;
@@ -141,6 +154,7 @@ bool reader_compile(const struct file *file, const struct file *debug_file, bool
 		    const struct confinement *confinement, byte_vec *bytes,
 		    struct deltac_error *err)
 {
-	return run(&(struct task){ *file, *debug_file, no_infer, confinement, compile_and_encode },
-		   bytes, err);
+	return run(
+		&(struct task){ *file, *debug_file, no_infer, confinement, compile_and_encode, 0 },
+		bytes, err);
 }

@@ -16,10 +16,14 @@ struct description {
 	struct identity identity;    /* with the code digest */
 	struct deltac_inode entry;   /* only what comes from the file's contents */
 	struct deltac_error warning; /* from inode_entry_describe */
+	uint64_t base, embedded_size;
 };
 
-/* Fails with DELTAC_UNSUITABLE for a file of another machine than the host's. */
-bool reader_describe(const struct file *file, const struct confinement *confinement,
+/*
+ * Fails with DELTAC_UNSUITABLE for a file of another machine than the host's. Unless mapped_off
+ * is 0, it narrows the file to the embedded image that is mapped from there.
+ */
+bool reader_describe(struct file *file, uint64_t mapped_off, const struct confinement *confinement,
 		     struct description *description, struct deltac_error *err);
 
 /* Sets the encoded blob, which is not yet checked. The debug file's fd may be -1. */

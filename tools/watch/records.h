@@ -17,8 +17,9 @@ struct sighting {
 	__u64 address;
 	__u32 pid, parent; /* in the watcher's PID namespace */
 	__u32 user;
-	__u16 size;   /* of `names`; the record ends there */
-	__u16 inside; /* how much of that lies below the process's root */
+	__u32 page_offset; /* of the VMA, if that is private */
+	__u16 size;	   /* of `names`; the record ends there */
+	__u16 inside;	   /* how much of that lies below the process's root */
 	/* The path's components from the last to the first, each with its NUL. */
 	char names[SIGHTING_PATH_BYTES + 256];
 };
@@ -29,6 +30,7 @@ struct seen_inode {
 	__u64 state_hash;     /* of the contents that quiet_until_ns is for */
 	__u64 quiet_until_ns; /* it is not reported before then */
 	__u64 refusals;	      /* how often those contents could not be loaded */
+	__u64 page_offset;    /* of the VMA that was reported last */
 };
 
 /* The one value of `globals`. */

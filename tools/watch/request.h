@@ -16,10 +16,12 @@ enum urgency {
 struct request {
 	struct inode_id id;
 	pid_t pid, parent;
-	uint64_t address; /* at which the process has it */
-	uid_t user;	  /* who runs it */
-	char *path;	  /* from the root of its mount namespace; NULL for a miss */
-	size_t root_size; /* the length of the process's own root in that path */
+	uint64_t address;     /* at which the process has it */
+	uint32_t page_offset; /* of that VMA if it is private; in the key only for an embedded image
+			       */
+	uid_t user;	      /* who runs it */
+	char *path;	      /* from the root of its mount namespace; NULL for a miss */
+	size_t root_size;     /* the length of the process's own root in that path */
 	enum urgency urgency;
 	bool is_awaited;   /* the ready line waits for it */
 	bool doubts_entry; /* the inode's entry looks current, but a walk found that it does not fit

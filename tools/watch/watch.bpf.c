@@ -215,7 +215,7 @@ static __always_inline int is_served(struct deltac_span_search *search)
 	const struct deltac_native_header *header;
 	__u64 file;
 
-	if (!deltac_find_entry(search) || entry->flags & DELTAC_INODE_PROVISIONAL)
+	if (!search->has_entry || entry->flags & DELTAC_INODE_PROVISIONAL)
 		return 0;
 	if (!(entry->flags & DELTAC_INODE_HAS_TABLE))
 		return 1;
@@ -276,6 +276,28 @@ static __always_inline int expire(struct task_struct___watch *task,
 	return 0;
 }
 
+/*
+ * For a VMA without an entry, the inode itself is reported first, and a job then sees whether it
+ * holds an embedded image. That is skipped if the inode is entered, or is no ELF file, or has
+ * just been reported for another VMA.
+ */
+static __always_inline void choose_key(struct deltac_span_search *search, __u64 now)
+{
+	struct deltac_vma *vma = &search->vma;
+	const __u32 page_offset = vma->key.page_offset;
+	const struct seen_inode *inode;
+	__u64 hash;
+
+	vma->key.page_offset = 0;
+	hash = deltac_inode_key_hash(&vma->key);
+	inode = bpf_map_lookup_elem(&seen, &hash);
+	if (deltac_find_entry(search) ||
+	    (inode && inode->state_hash == deltac_inode_state_hash(&vma->state) &&
+	     !inode->refusals && now < inode->quiet_until_ns &&
+	     (inode->quiet_until_ns == ~0ULL || inode->page_offset != page_offset)))
+		vma->key.page_offset = page_offset;
+}
+
 static __always_inline int see(struct task_struct___watch *task,
 			       struct vm_area_struct___deltac *area, __u32 caller)
 {
@@ -291,8 +313,16 @@ static __always_inline int see(struct task_struct___watch *task,
 	if (!shared || !scratch)
 		return 0;
 	vma = &scratch->search.vma;
+	vma->start = BPF_CORE_READ(area, vm_start);
+	vma->end = BPF_CORE_READ(area, vm_end);
+	vma->flags = BPF_CORE_READ(area, vm_flags);
+	vma->page_offset = BPF_CORE_READ(area, vm_pgoff);
+	scratch->search.has_entry = deltac_find_mapped_entry(&scratch->search);
+	scratch->sighting.page_offset = vma->key.page_offset;
 	has_rules = is_served(&scratch->search);
 	now = bpf_ktime_get_ns();
+	if (!scratch->search.has_entry && vma->key.page_offset)
+		choose_key(&scratch->search, now);
 	inode = note_use(&vma->key, now);
 	state = deltac_inode_state_hash(&vma->state);
 	if (has_rules || !inode)
@@ -305,13 +335,14 @@ static __always_inline int see(struct task_struct___watch *task,
 
 	sighting = &scratch->sighting;
 	sighting->id = (struct inode_id){ vma->key, vma->state };
-	sighting->address = BPF_CORE_READ(area, vm_start);
+	sighting->address = vma->start;
 	sighting->parent = pid_of((__u64)BPF_CORE_READ(task, real_parent), shared->pid_namespace);
 	sighting->user = user_of((__u64)task);
 	read_path(sighting, task, (void *)vma->file);
 	size = __builtin_offsetof(struct sighting, names) + sighting->size;
 	/* Before the report, since user space may answer it by setting these. */
 	inode->state_hash = state;
+	inode->page_offset = sighting->page_offset;
 	inode->quiet_until_ns = now + SIGHTING_INTERVAL_NS;
 	if (!deltac_is_at_most(&size, sizeof(*sighting)) ||
 	    bpf_ringbuf_output(&sightings, sighting, size, 0)) {
