@@ -2,6 +2,7 @@
 
 import struct
 import subprocess
+import sys
 import zipfile
 
 from harness.consumers import GUESS, Witness
@@ -11,6 +12,7 @@ from harness.targets import StackTest, functions
 from harness.watching import WatchTest
 from witness import bpf
 from witness.file_id import file_key
+from witness.native_maps import read_inodes
 
 CALLS = ["serve", "next", "second", "next", "first", "next", "main"]
 
@@ -126,3 +128,16 @@ class Traces(WatchTest):
                 self.assertEqual([trace.end for trace in consumer.traces()], ["not-loaded"])
                 self.watcher.settle()
             self.assert_traced(child, consumer, libraries)
+
+    def test_a_shared_mapping_expires_each_image(self):
+        """On tmpfs, a write through it would not show in the file's times."""
+        self.watch()
+        child, consumer, _ = next(self.each_layout(self.inside))
+        self.watcher.settle()
+        subprocess.run([*self.inside, sys.executable, "-c",
+                        "import mmap, os; mmap.mmap(os.open('app.apk', os.O_RDWR), 0)"], check=True)
+        number = (self.dir / "app.apk").stat().st_ino
+        self.assertEqual([inode.size for inode in read_inodes(self.pin_dir)
+                          if inode.number == number], [2**64 - 1] * 2)
+        self.call(child)
+        self.assertEqual([trace.end for trace in consumer.traces()], ["not-loaded"])

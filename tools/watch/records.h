@@ -30,7 +30,7 @@ struct seen_inode {
 	__u64 state_hash;     /* of the contents that quiet_until_ns is for */
 	__u64 quiet_until_ns; /* it is not reported before then */
 	__u64 refusals;	      /* how often those contents could not be loaded */
-	__u64 page_offset;    /* of the VMA that was reported last */
+	__u64 page_offset;    /* of a VMA that had no entry, or an embedded one */
 };
 
 /* The one value of `globals`. */

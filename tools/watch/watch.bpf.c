@@ -255,25 +255,51 @@ static __always_inline struct scratch *look_at(struct task_struct___watch *task,
 	return vma->file && deltac_read_inode(vma) ? scratch : NULL;
 }
 
-/* Gives the inode's entry a state that no file has, so that it misses as after any other write. */
+/* Gives the entry a state that no file has, so that it misses as after any other write. */
+static long expire_entry(void *map, const struct deltac_inode_key *key, struct deltac_inode *entry,
+			 const struct deltac_inode_key *written)
+{
+	if (!inode_is_same(key, written))
+		return 0;
+	entry->state.size = EXPIRED_SIZE;
+	entry->state.ctime_sec = (__s64)bpf_ktime_get_ns();
+	entry->check = deltac_inode_check(key, entry);
+	return 0;
+}
+
 static __always_inline int expire(struct task_struct___watch *task,
 				  struct vm_area_struct___deltac *area)
 {
 	struct scratch *scratch = look_at(task, area, FROM_HOOK);
+	const struct seen_inode *inode;
 	struct deltac_inode_key key;
 	struct deltac_inode *entry;
+	__u64 hash;
 
 	if (!scratch)
 		return 0;
 	deltac_find_entry(&scratch->search);
 	key = scratch->search.vma.key;
-	entry = bpf_map_lookup_elem(&deltac_inodes, &key);
-	if (!entry)
-		return 0;
-	entry->state.size = EXPIRED_SIZE;
-	entry->state.ctime_sec = (__s64)bpf_ktime_get_ns();
-	entry->check = deltac_inode_check(&key, entry);
+	hash = deltac_inode_key_hash(&key);
+	inode = bpf_map_lookup_elem(&seen, &hash);
+	/* The keys of its embedded images are not known. */
+	if (inode && inode->page_offset)
+		bpf_for_each_map_elem(&deltac_inodes, expire_entry, &key, 0);
+	else if ((entry = bpf_map_lookup_elem(&deltac_inodes, &key)))
+		expire_entry(NULL, &key, entry, &key);
 	return 0;
+}
+
+/* Lets `expire` know that the inode may have entries with a page offset. */
+static __always_inline void note_embedded(struct deltac_inode_key key, __u64 now)
+{
+	const __u32 page_offset = key.page_offset;
+	struct seen_inode *outer;
+
+	key.page_offset = 0;
+	outer = note_use(&key, now);
+	if (outer && !outer->page_offset)
+		outer->page_offset = page_offset;
 }
 
 /*
@@ -323,6 +349,8 @@ static __always_inline int see(struct task_struct___watch *task,
 	now = bpf_ktime_get_ns();
 	if (!scratch->search.has_entry && vma->key.page_offset)
 		choose_key(&scratch->search, now);
+	if (vma->key.page_offset)
+		note_embedded(vma->key, now);
 	inode = note_use(&vma->key, now);
 	state = deltac_inode_state_hash(&vma->state);
 	if (has_rules || !inode)
@@ -342,7 +370,7 @@ static __always_inline int see(struct task_struct___watch *task,
 	size = __builtin_offsetof(struct sighting, names) + sighting->size;
 	/* Before the report, since user space may answer it by setting these. */
 	inode->state_hash = state;
-	inode->page_offset = sighting->page_offset;
+	inode->page_offset = sighting->page_offset ?: inode->page_offset;
 	inode->quiet_until_ns = now + SIGHTING_INTERVAL_NS;
 	if (!deltac_is_at_most(&size, sizeof(*sighting)) ||
 	    bpf_ringbuf_output(&sightings, sighting, size, 0)) {
