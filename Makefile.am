@@ -17,44 +17,55 @@ EXTRA_DIST = CHANGELOG.md LICENSE README.md docs format-spec
 CLEANFILES =
 check_PROGRAMS =
 
+include_HEADERS = include/deltac.h
 pkginclude_HEADERS = \
-	include/deltac/arch.h \
 	include/deltac/inodes.h \
-	include/deltac/interpreter.h \
-	include/deltac/lane.bpf.h \
-	include/deltac/lookup.bpf.h \
-	include/deltac/mixed.bpf.h \
-	include/deltac/native.bpf.h \
 	include/deltac/native.h \
 	include/deltac/otel.h \
 	include/deltac/pins.h \
 	include/deltac/rule.h \
 	include/deltac/runtime.h \
-	include/deltac/span.bpf.h \
 	include/deltac/stack.h \
-	include/deltac/step.h \
-	include/deltac/step_clone.h \
-	include/deltac/step_frame.h \
-	include/deltac/step_go.h \
-	include/deltac/step_trampoline.h \
-	include/deltac/task.bpf.h \
 	include/deltac/trace.bpf.h \
 	include/deltac/trace.h \
-	include/deltac/unwind.bpf.h \
-	include/deltac/uprobe.bpf.h \
-	include/deltac/vma.bpf.h \
-	include/deltac/walk.h
-archincludedir = $(pkgincludedir)/arch
-archinclude_HEADERS = \
-	include/deltac/arch/aarch64.h \
-	include/deltac/arch/info.h \
-	include/deltac/arch/x86_64.h
-interpreterincludedir = $(pkgincludedir)/interpreter
-interpreterinclude_HEADERS = \
-	include/deltac/interpreter/python.h \
-	include/deltac/interpreter/python_lines.h \
-	include/deltac/interpreter/script.h
-include_HEADERS = include/deltac.h
+	include/deltac/unwind.bpf.h
+# Those include these, and users do not.
+internaldir = $(pkgincludedir)/internal
+internal_HEADERS = \
+	include/deltac/internal/arch.h \
+	include/deltac/internal/config.h \
+	include/deltac/internal/frames.h \
+	include/deltac/internal/interpreter.h \
+	include/deltac/internal/mapping.bpf.h \
+	include/deltac/internal/mapping_cache.bpf.h \
+	include/deltac/internal/misses.bpf.h \
+	include/deltac/internal/names.bpf.h \
+	include/deltac/internal/native.bpf.h \
+	include/deltac/internal/otel.bpf.h \
+	include/deltac/internal/rule_cache.bpf.h \
+	include/deltac/internal/scratch.bpf.h \
+	include/deltac/internal/stack_id.bpf.h \
+	include/deltac/internal/step.h \
+	include/deltac/internal/step_clone.h \
+	include/deltac/internal/step_frame.h \
+	include/deltac/internal/step_go.h \
+	include/deltac/internal/step_trampoline.h \
+	include/deltac/internal/tables.bpf.h \
+	include/deltac/internal/task.bpf.h \
+	include/deltac/internal/uprobe.bpf.h \
+	include/deltac/internal/vma.bpf.h \
+	include/deltac/internal/walk.h \
+	include/deltac/internal/walker.bpf.h
+archdir = $(internaldir)/arch
+arch_HEADERS = \
+	include/deltac/internal/arch/aarch64.h \
+	include/deltac/internal/arch/info.h \
+	include/deltac/internal/arch/x86_64.h
+interpreterdir = $(internaldir)/interpreter
+interpreter_HEADERS = \
+	include/deltac/internal/interpreter/iter.h \
+	include/deltac/internal/interpreter/python.h \
+	include/deltac/internal/interpreter/python_lines.h
 
 # One object serves x86-64 and aarch64. m4/clang.m4 works out BPF_CPPFLAGS.
 BPF_COMPILE = $(CLANG) -target $(BPF_TARGET) -mcpu=v3 -O2 -g -Wall $(BPF_WERROR) \
@@ -74,11 +85,12 @@ bpf_objects = \
 	examples/stacks.bpf.o \
 	lib/load/inode_probe.bpf.o \
 	tests/tools/consumer.bpf.o \
+	tests/tools/library.bpf.o \
 	tools/profile/profile.bpf.o \
 	tools/watch/watch.bpf.o
-$(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(archinclude_HEADERS) \
-	$(interpreterinclude_HEADERS) lib/load/inode_id.h tools/profile/audience.bpf.h \
-	tools/profile/outbox.bpf.h tools/profile/records.h tools/profile/scripts.bpf.h \
+$(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(internal_HEADERS) \
+	$(arch_HEADERS) $(interpreter_HEADERS) lib/load/inode_id.h tools/profile/audience.bpf.h \
+	tools/profile/outbox.bpf.h tools/profile/records.h tools/profile/interpreted.bpf.h \
 	tools/watch/records.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 

@@ -24,6 +24,21 @@ struct run {
 	struct result result;
 };
 
+/* In the table itself, without the cache of rules. */
+__attribute__((noinline)) int look_up_rule(__u64 file, __u64 address, struct deltac_rule *rule)
+{
+	const struct deltac_native_header *header;
+	void *table;
+
+	if (deltac_is_otel())
+		return deltac_otel_lookup(file, address, rule);
+	table = bpf_map_lookup_elem(&deltac_tables, &file);
+	header = deltac_native_head(table, file);
+	if (header && rule)
+		deltac_native_search(table, header, address, rule);
+	return 0;
+}
+
 static long ask(__u32 index, struct run *run)
 {
 	const struct question *question = bpf_map_lookup_elem(&questions, &index);
@@ -31,7 +46,7 @@ static long ask(__u32 index, struct run *run)
 
 	if (!question)
 		return 1;
-	deltac_lookup(run->file, question->masked_address ^ run->result.answer, &rule);
+	look_up_rule(run->file, question->masked_address ^ run->result.answer, &rule);
 	run->result.answer = answer_of(&rule);
 	run->result.wrong += run->result.answer != question->answer;
 	return 0;

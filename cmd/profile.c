@@ -27,14 +27,14 @@ static bool add_sleeper(struct profiler *p, const struct snapshot *snapshot,
 				       .tid = thread->tid,
 				       .end = thread->end };
 
-	return sites_of_walk(&sites, &snapshot->space, &thread->frames, &thread->script) &&
+	return sites_of_walk(&sites, &snapshot->space, &thread->frames) &&
 	       samples_add_sleeper(&p->samples, sample, &sites, p->started_ns);
 }
 
 /* A thread that stays blocked throughout would never be seen by the scheduler's tracepoint. */
 static void add_sleepers(struct profiler *p)
 {
-	struct script_names *names = &p->samples.tally.names.scripts;
+	struct frame_names *names = &p->samples.tally.names.interpreted;
 
 	vec_each (pid, &p->subjects) {
 		scoped(snapshot_free) struct snapshot snapshot = { .names = *names };
@@ -43,7 +43,7 @@ static void add_sleepers(struct profiler *p)
 		snapshot_process(&snapshot, &p->objects, *pid, &ignored);
 		/* The tally has lent its names, and takes them back. */
 		*names = snapshot.names;
-		snapshot.names = (struct script_names){ 0 };
+		snapshot.names = (struct frame_names){ 0 };
 		vec_each (thread, &snapshot.threads)
 			if (thread->was_asleep && !add_sleeper(p, &snapshot, thread))
 				p->samples.lacked_memory = true;

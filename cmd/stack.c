@@ -77,70 +77,59 @@ static json_t *json_frame(const struct named_frame *named, uint64_t frame)
 			   json_pack("{s:o, s:b}", "inlined", inlined, "jit", named->is_jit));
 }
 
-/* Gives the next of the interpreted frames that a native one runs, or false after the last. */
-static bool next_interpreted(const struct snapshot *snapshot, const struct thread_stack *thread,
-			     size_t native, size_t *next, struct source_frame *frame)
+static json_t *json_interpreted(const struct snapshot *snapshot, uint64_t site)
 {
-	if (*next == thread->script.len || thread->script.at[*next].native != native)
-		return false;
-	*frame = script_names_find(&snapshot->names, thread->script.at[(*next)++].site);
-	return true;
+	struct source_frame frame = frame_names_find(&snapshot->names, site);
+
+	return json_merged(json_pack("{s:o, s:s}", "function", json_name(frame.function),
+				     "language", frame.language),
+			   json_source_line(&frame));
 }
 
-static json_t *json_interpreted(const struct snapshot *snapshot, const struct thread_stack *thread,
-				size_t native, size_t *next)
+static void print_interpreted(const struct snapshot *snapshot, uint64_t site)
 {
-	json_t *frames = json_array();
-	struct source_frame frame;
-
-	while (next_interpreted(snapshot, thread, native, next, &frame))
-		json_array_append_new(frames, json_merged(json_pack("{s:o, s:s}", "function",
-								    json_name(frame.function),
-								    "language", frame.language),
-							  json_source_line(&frame)));
-	return json_pack("{s:o}", "interpreted", frames);
-}
-
-static void print_interpreted(const struct snapshot *snapshot, const struct thread_stack *thread,
-			      size_t native, size_t *next)
-{
-	struct source_frame frame;
+	struct source_frame frame = frame_names_find(&snapshot->names, site);
 	struct line_text place;
 
-	while (next_interpreted(snapshot, thread, native, next, &frame))
-		print_line("   %s%s [%s]", frame.function, source_line_text(&frame, &place),
-			   frame.language);
+	print_line("   %s%s [%s]", frame.function, source_line_text(&frame, &place),
+		   frame.language);
 }
 
+/* Each native frame has the interpreted ones that it runs, and the thread has those that are left.
+ */
 static void print_json(struct listing *listing, const struct snapshot *snapshot)
 {
 	vec_each (thread, &snapshot->threads) {
-		size_t next = 0;
-		json_t *frames;
+		json_t *frames, *interpreted;
 
 		if (output_has_failed())
 			return;
 		frames = json_array();
+		interpreted = json_array();
 		vec_each (frame, &thread->frames) {
-			struct named_frame named = name_frame(listing, snapshot, *frame);
+			struct named_frame named;
 
-			json_array_append_new(
-				frames,
-				json_merged(json_frame(&named, *frame),
-					    json_interpreted(snapshot, thread,
-							     frame - thread->frames.at, &next)));
+			if (*frame & DELTAC_FRAME_INTERPRETED) {
+				json_array_append_new(interpreted,
+						      json_interpreted(snapshot, *frame));
+				continue;
+			}
+			named = name_frame(listing, snapshot, *frame);
+			json_array_append_new(frames, json_merged(json_frame(&named, *frame),
+								  json_pack("{s:o}", "interpreted",
+									    interpreted)));
+			interpreted = json_array();
 		}
-		report_item(
-			json_merged(json_pack("{s:i, s:o, s:b, s:s, s:o, s:i}", "tid", thread->tid,
-					      "name", json_name(thread->name), "whole",
-					      deltac_end_is_whole(thread->end), "end",
-					      deltac_end_name(thread->end), "frames", frames, "pid",
-					      snapshot->pid),
-				    json_interpreted(snapshot, thread, thread->frames.len, &next)));
+		report_item(json_merged(json_pack("{s:i, s:o, s:b, s:s, s:o, s:i}", "tid",
+						  thread->tid, "name", json_name(thread->name),
+						  "whole", deltac_end_is_whole(thread->end), "end",
+						  deltac_end_name(thread->end), "frames", frames,
+						  "pid", snapshot->pid),
+					json_pack("{s:o}", "interpreted", interpreted)));
 	}
 }
 
-/* The numbered line is as in 0.1.0. What debug files add is on indented lines around it. */
+/* What debug files add is on indented lines around the numbered one. */
 static void print_frame(const struct named_frame *named, uint64_t frame, ptrdiff_t number)
 {
 	struct line_text place;
@@ -161,7 +150,7 @@ static void print_frame(const struct named_frame *named, uint64_t frame, ptrdiff
 static void print_text(struct listing *listing, const struct snapshot *snapshot)
 {
 	vec_each (thread, &snapshot->threads) {
-		size_t next = 0;
+		ptrdiff_t number = 0;
 
 		if (output_has_failed())
 			return;
@@ -173,12 +162,15 @@ static void print_text(struct listing *listing, const struct snapshot *snapshot)
 			print_line("thread %d (%s): incomplete: %s", thread->tid, thread->name,
 				   deltac_end_name(thread->end));
 		vec_each (frame, &thread->frames) {
-			struct named_frame named = name_frame(listing, snapshot, *frame);
+			struct named_frame named;
 
-			print_interpreted(snapshot, thread, frame - thread->frames.at, &next);
-			print_frame(&named, *frame, frame - thread->frames.at);
+			if (*frame & DELTAC_FRAME_INTERPRETED) {
+				print_interpreted(snapshot, *frame);
+				continue;
+			}
+			named = name_frame(listing, snapshot, *frame);
+			print_frame(&named, *frame, number++);
 		}
-		print_interpreted(snapshot, thread, thread->frames.len, &next);
 	}
 }
 

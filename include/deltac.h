@@ -98,7 +98,7 @@ struct deltac_maps_options {
 	size_t size;
 	const char *pin_dir; /* default: /sys/fs/bpf/deltac/LAYOUT */
 	const char *layout;  /* default: that of the pins, else "otel-2024"; if private, "native" */
-	const char *store;   /* for deltac_maps_add_process; default: as for the command */
+	const char *store;   /* default: as for the command */
 	__u64 flags;
 };
 
@@ -108,8 +108,8 @@ struct deltac_maps *deltac_maps_open(const struct deltac_maps_options *options,
 void deltac_maps_close(struct deltac_maps *maps);
 
 /*
- * The first load makes the maps. `deltac gc` keeps the rules while the ELF file
- * or blob that they came from exists, or a process maps the file.
+ * Loads a blob's rules, but enters no inode. The first load makes the maps. `deltac gc` keeps the
+ * rules while the ELF file or blob that they came from exists, or a process maps the file.
  */
 int deltac_maps_load(struct deltac_maps *maps, const struct deltac_blob *blob,
 		     struct deltac_error *err);
@@ -121,11 +121,14 @@ struct bpf_object;
 int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct deltac_error *err);
 
 /*
- * Loads all that a process has mapped, and tells the bound objects where it
- * lies. Call it again after the process maps or unmaps code, or calls exec. If
- * some file cannot be loaded it fails, but the rest is registered all the same.
+ * These two do what `deltac load` does: they find or compile a file's rules, load them, and enter
+ * its inode and the vDSO, so that a walk finds them in any process. Unless the maps are native
+ * pins, the inodes serve only the objects that are bound to this handle.
  */
+int deltac_maps_load_file(struct deltac_maps *maps, const char *elf_path, struct deltac_error *err);
+/* For all that a process has mapped. If some file cannot be loaded it fails, but loads the rest. */
 int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err);
+/* Does nothing: the maps hold files, which other processes may share, and no processes. */
 void deltac_maps_remove_process(struct deltac_maps *maps, int pid);
 
 /* Names for the frames of deltac_trace. A symbolizer is for one thread at a time. */

@@ -23,41 +23,19 @@ struct deltac_native_header {
 	__u32 row_size;	  /* 3 or 4 */
 	__u32 first_rule; /* the slot of rule 0 */
 	struct deltac_native_range ranges[DELTAC_NATIVE_RANGES];
-};
-
-/* It follows the header, except in the tables of 0.1.0, whose index does. */
-struct deltac_native_extension {
-	__u32 size; /* of this struct; later releases may add fields */
-	/* Where a byte for each rule has its hint, or 0. The rules themselves have 0 there. */
-	__u32 hints_at;
 	/* The blob's digests, which tell the table from one of another file with the same ID. */
 	__u64 digest, code_digest;
+	/* A random number, new each time a table is written. Cached rules are keyed by it. */
+	__u64 stamp;
 };
 
-/* For these functions, the header must lie at the start of a whole chunk. */
-DELTAC_INLINE int deltac_native_is_extended(const struct deltac_native_header *header)
-{
-	return header->ranges[0].index_at > sizeof(*header);
-}
-
-DELTAC_INLINE __u32 deltac_native_hints_at(const struct deltac_native_header *header)
-{
-	const struct deltac_native_extension *extension =
-		(const struct deltac_native_extension *)(header + 1);
-
-	return deltac_native_is_extended(header) ? extension->hints_at : 0;
-}
-
-/* Was the table made for a file with these digests? One without inferred rules may lack the second.
+/* Was the table made for a file with these digests? One with no inferred rules may lack the second.
  */
 DELTAC_INLINE int deltac_native_has_digests(const struct deltac_native_header *header, __u64 digest,
 					    __u64 code_digest)
 {
-	const struct deltac_native_extension *extension =
-		(const struct deltac_native_extension *)(header + 1);
-
-	return deltac_native_is_extended(header) && extension->digest == digest &&
-	       (!extension->code_digest || extension->code_digest == code_digest);
+	return header->digest == digest &&
+	       (!header->code_digest || header->code_digest == code_digest);
 }
 
 DELTAC_INLINE __u32 deltac_native_rule_at(__u32 slot)

@@ -230,17 +230,17 @@ DELTAC_INLINE void deltac_otel2026_raise(const struct deltac_otel_info *info, __
 }
 
 /* pid_page_to_mapping_info: an LPM trie from a process and an address to a file. */
-struct deltac_mapping_key {
+struct deltac_otel_mapping_key {
 	__u32 prefix_bits;
 	__be32 pid;
 	__be64 address;
 };
 
-struct deltac_mapping {
+struct deltac_otel_mapping {
 	__u64 file;
 	__u64 bias_and_program; /* the low 56 bits are run-time address - ELF address */
 };
 
-#define DELTAC_MAPPING_BIAS_BITS 56
+#define DELTAC_OTEL_BIAS_BITS 56
 
 #endif

@@ -6,13 +6,14 @@
 #ifndef DELTAC_RULE_H
 #define DELTAC_RULE_H
 
-#ifndef __VMLINUX_H__
+/* A BPF program has these types already, from linux/bpf.h or from any vmlinux.h. */
+#ifndef __bpf__
 #include <linux/types.h>
 #endif
 
 #define DELTAC_INLINE static inline __attribute__((always_inline))
 
-/* Append only. 0.1.0 had a flag for aarch64 where this number now is. */
+/* Append only. */
 enum deltac_arch {
 	DELTAC_ARCH_X86_64,
 	DELTAC_ARCH_AARCH64,
@@ -112,10 +113,7 @@ struct deltac_rule {
 	__u8 kind;
 	__u8 source;
 	__u8 reason;
-	__extension__ union {
-		__u8 hint;
-		__u8 zero; /* its name in 0.1.0 */
-	};
+	__u8 hint;
 	struct deltac_cfa cfa;
 	struct deltac_saved ra; /* at the CFA, at a register or in one */
 	struct deltac_saved fp; /* rbp or x29 */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the unwinder works on and what it gives, for BPF programs and user space alike. */
+/* The flags of a walk and of its frames, and why it ends, for BPF programs and user space alike. */
 #ifndef DELTAC_STACK_H
 #define DELTAC_STACK_H
 
@@ -15,7 +15,7 @@ enum deltac_end {
 	DELTAC_END_NOT_YET,
 	DELTAC_END_ROOT,       /* the stack is whole */
 	DELTAC_END_KERNEL,     /* whole too: a kernel thread, or one amid exec or exit */
-	DELTAC_END_NO_PROCESS, /* the process is not registered, or not since its last exec */
+	DELTAC_END_NO_PROCESS, /* only in `deltac profile`: the process could not be read */
 	DELTAC_END_NO_MAPPING, /* no executable mapping is known at the address */
 	DELTAC_END_NOT_LOADED, /* the file's rules are not in the maps */
 	DELTAC_END_NO_RULE,
@@ -68,74 +68,19 @@ enum deltac_walk_flag {
 	 * frame pointer for want of a rule, or assume that callees left a register alone.
 	 */
 	DELTAC_FOLLOW_FP = 1,
-	/* Also where no mapping is registered, as for JIT code. */
+	/* Also where no mapping is found. */
 	DELTAC_FOLLOW_UNMAPPED = 2,
 	/* For deltac_trace: also give an interpreter's frames, such as Python's. */
 	DELTAC_INTERPRETED = 4,
 };
 
-/* A walk in progress: the registers of its current frame, and the unwinder's working memory. */
-struct deltac_walk {
-	__u64 regs[32]; /* by DWARF number */
-	__u64 pc;
-	__u64 stack_top;    /* the stack pointer with which the program began, or 0 */
-	__u64 address_mask; /* clears the signature of an aarch64 return address */
-	__u32 known;	    /* a bit for each register that holds this frame's value */
-	__u32 pid;
-	__extension__ union {
-		__u8 arch;    /* enum deltac_arch */
-		__u8 aarch64; /* its name in 0.1.0 */
-	};
-	__u8 flags;    /* enum deltac_walk_flag */
-	__u8 is_exact; /* pc is not a return address */
-	__u8 guessed;  /* if pc is a guess, the enum deltac_end that the guess avoided */
-	__u8 end;      /* enum deltac_end; 0 while the walk goes on */
-	__extension__ union {
-		struct {
-			__u8 assumed : 1; /* the rest of the walk rests on an assumed register */
-			__u8 has_returned : 1; /* pc is exact, but is to be named by the call before
-						  it */
-			__u8 descents : 6;     /* steps that did not go up the stack; it wraps */
-		};
-		__u8 zero; /* its name in 0.1.0 */
-	};
-	__u16 mapping; /* for deltac_find_rule: the last range found, or the scratch space */
-	struct deltac_rule rule;
-	__u64 words[33]; /* for reading memory; the last also serves deltac_closes_loop */
-};
-
+/* What deltac_unwind gives (deltac/unwind.bpf.h). */
 struct deltac_stack {
-	struct deltac_walk walk; /* walk.end says why it ended; the rest is the unwinder's own */
+	struct {
+		__u32 end; /* enum deltac_end */
+	} walk;
 	__u64 depth;
 	__u64 frames[DELTAC_MAX_FRAMES]; /* from the leaf to the root */
-};
-
-#define DELTAC_MAX_MAPPINGS 500
-
-struct deltac_code_range {
-	__u64 start, end;
-	__u64 bias; /* run-time address - ELF address */
-	__u64 file; /* 0: code that is in no file */
-};
-
-/* The value of deltac_processes, a HASH by process ID. */
-struct deltac_process {
-	/* The kernel's start_stack and start_code, by which an exec or a reused ID is noticed. */
-	__u64 stack_top, code_start;
-	__u32 cookie; /* any number; deltac_begin returns it */
-	__u32 count;
-	struct deltac_code_range ranges[DELTAC_MAX_MAPPINGS]; /* sorted */
-};
-
-/* The section .rodata.deltac of a BPF object, which deltac_maps_bind fills in. */
-struct deltac_config {
-	__u32 layout; /* enum deltac_layout */
-	__extension__ union {
-		__u32 arch;    /* enum deltac_arch */
-		__u32 aarch64; /* its name in 0.1.0 */
-	};
-	__u32 pid_namespace; /* the inode of the one whose IDs are used; 0: the first */
-	__u32 zero;
 };
 
 #endif

@@ -1,4 +1,4 @@
-/* The public functions for BPF maps: loading, unloading, and registering processes. */
+/* The public functions for BPF maps: loading and unloading, and giving them to a BPF object. */
 #include "api/api.h"
 
 #include "load/bind.h"
@@ -7,7 +7,7 @@
 struct deltac_maps {
 	struct loader loader;
 	char *store_dir;
-	struct map processes;
+	struct map inodes; /* private, unless the maps are native pins; made when first needed */
 };
 
 static bool open_maps(struct deltac_maps *maps, const struct deltac_maps_options *given,
@@ -17,7 +17,7 @@ static bool open_maps(struct deltac_maps *maps, const struct deltac_maps_options
 	struct pins_options pins = { 0 };
 	bool is_private;
 
-	maps->processes.fd = -1;
+	maps->inodes.fd = -1;
 	if (!options_import(&options, sizeof(options), given, err))
 		return false;
 	is_private = options.flags & DELTAC_PRIVATE_MAPS;
@@ -51,7 +51,7 @@ void deltac_maps_close(struct deltac_maps *maps)
 	if (!maps)
 		return;
 	loader_close(&maps->loader);
-	drop_fd(&maps->processes.fd);
+	drop_fd(&maps->inodes.fd);
 	free(maps->store_dir);
 	free(maps);
 }
@@ -76,16 +76,21 @@ int deltac_maps_unload(struct deltac_maps *maps, __u64 id, struct deltac_error *
 		registry_unload(registry, &(loaded_vec){ &file, 1, 1 }, err));
 }
 
-static bool ensure_processes(struct deltac_maps *maps, struct deltac_error *err)
+/* Sets the private map of inodes, or NULL if the pins have one. */
+static bool find_inodes(struct deltac_maps *maps, const struct map **inodes,
+			struct deltac_error *err)
 {
-	return maps->processes.fd >= 0 || processes_create(&maps->processes, err);
+	*inodes = pins_have(&maps->loader.registry.pins, MAP_INODES) ? NULL : &maps->inodes;
+	return !*inodes || maps->inodes.fd >= 0 || inodes_create_private(&maps->inodes, err);
 }
 
 int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct deltac_error *err)
 {
+	const struct map *inodes;
+
 	ENSURE_ERROR(err);
-	return result_of(ensure_processes(maps, err) &&
-			 bind_object(object, &maps->loader, &maps->processes, err));
+	return result_of(find_inodes(maps, &inodes, err) &&
+			 bind_object(object, &maps->loader, inodes, err));
 }
 
 static void note_failure(void *first, const struct load_item *item)
@@ -98,9 +103,10 @@ static void note_failure(void *first, const struct load_item *item)
 	}
 }
 
-int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err)
+/* Loads the file at the path, or with NULL those of the process, and enters their inodes. */
+static bool load_files(struct deltac_maps *maps, const char *path, pid_t pid,
+		       struct deltac_error *err)
 {
-	ENSURE_ERROR(err);
 	scoped(store_close) struct store store = { 0 };
 	scoped(objects_free) struct objects objects = { 0 };
 	scoped(space_free) struct space space = { 0 };
@@ -112,21 +118,37 @@ int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_err
 		.report = note_failure,
 		.context = &first,
 	};
+	const struct map *inodes;
 
 	objects_init(&objects, &store, &run.target);
 	objects.closes_files = true;
-	if (!loader_refresh(run.loader, NULL, err) ||
-	    !store_open(&store, maps->store_dir, NULL, err) ||
-	    !space_read(&space, &objects, pid, err) || !load_add_space(&run, &space, err) ||
-	    !load_run(&run, err) || !ensure_processes(maps, err) ||
-	    !processes_put(&maps->processes, space.pid, &space, err))
-		return -1;
-	if (first.code)
-		*err = first;
-	return result_of(!first.code);
+	if (!loader_refresh(run.loader, NULL, err) || !find_inodes(maps, &inodes, err) ||
+	    !store_open(&store, maps->store_dir, NULL, err))
+		return false;
+	if (path ? !load_add(&run, path, ORIGIN_NAMED, err) ||
+			    (inodes && !load_add(&run, VDSO_NAME, ORIGIN_VDSO, err))
+		 : !space_read(&space, &objects, pid, err) || !load_add_space(&run, &space, err))
+		return false;
+	entering_start(&run.entering, &maps->loader.registry.pins, inodes, NULL);
+	if (!load_run(&run, err))
+		return false;
+	*err = first.code ? first : run.entering.first_failure;
+	return !err->code;
+}
+
+int deltac_maps_load_file(struct deltac_maps *maps, const char *elf_path, struct deltac_error *err)
+{
+	ENSURE_ERROR(err);
+	return result_of(load_files(maps, elf_path, 0, err));
+}
+
+int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err)
+{
+	ENSURE_ERROR(err);
+	return result_of(load_files(maps, NULL, pid, err));
 }
 
 void deltac_maps_remove_process(struct deltac_maps *maps, int pid)
 {
-	processes_remove(&maps->processes, pid);
+	(void)maps, (void)pid;
 }

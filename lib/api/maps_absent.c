@@ -40,6 +40,12 @@ int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct
 	return refuse(err);
 }
 
+int deltac_maps_load_file(struct deltac_maps *maps, const char *elf_path, struct deltac_error *err)
+{
+	(void)maps, (void)elf_path;
+	return refuse(err);
+}
+
 int deltac_maps_add_process(struct deltac_maps *maps, int pid, struct deltac_error *err)
 {
 	(void)maps, (void)pid;

@@ -2,12 +2,12 @@
  * What the toolchain must know about an architecture. Each has one constant
  * struct arch, defined in NAME.c beside this file, and other code asks that record
  * instead of testing the machine. The input's e_machine picks it, never the host.
- * What the unwinder must know is in <deltac/arch/info.h>.
+ * What the unwinder must know is in <deltac/internal/arch/info.h>.
  */
 #ifndef ARCH_ARCH_H
 #define ARCH_ARCH_H
 
-#include <deltac/arch.h>
+#include <deltac/internal/arch.h>
 
 #include "base/util.h"
 

@@ -1,8 +1,8 @@
-/* Recognises an interpreter in an ELF file, and describes it for deltac/interpreter.h. */
+/* Recognises an interpreter in an ELF file, and describes it for deltac/internal/interpreter.h. */
 #ifndef INTERP_RUNTIME_H
 #define INTERP_RUNTIME_H
 
-#include <deltac/interpreter.h>
+#include <deltac/internal/interpreter.h>
 
 #include "elf/image.h"
 

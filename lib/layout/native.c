@@ -5,9 +5,9 @@
  */
 #include <deltac/inodes.h>
 #include <deltac/native.h>
+#include <sys/random.h>
 
 #include "base/cursor.h"
-#include "deltas/hints.h"
 #include "layout/layout.h"
 
 #define CHUNK DELTAC_NATIVE_CHUNK
@@ -30,7 +30,6 @@ static void describe(const struct capacities *capacities, struct map maps[MAP_RO
 struct writer {
 	const struct table *table;
 	struct deltac_native_header header;
-	struct deltac_native_extension extension;
 	byte_vec bytes;
 	size_t row, page; /* the first row that is not written yet, and its page */
 	/* Buckets with a single row share it. For each rule, that row's offset, or 0. */
@@ -42,13 +41,8 @@ static uint64_t choose_ranges(struct writer *w)
 {
 	struct deltac_native_range *range = w->header.ranges;
 	const struct table *table = w->table;
-	uint64_t at = sizeof(w->header) + sizeof(w->extension);
+	uint64_t at = sizeof(w->header);
 
-	w->extension.size = sizeof(w->extension);
-	if (table_has_hints(w->table)) {
-		w->extension.hints_at = at;
-		at += roundup(w->table->rules.count, 4);
-	}
 	range->start = table_page_start(table, 0) & -(uint64_t)BUCKET;
 	/* A gap that is large enough spans pages, so it begins with the last row of one. */
 	for (size_t page = 0;; page++) {
@@ -148,16 +142,9 @@ static bool put_table(struct writer *w, uint32_t index_end)
 	memset(w->bytes.at, 0, rows_at);
 	w->bytes.len = rows_at;
 	memcpy(w->bytes.at, &w->header, sizeof(w->header));
-	memcpy(w->bytes.at + sizeof(w->header), &w->extension, sizeof(w->extension));
-	for (uint32_t id = 0; id < rules; id++) {
-		struct deltac_rule rule = *table_rule(w->table, id);
-
-		/* Readers that were written for 0.1.0 may insist on a 0 in this byte. */
-		if (w->extension.hints_at)
-			w->bytes.at[w->extension.hints_at + id] = rule.hint;
-		rule.hint = 0;
-		memcpy(w->bytes.at + deltac_native_rule_at(first + id), &rule, rule_size);
-	}
+	for (uint32_t id = 0; id < rules; id++)
+		memcpy(w->bytes.at + deltac_native_rule_at(first + id), table_rule(w->table, id),
+		       rule_size);
 	for (size_t i = 0; i < DELTAC_NATIVE_RANGES; i++) {
 		const struct deltac_native_range *range = &w->header.ranges[i];
 
@@ -177,8 +164,9 @@ static bool lower(const struct layout *layout, const struct blob *blob, struct l
 	scoped_free uint32_t *alone = calloc(table->rules.count, sizeof(*alone));
 	struct writer w = {
 		.table = table,
-		.header.file = file_key(&identity->id),
-		.extension = { .digest = identity->digest, .code_digest = identity->code_digest },
+		.header = { .file = file_key(&identity->id),
+			    .digest = identity->digest,
+			    .code_digest = identity->code_digest },
 		.alone = alone,
 	};
 	uint64_t index_end = table->rows ? choose_ranges(&w) : 0;
@@ -200,22 +188,23 @@ static bool lower(const struct layout *layout, const struct blob *blob, struct l
 
 static void fill(const struct lowered *lowered, const uint16_t *slots, uint8_t *memory)
 {
+	struct deltac_native_header *header = (void *)memory;
+
 	(void)slots;
 	memcpy(memory, lowered->words.at, lowered->used_bytes);
+	/* If this fails the stamp stays 0, and the table's rules are not cached. */
+	(void)!getrandom(&header->stamp, sizeof(header->stamp), GRND_NONBLOCK);
 }
 
 static bool read_rule(struct cursor all, const struct deltac_native_header *header, uint32_t number,
 		      struct deltac_rule *rule)
 {
 	struct cursor place = cursor_from(all, deltac_native_rule_at(header->first_rule + number));
-	struct cursor hint = cursor_from(all, (uint64_t)deltac_native_hints_at(header) + number);
 	const uint8_t *bytes = cursor_take(&place, sizeof(*rule));
 
 	if (!bytes)
 		return false;
 	memcpy(rule, bytes, sizeof(*rule));
-	if (deltac_native_hints_at(header))
-		rule->hint = cursor_u8(&hint);
 	return true;
 }
 

@@ -8,14 +8,16 @@
 #include "process/procfs.h"
 #include "store/author.h"
 
-void entering_start(struct entering *entering, const struct pins *pins, warning_sink *warn)
+void entering_start(struct entering *entering, const struct pins *pins, const struct map *private,
+		    warning_sink *warn)
 {
 	entering->warn = warn;
-	entering->is_on = pins_have(pins, MAP_INODES) && arch_of_host() &&
+	entering->private = private;
+	entering->is_on = (private || pins_have(pins, MAP_INODES)) && arch_of_host() &&
 			  (!pins->arch || pins->arch == arch_of_host());
 	if (!entering->is_on)
 		return;
-	entering->inodes.fd = fcntl(pins->maps[MAP_INODES].fd, F_DUPFD_CLOEXEC, 0);
+	entering->inodes.fd = fcntl((private ?: &pins->maps[MAP_INODES])->fd, F_DUPFD_CLOEXEC, 0);
 	entering->probe.inodes = &entering->inodes;
 }
 
@@ -83,10 +85,11 @@ static bool reuse(struct entering *entering, const struct file *file, const stru
 
 struct ticket entering_begin(struct entering *entering, const struct file *file)
 {
-	struct ticket ticket = { .is_wanted =
-					 entering->is_on && strcmp(file->path, VDSO_NAME) != 0 };
+	bool is_vdso = strcmp(file->path, VDSO_NAME) == 0;
+	/* Native pins have a map for the vDSO. In others it is a file, whose key is all zeros. */
+	struct ticket ticket = { .is_wanted = entering->is_on && (!is_vdso || entering->private) };
 
-	if (ticket.is_wanted)
+	if (ticket.is_wanted && !is_vdso)
 		inode_entry_begin(&entering->probe, file, &ticket.id, &ticket.err);
 	return ticket;
 }
@@ -103,7 +106,8 @@ void entering_finish(struct entering *entering, const struct ticket *ticket, str
 	    (may_reuse && !err.code && reuse(entering, image->file, &ticket->id, path, origin)))
 		return;
 	if (err.code || !inode_entry_describe(&entry, input, &warning, &err) ||
-	    !inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err)) {
+	    (ticket->id.key.device &&
+	     !inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err))) {
 		note_failure(entering, path, &err);
 		return;
 	}
@@ -143,12 +147,13 @@ static bool write_records(struct entering *entering, struct registry *registry,
 
 	if (!registry_relock(registry, err))
 		return false;
-	if (!pins->arch || !pins_have(pins, MAP_INODES))
+	if (!pins->arch || (!entering->private && !pins_have(pins, MAP_INODES)))
 		return true;
-	if (!inodes_put_btrfs(&pins->maps[MAP_INODES], &entering->probe.btrfs, err))
+	if (!inodes_put_btrfs(entering->private ?: &pins->maps[MAP_INODES], &entering->probe.btrfs,
+			      err))
 		return false;
 	vec_each (record, &entering->records)
-		if (!inodes_enter(registry, record, err))
+		if (!inodes_enter(registry, entering->private, record, err))
 			note_failure(entering, record->path, err);
 	return true;
 }
@@ -164,6 +169,8 @@ void entering_write(struct entering *entering, struct loader *loader,
 	if (entering->records.len && !write_records(entering, &loader->registry, &err))
 		note_failure(entering, pins->dir, &err);
 	pins_unlock(pins);
+	if (entering->private)
+		return;
 	if (!inode_entry_put_vdso(loader, options, &err))
 		note_failure(entering, VDSO_NAME, &err);
 	if (entering->failures)

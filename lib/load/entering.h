@@ -13,7 +13,8 @@
 struct entering {
 	bool is_on;
 	warning_sink *warn;
-	struct map inodes; /* our own descriptor, since the loader reopens its pins */
+	const struct map *private; /* the map to write to, if it is not the pinned one */
+	struct map inodes;	   /* our own descriptor, since the loader reopens its pins */
 	struct inode_probe probe;
 	pthread_mutex_t lock; /* guards the fields below */
 	inode_vec records;
@@ -21,8 +22,10 @@ struct entering {
 	struct deltac_error first_failure; /* with the file's path */
 };
 
-/* Turns it on if the pins are of the native layout, and not for another machine. */
-void entering_start(struct entering *entering, const struct pins *pins, warning_sink *warn);
+/* Turns it on if there is a private map or the pins are native, unless they are for another
+ * machine. */
+void entering_start(struct entering *entering, const struct pins *pins, const struct map *private,
+		    warning_sink *warn);
 void entering_free(struct entering *entering);
 
 /* A file that is about to be read. */

@@ -98,22 +98,23 @@ bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
 }
 
 /* The table is written in place, so its entry is taken away meanwhile. */
-static bool write_vdso(const struct pins *pins, const byte_vec *table, struct deltac_inode *entry,
-		       bool only_if_absent, struct deltac_error *err)
+static bool write_vdso(const struct pins *pins, const struct lowered *table,
+		       struct deltac_inode *entry, bool only_if_absent, struct deltac_error *err)
 {
 	scoped(map_entries_free) struct map_entries old = { 0 };
 	const struct map *map = &pins->maps[MAP_VDSO];
 
 	if (!map_read(map, &old, err))
 		return false;
-	if (memcmp(old.values.at, table->at, table->len) != 0) {
+	((struct deltac_native_header *)old.values.at)->stamp = 0;
+	if (memcmp(old.values.at, table->words.at, table->used_bytes) != 0) {
 		if (inodes_have_vdso(pins)) {
 			if (only_if_absent)
 				return true;
 			inodes_remove_vdso(pins);
 			wait_for_readers();
 		}
-		memcpy(old.values.at, table->at, table->len);
+		layout_native.fill(table, NULL, old.values.at);
 		if (!map_write(map, old.keys.at, old.values.at, old.count, err))
 			return false;
 	}
@@ -148,8 +149,7 @@ bool inode_entry_put_vdso(struct loader *loader, const struct compile_options *o
 	entry.flags = DELTAC_INODE_HAS_TABLE | DELTAC_INODE_IS_VDSO;
 	ok = registry_relock(&loader->registry, err) &&
 	     (!pins->arch || !pins_have(pins, MAP_VDSO) ||
-	      write_vdso(pins, &(byte_vec){ (uint8_t *)lowered.words.at, lowered.used_bytes, 0 },
-			 &entry, options->no_infer, err));
+	      write_vdso(pins, &lowered, &entry, options->no_infer, err));
 	pins_unlock(pins);
 	return ok;
 }

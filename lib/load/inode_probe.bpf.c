@@ -1,7 +1,7 @@
 /* The BPF half of inode_probe.c. User space runs each program with BPF_PROG_TEST_RUN. */
 #include <linux/bpf.h>
 
-#include <deltac/vma.bpf.h>
+#include <deltac/internal/vma.bpf.h>
 
 #include "load/inode_id.h"
 
@@ -40,7 +40,6 @@ struct btrfs_inode___deltac {
 SEC("raw_tp")
 int read_inode(const struct inode_question *question)
 {
-	struct task_struct___deltac *task = deltac_current_task();
 	struct deltac_btrfs_offsets btrfs = { (__s32)question->root_at, question->id_at };
 	const __u32 slot = question->slot;
 	struct inode_answer *answer = bpf_map_lookup_elem(&answers, &slot);
@@ -48,11 +47,10 @@ int read_inode(const struct inode_question *question)
 
 	if (!answer || !vma)
 		return 0;
-	vma->mm = (__u64)BPF_CORE_READ(task, mm);
 	if (!deltac_find_vma(vma, question->address) || !vma->file || !deltac_read_inode(vma))
 		return 0;
 	answer->is_on_btrfs = vma->magic == DELTAC_BTRFS_MAGIC;
-	answer->is_mapped_writable = deltac_is_mapped_writable(vma);
+	answer->is_mapped_writable = vma->is_mapped_writable;
 	if (answer->is_on_btrfs && btrfs.root_at)
 		deltac_read_subvolume(vma, &btrfs);
 	answer->id = (struct inode_id){ vma->key, vma->state };

@@ -12,8 +12,8 @@
 static bool check_shape(const struct map *trie, struct deltac_error *err)
 {
 	return (trie->shape.type == BPF_MAP_TYPE_LPM_TRIE &&
-		trie->shape.key_size == sizeof(struct deltac_mapping_key) &&
-		trie->shape.value_size == sizeof(struct deltac_mapping)) ||
+		trie->shape.key_size == sizeof(struct deltac_otel_mapping_key) &&
+		trie->shape.value_size == sizeof(struct deltac_otel_mapping)) ||
 	       fail(err, DELTAC_MISMATCH,
 		    "not a " TRIE_NAME
 		    " map: that is an LPM trie with keys and values of 16 bytes");
@@ -29,14 +29,14 @@ bool trie_open(struct map *trie, const char *pin_path, struct deltac_error *err)
 static bool prune(const struct map *trie, pid_t pid, const struct intern *keep,
 		  struct deltac_error *err)
 {
-	scoped_free VEC(struct deltac_mapping_key) stale = { 0 };
-	struct deltac_mapping_key key;
-	struct deltac_mapping value;
+	scoped_free VEC(struct deltac_otel_mapping_key) stale = { 0 };
+	struct deltac_otel_mapping_key key;
+	struct deltac_otel_mapping value;
 
 	for (void *before = NULL; bpf_map_get_next_key(trie->fd, before, &key) == 0; before = &key)
 		if (key.pid == htobe32(pid) && intern_find(keep, &key) == INTERN_NONE &&
 		    bpf_map_lookup_elem(trie->fd, &key, &value) == 0 &&
-		    value.bias_and_program >> DELTAC_MAPPING_BIAS_BITS == NATIVE_PROGRAM &&
+		    value.bias_and_program >> DELTAC_OTEL_BIAS_BITS == NATIVE_PROGRAM &&
 		    !vec_push(&stale, key))
 			return fail_memory(err);
 	vec_each (old, &stale)
@@ -47,12 +47,12 @@ static bool prune(const struct map *trie, pid_t pid, const struct intern *keep,
 
 static bool trie_forget(const struct map *trie, pid_t pid, struct deltac_error *err)
 {
-	return prune(trie, pid, &INTERN_OF(struct deltac_mapping_key), err);
+	return prune(trie, pid, &INTERN_OF(struct deltac_otel_mapping_key), err);
 }
 
 struct entries {
 	struct intern keys;
-	VEC(struct deltac_mapping) values;
+	VEC(struct deltac_otel_mapping) values;
 };
 
 static void entries_free(struct entries *entries)
@@ -64,9 +64,9 @@ static void entries_free(struct entries *entries)
 static bool add_block(struct entries *entries, pid_t pid, uint64_t start, unsigned int size_bits,
 		      uint64_t file, uint64_t bias)
 {
-	struct deltac_mapping_key key = { FULL_PREFIX_BITS - size_bits, htobe32(pid),
-					  htobe64(start) };
-	struct deltac_mapping value = { file, bias | NATIVE_PROGRAM << DELTAC_MAPPING_BIAS_BITS };
+	struct deltac_otel_mapping_key key = { FULL_PREFIX_BITS - size_bits, htobe32(pid),
+					       htobe64(start) };
+	struct deltac_otel_mapping value = { file, bias | NATIVE_PROGRAM << DELTAC_OTEL_BIAS_BITS };
 	uint32_t number = intern_add(&entries->keys, &key);
 
 	return number != INTERN_NONE &&
@@ -79,7 +79,7 @@ static bool list_entries(struct entries *entries, pid_t pid, const struct space 
 	vec_each (region, &space->regions) {
 		/* A file mapped below its own addresses has a bias that the record cannot hold. */
 		if (!region->object || !region->object->loaded_key ||
-		    region->bias >> DELTAC_MAPPING_BIAS_BITS)
+		    region->bias >> DELTAC_OTEL_BIAS_BITS)
 			continue;
 		for (uint64_t at = region->start; at < region->end;) {
 			unsigned int bits = MIN(63 - __builtin_clzll(region->end - at),
@@ -99,7 +99,7 @@ bool trie_enter(const struct map *trie, pid_t pid, const struct space *space,
 		struct deltac_error *err)
 {
 	scoped(entries_free) struct entries entries = { .keys = INTERN_OF(
-								struct deltac_mapping_key) };
+								struct deltac_otel_mapping_key) };
 	struct deltac_error ignored;
 
 	if (!list_entries(&entries, pid, space))

@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "config.h"
-#include "interp/script_names.h"
+#include "interp/frame_names.h"
 #include "process/space.h"
 #ifdef HAVE_BPF
 #include "pins/names.h"
@@ -211,7 +211,7 @@ bool namer_find_frame(struct namer *namer, uint64_t key, uint64_t frame, bool in
 		return false;
 	texts_free(&namer->texts);
 	frames->len = 0;
-	if (!vec_push(frames, script_name_text(&namer->texts, &name, (uint32_t)frame)))
+	if (!vec_push(frames, frame_name_text(&namer->texts, &name, (uint32_t)frame)))
 		return fail_memory(err);
 	namer->naming.is_in_file = true;
 	namer->path = frames->at->source;

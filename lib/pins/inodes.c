@@ -74,6 +74,15 @@ void inodes_describe_maps(struct map maps[MAP_ROLES])
 	maps[MAP_INODE_PATHS].is_public = true;
 }
 
+bool inodes_create_private(struct map *inodes, struct deltac_error *err)
+{
+	struct map maps[MAP_ROLES] = { 0 };
+
+	inodes_describe_maps(maps);
+	*inodes = maps[MAP_INODES];
+	return map_create(inodes, err);
+}
+
 bool inodes_find(const struct map *inodes, const struct deltac_inode_key *key,
 		 struct deltac_inode *entry)
 {
@@ -121,8 +130,8 @@ bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *f
 	return file->flags & LOADED_HAS_DIGESTS && inode_has_digests_of(entry, file);
 }
 
-bool inodes_enter(const struct registry *registry, struct inode_record *record,
-		  struct deltac_error *err)
+bool inodes_enter(const struct registry *registry, const struct map *private,
+		  struct inode_record *record, struct deltac_error *err)
 {
 	const struct map *maps = registry->pins.maps;
 	struct inode_path path = { .file = record->entry.file };
@@ -135,6 +144,8 @@ bool inodes_enter(const struct registry *registry, struct inode_record *record,
 		return false;
 	record->entry.flags &= ~DELTAC_INODE_HAS_TABLE;
 	record->entry.flags |= file.inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
+	if (private)
+		return inodes_put(private, &record->key, &record->entry, err);
 	snprintf(path.path, sizeof(path.path), "%s", record->path);
 	return write_entry(&maps[MAP_INODE_PATHS], &record->key, &path, err) &&
 	       inodes_put(&maps[MAP_INODES], &record->key, &record->entry, err);

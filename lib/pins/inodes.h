@@ -32,6 +32,9 @@ void inode_record_paths(const struct inode_record *record, string_vec *paths);
 /* Adds these maps to those of the native layout. */
 void inodes_describe_maps(struct map maps[MAP_ROLES]);
 
+/* A map like deltac_inodes, for an unwinder whose tables are not in native pins. Close its fd. */
+bool inodes_create_private(struct map *inodes, struct deltac_error *err);
+
 /* These three also serve a private map of inodes. False if there is no entry. */
 bool inodes_find(const struct map *inodes, const struct deltac_inode_key *key,
 		 struct deltac_inode *entry);
@@ -45,9 +48,10 @@ bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offset
 bool inode_has_digests_of(const struct deltac_inode *entry, const struct loaded_file *file);
 /* Would a BPF program accept the loaded file's table for this entry? */
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file);
-/* Enters the inode if its file is loaded, matches and may serve it, and else does nothing. */
-bool inodes_enter(const struct registry *registry, struct inode_record *record,
-		  struct deltac_error *err);
+/* Enters the inode if its file is loaded, matches and may serve it, and else does nothing.
+ * `private` is a private map of inodes, or NULL for the pinned one. */
+bool inodes_enter(const struct registry *registry, const struct map *private,
+		  struct inode_record *record, struct deltac_error *err);
 /* Removes an entry, unless it has been written again since it was listed. */
 void inodes_remove(const struct pins *pins, const struct inode_record *record);
 

@@ -1,11 +1,11 @@
 /*
- * A process's address space, as a list of the regions that hold code, and walking its
- * stacks in user space. A space owns its list, and borrows the objects.
+ * A process's address space, as a list of the regions that hold code. A space owns its list, and
+ * borrows the objects.
  */
 #ifndef PROCESS_SPACE_H
 #define PROCESS_SPACE_H
 
-#include <deltac/walk.h>
+#include <deltac/internal/walk.h>
 
 #include "process/objects.h"
 
@@ -67,32 +67,5 @@ static inline uint64_t frame_site(uint64_t frame)
 {
 	return deltac_frame_address(frame) - !(frame & DELTAC_FRAME_EXACT);
 }
-
-/* A walk, and what it walks over. */
-struct walker {
-	struct deltac_walk walk;
-	const struct space *space;
-	struct objects *objects;
-	memory_reader *read;
-	void *context;
-	/* If set, a file whose rules are not at hand ends the walk, and is noted here. */
-	struct object **wanted;
-	/* The return addresses that uretprobes have replaced, which only the kernel can tell. */
-	const struct deltac_probed_return *probed;
-	size_t probed_count;
-	/* If set, it gets the stack pointer of each frame, and then that of the last one's caller.
-	 */
-	u64_vec *sps;
-	/* If set, it gives the rule for code that is in no ELF file, or leaves it as "none". */
-	void (*find_jit_rule)(void *context, uint64_t address, struct deltac_rule *rule);
-};
-
-/* Starts from the kernel's struct user_regs_struct, of 27 words or, for aarch64, 34. */
-void walker_start(struct walker *walker, const struct arch *arch, const uint64_t *registers,
-		  uint64_t stack_top);
-/* Appends frames until the walk ends, or there are max_frames; walk.end says which. */
-void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames);
-/* Just one step, by a rule: 0, or an enum deltac_end. walk.rule is then the rule. */
-int walker_step_by_rule(struct walker *walker);
 
 #endif

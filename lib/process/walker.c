@@ -1,17 +1,21 @@
 /*
- * Walks a stack in user space, with the step function that BPF programs use. Rules
+ * The loop over frames in user space, with the step that BPF programs use. Rules
  * come from the blobs of an address space, and memory from the walker's callback.
  */
-#include <deltac/step.h>
+#include "process/walker.h"
 
-#include "process/space.h"
+#include <deltac/internal/frames.h>
+#include <deltac/internal/step.h>
 
 /* The walk is the first member of its walker, so the two have one address. */
 int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
 {
 	const struct walker *walker = (const struct walker *)walk;
 
-	return !walker->read(walker->context, address, to, size);
+	if (walker->read(walker->context, address, to, size))
+		return 0;
+	memset(to, 0, size);
+	return 1;
 }
 
 int deltac_find_rule(struct deltac_walk *walk, __u64 address)
@@ -66,25 +70,75 @@ static void undo_return_probe(struct walker *walker)
 			break;
 }
 
-static bool note_sp(struct walker *walker)
+DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk)
 {
-	return !walker->sps ||
-	       vec_push(walker->sps, walker->walk.regs[deltac_sp_number(&walker->walk)]);
+	struct walker *walker = (struct walker *)walk;
+	const struct deltac_runtime *runtime;
+	const struct region *region;
+
+	if (deltac_may_be_trampoline(walk))
+		undo_return_probe(walker);
+	if (!deltac_step(walk))
+		return 0;
+	region =
+		walker->iter->has_begun ? NULL : space_find(walker->space, frame_site(walk->frame));
+	/* A wanted file may not be read yet, and this walk will be repeated. */
+	if (!region || !region->object || (walker->wanted && *walker->wanted) ||
+	    !(runtime = object_runtime(walker->objects, region->object)))
+		return 1;
+	if (!walker->has_met_interpreter || walker->iter->bias != region->bias)
+		deltac_note_runtime(walker->iter, runtime, region->bias);
+	walker->has_met_interpreter = true;
+	return 1;
+}
+
+/* Makes the iterator show the next of the recorded frames. */
+static void seek_recorded(struct walker *walker)
+{
+	for (; walker->recorded != walker->recorded_end &&
+	       (*walker->recorded & DELTAC_FRAME_ENTRY) == DELTAC_FRAME_ENTRY;
+	     walker->recorded++)
+		walker->iter->entry_frame = deltac_frame_address(*walker->recorded);
+	walker->iter->frame = walker->recorded != walker->recorded_end;
+}
+
+DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *walk, struct deltac_interp_iter *iter)
+{
+	struct walker *walker = (struct walker *)walk;
+
+	if (!walker->thread_pointer) {
+		walker->interpreted = *walker->recorded++;
+		seek_recorded(walker);
+		return 1;
+	}
+	if (!deltac_interp_next(walk, iter))
+		return 0;
+	walker->interpreted = deltac_interp_site(iter);
+	/* Without memory for its name, the frame is "[unknown]". */
+	frame_names_add(walker->names, walker->interpreted, &iter->name, iter->line);
+	return 1;
 }
 
 void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames)
 {
-	if (!note_sp(walker))
-		walker->walk.end = DELTAC_END_TOO_DEEP;
-	while (!walker->walk.end) {
-		__u64 frame;
+	struct deltac_interp_iter iter = { .thread_pointer = walker->thread_pointer };
 
-		if (deltac_may_be_trampoline(&walker->walk))
-			undo_return_probe(walker);
-		if (frames->len >= max_frames || (deltac_step(&walker->walk, &frame) &&
-						  !(vec_push(frames, frame) && note_sp(walker))))
+	walker->iter = &iter;
+	seek_recorded(walker);
+	for (size_t passes = DELTAC_INTERPRETED_PASSES(max_frames) + 1;; passes--) {
+		int found = deltac_next_frame(&walker->walk, &iter);
+		uint64_t frame =
+			found == DELTAC_FOUND_NATIVE ? walker->walk.frame : walker->interpreted;
+
+		if (found == DELTAC_FOUND_END)
+			break;
+		if (!passes || (found != DELTAC_FOUND_NOTHING &&
+				(frames->len >= max_frames || !vec_push(frames, frame)))) {
 			walker->walk.end = DELTAC_END_TOO_DEEP;
+			break;
+		}
 	}
+	walker->iter = NULL;
 }
 
 int walker_step_by_rule(struct walker *walker)

@@ -1,20 +1,24 @@
 """libdeltac's functions, called by tests/tools/library.c."""
 
-import os
+import re
 import subprocess
 
 from harness.command import DELTAC
 from harness.inputs import TESTDATA, fixture
 from harness.loaded import LoaderTest, frames, key_text
+from witness.file_id import file_key
+from witness.native_maps import read_inodes
 
 A, B = frames(512, 528), frames(544)
+LIBRARY = DELTAC.parent / "tests/tools/library"
+WALKER = LIBRARY.with_suffix(".bpf.o")
 SYSTEM, WRONG_TYPE, CORRUPT, MISMATCH = 1, 2, 5, 8
 
 
 class LibraryTest(LoaderTest):
     def call(self, *words):
-        return subprocess.check_output([DELTAC.parent / "tests/tools/library", *map(str, words)],
-                                       cwd=self.dir, env=self.env, text=True)
+        return subprocess.check_output([LIBRARY, *map(str, words)], cwd=self.dir, env=self.env,
+                                       text=True)
 
 
 class Blobs(LibraryTest):
@@ -63,15 +67,27 @@ class Maps(LibraryTest):
                                    key_text(A), "load"), "")
         self.assert_holds(A, B)
 
-    def test_remove_process(self):
+    def test_a_process_is_loaded_for_a_bound_object(self):
         self.load(B)
-        own, parent = os.getpid(), os.getppid()
-        said = self.call("pins", self.pin_dir, "remove", own,
-                         "bind", DELTAC.parent / "examples/registered.bpf.o",
-                         "add", own, "known", own,
-                         "remove", parent, "known", own, "remove", own, "known", own)
-        self.assertEqual(said, f"{own} is known\n" * 2 + f"{own} is unknown\n")
+        for maps in (("pins", self.pin_dir), ("private", self.layout)):
+            with self.subTest(maps[0]):
+                self.assertEqual(self.call(*maps, "bind", WALKER, "walk", "add", 0, "walk",
+                                           "remove", 0, "walk"),
+                                 "not-loaded\n" + "root, as libgcc\n" * 2)
+
+    def test_files_are_loaded_one_by_one(self):
+        listing = subprocess.check_output(["ldd", LIBRARY], text=True)
+        libraries = [word for path in re.findall(r"/\S+/lib(?:c|bpf|asan)\.so\S*", listing)
+                     for word in ("enter", path)]
+        self.assertEqual(self.call("private", self.layout, "bind", WALKER, *libraries, "walk",
+                                   "enter", LIBRARY, "walk"), "not-loaded\nroot, as libgcc\n")
 
 
 class MapsNative(Maps):
     layout = "native"
+
+    def test_an_entered_file_serves_any_program(self):
+        self.load(self.build(B))
+        self.assertEqual(self.call("pins", self.pin_dir, "enter", A), "")
+        self.assertEqual([(inode.number, inode.file) for inode in read_inodes(self.pin_dir)],
+                         [(A.stat().st_ino, file_key(A))])

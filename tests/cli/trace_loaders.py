@@ -99,7 +99,8 @@ class Loaders(TraceTest):
         cache = shlex.quote(str(DELTAC.parent / "go-cache"))
         loader = make(f"GOCACHE={cache} GOPATH=/usr/share/gocode GO111MODULE=off GOFLAGS= "
                       f"GOENV=off CGO_ENABLED=0 go build -o a.out '{ROOT}/tests/tools/cilium.go'")
-        bpf_object, types = consumer_object("-DONLY_PERF"), self.dir / "types.btf"
+        bpf_object = consumer_object("-DONLY_PERF -DDELTAC_NO_WEAK")
+        types = self.dir / "types.btf"
         run("bpftool", "gen", "min_core_btf", KERNEL_BTF, types, bpf_object)
         self.pin_dir.mkdir()
         for name in ("before", "after"):

@@ -1,4 +1,4 @@
-"""Pins that a consumer has made, pins of 0.1.0, and pins that do not fit."""
+"""Pins that a consumer has made, and pins that do not fit."""
 
 import os
 import subprocess
@@ -8,7 +8,6 @@ from harness.inputs import LIBC, patched
 from harness.killing import KillingTest
 from harness.loaded import NOBODY, frames
 from witness import bpf
-from witness.file_id import file_key
 
 PUBLIC = "deltac_tables", "deltac_inodes", "deltac_vdso", "deltac_misses", "deltac_names"
 NEW = *PUBLIC[1:], "deltac_inode_paths"
@@ -97,37 +96,3 @@ class OtherPins(PinsTest):
         self.on_pins("unload", "--destroy")
         self.assertEqual(self.load_program().stderr, "")
         self.assert_found(self.consume(self.at_probed))
-
-    def make_old_pins(self):
-        """0.1.0 had fewer pins, no digests in a table, and the path where a record has flags."""
-        self.load_program("--mode", "660", "--group", str(NOBODY))
-        for name in NEW:
-            (self.pin_dir / name).unlink()
-        records = self.pin_dir / "deltac_files"
-        for key, value in bpf.read_pinned(records).items().items():
-            bpf.update_pinned(records, key, patched(value, len(value) - 1, b"\0"))
-        for inner in bpf.read_pinned(self.pin_dir / "deltac_tables").items().values():
-            inner_id = int.from_bytes(inner, "little")
-            head = bpf.read_by_id(inner_id).values[:4096]
-            bpf.update_by_id(inner_id, bytes(4), patched(head, 152, bytes(16)))
-
-    def check_upgrade(self, consumer):
-        old = "deltac_tables", "deltac_files", "deltac_meta"
-        identities, meta = self.identities(old), bpf.read_pinned(self.pin_dir / "deltac_meta")
-        self.assertIn(file_key(self.program), self.listed())
-        self.assertEqual(self.load_program().stderr, "")
-        self.assert_found(consumer or self.consume(self.at_probed))
-        self.assertEqual(self.access(), {(0o660, NOBODY)})
-        self.assertEqual(self.identities(old), identities)
-        self.assertEqual(bpf.read_pinned(self.pin_dir / "deltac_meta"), meta)
-
-    def test_old_pins_are_upgraded(self):
-        self.make_old_pins()
-        self.assertNotIn("inodes", self.report("list"))
-        self.check_upgrade(None)
-
-    def test_a_consumer_meets_old_pins_first(self):
-        self.make_old_pins()
-        consumer = self.consume(self.at_probed)
-        self.assert_missed(consumer)
-        self.check_upgrade(consumer)

@@ -2,18 +2,22 @@
  * Calls libdeltac as its arguments say, through the installed header alone:
  *
  *	compile ELF | open BLOB | save BLOB | rows | pins DIR | load | unload ID
- *	bind OBJECT | add PID | remove PID | known PID
+ *	private LAYOUT | bind OBJECT | enter ELF | add PID | remove PID | walk
  *	symbolizer FLAGS | file ELF | name ID:ADDRESS | frame ID:FRAME
  *
- * A call that fails prints its code and cause, and the next still runs.
+ * PID 0 is this process. `walk` runs the bound library.bpf.o, and prints why the walk ended and
+ * whether its frames are libgcc's. A call that fails prints its code and cause, and the next still
+ *runs.
  */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <deltac.h>
 #include <deltac/stack.h>
+#include <execinfo.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static struct deltac_blob *blob;
 static struct deltac_maps *maps;
@@ -37,13 +41,23 @@ static bool replace_blob(struct deltac_blob *made)
 	return blob;
 }
 
-/* Asks the map that the bound object would read. */
-static void print_whether_known(int pid)
+static __attribute__((noinline)) bool walk(void)
 {
-	static struct deltac_process process;
-	int fd = bpf_object__find_map_fd_by_name(object, "deltac_processes");
+	static struct deltac_stack stack;
+	LIBBPF_OPTS(bpf_test_run_opts, run);
+	struct bpf_program *program = bpf_object__next_program(object, NULL);
+	void *truth[DELTAC_MAX_FRAMES];
+	int callers = backtrace(truth, DELTAC_MAX_FRAMES) - 1;
+	bool is_same;
 
-	printf("%d is %s\n", pid, bpf_map_lookup_elem(fd, &pid, &process) ? "unknown" : "known");
+	if ((bpf_program__fd(program) < 0 && bpf_object__load(object)) ||
+	    bpf_prog_test_run_opts(bpf_program__fd(program), &run) ||
+	    bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(object, "stacks"), &(__u32){ 0 },
+				&stack))
+		return false;
+	is_same = stack.depth > (__u64)callers && !memcmp(stack.frames + stack.depth - callers,
+							  truth + 1, callers * sizeof(*truth));
+	return printf("%s%s\n", deltac_end_name(stack.walk.end), is_same ? ", as libgcc" : "");
 }
 
 static bool print_file_id(const char *path, struct deltac_error *err)
@@ -70,6 +84,8 @@ static bool print_names(__typeof__(deltac_symbolize) *find, const char *pair,
 static bool call(const char *verb, const char *operand, struct deltac_error *err)
 {
 	struct deltac_maps_options options = { sizeof(options), .pin_dir = operand };
+	struct deltac_maps_options private = { sizeof(private), .layout = operand,
+					       .flags = DELTAC_PRIVATE_MAPS };
 	int pid = (int)strtol(operand, NULL, 10);
 	struct deltac_symbolizer_options naming = { sizeof(naming), .flags = pid };
 
@@ -81,13 +97,17 @@ static bool call(const char *verb, const char *operand, struct deltac_error *err
 		return deltac_blob_save(blob, operand, err) == 0;
 	if (strcmp(verb, "pins") == 0)
 		return (maps = deltac_maps_open(&options, err));
+	if (strcmp(verb, "private") == 0)
+		return (maps = deltac_maps_open(&private, err));
+	if (strcmp(verb, "enter") == 0)
+		return deltac_maps_load_file(maps, operand, err) == 0;
 	if (strcmp(verb, "unload") == 0)
 		return deltac_maps_unload(maps, strtoull(operand, NULL, 16), err) == 0;
 	if (strcmp(verb, "bind") == 0)
 		return (object = bpf_object__open(operand)) &&
 		       deltac_maps_bind(maps, object, err) == 0;
 	if (strcmp(verb, "add") == 0)
-		return deltac_maps_add_process(maps, pid, err) == 0;
+		return deltac_maps_add_process(maps, pid ?: getpid(), err) == 0;
 	if (strcmp(verb, "symbolizer") == 0)
 		return (symbolizer = deltac_symbolizer_open(&naming, err));
 	if (strcmp(verb, "file") == 0)
@@ -96,12 +116,9 @@ static bool call(const char *verb, const char *operand, struct deltac_error *err
 		return print_names(deltac_symbolize, operand, err);
 	if (strcmp(verb, "frame") == 0)
 		return print_names(deltac_symbolize_frame, operand, err);
-	if (strcmp(verb, "remove") == 0)
-		deltac_maps_remove_process(maps, pid);
-	else if (strcmp(verb, "known") == 0)
-		print_whether_known(pid);
-	else
+	if (strcmp(verb, "remove") != 0)
 		abort();
+	deltac_maps_remove_process(maps, pid ?: getpid());
 	return true;
 }
 
@@ -114,6 +131,8 @@ int main(int argc, char **argv)
 
 		if (strcmp(verb, "rows") == 0)
 			ok = deltac_blob_for_each(blob, print_row, NULL) == 0;
+		else if (strcmp(verb, "walk") == 0)
+			ok = walk();
 		else if (strcmp(verb, "load") == 0)
 			ok = deltac_maps_load(maps, blob, &err) == 0;
 		else

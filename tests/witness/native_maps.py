@@ -15,7 +15,6 @@ CHUNK, BUCKET, RULE_BYTES, RULES_PER_CHUNK = 4096, 1024, 40, 102
 KINDS = ("none", "frame", "stop", "signal", "plt", "unsupported")
 REASONS = ("other", "cfa", "ra", "fp", "sp", "sve", "opcode", "nesting", "switch")
 INFERENCE = 5
-HEADER_BYTES = 144
 
 
 def place_text(machine: Machine, record: bytes) -> str:
@@ -27,10 +26,8 @@ def place_text(machine: Machine, record: bytes) -> str:
 
 @cache
 def rule_text(machine: Machine, record: bytes) -> str:
-    kind, source, reason, zero, form, base, index, scale, offset, addend = struct.unpack_from(
-        "<8B2i", record)
-    if zero:
-        raise ValueError("a rule's spare byte is not 0")
+    kind, source, reason, form, base, index, scale, offset, addend = struct.unpack_from(
+        "<3Bx4B2i", record)
     text = KINDS[kind]
     if text == "unsupported":
         text += f" {REASONS[reason]}"
@@ -53,9 +50,8 @@ class Table:
             raise ValueError(f"the inner map of {key:x} is not its table")
         # (first address, buckets, offset of the index)
         self.spans = [span for span in struct.iter_unpack("<QII", self.data[16:144]) if span[1]]
-        # (digest, code digest); 0.1.0 wrote no extension, and has its first index there.
-        is_extended = self.spans and self.spans[0][2] > HEADER_BYTES
-        self.digests = struct.unpack_from("<8xQQ", self.data, HEADER_BYTES) if is_extended else None
+        # (digest, code digest)
+        self.digests = struct.unpack_from("<QQ", self.data, 144)
 
     def read(self, at: int, size: int) -> bytes:
         if at % CHUNK + size > CHUNK or at >= len(self.data):

@@ -6,6 +6,7 @@
 
 #include <sys/syscall.h>
 
+#include "process/walker.h"
 #include "tracing/abi.h"
 
 /* An indirect jump within this many instructions of a new sp may be a long jump or a switch. */

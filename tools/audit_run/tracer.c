@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "audit_run/exclusive.h"
+#include "process/walker.h"
 
 #define TRACE_OPTIONS                                                                          \
 	(PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACEEXEC | \

@@ -2,8 +2,8 @@
 #ifndef PROFILE_AUDIENCE_BPF_H
 #define PROFILE_AUDIENCE_BPF_H
 
-#include <deltac/lookup.bpf.h>
-#include <deltac/task.bpf.h>
+#include <deltac/internal/otel.bpf.h>
+#include <deltac/internal/task.bpf.h>
 
 #include "profile/records.h"
 

@@ -5,8 +5,8 @@
 #ifndef PROFILE_OUTBOX_BPF_H
 #define PROFILE_OUTBOX_BPF_H
 
-#include <deltac/native.bpf.h>
-#include <deltac/task.bpf.h>
+#include <deltac/internal/native.bpf.h>
+#include <deltac/internal/task.bpf.h>
 
 #include "profile/records.h"
 
@@ -18,12 +18,12 @@
 #define OWN_STACK_PAGES 512
 #define RED_ZONE_BYTES 128
 
-/* It belongs to the walk that holds the lane with the same number. */
+/* It belongs to the walk that holds the scratch slot with the same number. */
 struct outbox {
 	__u64 sent_hashes[PIECE_SLOTS];
 	struct stack_piece piece;
 	struct name_record name;
-	__u64 last_anchor;
+	__u64 last_entry_frame;
 	struct handover handover;
 	struct sample_header header;
 	__u64 body[PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct handover) / 8];
@@ -31,7 +31,7 @@ struct outbox {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, LANES_PER_CPU);
+	__uint(max_entries, SLOTS_PER_CPU);
 	__type(key, __u32);
 	__type(value, struct outbox);
 } outboxes SEC(".maps");
@@ -89,7 +89,7 @@ static long copy_page(__u32 index, const struct copy *copy)
 	    !deltac_is_at_most(&slot, PIECE_SLOTS - 1))
 		return 0;
 	piece->type = RECORD_PIECE;
-	piece->lane = box->header.lane;
+	piece->slot = box->header.slot;
 	piece->time_ns = box->header.time_ns;
 	piece->address = address;
 	hash_piece(piece, &hash);

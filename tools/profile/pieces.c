@@ -1,4 +1,5 @@
-/* Mirrors the pages that each lane has sent, and shares them among the copies by a count. */
+/* Mirrors the pages that each scratch slot has sent, and shares them among the copies by a count.
+ */
 #include "profile/pieces.h"
 
 #include <string.h>
@@ -18,39 +19,39 @@ void stack_copy_free(stack_copy *copy)
 
 void pieces_free(struct pieces *pieces)
 {
-	vec_each (lane, &pieces->lanes) {
-		if (!*lane)
+	vec_each (sent, &pieces->by_slot) {
+		if (!*sent)
 			continue;
-		stack_copy_free(&(*lane)->copy);
+		stack_copy_free(&(*sent)->copy);
 		for (size_t slot = 0; slot < PIECE_SLOTS; slot++)
-			page_release((*lane)->last_sent[slot]);
-		free(*lane);
+			page_release((*sent)->last_sent[slot]);
+		free(*sent);
 	}
-	vec_free(&pieces->lanes);
+	vec_free(&pieces->by_slot);
 }
 
-static struct lane_mirror *get_lane(struct pieces *pieces, size_t number)
+static struct sent_pages *pages_of(struct pieces *pieces, size_t number)
 {
-	while (pieces->lanes.len <= number)
-		if (!vec_push(&pieces->lanes, NULL))
+	while (pieces->by_slot.len <= number)
+		if (!vec_push(&pieces->by_slot, NULL))
 			return NULL;
-	if (!pieces->lanes.at[number])
-		pieces->lanes.at[number] = calloc(1, sizeof(struct lane_mirror));
-	return pieces->lanes.at[number];
+	if (!pieces->by_slot.at[number])
+		pieces->by_slot.at[number] = calloc(1, sizeof(struct sent_pages));
+	return pieces->by_slot.at[number];
 }
 
 bool pieces_add(struct pieces *pieces, const struct stack_piece *piece)
 {
-	struct lane_mirror *lane = get_lane(pieces, piece->lane);
+	struct sent_pages *sent = pages_of(pieces, piece->slot);
 	struct stack_page **page;
 
-	if (!lane)
+	if (!sent)
 		return false;
 	/* Pieces that are still here belong to a sample that was dropped. */
-	if (lane->time_ns != piece->time_ns)
-		stack_copy_free(&lane->copy);
-	lane->time_ns = piece->time_ns;
-	page = &lane->last_sent[PIECE_SLOT(piece->address)];
+	if (sent->time_ns != piece->time_ns)
+		stack_copy_free(&sent->copy);
+	sent->time_ns = piece->time_ns;
+	page = &sent->last_sent[PIECE_SLOT(piece->address)];
 	if (piece->type == RECORD_PIECE) {
 		page_release(*page);
 		*page = malloc(sizeof(**page));
@@ -59,7 +60,7 @@ bool pieces_add(struct pieces *pieces, const struct stack_piece *piece)
 		(*page)->references = 1;
 		memcpy((*page)->bytes, piece->words, PIECE_BYTES);
 	}
-	if (!*page || !vec_push(&lane->copy, (struct placed_page){ piece->address, *page }))
+	if (!*page || !vec_push(&sent->copy, (struct placed_page){ piece->address, *page }))
 		return false;
 	(*page)->references++;
 	return true;
@@ -67,13 +68,13 @@ bool pieces_add(struct pieces *pieces, const struct stack_piece *piece)
 
 stack_copy pieces_take(struct pieces *pieces, const struct sample_header *sample)
 {
-	struct lane_mirror *lane =
-		sample->lane < pieces->lanes.len ? pieces->lanes.at[sample->lane] : NULL;
+	struct sent_pages *sent =
+		sample->slot < pieces->by_slot.len ? pieces->by_slot.at[sample->slot] : NULL;
 	stack_copy copy = { 0 };
 
-	if (lane && lane->time_ns == sample->time_ns) {
-		copy = lane->copy;
-		lane->copy = (stack_copy){ 0 };
+	if (sent && sent->time_ns == sample->time_ns) {
+		copy = sent->copy;
+		sent->copy = (stack_copy){ 0 };
 		vec_sort(&copy, compare_u64);
 	}
 	return copy;

@@ -18,8 +18,8 @@ struct placed_page {
 
 typedef VEC(struct placed_page) stack_copy;
 
-/* Our side of one lane of the BPF program, whose records arrive in order. */
-struct lane_mirror {
+/* Our side of one scratch slot of the BPF program, whose records arrive in order. */
+struct sent_pages {
 	uint64_t time_ns; /* of the sample that `copy` is for */
 	stack_copy copy;
 	struct stack_page *last_sent[PIECE_SLOTS];
@@ -27,7 +27,7 @@ struct lane_mirror {
 
 /* A zeroed value is empty. */
 struct pieces {
-	VEC(struct lane_mirror *) lanes; /* NULL until the lane sends a piece */
+	VEC(struct sent_pages *) by_slot; /* NULL until the scratch slot sends a piece */
 };
 
 void pieces_free(struct pieces *pieces);

@@ -8,13 +8,13 @@
 #include "profile/records.h"
 
 #define DELTAC_NO_PINNING
-#define DELTAC_LANES LANES_PER_CPU
-#include <deltac/lookup.bpf.h>
-#include <deltac/mixed.bpf.h>
+#define DELTAC_ANY_LAYOUT
+#define DELTAC_LANES SLOTS_PER_CPU
+#include <deltac/internal/walker.bpf.h>
 
 #include "profile/audience.bpf.h"
+#include "profile/interpreted.bpf.h"
 #include "profile/outbox.bpf.h"
-#include "profile/scripts.bpf.h"
 
 #define TASK_DEAD 0x80
 
@@ -36,80 +36,68 @@ struct {
 
 /* Anonymous code in the program's text, or just before a file's later segment. */
 static __always_inline int may_be_copied_text(struct deltac_vma *vma,
-					      const struct deltac_span *span)
+					      const struct deltac_mapping *mapping)
 {
 	struct mm_struct___deltac *mm = (void *)vma->mm;
 
-	return (span->start < BPF_CORE_READ(mm, end_code) &&
-		span->end > BPF_CORE_READ(mm, start_code)) ||
-	       (deltac_find_vma(vma, span->end) && vma->file && vma->page_offset);
+	return (mapping->start < BPF_CORE_READ(mm, end_code) &&
+		mapping->end > BPF_CORE_READ(mm, start_code)) ||
+	       (deltac_find_vma(vma, mapping->end) && vma->file && vma->page_offset);
 }
 
 /* DELTAC_END_NO_PROCESS, from which no guess goes on, marks the walks to hand over. */
-DELTAC_INLINE void deltac_review_span(struct deltac_lane *lane, struct deltac_span *span,
-				      __u64 address)
+DELTAC_GLOBAL int deltac_review_mapping(struct deltac_scratch *s)
 {
-	struct deltac_vma *vma = &lane->search.vma;
 	const struct process_hint *hint;
+	struct deltac_mapping *mapping;
 	int has_jitdump;
 
-	if (span->flags & DELTAC_INODE_HAS_TABLE ||
-	    (span->failure && span->failure != DELTAC_END_NOT_LOADED))
-		return;
-	hint = find_hint(lane);
+	if (!s)
+		return 0;
+	mapping = deltac_current_mapping(s);
+	if (mapping->flags & DELTAC_INODE_HAS_TABLE ||
+	    (mapping->failure && mapping->failure != DELTAC_END_NOT_LOADED))
+		return 0;
+	hint = find_hint(s);
 	has_jitdump = hint && hint->has_jitdump;
-	if (span->cookie && !has_jitdump)
-		return;
-	if (!span->cookie && !span->failure && !vma->file) {
-		if (!has_jitdump && !may_be_copied_text(vma, span))
-			return;
-		vma->key = (struct deltac_inode_key){ .inode = ANONYMOUS_INODE };
+	if (mapping->cookie && !has_jitdump)
+		return 0;
+	if (!mapping->cookie && !mapping->failure && !s->search.vma.file) {
+		if (!has_jitdump && !may_be_copied_text(&s->search.vma, mapping))
+			return 0;
+		s->search.vma.key = (struct deltac_inode_key){ .inode = ANONYMOUS_INODE };
 	}
-	span->failure = DELTAC_END_NO_PROCESS;
+	mapping->failure = DELTAC_END_NO_PROCESS;
+	return 0;
 }
 
-DELTAC_INLINE int deltac_span_rule(const struct deltac_span *span, __u64 address,
-				   struct deltac_rule *rule)
+static __always_inline void put_in_sample(struct deltac_scratch *s, void *box, int found)
 {
-	return deltac_lookup(span->file, address, rule);
+	const struct deltac_mapping *mapping = deltac_current_mapping(s);
+
+	if (found == DELTAC_FOUND_INTERPRETED) {
+		put_interpreted_frame(s, box);
+		return;
+	}
+	put_frame(s, box,
+		  mapping->cookie ? (s->walk.frame - mapping->bias) | FRAME_IN_OBJECT |
+					    (__u64)(mapping->cookie - 1) << FRAME_ADDRESS_BITS
+				  : s->walk.frame);
+	if (s->walk.end == DELTAC_END_NO_PROCESS) {
+		((struct outbox *)box)->header.flags = SAMPLE_IS_HANDED_OVER;
+		begin_by_hint(s);
+	}
+}
+
+static long sample_pass(__u32 pass, const struct deltac_loop *loop)
+{
+	return deltac_pass(loop, 1, put_in_sample);
 }
 
 struct sampling {
-	struct deltac_lane *lane;
 	struct outbox *box;
 	__u64 instance; /* the next probed return to copy */
 };
-
-/* Newer clangs see that a global function returns 0 or 1, and drop a test that the verifier needs.
- */
-static __always_inline long as_verdict(int is_done)
-{
-	DELTAC_OPAQUE(is_done);
-	return is_done != 0;
-}
-
-/* The bodies of bpf_loop; 1 ends the loop. */
-static long take_frame(__u32 pass, const struct sampling *sampling)
-{
-	struct deltac_lane *lane = sampling->lane;
-	int found = deltac_mixed_step(lane);
-	const struct deltac_span *span;
-
-	if (found == DELTAC_MIXED_INTERPRETED)
-		return as_verdict(put_script_frame(lane, sampling->box));
-	if (found != DELTAC_MIXED_NATIVE)
-		return found == DELTAC_MIXED_END;
-	span = deltac_current_span(lane);
-	return put_frame(lane, sampling->box,
-			 span->cookie ? (lane->frame - span->bias) | FRAME_IN_OBJECT |
-						(__u64)(span->cookie - 1) << FRAME_ADDRESS_BITS
-				      : lane->frame & ~FRAME_IN_OBJECT);
-}
-
-static long take_unplaced_frame(__u32 pass, const struct sampling *sampling)
-{
-	return as_verdict(put_unplaced_frame(sampling->lane, sampling->box));
-}
 
 static long take_probed_return(__u32 count, struct sampling *sampling)
 {
@@ -123,18 +111,15 @@ static long take_probed_return(__u32 count, struct sampling *sampling)
 	return 0;
 }
 
-static __always_inline void hand_over(struct sampling *sampling)
+static __always_inline void hand_over(struct deltac_scratch *s, struct outbox *box)
 {
-	struct deltac_lane *lane = sampling->lane;
-	struct outbox *box = sampling->box;
+	struct sampling sampling = { box, deltac_first_probed_return() };
 
-	box->header.flags = SAMPLE_IS_HANDED_OVER;
-	bpf_probe_read_kernel(&box->handover.walk, sizeof(lane->walk), &lane->walk);
-	box->handover.id = (struct inode_id){ lane->search.vma.key, lane->search.vma.state };
+	bpf_probe_read_kernel(&box->handover.walk, sizeof(s->walk), &s->walk);
+	box->handover.id = (struct inode_id){ s->search.vma.key, s->search.vma.state };
 	box->handover.probed_count = 0;
-	sampling->instance = deltac_first_probed_return();
-	bpf_loop(DELTAC_MAX_PROBED_RETURNS, take_probed_return, sampling, 0);
-	copy_stack(box, &lane->walk);
+	bpf_loop(DELTAC_MAX_PROBED_RETURNS, take_probed_return, &sampling, 0);
+	copy_stack(box, &s->walk);
 }
 
 /* Appends the kernel's frames and the handover to the user's frames. Returns the record's size. */
@@ -184,39 +169,33 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	const __u32 zero = 0;
 	struct sample_counters *counts = bpf_map_lookup_elem(&counters, &zero);
 	__u64 time_ns = bpf_ktime_get_ns();
-	__u32 number = deltac_claim_lane(DELTAC_FOLLOW_FP);
-	struct sampling sampling = { deltac_lane_at(number),
-				     bpf_map_lookup_elem(&outboxes, &number) };
+	__u32 slot = deltac_claim_scratch();
+	struct deltac_scratch *s = deltac_scratch_at(slot);
+	struct outbox *box = bpf_map_lookup_elem(&outboxes, &slot);
 	struct sample_header *header;
 
 	if (!counts)
 		return 0;
-	if (!sampling.lane || !sampling.box) {
+	if (!s || !box) {
 		__sync_fetch_and_add(&counts->dropped, 1);
 		return 0;
 	}
-	header = &sampling.box->header;
+	header = &box->header;
 	*header = (struct sample_header){
 		.pid = current_pid(),
 		.tid = tid_of(bpf_get_current_task()),
 		.time_ns = time_ns,
-		.lane = bpf_get_smp_processor_id() * LANES_PER_CPU + number,
+		.slot = bpf_get_smp_processor_id() * SLOTS_PER_CPU + slot,
 	};
 	bpf_get_current_comm(header->command, sizeof(header->command));
-	deltac_correct_first_frame(sampling.lane);
-	deltac_start_mixing(sampling.lane);
-	bpf_loop(DELTAC_MIXED_PASSES(PROFILE_MAX_FRAMES), take_frame, &sampling, 0);
-	header->end = sampling.lane->walk.end ?: DELTAC_END_TOO_DEEP;
-	if (header->end == DELTAC_END_NO_PROCESS) {
-		hand_over(&sampling);
-		begin_by_hint(sampling.lane);
-	}
-	sampling.box->last_anchor = 0;
-	bpf_loop(DELTAC_MIXED_PASSES(PROFILE_MAX_FRAMES), take_unplaced_frame, &sampling, 0);
-	if (sampling.lane->walk.end == DELTAC_END_TOO_DEEP)
-		header->end = DELTAC_END_TOO_DEEP;
-	send(context, sampling.box, with_kernel, counts);
-	deltac_release_lane(sampling.lane);
+	box->last_entry_frame = 0;
+	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
+	header->end = deltac_run_loop(s, box, sample_pass);
+	header->depth = s->depth < PROFILE_MAX_FRAMES ? s->depth : PROFILE_MAX_FRAMES;
+	if (header->flags & SAMPLE_IS_HANDED_OVER)
+		hand_over(s, box);
+	send(context, box, with_kernel, counts);
+	deltac_release_scratch(s);
 	return 0;
 }
 

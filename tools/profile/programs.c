@@ -1,6 +1,8 @@
 /* Opens, binds and loads the object of profile.bpf.c. */
 #include "profile/programs.h"
 
+#include "pins/inodes.h"
+
 int programs_map_fd(const struct programs *programs, const char *name)
 {
 	return bpf_object__find_map_fd_by_name(programs->object, name);
@@ -79,15 +81,13 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 	if (source->is_off_cpu)
 		want(programs, "on_wakeup");
 	clock = want(programs, "read_clock");
-	if (!bind_object(programs->object, loader, NULL, err))
+	if (!inodes_create_private(&programs->inodes, err) ||
+	    !bind_object(programs->object, loader, &programs->inodes, err))
 		return false;
 	if (!set_audience(programs, source) || bpf_object__load(programs->object) != 0)
 		return fail_errno(
 			err,
 			"cannot load the BPF program, which needs root and Linux 6.1 or later with BTF");
-	programs->inodes = (struct map){ .name = "deltac_inodes",
-					 .fd = programs_map_fd(programs, "deltac_inodes"),
-					 .shape.capacity = DELTAC_MAX_INODES };
 	source->stacks.program_fd = bpf_program__fd(stacks);
 	source->choices.program_fd = choices ? bpf_program__fd(choices) : -1;
 	return (measure_clock_offset(programs, clock) ||
@@ -124,6 +124,8 @@ void programs_close(struct programs *programs)
 	programs_stop(programs);
 	vec_free(&programs->links);
 	array_view_close(&programs->members);
+	if (*programs->inodes.name)
+		drop_fd(&programs->inodes.fd);
 	bpf_object__close(programs->object);
 }
 

@@ -2,8 +2,8 @@
 #ifndef PROFILE_RECORDS_H
 #define PROFILE_RECORDS_H
 
+#include <deltac/internal/walk.h>
 #include <deltac/runtime.h>
-#include <deltac/walk.h>
 
 #include "load/inode_id.h"
 
@@ -12,10 +12,10 @@
 #define PIECE_BYTES 4096
 
 /* A uprobe's program can be preempted, so each CPU has several places to work in. */
-#define LANES_PER_CPU 4
+#define SLOTS_PER_CPU 4
 
 /*
- * Most of a stack is the same from one sample to the next. For each lane, both sides
+ * Most of a stack is the same from one sample to the next. For each scratch slot, both sides
  * remember the page that was last sent in each slot, and it is not sent again.
  */
 #define PIECE_SLOTS 512
@@ -24,10 +24,10 @@
 /*
  * A frame is one word: a run-time address with the flags of deltac/stack.h; or with
  * FRAME_IN_OBJECT, those flags, an object's number and an address in that object; or with
- * DELTAC_FRAME_INTERPRETED, the key of a struct name_record. Interpreted frames that the walk
- * has not come to follow its last native one, and each group of them follows its anchor.
+ * DELTAC_FRAME_INTERPRETED, the key of a struct name_record. If the walk is handed over, the
+ * interpreted frames that it has not come to follow its last native one, as struct walker takes
+ * them.
  */
-#define FRAME_ANCHOR (DELTAC_FRAME_INTERPRETED | DELTAC_FRAME_EXACT)
 #define FRAME_IN_OBJECT DELTAC_FRAME_NOT_LOADED /* a bit that samples have no other use for */
 #define FRAME_ADDRESS_BITS 40
 #define FRAME_MAX_OBJECTS (1U << 20)
@@ -54,7 +54,7 @@ struct sample_header {
 	__u32 pid;
 	__u64 time_ns;
 	__u16 depth;
-	__u16 lane;
+	__u16 slot; /* of scratch space, among those of all CPUs */
 	__u32 tid;
 	char command[16];
 	/* Then the user frames, the kernel frames, and perhaps a struct handover. */
@@ -95,11 +95,11 @@ struct process_hint {
 	__u64 has_jitdump; /* which may have rules, so walks in JIT code are handed over */
 };
 
-/* A page of the stack, for user space to finish the next sample of the same lane. */
+/* A page of the stack, for user space to finish the next sample of the same scratch slot. */
 struct stack_piece {
 	__u8 type;
 	__u8 zero;
-	__u16 lane;
+	__u16 slot; /* of scratch space, among those of all CPUs */
 	__u32 unused;
 	__u64 time_ns;
 	__u64 address;

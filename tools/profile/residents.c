@@ -78,6 +78,8 @@ static bool load_table(struct residents *residents, struct object *object,
 	if (!loader_load_blob(residents->loader, blob, object->path, err))
 		return false;
 	entry->file = object->loaded_key = file_key(&blob->info.identity.id);
+	entry->digest = blob->info.identity.digest;
+	entry->code_digest = blob->info.identity.code_digest;
 	entry->flags = blob->table.rows ? DELTAC_INODE_HAS_TABLE : 0;
 	return true;
 }

@@ -18,7 +18,7 @@ static struct site unpack_frame(uint64_t frame)
 			     .is_guess = !!(frame & DELTAC_FRAME_GUESS) };
 
 	if (frame & DELTAC_FRAME_INTERPRETED)
-		return (struct site){ .vaddr = frame, .object = IN_SCRIPT };
+		return (struct site){ .vaddr = frame, .object = IN_INTERPRETER };
 	if (frame & FRAME_IN_OBJECT) {
 		site.object = (site.vaddr >> FRAME_ADDRESS_BITS) % FRAME_MAX_OBJECTS;
 		site.vaddr %= 1ULL << FRAME_ADDRESS_BITS;
@@ -26,41 +26,26 @@ static struct site unpack_frame(uint64_t frame)
 	return site;
 }
 
-static bool unpack_frames(const struct sample_header *header, site_vec *sites,
-			  script_frame_vec *unplaced)
+static bool is_entry_frame(uint64_t frame)
 {
-	const uint64_t *body = (const uint64_t *)(header + 1);
-	uint64_t anchor = 0;
-
-	for (size_t i = 0; i < header->depth; i++) {
-		if ((body[i] & FRAME_ANCHOR) == FRAME_ANCHOR)
-			anchor = deltac_frame_address(body[i]);
-		else if (!(anchor ? vec_push(unplaced, (struct script_frame){ body[i], anchor, 0 })
-				  : vec_push(sites, unpack_frame(body[i]))))
-			return false;
-	}
-	return true;
+	return (frame & DELTAC_FRAME_ENTRY) == DELTAC_FRAME_ENTRY;
 }
 
-bool sites_of_walk(site_vec *sites, const struct space *space, const u64_vec *frames,
-		   const script_frame_vec *script)
+bool sites_of_walk(site_vec *sites, const struct space *space, const u64_vec *frames)
 {
-	size_t next = 0;
-
-	if (!vec_reserve(sites, frames->len + script->len))
+	if (!vec_reserve(sites, frames->len))
 		return false;
-	for (size_t i = 0; i < frames->len; i++) {
-		struct place place = space_locate(space, frame_site(frames->at[i]));
+	vec_each (frame, frames) {
+		struct site site = unpack_frame(*frame);
 
-		for (; next < script->len && script->at[next].native == i; next++)
-			sites->at[sites->len++] = unpack_frame(script->at[next].site);
-		sites->at[sites->len++] =
-			(struct site){ .vaddr = place.vaddr,
-				       .object = place.object ? place.object->number : IN_NO_FILE,
-				       .is_guess = !!(frames->at[i] & DELTAC_FRAME_GUESS) };
+		if (site.object == IN_NO_FILE) {
+			struct place place = space_locate(space, site.vaddr);
+
+			site.vaddr = place.vaddr;
+			site.object = place.object ? place.object->number : IN_NO_FILE;
+		}
+		sites->at[sites->len++] = site;
 	}
-	for (; next < script->len; next++)
-		sites->at[sites->len++] = unpack_frame(script->at[next].site);
 	return true;
 }
 
@@ -105,15 +90,15 @@ static void find_jit_rule(void *context, uint64_t address, struct deltac_rule *r
 
 /* Goes on from the last of the sites, at which the kernel stopped. */
 static bool finish_walk(struct samples *samples, struct pending *pending, struct tracked *process,
-			script_frame_vec *script, site_vec *sites, unsigned int *end)
+			site_vec *sites, unsigned int *end)
 {
 	const struct sample_header *header = pending->sample;
-	const struct handover *handover = (const void *)((const uint64_t *)(header + 1) +
-							 header->depth + header->kernel_depth);
+	const uint64_t *body = (const uint64_t *)(header + 1);
+	const struct handover *handover =
+		(const void *)(body + header->depth + header->kernel_depth);
 	struct finishing finishing = { pending, &process->space, &samples->jits,
 				       .memory.tid = (pid_t)header->tid };
 	scoped_free u64_vec frames = { 0 };
-	scoped_free u64_vec sps = { 0 };
 	struct walker walker = {
 		.walk = handover->walk,
 		.space = &process->space,
@@ -122,37 +107,43 @@ static bool finish_walk(struct samples *samples, struct pending *pending, struct
 		.context = &finishing,
 		.probed = handover->probed,
 		.probed_count = handover->probed_count,
-		.sps = &sps,
+		.recorded = body + sites->len,
+		.recorded_end = body + header->depth,
 		.find_jit_rule = find_jit_rule,
 	};
+	bool is_known;
 
 	process->is_sampled = process->has_changed = true;
-	if (catch_up(samples, process, pending->time_ns, handover)) {
+	is_known = catch_up(samples, process, pending->time_ns, handover);
+	if (is_known) {
 		sites->len--;
 		walker.walk.end = DELTAC_END_NOT_YET;
-		walker_run(&walker, &frames, PROFILE_MAX_FRAMES - sites->len);
-		/* The kernel says so if it had no room for all the interpreted frames. */
-		if (*end != DELTAC_END_TOO_DEEP)
-			*end = walker.walk.end;
-	} else {
-		*end = process->is_known ? END_STALE : DELTAC_END_NO_PROCESS;
 	}
-	script_place(&walker, &frames, script);
-	return sites_of_walk(sites, &process->space, &frames, script);
+	walker_run(&walker, &frames, PROFILE_MAX_FRAMES - sites->len);
+	if (!is_known)
+		*end = process->is_known ? END_STALE : DELTAC_END_NO_PROCESS;
+	/* The kernel says so if it had no room for all the interpreted frames. */
+	else if (*end != DELTAC_END_TOO_DEEP)
+		*end = walker.walk.end;
+	return sites_of_walk(sites, &process->space, &frames);
 }
 
 bool sites_of_record(struct samples *samples, struct pending *pending, site_vec *sites,
 		     unsigned int *end)
 {
-	scoped_free script_frame_vec unplaced = { 0 };
+	const struct sample_header *header = pending->sample;
+	const uint64_t *body = (const uint64_t *)(header + 1);
 	struct tracked *process;
 
-	if (!unpack_frames(pending->sample, sites, &unplaced))
-		return false;
-	if (!(pending->sample->flags & SAMPLE_IS_HANDED_OVER) || !sites->len)
-		return sites_of_walk(sites, NULL, &(u64_vec){ 0 }, &unplaced);
-	process = tracker_get(samples->tracker, (pid_t)pending->sample->pid);
-	return process && finish_walk(samples, pending, process, &unplaced, sites, end);
+	/* Only a walk that was handed over has entry frames, and they follow its last native one.
+	 */
+	for (size_t i = 0; i < header->depth && !is_entry_frame(body[i]); i++)
+		if (!vec_push(sites, unpack_frame(body[i])))
+			return false;
+	if (!(header->flags & SAMPLE_IS_HANDED_OVER) || !sites->len)
+		return true;
+	process = tracker_get(samples->tracker, (pid_t)header->pid);
+	return process && finish_walk(samples, pending, process, sites, end);
 }
 
 /* A site in a file that is no program has only its offset. Returns 0 if that is not mapped. */

@@ -2,12 +2,11 @@
 #ifndef PROFILE_SAMPLE_SITES_H
 #define PROFILE_SAMPLE_SITES_H
 
-#include "process/script.h"
+#include "process/walker.h"
 #include "profile/samples.h"
 
-/* Appends those of a walk in user space, whose interpreted frames have been placed. */
-bool sites_of_walk(site_vec *sites, const struct space *space, const u64_vec *frames,
-		   const script_frame_vec *script);
+/* Appends those of a walk in user space. */
+bool sites_of_walk(site_vec *sites, const struct space *space, const u64_vec *frames);
 /* Appends those of a record. It finishes a walk that was handed over, and then sets `end`. */
 bool sites_of_record(struct samples *samples, struct pending *pending, site_vec *sites,
 		     unsigned int *end);

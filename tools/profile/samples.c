@@ -58,8 +58,8 @@ int samples_take_record(void *context, void *record, size_t size)
 	if (header->type == RECORD_NAME) {
 		const struct name_record *named = record;
 
-		samples->lacked_memory |= !script_names_add(
-			&samples->tally.names.scripts, named->frame, &named->name, named->line);
+		samples->lacked_memory |= !frame_names_add(&samples->tally.names.interpreted,
+							   named->frame, &named->name, named->line);
 		return 0;
 	}
 	pending.sample = malloc(size);
@@ -111,7 +111,7 @@ static bool is_wanted_hit(struct samples *samples, const site_vec *sites)
 	const struct objects *objects = samples->tracker->objects;
 
 	vec_each (site, sites)
-		if (site->object != IN_SCRIPT)
+		if (site->object != IN_INTERPRETER)
 			return probe_takes_hit(
 				samples->probe,
 				site->object == IN_NO_FILE ? NULL : objects->list.at[site->object],

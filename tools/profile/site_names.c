@@ -6,7 +6,7 @@
 
 void site_names_free(struct site_names *names)
 {
-	script_names_free(&names->scripts);
+	frame_names_free(&names->interpreted);
 	vec_free(&names->frames);
 	texts_free(&names->texts);
 	vec_free(&names->naming.frames);
@@ -82,7 +82,7 @@ static bool add_in_kernel(struct site_names *names, struct profile_frame frame)
 
 static bool add_in_script(struct site_names *names, struct profile_frame frame)
 {
-	struct source_frame found = script_names_find(&names->scripts, frame.address);
+	struct source_frame found = frame_names_find(&names->interpreted, frame.address);
 
 	frame.kind = FRAME_INTERPRETED;
 	frame.language = found.language;
@@ -117,7 +117,7 @@ bool site_names_add(struct site_names *names, const struct site *site, struct fr
 	run->first = names->frames.len;
 	if (site->object == IN_KERNEL)
 		ok = add_in_kernel(names, frame);
-	else if (site->object == IN_SCRIPT)
+	else if (site->object == IN_INTERPRETER)
 		ok = add_in_script(names, frame);
 	else if (name)
 		ok = add_in_jit(names, site, name, frame);

@@ -6,14 +6,14 @@
 #ifndef PROFILE_SITE_NAMES_H
 #define PROFILE_SITE_NAMES_H
 
-#include "interp/script_names.h"
+#include "interp/frame_names.h"
 #include "process/objects.h"
 #include "profile/jits.h"
 #include "report/profile.h"
 
 #define IN_NO_FILE UINT32_MAX
 #define IN_KERNEL (UINT32_MAX - 1)
-#define IN_SCRIPT (UINT32_MAX - 2) /* the vaddr is a key of `scripts` */
+#define IN_INTERPRETER (UINT32_MAX - 2) /* the vaddr is a key of `interpreted` */
 /* The address of the frame that stands for those missing from a kernel stack. */
 #define KERNEL_CUT_AT 0
 
@@ -40,7 +40,7 @@ struct site_names {
 	const struct jits *jits;
 	bool inlines;
 
-	struct script_names scripts;
+	struct frame_names interpreted;
 	VEC(struct profile_frame) frames;
 	struct texts texts;
 	struct naming naming;

@@ -150,7 +150,7 @@ static bool walk_sleeping(struct inspection *in, struct thread_stack *thread)
 		    memcmp(&before, &after, sizeof(before)) == 0)
 			return true;
 	}
-	thread->frames.len = thread->script.len = 0;
+	thread->frames.len = 0;
 	thread->end = DELTAC_END_UNREADABLE;
 	return false;
 }
@@ -247,10 +247,9 @@ static bool walk_stopped(struct inspection *in, struct thread_stack *thread,
 }
 
 /* Interpreted frames are found by the thread pointer, which /proc does not show. */
-static bool is_done_asleep(struct inspection *in, const struct thread_stack *thread)
+static bool is_done_asleep(const struct thread_stack *thread)
 {
-	return thread->was_asleep && thread->end == DELTAC_END_ROOT &&
-	       !script_may_run(&in->snapshot->space, in->objects, &thread->frames);
+	return thread->was_asleep && thread->end == DELTAC_END_ROOT && !thread->is_in_interpreter;
 }
 
 static bool take_thread(struct inspection *in, struct thread_stack *thread,
@@ -260,7 +259,7 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 
 	do {
 		thread->was_asleep = walk_sleeping(in, thread);
-		if (!in->wanted && !in->wants_jit && !is_done_asleep(in, thread) &&
+		if (!in->wanted && !in->wants_jit && !is_done_asleep(thread) &&
 		    !walk_stopped(in, thread, err))
 			return false;
 		if (in->wanted) {

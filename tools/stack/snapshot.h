@@ -7,17 +7,16 @@
 #define STACK_SNAPSHOT_H
 
 #include "jit/jit.h"
-#include "process/script.h"
+#include "process/walker.h"
 
 #define SNAPSHOT_MAX_FRAMES (1U << 20)
 
 struct thread_stack {
 	pid_t tid;
 	char name[16];
-	u64_vec frames; /* innermost first: addresses with DELTAC_FRAME_ flags */
-	script_frame_vec script;
+	u64_vec frames;	  /* as walker_run gives them */
 	unsigned int end; /* enum deltac_end */
-	bool was_asleep;
+	bool was_asleep, is_in_interpreter;
 };
 
 /* Whether a live process exited or called exec while its threads were read. */
@@ -31,7 +30,7 @@ struct snapshot {
 	pid_t pid;
 	struct space space;
 	VEC(struct thread_stack) threads;
-	struct script_names names;
+	struct frame_names names;
 	struct jit *jit;	/* of a live process that has code in no ELF file; else NULL */
 	size_t missing_threads; /* ended before their stacks had been read */
 	enum process_status status;

@@ -164,7 +164,7 @@ static bool enter_inode(struct ledger *ledger, struct placement *p)
 			record.entry.flags &= ~DELTAC_INODE_BY_WATCH;
 	}
 	return inodes_put_btrfs(inodes, &prepared->btrfs, &prepared->err) &&
-	       inodes_enter(registry, &record, &prepared->err);
+	       inodes_enter(registry, NULL, &record, &prepared->err);
 }
 
 void place_files(struct ledger *ledger, struct placement *const *placements, size_t count)

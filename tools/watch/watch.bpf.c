@@ -7,7 +7,7 @@
 #include <linux/bpf.h>
 
 #define DELTAC_NO_PINNING
-#include <deltac/span.bpf.h>
+#include <deltac/internal/mapping.bpf.h>
 
 #include "watch/records.h"
 
@@ -45,7 +45,7 @@ struct {
 } globals SEC(".maps");
 
 struct scratch {
-	struct deltac_span_search search;
+	struct deltac_mapping_search search;
 	struct sighting sighting;
 };
 
@@ -209,7 +209,7 @@ __attribute__((noinline)) int pid_of(__u64 task, __u32 pid_namespace)
 }
 
 /* Would deltac_trace find rules for the inode, and the best that it will get? */
-static __always_inline int is_served(struct deltac_span_search *search)
+static __always_inline int is_served(struct deltac_mapping_search *search)
 {
 	const struct deltac_inode *entry = &search->entry;
 	const struct deltac_native_header *header;
@@ -307,7 +307,7 @@ static __always_inline void note_embedded(struct deltac_inode_key key, __u64 now
  * holds an embedded image. That is skipped if the inode is entered, or is no ELF file, or has
  * just been reported for another VMA.
  */
-static __always_inline void choose_key(struct deltac_span_search *search, __u64 now)
+static __always_inline void choose_key(struct deltac_mapping_search *search, __u64 now)
 {
 	struct deltac_vma *vma = &search->vma;
 	const __u32 page_offset = vma->key.page_offset;

@@ -1,0 +1,129 @@
+/* SPDX-License-Identifier: MIT */
+/* x86-64 for the unwinder. arch/info.h says what each definition is for. */
+#ifndef DELTAC_ARCH_X86_64_H
+#define DELTAC_ARCH_X86_64_H
+
+#include <deltac/internal/arch/info.h>
+
+static const struct deltac_arch_info deltac_x86_64 = {
+	.sp = DELTAC_X86_64_SP,
+	.fp = DELTAC_X86_64_FP,
+	.link = DELTAC_NO_REGISTER,
+	.extra = DELTAC_X86_64_BX,
+	.result = 0,
+	.syscall_scratch = DELTAC_X86_64_CX,
+	.page_shift = 12,
+	.instruction_align = 1,
+	.pt_regs_words = 20,
+	.result_word = 10,
+	.signal_words = 17,
+	.signal_regs_at = 40,
+	.has_signed_returns = 0,
+	.record_ends_frame = 1,
+	.clone_child_places = 1,
+	.go_g = 14,
+	.go_switch_slack = 80,
+	.go_switch_cfa = 8,
+	.go_switch_saves_fp = 0,
+	.go_cgocall_g_at = 48,
+	.go_cgocall_depth_at = 40,
+};
+
+DELTAC_INLINE int deltac_x86_64_take_registers(struct deltac_walk *w, int from_signal)
+{
+	/*
+	 * struct sigcontext and struct pt_regs order the registers differently. These
+	 * are the DWARF numbers of the first 15 words, a hex digit each from the right.
+	 */
+	const __u64 order = from_signal ? 0x2013645fedcba98ULL : 0x5412089ab36cdefULL;
+
+	for (int i = 0; i < 15; i++)
+		w->regs[order >> 4 * i & 15] = w->words[i];
+	w->regs[DELTAC_X86_64_SP] = w->words[from_signal ? 15 : 19];
+	w->pc = w->words[16];
+	w->known = 0xffff;
+	return 0;
+}
+
+DELTAC_INLINE int deltac_x86_64_ends_in_call(__u64 code)
+{
+	/* An indirect call is ff /2. This has a bit for each length that it can have. */
+	const __u32 lengths = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6 | 1 << 7;
+
+	for (int length = 2; length < 8; length++)
+		if (lengths >> length & 1 && (code >> (64 - 8 * length) & 0x38ff) == 0x10ff)
+			return 1;
+	return (code >> 24 & 0xff) == 0xe8;
+}
+
+/* int3 is cc. After eb or 6a that byte is the operand of a jump or of a push. */
+DELTAC_INLINE int deltac_x86_64_ends_in_breakpoint(__u16 code)
+{
+	return code >> 8 == 0xcc && code != 0xcceb && code != 0xcc6a;
+}
+
+/* The syscall instruction leaves the address after itself in rcx. */
+DELTAC_INLINE __u64 deltac_x86_64_after_clone(const struct deltac_walk *w)
+{
+	__u64 after = w->regs[DELTAC_X86_64_CX];
+
+	return w->pc - after < DELTAC_CLONE_CHILD_AT ? after : 0;
+}
+
+/* sub $8, %rsp; call *%rcx; add $8, %rsp; ret */
+DELTAC_INLINE int deltac_x86_64_pads_at(const __u64 *window, int offset)
+{
+	return deltac_window_at(window, offset) == 0x8348d1ff08ec8348ULL &&
+	       deltac_window_at(window, offset + 3) >> 40 == 0xc308c4;
+}
+
+/* push %rbp; mov %rsp, %rbp; call *%rcx; pop %rbp; ret */
+DELTAC_INLINE int deltac_x86_64_pushes_at(const __u64 *window, int offset)
+{
+	return deltac_window_at(window, offset) == 0xc35dd1ffe5894855ULL;
+}
+
+DELTAC_INLINE int deltac_x86_64_trampoline_state(const __u64 *window)
+{
+	const __u32 endbr64 = 0xfa1e0ff3;
+
+	if (deltac_x86_64_pads_at(window, -4) || deltac_x86_64_pads_at(window, -6))
+		return DELTAC_TRAMPOLINE_PADDED;
+	if (deltac_x86_64_pushes_at(window, -1) || deltac_x86_64_pushes_at(window, -4) ||
+	    deltac_x86_64_pushes_at(window, -6))
+		return DELTAC_TRAMPOLINE_RECORD;
+	if (deltac_x86_64_pads_at(window, 0) || deltac_x86_64_pads_at(window, -10) ||
+	    deltac_x86_64_pushes_at(window, 0) || deltac_x86_64_pushes_at(window, -7) ||
+	    ((__u32)deltac_window_at(window, 0) == endbr64 &&
+	     (deltac_x86_64_pads_at(window, 4) || deltac_x86_64_pushes_at(window, 4))))
+		return DELTAC_TRAMPOLINE_EMPTY;
+	return DELTAC_NO_TRAMPOLINE;
+}
+
+#ifdef __bpf__
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct pt_regs___deltac_x86_64 {
+	unsigned long orig_ax;
+};
+
+struct thread_struct___deltac_x86_64 {
+	unsigned long fsbase;
+};
+
+struct task_struct___deltac_x86_64 {
+	struct thread_struct___deltac_x86_64 thread;
+};
+#pragma clang attribute pop
+
+DELTAC_INLINE int deltac_x86_64_is_host(void)
+{
+	return DELTAC_KERNEL_HAS(struct pt_regs___deltac_x86_64, orig_ax);
+}
+
+DELTAC_INLINE const void *deltac_x86_64_thread_pointer_in(struct task_struct___deltac_x86_64 *task)
+{
+	return deltac_x86_64_is_host() ? &task->thread.fsbase : 0;
+}
+#endif
+
+#endif

@@ -1,0 +1,31 @@
+/*
+ * The names of interpreted frames, as text. The set owns its strings, which stay where they
+ * are until it is freed. A zeroed set is empty.
+ */
+#ifndef INTERP_FRAME_NAMES_H
+#define INTERP_FRAME_NAMES_H
+
+#include <deltac/runtime.h>
+
+#include "symbols/source_frame.h"
+#include "symbols/texts.h"
+
+struct frame_names {
+	struct intern keys;
+	source_frame_vec frames; /* by the key's number */
+	struct texts texts;
+};
+
+void frame_names_free(struct frame_names *names);
+
+/* Its strings are in `texts`, and neither is NULL. The name may hold anything. */
+struct source_frame frame_name_text(struct texts *texts, const struct deltac_name *name,
+				    unsigned int line);
+
+/* The key is the caller's to choose. False without memory. */
+bool frame_names_add(struct frame_names *names, uint64_t key, const struct deltac_name *name,
+		     unsigned int line);
+/* Function and source are "[unknown]" for a key that was not added. */
+struct source_frame frame_names_find(const struct frame_names *names, uint64_t key);
+
+#endif
