@@ -4,7 +4,7 @@
  *
  * The command defines each function that it uses, to load the library and forward the call, and
  * --as-needed then drops the library from the link. A function that is not listed brings it back,
- * which tests/cli/start_up.py notices. libdeltac links both in the usual way.
+ * which tests/cli/usage/start_up.py notices. libdeltac links both in the usual way.
  */
 #ifndef CMD_DELAYED_H
 #define CMD_DELAYED_H

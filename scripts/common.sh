@@ -142,13 +142,28 @@ prepare() {
 	} 9<"$root" </dev/null >&2
 }
 
+# list_tests NAME...: print the tests in these files and folders, as tests/tests.am names them.
+list_tests() {
+	local name path
+
+	for name; do
+		path=$name
+		[[ -e $path ]] || path=$root/$name
+		path=$(realpath -m --relative-to="$root" "$path")
+		grep -oE 'tests/((cli|packaging)/[^ ]+\.py|unit/run$)' "$root/tests/tests.am" |
+			awk -v path="$path/" 'index($0 "/", path) == 1 && !seen[$0]++' | grep . ||
+			die "tests/tests.am names no test in '$name'"
+	done
+}
+
 # run_tests TREE [TEST...]: run `make check`, and print the failures and a total.
 run_tests() {
-	local tree=$1 log=$1/test-suite.log status=0 passed failed skipped summary
+	local tree=$1 log=$1/test-suite.log status=0 tests passed failed skipped summary
 
-	shift
+	tests=$(list_tests "${@:2}") || exit
 	rm -f "$log"
-	make -s -C "$tree" -j"$jobs" check ${1+"TESTS=$*"} >"$tree/check.log" 2>&1 || status=$?
+	make -s -C "$tree" -j"$jobs" check ${tests:+"TESTS=${tests//$'\n'/ }"} \
+		>"$tree/check.log" 2>&1 || status=$?
 	if [[ ! -f $log ]]; then
 		cat "$tree/check.log" >&2
 		die "the tests did not run"

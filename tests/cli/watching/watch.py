@@ -52,7 +52,7 @@ class Learning(WatchTest):
         self.assert_served("library", library)
         before = library.stat()
         subprocess.run([*self.inside, sys.executable, "-c", WRITE_THROUGH_MAPPING, library, new],
-                       env={"PYTHONPATH": Path(__file__).resolve().parents[1]}, check=True)
+                       env={"PYTHONPATH": Path(__file__).resolve().parents[2]}, check=True)
         self.assertEqual(library.stat().st_ctime_ns, before.st_ctime_ns)
         self.assert_served("library", library)
 
@@ -71,7 +71,7 @@ class Learning(WatchTest):
             gate.open()
             wait_until(lambda: not children(watcher.pid))
             subprocess.run([*self.inside, sys.executable, "-c", WRITE_THROUGH_MAPPING, library,
-                            new], env={"PYTHONPATH": Path(__file__).resolve().parents[1]},
+                            new], env={"PYTHONPATH": Path(__file__).resolve().parents[2]},
                            check=True)
         watcher.settle()
         self.assert_served("library", library)
