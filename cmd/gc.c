@@ -1,7 +1,7 @@
 /* `deltac gc`: unloads, and removes from the store, the rules of files that have gone. */
 #include "commands.h"
 #include "kernel.h"
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 static void report(const struct options *options, const struct gc_candidate *gone)
 {

@@ -3,7 +3,7 @@
 
 #include "commands.h"
 #include "load/trie.h"
-#include "store/remote.h"
+#include "remote/remote.h"
 #include "store/unloaded.h"
 
 struct tally {
@@ -255,7 +255,7 @@ static enum exit_status run_load(const struct options *options)
 		return usage_error("--pid-map needs --pid");
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
-	remote_open(&store, 0);
+	store_use_servers(&store, 0);
 	if (options->pid_map && !trie_open(&processes.trie, options->pid_map, &err))
 		return status_of(print_error(options->pid_map, &err));
 	ok = add_processes(options, &processes, &run);

@@ -11,7 +11,6 @@
 #include "profile_summary.h"
 #include "report/report.h"
 #include "stack/snapshot.h"
-#include "store/remote.h"
 
 #define DEFAULT_FREQUENCY 999
 
@@ -272,7 +271,7 @@ static enum exit_status run(const struct options *options)
 	delayed_load_libdw();
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
-	remote_open(&store, 0);
+	store_use_servers(&store, 0);
 	if (options->arg_count)
 		return profile_command(options, &store, &how);
 	return status_of(profile(options, &store, &how) && ok);

@@ -1,6 +1,6 @@
 /* `deltac sidecar`: adds blobs to a package's staging tree, and reports on each file. */
 #include "commands.h"
-#include "store/package.h"
+#include "sidecars/package.h"
 
 struct tally {
 	const struct options *options;

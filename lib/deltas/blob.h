@@ -25,7 +25,7 @@ struct blob_info {
 	uint64_t code_bytes, covered_bytes, inferred_bytes, unsupported_bytes;
 	/* Not stored: some of the rules come from a container's sidecar or debug file. */
 	bool is_untrusted;
-	uint64_t author; /* not stored either; see store/author.h */
+	uint64_t author; /* not stored either; see blobfile/trust.h */
 };
 
 struct blob {

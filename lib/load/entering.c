@@ -5,8 +5,8 @@
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
+#include "blobfile/trust.h"
 #include "process/procfs.h"
-#include "store/author.h"
 
 void entering_start(struct entering *entering, const struct pins *pins, const struct map *private,
 		    warning_sink *warn)

@@ -3,14 +3,14 @@
 
 #include "base/parallel.h"
 #include "process/procfs.h"
-#include "store/kept.h"
+#include "store/permanent.h"
 
 void gc_free(struct gc *gc)
 {
 	strings_free(&gc->names);
 	strings_free(&gc->blobs);
 	vec_free(&gc->candidates);
-	paths_free(&gc->kept);
+	paths_free(&gc->permanent);
 }
 
 static bool sidecar_names_it(const char *sidecar, const struct identity *identity)
@@ -54,7 +54,7 @@ static bool is_on_disk(const struct gc *gc, struct gc_candidate *candidate)
 		if (!stored_read(&stored, candidate->blob_path, false, &err))
 			return err.code != DELTAC_CORRUPT && err.code != DELTAC_TRUNCATED;
 		candidate->identity = stored.info.identity;
-		if (!count || stored.is_kept || paths_have(&gc->kept, candidate->key, ""))
+		if (!count || stored.is_permanent || paths_have(&gc->permanent, candidate->key, ""))
 			return true;
 	}
 	for (size_t i = 0; i < count; i++)
@@ -117,10 +117,11 @@ bool gc_survey(struct gc *gc, unsigned int threads, struct deltac_error *err)
 
 	if (!add_blobs(gc, err))
 		return false;
-	/* Writers list a blob as kept before they give it paths, so this reads in the other order.
+	/* Writers list a blob as permanent before they give it paths, so this reads in the other
+	 * order.
 	 */
 	store_paths(gc->store);
-	kept_read(&gc->kept, gc->store);
+	permanent_read(&gc->permanent, gc->store);
 	vec_sort(&gc->candidates, compare_u64);
 	parallel_run(&(struct parallel){
 		.count = gc->candidates.len,

@@ -23,7 +23,7 @@ struct gc {
 	struct store *store;
 	VEC(struct gc_candidate) candidates; /* the caller adds the loaded files */
 	string_vec names, blobs;	     /* what the candidates point to */
-	struct path_list kept;		     /* see store/kept.h */
+	struct path_list permanent;	     /* see store/permanent.h */
 	size_t stale_inodes;		     /* the caller's count, for its report */
 };
 

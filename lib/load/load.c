@@ -7,9 +7,9 @@
 #include "base/parallel.h"
 #include "pins/origin.h"
 #include "process/host_path.h"
-#include "store/kept.h"
+#include "store/maintenance.h"
+#include "store/permanent.h"
 #include "store/unloaded.h"
-#include "store/upkeep.h"
 
 #define WINDOW_PER_THREAD 32
 
@@ -54,7 +54,7 @@ static bool add_store(struct scan *scan, struct deltac_error *err)
 	vec_each (path, &blobs) {
 		uint64_t key = strtoull(basename(*path), NULL, 16);
 
-		if (kept_is_for_elsewhere(store, *path, key))
+		if (permanent_is_for_elsewhere(store, *path, key))
 			scan->run->for_elsewhere++;
 		else if (!add_unless_unloaded(scan, key, *path, ORIGIN_STORE, err))
 			return false;

@@ -3,7 +3,6 @@
 
 #include "base/clock.h"
 #include "config.h"
-#include "store/watched.h"
 #ifdef HAVE_BPF
 #include "pins/inodes.h"
 #endif
@@ -101,7 +100,7 @@ static bool try_store(struct search *s)
 	if (try_new_paths(s))
 		return true;
 	/* Last, since any user's file gets there. */
-	watched_list(store, s->key, &watched, &s->paths);
+	watched_list(&store->watched, s->key, &watched, &s->paths);
 	vec_each (blob, &watched)
 		note_blob(s, *blob);
 	return try_new_paths(s);

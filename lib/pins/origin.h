@@ -1,13 +1,13 @@
 /*
  * Decides whether a loaded table may serve a file that has its ID and digests. It may if its author
- * (store/author.h) is trusted or is the file's own, and else only if the file has the very same
+ * (blobfile/trust.h) is trusted or is the file's own, and else only if the file has the very same
  * rules.
  */
 #ifndef PINS_ORIGIN_H
 #define PINS_ORIGIN_H
 
+#include "blobfile/trust.h"
 #include "pins/registry.h"
-#include "store/author.h"
 
 /* Sets the hash, unless the author is trusted. Fails only without memory. */
 bool origin_hash_rules(struct table_origin *origin, const struct table *table,

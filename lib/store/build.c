@@ -1,7 +1,7 @@
 /* Compiles one ELF file for `deltac build`, and encodes its blob into the store or into memory. */
 #include "store/build.h"
 
-#include "store/kept.h"
+#include "store/permanent.h"
 
 static bool encode(struct blob *blob, unsigned int threads, struct built *built, byte_vec *bytes,
 		   struct deltac_error *err)
@@ -31,7 +31,7 @@ static bool save(struct store *store, struct plan *plan, bool force, struct buil
 
 	if (!plan->store_only)
 		return store_publish(store, plan->input, stored, force, err);
-	if (!kept_save(store, stored, force, &built->was_written, err))
+	if (!permanent_save(store, stored, force, &built->was_written, err))
 		return false;
 	built->info = stored->info;
 	return true;
@@ -65,7 +65,7 @@ static bool build(struct store *store, const struct file *file,
 			return false;
 	} else if (is_export) {
 		built->info = stored->info;
-		kept_mark(store, stored);
+		permanent_mark(store, stored);
 	} else {
 		built->info = stored->info;
 		store_note_path(store, &input);

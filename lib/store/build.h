@@ -19,7 +19,8 @@ bool build_into_store(struct store *store, const struct file *file,
 		      const struct compile_options *options, bool force, struct built *built,
 		      struct deltac_error *err);
 
-/* The same for other hosts: the blob is a kept one, no sidecar stands in, and no path is noted. */
+/* The same for other hosts: the blob is a permanent one, no sidecar stands in, and no path is
+ * noted. */
 bool build_for_export(struct store *store, const struct file *file,
 		      const struct compile_options *options, bool force, struct built *built,
 		      struct deltac_error *err);

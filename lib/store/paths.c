@@ -11,7 +11,6 @@
 
 #include "base/cursor.h"
 #include "fileid/fileid.h"
-#include "store/public.h"
 
 /*
  * Anyone who can open a file can flock it. One list is world-readable, so locking them would
@@ -23,7 +22,7 @@
 const struct list_file paths_file = { "paths", PRIVATE_MODE };
 const struct list_file public_paths_file = { "public-paths", PUBLIC_MODE };
 const struct list_file unloaded_file = { "unloaded", PRIVATE_MODE };
-const struct list_file kept_file = { "kept", PRIVATE_MODE };
+const struct list_file permanent_file = { "kept", PRIVATE_MODE };
 
 static int compare_entries(const void *a, const void *b)
 {

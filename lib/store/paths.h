@@ -8,6 +8,10 @@
 
 #include "base/file.h"
 
+#define PRIVATE_MODE 0600
+#define PUBLIC_MODE 0644
+#define PERMANENT_MODE 0444
+
 struct path_entry {
 	uint64_t key;
 	const char *path;
@@ -18,7 +22,11 @@ struct list_file {
 	mode_t mode;
 };
 
-extern const struct list_file paths_file, public_paths_file, unloaded_file, kept_file;
+/*
+ * `paths` is for the store's owner alone, since a path can be a secret. `public-paths` repeats
+ * those that every user could find anyway.
+ */
+extern const struct list_file paths_file, public_paths_file, unloaded_file, permanent_file;
 
 /* A zeroed list is empty, and may be freed. */
 struct path_list {

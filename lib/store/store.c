@@ -3,10 +3,9 @@
 
 #include <stdio.h>
 
-#include "store/kept.h"
-#include "store/public.h"
-#include "store/remote.h"
-#include "store/watched.h"
+#include "remote/remote.h"
+#include "store/maintenance.h"
+#include "store/permanent.h"
 
 static bool choose_dir(struct store *store, const char *dir)
 {
@@ -39,8 +38,13 @@ bool store_open(struct store *store, const char *dir, warning_sink *warn, struct
 			"others can write to this store, so its blobs are not trusted; name it with --store to use them");
 	store->public_paths = (struct path_list){ .dir = store->dir, .file = &public_paths_file };
 	store_protect_lists(store);
-	store->has_watched = watched_exists(store);
+	watched_open(&store->watched, store->trusted ? store->dir : "");
 	return sidecars_find(&store->sidecars, NULL, err);
+}
+
+void store_use_servers(struct store *store, uint64_t daemon_limit_ns)
+{
+	store->remote = remote_open(store->trusted ? store->dir : "", daemon_limit_ns, store->warn);
 }
 
 static void flush_paths(struct store *store)
@@ -49,7 +53,7 @@ static void flush_paths(struct store *store)
 
 	if (!*store->dir)
 		return;
-	if (!kept_flush(store, &err) && store->has_dir)
+	if (!permanent_flush(store, &err) && store->has_dir)
 		warn_about(store->warn, store->dir, "%s", err.cause);
 	if (!store->paths.added.len)
 		return;
@@ -187,8 +191,7 @@ bool store_find(struct store *store, struct input *input, struct stored *best)
 {
 	store_find_own(store, input, best);
 	sidecars_pick(&store->sidecars, input, store->warn, best);
-	if (store->has_watched)
-		watched_pick(store, input, best);
+	watched_pick(&store->watched, input, store->warn, best);
 	return best->bytes.len;
 }
 
@@ -197,7 +200,7 @@ bool store_may_replace(struct store *store, const struct stored *old, struct del
 	size_t count;
 	const struct path_entry *entries =
 		paths_of(store_paths(store), file_key(&old->info.identity.id), &count);
-	const char *name = count && !old->is_kept ? NULL : "another file";
+	const char *name = count && !old->is_permanent ? NULL : "another file";
 
 	for (size_t i = 0; i < count && !name; i++)
 		if (file_may_have_identity(entries[i].path, &old->info.identity))
@@ -222,7 +225,7 @@ static bool save_locked(struct store *store, const struct input *input, struct s
 	if (has_old && !identity_matches(&old.info.identity, &stored->info.identity)) {
 		if (!force && !store_may_replace(store, &old, err))
 			return false;
-		has_old = old.is_kept = old.is_public = false;
+		has_old = old.is_permanent = old.is_public = false;
 		warn_about(
 			store->warn, input->binary.image.file->path,
 			"replacing the blob of another file with the same ID but a different digest");
@@ -230,7 +233,7 @@ static bool save_locked(struct store *store, const struct input *input, struct s
 	if (!has_old)
 		store_record(store, &store->changes.created, file_key(&stored->info.identity.id));
 	return file_install(stored->path,
-			    old.is_kept			 ? KEPT_MODE
+			    old.is_permanent		 ? PERMANENT_MODE
 			    : is_public || old.is_public ? PUBLIC_MODE
 							 : PRIVATE_MODE,
 			    false, stored->bytes.at, stored->bytes.len, err);

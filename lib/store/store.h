@@ -11,14 +11,15 @@
 
 #include <pthread.h>
 
+#include "sidecars/sidecars.h"
 #include "store/paths.h"
-#include "store/sidecars.h"
+#include "watched/watched.h"
 
-/* The keys that the list of kept blobs has yet to hear of. See store/kept.h. */
+/* The keys that the list of permanent blobs has yet to hear of. See store/permanent.h. */
 struct store_changes {
 	u64_vec first_noted; /* they have got their first path */
 	u64_vec created;     /* their blobs are new, and made for a file of this host */
-	u64_vec exported;    /* they have paths, and their blobs were marked as kept */
+	u64_vec exported;    /* they have paths, and their blobs were marked as permanent */
 };
 
 /* Any number of threads may use an open store. */
@@ -26,10 +27,10 @@ struct store {
 	char dir[PATH_MAX]; /* "" if there is no store, and nothing can be saved */
 	bool named;	    /* the user chose it explicitly, as with --store */
 	bool trusted;	    /* named, or others_can_write is false; else its blobs are ignored */
-	bool has_watched;   /* the subfolder of `deltac watch` is there to be searched */
+	struct watched watched;
 	sidecar_vec sidecars;
 	warning_sink *warn;
-	struct remote *remote; /* NULL unless remote_open has set it */
+	struct remote *remote; /* NULL unless store_use_servers has set it */
 
 	/* Chosen by file ID. They serialise saves under one ID, so that a collision is seen. */
 	pthread_mutex_t saving[32];
@@ -42,6 +43,8 @@ struct store {
 
 /* dir may be NULL for the default store. Creates no store, but protects an existing one's lists. */
 bool store_open(struct store *store, const char *dir, warning_sink *warn, struct deltac_error *err);
+/* Lets blobs be fetched from DELTAC_URLS. The limit is that of remote_open. */
+void store_use_servers(struct store *store, uint64_t daemon_limit_ns);
 /* Writes out the paths that were noted, and frees the store. Safe on a zeroed one. */
 void store_close(struct store *store);
 
@@ -63,7 +66,8 @@ bool store_find_own(struct store *store, struct input *input, struct stored *bes
 bool store_prepare(struct store *store, uint64_t key, char *path, struct deltac_error *err);
 /*
  * Two different files can have one ID. The blob of the first may be replaced only if that file
- * is known to be gone: it has recorded paths, none of them still leads to it, and it is not kept.
+ * is known to be gone: it has recorded paths, none of them still leads to it, and it is not
+ * permanent.
  */
 bool store_may_replace(struct store *store, const struct stored *old, struct deltac_error *err);
 

@@ -6,9 +6,7 @@
  */
 #include "store/target.h"
 
-#include "store/author.h"
-#include "store/remote.h"
-#include "store/watched.h"
+#include "remote/remote.h"
 
 #define FROM_DEBUG_FILE SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
 
@@ -25,8 +23,8 @@ static void try_to_save(struct store *store, const struct plan *plan, unsigned i
 		return;
 	if (plan->author == AUTHOR_TRUSTED)
 		store_save(store, input, &stored, false, &ignored);
-	else if (watched_save(store, input->binary.image.file, file_key(&input->identity.id),
-			      &stored.bytes, &ignored))
+	else if (watched_save(&store->watched, input->binary.image.file,
+			      file_key(&input->identity.id), &stored.bytes, &ignored))
 		store_note_path(store, input);
 }
 
@@ -104,7 +102,7 @@ bool target_will_save(const struct store *store, const struct input *input,
 	return options->save && store->trusted && !options->compile.no_infer &&
 	       !input->binary.image.file->in_container &&
 	       (author_of(input->binary.image.file) == AUTHOR_TRUSTED ||
-		watched_takes(store, input->binary.image.file));
+		watched_takes(&store->watched, input->binary.image.file));
 }
 
 static bool decode_found(const struct plan *plan, warning_sink *warn, struct blob *blob)

@@ -20,7 +20,7 @@ bool target_open(struct store *store, const struct file *file, const struct targ
 /* Where an ELF file's rules will come from. It borrows the input. */
 struct plan {
 	struct input *input;
-	uint64_t author;     /* of the input; see store/author.h */
+	uint64_t author;     /* of the input; see blobfile/trust.h */
 	struct stored found; /* the best blob that matches, if there is one */
 	bool store_only;     /* the caller sets it to leave out sidecars and the watcher's blobs */
 	bool must_compile;   /* none was found, or compiling would give a better one */

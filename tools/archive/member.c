@@ -1,11 +1,12 @@
-/* Compiles members, and saves their blobs as kept ones once their archive has vouched for them. */
+/* Compiles members, and saves their blobs as permanent ones once their archive has vouched for
+ * them. */
 #include "archive/member.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "archive/sniff.h"
-#include "store/kept.h"
+#include "store/permanent.h"
 
 #define FROM_DEBUG_FILE SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
 
@@ -150,7 +151,7 @@ static bool find_or_compile(struct workshop *shop, struct member *member, struct
 	if (!shop->force)
 		target_plan(&plan, shop->store, input, &shop->options);
 	if (!plan.must_compile) {
-		kept_mark(shop->store, &plan.found);
+		permanent_mark(shop->store, &plan.found);
 		return note_stored(member, &plan.found, err);
 	}
 	if (!member->is_compiled && share_with_twin(shop, member, input))
@@ -206,7 +207,7 @@ static bool publish(struct workshop *shop, struct member *member, byte_vec *byte
 	if (!bytes->len && !spool_get(&shop->spool, member->blob, bytes, err))
 		return false;
 	stored.bytes = *bytes;
-	if (!kept_save(shop->store, &stored, shop->force, &was_written, err))
+	if (!permanent_save(shop->store, &stored, shop->force, &was_written, err))
 		return false;
 	member->built.was_written |= was_written;
 	return note_stored(member, &stored, err);

@@ -7,10 +7,10 @@
 #ifndef WATCH_CONTEST_H
 #define WATCH_CONTEST_H
 
+#include "blobfile/trust.h"
 #include "compile/compile.h"
 #include "pins/inodes.h"
 #include "pins/origin.h"
-#include "store/watched.h"
 
 enum contest {
 	CONTEST_SHARE,	 /* the loaded table serves the file too */

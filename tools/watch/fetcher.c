@@ -102,7 +102,7 @@ static void __attribute__((noreturn)) serve(int fd, struct store *store, uint64_
 {
 	/* Or each thread would keep the memory of the largest blob that it has checked. */
 	mallopt(M_ARENA_MAX, 1);
-	remote_open(store, wait_ns);
+	store_use_servers(store, wait_ns);
 	while (take_question(fd, store->remote))
 		continue;
 	_exit(0);

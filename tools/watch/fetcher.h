@@ -6,7 +6,8 @@
 #ifndef WATCH_FETCHER_H
 #define WATCH_FETCHER_H
 
-#include "store/remote.h"
+#include "remote/remote.h"
+#include "store/store.h"
 
 /* Jobs inherit it. */
 struct fetcher {

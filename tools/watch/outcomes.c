@@ -226,7 +226,7 @@ static void count_saved(struct watcher *w, const struct prepared *prepared)
 
 	w->metrics.store_bytes += prepared->saved_bytes;
 	if (w->metrics.store_bytes > 6 * eighth)
-		watched_trim(w->store, 5 * eighth, &w->metrics.store_bytes, &err);
+		watched_trim(&w->store->watched, 5 * eighth, &w->metrics.store_bytes, &err);
 	if (err.code && !w->warned_of_store)
 		warn_about(w->options.compile.warn, NULL, "%s; files will be compiled again",
 			   err.cause);

@@ -198,10 +198,10 @@ static void save_blob(const struct work *w)
 {
 	struct prepared *result = w->result;
 
-	if (w->is_worth_saving && w->how->store->has_watched &&
-	    watched_takes(w->how->store, &w->file) &&
+	if (w->is_worth_saving && w->how->store->watched.exists &&
+	    watched_takes(&w->how->store->watched, &w->file) &&
 	    w->stored.bytes.len <= w->how->max_saved_bytes &&
-	    watched_save(w->how->store, &w->file, result->entry.file, &w->stored.bytes,
+	    watched_save(&w->how->store->watched, &w->file, result->entry.file, &w->stored.bytes,
 			 &result->save_err))
 		result->saved_bytes = watched_disk_bytes(w->stored.bytes.len);
 }

@@ -8,7 +8,6 @@
 
 #include "load/inode_entry.h"
 #include "store/target.h"
-#include "store/watched.h"
 #include "watch/fetcher.h"
 #include "watch/request.h"
 

@@ -7,7 +7,6 @@
 #include <sys/timerfd.h>
 
 #include "base/clock.h"
-#include "store/watched.h"
 
 #define METRICS_INTERVAL_NS (NS_PER_SECOND / 10)
 #define HEARTBEAT_SECONDS 30
@@ -132,8 +131,8 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 		return false;
 	/* Packages come and go, so each job looks for its own sidecars. */
 	sidecars_free(&store->sidecars);
-	w->warned_of_store = !watched_create(store, &of_store) ||
-			     !watched_trim(store, options->max_store / 8 * 6,
+	w->warned_of_store = !watched_create(&store->watched, &of_store) ||
+			     !watched_trim(&store->watched, options->max_store / 8 * 6,
 					   &w->metrics.store_bytes, &of_store);
 	if (w->warned_of_store)
 		warn_about(options->compile.warn, NULL, "%s; files will be compiled again",

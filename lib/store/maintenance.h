@@ -1,6 +1,6 @@
-/* Keeps the store's list of paths current as packages are installed, upgraded and removed. */
-#ifndef STORE_UPKEEP_H
-#define STORE_UPKEEP_H
+/* Keeps the store's lists current as files are installed, upgraded, removed or made private. */
+#ifndef STORE_MAINTENANCE_H
+#define STORE_MAINTENANCE_H
 
 #include "store/store.h"
 
@@ -18,5 +18,8 @@ bool path_entry_is_current(const struct path_entry *entry);
  * blob nor their ELF file. No other thread may be using the store.
  */
 bool store_tidy(struct store *store, struct deltac_error *err);
+
+/* Takes from others the right to read the lists, which some ways of copying a store give. */
+void store_protect_lists(struct store *store);
 
 #endif

@@ -1,5 +1,5 @@
 /* Finds, saves and trims the blobs of `deltac watch`. */
-#include "store/watched.h"
+#include "watched/watched.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -8,7 +8,6 @@
 #include <sys/xattr.h>
 
 #include "base/clock.h"
-#include "store/author.h"
 
 #define WATCHED_NAME "watched"
 /* Unlike a list of paths, an extended attribute goes with its blob. */
@@ -16,45 +15,45 @@
 #define BLOCK_BYTES 4096
 #define UNUSED_SECONDS (30L * 24 * 3600)
 
-enum trust trust_in(const struct file *file)
+static bool top_folder(const struct watched *watched, char *path)
 {
-	if (sole_writer(file) != 0)
-		return TRUST_NONE;
-	return file->in_container ? TRUST_CONTAINER : TRUST_HOST;
-}
-
-static bool top_folder(const struct store *store, char *path)
-{
-	return *store->dir && path_format(path, "%s/" WATCHED_NAME, store->dir);
+	return *watched->store_dir && path_format(path, "%s/" WATCHED_NAME, watched->store_dir);
 }
 
 /* Only root writes it, and only root may see what its users have run. */
-bool watched_exists(const struct store *store)
+static bool watched_exists(const struct watched *watched)
 {
 	char path[PATH_MAX];
 
-	return store->trusted && top_folder(store, path) && access(path, X_OK) == 0;
+	return top_folder(watched, path) && access(path, X_OK) == 0;
 }
 
-static bool make_top_folder(const struct store *store, struct deltac_error *err)
+void watched_open(struct watched *watched, const char *store_dir)
+{
+	watched->store_dir = store_dir;
+	watched->exists = watched_exists(watched);
+}
+
+static bool make_top_folder(const struct watched *watched, struct deltac_error *err)
 {
 	char path[PATH_MAX];
 
-	return make_folders(store->dir, err) &&
-	       ((top_folder(store, path) && (mkdir(path, 0700) == 0 || errno == EEXIST)) ||
-		fail_errno(err, "cannot create %s/" WATCHED_NAME, store->dir));
+	return make_folders(watched->store_dir, err) &&
+	       ((top_folder(watched, path) && (mkdir(path, 0700) == 0 || errno == EEXIST)) ||
+		fail_errno(err, "cannot create %s/" WATCHED_NAME, watched->store_dir));
 }
 
-bool watched_create(struct store *store, struct deltac_error *err)
+bool watched_create(struct watched *watched, struct deltac_error *err)
 {
-	if (!store->trusted || !*store->dir)
+	if (!*watched->store_dir)
 		return true;
-	store->has_watched = make_top_folder(store, err);
-	return store->has_watched;
+	watched->exists = make_top_folder(watched, err);
+	return watched->exists;
 }
 
 /* False for a file that cannot be told from others later, and so has no blob here. */
-static bool blob_path(const struct store *store, const struct file *file, uint64_t key, char *path)
+static bool blob_path(const struct watched *watched, const struct file *file, uint64_t key,
+		      char *path)
 {
 	uint64_t author = author_of(file);
 	char owner[24] = "", version[24] = "";
@@ -67,38 +66,40 @@ static bool blob_path(const struct store *store, const struct file *file, uint64
 		snprintf(owner, sizeof(owner), "/uid-%u", file->stat.st_uid);
 	if (!author_is_user(author))
 		snprintf(version, sizeof(version), "-" KEY_FORMAT, author);
-	return path_format(path, "%s/" WATCHED_NAME "%s/" KEY_FORMAT "%s" BLOB_SUFFIX, store->dir,
-			   owner, key, version);
+	return path_format(path, "%s/" WATCHED_NAME "%s/" KEY_FORMAT "%s" BLOB_SUFFIX,
+			   watched->store_dir, owner, key, version);
 }
 
-bool watched_takes(const struct store *store, const struct file *file)
+bool watched_takes(const struct watched *watched, const struct file *file)
 {
 	char path[PATH_MAX];
 
-	return store->trusted && *store->dir && blob_path(store, file, 0, path);
+	return *watched->store_dir && blob_path(watched, file, 0, path);
 }
 
-void watched_pick(const struct store *store, struct input *input, struct stored *best)
+void watched_pick(const struct watched *watched, struct input *input, warning_sink *warn,
+		  struct stored *best)
 {
 	char path[PATH_MAX];
 
-	if (!blob_path(store, input->binary.image.file, file_key(&input->identity.id), path))
+	if (!watched->exists ||
+	    !blob_path(watched, input->binary.image.file, file_key(&input->identity.id), path))
 		return;
-	stored_consider(path, MUST_TRUST, input, store->warn, best);
+	stored_consider(path, MUST_TRUST, input, warn, best);
 	if (!best->bytes.len || strcmp(best->path, path) != 0)
 		return;
 	best->is_watched = true;
 	utimensat(AT_FDCWD, path, NULL, AT_SYMLINK_NOFOLLOW);
 }
 
-bool watched_save(const struct store *store, const struct file *file, uint64_t key,
+bool watched_save(const struct watched *watched, const struct file *file, uint64_t key,
 		  const byte_vec *bytes, struct deltac_error *err)
 {
 	char path[PATH_MAX], folder[PATH_MAX];
 
-	if (!blob_path(store, file, key, path))
-		return fail_errno(err, "cannot write in %s", store->dir);
-	if (!make_top_folder(store, err))
+	if (!blob_path(watched, file, key, path))
+		return fail_errno(err, "cannot write in %s", watched->store_dir);
+	if (!make_top_folder(watched, err))
 		return false;
 	mkdir(dirname(memcpy(folder, path, sizeof(path))), 0700);
 	if (!file_replace(path, bytes->at, bytes->len, err))
@@ -107,13 +108,13 @@ bool watched_save(const struct store *store, const struct file *file, uint64_t k
 	return true;
 }
 
-void watched_list(const struct store *store, uint64_t key, string_vec *blobs, string_vec *paths)
+void watched_list(const struct watched *watched, uint64_t key, string_vec *blobs, string_vec *paths)
 {
 	char top[PATH_MAX], pattern[2 * PATH_MAX + 64], path[PATH_MAX];
 	glob_t found = { 0 };
 	size_t size = 0;
 
-	if (!watched_exists(store) || !top_folder(store, top))
+	if (!watched_exists(watched) || !top_folder(watched, top))
 		return;
 	for (const char *at = top; *at; at++) {
 		if (strchr("\\*?[{},", *at))
@@ -133,7 +134,7 @@ void watched_list(const struct store *store, uint64_t key, string_vec *blobs, st
 	globfree(&found);
 }
 
-void watched_expire(const struct store *store)
+void watched_expire(const struct watched *watched)
 {
 	scoped(strings_free) string_vec paths = { 0 };
 	struct deltac_error ignored;
@@ -141,7 +142,7 @@ void watched_expire(const struct store *store)
 	char top[PATH_MAX];
 	struct stat status;
 
-	if (!store->has_watched || !top_folder(store, top) ||
+	if (!watched->exists || !top_folder(watched, top) ||
 	    !walk_folder(top, &paths, NULL, &unreadable, &ignored))
 		return;
 	vec_each (path, &paths)
@@ -154,7 +155,7 @@ uint64_t watched_disk_bytes(uint64_t size)
 	return roundup(size, BLOCK_BYTES);
 }
 
-struct kept_blob {
+struct cached_blob {
 	uint64_t used_ns; /* first, since it is the key for sorting */
 	uint64_t bytes;
 	char *path;
@@ -162,7 +163,7 @@ struct kept_blob {
 
 /* The blobs of one folder, oldest first. */
 struct owner {
-	VEC(struct kept_blob) blobs;
+	VEC(struct cached_blob) blobs;
 	size_t removed;
 	uint64_t bytes;
 };
@@ -183,7 +184,7 @@ static bool group_by_owner(const string_vec *paths, owner_vec *owners, uint64_t 
 
 	vec_each (path, paths) {
 		size_t folder_size = strrchr(*path, '/') + 1 - *path;
-		struct kept_blob blob = { .path = *path };
+		struct cached_blob blob = { .path = *path };
 		struct stat status;
 
 		if (lstat(*path, &status) != 0)
@@ -204,7 +205,7 @@ static bool group_by_owner(const string_vec *paths, owner_vec *owners, uint64_t 
 	return true;
 }
 
-bool watched_trim(const struct store *store, uint64_t max_bytes, uint64_t *left,
+bool watched_trim(const struct watched *watched, uint64_t max_bytes, uint64_t *left,
 		  struct deltac_error *err)
 {
 	scoped(strings_free) string_vec paths = { 0 };
@@ -213,7 +214,7 @@ bool watched_trim(const struct store *store, uint64_t max_bytes, uint64_t *left,
 	char top[PATH_MAX];
 
 	*left = 0;
-	if (!store->has_watched || !top_folder(store, top))
+	if (!watched->exists || !top_folder(watched, top))
 		return true;
 	if (!walk_folder(top, &paths, NULL, &unreadable, err))
 		return false;
@@ -221,7 +222,7 @@ bool watched_trim(const struct store *store, uint64_t max_bytes, uint64_t *left,
 		return fail_memory(err);
 	while (owners.len && *left > max_bytes) {
 		struct owner *largest = owners.at;
-		struct kept_blob *oldest;
+		struct cached_blob *oldest;
 
 		vec_each (owner, &owners)
 			largest = owner->bytes > largest->bytes ? owner : largest;

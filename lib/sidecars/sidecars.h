@@ -2,10 +2,10 @@
  * Sidecars are the blobs that packages install, as SIDECAR_DIR/PACKAGE/ID.deltac. This module
  * only reads them; package.h writes them. A sidecar_vec owns its paths.
  */
-#ifndef STORE_SIDECARS_H
-#define STORE_SIDECARS_H
+#ifndef SIDECARS_SIDECARS_H
+#define SIDECARS_SIDECARS_H
 
-#include "store/stored.h"
+#include "blobfile/stored.h"
 
 #define SIDECAR_DIR "/usr/lib/deltac"
 

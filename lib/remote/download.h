@@ -2,8 +2,8 @@
  * URLs and HTTP requests, through libcurl, which is opened at the first use. Errors never hold
  * any part of a URL but its host, since the rest may be a secret.
  */
-#ifndef STORE_DOWNLOAD_H
-#define STORE_DOWNLOAD_H
+#ifndef REMOTE_DOWNLOAD_H
+#define REMOTE_DOWNLOAD_H
 
 #include "base/error.h"
 #include "base/vec.h"
@@ -55,5 +55,8 @@ struct download {
 /* True if the server has given a whole answer, whatever its status. */
 bool download_run(struct connection *connection, struct download *download,
 		  struct deltac_error *err);
+
+/* The same for SCHEME_FILE, with the status 200 or 404. It is not cancelled before its timeout. */
+bool download_from_file_url(struct download *download, struct deltac_error *err);
 
 #endif

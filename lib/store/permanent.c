@@ -1,17 +1,18 @@
-/* Saves and recognises kept blobs. Builders on many hosts may share a store, and take no lock. */
-#include "store/kept.h"
+/* Saves and recognises permanent blobs. Builders on many hosts may share a store, and take no lock.
+ */
+#include "store/permanent.h"
 
-#include "store/upkeep.h"
+#include "store/maintenance.h"
 
 static bool install(const struct stored *stored, bool must_be_new, struct deltac_error *err)
 {
-	return file_install(stored->path, KEPT_MODE, must_be_new, stored->bytes.at,
+	return file_install(stored->path, PERMANENT_MODE, must_be_new, stored->bytes.at,
 			    stored->bytes.len, err);
 }
 
-void kept_read(struct path_list *list, const struct store *store)
+void permanent_read(struct path_list *list, const struct store *store)
 {
-	paths_read(list, store->dir, &kept_file);
+	paths_read(list, store->dir, &permanent_file);
 }
 
 static bool was_created(void *changes, const struct path_entry *entry)
@@ -20,7 +21,7 @@ static bool was_created(void *changes, const struct path_entry *entry)
 }
 
 /* A blob that was there before its first path came from elsewhere. */
-static void add_copied(struct path_list *kept, struct store *store)
+static void add_copied(struct path_list *list, struct store *store)
 {
 	scoped(paths_free) struct path_list now = { 0 };
 	char path[PATH_MAX];
@@ -34,25 +35,25 @@ static void add_copied(struct path_list *kept, struct store *store)
 		if (!now.dir)
 			paths_read(&now, store->dir, &paths_file);
 		if (!paths_of(&now, *key, &count))
-			paths_add(kept, *key, "");
+			paths_add(list, *key, "");
 	}
 }
 
-bool kept_flush(struct store *store, struct deltac_error *err)
+bool permanent_flush(struct store *store, struct deltac_error *err)
 {
-	scoped(paths_free) struct path_list kept = { 0 };
+	scoped(paths_free) struct path_list list = { 0 };
 	struct store_changes *changes = &store->changes;
 	bool ok;
 
 	if (!changes->first_noted.len && !changes->created.len && !changes->exported.len)
 		return true;
-	kept_read(&kept, store);
+	permanent_read(&list, store);
 	vec_sort(&changes->created, compare_u64);
-	add_copied(&kept, store);
+	add_copied(&list, store);
 	vec_each (key, &changes->exported)
-		paths_add(&kept, *key, "");
+		paths_add(&list, *key, "");
 	/* Whoever met a new blob of this process before its paths has taken it for a copy. */
-	ok = paths_drop(&kept, was_created, changes, err) && paths_flush(&kept, err);
+	ok = paths_drop(&list, was_created, changes, err) && paths_flush(&list, err);
 	changes->first_noted.len = changes->created.len = changes->exported.len = 0;
 	return ok;
 }
@@ -66,13 +67,13 @@ static void list_if_it_has_paths(struct store *store, const struct stored *store
 		store_record(store, &store->changes.exported, key);
 }
 
-void kept_mark(struct store *store, const struct stored *stored)
+void permanent_mark(struct store *store, const struct stored *stored)
 {
 	struct deltac_error ignored;
 
 	list_if_it_has_paths(store, stored);
 	/* Not chmod: the blob may be another user's, or a symlink. */
-	if (!stored->is_kept)
+	if (!stored->is_permanent)
 		install(stored, false, &ignored);
 }
 
@@ -89,7 +90,7 @@ static bool replace_unless_as_good(struct store *store, struct stored *stored, b
 				return false;
 		} else if (blob_rank(theirs->sources, theirs->revision) >=
 			   blob_rank(ours->sources, ours->revision)) {
-			kept_mark(store, &old);
+			permanent_mark(store, &old);
 			stored->info = *theirs;
 			*was_written = false;
 			return true;
@@ -98,8 +99,8 @@ static bool replace_unless_as_good(struct store *store, struct stored *stored, b
 	return install(stored, false, err);
 }
 
-bool kept_save(struct store *store, struct stored *stored, bool force, bool *was_written,
-	       struct deltac_error *err)
+bool permanent_save(struct store *store, struct stored *stored, bool force, bool *was_written,
+		    struct deltac_error *err)
 {
 	*was_written = true;
 	list_if_it_has_paths(store, stored);
@@ -110,7 +111,7 @@ bool kept_save(struct store *store, struct stored *stored, bool force, bool *was
 		 replace_unless_as_good(store, stored, was_written, err)));
 }
 
-bool kept_is_for_elsewhere(struct store *store, const char *blob_path, uint64_t key)
+bool permanent_is_for_elsewhere(struct store *store, const char *blob_path, uint64_t key)
 {
 	scoped(stored_free) struct stored stored = { 0 };
 	struct deltac_error ignored;
@@ -118,10 +119,10 @@ bool kept_is_for_elsewhere(struct store *store, const char *blob_path, uint64_t 
 	size_t count;
 	const struct path_entry *known = paths_of(store_paths(store), key, &count);
 
-	if (stat(blob_path, &status) != 0 || !mode_is_kept(status.st_mode))
+	if (stat(blob_path, &status) != 0 || !mode_is_permanent(status.st_mode))
 		return false;
 	for (size_t i = 0; i < count; i++)
 		if (path_entry_is_current(&known[i]))
 			return false;
-	return stored_read(&stored, blob_path, false, &ignored) && stored.is_kept;
+	return stored_read(&stored, blob_path, false, &ignored) && stored.is_permanent;
 }

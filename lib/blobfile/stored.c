@@ -1,61 +1,11 @@
-/* Reads blob files, checks who could have written them, and matches them with ELF files. */
-#include "store/stored.h"
+/* Reads blob files, checks that they can be trusted, and matches them with ELF files. */
+#include "blobfile/stored.h"
 
 #include <dirent.h>
-#include <libgen.h>
 #include <stdio.h>
-#include <sys/vfs.h>
 
-#include "base/embedded.h"
-#include "store/kept.h"
-
-#define FUSE_MAGIC 0x65735546
-
-bool open_to_others(const struct stat *status)
-{
-	return status->st_uid != 0 || status->st_mode & (S_IWGRP | S_IWOTH);
-}
-
-bool is_on_fuse(const struct file *file)
-{
-	struct statfs system;
-
-	return fstatfs(file->fd, &system) != 0 || system.f_type == FUSE_MAGIC;
-}
-
-uid_t sole_writer(const struct file *file)
-{
-	return file->stat.st_mode & (S_IWGRP | S_IWOTH) || is_on_fuse(file) ? MANY_WRITERS
-									    : file->stat.st_uid;
-}
-
-bool others_can_write(const char *path)
-{
-	char copy[PATH_MAX], real[PATH_MAX];
-	size_t depth = 0;
-	struct stat status;
-	uint64_t base;
-
-	if (geteuid() != 0 || !path_format(copy, "%s", path))
-		return false;
-	if (access(path, F_OK) != 0)
-		copy[embedded_split_path(path, &base)] = '\0';
-	/* A path that does not exist yet is judged by its nearest existing ancestor. */
-	for (char *known = copy; !realpath(known, real); known = dirname(known), depth++)
-		if (strcmp(known, ".") == 0)
-			return false;
-	for (char *slash = strchr(real, '\0'); slash; slash = strrchr(real, '/'), depth++) {
-		*slash = '\0';
-		if (stat(*real ? real : "/", &status) != 0)
-			return true;
-		/* In a sticky folder such as /tmp, others can add entries but not replace ours. */
-		if (depth && status.st_uid == 0 && status.st_mode & S_ISVTX)
-			continue;
-		if (open_to_others(&status))
-			return true;
-	}
-	return false;
-}
+/* The mode of a blob from deltac 0.1.0 has no meaning. */
+#define FIRST_PERMANENT_REVISION 2
 
 static int is_blob_name(const struct dirent *entry)
 {
@@ -95,8 +45,8 @@ static bool read_open(struct stored *stored, const struct file *file, bool must_
 	    !blob_decode_info(&stored->bytes, &stored->info, err))
 		return false;
 	stored->is_public = file->stat.st_mode & S_IROTH;
-	stored->is_kept =
-		mode_is_kept(file->stat.st_mode) && stored->info.revision >= FIRST_KEPT_REVISION;
+	stored->is_permanent = mode_is_permanent(file->stat.st_mode) &&
+			       stored->info.revision >= FIRST_PERMANENT_REVISION;
 	return true;
 }
 

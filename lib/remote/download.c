@@ -1,5 +1,5 @@
 /* Parses URLs, and makes GET requests that are bounded in time, size and protocol. */
-#include "store/download.h"
+#include "remote/download.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>

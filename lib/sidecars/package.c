@@ -3,7 +3,7 @@
  * their blobs are written in the order of the paths, so that the result is reproducible.
  * Sidecars left from an earlier run that match no file are removed at the end.
  */
-#include "store/package.h"
+#include "sidecars/package.h"
 
 #include <libgen.h>
 

@@ -1,5 +1,5 @@
 /* Finds the sidecars of the host or of a container, and picks the one that matches a file. */
-#include "store/sidecars.h"
+#include "sidecars/sidecars.h"
 
 #include <glob.h>
 

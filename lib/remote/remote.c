@@ -1,14 +1,14 @@
 /* Asks each server in turn, checks what it sends, and decides what its answer means. */
-#include "store/remote.h"
+#include "remote/remote.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "store/absent.h"
-#include "store/mounted.h"
-#include "store/patience.h"
+#include "remote/circuit_breaker.h"
+#include "remote/download.h"
+#include "remote/negative_cache.h"
 
 #define URLS_NAME "DELTAC_URLS"
 #define TIMEOUT_NAME "DELTAC_TIMEOUT"
@@ -16,7 +16,7 @@
 #define MAX_SERVERS 16
 #define DEFAULT_TIMEOUT_SECONDS 5
 #define MAX_TIMEOUT_SECONDS 3600
-#define ABSENT_SECONDS 600
+#define MISSING_SECONDS 600
 /* For so long after it has given a blob, a server's URL is known to be right. */
 #define PROVEN_SECONDS (30UL * 24 * 3600)
 /* A blob has no more bytes and rows than its file has bytes, but for this many. */
@@ -27,7 +27,7 @@
 
 struct server {
 	struct folder_url url;
-	struct patience patience;
+	struct circuit_breaker breaker;
 	atomic_bool was_doubted;
 	atomic_bool is_proven; /* it has had a blob, so its URL is right */
 	atomic_size_t misses;  /* its answers of 404 */
@@ -36,7 +36,7 @@ struct server {
 struct remote {
 	warning_sink *warn;
 	uint64_t daemon_limit_ns;
-	struct absent absent;
+	struct negative_cache missing;
 	atomic_size_t total;
 
 	pthread_mutex_t lock; /* guards the setting up of the servers, and `idle` */
@@ -50,8 +50,8 @@ struct remote {
 
 enum answer {
 	ANSWER_BLOB,
-	ANSWER_ABSENT,
-	ANSWER_DOUBTFUL, /* as absent, but `err` has a cause that the user should hear once */
+	ANSWER_MISSING,
+	ANSWER_DOUBTFUL, /* as missing, but `err` has a cause that the user should hear once */
 	ANSWER_FAILED,
 };
 
@@ -147,10 +147,10 @@ static void read_settings(struct remote *remote)
 		warn_about(remote->warn, URLS_NAME, "ignored: %s", err.cause);
 	if (remote->daemon_limit_ns)
 		timeout_ns = MIN(timeout_ns, remote->daemon_limit_ns);
-	/* Each has a share of its own, so that a dead server leaves time for the next. */
+	/* Each has its own part of the time, so that a dead server leaves time for the next. */
 	for (size_t i = 0; i < remote->count; i++)
-		patience_init(&remote->servers[i].patience, timeout_ns / remote->count,
-			      remote->daemon_limit_ns);
+		breaker_init(&remote->servers[i].breaker, timeout_ns / remote->count,
+			     remote->daemon_limit_ns);
 }
 
 /* This opens libcurl, so it is put off until a blob is needed. */
@@ -170,25 +170,26 @@ bool remote_is_configured(void)
 	return urls && urls[strspn(urls, SEPARATORS)];
 }
 
-void remote_open(struct store *store, uint64_t daemon_limit_ns)
+struct remote *remote_open(const char *cache_dir, uint64_t daemon_limit_ns, warning_sink *warn)
 {
 	struct remote *remote;
 
 	if (!remote_is_configured())
-		return;
-	remote = store->remote = malloc(sizeof(*remote));
+		return NULL;
+	remote = malloc(sizeof(*remote));
 	if (!remote) {
-		warn_about(store->warn, URLS_NAME, "ignored: out of memory");
-		return;
+		warn_about(warn, URLS_NAME, "ignored: out of memory");
+		return NULL;
 	}
-	*remote = (struct remote){ .warn = store->warn,
+	*remote = (struct remote){ .warn = warn,
 				   .daemon_limit_ns = daemon_limit_ns,
 				   .lock = PTHREAD_MUTEX_INITIALIZER };
-	absent_open(&remote->absent, store);
+	negative_cache_open(&remote->missing, cache_dir);
 	read_urls(remote);
 	/* Whoever starts a daemon should hear of a bad setting then, and not hours later. */
 	if (daemon_limit_ns)
 		set_up(remote);
+	return remote;
 }
 
 static uint64_t hash_url(const struct server *server, uint64_t seed)
@@ -199,7 +200,7 @@ static uint64_t hash_url(const struct server *server, uint64_t seed)
 static void note_proven(const struct remote *remote, struct server *server)
 {
 	if (!atomic_exchange(&server->is_proven, true))
-		absent_add(&remote->absent, hash_url(server, 0));
+		negative_cache_add(&remote->missing, hash_url(server, 0));
 }
 
 /* A wrong path on a live server looks like a folder that lacks every blob. */
@@ -208,7 +209,7 @@ static void doubt_unless_proven(const struct remote *remote, struct server *serv
 	size_t misses = server->misses;
 
 	if (misses && !server->is_proven &&
-	    !absent_has(&remote->absent, hash_url(server, 0), PROVEN_SECONDS) &&
+	    !negative_cache_has(&remote->missing, hash_url(server, 0), PROVEN_SECONDS) &&
 	    !server->was_doubted)
 		warn_about(
 			remote->warn, server->url.shown,
@@ -229,7 +230,7 @@ void remote_close(struct remote *remote)
 		folder_url_free(&remote->servers[i].url);
 	}
 	strings_free(&remote->urls);
-	absent_close(&remote->absent);
+	negative_cache_close(&remote->missing);
 	free(remote);
 }
 
@@ -249,9 +250,9 @@ static uint64_t size_limit(const struct wanted_blob *wanted)
 	return MIN(wanted->file_bytes + SLACK, LIMIT_BLOB_BYTES);
 }
 
-static bool is_in_vain(const void *attempt)
+static bool is_cancelled(const void *attempt)
 {
-	return attempt_is_in_vain(attempt);
+	return attempt_is_cancelled(attempt);
 }
 
 static bool run_download(struct remote *remote, struct download *download, struct deltac_error *err)
@@ -278,10 +279,11 @@ static enum answer ask_server(struct remote *remote, struct query *q)
 				     .name = q->name,
 				     .max_bytes = size_limit(q->wanted),
 				     .timeout_ns = q->attempt.timeout_ns,
-				     .is_cancelled = is_in_vain,
+				     .is_cancelled = is_cancelled,
 				     .context = &q->attempt };
-	bool ok = download.folder->scheme == SCHEME_FILE ? mounted_read(&download, &q->err)
-							 : run_download(remote, &download, &q->err);
+	bool ok = download.folder->scheme == SCHEME_FILE
+			  ? download_from_file_url(&download, &q->err)
+			  : run_download(remote, &download, &q->err);
 
 	q->stored.bytes = download.body;
 	if (!ok)
@@ -290,7 +292,7 @@ static enum answer ask_server(struct remote *remote, struct query *q)
 		return ANSWER_BLOB;
 	if (download.status == 404 || download.status == 410) {
 		q->server->misses++;
-		return ANSWER_ABSENT;
+		return ANSWER_MISSING;
 	}
 	error_set(&q->err, DELTAC_SYSTEM, 0, "HTTP status %ld", download.status);
 	/* An object store says so of a missing name, to those who may not list the bucket. */
@@ -343,7 +345,7 @@ static enum answer check_blob(struct query *q)
 		return ANSWER_FAILED;
 	}
 	return info->revision < COMPILER_REVISION || q->wanted->sources & ~info->sources
-		       ? ANSWER_ABSENT
+		       ? ANSWER_MISSING
 		       : ANSWER_BLOB;
 }
 
@@ -359,8 +361,8 @@ static uint64_t hash_of(const struct server *server, const struct wanted_blob *w
 static bool is_worth_asking(const struct remote *remote, struct server *server,
 			    const struct wanted_blob *wanted)
 {
-	return !patience_is_pausing(&server->patience) &&
-	       !absent_has(&remote->absent, hash_of(server, wanted), ABSENT_SECONDS);
+	return !breaker_is_open(&server->breaker) &&
+	       !negative_cache_has(&remote->missing, hash_of(server, wanted), MISSING_SECONDS);
 }
 
 /* Returns true if the query now has a blob that is good enough. */
@@ -370,7 +372,7 @@ static bool ask(struct remote *remote, struct query *q, struct remote_counts *co
 	enum answer answer;
 
 	if (!is_worth_asking(remote, server, q->wanted) ||
-	    !attempt_begin(&q->attempt, &server->patience))
+	    !attempt_begin(&q->attempt, &server->breaker))
 		return false;
 	snprintf(q->name, sizeof(q->name), KEY_FORMAT BLOB_SUFFIX,
 		 file_key(&q->wanted->identity.id));
@@ -397,7 +399,7 @@ static bool ask(struct remote *remote, struct query *q, struct remote_counts *co
 	counts->absent++;
 	/* Looking into a folder again costs no more than looking it up in the memory. */
 	if (server->url.scheme != SCHEME_FILE)
-		absent_add(&remote->absent, hash_of(server, q->wanted));
+		negative_cache_add(&remote->missing, hash_of(server, q->wanted));
 	if (answer == ANSWER_DOUBTFUL && !atomic_exchange(&server->was_doubted, true))
 		warn_about(remote->warn, server->url.shown, "%s: %s; such blobs count as missing",
 			   q->name, q->err.cause);

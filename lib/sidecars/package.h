@@ -2,10 +2,10 @@
  * The work of `deltac sidecar`: compiles the ELF files in a package's staging tree, and adds
  * their blobs to that tree as sidecars. The caller owns all that struct package points to.
  */
-#ifndef STORE_PACKAGE_H
-#define STORE_PACKAGE_H
+#ifndef SIDECARS_PACKAGE_H
+#define SIDECARS_PACKAGE_H
 
-#include "store/store.h"
+#include "sidecars/sidecars.h"
 
 enum package_event {
 	PACKAGE_WROTE,

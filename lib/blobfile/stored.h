@@ -2,19 +2,25 @@
  * Blob files on disk: reading one, matching it with an ELF file, and deciding whether to trust
  * it. A struct stored owns its bytes until stored_free.
  */
-#ifndef STORE_STORED_H
-#define STORE_STORED_H
+#ifndef BLOBFILE_STORED_H
+#define BLOBFILE_STORED_H
 
+#include "blobfile/trust.h"
 #include "compile/compile.h"
+
+static inline bool mode_is_permanent(mode_t mode)
+{
+	return !(mode & (S_IWUSR | S_IWGRP | S_IWOTH));
+}
 
 /* An encoded blob. Its header and checksum are checked, but its rows are not decoded. */
 struct stored {
 	char path[PATH_MAX];
 	byte_vec bytes; /* empty if no blob was found */
 	struct blob_info info;
-	bool is_watched; /* it lies in the subfolder of `deltac watch`, which may drop it */
-	bool is_kept;	 /* see store/kept.h */
-	bool is_public;	 /* every user may read it */
+	bool is_watched;   /* it lies in the subfolder of `deltac watch`, which may drop it */
+	bool is_permanent; /* see store/permanent.h */
+	bool is_public;	   /* every user may read it */
 };
 
 void stored_free(struct stored *stored);
@@ -57,22 +63,5 @@ bool file_identify(const struct file *file, struct identity *identity, struct de
  * EACCES leaves that unknown. False if it is missing or is another file.
  */
 bool file_may_have_identity(const char *path, const struct identity *identity);
-
-/* True unless root owns it, and neither its group nor others may write to it. */
-bool open_to_others(const struct stat *status);
-
-#define MANY_WRITERS ((uid_t)-1)
-
-/* The server of a FUSE file system may report any owner, inode number and time. */
-bool is_on_fuse(const struct file *file);
-
-/* The one user beside root who can write the file, or MANY_WRITERS. */
-uid_t sole_writer(const struct file *file);
-
-/*
- * True if we are root and another user can change the path or a folder above it. Always false
- * for other effective users.
- */
-bool others_can_write(const char *path);
 
 #endif

@@ -1,8 +1,9 @@
 /*
- * Reads in a thread, which is abandoned if it takes too long. libcurl could read the file too,
- * but its timeout does not end a system call that is stuck.
+ * Reads a blob from the folder of a file URL. That may be on a network file system whose server is
+ * down, and libcurl's timeout does not end a system call that is stuck. So a thread reads, and is
+ * abandoned if it takes too long.
  */
-#include "store/mounted.h"
+#include "remote/download.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -58,7 +59,7 @@ static void *run(void *reading)
 	return NULL;
 }
 
-bool mounted_read(struct download *download, struct deltac_error *err)
+bool download_from_file_url(struct download *download, struct deltac_error *err)
 {
 	uint64_t end_ns = clock_ns(CLOCK_REALTIME) + download->timeout_ns;
 	const struct timespec end = { (time_t)(end_ns / NS_PER_SECOND),

@@ -1,22 +1,22 @@
 /*
- * Fetches blobs from the folders that DELTAC_URLS lists. Only a command that calls remote_open
- * ever does, and its store then owns the struct remote. Any thread may fetch.
+ * Fetches blobs from the folders that DELTAC_URLS lists. Any thread may fetch.
  *
  * No failure reaches the caller, who compiles the file instead. It costs one warning.
  */
-#ifndef STORE_REMOTE_H
-#define STORE_REMOTE_H
+#ifndef REMOTE_REMOTE_H
+#define REMOTE_REMOTE_H
 
-#include "store/store.h"
+#include "blobfile/stored.h"
 
 /* True if DELTAC_URLS names anything. */
 bool remote_is_configured(void);
 
 /*
- * Sets store->remote if DELTAC_URLS names anything. A daemon passes the most that DELTAC_TIMEOUT
- * may be, and goes back to a server that has failed. Other callers pass 0.
+ * NULL unless DELTAC_URLS names anything. The negative cache lies in cache_dir, which is borrowed
+ * and may be "". A daemon passes the most that DELTAC_TIMEOUT may be, and goes back to a server
+ * that has failed. Other callers pass 0.
  */
-void remote_open(struct store *store, uint64_t daemon_limit_ns);
+struct remote *remote_open(const char *cache_dir, uint64_t daemon_limit_ns, warning_sink *warn);
 void remote_close(struct remote *remote);
 
 /* A plain value. */

@@ -1,5 +1,5 @@
-/* Keeps a server's account of waiting, and its pauses. */
-#include "store/patience.h"
+/* Adds up a server's delay, and backs off exponentially after a failure. */
+#include "remote/circuit_breaker.h"
 
 #include "base/clock.h"
 
@@ -8,38 +8,39 @@
 #define FIRST_PAUSE_FACTOR 6
 #define MAX_DOUBLINGS 5U
 
-void patience_init(struct patience *p, uint64_t max_owed_ns, bool tries_again)
+void breaker_init(struct circuit_breaker *p, uint64_t max_delay_ns, bool tries_again)
 {
-	*p = (struct patience){ max_owed_ns, tries_again, .lock = PTHREAD_MUTEX_INITIALIZER };
+	*p = (struct circuit_breaker){ max_delay_ns, tries_again,
+				       .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
-bool patience_is_pausing(struct patience *p)
+bool breaker_is_open(struct circuit_breaker *p)
 {
-	bool is_pausing;
+	bool is_open;
 
 	pthread_mutex_lock(&p->lock);
-	is_pausing = clock_ns(CLOCK_MONOTONIC) < p->resume_ns;
+	is_open = clock_ns(CLOCK_MONOTONIC) < p->resume_ns;
 	pthread_mutex_unlock(&p->lock);
-	return is_pausing;
+	return is_open;
 }
 
-static void begin_pause(struct patience *p)
+static void begin_pause(struct circuit_breaker *p)
 {
-	uint64_t pause_ns = FIRST_PAUSE_FACTOR * p->max_owed_ns << MIN(p->pauses, MAX_DOUBLINGS);
+	uint64_t pause_ns = FIRST_PAUSE_FACTOR * p->max_delay_ns << MIN(p->pauses, MAX_DOUBLINGS);
 
 	p->resume_ns = p->tries_again ? clock_ns(CLOCK_MONOTONIC) + pause_ns : UINT64_MAX;
-	p->owed_ns = 0;
+	p->delay_ns = 0;
 }
 
-bool attempt_begin(struct attempt *attempt, struct patience *p)
+bool attempt_begin(struct attempt *attempt, struct circuit_breaker *p)
 {
 	bool may_ask;
 
 	pthread_mutex_lock(&p->lock);
 	*attempt = (struct attempt){
-		.patience = p,
+		.breaker = p,
 		.started_ns = clock_ns(CLOCK_MONOTONIC),
-		.timeout_ns = FREE_NS + p->max_owed_ns - MIN(p->owed_ns, p->max_owed_ns),
+		.timeout_ns = FREE_NS + p->max_delay_ns - MIN(p->delay_ns, p->max_delay_ns),
 		.is_retry = p->resume_ns,
 	};
 	may_ask = attempt->started_ns >= p->resume_ns;
@@ -50,28 +51,28 @@ bool attempt_begin(struct attempt *attempt, struct patience *p)
 	return may_ask;
 }
 
-bool attempt_is_in_vain(const struct attempt *attempt)
+bool attempt_is_cancelled(const struct attempt *attempt)
 {
-	return !attempt->is_retry && patience_is_pausing(attempt->patience);
+	return !attempt->is_retry && breaker_is_open(attempt->breaker);
 }
 
 void attempt_succeed(const struct attempt *attempt)
 {
 	uint64_t due_ns = attempt->started_ns + FREE_NS, now_ns;
-	struct patience *p = attempt->patience;
+	struct circuit_breaker *p = attempt->breaker;
 
 	pthread_mutex_lock(&p->lock);
 	now_ns = clock_ns(CLOCK_MONOTONIC);
 	if (attempt->is_retry)
 		p->resume_ns = 0;
 	if (!p->resume_ns && now_ns <= due_ns) {
-		p->owed_ns -= MIN(p->owed_ns, due_ns - now_ns);
+		p->delay_ns -= MIN(p->delay_ns, due_ns - now_ns);
 		/* Only this is recovery: a slow server too answers a few times after a pause. */
-		if (!p->owed_ns)
+		if (!p->delay_ns)
 			p->pauses = 0;
 	} else if (!p->resume_ns) {
 		/* Requests that wait side by side cost that time only once. */
-		p->owed_ns += now_ns - MAX(due_ns, p->counted_ns);
+		p->delay_ns += now_ns - MAX(due_ns, p->counted_ns);
 		p->counted_ns = now_ns;
 	}
 	pthread_mutex_unlock(&p->lock);
@@ -79,7 +80,7 @@ void attempt_succeed(const struct attempt *attempt)
 
 bool attempt_fail(const struct attempt *attempt)
 {
-	struct patience *p = attempt->patience;
+	struct circuit_breaker *p = attempt->breaker;
 	bool is_first;
 
 	pthread_mutex_lock(&p->lock);
