@@ -217,13 +217,19 @@ static bool add_inferred(const struct merge *m)
 {
 	const struct image *image = &m->input->binary.image;
 	scoped(table_free) struct table table = { 0 };
+	scoped(gaps_free) struct gaps gaps = { 0 };
 	scoped_free u64_vec trampolines = { 0 };
+	struct gap_reader reader;
 
 	if (m->options->no_infer)
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
-	return infer_rules(image, &m->blob->table, m->options->threads, &table, &trampolines,
-			   &m->blob->info.identity.code_digest, m->options->inferred_entries,
+	reader = gaps_begin(&gaps, image, &m->blob->table);
+	/* Inferred rules hold only for this very code. One pass hashes it and copies its gaps. */
+	return code_digest_of(image, m->options->threads, gaps_take_code, &reader,
+			      &m->blob->info.identity.code_digest, m->err) &&
+	       coroutines_find(image, &m->blob->table, &gaps, &trampolines, m->err) &&
+	       infer_rules(image, &m->blob->table, &gaps, &table, m->options->inferred_entries,
 			   m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err) &&
 	       coroutines_mark(&m->blob->table, &trampolines, m->err);

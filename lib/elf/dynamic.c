@@ -16,18 +16,33 @@ uint64_t dynamic_value(const struct image *image, int64_t tag)
 	return 0;
 }
 
+static bool symbol_at(const struct image *image, uint64_t index, Elf64_Sym *symbol)
+{
+	return index && image_peek(image, dynamic_value(image, DT_SYMTAB) + index * sizeof(*symbol),
+				   symbol, sizeof(*symbol));
+}
+
+bool relocation_symbol(const struct image *image, const Elf64_Rela *rela, Elf64_Sym *symbol)
+{
+	return symbol_at(image, ELF64_R_SYM(rela->r_info), symbol);
+}
+
+char *dynamic_name(const struct image *image, const Elf64_Sym *symbol, char *name, size_t room)
+{
+	uint64_t vaddr = dynamic_value(image, DT_STRTAB) + symbol->st_name, file_off;
+	size_t size = MIN(image_locate(image, vaddr, &file_off), room - 1);
+
+	name[image_peek(image, vaddr, name, size) ? size : 0] = '\0';
+	return name;
+}
+
 static bool symbol_is(const struct image *image, uint32_t index, const char *name,
 		      Elf64_Sym *symbol)
 {
-	size_t size = strlen(name) + 1;
 	char found[64];
 
-	return size <= sizeof(found) &&
-	       image_peek(image, dynamic_value(image, DT_SYMTAB) + index * sizeof(*symbol), symbol,
-			  sizeof(*symbol)) &&
-	       symbol->st_shndx != SHN_UNDEF &&
-	       image_peek(image, dynamic_value(image, DT_STRTAB) + symbol->st_name, found, size) &&
-	       memcmp(found, name, size) == 0;
+	return symbol_at(image, index, symbol) && symbol->st_shndx != SHN_UNDEF &&
+	       strcmp(dynamic_name(image, symbol, found, sizeof(found)), name) == 0;
 }
 
 /* A 32-bit word of a hash table, or 0. */

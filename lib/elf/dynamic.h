@@ -10,8 +10,11 @@
 /* The value of the first entry with this DT_* tag, or 0 if there is none. */
 uint64_t dynamic_value(const struct image *image, int64_t tag);
 
-/* Finds a symbol that the file defines and exports, by its hash table and in a few reads. */
+/* Finds an exported symbol by the hash table, in a few reads. The name has at most 62 bytes. */
 bool dynamic_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
+
+/* Copies a dynamic symbol's name, cut to fit, and returns the copy: "" if it cannot be read. */
+char *dynamic_name(const struct image *image, const Elf64_Sym *symbol, char *name, size_t room);
 
 typedef VEC(Elf64_Rela) rela_vec;
 
@@ -25,6 +28,9 @@ bool dynamic_relocations(const struct image *image, int64_t table_tag, int64_t s
 
 /* Fills an empty list with all but the leading relative ones, also for a static executable. */
 bool dynamic_all_relocations(const struct image *image, rela_vec *all, struct deltac_error *err);
+
+/* False if the relocation has no symbol, or that cannot be read. */
+bool relocation_symbol(const struct image *image, const Elf64_Rela *rela, Elf64_Sym *symbol);
 
 /* Is it R_*_RELATIVE, which sets a word to the load bias plus the addend? */
 static inline bool relocation_is_relative(const struct image *image, const Elf64_Rela *rela)

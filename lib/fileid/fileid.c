@@ -10,13 +10,13 @@
 #include "base/parallel.h"
 
 #define END_BYTES 4096
-#define CODE_CHUNK_BYTES (64U << 10)
+#define HASH_BLOCK_BYTES (64U << 10)
 
 /* Reading takes about three times as long as hashing, which must be done in order. */
 #define MAX_READERS 4
-#define MIN_SHARED_CODE_BYTES (4U << 20)
-#define SHARED_PIECE_BYTES (4 * CODE_CHUNK_BYTES) /* which is worth taking a lock for */
-#define PIECES_AHEAD 6
+#define MIN_PARALLEL_CODE_BYTES (4U << 20)
+#define PARALLEL_READ_BYTES (4 * HASH_BLOCK_BYTES) /* which is worth taking a lock for */
+#define CHUNKS_AHEAD 6
 
 /* `ends` has the file's first and last MIN(size, END_BYTES) bytes. */
 static void hash_ends(const uint8_t *ends, uint64_t size, struct file_id *id)
@@ -95,18 +95,18 @@ bool identity_add_code(const struct image *image, struct identity *identity,
 	       code_digest_of(image, 1, NULL, NULL, &identity->code_digest, err);
 }
 
-/* Pieces of the code are read on any thread, and then hashed in order. */
+/* Chunks of the code are read on any thread, and then hashed in order. */
 struct code_pass {
 	const struct image *image;
 	code_visitor *visit;
 	void *context;
-	range_vec pieces;
+	range_vec chunks;
 	size_t window;
-	struct piece_buffer {
+	struct chunk_buffer {
 		byte_vec bytes;
 		bool is_read;
 		struct deltac_error err;
-	} buffers[PIECES_AHEAD];
+	} buffers[CHUNKS_AHEAD];
 	uint64_t digest;
 	atomic_bool has_failed;
 	struct deltac_error *err;
@@ -114,24 +114,24 @@ struct code_pass {
 
 static void code_pass_free(struct code_pass *pass)
 {
-	vec_free(&pass->pieces);
+	vec_free(&pass->chunks);
 	for (size_t i = 0; i < pass->window; i++)
 		vec_free(&pass->buffers[i].bytes);
 }
 
-static void read_piece(void *context, size_t index)
+static void read_chunk(void *context, size_t index)
 {
 	struct code_pass *pass = context;
-	struct piece_buffer *buffer = &pass->buffers[index % pass->window];
+	struct chunk_buffer *buffer = &pass->buffers[index % pass->window];
 
-	buffer->is_read = !pass->has_failed && image_read(pass->image, pass->pieces.at[index],
+	buffer->is_read = !pass->has_failed && image_read(pass->image, pass->chunks.at[index],
 							  &buffer->bytes, &buffer->err);
 }
 
-static void hash_piece(void *context, size_t index)
+static void hash_chunk(void *context, size_t index)
 {
 	struct code_pass *pass = context;
-	const struct piece_buffer *buffer = &pass->buffers[index % pass->window];
+	const struct chunk_buffer *buffer = &pass->buffers[index % pass->window];
 	const byte_vec *bytes = &buffer->bytes;
 
 	if (pass->has_failed)
@@ -141,37 +141,37 @@ static void hash_piece(void *context, size_t index)
 		pass->has_failed = true;
 		return;
 	}
-	for (size_t at = 0; at < bytes->len; at += CODE_CHUNK_BYTES)
+	for (size_t at = 0; at < bytes->len; at += HASH_BLOCK_BYTES)
 		pass->digest = XXH3_64bits_withSeed(
-			bytes->at + at, MIN(bytes->len - at, CODE_CHUNK_BYTES), pass->digest);
-	if (pass->visit && !pass->visit(pass->context, pass->pieces.at[index], bytes->at))
+			bytes->at + at, MIN(bytes->len - at, HASH_BLOCK_BYTES), pass->digest);
+	if (pass->visit && !pass->visit(pass->context, pass->chunks.at[index], bytes->at))
 		pass->has_failed = !fail_memory(pass->err);
 }
 
 bool code_digest_of(const struct image *image, unsigned int threads, code_visitor *visit,
 		    void *context, uint64_t *result, struct deltac_error *err)
 {
-	const unsigned int readers = image->code_bytes < MIN_SHARED_CODE_BYTES
+	const unsigned int readers = image->code_bytes < MIN_PARALLEL_CODE_BYTES
 					     ? 1
 					     : MIN(threads ?: usable_cores(), MAX_READERS);
-	const uint64_t piece_bytes = readers > 1 ? SHARED_PIECE_BYTES : CODE_CHUNK_BYTES;
+	const uint64_t chunk_bytes = readers > 1 ? PARALLEL_READ_BYTES : HASH_BLOCK_BYTES;
 	scoped(code_pass_free) struct code_pass pass = { image, visit, context,
-							 .window = readers > 1 ? PIECES_AHEAD : 1,
+							 .window = readers > 1 ? CHUNKS_AHEAD : 1,
 							 .err = err };
 
 	vec_each (code, &image->code) {
-		for (struct range piece = { 0, code->start }; piece.end < code->end;) {
-			piece.start = piece.end;
-			piece.end += MIN(code->end - piece.end, piece_bytes);
-			if (!vec_push(&pass.pieces, piece))
+		for (struct range chunk = { 0, code->start }; chunk.end < code->end;) {
+			chunk.start = chunk.end;
+			chunk.end += MIN(code->end - chunk.end, chunk_bytes);
+			if (!vec_push(&pass.chunks, chunk))
 				return fail_memory(err);
 		}
 	}
-	parallel_run(&(struct parallel){ .count = pass.pieces.len,
+	parallel_run(&(struct parallel){ .count = pass.chunks.len,
 					 .threads = readers,
 					 .context = &pass,
-					 .work = read_piece,
-					 .finish = hash_piece,
+					 .work = read_chunk,
+					 .finish = hash_chunk,
 					 .window = pass.window });
 	if (pass.has_failed)
 		return false;

@@ -39,11 +39,11 @@ bool identity_add_code(const struct image *image, struct identity *identity,
 		       struct deltac_error *err);
 
 /*
- * Is called with each piece of the code as it is hashed, so that a caller who needs the bytes
+ * Is called with each chunk of the code as it is hashed, so that a caller who needs the bytes
  * does not read them twice. Calls come in order and one at a time, but on any thread. It returns
  * false for lack of memory.
  */
-typedef bool code_visitor(void *context, struct range piece, const uint8_t *bytes);
+typedef bool code_visitor(void *context, struct range chunk, const uint8_t *bytes);
 
 /* The result is never 0. `threads` is as in struct parallel, and `visit` may be NULL. */
 bool code_digest_of(const struct image *image, unsigned int threads, code_visitor *visit,

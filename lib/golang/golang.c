@@ -5,9 +5,10 @@
 #include "golang/golang.h"
 
 #include <fnmatch.h>
+#include <stdio.h>
 
+#include "elf/symtab.h"
 #include "golang/frame.h"
-#include "golang/symtab.h"
 
 #define WINDOW_BYTES (256U << 10)
 
@@ -238,24 +239,59 @@ static bool sizes_from_rows(struct go_walk *walk, struct row row)
 	return true;
 }
 
+struct named_address {
+	uint64_t vaddr;
+	const char *name;
+};
+
+typedef VEC(struct named_address) name_vec;
+
+/* Lists the functions of .symtab, sorted by address. What cannot be read is left out. */
+static void read_names(const struct image *image, name_vec *names)
+{
+	scoped(symtab_free) struct symtab symtab = { 0 };
+
+	symtab_read(&symtab, image, ".symtab", &(struct deltac_error){ 0 });
+	vec_each (symbol, &symtab.symbols)
+		if (ELF64_ST_TYPE(symbol->st_info) == STT_FUNC && symbol->st_size &&
+		    !vec_push(names, (struct named_address){ symbol->st_value,
+							     symtab_name(&symtab, symbol) }))
+			break;
+	vec_sort(names, compare_u64);
+}
+
+/* Spells a name as .gopclntab does, without the suffix that marks a function in assembly. */
+static void copy_name(const name_vec *names, uint64_t vaddr, char *name, size_t size)
+{
+	size_t before = vec_count_up_to(names, vaddr);
+	char *suffix;
+
+	snprintf(name, size, "%s",
+		 before && names->at[before - 1].vaddr == vaddr ? names->at[before - 1].name : "");
+	suffix = strrchr(name, '.');
+	if (suffix && strcmp(suffix, ".abi0") == 0)
+		*suffix = '\0';
+}
+
 bool golang_compile_cfi(const struct image *image, const struct table *cfi, const range_vec *fdes,
 			struct table *table, struct deltac_error *err)
 {
-	scoped(go_symtab_free) struct go_symtab symtab = { 0 };
+	scoped_free name_vec names = { 0 };
 	scoped(walk_free) struct go_walk walk;
 	struct row row = table_rows(cfi);
 	bool has_row = row_next(&row);
+	char name[128]; /* longer than any that has a role */
 
 	walk_begin(&walk, image, table);
-	go_symtab_read(&symtab, image);
+	read_names(image, &names);
 	vec_each (fde, fdes) {
 		while (has_row && row.end <= fde->start)
 			has_row = row_next(&row);
 		if (!has_row || row.start > fde->start ||
 		    fde->start % image->arch->instruction_align)
 			continue;
-		walk.function = (struct go_function){ *fde, go_symtab_name(&symtab, fde->start), 0,
-						      GO_FLAGS_UNKNOWN };
+		copy_name(&names, fde->start, name, sizeof(name));
+		walk.function = (struct go_function){ *fde, name, 0, GO_FLAGS_UNKNOWN };
 		if (!sizes_from_rows(&walk, row))
 			return fail_memory(err);
 		if (walk.frame.stretches.len &&

@@ -59,7 +59,7 @@ static enum return_verdict verdict_on_callee(struct inference *in, uint64_t vadd
 		verdict = analyse_function(in, vaddr, evidence);
 		note = marks_note(&in->marks, at);
 	}
-	if (note.is_no_stub || !in->imports.symbols_at)
+	if (note.is_no_stub || !in->imports.has_symbols)
 		return verdict;
 	import = imports_resolve(&in->imports, vaddr, true);
 	if (import.kind != IMPORT_NONE)

@@ -1,27 +1,13 @@
 /* Reads the gaps into memory, and decodes their instructions. */
 #include "infer/gaps.h"
 
-#include "base/bytes16.h"
-#include "deltas/combine.h"
-#include "fileid/fileid.h"
-
 #define SMALL_BUFFER_BYTES (256U << 10)
-
-struct reader {
-	struct gaps *gaps;
-	struct gap_walk walk;
-	bool has_gap;
-	size_t gap_at; /* where its bytes begin */
-	/* For each size, the padding that was seen last, with zeros after it. */
-	bytes16 paddings[sizeof(bytes16)];
-	uint32_t sizes_seen;
-};
 
 /*
  * A toolchain pads to 16 bytes with the same nops every time, so most need no decoding. `room`
  * bytes may be read.
  */
-static inline bool is_padding(struct reader *r, const uint8_t *code, size_t size, size_t room)
+static inline bool is_padding(struct gap_reader *r, const uint8_t *code, size_t size, size_t room)
 {
 	const bytes16 indices = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
 	bytes16 bytes;
@@ -42,7 +28,7 @@ static inline bool is_padding(struct reader *r, const uint8_t *code, size_t size
  * Makes room for the next `size` bytes. Doubling a large buffer would leave holes in the heap, so
  * that gets room for all the gaps that are left.
  */
-static bool make_room(struct reader *r, size_t size)
+static bool make_room(struct gap_reader *r, size_t size)
 {
 	byte_vec *kept = &r->gaps->bytes;
 
@@ -53,26 +39,26 @@ static bool make_room(struct reader *r, size_t size)
 }
 
 /* Keeps the bytes of each gap, unless they turn out to be only padding. */
-static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
+bool gaps_take_code(void *reader, struct range chunk, const uint8_t *bytes)
 {
-	struct reader *r = context;
+	struct gap_reader *r = reader;
 	const struct range *gap = &r->walk.gap;
 	const struct arch *arch = r->gaps->arch;
 	byte_vec *kept = &r->gaps->bytes;
 
-	for (; r->has_gap && gap->start < piece.end; r->has_gap = gap_next(&r->walk)) {
-		uint64_t start = MAX(gap->start, piece.start),
-			 size = MIN(gap->end, piece.end) - start;
-		const uint8_t *part = bytes + (start - piece.start);
+	for (; r->has_gap && gap->start < chunk.end; r->has_gap = gap_next(&r->walk)) {
+		uint64_t start = MAX(gap->start, chunk.start),
+			 size = MIN(gap->end, chunk.end) - start;
+		const uint8_t *part = bytes + (start - chunk.start);
 
 		/* Most gaps are the padding between two functions, and are not even copied. */
-		if (size == gap->end - gap->start && is_padding(r, part, size, piece.end - start))
+		if (size == gap->end - gap->start && is_padding(r, part, size, chunk.end - start))
 			continue;
 		if (!make_room(r, gap->end - start))
 			return false;
 		memcpy(kept->at + kept->len, part, size);
 		kept->len += size;
-		if (gap->end > piece.end)
+		if (gap->end > chunk.end)
 			break;
 		size = gap->end - gap->start;
 		if (skip_padding(arch, kept->at + r->gap_at, size) == size)
@@ -84,14 +70,14 @@ static bool take_piece(void *context, struct range piece, const uint8_t *bytes)
 	return true;
 }
 
-bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
-	       unsigned int threads, uint64_t *code_digest, struct deltac_error *err)
+struct gap_reader gaps_begin(struct gaps *gaps, const struct image *image,
+			     const struct table *known)
 {
-	struct reader r = { .gaps = gaps, .walk = table_gaps(known, &image->code) };
+	struct gap_reader r = { .gaps = gaps, .walk = table_gaps(known, &image->code) };
 
 	*gaps = (struct gaps){ .arch = image->arch };
 	r.has_gap = gap_next(&r.walk);
-	return code_digest_of(image, threads, take_piece, &r, code_digest, err);
+	return r;
 }
 
 void gaps_free(struct gaps *gaps)

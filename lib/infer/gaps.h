@@ -6,7 +6,8 @@
 #define INFER_GAPS_H
 
 #include "arch/decode.h"
-#include "deltas/table.h"
+#include "base/bytes16.h"
+#include "deltas/combine.h"
 #include "elf/image.h"
 
 #define NOT_IN_GAPS SIZE_MAX
@@ -26,12 +27,24 @@ struct gaps {
 	struct range between;
 };
 
+struct gap_reader {
+	struct gaps *gaps;
+	struct gap_walk walk;
+	bool has_gap;
+	size_t gap_at; /* where its bytes begin */
+	/* For each size, the padding that was seen last, with zeros after it. */
+	bytes16 paddings[sizeof(bytes16)];
+	uint32_t sizes_seen;
+};
+
 /*
- * Reads the gaps that `known` leaves, and computes the digest of all code in the same pass.
- * Call gaps_free even on failure; a zeroed value may be freed too.
+ * Prepares to collect the gaps that `known` leaves. The caller then passes all the image's code to
+ * gaps_take_code, in order and in chunks of any size. That returns false for lack of memory.
  */
-bool gaps_read(struct gaps *gaps, const struct image *image, const struct table *known,
-	       unsigned int threads, uint64_t *code_digest, struct deltac_error *err);
+struct gap_reader gaps_begin(struct gaps *gaps, const struct image *image,
+			     const struct table *known);
+bool gaps_take_code(void *reader, struct range chunk, const uint8_t *bytes);
+/* A zeroed value may be freed too. */
 void gaps_free(struct gaps *gaps);
 
 /* The slow path of gaps_find. */

@@ -17,8 +17,7 @@ bool imports_read(struct imports *imports, const struct image *image, struct gap
 	*imports = (struct imports){
 		.image = image,
 		.gaps = gaps,
-		.symbols_at = dynamic_value(image, DT_SYMTAB),
-		.names_at = dynamic_value(image, DT_STRTAB),
+		.has_symbols = dynamic_value(image, DT_SYMTAB),
 		.resolved = INTERN_OF(uint64_t[2]),
 	};
 	return dynamic_relocations(image, DT_RELA, DT_RELASZ,
@@ -134,50 +133,51 @@ static const Elf64_Rela *relocation_at(struct imports *imports, uint64_t slot)
 static struct import resolve_slot(struct imports *imports, uint64_t slot)
 {
 	const Elf64_Rela *rela = relocation_at(imports, slot);
-	const struct image *image = imports->image;
-	char name[NAME_BYTES + 1] = "";
-	uint64_t room, file_off;
+	char name[NAME_BYTES + 1];
 	Elf64_Sym symbol;
 
-	if (!rela ||
-	    !image_peek(image, imports->symbols_at + ELF64_R_SYM(rela->r_info) * sizeof(symbol),
-			&symbol, sizeof(symbol)))
+	if (!rela || !relocation_symbol(imports->image, rela, &symbol))
 		return (struct import){ IMPORT_NONE, 0 };
-	room = image_locate(image, imports->names_at + symbol.st_name, &file_off);
-	image_peek(image, imports->names_at + symbol.st_name, name, MIN(room, NAME_BYTES));
 	return (struct import){
-		kind_of(name),
+		kind_of(dynamic_name(imports->image, &symbol, name, sizeof(name))),
 		symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC
 			? symbol.st_value
 			: 0,
 	};
 }
 
-/* A PLT entry is a few instructions that leave the frame alone, then a jump through the GOT. */
-static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
+uint64_t plt_decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t vaddr,
+		    uint64_t *end)
 {
-	const struct arch *arch = imports->image->arch;
-	const struct gap *gap = gaps_find(imports->gaps, vaddr);
-	uint8_t code[STUB_BYTES];
 	struct state state;
 	struct insn insn;
-	uint64_t file_off;
-	size_t size = MIN(image_locate(imports->image, vaddr, &file_off), sizeof(code));
 
 	state_at_entry(arch, &state);
+	for (size_t at = 0; at < size; at += insn.size) {
+		decode(arch, code + at, size - at, vaddr + at, &insn);
+		*end = vaddr + at + insn.size;
+		if (insn.flow == FLOW_JUMP_INDIRECT &&
+		    state_destination(&state, &insn).kind == VALUE_FETCHED)
+			return state_destination(&state, &insn).number;
+		if (insn.flow != FLOW_NEXT || state_apply(arch, &state, &insn) & STATE_CHANGED)
+			break;
+	}
+	return 0;
+}
+
+static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
+{
+	const struct gap *gap = gaps_find(imports->gaps, vaddr);
+	uint8_t code[STUB_BYTES];
+	uint64_t file_off, slot, end;
+	size_t size = MIN(image_locate(imports->image, vaddr, &file_off), sizeof(code));
+
 	if (gap && gap->end - vaddr >= size)
 		memcpy(code, gaps_bytes(imports->gaps, gap, vaddr), size);
 	else if (!image_peek(imports->image, vaddr, code, size))
 		size = 0;
-	for (size_t at = 0; at < size; at += insn.size) {
-		decode(arch, code + at, size - at, vaddr + at, &insn);
-		if (insn.flow == FLOW_JUMP_INDIRECT &&
-		    state_destination(&state, &insn).kind == VALUE_FETCHED)
-			return resolve_slot(imports, state_destination(&state, &insn).number);
-		if (insn.flow != FLOW_NEXT || state_apply(arch, &state, &insn) & STATE_CHANGED)
-			break;
-	}
-	return (struct import){ IMPORT_NONE, 0 };
+	slot = plt_decode(imports->image->arch, code, size, vaddr, &end);
+	return slot ? resolve_slot(imports, slot) : (struct import){ IMPORT_NONE, 0 };
 }
 
 struct import imports_resolve(struct imports *imports, uint64_t vaddr, bool is_stub)

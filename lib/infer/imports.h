@@ -26,7 +26,7 @@ struct imports {
 	const struct image *image;
 	struct gaps *gaps;
 	rela_vec relocations;
-	uint64_t symbols_at, names_at;
+	bool has_symbols;
 	size_t lookups;		    /* in `relocations`, which are sorted after the first few */
 	struct intern resolved;	    /* the PLT entries and GOT slots that have been resolved */
 	VEC(struct import) results; /* for each of those */
@@ -45,5 +45,12 @@ void imports_free(struct imports *imports);
  * removes the relative relocations from imports->relocations, so read those first.
  */
 struct import imports_resolve(struct imports *imports, uint64_t vaddr, bool is_stub);
+
+/*
+ * A PLT entry is a few instructions that leave the frame alone, then a jump through the GOT. If the
+ * code at vaddr is one, this returns its GOT slot and sets *end to after that jump. Else it is 0.
+ */
+uint64_t plt_decode(const struct arch *arch, const uint8_t *code, size_t size, uint64_t vaddr,
+		    uint64_t *end);
 
 #endif

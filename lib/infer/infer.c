@@ -22,8 +22,8 @@
 #include "infer/infer.h"
 
 #include "deltas/combine.h"
+#include "elf/symtab.h"
 #include "infer/analysis.h"
-#include "infer/coroutines.h"
 
 /* The budget, in instructions, lets each be decoded a few times. */
 #define BUDGET_PER_BYTE 3
@@ -69,31 +69,22 @@ static void note_data(struct inference *in, const struct gap *gap, uint64_t vadd
 }
 
 /* The cold part of a function has a symbol, but is entered with that function's frame. */
-static bool is_cold_part(const struct image *image, const Elf64_Shdr *table,
-			 const Elf64_Sym *symbol)
+static bool is_cold_part(const struct symtab *symtab, const Elf64_Sym *symbol)
 {
-	const char *name = ELF64_ST_BIND(symbol->st_info) == STB_LOCAL
-				   ? elf_strptr(image_elf(image), table->sh_link, symbol->st_name)
-				   : NULL;
+	const char *name =
+		ELF64_ST_BIND(symbol->st_info) == STB_LOCAL ? symtab_name(symtab, symbol) : "";
 
-	return name && (strstr(name, ".cold") || strstr(name, ".__part."));
+	return strstr(name, ".cold") || strstr(name, ".__part.");
 }
 
 static bool note_symbols(struct inference *in, const char *section_name, struct deltac_error *err)
 {
-	const Elf64_Shdr *table = image_section(in->image, section_name);
-	scoped_free byte_vec bytes = { 0 };
+	scoped(symtab_free) struct symtab symtab = { 0 };
 
-	if (!table || table->sh_size > LIMIT_SECTION_BYTES ||
-	    !lies_within(table->sh_offset, table->sh_size, file_size(in->image->file)))
-		return true;
-	if (!file_read_vec(in->image->file, table->sh_offset, table->sh_size, &bytes, err))
+	if (!symtab_read(&symtab, in->image, section_name, err))
 		return false;
-	for (size_t i = 0; i < bytes.len / sizeof(Elf64_Sym); i++) {
-		const Elf64_Sym *symbol = (const Elf64_Sym *)bytes.at + i;
-		const struct gap *gap = symbol->st_shndx == SHN_UNDEF
-						? NULL
-						: gaps_find(&in->gaps, symbol->st_value);
+	vec_each (symbol, &symtab.symbols) {
+		const struct gap *gap = gaps_find(&in->gaps, symbol->st_value);
 		int type = ELF64_ST_TYPE(symbol->st_info);
 
 		if (!gap)
@@ -101,7 +92,7 @@ static bool note_symbols(struct inference *in, const char *section_name, struct 
 		if (type == STT_OBJECT)
 			note_data(in, gap, symbol->st_value, symbol->st_size);
 		else if ((type == STT_FUNC || type == STT_GNU_IFUNC) &&
-			 !is_cold_part(in->image, table, symbol))
+			 !is_cold_part(&symtab, symbol))
 			note_entry(in, symbol->st_value, EVIDENCE_SYMBOL);
 	}
 	return true;
@@ -310,17 +301,15 @@ static bool widen_known_trampolines(struct inference *in, struct deltac_error *e
 	return table_finish(&bytes, err) && table_fill_gaps(in->table, &bytes, err);
 }
 
-bool infer_rules(const struct image *image, const struct table *known, unsigned int threads,
-		 struct table *inferred, u64_vec *trampolines, uint64_t *code_digest,
-		 u64_vec *entries, struct deltac_error *err)
+bool infer_rules(const struct image *image, const struct table *known, struct gaps *gaps,
+		 struct table *inferred, u64_vec *entries, struct deltac_error *err)
 {
-	scoped(inference_free) struct inference in = { image, image->arch, known, inferred,
-						       .entries = entries };
+	scoped(inference_free) struct inference in = {
+		image, image->arch, known, inferred, .gaps = *gaps, .entries = entries
+	};
 
+	*gaps = (struct gaps){ 0 };
 	table_init(inferred, image->arch);
-	if (!gaps_read(&in.gaps, image, known, threads, code_digest, err) ||
-	    !coroutines_find(image, known, &in.gaps, trampolines, err))
-		return false;
 	if (in.gaps.list.len) {
 		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.bytes.len;
 		if (!marks_init(&in.marks, in.gaps.bytes.len))

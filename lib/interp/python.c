@@ -2,6 +2,7 @@
 #include "arch/decode.h"
 #include "ehframe/records.h"
 #include "elf/dynamic.h"
+#include "elf/symtab.h"
 #include "interp/runtime.h"
 
 #define LOST "its Python frames are left out: "
@@ -26,15 +27,14 @@ static const struct python_version {
 /* A program that is linked statically exports nothing, but may have kept its symbol table. */
 static bool find_unexported(const struct image *image, const char *name, Elf64_Sym *symbol)
 {
-	const Elf64_Shdr *table = image_section(image, ".symtab");
-	Elf *elf = table ? image_elf(image) : NULL;
-	Elf_Data *data = elf ? elf_getdata(elf_getscn(elf, table - image->sections), NULL) : NULL;
+	scoped(symtab_free) struct symtab symtab = { 0 };
 
-	for (int i = 1; data && gelf_getsym(data, i, symbol); i++) {
-		const char *found = elf_strptr(elf, table->sh_link, symbol->st_name);
-
-		if (found && symbol->st_shndx != SHN_UNDEF && strcmp(found, name) == 0)
+	symtab_read(&symtab, image, ".symtab", &(struct deltac_error){ 0 });
+	vec_each (found, &symtab.symbols) {
+		if (strcmp(symtab_name(&symtab, found), name) == 0) {
+			*symbol = *found;
 			return true;
+		}
 	}
 	return false;
 }
@@ -181,7 +181,7 @@ bool runtime_find_python(const struct image *image, struct deltac_runtime *runti
 	runtime->interpreter = DELTAC_INTERPRETER_PYTHON;
 	runtime->loops[0].start = loop.st_value;
 	runtime->loops[0].end = loop.st_value + loop.st_size;
-	/* Later versions have anchors, but for the deepest stacks. */
+	/* Later versions record their entry frames, but for the deepest stacks. */
 	if (runtime->version == 9)
 		find_cold_part(image, runtime);
 	return true;

@@ -1,9 +1,9 @@
-/* Decodes a stub up to its load from the GOT, and finds the relocation of that slot. */
+/* Finds the stub that an address is in, and the relocation of its GOT slot. */
 #include "symbols/plt.h"
 
 #include <string.h>
 
-#include "arch/decode.h"
+#include "infer/imports.h"
 
 #define MAX_STUB_BYTES 32
 #define MAX_NAME_BYTES 4096
@@ -26,30 +26,6 @@ static const Elf64_Shdr *section_of_stubs(const struct image *image, uint64_t va
 	return NULL;
 }
 
-/* Returns the GOT slot that the code at vaddr jumps through, or 0. Sets *end to after that jump. */
-static uint64_t decode_stub(const struct image *image, uint64_t vaddr, size_t size, uint64_t *end)
-{
-	uint64_t values[REG_UNKNOWN + 1] = { 0 }, slot = 0;
-	uint8_t code[MAX_STUB_BYTES];
-	struct insn insn = { .flow = FLOW_NEXT };
-	size_t at = 0;
-
-	if (!image_peek(image, vaddr, code, size))
-		return 0;
-	for (; at < size && insn.flow == FLOW_NEXT; at += insn.size) {
-		decode(image->arch, code + at, size - at, vaddr + at, &insn);
-		for (const struct effect *e = insn.effects; e < insn.effects + insn.effect_count;
-		     e++) {
-			if (e->operation == OP_SET && e->reg < REG_ZERO)
-				values[e->reg] = values[e->base] + e->number;
-			else if (e->operation == OP_LOAD)
-				slot = values[e->base] + e->number;
-		}
-	}
-	*end = vaddr + at;
-	return insn.flow == FLOW_JUMP_INDIRECT ? slot : 0;
-}
-
 static const Elf64_Rela *relocation_of(struct plt *plt, uint64_t slot)
 {
 	const struct image *image = plt->image;
@@ -67,24 +43,17 @@ static char *name_of(const struct image *image, const struct symbols *symbols,
 		     const Elf64_Rela *rela)
 {
 	const struct symbol *resolver = symbols_at(symbols, rela->r_addend);
-	uint64_t name_at = dynamic_value(image, DT_STRTAB), file_off;
-	char name[MAX_NAME_BYTES + 1] = "";
+	char name[MAX_NAME_BYTES + 1];
 	Elf64_Sym symbol;
 
 	if (ELF64_R_TYPE(rela->r_info) == image->arch->ifunc_relocation)
 		return resolver && resolver->start == (uint64_t)rela->r_addend
 			       ? strndup(resolver->name, strcspn(resolver->name, "@"))
 			       : NULL;
-	if (!ELF64_R_SYM(rela->r_info) ||
-	    !image_peek(image,
-			dynamic_value(image, DT_SYMTAB) +
-				ELF64_R_SYM(rela->r_info) * sizeof(symbol),
-			&symbol, sizeof(symbol)))
-		return NULL;
-	name_at += symbol.st_name;
-	image_peek(image, name_at, name,
-		   MIN(image_locate(image, name_at, &file_off), MAX_NAME_BYTES));
-	return *name ? strdup(name) : NULL;
+	return relocation_symbol(image, rela, &symbol) &&
+			       *dynamic_name(image, &symbol, name, sizeof(name))
+		       ? strdup(name)
+		       : NULL;
 }
 
 /*
@@ -101,12 +70,15 @@ char *plt_target(struct plt *plt, const struct symbols *symbols, uint64_t vaddr,
 	if (!section)
 		return NULL;
 	stride = section->sh_entsize == 16 ? 16 : 8;
-	for (uint64_t at = vaddr - (vaddr - section->sh_addr) % stride, end;
+	for (uint64_t at = vaddr - (vaddr - section->sh_addr) % stride, end = 0;
 	     at >= section->sh_addr && vaddr - at < MAX_STUB_BYTES; at -= stride) {
 		size_t size = MIN(MAX_STUB_BYTES, section->sh_addr + section->sh_size - at);
-		const Elf64_Rela *rela =
-			relocation_of(plt, decode_stub(plt->image, at, size, &end));
+		uint8_t code[MAX_STUB_BYTES];
+		const Elf64_Rela *rela;
 
+		if (!image_peek(plt->image, at, code, size))
+			continue;
+		rela = relocation_of(plt, plt_decode(plt->image->arch, code, size, at, &end));
 		if (!rela || (found ? rela != found : vaddr >= MAX(end, at + 16)))
 			continue;
 		found = rela;

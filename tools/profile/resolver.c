@@ -63,14 +63,6 @@ static bool consider(struct scan *scan, uint64_t vaddr)
 	return true;
 }
 
-static bool read_symbol(const struct image *image, uint64_t table, const Elf64_Rela *rela,
-			Elf64_Sym *symbol)
-{
-	return ELF64_R_SYM(rela->r_info) &&
-	       image_peek(image, table + ELF64_R_SYM(rela->r_info) * sizeof(*symbol), symbol,
-			  sizeof(*symbol));
-}
-
 /* The word at vaddr once the file is relocated with a load bias of 0; or 0. */
 static uint64_t read_pointer(const struct scan *scan, uint64_t vaddr)
 {
@@ -82,8 +74,7 @@ static uint64_t read_pointer(const struct scan *scan, uint64_t vaddr)
 		return image_peek(scan->image, vaddr, &word, sizeof(word)) ? word : 0;
 	if (relocation_is_relative(scan->image, rela))
 		return rela->r_addend;
-	if (read_symbol(scan->image, dynamic_value(scan->image, DT_SYMTAB), rela, &symbol) &&
-	    symbol.st_shndx != SHN_UNDEF)
+	if (relocation_symbol(scan->image, rela, &symbol) && symbol.st_shndx != SHN_UNDEF)
 		return symbol.st_value + rela->r_addend;
 	return 0;
 }
@@ -225,9 +216,9 @@ static bool add_imported_slots(const struct region *region, const struct object 
 			       u64_vec *addresses, struct deltac_error *err)
 {
 	const struct image *image = &region->object->image;
-	uint64_t symbols = dynamic_value(image, DT_SYMTAB), names = dynamic_value(image, DT_STRTAB);
+	const size_t room = strlen(name) + 2; /* so that a longer name differs */
 	scoped_free rela_vec relocations = { 0 };
-	scoped_free char *found = strdup(name);
+	scoped_free char *found = malloc(room);
 
 	if (!found)
 		return fail_memory(err);
@@ -238,9 +229,8 @@ static bool add_imported_slots(const struct region *region, const struct object 
 		Elf64_Sym symbol;
 		uint64_t value;
 
-		if (!rela->r_addend && read_symbol(image, symbols, rela, &symbol) &&
-		    image_peek(image, names + symbol.st_name, found, strlen(name) + 1) &&
-		    memcmp(found, name, strlen(name) + 1) == 0 &&
+		if (!rela->r_addend && relocation_symbol(image, rela, &symbol) &&
+		    strcmp(dynamic_name(image, &symbol, found, room), name) == 0 &&
 		    read_slot(pid, rela->r_offset + region->bias, &value) &&
 		    (target = space_find(space, value)) &&
 		    objects_are_one_file(target->object, definer) && !vec_push(addresses, value))
