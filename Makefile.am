@@ -89,8 +89,8 @@ bpf_objects = \
 	tools/profile/profile.bpf.o \
 	tools/watch/watch.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(internal_HEADERS) \
-	$(arch_HEADERS) $(interpreter_HEADERS) lib/load/inode_id.h tools/profile/audience.bpf.h \
-	tools/profile/outbox.bpf.h tools/profile/records.h tools/profile/interpreted.bpf.h \
+	$(arch_HEADERS) $(interpreter_HEADERS) lib/load/inode_id.h tools/profile/filter.bpf.h \
+	tools/profile/output.bpf.h tools/profile/records.h tools/profile/interpreted.bpf.h \
 	tools/watch/records.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 

@@ -25,9 +25,9 @@ struct build {
 	struct task **tasks;
 	size_t count;
 	struct batch batch;
-	struct bundle **bundles; /* by operand; NULL unless it is read as an archive */
-	string_vec images;	 /* the folders of the OCI images that were named, with a slash */
-	struct build_tally tally;
+	struct batch_input **inputs; /* by operand; NULL unless it is read as an archive */
+	string_vec images; /* the folders of the OCI images that were named, with a slash */
+	struct build_totals totals;
 };
 
 static const char *path_of(const struct build *build, size_t index)
@@ -141,10 +141,11 @@ static bool check_images(struct build *build)
 		if (was_named(build, i) || !name_is_image_marker(path) ||
 		    !takes_archive(build, i) || image_check_folder(path, &err))
 			continue;
-		build->bundles[i] = batch_add(&build->batch, path);
-		if (!build->bundles[i])
+		build->inputs[i] = batch_add(&build->batch, path);
+		if (!build->inputs[i])
 			return false;
-		*build->bundles[i] = (struct bundle){ .path = path, .was_read = true, .err = err };
+		*build->inputs[i] =
+			(struct batch_input){ .path = path, .was_read = true, .err = err };
 	}
 	return true;
 }
@@ -163,7 +164,7 @@ static bool add_evident_archives(struct build *build)
 		if (((was_named(build, i) && path_is_of_stream(path)) ||
 		     (name_is_of_archive(path) && takes_archive(build, i) &&
 		      file_open(&file, path, &ignored) && file_is_archive(&file, true))) &&
-		    !(build->bundles[i] = batch_add(&build->batch, path)))
+		    !(build->inputs[i] = batch_add(&build->batch, path)))
 			return false;
 	}
 	return true;
@@ -174,7 +175,7 @@ static void work(void *context, size_t index)
 	struct build *build = context;
 	const struct options *options = build->options;
 	scoped(file_close) struct file file = FILE_CLOSED;
-	struct task *task = build->bundles[index] ? NULL : calloc(1, sizeof(*task));
+	struct task *task = build->inputs[index] ? NULL : calloc(1, sizeof(*task));
 
 	build->tasks[index] = task;
 	if (!task ||
@@ -202,7 +203,7 @@ static void report_built(struct build *build, const char *path, const struct bui
 	const struct coverage *details = built->was_written ? &built->details : NULL;
 	const struct blob_info *info = &built->info;
 
-	tally_built(&build->tally, info, built->was_written);
+	count_built(&build->totals, info, built->was_written);
 	vec_each (output, &build->options->outputs)
 		print_built(build->options, path, true, *output, info, details);
 	if (built->blob_path)
@@ -215,7 +216,7 @@ static void report_built(struct build *build, const char *path, const struct bui
 static void report_task(struct build *build, size_t index, const struct task *task)
 {
 	const struct operand operand = { (char *)path_of(build, index), was_named(build, index) };
-	struct build_tally *tally = &build->tally;
+	struct build_totals *totals = &build->totals;
 
 	if (task && task->ok) {
 		report_built(build, operand.path, &task->built);
@@ -223,16 +224,17 @@ static void report_task(struct build *build, size_t index, const struct task *ta
 	}
 	if (task && task->is_archive && !build->options->outputs.len) {
 		if (!takes_archive(build, index))
-			tally->passed_over++;
-		else if ((build->bundles[index] = batch_add(&build->batch, operand.path)))
+			totals->passed_over++;
+		else if ((build->inputs[index] = batch_add(&build->batch, operand.path)))
 			return;
 		else
 			task = NULL;
 	}
-	if (report_unusable(build->options, &operand, task ? &task->err : NULL, &tally->unsuitable))
-		tally->skipped++;
+	if (report_unusable(build->options, &operand, task ? &task->err : NULL,
+			    &totals->unsuitable))
+		totals->skipped++;
 	else
-		tally->failed++;
+		totals->failed++;
 }
 
 static void finish(void *context, size_t index)
@@ -243,7 +245,7 @@ static void finish(void *context, size_t index)
 	/* Begin only after the first task, which may have redirected standard output. */
 	if (!index && build->options->json)
 		report_begin("files");
-	if (!build->bundles[index])
+	if (!build->inputs[index])
 		report_task(build, index, task);
 	if (task)
 		free(task->built.blob_path);
@@ -258,36 +260,36 @@ static void show_progress(size_t done, size_t count)
 
 static void report_summary(const struct build *build)
 {
-	const struct build_tally *tally = &build->tally;
+	const struct build_totals *totals = &build->totals;
 	bool is_one_file =
-		build->count == 1 && !tally->skipped && !tally->archives && was_named(build, 0);
+		build->count == 1 && !totals->skipped && !totals->archives && was_named(build, 0);
 	char archives[96] = "";
 
-	skipped_print(&tally->unsuitable, build->options->long_form);
-	if (tally->passed_over)
+	skipped_print(&totals->unsuitable, build->options->long_form);
+	if (totals->passed_over)
 		snprintf(archives, sizeof(archives),
 			 "; passed over %zu archive%s, which --archives would read",
-			 tally->passed_over, plural(tally->passed_over));
+			 totals->passed_over, plural(totals->passed_over));
 	if (build->options->json)
-		report_end(json_pack("{s:I, s:I, s:I, s:I, s:o, s:I, s:I}", "built", tally->written,
-				     "current", tally->kept, "skipped", tally->skipped, "failed",
-				     tally->failed, "skipped_files",
-				     skipped_json(&tally->unsuitable, json_array()), "archives",
-				     tally->archives, "skipped_archives", tally->passed_over));
+		report_end(json_pack("{s:I, s:I, s:I, s:I, s:o, s:I, s:I}", "built",
+				     totals->written, "current", totals->current, "skipped",
+				     totals->skipped, "failed", totals->failed, "skipped_files",
+				     skipped_json(&totals->unsuitable, json_array()), "archives",
+				     totals->archives, "skipped_archives", totals->passed_over));
 	else if (!build->options->quiet && !is_one_file)
 		print_line("%zu built, %zu up to date, %zu skipped, %zu failed; %" PRIu64
 			   " rows in %" PRIu64 " bytes%s",
-			   tally->written, tally->kept, tally->skipped, tally->failed, tally->rows,
-			   tally->bytes, archives);
+			   totals->written, totals->current, totals->skipped, totals->failed,
+			   totals->rows, totals->bytes, archives);
 }
 
 static void build_free(struct build *build)
 {
 	free(build->tasks);
-	free(build->bundles);
+	free(build->inputs);
 	batch_free(&build->batch);
 	strings_free(&build->images);
-	skipped_free(&build->tally.unsuitable);
+	skipped_free(&build->totals.unsuitable);
 	operands_free(&build->operands);
 	store_close(&build->store);
 }
@@ -300,8 +302,8 @@ static bool begin_archives(struct build *build)
 	build->batch.progress = show_progress;
 	if (!check_images(build) || !add_evident_archives(build) || !batch_read(&build->batch))
 		return false;
-	if (build->batch.shop.debug.offers.len)
-		build->how.supplier = &build->batch.shop.debug.supplier;
+	if (build->batch.ctx.debug.offers.len)
+		build->how.supplier = &build->batch.ctx.debug.supplier;
 	return true;
 }
 
@@ -310,9 +312,9 @@ static bool finish_archives(struct build *build)
 	if (!batch_read(&build->batch) || !batch_catch_up(&build->batch))
 		return print_no_memory();
 	for (size_t i = 0; i < build->operands.len; i++)
-		if (build->bundles[i])
-			report_bundle(build->options, build->bundles[i], was_named(build, i),
-				      &build->tally);
+		if (build->inputs[i])
+			report_input(build->options, build->inputs[i], was_named(build, i),
+				     &build->totals);
 	return true;
 }
 
@@ -364,8 +366,8 @@ static enum exit_status run(const struct options *options)
 	if (!options->outputs.len && !open_store(options, &build.store))
 		return EXIT_FAILED;
 	build.tasks = calloc(build.count + 1, sizeof(struct task *));
-	build.bundles = calloc(build.count + 1, sizeof(struct bundle *));
-	if (!build.tasks || !build.bundles || (!options->outputs.len && !begin_archives(&build)))
+	build.inputs = calloc(build.count + 1, sizeof(struct batch_input *));
+	if (!build.tasks || !build.inputs || (!options->outputs.len && !begin_archives(&build)))
 		return status_of(print_no_memory());
 	if (build.count > 1)
 		build.how.threads = 1;
@@ -383,7 +385,7 @@ static enum exit_status run(const struct options *options)
 	if (options->export)
 		warn_of_paths(&build.store);
 	report_summary(&build);
-	return status_of(ok && !build.tally.failed);
+	return status_of(ok && !build.totals.failed);
 }
 
 const struct command command_build = {

@@ -6,23 +6,23 @@
 #include "archive/sniff.h"
 #include "commands.h"
 
-struct build_tally {
-	size_t written, kept, skipped, failed;
+struct build_totals {
+	size_t written, current, skipped, failed;
 	size_t archives, passed_over;
 	struct skipped unsuitable;
 	uint64_t rows, bytes;
 };
 
-static inline void tally_built(struct build_tally *tally, const struct blob_info *info,
+static inline void count_built(struct build_totals *totals, const struct blob_info *info,
 			       bool was_written)
 {
-	++*(was_written ? &tally->written : &tally->kept);
-	tally->rows += info->rows;
-	tally->bytes += info->size;
+	++*(was_written ? &totals->written : &totals->current);
+	totals->rows += info->rows;
+	totals->bytes += info->size;
 }
 
 /* Reports and counts an archive's members, and then its own failure if it has one. */
-void report_bundle(const struct options *options, const struct bundle *bundle, bool was_named,
-		   struct build_tally *tally);
+void report_input(const struct options *options, const struct batch_input *input, bool was_named,
+		  struct build_totals *totals);
 
 #endif

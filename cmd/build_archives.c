@@ -14,12 +14,12 @@ static json_t *with_place(json_t *item, const char *archive, const string_vec *p
 }
 
 static void report_blob(const struct options *options, const struct member *member,
-			const struct built *built, struct build_tally *tally)
+			const struct built *built, struct build_totals *totals)
 {
 	bool was_written = built->was_written && !member->linked;
 	const struct coverage *details = was_written ? &built->details : NULL;
 
-	tally_built(tally, &built->info, was_written);
+	count_built(totals, &built->info, was_written);
 	if (options->json)
 		report_item(with_place(json_built(member->name, was_written, built->blob_path,
 						  &built->info, details),
@@ -32,7 +32,7 @@ static void report_blob(const struct options *options, const struct member *memb
 }
 
 static void report_member(const struct options *options, const struct member *member,
-			  struct build_tally *tally)
+			  struct build_totals *totals)
 {
 	const struct member *result = member->linked ?: member;
 	const struct deltac_error *err = result->err ?: &no_memory;
@@ -40,41 +40,41 @@ static void report_member(const struct options *options, const struct member *me
 	if (result->integrity == INTEGRITY_DOUBTED)
 		return;
 	if (result->outcome == MEMBER_BUILT) {
-		report_blob(options, member, &result->built, tally);
+		report_blob(options, member, &result->built, totals);
 	} else if (result->outcome == MEMBER_DEBUG_FILE) {
-		tally->skipped++;
+		totals->skipped++;
 	} else if (result->outcome == MEMBER_HARMLESS ||
 		   (result->outcome == MEMBER_UNUSABLE && err->code == DELTAC_UNSUITABLE &&
 		    member->paths.len)) {
-		skipped_add(&tally->unsuitable, member->name, err);
-		tally->skipped++;
+		skipped_add(&totals->unsuitable, member->name, err);
+		totals->skipped++;
 	} else {
 		if (options->json)
 			report_item(with_place(json_failure(member->name, err), member->archive,
 					       &member->paths));
 		print_error(member->name, err);
-		tally->failed++;
+		totals->failed++;
 	}
 }
 
-void report_bundle(const struct options *options, const struct bundle *bundle, bool was_named,
-		   struct build_tally *tally)
+void report_input(const struct options *options, const struct batch_input *input, bool was_named,
+		  struct build_totals *totals)
 {
-	vec_each (member, &bundle->members)
-		report_member(options, *member, tally);
-	tally->skipped += bundle->other_files;
+	vec_each (member, &input->members)
+		report_member(options, *member, totals);
+	totals->skipped += input->other_files;
 	/* It was compressed, and held something else. */
-	if (!bundle->ok && bundle->err.code == DELTAC_WRONG_TYPE && !was_named &&
-	    !name_is_of_archive(bundle->path)) {
-		tally->skipped++;
+	if (!input->ok && input->err.code == DELTAC_WRONG_TYPE && !was_named &&
+	    !name_is_of_archive(input->path)) {
+		totals->skipped++;
 		return;
 	}
-	tally->archives++;
-	if (bundle->ok)
+	totals->archives++;
+	if (input->ok)
 		return;
 	if (options->json)
-		report_item(with_place(json_failure(bundle->path, &bundle->err), bundle->path,
+		report_item(with_place(json_failure(input->path, &input->err), input->path,
 				       &(string_vec){ 0 }));
-	print_error(bundle->path, &bundle->err);
-	tally->failed++;
+	print_error(input->path, &input->err);
+	totals->failed++;
 }

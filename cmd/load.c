@@ -6,7 +6,7 @@
 #include "remote/remote.h"
 #include "store/unloaded.h"
 
-struct tally {
+struct totals {
 	const struct options *options;
 	const struct load_run *run;
 	size_t by_outcome[LOAD_FAILED + 1], skipped;
@@ -14,10 +14,10 @@ struct tally {
 	struct losses losses;
 };
 
-static void tally_free(struct tally *tally)
+static void totals_free(struct totals *totals)
 {
-	skipped_free(&tally->unsuitable);
-	skipped_free(&tally->without_room);
+	skipped_free(&totals->unsuitable);
+	skipped_free(&totals->without_room);
 }
 
 static struct long_text losses_text(const struct losses *losses)
@@ -40,7 +40,7 @@ static json_t *json_losses(const struct losses *losses)
 			 "no_fp_bytes", losses->no_fp_bytes);
 }
 
-static void report_loaded(struct tally *tally, const struct load_item *item)
+static void report_loaded(struct totals *totals, const struct load_item *item)
 {
 	static const char *const statuses[] = {
 		[LOAD_ADDED] = "loaded",
@@ -52,20 +52,20 @@ static void report_loaded(struct tally *tally, const struct load_item *item)
 	const char *name = item->origin == ORIGIN_NAMED ? item->path : job->file.path;
 
 	if (job->outcome != LOAD_KEPT) {
-		tally->losses.invalid_rows += losses->invalid_rows;
-		tally->losses.invalid_bytes += losses->invalid_bytes;
-		tally->losses.no_fp_rows += losses->no_fp_rows;
-		tally->losses.no_fp_bytes += losses->no_fp_bytes;
+		totals->losses.invalid_rows += losses->invalid_rows;
+		totals->losses.invalid_bytes += losses->invalid_bytes;
+		totals->losses.no_fp_rows += losses->no_fp_rows;
+		totals->losses.no_fp_bytes += losses->no_fp_bytes;
 	}
-	if (tally->options->json)
+	if (totals->options->json)
 		report_item(json_merged(json_pack("{s:o, s:s, s:o, s:i}", "path", json_name(name),
 						  "status", statuses[job->outcome], "id",
 						  json_key(job->file.key), "rows", job->file.rows),
 					job->outcome == LOAD_KEPT ? json_object()
 								  : json_losses(losses)));
-	else if (!tally->options->quiet && job->outcome == LOAD_KEPT)
+	else if (!totals->options->quiet && job->outcome == LOAD_KEPT)
 		print_line("%s: already loaded (ID " KEY_FORMAT ")", name, job->file.key);
-	else if (!tally->options->quiet)
+	else if (!totals->options->quiet)
 		print_line("%s: %s (ID " KEY_FORMAT ", %u row%s%s)", name, statuses[job->outcome],
 			   job->file.key, job->file.rows, plural(job->file.rows),
 			   losses_text(losses).text);
@@ -73,60 +73,62 @@ static void report_loaded(struct tally *tally, const struct load_item *item)
 
 static void report(void *context, const struct load_item *item)
 {
-	struct tally *tally = context;
+	struct totals *totals = context;
 	const struct deltac_error *err = &item->job->err;
 	bool is_scanned = origin_is_scan(item->origin);
 	/* A blob's own name says nothing to an operator. */
 	const char *name = is_scanned && *item->job->file.path ? item->job->file.path : item->path;
 
-	++*(item->skipped ? &tally->skipped : &tally->by_outcome[item->job->outcome]);
+	++*(item->skipped ? &totals->skipped : &totals->by_outcome[item->job->outcome]);
 	if (item->is_loaded)
-		report_loaded(tally, item);
+		report_loaded(totals, item);
 	else if (!item->skipped)
-		report_failure(tally->options, name, err);
+		report_failure(totals->options, name, err);
 	else if (err->code == DELTAC_FULL)
-		skipped_add(&tally->without_room, name, err);
+		skipped_add(&totals->without_room, name, err);
 	else if (err->code == DELTAC_TOO_LARGE)
-		skipped_add(&tally->unsuitable, name, err);
+		skipped_add(&totals->unsuitable, name, err);
 	else if (err->code != (is_scanned ? DELTAC_UNSUITABLE : DELTAC_WRONG_TYPE))
-		skipped_add(&tally->unsuitable, item->path, err);
-	if (tally->run->items.len > 1)
-		print_progress("%zu of %zu files", tally->run->reported + 1, tally->run->items.len);
+		skipped_add(&totals->unsuitable, item->path, err);
+	if (totals->run->items.len > 1)
+		print_progress("%zu of %zu files", totals->run->reported + 1,
+			       totals->run->items.len);
 }
 
-static void report_summary(const struct tally *tally, const struct pins *pins)
+static void report_summary(const struct totals *totals, const struct pins *pins)
 {
-	const size_t *counts = tally->by_outcome;
-	size_t left_out = tally->run->left_out, for_elsewhere = tally->run->for_elsewhere;
-	size_t fetched = remote_total(tally->run->store->remote);
+	const size_t *counts = totals->by_outcome;
+	size_t left_out = totals->run->left_out, for_elsewhere = totals->run->for_elsewhere;
+	size_t fetched = remote_total(totals->run->store->remote);
 
-	skipped_print(&tally->unsuitable, tally->options->long_form);
-	skipped_print(&tally->without_room, tally->options->long_form);
-	if (left_out && !tally->options->json && !tally->options->quiet)
+	skipped_print(&totals->unsuitable, totals->options->long_form);
+	skipped_print(&totals->without_room, totals->options->long_form);
+	if (left_out && !totals->options->json && !totals->options->quiet)
 		print_line("left out %zu file%s that `deltac unload` took out", left_out,
 			   plural(left_out));
-	if (for_elsewhere && !tally->options->json && !tally->options->quiet)
+	if (for_elsewhere && !totals->options->json && !totals->options->quiet)
 		print_line("left out %zu read-only blob%s for files that are not known here",
 			   for_elsewhere, plural(for_elsewhere));
-	if (fetched && !tally->options->json && !tally->options->quiet)
+	if (fetched && !totals->options->json && !totals->options->quiet)
 		print_line("fetched %zu blob%s", fetched, plural(fetched));
-	if (tally->options->json)
+	if (totals->options->json)
 		report_end(json_merged(
 			json_pack("{s:o, s:s, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}",
 				  "pin_dir", json_name(pins->dir), "layout", pins->layout->name,
 				  "loaded", counts[LOAD_ADDED], "replaced", counts[LOAD_REPLACED],
-				  "current", counts[LOAD_KEPT], "skipped", tally->skipped, "failed",
-				  counts[LOAD_FAILED], "left_out", left_out, "for_other_hosts",
-				  for_elsewhere, "fetched", fetched, "skipped_files",
-				  skipped_json(&tally->without_room,
-					       skipped_json(&tally->unsuitable, json_array()))),
-			json_losses(&tally->losses)));
-	else if (!tally->options->quiet && counts[LOAD_FAILED] < MAX(tally->run->items.len, 1))
+				  "current", counts[LOAD_KEPT], "skipped", totals->skipped,
+				  "failed", counts[LOAD_FAILED], "left_out", left_out,
+				  "for_other_hosts", for_elsewhere, "fetched", fetched,
+				  "skipped_files",
+				  skipped_json(&totals->without_room,
+					       skipped_json(&totals->unsuitable, json_array()))),
+			json_losses(&totals->losses)));
+	else if (!totals->options->quiet && counts[LOAD_FAILED] < MAX(totals->run->items.len, 1))
 		print_line(
 			"%s (%s): %zu loaded, %zu replaced, %zu already loaded, %zu skipped, %zu failed%s",
 			pins->dir, pins->layout->name, counts[LOAD_ADDED], counts[LOAD_REPLACED],
-			counts[LOAD_KEPT], tally->skipped, counts[LOAD_FAILED],
-			tally->run->items.len > 1 ? losses_text(&tally->losses).text : "");
+			counts[LOAD_KEPT], totals->skipped, counts[LOAD_FAILED],
+			totals->run->items.len > 1 ? losses_text(&totals->losses).text : "");
 }
 
 /* False if some of what was named is missing; the rest is still added. */
@@ -235,13 +237,13 @@ static enum exit_status run_load(const struct options *options)
 	scoped(store_close) struct store store = { 0 };
 	scoped(loader_close) struct loader loader = { 0 };
 	scoped(processes_free) struct processes processes = { .trie.fd = -1 };
-	scoped(tally_free) struct tally tally = { .options = options };
+	scoped(totals_free) struct totals totals = { .options = options };
 	scoped(load_run_free) struct load_run run = {
 		.loader = &loader,
 		.store = &store,
 		.target = options->target,
 		.report = report,
-		.context = &tally,
+		.context = &totals,
 	};
 	const struct pins *pins = &loader.registry.pins;
 	bool is_bare = !options->arg_count && !options->vdso && !options->pids.len;
@@ -249,7 +251,7 @@ static enum exit_status run_load(const struct options *options)
 	const char *unmet;
 	bool ok;
 
-	tally.run = &run;
+	totals.run = &run;
 	run.target.save = true;
 	if (options->pid_map && !options->pids.len)
 		return usage_error("--pid-map needs --pid");
@@ -280,8 +282,8 @@ static enum exit_status run_load(const struct options *options)
 			unmet);
 	ok &= !options->pid_map || enter_processes(options, &processes);
 	undo_unloading(&run);
-	report_summary(&tally, pins);
-	return status_of(ok && !tally.by_outcome[LOAD_FAILED]);
+	report_summary(&totals, pins);
+	return status_of(ok && !totals.by_outcome[LOAD_FAILED]);
 }
 
 const struct command command_load = {

@@ -33,14 +33,14 @@ static bool add_sleeper(struct profiler *p, const struct snapshot *snapshot,
 /* A thread that stays blocked throughout would never be seen by the scheduler's tracepoint. */
 static void add_sleepers(struct profiler *p)
 {
-	struct frame_names *names = &p->samples.tally.names.interpreted;
+	struct frame_names *names = &p->samples.tree.names.interpreted;
 
-	vec_each (pid, &p->subjects) {
+	vec_each (pid, &p->initial_pids) {
 		scoped(snapshot_free) struct snapshot snapshot = { .names = *names };
 		struct deltac_error ignored;
 
 		snapshot_process(&snapshot, &p->objects, *pid, &ignored);
-		/* The tally has lent its names, and takes them back. */
+		/* The tree has lent its names, and takes them back. */
 		*names = snapshot.names;
 		snapshot.names = (struct frame_names){ 0 };
 		vec_each (thread, &snapshot.threads)

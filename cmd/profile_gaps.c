@@ -52,7 +52,7 @@ static const char *why_no_samples(const struct profiler *p)
 		return "nothing called that function; calls that were inlined, or that go to another copy of the file, are not seen";
 	if (p->options.is_off_cpu)
 		return "no thread blocked; without --off-cpu, the profile shows where they run";
-	if (p->options.cgroup && !p->subjects.len)
+	if (p->options.cgroup && !p->initial_pids.len)
 		return "the cgroup had no processes";
 	if (p->profile.duration_ns < 20 * p->profile.period_ns)
 		return "it ended after too little CPU time; raise -F, or let it run longer";

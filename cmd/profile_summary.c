@@ -8,7 +8,7 @@
 #define UNNAMED_FILE_ROWS 3
 /* From this part of a profile on, the summary says how to do better where names or frames are
  * missing. */
-#define SHARE_WORTH_ADVICE 5
+#define ADVICE_DIVISOR 5
 
 struct rankings {
 	hot_vec all, interpreted, unnamed_files;
@@ -43,14 +43,14 @@ static json_t *json_function(const struct hot_function *hot)
 
 static json_t *json_languages(const struct profiler *p, const hot_vec *interpreted)
 {
-	const struct jit_share *share = &p->samples.tally.jit_share;
+	const struct jit_coverage *coverage = &p->samples.tree.jit_coverage;
 	uint64_t unit = p->profile.is_off_cpu ? 1000 : 1;
 	json_t *functions = json_array();
 
 	vec_each (hot, interpreted)
 		json_array_append_new(functions, json_function(hot));
 	return json_pack("{s:o, s:I, s:s?}", "interpreted", functions, "unnamed_jit",
-			 share->unnamed / unit, "jit_advice", share->advice);
+			 coverage->unnamed / unit, "jit_advice", coverage->advice);
 }
 
 static json_t *json_unnamed_files(const hot_vec *files)
@@ -112,23 +112,23 @@ static void print_table(FILE *out, const char *heading, const hot_vec *hottest, 
 
 static bool is_worth_advice(uint64_t count, uint64_t all)
 {
-	return count && count >= all / SHARE_WORTH_ADVICE;
+	return count && count >= all / ADVICE_DIVISOR;
 }
 
-static void print_jit_advice(FILE *out, const struct jit_share *share)
+static void print_jit_advice(FILE *out, const struct jit_coverage *coverage)
 {
-	bool lacks_names = share->unnamed >= share->incomplete;
-	uint64_t count = lacks_names ? share->unnamed : share->incomplete;
+	bool lacks_names = coverage->unnamed >= coverage->incomplete;
+	uint64_t count = lacks_names ? coverage->unnamed : coverage->incomplete;
 
-	if (!is_worth_advice(count, share->all))
+	if (!is_worth_advice(count, coverage->all))
 		return;
-	fprintf(out, "  %s %s", percent(count, share->all).text,
-		lacks_names	   ? "is in JIT code without names"
-		: share->is_set_up ? "ends in JIT code"
-				   : "ends in JIT code without frame pointers");
-	if (share->advice)
-		fprintf(out, ": run it as `%s`", share->advice);
-	else if (!share->is_set_up)
+	fprintf(out, "  %s %s", percent(count, coverage->all).text,
+		lacks_names	      ? "is in JIT code without names"
+		: coverage->is_set_up ? "ends in JIT code"
+				      : "ends in JIT code without frame pointers");
+	if (coverage->advice)
+		fprintf(out, ": run it as `%s`", coverage->advice);
+	else if (!coverage->is_set_up)
 		fprintf(out, ": have its runtime keep frame pointers%s",
 			lacks_names ? ", and write a perf map or a jitdump" : "");
 	putc('\n', out);
@@ -178,7 +178,7 @@ static void print_text(const struct options *options, const struct profiler *p,
 	if (p->samples.with_guesses)
 		fprintf(out, "  %" PRIu64 " have a guessed frame, marked [fp]\n",
 			p->samples.with_guesses);
-	print_jit_advice(out, &p->samples.tally.jit_share);
+	print_jit_advice(out, &p->samples.tree.jit_coverage);
 	print_names_advice(out, &hottest->unnamed_files, weight);
 }
 

@@ -2,7 +2,7 @@
 #include "commands.h"
 #include "sidecars/package.h"
 
-struct tally {
+struct totals {
 	const struct options *options;
 	size_t by_event[PACKAGE_DROPPED + 1];
 };
@@ -19,10 +19,10 @@ static void report_no_sidecar(const struct options *options, const struct packag
 
 static void report_event(void *context, const struct package_report *report)
 {
-	struct tally *tally = context;
-	const struct options *options = tally->options;
+	struct totals *totals = context;
+	const struct options *options = totals->options;
 
-	tally->by_event[report->event]++;
+	totals->by_event[report->event]++;
 	if (report->event == PACKAGE_UNUSABLE)
 		report_no_sidecar(options, report);
 	else if (report->event != PACKAGE_DROPPED)
@@ -39,15 +39,15 @@ static void report_event(void *context, const struct package_report *report)
 
 static enum exit_status run(const struct options *options)
 {
-	struct tally tally = { .options = options };
-	const size_t *counts = tally.by_event;
+	struct totals totals = { .options = options };
+	const size_t *counts = totals.by_event;
 	struct package package = {
 		.name = options->package,
 		.root = options->args[0],
 		.excluded = options->excluded,
 		.compile = options->target.compile,
 		.report = report_event,
-		.context = &tally,
+		.context = &totals,
 	};
 	struct deltac_error err;
 	bool ok;

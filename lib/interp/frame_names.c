@@ -14,7 +14,7 @@ void frame_names_free(struct frame_names *names)
 {
 	intern_free(&names->keys);
 	vec_free(&names->frames);
-	texts_free(&names->texts);
+	string_pool_free(&names->texts);
 }
 
 /* Python has U+DC80 to U+DCFF for the bytes of a path that are not UTF-8, which iconv refuses. */
@@ -32,7 +32,7 @@ static char *put_utf8(char *to, uint32_t point)
 	return to;
 }
 
-static const char *keep_text(struct texts *texts, struct cursor c, unsigned int width,
+static const char *keep_text(struct string_pool *texts, struct cursor c, unsigned int width,
 			     const char *before, const char *after)
 {
 	char text[2 * sizeof(struct deltac_name)], *end = text;
@@ -43,10 +43,10 @@ static const char *keep_text(struct texts *texts, struct cursor c, unsigned int 
 	while ((point = cursor_uint(&c, width)))
 		end = put_utf8(end, point);
 	*end = '\0';
-	return texts_format(texts, "%s%s%s", before, text, after);
+	return string_pool_format(texts, "%s%s%s", before, text, after);
 }
 
-struct source_frame frame_name_text(struct texts *texts, const struct deltac_name *name,
+struct source_frame frame_name_text(struct string_pool *texts, const struct deltac_name *name,
 				    unsigned int line)
 {
 	return (struct source_frame){

@@ -8,18 +8,18 @@
 #include <deltac/runtime.h>
 
 #include "symbols/source_frame.h"
-#include "symbols/texts.h"
+#include "symbols/string_pool.h"
 
 struct frame_names {
 	struct intern keys;
 	source_frame_vec frames; /* by the key's number */
-	struct texts texts;
+	struct string_pool texts;
 };
 
 void frame_names_free(struct frame_names *names);
 
 /* Its strings are in `texts`, and neither is NULL. The name may hold anything. */
-struct source_frame frame_name_text(struct texts *texts, const struct deltac_name *name,
+struct source_frame frame_name_text(struct string_pool *texts, const struct deltac_name *name,
 				    unsigned int line);
 
 /* The key is the caller's to choose. False without memory. */

@@ -28,7 +28,7 @@ void namer_close(struct namer *namer)
 	vec_free(&namer->naming.frames);
 	vec_free(&namer->files);
 	vec_free(&namer->late.segments);
-	texts_free(&namer->texts);
+	string_pool_free(&namer->texts);
 	if (namer->has_names)
 		close(namer->names_fd);
 	finder_close(&namer->finder);
@@ -209,7 +209,7 @@ bool namer_find_frame(struct namer *namer, uint64_t key, uint64_t frame, bool in
 		return namer_find(namer, key, address, inlines, err);
 	if (!read_name(namer, key, &name, err))
 		return false;
-	texts_free(&namer->texts);
+	string_pool_free(&namer->texts);
 	frames->len = 0;
 	if (!vec_push(frames, frame_name_text(&namer->texts, &name, (uint32_t)frame)))
 		return fail_memory(err);

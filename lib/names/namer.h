@@ -27,7 +27,7 @@ struct namer {
 	int names_fd;	  /* of the pins' deltac_names, if has_names */
 	bool has_names;
 	struct late_files late;
-	struct texts texts; /* of an interpreted frame */
+	struct string_pool texts; /* of an interpreted frame */
 };
 
 /* It borrows the options' strings. A zeroed namer may be closed, and one that failed to open. */

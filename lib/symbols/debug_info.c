@@ -95,7 +95,7 @@ static bool open_dwarf(struct debug_info *info, const struct file *file, const s
 }
 
 void debug_info_open(struct debug_info *info, const struct image *image,
-		     const struct debug_sources *sources, struct texts *texts)
+		     const struct debug_sources *sources, struct string_pool *texts)
 {
 	bool is_separate = !dwarf_entries_section(image);
 	struct deltac_error err;

@@ -27,7 +27,7 @@ struct debug_info {
 
 /* It cannot fail: a file that is damaged costs a warning. */
 void debug_info_open(struct debug_info *info, const struct image *image,
-		     const struct debug_sources *sources, struct texts *texts);
+		     const struct debug_sources *sources, struct string_pool *texts);
 void debug_info_close(struct debug_info *info);
 
 #endif

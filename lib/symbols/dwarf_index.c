@@ -25,8 +25,8 @@ static void note_damage(struct dwarf_index *index)
  * A linker leaves the ranges of discarded code at address 0 or 1. libdw takes a split unit's base
  * address for 0, so `unit_base` is added until a list sets its own. False without memory.
  */
-static bool add_spans(struct dwarf_index *index, Dwarf_Die *entry, Dwarf_Addr unit_base,
-		      uint32_t item, span_vec *spans)
+static bool add_intervals(struct dwarf_index *index, Dwarf_Die *entry, Dwarf_Addr unit_base,
+			  uint32_t item, interval_vec *intervals)
 {
 	Dwarf_Addr base = 0, start, end;
 	ptrdiff_t at = 0;
@@ -37,7 +37,7 @@ static bool add_spans(struct dwarf_index *index, Dwarf_Die *entry, Dwarf_Addr un
 			end += unit_base;
 		}
 		if (start > 1 && start < end && image_code_at(index->image, start + index->shift) &&
-		    !vec_push(spans, (struct span){ start, end, 0, item }))
+		    !vec_push(intervals, (struct interval){ start, end, 0, item }))
 			return false;
 	}
 	if (at < 0)
@@ -54,20 +54,20 @@ bool dwarf_index_build(struct dwarf_index *index, struct deltac_error *err)
 
 	while ((result = dwarf_get_units(index->dwarf, last, &last, NULL, &type, &unit.root,
 					 NULL)) == 0) {
-		size_t spans = index->spans.len;
+		size_t intervals = index->intervals.len;
 
 		if (dwarf_tag(&unit.root) == DW_TAG_invalid)
 			note_damage(index);
 		/* libdw mistakes a skeleton of DWARF 4 for a split unit if it has children. */
 		if (type != DW_UT_compile && type != DW_UT_skeleton && !split_name_of(&unit.root))
 			continue;
-		if (!add_spans(index, &unit.root, 0, index->units.len, &index->spans) ||
-		    (index->spans.len > spans && !vec_push(&index->units, unit)))
+		if (!add_intervals(index, &unit.root, 0, index->units.len, &index->intervals) ||
+		    (index->intervals.len > intervals && !vec_push(&index->units, unit)))
 			return fail_memory(err);
 	}
 	if (result < 0 || !last)
 		note_damage(index);
-	spans_sort(&index->spans);
+	intervals_sort(&index->intervals);
 	return true;
 }
 
@@ -78,12 +78,12 @@ void dwarf_index_free(struct dwarf_index *index)
 			split_unit_close(unit->split);
 		free(unit->split);
 		vec_free(&unit->scopes);
-		vec_free(&unit->spans);
+		vec_free(&unit->intervals);
 	}
 	dwarf_names_free(&index->names);
 	split_search_close(&index->split);
 	vec_free(&index->units);
-	vec_free(&index->spans);
+	vec_free(&index->intervals);
 }
 
 static bool may_hold_code(int tag)
@@ -97,11 +97,11 @@ static bool may_hold_code(int tag)
 static bool add_scope(struct dwarf_index *index, struct unit *unit, Dwarf_Die *entry,
 		      uint32_t *scope)
 {
-	size_t spans = unit->spans.len;
+	size_t intervals = unit->intervals.len;
 
-	if (!add_spans(index, entry, unit->base, unit->scopes.len, &unit->spans))
+	if (!add_intervals(index, entry, unit->base, unit->scopes.len, &unit->intervals))
 		return false;
-	if (unit->spans.len == spans && *scope == NO_ITEM)
+	if (unit->intervals.len == intervals && *scope == NO_ITEM)
 		return true;
 	if (!vec_push(&unit->scopes, (struct scope){ entry->addr, *scope }))
 		return false;
@@ -224,7 +224,7 @@ static bool index_unit(struct dwarf_index *index, struct unit *unit)
 	unit->is_cxx = is_cxx(dwarf_entry_number(&root, DW_AT_language));
 	unit->entries = root.cu;
 	ok = add_children(index, unit, &root, NO_ITEM, 0, &end);
-	spans_sort(&unit->spans);
+	intervals_sort(&unit->intervals);
 	return ok;
 }
 
@@ -237,10 +237,11 @@ static const char *full_path(struct dwarf_index *index, struct unit *unit, const
 
 	if (!size || (strncmp(path, built_in, size) == 0 && path[size] == '/'))
 		return path;
-	return texts_recall(index->texts, path)
-		       ?: texts_remember(index->texts, path,
-					 texts_format(index->texts, "%s%s%s", built_in,
-						      built_in[size - 1] == '/' ? "" : "/", path));
+	return string_pool_recall(index->texts, path)
+		       ?: string_pool_remember(
+				  index->texts, path,
+				  string_pool_format(index->texts, "%s%s%s", built_in,
+						     built_in[size - 1] == '/' ? "" : "/", path));
 }
 
 /* Where an inlined call stands in its caller. */
@@ -287,7 +288,7 @@ static struct source_frame line_at(struct dwarf_index *index, struct unit *unit,
 bool dwarf_index_find(struct dwarf_index *index, uint64_t vaddr, source_frame_vec *frames)
 {
 	uint64_t address = vaddr - index->shift;
-	uint32_t number = spans_find(&index->spans, address, false);
+	uint32_t number = intervals_find(&index->intervals, address, false);
 	struct unit *unit = number == NO_ITEM ? NULL : &index->units.at[number];
 	struct source_frame frame;
 
@@ -296,7 +297,7 @@ bool dwarf_index_find(struct dwarf_index *index, uint64_t vaddr, source_frame_ve
 	if (!unit->is_indexed && !index_unit(index, unit))
 		return false;
 	frame = line_at(index, unit, address);
-	number = spans_find(&unit->spans, address, true);
+	number = intervals_find(&unit->intervals, address, true);
 	for (unsigned int depth = 0; number != NO_ITEM; depth++) {
 		Dwarf_Die entry = { .addr = unit->scopes.at[number].entry, .cu = unit->entries };
 

@@ -7,7 +7,7 @@
 #define SYMBOLS_DWARF_INDEX_H
 
 #include "symbols/dwarf_names.h"
-#include "symbols/spans.h"
+#include "symbols/intervals.h"
 #include "symbols/split_dwarf.h"
 
 /* A function's code, or a copy of it that was inlined. */
@@ -26,7 +26,7 @@ struct unit {
 	Dwarf_Lines *rows;
 	size_t row_count;
 	VEC(struct scope) scopes;
-	span_vec spans;
+	interval_vec intervals;
 };
 
 /* Set the first seven fields, and zero the rest. */
@@ -34,13 +34,14 @@ struct dwarf_index {
 	Dwarf *dwarf;
 	struct cursor lines; /* .debug_line, from dwarf_file_section */
 	const struct image *image;
-	uint64_t shift; /* from the addresses in the DWARF, which the spans have, to the image's */
-	struct texts *texts;
+	uint64_t shift; /* from the addresses in the DWARF, which the intervals have, to the image's
+			 */
+	struct string_pool *texts;
 	struct dwarf_names names;
 	struct split_search split;
 
 	VEC(struct unit) units;
-	span_vec spans;
+	interval_vec intervals;
 	struct deltac_error problem; /* the first part that could not be read */
 };
 

@@ -124,12 +124,12 @@ static bool find_scope(struct dwarf_names *names, Dwarf_Die *entry, Dwarf_Die *s
 }
 
 /* What `demangler` makes of a name, or NULL. */
-static const char *keep_demangled(struct texts *texts, char *(*demangler)(const char *),
+static const char *keep_demangled(struct string_pool *texts, char *(*demangler)(const char *),
 				  const char *mangled)
 {
 	scoped_free char *plain = mangled ? demangler(mangled) : NULL;
 
-	return plain ? texts_keep(texts, plain) : NULL;
+	return plain ? string_pool_keep(texts, plain) : NULL;
 }
 
 static const char *cxx_name(struct dwarf_names *names, struct declaration *own, const char *inner,
@@ -154,7 +154,7 @@ static const char *cxx_name(struct dwarf_names *names, struct declaration *own, 
 		return keep_demangled(names->texts, demangle, own->mangled) ?: name;
 	around = declaration_of(names, scope);
 	outer = cxx_name(names, &around, name, depth + 1);
-	return outer ? texts_format(names->texts, "%s::%s", outer, name) : NULL;
+	return outer ? string_pool_format(names->texts, "%s::%s", outer, name) : NULL;
 }
 
 void dwarf_names_find(struct dwarf_names *names, Dwarf_Die entry, bool is_cxx,
@@ -168,13 +168,13 @@ void dwarf_names_find(struct dwarf_names *names, Dwarf_Die entry, bool is_cxx,
 		return;
 	/* The variants of a constructor share a declaration. */
 	key = own.mangled ?: key;
-	name = texts_recall(names->texts, key);
+	name = string_pool_recall(names->texts, key);
 	if (!name) {
 		/* A name that is not mangled, as from asm(), is the symbol's. */
 		if (is_cxx && (!own.mangled || strncmp(own.mangled, "_Z", 2) == 0))
 			name = cxx_name(names, &own, NULL, 0);
 		name = name ?: keep_demangled(names->texts, demangle, own.mangled);
-		name = texts_remember(names->texts, key, name ?: frame->function);
+		name = string_pool_remember(names->texts, key, name ?: frame->function);
 	}
 	frame->function = name;
 }

@@ -5,12 +5,12 @@
 #include <elfutils/libdw.h>
 
 #include "symbols/source_frame.h"
-#include "symbols/texts.h"
+#include "symbols/string_pool.h"
 
 /* Set the first two fields, and zero the rest. */
 struct dwarf_names {
 	Dwarf *dwarf;
-	struct texts *texts;
+	struct string_pool *texts;
 	/* DWARF has no links to parents. These are the entries that a search has gone through, */
 	struct intern parents;
 	VEC(u64_vec) children; /* and for each the addresses of its children */

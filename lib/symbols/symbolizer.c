@@ -34,7 +34,7 @@ void symbolizer_free(struct symbolizer *s)
 	starts_free(&s->starts);
 	debug_info_close(&s->debug);
 	symbols_free(&s->symbols);
-	texts_free(&s->texts);
+	string_pool_free(&s->texts);
 	free(s);
 }
 
@@ -57,10 +57,11 @@ static bool name_by_symbol(struct symbolizer *s, uint64_t vaddr, struct naming *
 			!(starts_find(&s->starts, vaddr, &start) && start <= symbol->start)))
 		return false;
 	frame->function = symbol_name(symbol);
-	frame->system_name = strchr(symbol->name, '@') && !strchr(frame->function, '@')
-				     ? texts_format(&s->texts, "%.*s",
-						    (int)strcspn(symbol->name, "@"), symbol->name)
-				     : symbol->name;
+	frame->system_name =
+		strchr(symbol->name, '@') && !strchr(frame->function, '@')
+			? string_pool_format(&s->texts, "%.*s", (int)strcspn(symbol->name, "@"),
+					     symbol->name)
+			: symbol->name;
 	naming->start = symbol->start;
 	return true;
 }
@@ -73,8 +74,8 @@ static bool name_by_plt(struct symbolizer *s, uint64_t vaddr, struct naming *nam
 
 	if (!target)
 		return false;
-	frame->function = texts_format(&s->texts, "%s@plt", plain ?: target);
-	frame->system_name = texts_format(&s->texts, "%s@plt", target);
+	frame->function = string_pool_format(&s->texts, "%s@plt", plain ?: target);
+	frame->system_name = string_pool_format(&s->texts, "%s@plt", target);
 	return true;
 }
 
@@ -96,8 +97,8 @@ static void name_physical(struct symbolizer *s, uint64_t vaddr, bool is_go, stru
 		starts_find(&s->starts, vaddr, &naming->start);
 	naming->is_named = frame->function;
 	if (!frame->function)
-		frame->function =
-			texts_format(&s->texts, "%s+0x%" PRIx64, basename(s->path), naming->start);
+		frame->function = string_pool_format(&s->texts, "%s+0x%" PRIx64, basename(s->path),
+						     naming->start);
 }
 
 static void warn_once(struct symbolizer *s, const char *cause)

@@ -19,7 +19,7 @@ struct symbolizer {
 	const char *path; /* the caller's */
 	warning_sink *warn;
 	bool has_warned;
-	struct texts texts;
+	struct string_pool texts;
 	struct symbols symbols;
 	struct debug_info debug;
 	struct go_lines go;

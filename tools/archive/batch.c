@@ -1,23 +1,23 @@
-/* Walks each input on a thread of the crew, and a second time if a debug file came too late. */
+/* Walks each input on a thread of the pool, and a second time if a debug file came too late. */
 #include "archive/batch.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-#include "archive/crew.h"
 #include "archive/sniff.h"
+#include "archive/thread_pool.h"
 
-/* The inputs that one run of the crew takes. */
+/* The inputs that one run of the pool takes. */
 struct round {
-	struct crew crew;
+	struct thread_pool pool;
 	struct batch *batch;
-	VEC(struct bundle *) bundles;
+	VEC(struct batch_input *) inputs;
 };
 
 struct reading {
 	struct visitor visitor;
 	struct round *round;
-	struct bundle *bundle;
+	struct batch_input *input;
 	bool is_piped;
 	size_t name_bytes;
 	VEC(struct member *)
@@ -29,30 +29,30 @@ void batch_init(struct batch *batch, struct store *store, const struct compile_o
 		bool force)
 {
 	*batch = (struct batch){ .threads = options->threads };
-	workshop_init(&batch->shop, store, options, force);
+	compile_context_init(&batch->ctx, store, options, force);
 }
 
 void batch_free(struct batch *batch)
 {
-	vec_each (bundle, &batch->bundles) {
-		vec_each (member, &(*bundle)->members)
+	vec_each (input, &batch->inputs) {
+		vec_each (member, &(*input)->members)
 			member_free(*member);
-		vec_free(&(*bundle)->members);
-		free(*bundle);
+		vec_free(&(*input)->members);
+		free(*input);
 	}
-	vec_free(&batch->bundles);
-	if (batch->shop.store)
-		workshop_free(&batch->shop);
+	vec_free(&batch->inputs);
+	if (batch->ctx.store)
+		compile_context_free(&batch->ctx);
 }
 
-struct bundle *batch_add(struct batch *batch, const char *path)
+struct batch_input *batch_add(struct batch *batch, const char *path)
 {
-	struct bundle *bundle = vec_reserve(&batch->bundles, 1) ? malloc(sizeof(*bundle)) : NULL;
+	struct batch_input *input = vec_reserve(&batch->inputs, 1) ? malloc(sizeof(*input)) : NULL;
 
-	if (!bundle)
+	if (!input)
 		return NULL;
-	*bundle = (struct bundle){ .path = path, .ok = true };
-	return batch->bundles.at[batch->bundles.len++] = bundle;
+	*input = (struct batch_input){ .path = path, .ok = true };
+	return batch->inputs.at[batch->inputs.len++] = input;
 }
 
 /* A FIFO with a name of its own is refused like a device: opening it could wait for ever. */
@@ -84,24 +84,24 @@ static int open_input(const char *path, struct deltac_error *err)
 
 static struct member *add_member(struct reading *r, const struct place *place)
 {
-	struct bundle *bundle = r->bundle;
+	struct batch_input *input = r->input;
 	struct member *member;
 
-	if (bundle->members.len == LIMIT_MEMBERS || r->name_bytes > LIMIT_MEMBER_NAME_BYTES) {
-		bundle->ok = fail(&bundle->err, DELTAC_TOO_LARGE,
-				  "past the limit of %u ELF files, or of %u MiB for their names",
-				  LIMIT_MEMBERS, LIMIT_MEMBER_NAME_BYTES >> 20);
+	if (input->members.len == LIMIT_MEMBERS || r->name_bytes > LIMIT_MEMBER_NAME_BYTES) {
+		input->ok = fail(&input->err, DELTAC_TOO_LARGE,
+				 "past the limit of %u ELF files, or of %u MiB for their names",
+				 LIMIT_MEMBERS, LIMIT_MEMBER_NAME_BYTES >> 20);
 		return NULL;
 	}
-	member = vec_reserve(&bundle->members, 1) && vec_reserve(&r->elves, 1)
-			 ? member_new(bundle->path, place)
+	member = vec_reserve(&input->members, 1) && vec_reserve(&r->elves, 1)
+			 ? member_new(input->path, place)
 			 : NULL;
 	if (!member) {
-		bundle->ok = fail_memory(&bundle->err);
+		input->ok = fail_memory(&input->err);
 		return NULL;
 	}
 	r->name_bytes += strlen(member->name);
-	return bundle->members.at[bundle->members.len++] = member;
+	return input->members.at[input->members.len++] = member;
 }
 
 static bool take_elf(struct visitor *visitor, const struct place *place, int fd, bool is_verified)
@@ -117,7 +117,7 @@ static bool take_elf(struct visitor *visitor, const struct place *place, int fd,
 	member->is_piped = r->is_piped;
 	member->integrity = is_verified ? INTEGRITY_INTACT : INTEGRITY_UNKNOWN;
 	r->elves.at[r->elves.len++] = member;
-	crew_share(&r->round->crew, member);
+	pool_submit(&r->round->pool, member);
 	return true;
 }
 
@@ -129,7 +129,7 @@ static void take_verdict(struct visitor *visitor, size_t first, bool is_intact)
 	while (i && r->elves.at[i - 1]->ordinal >= first)
 		i--;
 	for (; i < r->elves.len; i++)
-		member_judge(&r->round->batch->shop, r->elves.at[i], is_intact);
+		member_set_integrity(&r->round->batch->ctx, r->elves.at[i], is_intact);
 }
 
 static int compare_ordinal(const void *ordinal, const void *member)
@@ -159,33 +159,33 @@ static bool take_fault(struct visitor *visitor, const struct place *place,
 	return member;
 }
 
-static void read_first(struct crew *crew, size_t index)
+static void read_first(struct thread_pool *pool, size_t index)
 {
-	struct round *round = crew->context;
+	struct round *round = pool->context;
 	struct batch *batch = round->batch;
-	struct bundle *bundle = round->bundles.at[index];
+	struct batch_input *input = round->inputs.at[index];
 	struct reading r = {
 		.visitor = { .elf = take_elf,
 			     .verdict = take_verdict,
 			     .link = take_link,
 			     .fault = take_fault,
-			     .threads = crew_threads_each(crew) },
+			     .threads = pool_threads_each(pool) },
 		.round = round,
-		.bundle = bundle,
+		.input = input,
 	};
-	scoped_fd int fd = open_input(bundle->path, &bundle->err);
+	scoped_fd int fd = open_input(input->path, &input->err);
 
-	r.is_piped = fd < 0 || fstat(fd, &bundle->stat) != 0 || !S_ISREG(bundle->stat.st_mode) ||
+	r.is_piped = fd < 0 || fstat(fd, &input->stat) != 0 || !S_ISREG(input->stat.st_mode) ||
 		     lseek(fd, 0, SEEK_CUR) != 0;
-	if (fd < 0 || !walk_archive(fd, bundle->path, &r.visitor, &bundle->err))
-		bundle->ok = false;
-	bundle->was_read = true;
-	bundle->other_files = r.visitor.other_files;
+	if (fd < 0 || !walk_archive(fd, input->path, &r.visitor, &input->err))
+		input->ok = false;
+	input->was_read = true;
+	input->other_files = r.visitor.other_files;
 	vec_free(&r.elves);
 	if (batch->progress) {
-		pthread_mutex_lock(&crew->lock);
-		batch->progress(++batch->done, batch->bundles.len);
-		pthread_mutex_unlock(&crew->lock);
+		pthread_mutex_lock(&pool->lock);
+		batch->progress(++batch->done, batch->inputs.len);
+		pthread_mutex_unlock(&pool->lock);
 	}
 }
 
@@ -204,18 +204,18 @@ static bool take_again(struct visitor *visitor, const struct place *place, int f
 	(void)place;
 	(void)is_verified;
 	member->fd = fd;
-	crew_share(&r->round->crew, member);
+	pool_submit(&r->round->pool, member);
 	return r->next < r->elves.len;
 }
 
 static void walk_again(struct reading *r, struct deltac_error *err)
 {
-	scoped_fd int fd = open_input(r->bundle->path, err);
+	scoped_fd int fd = open_input(r->input->path, err);
 	struct stat now;
 
 	/* The first walk has verified these bytes, and this one stops before the checksum. */
-	if (fd < 0 || (fstat(fd, &now) == 0 && is_same_version(&r->bundle->stat, &now) &&
-		       !walk_archive(fd, r->bundle->path, &r->visitor, err)))
+	if (fd < 0 || (fstat(fd, &now) == 0 && is_same_version(&r->input->stat, &now) &&
+		       !walk_archive(fd, r->input->path, &r->visitor, err)))
 		return;
 	error_set(err, DELTAC_MISMATCH, 0, "its archive changed while it was read");
 }
@@ -231,29 +231,29 @@ static void unspool(struct reading *r, struct deltac_error *err)
 				"its debug file came later, and $TMPDIR had no room to hold it until then: give the archive as a file");
 			return;
 		}
-		fd = spool_get_file(&r->round->batch->shop.spool, copy, err);
+		fd = spool_get_file(&r->round->batch->ctx.spool, copy, err);
 		if (fd < 0)
 			return;
 	}
 }
 
-static void read_again(struct crew *crew, size_t index)
+static void read_again(struct thread_pool *pool, size_t index)
 {
-	struct round *round = crew->context;
-	struct bundle *bundle = round->bundles.at[index];
+	struct round *round = pool->context;
+	struct batch_input *input = round->inputs.at[index];
 	struct reading r = {
 		.visitor = { .wants = is_next,
 			     .elf = take_again,
-			     .threads = crew_threads_each(crew) },
+			     .threads = pool_threads_each(pool) },
 		.round = round,
-		.bundle = bundle,
+		.input = input,
 	};
 	struct deltac_error err;
 
-	vec_each (member, &bundle->members)
-		if (member_missed_debug_file(&round->batch->shop, *member) &&
+	vec_each (member, &input->members)
+		if (member_missed_debug_file(&round->batch->ctx, *member) &&
 		    !vec_push(&r.elves, *member))
-			bundle->ok = fail_memory(&bundle->err);
+			input->ok = fail_memory(&input->err);
 	if (r.elves.len)
 		(r.elves.at[0]->is_piped ? unspool : walk_again)(&r, &err);
 	for (; r.next < r.elves.len; r.next++)
@@ -261,45 +261,45 @@ static void read_again(struct crew *crew, size_t index)
 	vec_free(&r.elves);
 }
 
-static void work(struct crew *crew, void *member)
+static void work(struct thread_pool *pool, void *member)
 {
-	member_compile(&((struct round *)crew->context)->batch->shop, member);
+	member_compile(&((struct round *)pool->context)->batch->ctx, member);
 }
 
-static bool run_round(struct batch *batch, bool (*takes)(const struct bundle *),
-		      void (*read)(struct crew *, size_t))
+static bool run_round(struct batch *batch, bool (*takes)(const struct batch_input *),
+		      void (*read)(struct thread_pool *, size_t))
 {
 	struct round round = {
-		.crew = { .threads = batch->threads,
+		.pool = { .threads = batch->threads,
 			  .context = &round,
 			  .read = read,
 			  .work = work },
 		.batch = batch,
 	};
 
-	if (!vec_reserve(&round.bundles, batch->bundles.len))
+	if (!vec_reserve(&round.inputs, batch->inputs.len))
 		return false;
-	vec_each (bundle, &batch->bundles)
-		if (takes(*bundle))
-			round.bundles.at[round.crew.count++] = *bundle;
-	crew_run(&round.crew);
-	vec_free(&round.bundles);
+	vec_each (input, &batch->inputs)
+		if (takes(*input))
+			round.inputs.at[round.pool.count++] = *input;
+	pool_run(&round.pool);
+	vec_free(&round.inputs);
 	return true;
 }
 
-static bool is_unread(const struct bundle *bundle)
+static bool is_unread(const struct batch_input *input)
 {
-	return !bundle->was_read;
+	return !input->was_read;
 }
 
-static bool is_unread_debug_package(const struct bundle *bundle)
+static bool is_unread_debug_package(const struct batch_input *input)
 {
-	return !bundle->was_read && name_is_of_debug_package(bundle->path);
+	return !input->was_read && name_is_of_debug_package(input->path);
 }
 
-static bool has_members(const struct bundle *bundle)
+static bool has_members(const struct batch_input *input)
 {
-	return bundle->members.len;
+	return input->members.len;
 }
 
 /* Taking debug packages first changes no result, but saves reading their packages twice. */
@@ -311,5 +311,5 @@ bool batch_read(struct batch *batch)
 
 bool batch_catch_up(struct batch *batch)
 {
-	return !batch->shop.debug.offers.len || run_round(batch, has_members, read_again);
+	return !batch->ctx.debug.offers.len || run_round(batch, has_members, read_again);
 }

@@ -10,7 +10,7 @@
 #define STANDARD_INPUT "-"
 
 /* One input. */
-struct bundle {
+struct batch_input {
 	const char *path; /* borrowed */
 	struct stat stat;
 	bool was_read;
@@ -21,11 +21,11 @@ struct bundle {
 };
 
 struct batch {
-	struct workshop shop;
+	struct compile_context ctx;
 	unsigned int threads;
 	/* Called after each input, on any thread. May be NULL. */
 	void (*progress)(size_t done, size_t count);
-	VEC(struct bundle *) bundles;
+	VEC(struct batch_input *) inputs;
 	size_t done;
 };
 
@@ -37,7 +37,7 @@ void batch_free(struct batch *batch);
 bool path_is_of_stream(const char *path);
 
 /* The batch owns the result. NULL if memory runs out. */
-struct bundle *batch_add(struct batch *batch, const char *path);
+struct batch_input *batch_add(struct batch *batch, const char *path);
 /* Reads the inputs that were added since the last call. False if memory runs out. */
 bool batch_read(struct batch *batch);
 /* Compiles again the members whose debug files came after them. */

@@ -11,7 +11,7 @@
 #include "store/build.h"
 
 /* What all the members of a run share. */
-struct workshop {
+struct compile_context {
 	struct store *store;
 	struct compile_options options;
 	bool force;
@@ -24,9 +24,9 @@ struct workshop {
 };
 
 /* It must not move afterwards. The store is borrowed. */
-void workshop_init(struct workshop *shop, struct store *store,
-		   const struct compile_options *options, bool force);
-void workshop_free(struct workshop *shop);
+void compile_context_init(struct compile_context *ctx, struct store *store,
+			  const struct compile_options *options, bool force);
+void compile_context_free(struct compile_context *ctx);
 
 enum outcome {
 	MEMBER_PENDING,
@@ -68,13 +68,13 @@ void member_free(struct member *member);
 void member_fail(struct member *member, enum outcome outcome, const struct deltac_error *err);
 
 /* These may come in either order and on different threads. The later one saves the blob. */
-void member_compile(struct workshop *shop, struct member *member);
-void member_judge(struct workshop *shop, struct member *member, bool is_intact);
+void member_compile(struct compile_context *ctx, struct member *member);
+void member_set_integrity(struct compile_context *ctx, struct member *member, bool is_intact);
 
 /*
  * True if its debug file came too late for its blob. It may then be compiled again, with a new
  * `fd`. No thread may be at work on it.
  */
-bool member_missed_debug_file(struct workshop *shop, const struct member *member);
+bool member_missed_debug_file(struct compile_context *ctx, const struct member *member);
 
 #endif

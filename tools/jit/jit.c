@@ -198,7 +198,7 @@ static void give_up(const struct jit *jit, struct jit_source *source, const char
 		    const char *cause)
 {
 	warn_about(jit->warn, path, "%s JIT names of process %d: %s",
-		   source->log.pieces.len ? "no more" : "no", jit->pid, cause);
+		   source->log.blocks.len ? "no more" : "no", jit->pid, cause);
 	source->has_failed = true;
 }
 
@@ -295,7 +295,7 @@ static void cut_source(struct jit_source *source)
 
 	source->is_cut = true;
 	source->cut_ns = !source->has_clock ? source->read_ns
-			 : log->pieces.len  ? vec_last(&log->pieces)->time_ns
+			 : log->blocks.len  ? vec_last(&log->blocks)->time_ns
 					    : 0;
 }
 
@@ -313,7 +313,7 @@ static void follow_source(const struct jit *jit, struct jit_source *source, jit_
 		warn_about(
 			jit->warn, source->file.path,
 			"no names for the oldest JIT code of process %d: it is past the limit of %u entries or %u MiB of names",
-			jit->pid, JIT_MAX_PIECES, JIT_MAX_TEXT_BYTES >> 20);
+			jit->pid, JIT_MAX_BLOCKS, JIT_MAX_TEXT_BYTES >> 20);
 	if (source->has_failed && !source->is_cut && has_unread_entries(source))
 		cut_source(source);
 	source->read_ns = now_ns;

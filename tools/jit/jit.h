@@ -33,7 +33,7 @@ struct jit {
 	struct jit *parent; /* a reference, or NULL */
 	unsigned int ancestors;
 	range_vec in_files;	/* its mappings of code that are not anonymous */
-	struct intern compared; /* ancestors' pieces, whose bytes were compared with its own */
+	struct intern compared; /* ancestors' blocks, whose bytes were compared with its own */
 	byte_vec comparisons;	/* the result for each */
 };
 

@@ -48,51 +48,51 @@ static bool take_process(const struct jit_source *source, struct cursor *c, uint
 							   : !pid || !source->pid);
 }
 
-static bool take_load(struct jit_source *source, struct cursor c, struct jit_piece piece,
+static bool take_load(struct jit_source *source, struct cursor c, struct jit_block block,
 		      struct deltac_error *err)
 {
 	struct jit_unwinding unwinding = source->next_unwinding;
 	uint64_t size;
 
 	source->next_unwinding.size = 0;
-	if (!take_process(source, &c, piece.time_ns))
+	if (!take_process(source, &c, block.time_ns))
 		return true;
-	unwinding.start = piece.start = cursor_u64(&c);
+	unwinding.start = block.start = cursor_u64(&c);
 	size = cursor_u64(&c);
 	cursor_u64(&c);
 	if (c.failed || !size || size > UINT32_MAX)
 		return true;
-	piece.size = size;
+	block.size = size;
 	if (unwinding.size) {
 		if (!vec_push(&source->log.unwindings, unwinding))
 			return fail_memory(err);
-		piece.unwinding = source->log.unwindings.len;
+		block.unwinding = source->log.unwindings.len;
 	}
-	return jit_log_add(&source->log, piece, (const char *)c.at,
+	return jit_log_add(&source->log, block, (const char *)c.at,
 			   strnlen((const char *)c.at, cursor_left(&c)), err);
 }
 
 /* Code whose load is not in the log has no name, but still replaces what was there. */
-static bool take_move(struct jit_source *source, struct cursor c, struct jit_piece piece,
+static bool take_move(struct jit_source *source, struct cursor c, struct jit_block block,
 		      struct deltac_error *err)
 {
-	const struct jit_piece *old;
+	const struct jit_block *old;
 	uint64_t from, size;
 
-	if (!take_process(source, &c, piece.time_ns))
+	if (!take_process(source, &c, block.time_ns))
 		return true;
 	from = cursor_u64(&c);
-	piece.start = cursor_u64(&c);
+	block.start = cursor_u64(&c);
 	size = cursor_u64(&c);
-	piece.size = MIN(size, UINT32_MAX);
-	piece.name_at = JIT_NO_NAME;
+	block.size = MIN(size, UINT32_MAX);
+	block.name_at = JIT_NO_NAME;
 	old = jit_log_at(&source->log, from, UINT64_MAX);
 	if (old && old->start == from) {
-		piece.size = old->size;
-		piece.name_at = old->name_at;
-		piece.unwinding = old->unwinding;
+		block.size = old->size;
+		block.name_at = old->name_at;
+		block.unwinding = old->unwinding;
 	}
-	return c.failed || jit_log_add(&source->log, piece, NULL, 0, err);
+	return c.failed || jit_log_add(&source->log, block, NULL, 0, err);
 }
 
 /* Its data is an .eh_frame and then an .eh_frame_hdr. */
@@ -117,7 +117,7 @@ bool jitdump_parse(struct jit_source *source, struct cursor bytes, uint64_t left
 		struct cursor c = bytes;
 		uint32_t id = cursor_u32(&c), size = cursor_u32(&c);
 		uint64_t stamp = cursor_u64(&c);
-		const struct jit_piece piece = {
+		const struct jit_block block = {
 			.time_ns = source->has_clock ? stamp : source->read_ns,
 			.latest_ns = source->has_clock ? stamp : source->written_ns
 		};
@@ -131,8 +131,8 @@ bool jitdump_parse(struct jit_source *source, struct cursor bytes, uint64_t left
 		c = cursor_cut(&c, MIN(size, HEAD_BYTES) - PREFIX_BYTES);
 		if (id == CODE_UNWINDING_INFO)
 			take_unwinding(source, c, size);
-		if ((id == CODE_LOAD && !take_load(source, c, piece, err)) ||
-		    (id == CODE_MOVE && !take_move(source, c, piece, err)))
+		if ((id == CODE_LOAD && !take_load(source, c, block, err)) ||
+		    (id == CODE_MOVE && !take_move(source, c, block, err)))
 			return false;
 		source->offset += size;
 		left -= size;
@@ -161,19 +161,19 @@ static void compile_unwinding(const struct jit_source *source, struct jit_unwind
 	vec_free(&section.bytes);
 }
 
-void jitdump_find_rule(const struct jit_source *source, const struct jit_piece *piece,
+void jitdump_find_rule(const struct jit_source *source, const struct jit_block *block,
 		       const struct arch *arch, uint64_t address, struct deltac_rule *rule)
 {
 	struct jit_unwinding *unwinding;
 
-	if (!piece->unwinding)
+	if (!block->unwinding)
 		return;
-	unwinding = &source->log.unwindings.at[piece->unwinding - 1];
+	unwinding = &source->log.unwindings.at[block->unwinding - 1];
 	if (!unwinding->table) {
 		unwinding->table = calloc(1, sizeof(*unwinding->table));
 		if (!unwinding->table)
 			return;
-		compile_unwinding(source, unwinding, arch, piece->size);
+		compile_unwinding(source, unwinding, arch, block->size);
 	}
-	*rule = *table_lookup(unwinding->table, address - piece->start + unwinding->start);
+	*rule = *table_lookup(unwinding->table, address - block->start + unwinding->start);
 }

@@ -9,7 +9,7 @@
 static bool take_line(struct jit_source *source, const uint8_t *bytes, size_t size,
 		      struct deltac_error *err)
 {
-	struct jit_piece piece = { .time_ns = source->read_ns, .latest_ns = source->written_ns };
+	struct jit_block block = { .time_ns = source->read_ns, .latest_ns = source->written_ns };
 	char line[MAX_LINE_BYTES + 1], *at, *name;
 	uint64_t length;
 
@@ -17,13 +17,13 @@ static bool take_line(struct jit_source *source, const uint8_t *bytes, size_t si
 	while (size && isspace(bytes[size - 1]))
 		size--;
 	*(char *)mempcpy(line, bytes, size) = '\0';
-	piece.start = strtoull(line, &at, 16);
+	block.start = strtoull(line, &at, 16);
 	length = strtoull(at, &name, 16);
 	if (!isblank((unsigned char)*at) || !isblank((unsigned char)*name) || length > UINT32_MAX)
 		return true;
-	piece.size = length;
+	block.size = length;
 	name += strspn(name, " \t");
-	return jit_log_add(&source->log, piece, name, strlen(name), err);
+	return jit_log_add(&source->log, block, name, strlen(name), err);
 }
 
 bool perf_map_parse(struct jit_source *source, struct cursor bytes, uint64_t left,

@@ -45,8 +45,8 @@ typedef bool jit_parser(struct jit_source *source, struct cursor bytes, uint64_t
 			struct deltac_error *err);
 jit_parser perf_map_parse, jitdump_parse;
 
-/* Sets the rule at an address of the piece, unless that has no unwinding information. */
-void jitdump_find_rule(const struct jit_source *source, const struct jit_piece *piece,
+/* Sets the rule at an address of the block, unless that has no unwinding information. */
+void jitdump_find_rule(const struct jit_source *source, const struct jit_block *block,
 		       const struct arch *arch, uint64_t address, struct deltac_rule *rule);
 
 #endif

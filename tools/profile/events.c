@@ -14,7 +14,7 @@
 #define MAX_THREAD_EVENTS 256
 #define CLOCK_CHECK_NS (NS_PER_SECOND / 10)
 
-bool threads_are_a_crowd(size_t threads)
+bool too_many_threads(size_t threads)
 {
 	return threads > 1 && threads * sysconf(_SC_NPROCESSORS_ONLN) > MAX_THREAD_EVENTS;
 }
@@ -73,7 +73,7 @@ void events_close(struct events *events)
 		close(*fd);
 	vec_free(&events->clock_fds);
 	free(events->clocks);
-	holders_close(&events->holders);
+	uprobe_events_close(&events->uprobes);
 	vec_free(&events->online);
 	free(events->rings);
 	*events = (struct events){ 0 };
@@ -98,8 +98,8 @@ static bool attach_programs(struct events *events, pid_t tid, int cpu)
 {
 	struct event_source *source = &events->source;
 
-	return holders_attach(&events->holders, &source->choices, tid, cpu) &&
-	       holders_attach(&events->holders, &source->stacks, tid, cpu);
+	return uprobe_events_attach(&events->uprobes, &source->choices, tid, cpu) &&
+	       uprobe_events_attach(&events->uprobes, &source->stacks, tid, cpu);
 }
 
 static bool fail_to_open(const struct events *events, struct deltac_error *err)
@@ -114,8 +114,8 @@ static bool fail_to_open(const struct events *events, struct deltac_error *err)
 
 static bool place_probes(struct events *events, pid_t tid, struct deltac_error *err)
 {
-	return (holders_place(&events->holders, &events->source.choices, tid) &&
-		holders_place(&events->holders, &events->source.stacks, tid)) ||
+	return (uprobe_events_place(&events->uprobes, &events->source.choices, tid) &&
+		uprobe_events_place(&events->uprobes, &events->source.stacks, tid)) ||
 	       fail_to_open(events, err);
 }
 
@@ -159,7 +159,7 @@ static bool start_clock(struct events *events, int cpu, struct deltac_error *err
 {
 	const struct event_source *source = &events->source;
 	struct perf_event_attr attributes =
-		clock_attributes(source->is_crowd || !source->has_members);
+		clock_attributes(source->is_cpu_wide || !source->has_members);
 	int fd;
 
 	attributes.sample_period = source->period_ns;
@@ -206,8 +206,8 @@ bool events_has_member(const struct events *events, pid_t pid)
 bool events_follow(struct events *events, pid_t tid, bool from_exec, struct deltac_error *err)
 {
 	const struct event_source *source = &events->source;
-	/* A crowd's uprobes are placed by other events; these would put them in every process. */
-	bool is_probe = source->stacks.trace_id && !source->is_crowd;
+	/* CPU-wide events would put the uprobes in every process, so other events place them. */
+	bool is_probe = source->stacks.trace_id && !source->is_cpu_wide;
 	struct perf_event_attr attributes = clock_attributes(true);
 
 	/* The clocks bring those records. */
@@ -254,7 +254,7 @@ bool events_follow_process(struct events *events, pid_t pid, struct deltac_error
 	scoped_free u64_vec threads = { 0 };
 
 	events_add_member(events, pid);
-	if (source->is_crowd) {
+	if (source->is_cpu_wide) {
 		if (!events->fds.len && !events_follow(events, -1, false, err))
 			return false;
 		if (source->period_ns || source->is_off_cpu)
@@ -263,8 +263,8 @@ bool events_follow_process(struct events *events, pid_t pid, struct deltac_error
 	if (!list_threads(pid, &threads, err))
 		return false;
 	vec_each (tid, &threads)
-		if (!(source->is_crowd ? probe_thread(events, (pid_t)*tid, err)
-				       : events_follow(events, (pid_t)*tid, false, err)))
+		if (!(source->is_cpu_wide ? probe_thread(events, (pid_t)*tid, err)
+					  : events_follow(events, (pid_t)*tid, false, err)))
 			return false;
 	return true;
 }
@@ -322,17 +322,18 @@ static bool take_record(struct events *events, const struct perf_event_header *h
 {
 	if (header->type == PERF_RECORD_THROTTLE)
 		events->throttles++;
-	if (!change_parse(header, events->source.is_crowd ? events->source.members : NULL, change))
+	if (!change_parse(header, events->source.is_cpu_wide ? events->source.members : NULL,
+			  change))
 		return false;
 	events->lost += change->lost;
 	if (change->type == CHANGE_EXIT)
-		holders_drop_anchors(&events->holders, change->tid);
+		uprobe_events_drop_process(&events->uprobes, change->tid);
 	if (change->type != CHANGE_FORK)
 		return true;
 	if (change->pid == change->parent)
 		return false;
-	holders_anchor(&events->holders, &events->source.choices, change->pid);
-	holders_anchor(&events->holders, &events->source.stacks, change->pid);
+	uprobe_events_add_process(&events->uprobes, &events->source.choices, change->pid);
+	uprobe_events_add_process(&events->uprobes, &events->source.stacks, change->pid);
 	return true;
 }
 

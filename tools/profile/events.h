@@ -7,25 +7,25 @@
  * so never sample one that runs for less.
  *
  * For probes and side-band records, a thread is followed by an event on each CPU, which its
- * children inherit. That takes too many descriptors for a "crowd" of threads. A crowd gets
- * one event for each CPU, whose hits and records are filtered by the same bitmap.
- * A process with children, a cgroup, and any profile off the CPU also count as crowds.
+ * children inherit. With many threads that takes too many descriptors, so the events are then
+ * CPU-wide: one for each CPU, whose hits and records are filtered by the same bitmap. So they are
+ * for a process with children, for a cgroup, and for any profile off the CPU.
  */
 #ifndef PROFILE_EVENTS_H
 #define PROFILE_EVENTS_H
 
 #include "base/clock.h"
 #include "profile/change.h"
-#include "profile/holders.h"
+#include "profile/uprobe_events.h"
 
 struct event_source {
 	uint64_t period_ns; /* of cpu-clock, which then runs the program of `stacks`; or 0 */
 	struct hook stacks;
 	struct hook choices; /* trace_id is 0 unless an IFUNC is probed */
 	bool is_off_cpu;     /* the scheduler's tracepoints run the programs, and no event does */
-	bool is_crowd;
+	bool is_cpu_wide;
 	bool has_members; /* the programs drop all other processes */
-	int cgroup_fd;	  /* with is_crowd: if it is not -1, the members are those of this cgroup */
+	int cgroup_fd; /* with is_cpu_wide: if it is not -1, the members are those of this cgroup */
 	uint64_t *members; /* with has_members: the bitmap, which the BPF programs share */
 };
 
@@ -46,7 +46,7 @@ struct events {
 	fd_vec clock_fds; /* also those that have stopped, since one may own a ring */
 	struct cpu_clock *clocks;
 	uint64_t clocks_checked_ns;
-	struct holders holders;
+	struct uprobe_events uprobes;
 	struct ring *rings;
 	int cpu_count; /* that are possible */
 	u32_vec online;
@@ -58,7 +58,7 @@ struct events {
 };
 
 /* Would that many threads take too many descriptors? */
-bool threads_are_a_crowd(size_t threads);
+bool too_many_threads(size_t threads);
 
 /* The value of kernel.perf_event_NAME, or `otherwise` if it cannot be read. */
 uint64_t perf_setting(const char *name, uint64_t otherwise);

@@ -4,7 +4,7 @@
 
 #include <deltac/internal/walker.bpf.h>
 
-#include "profile/outbox.bpf.h"
+#include "profile/output.bpf.h"
 
 #define SENT_SLOTS 65536
 #define MAX_HINTS 4096
@@ -31,7 +31,8 @@ static __always_inline const struct process_hint *find_hint(const struct deltac_
 	return bpf_map_lookup_elem(&hints, &stack_top);
 }
 
-static __always_inline void put_frame(struct deltac_scratch *s, struct outbox *box, __u64 frame)
+static __always_inline void put_frame(struct deltac_scratch *s, struct record_buffer *box,
+				      __u64 frame)
 {
 	__u64 index = s->depth;
 
@@ -40,7 +41,8 @@ static __always_inline void put_frame(struct deltac_scratch *s, struct outbox *b
 }
 
 /* Puts the frame that s->interp shows, and sends its name unless user space has it. */
-__attribute__((noinline)) int put_interpreted_frame(struct deltac_scratch *s, struct outbox *box)
+__attribute__((noinline)) int put_interpreted_frame(struct deltac_scratch *s,
+						    struct record_buffer *box)
 {
 	__u64 frame, *sent;
 	__u32 slot;

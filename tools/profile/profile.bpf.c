@@ -12,9 +12,9 @@
 #define DELTAC_LANES SLOTS_PER_CPU
 #include <deltac/internal/walker.bpf.h>
 
-#include "profile/audience.bpf.h"
+#include "profile/filter.bpf.h"
 #include "profile/interpreted.bpf.h"
-#include "profile/outbox.bpf.h"
+#include "profile/output.bpf.h"
 
 #define TASK_DEAD 0x80
 
@@ -84,7 +84,7 @@ static __always_inline void put_in_sample(struct deltac_scratch *s, void *box, i
 					    (__u64)(mapping->cookie - 1) << FRAME_ADDRESS_BITS
 				  : s->walk.frame);
 	if (s->walk.end == DELTAC_END_NO_PROCESS) {
-		((struct outbox *)box)->header.flags = SAMPLE_IS_HANDED_OVER;
+		((struct record_buffer *)box)->header.flags = SAMPLE_IS_HANDED_OVER;
 		begin_by_hint(s);
 	}
 }
@@ -95,7 +95,7 @@ static long sample_pass(__u32 pass, const struct deltac_loop *loop)
 }
 
 struct sampling {
-	struct outbox *box;
+	struct record_buffer *box;
 	__u64 instance; /* the next probed return to copy */
 };
 
@@ -111,7 +111,7 @@ static long take_probed_return(__u32 count, struct sampling *sampling)
 	return 0;
 }
 
-static __always_inline void hand_over(struct deltac_scratch *s, struct outbox *box)
+static __always_inline void hand_over(struct deltac_scratch *s, struct record_buffer *box)
 {
 	struct sampling sampling = { box, deltac_first_probed_return() };
 
@@ -123,7 +123,7 @@ static __always_inline void hand_over(struct deltac_scratch *s, struct outbox *b
 }
 
 /* Appends the kernel's frames and the handover to the user's frames. Returns the record's size. */
-static __always_inline __u64 pack(void *context, struct outbox *box, int with_kernel)
+static __always_inline __u64 pack(void *context, struct record_buffer *box, int with_kernel)
 {
 	__u64 used = box->header.depth, probed = box->handover.probed_count, size = 0;
 	long kernel_bytes = 0;
@@ -145,7 +145,7 @@ static __always_inline __u64 pack(void *context, struct outbox *box, int with_ke
 	return sizeof(box->header) + 8 * used + size;
 }
 
-static __always_inline void send(void *context, struct outbox *box, int with_kernel,
+static __always_inline void send(void *context, struct record_buffer *box, int with_kernel,
 				 struct sample_counters *counts)
 {
 	/* User space comes by often enough, unless it has a file to load or falls behind. */
@@ -171,7 +171,7 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	__u64 time_ns = bpf_ktime_get_ns();
 	__u32 slot = deltac_claim_scratch();
 	struct deltac_scratch *s = deltac_scratch_at(slot);
-	struct outbox *box = bpf_map_lookup_elem(&outboxes, &slot);
+	struct record_buffer *box = bpf_map_lookup_elem(&record_buffers, &slot);
 	struct sample_header *header;
 
 	if (!counts)
@@ -202,14 +202,14 @@ static __always_inline int take_stack(void *context, int with_kernel)
 SEC("perf_event")
 int on_sample(void *context)
 {
-	return is_in_audience() ? take_stack(context, 1) : 0;
+	return passes_filter() ? take_stack(context, 1) : 0;
 }
 
 /* A member's child is one too. Another's may have got the ID of a member that has ended. */
 SEC("raw_tp/sched_process_fork")
 int on_fork(const __u64 *tasks)
 {
-	set_member(pid_of(tasks[1]), is_in_audience());
+	set_member(pid_of(tasks[1]), passes_filter());
 	return 0;
 }
 
@@ -232,7 +232,7 @@ int on_switch(__u64 *arguments)
 {
 	__u32 state = BPF_CORE_READ((struct task_struct___state *)deltac_current_task(), __state);
 
-	if ((__u8)arguments[0] || !state || state & TASK_DEAD || !is_in_audience() ||
+	if ((__u8)arguments[0] || !state || state & TASK_DEAD || !passes_filter() ||
 	    !has_waits(deltac_current_task(), current_pid()))
 		return 0;
 	return take_stack(arguments, 1);
@@ -245,7 +245,7 @@ int on_wakeup(const __u64 *tasks)
 	const __u32 zero = 0;
 	struct sample_counters *counts = bpf_map_lookup_elem(&counters, &zero);
 
-	if (!counts || (config.audience != AUDIENCE_ALL && !is_member(header.pid)) ||
+	if (!counts || (config.filter != FILTER_NONE && !is_member(header.pid)) ||
 	    !has_waits((void *)tasks[0], header.pid))
 		return 0;
 	header.tid = tid_of(tasks[0]);
@@ -258,7 +258,7 @@ int on_wakeup(const __u64 *tasks)
 SEC("uprobe")
 int on_probe(void *context)
 {
-	return is_in_audience() ? take_stack(context, 0) : 0;
+	return passes_filter() ? take_stack(context, 0) : 0;
 }
 
 SEC("uretprobe")

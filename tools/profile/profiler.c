@@ -8,7 +8,7 @@
 
 #include "base/syscalls.h"
 #include "elf/dynamic.h"
-#include "profile/subjects.h"
+#include "profile/process_list.h"
 
 #define POLL_MS 100
 
@@ -76,7 +76,7 @@ static bool set_up_probe(struct profiler *p, struct event_source *source, struct
 		.path = p->options.probe_file,
 		.symbol = p->options.probe_symbol,
 		.is_for_command = p->options.command,
-		.pids = &p->subjects,
+		.pids = &p->initial_pids,
 	};
 
 	if (!probe_create(&p->probe, &p->objects, &request, err))
@@ -121,8 +121,8 @@ static bool follow_command(struct profiler *p, struct deltac_error *err)
 	p->samples.not_yet_started = true;
 	load_common_files(p);
 	events_add_member(&p->events, child->pid);
-	if (!(p->events.source.is_crowd ? events_follow_process(&p->events, child->pid, err)
-					: events_follow(&p->events, child->pid, true, err)))
+	if (!(p->events.source.is_cpu_wide ? events_follow_process(&p->events, child->pid, err)
+					   : events_follow(&p->events, child->pid, true, err)))
 		return false;
 	child_release(child);
 	if (!child_check_exec(child, err))
@@ -197,18 +197,19 @@ static void follow_detached(struct profiler *p)
 }
 
 /* Only those that were named must still be there. */
-static bool follow_subjects(struct profiler *p, size_t first, struct deltac_error *err)
+static bool follow_initial_pids(struct profiler *p, size_t first, struct deltac_error *err)
 {
 	char name[32];
 
-	for (size_t i = first; i < p->subjects.len; i++) {
+	for (size_t i = first; i < p->initial_pids.len; i++) {
 		/* It was born a member, and has inherited its events. */
-		if (!p->events.source.is_crowd && events_has_member(&p->events, p->subjects.at[i]))
+		if (!p->events.source.is_cpu_wide &&
+		    events_has_member(&p->events, p->initial_pids.at[i]))
 			continue;
-		if (follow_process(p, p->subjects.at[i], err) ||
+		if (follow_process(p, p->initial_pids.at[i], err) ||
 		    (i >= p->options.pids.len && err->code != DELTAC_TOO_LARGE))
 			continue;
-		snprintf(name, sizeof(name), "process %d", p->subjects.at[i]);
+		snprintf(name, sizeof(name), "process %d", p->initial_pids.at[i]);
 		return p->options.pids.len != 1 && fail_in(err, name);
 	}
 	return true;
@@ -216,17 +217,17 @@ static bool follow_subjects(struct profiler *p, size_t first, struct deltac_erro
 
 static bool follow_processes(struct profiler *p, struct deltac_error *err)
 {
-	size_t known = p->subjects.len;
+	size_t known = p->initial_pids.len;
 
 	if (known)
-		note_program(p, p->subjects.at[0]);
+		note_program(p, p->initial_pids.at[0]);
 	/* A cgroup may be empty at first. */
 	if (p->options.cgroup && !events_follow(&p->events, -1, false, err))
 		return false;
 	/* A child that was born before its parent became a member is not one yet. */
-	return follow_subjects(p, 0, err) &&
+	return follow_initial_pids(p, 0, err) &&
 	       (!p->events.source.has_members || p->options.cgroup ||
-		(add_descendants(&p->subjects, err) && follow_subjects(p, known, err)));
+		(add_descendants(&p->initial_pids, err) && follow_initial_pids(p, known, err)));
 }
 
 static bool watch_for_end(struct profiler *p, pid_t pid, struct deltac_error *err)
@@ -239,21 +240,21 @@ static bool watch_for_end(struct profiler *p, pid_t pid, struct deltac_error *er
 	return true;
 }
 
-static bool find_subjects(struct profiler *p, struct deltac_error *err)
+static bool find_initial_pids(struct profiler *p, struct deltac_error *err)
 {
 	if (p->options.command)
 		return watch_for_end(p, p->options.command->pid, err);
 	vec_each (pid, &p->options.pids)
 		if (!watch_for_end(p, *pid, err) ||
-		    !(vec_push(&p->subjects, *pid) || fail_memory(err)))
+		    !(vec_push(&p->initial_pids, *pid) || fail_memory(err)))
 			return false;
 	if (!p->options.cgroup)
-		return !p->subjects.len || add_descendants(&p->subjects, err);
+		return !p->initial_pids.len || add_descendants(&p->initial_pids, err);
 	if (!cgroup_find(p->options.cgroup, p->cgroup, err))
 		return fail_in(err, p->options.cgroup);
 	p->cgroup_fd = open(p->cgroup, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return (p->cgroup_fd >= 0 || fail_errno(err, "cannot open %s", p->cgroup)) &&
-	       cgroup_add_members(p->cgroup, &p->subjects, err);
+	       cgroup_add_members(p->cgroup, &p->initial_pids, err);
 }
 
 static size_t count_threads(const pid_vec *pids)
@@ -266,14 +267,14 @@ static size_t count_threads(const pid_vec *pids)
 	return tids.len;
 }
 
-static bool is_crowd(const struct profiler *p)
+static bool is_cpu_wide(const struct profiler *p)
 {
 	const struct profiler_options *options = &p->options;
 
 	if (!options->command && !options->pids.len)
 		return options->cgroup;
-	return options->is_off_cpu || p->subjects.len > options->pids.len ||
-	       threads_are_a_crowd(count_threads(&p->subjects));
+	return options->is_off_cpu || p->initial_pids.len > options->pids.len ||
+	       too_many_threads(count_threads(&p->initial_pids));
 }
 
 bool profiler_start(struct profiler *p, struct store *store, const struct profiler_options *options,
@@ -299,13 +300,13 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 		MIN(perf_setting("max_stack", MAX_KERNEL_FRAMES), MAX_KERNEL_FRAMES);
 	if (!options->probe_file && !options->is_off_cpu)
 		set_up_clock(p, &source);
-	if (!find_subjects(p, err))
+	if (!find_initial_pids(p, err))
 		return false;
-	source.is_crowd = is_crowd(p);
+	source.is_cpu_wide = is_cpu_wide(p);
 	source.has_members =
-		source.is_crowd || (source.period_ns && (options->command || options->pids.len));
+		source.is_cpu_wide || (source.period_ns && (options->command || options->pids.len));
 	source.cgroup_fd = p->cgroup_fd;
-	if ((options->command || options->pids.len) && !source.is_crowd)
+	if ((options->command || options->pids.len) && !source.is_cpu_wide)
 		p->samples.detached = &p->detached;
 	raise_descriptor_limit();
 	/* Until a file is loaded, each sample in it costs a copy of the stack. */
@@ -338,7 +339,7 @@ static void take_in(struct profiler *p)
 	residents_follow(&p->residents, &p->tracker);
 	tracker_prune(&p->tracker, now_ns);
 	jits_follow(&p->samples.jits, now_ns);
-	p->samples.lacked_memory |= !residents_sweep(&p->residents, &p->tracker, &p->samples.tally,
+	p->samples.lacked_memory |= !residents_sweep(&p->residents, &p->tracker, &p->samples.tree,
 						     p->probe.unprobed.object, now_ns);
 }
 
@@ -401,7 +402,7 @@ static bool is_program(const struct object *object)
 /* The command may be only a wrapper, so the main program is the one in the most samples. */
 static void choose_program(struct profiler *p)
 {
-	scoped_free struct object_total *totals = tally_by_object(&p->samples.tally);
+	scoped_free struct object_total *totals = call_tree_by_object(&p->samples.tree);
 	uint64_t most = 0;
 
 	for (size_t i = 0; totals && i < p->objects.list.len; i++) {
@@ -422,7 +423,7 @@ void profiler_stop(struct profiler *p)
 	while (p->is_behind);
 	samples_settle(&p->samples, UINT64_MAX);
 	p->samples.lacked_memory |= !waits_end_all(
-		&p->samples.waits, p->started_ns + p->profile.duration_ns, &p->samples.tally);
+		&p->samples.waits, p->started_ns + p->profile.duration_ns, &p->samples.tree);
 }
 
 bool profiler_finish(struct profiler *p, struct deltac_error *err)
@@ -432,7 +433,7 @@ bool profiler_finish(struct profiler *p, struct deltac_error *err)
 	objects_make_room(&p->objects, NULL);
 	if (p->samples.lacked_memory)
 		return fail_memory(err);
-	return add_counters(p, err) && tally_finish(&p->samples.tally, &p->profile, err);
+	return add_counters(p, err) && call_tree_finish(&p->samples.tree, &p->profile, err);
 }
 
 void profiler_close(struct profiler *p)
@@ -451,7 +452,7 @@ void profiler_close(struct profiler *p)
 	objects_free(&p->objects);
 	drop_fd(&p->poll_fd);
 	drop_fd(&p->cgroup_fd);
-	vec_free(&p->subjects);
+	vec_free(&p->initial_pids);
 	vec_each (fd, &p->pid_fds)
 		close(*fd);
 	vec_free(&p->pid_fds);

@@ -42,8 +42,9 @@ struct profiler {
 	struct detached detached;
 	int poll_fd, cgroup_fd;
 	char cgroup[PATH_MAX], program[PATH_MAX];
-	pid_vec subjects; /* the processes that were there at the start; named ones come first */
-	fd_vec pid_fds;	  /* of the subjects that have not ended */
+	pid_vec initial_pids; /* the processes that were there at the start; named ones come first
+			       */
+	fd_vec pid_fds;	      /* of those that have not ended */
 
 	bool is_behind; /* the ring buffer was not emptied */
 	bool has_ended; /* the command or all the processes have ended */

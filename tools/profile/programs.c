@@ -33,12 +33,12 @@ static bool measure_clock_offset(struct programs *programs, const struct bpf_pro
 	return true;
 }
 
-static bool set_audience(struct programs *programs, const struct event_source *source)
+static bool set_filter(struct programs *programs, const struct event_source *source)
 {
 	const struct profile_config config = {
-		!source->has_members	? AUDIENCE_ALL
-		: source->cgroup_fd < 0 ? AUDIENCE_MEMBERS
-					: AUDIENCE_CGROUP,
+		!source->has_members	? FILTER_NONE
+		: source->cgroup_fd < 0 ? FILTER_MEMBERS
+					: FILTER_CGROUP,
 		getpid(),
 	};
 
@@ -84,7 +84,7 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 	if (!inodes_create_private(&programs->inodes, err) ||
 	    !bind_object(programs->object, loader, &programs->inodes, err))
 		return false;
-	if (!set_audience(programs, source) || bpf_object__load(programs->object) != 0)
+	if (!set_filter(programs, source) || bpf_object__load(programs->object) != 0)
 		return fail_errno(
 			err,
 			"cannot load the BPF program, which needs root and Linux 6.1 or later with BTF");

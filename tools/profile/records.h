@@ -9,7 +9,7 @@
 
 #define PROFILE_MAX_FRAMES 1024
 #define MAX_KERNEL_FRAMES 255 /* and no more than kernel.perf_event_max_stack */
-#define PIECE_BYTES 4096
+#define STACK_PAGE_BYTES 4096
 
 /* A uprobe's program can be preempted, so each CPU has several places to work in. */
 #define SLOTS_PER_CPU 4
@@ -18,8 +18,8 @@
  * Most of a stack is the same from one sample to the next. For each scratch slot, both sides
  * remember the page that was last sent in each slot, and it is not sent again.
  */
-#define PIECE_SLOTS 512
-#define PIECE_SLOT(address) ((address) / PIECE_BYTES % PIECE_SLOTS)
+#define PAGE_SLOTS 512
+#define PAGE_SLOT(address) ((address) / STACK_PAGE_BYTES % PAGE_SLOTS)
 
 /*
  * A frame is one word: a run-time address with the flags of deltac/stack.h; or with
@@ -34,8 +34,8 @@
 
 enum record_type {
 	RECORD_SAMPLE,
-	RECORD_PIECE,
-	RECORD_SAME_PIECE, /* a struct stack_piece without its words */
+	RECORD_PAGE,
+	RECORD_SAME_PAGE, /* a struct page_record without its words */
 	RECORD_CHOICE,
 	RECORD_WAKE, /* a struct sample_header with only its IDs and time */
 	RECORD_NAME,
@@ -96,14 +96,14 @@ struct process_hint {
 };
 
 /* A page of the stack, for user space to finish the next sample of the same scratch slot. */
-struct stack_piece {
+struct page_record {
 	__u8 type;
 	__u8 zero;
 	__u16 slot; /* of scratch space, among those of all CPUs */
 	__u32 unused;
 	__u64 time_ns;
 	__u64 address;
-	__u64 words[PIECE_BYTES / 8];
+	__u64 words[STACK_PAGE_BYTES / 8];
 };
 
 /* The value of the per-CPU array `counters`. */
@@ -114,15 +114,15 @@ struct sample_counters {
 };
 
 /* Whom the programs take stacks of, if their events are not those of single threads. */
-enum audience {
-	AUDIENCE_ALL,
-	AUDIENCE_MEMBERS,
-	AUDIENCE_CGROUP, /* those in the map `cgroups`, who become members as they are seen */
+enum filter {
+	FILTER_NONE,
+	FILTER_MEMBERS,
+	FILTER_CGROUP, /* those in the map `cgroups`, who become members as they are seen */
 };
 
 /* The section .rodata.profile. */
 struct profile_config {
-	__u32 audience; /* enum audience */
+	__u32 filter; /* enum filter */
 	__u32 own_pid;
 };
 

@@ -206,7 +206,7 @@ static void age(struct residents *residents, const struct tracker *tracker,
 }
 
 bool residents_sweep(struct residents *residents, const struct tracker *tracker,
-		     struct stack_tally *tally, const struct object *kept, uint64_t now_ns)
+		     struct call_tree *tree, const struct object *kept, uint64_t now_ns)
 {
 	struct objects *objects = residents->objects;
 	bool any_due = false;
@@ -226,7 +226,7 @@ bool residents_sweep(struct residents *residents, const struct tracker *tracker,
 	}
 	if (!any_due)
 		return true;
-	if (!tally_name_early(tally, is_due, residents))
+	if (!call_tree_name_early(tree, is_due, residents))
 		return false;
 	for (uint32_t i = 0; i < objects->list.len; i++) {
 		if (!is_due(residents, i))

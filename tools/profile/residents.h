@@ -7,7 +7,7 @@
 #define PROFILE_RESIDENTS_H
 
 #include "load/inode_entry.h"
-#include "profile/tally.h"
+#include "profile/call_tree.h"
 #include "profile/tracker.h"
 
 struct resident {
@@ -38,8 +38,8 @@ void residents_follow(struct residents *residents, struct tracker *tracker);
 /* A sample has a frame in the object. */
 void residents_touch(struct residents *residents, uint32_t number);
 
-/* Every so often, releases the idle objects but `kept`, once the tally has named their frames. */
+/* Every so often, releases the idle objects but `kept`, once the tree has named their frames. */
 bool residents_sweep(struct residents *residents, const struct tracker *tracker,
-		     struct stack_tally *tally, const struct object *kept, uint64_t now_ns);
+		     struct call_tree *tree, const struct object *kept, uint64_t now_ns);
 
 #endif

@@ -9,7 +9,7 @@ void samples_init(struct samples *samples, struct tracker *tracker, struct resid
 	*samples = (struct samples){ .tracker = tracker, .residents = residents, .probe = probe };
 	samples->jits.warn = tracker->objects->target.compile.warn;
 	samples->hints = (struct hints){ -1, tracker, &samples->jits };
-	tally_init(&samples->tally, tracker->objects, &samples->jits, inlines);
+	call_tree_init(&samples->tree, tracker->objects, &samples->jits, inlines);
 }
 
 static void pending_free(struct pending *pending)
@@ -24,9 +24,9 @@ void samples_free(struct samples *samples)
 	vec_each (pending, &samples->queue)
 		pending_free(pending);
 	vec_free(&samples->queue);
-	pieces_free(&samples->pieces);
+	page_cache_free(&samples->pages);
 	waits_free(&samples->waits);
-	tally_free(&samples->tally);
+	call_tree_free(&samples->tree);
 	jits_free(&samples->jits);
 }
 
@@ -51,14 +51,14 @@ int samples_take_record(void *context, void *record, size_t size)
 	struct samples *samples = context;
 	struct pending pending = { 0 };
 
-	if (header->type == RECORD_PIECE || header->type == RECORD_SAME_PIECE) {
-		samples->lacked_memory |= !pieces_add(&samples->pieces, record);
+	if (header->type == RECORD_PAGE || header->type == RECORD_SAME_PAGE) {
+		samples->lacked_memory |= !page_cache_add(&samples->pages, record);
 		return 0;
 	}
 	if (header->type == RECORD_NAME) {
 		const struct name_record *named = record;
 
-		samples->lacked_memory |= !frame_names_add(&samples->tally.names.interpreted,
+		samples->lacked_memory |= !frame_names_add(&samples->tree.names.interpreted,
 							   named->frame, &named->name, named->line);
 		return 0;
 	}
@@ -70,15 +70,15 @@ int samples_take_record(void *context, void *record, size_t size)
 	memcpy(pending.sample, record, size);
 	pending.time_ns = header->time_ns;
 	if (header->flags & SAMPLE_IS_HANDED_OVER)
-		pending.copy = pieces_take(&samples->pieces, header);
+		pending.copy = page_cache_take(&samples->pages, header);
 	enqueue(samples, pending);
 	/* A ring that fills as fast as we empty it must not keep us here. */
 	return samples->arrivals % 4096 ? 0 : -EAGAIN;
 }
 
 /* Off the CPU, a sample begins a wait, and weighs nothing until that ends. */
-static bool add_to_tally(struct samples *samples, struct sample *sample, site_vec *sites,
-			 uint64_t time_ns)
+static bool add_to_tree(struct samples *samples, struct sample *sample, site_vec *sites,
+			uint64_t time_ns)
 {
 	bool has_guess = false;
 	uint32_t stack;
@@ -90,20 +90,20 @@ static bool add_to_tally(struct samples *samples, struct sample *sample, site_ve
 	sample->user = sites->at;
 	sample->user_depth = sites->len;
 	if (!sites_note_jit(samples, sample->pid, sites) ||
-	    (stack = tally_add(&samples->tally, sample)) == INTERN_NONE)
+	    (stack = call_tree_add(&samples->tree, sample)) == INTERN_NONE)
 		return false;
 	vec_each (site, sites)
 		if (site->jit)
 			jit_check_inherited(jits_at(&samples->jits, site->jit), site->jit_address,
 					    time_ns);
 	return samples->is_off_cpu ? waits_begin(&samples->waits, sample->tid, stack, time_ns)
-				   : tally_count(&samples->tally, stack, time_ns, 1);
+				   : call_tree_count(&samples->tree, stack, time_ns, 1);
 }
 
 bool samples_add_sleeper(struct samples *samples, struct sample sample, site_vec *sites,
 			 uint64_t since_ns)
 {
-	return add_to_tally(samples, &sample, sites, since_ns);
+	return add_to_tree(samples, &sample, sites, since_ns);
 }
 
 static bool is_wanted_hit(struct samples *samples, const site_vec *sites)
@@ -149,7 +149,7 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	samples->cut_copies +=
 		header->flags & SAMPLE_COPY_IS_CUT && sample.end == DELTAC_END_UNREADABLE;
 	samples->cut_kernel_stacks += sample.kernel_is_cut;
-	return add_to_tally(samples, &sample, &sites, pending->time_ns);
+	return add_to_tree(samples, &sample, &sites, pending->time_ns);
 }
 
 static bool note_choice(struct samples *samples, const struct pending *pending)
@@ -208,7 +208,7 @@ void samples_settle(struct samples *samples, uint64_t until_ns)
 			apply_change(samples, &p->change);
 		else if (p->sample->type == RECORD_WAKE)
 			samples->lacked_memory |= !waits_end(&samples->waits, (pid_t)p->sample->tid,
-							     p->time_ns, &samples->tally);
+							     p->time_ns, &samples->tree);
 		else if (!samples->not_yet_started)
 			samples->lacked_memory |= p->sample->type == RECORD_CHOICE
 							  ? !note_choice(samples, p)

@@ -1,15 +1,15 @@
 /*
  * Merges the BPF program's samples with perf's records of changes, in the order of their
- * times. It finishes the walks that were handed over, and counts every stack in its tally.
+ * times. It finishes the walks that were handed over, and counts every stack in its tree.
  */
 #ifndef PROFILE_SAMPLES_H
 #define PROFILE_SAMPLES_H
 
 #include "profile/detached.h"
 #include "profile/hints.h"
-#include "profile/pieces.h"
 #include "profile/probe.h"
 #include "profile/residents.h"
+#include "profile/stack_copy.h"
 #include "profile/waits.h"
 
 struct pending {
@@ -30,10 +30,10 @@ struct samples {
 	bool is_off_cpu;
 	struct jits jits;
 	struct hints hints; /* the caller sets its map */
-	struct stack_tally tally;
+	struct call_tree tree;
 	struct waits waits;
 	VEC(struct pending) queue;
-	struct pieces pieces;
+	struct page_cache pages;
 	uint64_t arrivals;
 	bool not_yet_started; /* a command before its exec */
 	bool lacked_memory;

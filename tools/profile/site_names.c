@@ -8,7 +8,7 @@ void site_names_free(struct site_names *names)
 {
 	frame_names_free(&names->interpreted);
 	vec_free(&names->frames);
-	texts_free(&names->texts);
+	string_pool_free(&names->texts);
 	vec_free(&names->naming.frames);
 	vec_free(&names->build_ids);
 	symbols_free(&names->kernel);
@@ -16,7 +16,7 @@ void site_names_free(struct site_names *names)
 
 static const char *keep(struct site_names *names, const char *text)
 {
-	return text ? texts_keep(&names->texts, text) : NULL;
+	return text ? string_pool_keep(&names->texts, text) : NULL;
 }
 
 static bool find_build_id(struct site_names *names, struct object *object, const char **text)
@@ -45,9 +45,9 @@ static bool add_in_file(struct site_names *names, struct object *object, struct 
 	if (!object->is_usable ||
 	    !object_name(names->objects, object, frame.address, names->inlines, &names->naming)) {
 		/* Nothing tells where its functions begin, so the whole file counts as one. */
-		frame.function = texts_format(&names->texts, "[%.*s]",
-					      (int)length_undeleted(basename(object->path)),
-					      basename(object->path));
+		frame.function = string_pool_format(&names->texts, "[%.*s]",
+						    (int)length_undeleted(basename(object->path)),
+						    basename(object->path));
 		return (!object->is_usable || object->is_lost) && vec_push(&names->frames, frame);
 	}
 	vec_each (found, &names->naming.frames) {

@@ -42,7 +42,7 @@ struct site_names {
 
 	struct frame_names interpreted;
 	VEC(struct profile_frame) frames;
-	struct texts texts;
+	struct string_pool texts;
 	struct naming naming;
 	VEC(const char *) build_ids; /* by object; NULL until it is needed */
 	bool tried_kernel;

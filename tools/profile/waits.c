@@ -21,26 +21,26 @@ bool waits_begin(struct waits *waits, pid_t tid, uint32_t stack, uint64_t time_n
 	return true;
 }
 
-static bool end_wait(struct wait *wait, uint64_t time_ns, struct stack_tally *tally)
+static bool end_wait(struct wait *wait, uint64_t time_ns, struct call_tree *tree)
 {
 	uint64_t since_ns = wait->since_ns;
 
 	wait->since_ns = 0;
 	return !since_ns || time_ns <= since_ns ||
-	       tally_count(tally, wait->stack, since_ns, time_ns - since_ns);
+	       call_tree_count(tree, wait->stack, since_ns, time_ns - since_ns);
 }
 
-bool waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, struct stack_tally *tally)
+bool waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, struct call_tree *tree)
 {
 	uint32_t number = waits->by_thread.len ? intern_find(&waits->threads, &tid) : INTERN_NONE;
 
-	return number == INTERN_NONE || end_wait(&waits->by_thread.at[number], time_ns, tally);
+	return number == INTERN_NONE || end_wait(&waits->by_thread.at[number], time_ns, tree);
 }
 
-bool waits_end_all(struct waits *waits, uint64_t time_ns, struct stack_tally *tally)
+bool waits_end_all(struct waits *waits, uint64_t time_ns, struct call_tree *tree)
 {
 	vec_each (wait, &waits->by_thread)
-		if (!end_wait(wait, time_ns, tally))
+		if (!end_wait(wait, time_ns, tree))
 			return false;
 	return true;
 }

@@ -5,7 +5,7 @@
 #ifndef PROFILE_WAITS_H
 #define PROFILE_WAITS_H
 
-#include "profile/tally.h"
+#include "profile/call_tree.h"
 
 struct wait {
 	uint64_t since_ns; /* 0: the thread is not blocked */
@@ -22,7 +22,7 @@ void waits_free(struct waits *waits);
 /* Any wait of the thread's that has not ended is forgotten. False without memory. */
 bool waits_begin(struct waits *waits, pid_t tid, uint32_t stack, uint64_t time_ns);
 /* These add the time waited to the stack's count. False without memory. */
-bool waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, struct stack_tally *tally);
-bool waits_end_all(struct waits *waits, uint64_t time_ns, struct stack_tally *tally);
+bool waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, struct call_tree *tree);
+bool waits_end_all(struct waits *waits, uint64_t time_ns, struct call_tree *tree);
 
 #endif

@@ -1,10 +1,9 @@
 /*
- * Keeps the uprobes of a trace event in the processes that are profiled, and its BPF program
- * attached. The kernel does both only while a perf event for it is open. A struct holders owns
- * those events.
+ * The perf events that keep a trace event's uprobes in the profiled processes, and its BPF program
+ * attached. The kernel does both only while such an event is open.
  */
-#ifndef PROFILE_HOLDERS_H
-#define PROFILE_HOLDERS_H
+#ifndef PROFILE_UPROBE_EVENTS_H
+#define PROFILE_UPROBE_EVENTS_H
 
 #include <linux/perf_event.h>
 
@@ -20,16 +19,16 @@ struct hook {
 };
 
 /* An event that keeps a trace event's probes in one process. */
-struct anchor {
+struct process_event {
 	pid_t pid;
 	int fd;
 };
 
-struct holders {
+struct uprobe_events {
 	fd_vec fds;
-	VEC(struct anchor) anchors;
-	bool needs_anchors; /* the kernel may swap inherited events, so each new process gets them
-			     */
+	VEC(struct process_event) per_process;
+	/* The kernel may swap inherited events, so each new process gets one of its own. */
+	bool needs_per_process;
 };
 
 /* perf_event_open(2), which also adds the descriptor to the list. */
@@ -41,14 +40,14 @@ int event_open(fd_vec *fds, struct perf_event_attr *attributes, pid_t tid, int c
  */
 
 /* Attaches the program, unless that has been done. */
-bool holders_attach(struct holders *holders, struct hook *hook, pid_t tid, int cpu);
+bool uprobe_events_attach(struct uprobe_events *uprobes, struct hook *hook, pid_t tid, int cpu);
 /* Puts the uprobes into the thread's address space, and into those of its children. */
-bool holders_place(struct holders *holders, const struct hook *hook, pid_t tid);
+bool uprobe_events_place(struct uprobe_events *uprobes, const struct hook *hook, pid_t tid);
 /* For a process that has just begun, and one that has ended. */
-void holders_anchor(struct holders *holders, const struct hook *hook, pid_t pid);
-void holders_drop_anchors(struct holders *holders, pid_t pid);
+void uprobe_events_add_process(struct uprobe_events *uprobes, const struct hook *hook, pid_t pid);
+void uprobe_events_drop_process(struct uprobe_events *uprobes, pid_t pid);
 
 /* A zeroed value may be closed. */
-void holders_close(struct holders *holders);
+void uprobe_events_close(struct uprobe_events *uprobes);
 
 #endif

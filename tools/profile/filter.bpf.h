@@ -1,6 +1,6 @@
 /* Part of profile.bpf.c: the IDs of the current thread, and whether it is to be profiled. */
-#ifndef PROFILE_AUDIENCE_BPF_H
-#define PROFILE_AUDIENCE_BPF_H
+#ifndef PROFILE_FILTER_BPF_H
+#define PROFILE_FILTER_BPF_H
 
 #include <deltac/internal/otel.bpf.h>
 #include <deltac/internal/task.bpf.h>
@@ -81,16 +81,16 @@ static __always_inline int is_command_before_exec(void)
 	       (__u32)pid_of((__u64)BPF_CORE_READ(task, real_parent)) == config.own_pid;
 }
 
-static __always_inline int is_in_audience(void)
+static __always_inline int passes_filter(void)
 {
 	__u32 pid;
 
-	if (config.audience == AUDIENCE_ALL)
+	if (config.filter == FILTER_NONE)
 		return 1;
-	if (config.audience == AUDIENCE_CGROUP && bpf_current_task_under_cgroup(&cgroups, 0) != 1)
+	if (config.filter == FILTER_CGROUP && bpf_current_task_under_cgroup(&cgroups, 0) != 1)
 		return 0;
 	pid = current_pid();
-	if (config.audience == AUDIENCE_CGROUP && pid != config.own_pid)
+	if (config.filter == FILTER_CGROUP && pid != config.own_pid)
 		set_member(pid, 1);
 	return is_member(pid) && !is_command_before_exec();
 }

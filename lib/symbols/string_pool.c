@@ -1,12 +1,12 @@
 /* Tells strings apart by a 128-bit hash. */
-#include "symbols/texts.h"
+#include "symbols/string_pool.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
-void texts_free(struct texts *texts)
+void string_pool_free(struct string_pool *texts)
 {
 	intern_free(&texts->hashes);
 	strings_free(&texts->strings);
@@ -14,7 +14,7 @@ void texts_free(struct texts *texts)
 	vec_free(&texts->derived);
 }
 
-const char *texts_keep(struct texts *texts, const char *text)
+const char *string_pool_keep(struct string_pool *texts, const char *text)
 {
 	XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
 	uint32_t number;
@@ -31,7 +31,7 @@ const char *texts_keep(struct texts *texts, const char *text)
 	return "?";
 }
 
-const char *texts_format(struct texts *texts, const char *format, ...)
+const char *string_pool_format(struct string_pool *texts, const char *format, ...)
 {
 	scoped_free char *text = NULL;
 	va_list args;
@@ -40,10 +40,10 @@ const char *texts_format(struct texts *texts, const char *format, ...)
 	if (vasprintf(&text, format, args) < 0)
 		text = NULL;
 	va_end(args);
-	return text ? texts_keep(texts, text) : "?";
+	return text ? string_pool_keep(texts, text) : "?";
 }
 
-const char *texts_remember(struct texts *texts, const char *origin, const char *derived)
+const char *string_pool_remember(struct string_pool *texts, const char *origin, const char *derived)
 {
 	texts->origins.item_size = sizeof(origin);
 	if (vec_reserve(&texts->derived, 1) &&
@@ -52,7 +52,7 @@ const char *texts_remember(struct texts *texts, const char *origin, const char *
 	return derived;
 }
 
-const char *texts_recall(const struct texts *texts, const char *origin)
+const char *string_pool_recall(const struct string_pool *texts, const char *origin)
 {
 	uint32_t number = texts->derived.len ? intern_find(&texts->origins, &origin) : INTERN_NONE;
 

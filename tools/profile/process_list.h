@@ -1,6 +1,6 @@
 /* Finds the processes that a profile is of: the descendants of some, or the members of a cgroup. */
-#ifndef PROFILE_SUBJECTS_H
-#define PROFILE_SUBJECTS_H
+#ifndef PROFILE_PROCESS_LIST_H
+#define PROFILE_PROCESS_LIST_H
 
 #include "base/file.h"
 

@@ -1,6 +1,6 @@
 /* Copies of user stacks, put together from the pages that the BPF program sends. */
-#ifndef PROFILE_PIECES_H
-#define PROFILE_PIECES_H
+#ifndef PROFILE_STACK_COPY_H
+#define PROFILE_STACK_COPY_H
 
 #include "base/vec.h"
 #include "profile/records.h"
@@ -8,7 +8,7 @@
 /* Shared by all the copies in which it was unchanged. */
 struct stack_page {
 	size_t references;
-	uint8_t bytes[PIECE_BYTES];
+	uint8_t bytes[STACK_PAGE_BYTES];
 };
 
 struct placed_page {
@@ -22,20 +22,20 @@ typedef VEC(struct placed_page) stack_copy;
 struct sent_pages {
 	uint64_t time_ns; /* of the sample that `copy` is for */
 	stack_copy copy;
-	struct stack_page *last_sent[PIECE_SLOTS];
+	struct stack_page *last_sent[PAGE_SLOTS];
 };
 
 /* A zeroed value is empty. */
-struct pieces {
-	VEC(struct sent_pages *) by_slot; /* NULL until the scratch slot sends a piece */
+struct page_cache {
+	VEC(struct sent_pages *) by_slot; /* NULL until the scratch slot sends a page */
 };
 
-void pieces_free(struct pieces *pieces);
+void page_cache_free(struct page_cache *cache);
 
-/* Takes a RECORD_PIECE or RECORD_SAME_PIECE. False without memory. */
-bool pieces_add(struct pieces *pieces, const struct stack_piece *piece);
+/* Takes a RECORD_PAGE or RECORD_SAME_PAGE. False without memory. */
+bool page_cache_add(struct page_cache *cache, const struct page_record *record);
 /* Hands over the copy that was sent ahead of a sample, sorted. It may be empty. */
-stack_copy pieces_take(struct pieces *pieces, const struct sample_header *sample);
+stack_copy page_cache_take(struct page_cache *cache, const struct sample_header *sample);
 
 void stack_copy_free(stack_copy *copy);
 /* A reader for struct walker. */

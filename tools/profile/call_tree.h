@@ -1,6 +1,6 @@
-/* Counts distinct stacks in a call tree, and has their frames named. A tally owns those names. */
-#ifndef PROFILE_TALLY_H
-#define PROFILE_TALLY_H
+/* Counts distinct stacks in a call tree, and has their frames named. The tree owns those names. */
+#ifndef PROFILE_CALL_TREE_H
+#define PROFILE_CALL_TREE_H
 
 #include "process/space.h"
 #include "profile/site_names.h"
@@ -40,7 +40,7 @@ struct dated_count {
 };
 
 /* How much of a profile had JIT code, in the unit of its counts. */
-struct jit_share {
+struct jit_coverage {
 	uint64_t all;	     /* with JIT code or without */
 	uint64_t unnamed;    /* with a JIT frame that has no name */
 	uint64_t incomplete; /* with the others, if the walk ended in one */
@@ -48,7 +48,7 @@ struct jit_share {
 	bool is_set_up;	     /* that process has all the flags that could be advised */
 };
 
-struct stack_tally {
+struct call_tree {
 	struct intern sites;
 	struct intern nodes;	    /* of struct call_node */
 	struct intern stacks;	    /* of struct stack_key */
@@ -56,24 +56,24 @@ struct stack_tally {
 	VEC(struct frame_run) runs; /* by site */
 	/* Those of stacks with JIT code, whose names are known only later and change with time. */
 	VEC(struct dated_count) dated;
-	struct jit_share jit_share; /* once it is finished */
+	struct jit_coverage jit_coverage; /* once it is finished */
 
 	/* What a finished profile points into. */
 	struct site_names names;
 	u32_vec frames;
 };
 
-void tally_init(struct stack_tally *tally, struct objects *objects, const struct jits *jits,
-		bool inlines);
-void tally_free(struct stack_tally *tally);
+void call_tree_init(struct call_tree *tree, struct objects *objects, const struct jits *jits,
+		    bool inlines);
+void call_tree_free(struct call_tree *tree);
 
 /* Returns the stack's number, or INTERN_NONE without memory. */
-uint32_t tally_add(struct stack_tally *tally, const struct sample *sample);
-/* For tally_jit.h. The first moves from a node, numbered as callers are, to a callee's. */
-bool tally_descend(struct stack_tally *tally, uint32_t *node, struct site site);
-uint32_t tally_add_key(struct stack_tally *tally, const struct stack_key *key);
+uint32_t call_tree_add(struct call_tree *tree, const struct sample *sample);
+/* For call_tree_jit.h. The first moves from a node, numbered as callers are, to a callee's. */
+bool call_tree_descend(struct call_tree *tree, uint32_t *node, struct site site);
+uint32_t call_tree_add_key(struct call_tree *tree, const struct stack_key *key);
 /* Raises the count of a stack that was taken at this time. False without memory. */
-bool tally_count(struct stack_tally *tally, uint32_t stack, uint64_t time_ns, uint64_t count);
+bool call_tree_count(struct call_tree *tree, uint32_t stack, uint64_t time_ns, uint64_t count);
 
 struct object_total {
 	uint64_t count; /* of the stacks that have a frame in the object */
@@ -81,13 +81,14 @@ struct object_total {
 };
 
 /* One for each object, in an array that the caller frees. NULL without memory. */
-struct object_total *tally_by_object(const struct stack_tally *tally);
+struct object_total *call_tree_by_object(const struct call_tree *tree);
 
 /* Names the chosen objects' frames now, so that those can be released. False without memory. */
-bool tally_name_early(struct stack_tally *tally,
-		      bool (*is_chosen)(const void *context, uint32_t object), const void *context);
+bool call_tree_name_early(struct call_tree *tree,
+			  bool (*is_chosen)(const void *context, uint32_t object),
+			  const void *context);
 
-/* Fills the profile's frames and stacks. They live as long as the tally and the objects. */
-bool tally_finish(struct stack_tally *tally, struct profile *profile, struct deltac_error *err);
+/* Fills the profile's frames and stacks. They live as long as the tree and the objects. */
+bool call_tree_finish(struct call_tree *tree, struct profile *profile, struct deltac_error *err);
 
 #endif

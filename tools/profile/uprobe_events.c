@@ -1,5 +1,5 @@
 /* Opens the disabled perf events through which a trace event's uprobes and program are held. */
-#include "profile/holders.h"
+#include "profile/uprobe_events.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
@@ -23,7 +23,7 @@ int event_open(fd_vec *fds, struct perf_event_attr *attributes, pid_t tid, int c
  * event still stands for its first thread, so the exit of one takes the other's uprobes away.
  * PERF_SAMPLE_READ forbids that swap, but cannot be inherited before Linux 6.12.
  */
-static int open_hook(struct holders *holders, const struct hook *hook, pid_t tid, int cpu,
+static int open_hook(struct uprobe_events *uprobes, const struct hook *hook, pid_t tid, int cpu,
 		     bool inherit)
 {
 	struct perf_event_attr attributes = {
@@ -34,31 +34,31 @@ static int open_hook(struct holders *holders, const struct hook *hook, pid_t tid
 		.disabled = true,
 		.inherit = inherit,
 	};
-	int fd = event_open(&holders->fds, &attributes, tid, cpu);
+	int fd = event_open(&uprobes->fds, &attributes, tid, cpu);
 
 	if (fd >= 0 || errno != EINVAL || !inherit)
 		return fd;
-	holders->needs_anchors = true;
+	uprobes->needs_per_process = true;
 	attributes.sample_type = 0;
-	return event_open(&holders->fds, &attributes, tid, cpu);
+	return event_open(&uprobes->fds, &attributes, tid, cpu);
 }
 
 /* An event that was not inherited is never swapped. It also restores what a swap has cost. */
-void holders_anchor(struct holders *holders, const struct hook *hook, pid_t pid)
+void uprobe_events_add_process(struct uprobe_events *uprobes, const struct hook *hook, pid_t pid)
 {
-	if (holders->needs_anchors && hook->trace_id && vec_reserve(&holders->anchors, 1) &&
-	    open_hook(holders, hook, pid, -1, false) >= 0)
-		holders->anchors.at[holders->anchors.len++] =
-			(struct anchor){ pid, holders->fds.at[--holders->fds.len] };
+	if (uprobes->needs_per_process && hook->trace_id && vec_reserve(&uprobes->per_process, 1) &&
+	    open_hook(uprobes, hook, pid, -1, false) >= 0)
+		uprobes->per_process.at[uprobes->per_process.len++] =
+			(struct process_event){ pid, uprobes->fds.at[--uprobes->fds.len] };
 }
 
-void holders_drop_anchors(struct holders *holders, pid_t pid)
+void uprobe_events_drop_process(struct uprobe_events *uprobes, pid_t pid)
 {
-	for (size_t i = holders->anchors.len; i--;) {
-		if (holders->anchors.at[i].pid != pid)
+	for (size_t i = uprobes->per_process.len; i--;) {
+		if (uprobes->per_process.at[i].pid != pid)
 			continue;
-		close(holders->anchors.at[i].fd);
-		holders->anchors.at[i] = holders->anchors.at[--holders->anchors.len];
+		close(uprobes->per_process.at[i].fd);
+		uprobes->per_process.at[i] = uprobes->per_process.at[--uprobes->per_process.len];
 	}
 }
 
@@ -67,30 +67,30 @@ void holders_drop_anchors(struct holders *holders, pid_t pid)
  * holds ours is not inherited: on newer kernels the first copy to end would
  * take the program off that list.
  */
-bool holders_attach(struct holders *holders, struct hook *hook, pid_t tid, int cpu)
+bool uprobe_events_attach(struct uprobe_events *uprobes, struct hook *hook, pid_t tid, int cpu)
 {
 	int fd;
 
 	if (hook->is_attached || !hook->trace_id)
 		return true;
-	fd = open_hook(holders, hook, tid, cpu, false);
+	fd = open_hook(uprobes, hook, tid, cpu, false);
 	if (fd < 0)
 		return errno == ESRCH;
 	hook->is_attached = ioctl(fd, PERF_EVENT_IOC_SET_BPF, hook->program_fd) == 0;
 	return hook->is_attached;
 }
 
-bool holders_place(struct holders *holders, const struct hook *hook, pid_t tid)
+bool uprobe_events_place(struct uprobe_events *uprobes, const struct hook *hook, pid_t tid)
 {
-	return !hook->trace_id || open_hook(holders, hook, tid, -1, true) >= 0 || errno == ESRCH;
+	return !hook->trace_id || open_hook(uprobes, hook, tid, -1, true) >= 0 || errno == ESRCH;
 }
 
-void holders_close(struct holders *holders)
+void uprobe_events_close(struct uprobe_events *uprobes)
 {
-	vec_each (fd, &holders->fds)
+	vec_each (fd, &uprobes->fds)
 		close(*fd);
-	vec_free(&holders->fds);
-	vec_each (anchor, &holders->anchors)
-		close(anchor->fd);
-	vec_free(&holders->anchors);
+	vec_free(&uprobes->fds);
+	vec_each (event, &uprobes->per_process)
+		close(event->fd);
+	vec_free(&uprobes->per_process);
 }

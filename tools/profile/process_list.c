@@ -1,5 +1,5 @@
 /* Reads the parents of all processes from /proc, and searches the cgroup file system. */
-#include "profile/subjects.h"
+#include "profile/process_list.h"
 
 #include <linux/magic.h>
 #include <mntent.h>
