@@ -88,12 +88,12 @@ static void print_json(const struct listing *listing)
 				maps, json_pack("{s:s, s:I, s:I}", "name", pins->maps[role].name,
 						"used", registry_use(registry, role), "capacity",
 						(json_int_t)pins->maps[role].shape.capacity));
-	report_end(json_merged(json_pack("{s:o, s:s?, s:s?, s:I, s:I, s:o}", "pin_dir",
-					 json_name(pins->dir), "layout",
-					 pins->arch ? pins->layout->name : NULL, "machine",
-					 pins->arch ? pins->arch->name : NULL, "kernel_bytes",
-					 listing->file_bytes + listing->fixed_bytes, "fixed_bytes",
-					 listing->fixed_bytes, "maps", maps),
+	report_end(json_merged(json_pack("{s:o, s:b, s:s?, s:s?, s:I, s:I, s:o}", "pin_dir",
+					 json_name(pins->dir), "outdated", pins->is_outdated,
+					 "layout", pins->arch ? pins->layout->name : NULL,
+					 "machine", pins->arch ? pins->arch->name : NULL,
+					 "kernel_bytes", listing->file_bytes + listing->fixed_bytes,
+					 "fixed_bytes", listing->fixed_bytes, "maps", maps),
 			       json_inodes(listing)));
 }
 
@@ -135,7 +135,11 @@ static void print_text(const struct listing *listing)
 	const struct pins *pins = &registry->pins;
 
 	if (!pins->arch) {
-		print_line("%s: no maps; `deltac load` makes them", pins->dir);
+		print_line(
+			"%s: %s", pins->dir,
+			pins->is_outdated
+				? "maps of an older deltac; `deltac load` or `deltac watch` replaces them"
+				: "no maps; `deltac load` makes them");
 		return;
 	}
 	print_line("%s (%s, %s): %zu file%s in %" PRIu64 " kernel bytes", pins->dir,

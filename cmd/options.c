@@ -41,12 +41,12 @@ static const struct argp_option every_option[] = {
 	OPTION("group", OPT_GROUP, "GROUP", "the group of new pins"),
 	OPTION("jobs", OPT_JOBS, "N", "use N threads (default: one for each core)"),
 	OPTION("json", OPT_JSON, NULL, "print one JSON object"),
-	OPTION("layout", OPT_LAYOUT, "LAYOUT", "otel-2024 (the default), otel-2026 or native"),
+	OPTION("layout", OPT_LAYOUT, "LAYOUT", "native (the default), otel-2024 or otel-2026"),
 	OPTION("long", OPT_LONG, NULL, "print the details that are otherwise left out"),
 	OPTION("max-files", OPT_MAX_FILES, "N",
 	       "files in each new outer map (default: 4096, or 16384 in layout native)"),
 	OPTION("max-memory", OPT_MAX_MEMORY, "SIZE",
-	       "the most kernel memory that the pins take, as 64M or 1GiB (default: 128M)"),
+	       "the most kernel memory that the pins take, as 64M or 1GiB (default: 128M more than what was loaded by hand)"),
 	OPTION("max-pages", OPT_MAX_PAGES, "N", "entries in a new page map (default: 40000)"),
 	OPTION("max-rules", OPT_MAX_RULES, "N",
 	       "slots in a new rule array (default: 16384; at most 32768)"),
@@ -169,7 +169,7 @@ static bool set_pin_option(struct pins_options *pins, int key, const char *value
 	case OPT_LAYOUT:
 		pins->layout = kernel_layout_named(value);
 		if (!pins->layout)
-			exit(usage_error("unknown layout '%s': use otel-2024, otel-2026 or native",
+			exit(usage_error("unknown layout '%s': use native, otel-2024 or otel-2026",
 					 value));
 		break;
 	case OPT_MAX_FILES:

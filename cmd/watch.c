@@ -8,7 +8,6 @@
 #include "commands.h"
 #include "watch/watcher.h"
 
-#define DEFAULT_MAX_MEMORY (128U << 20)
 #define DEFAULT_MAX_STORE (256U << 20)
 #define DEFAULT_TIME_LIMIT_NS (20 * NS_PER_SECOND)
 
@@ -87,7 +86,7 @@ static enum exit_status run(const struct options *options)
 	struct watcher_options how = {
 		.pins = options->pins,
 		.compile = options->target.compile,
-		.max_memory = options->max_memory ?: DEFAULT_MAX_MEMORY,
+		.max_memory = options->max_memory,
 		.max_store = options->max_store ?: DEFAULT_MAX_STORE,
 		.time_limit_ns = options->time_limit_ns ?: DEFAULT_TIME_LIMIT_NS,
 		.metrics_path = options->metrics,

@@ -97,7 +97,7 @@ enum deltac_maps_flag {
 struct deltac_maps_options {
 	size_t size;
 	const char *pin_dir; /* default: /sys/fs/bpf/deltac/LAYOUT */
-	const char *layout;  /* default: that of the pins, else "otel-2024"; if private, "native" */
+	const char *layout;  /* default: that of the pins, else "native" */
 	const char *store;   /* default: as for the command */
 	__u64 flags;
 };

@@ -11,7 +11,9 @@ enum deltac_layout {
 	DELTAC_LAYOUT_NATIVE,
 };
 
+/* The versions of pins in OpenTelemetry's layouts, and in the native one. */
 #define DELTAC_PINS_VERSION 1
+#define DELTAC_NATIVE_PINS_VERSION 2
 
 /* The one value of the ARRAY pinned as deltac_meta. */
 struct deltac_meta {

@@ -1,7 +1,7 @@
 /* The list of layouts. */
 #include "layout/layout.h"
 
-const struct layout *const layouts[] = { &layout_otel2024, &layout_otel2026, &layout_native, NULL };
+const struct layout *const layouts[] = { &layout_native, &layout_otel2024, &layout_otel2026, NULL };
 
 const struct layout *layout_by_name(const char *name)
 {

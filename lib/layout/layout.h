@@ -55,7 +55,7 @@ void lowered_free(struct lowered *lowered);
 
 struct layout {
 	const char *name;
-	uint32_t number; /* as the pins record it */
+	uint32_t number, version; /* as the pins record them */
 	/* A gap between rows that is shorter than this, in bytes, gets the rule before it. */
 	unsigned int short_gap;
 	const struct otel_codec *codec;
@@ -79,7 +79,7 @@ extern const struct layout layout_otel2024;
 extern const struct layout layout_otel2026;
 extern const struct layout layout_native;
 
-/* The default comes first, and NULL last. */
+/* NULL ends it. */
 extern const struct layout *const layouts[];
 
 const struct layout *layout_by_name(const char *name);

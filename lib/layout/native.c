@@ -267,6 +267,7 @@ static struct deltac_rule express(const struct layout *layout, const struct arch
 const struct layout layout_native = {
 	.name = "native",
 	.number = DELTAC_LAYOUT_NATIVE,
+	.version = DELTAC_NATIVE_PINS_VERSION,
 	.describe = describe,
 	.lower = lower,
 	.fill = fill,

@@ -68,5 +68,6 @@ const struct layout layout_otel2024 = {
 	.name = "otel-2024",
 	.number = DELTAC_LAYOUT_OTEL2024,
 	.codec = &codec,
+	.version = DELTAC_PINS_VERSION,
 	OTEL_LAYOUT_OPERATIONS,
 };

@@ -45,5 +45,6 @@ const struct layout layout_otel2026 = {
 	.name = "otel-2026",
 	.number = DELTAC_LAYOUT_OTEL2026,
 	.codec = &codec,
+	.version = DELTAC_PINS_VERSION,
 	OTEL_LAYOUT_OPERATIONS,
 };

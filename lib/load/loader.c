@@ -88,18 +88,10 @@ static void settle(struct load_job *job, enum load_outcome outcome)
 	drop_fd(&job->inner_fd);
 }
 
-/* deltac_trace cannot use a native table that 0.1.0 has written, so any trusted blob replaces it.
- */
-static bool renews_table(const struct load_job *job, const struct loaded_file *loaded)
-{
-	return job->layout == &layout_native && job->file.rank &&
-	       !(loaded->flags & LOADED_HAS_DIGESTS);
-}
-
 static bool is_better(const struct loader *loader, const struct load_job *job,
 		      const struct loaded_file *loaded)
 {
-	return job->file.rank > loaded->rank || renews_table(job, loaded) ||
+	return job->file.rank > loaded->rank ||
 	       (loader->no_infer && job->file.rank &&
 		loaded->sources & ~job->file.sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
 }
@@ -158,7 +150,6 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 			.sources = info->sources,
 			.path_is_cut = strlen(path) >= sizeof(job->file.path),
 			.origin.author = info->author,
-			.flags = LOADED_HAS_DIGESTS,
 		},
 		.arch = info->arch,
 		.layout = loader->layout,
@@ -363,7 +354,7 @@ static void succeed(struct loader *loader, struct load_job *job, struct loaded_f
 		      !is_better(loader, job, old);
 
 	if (adopts)
-		old->flags &= LOADED_HAS_DIGESTS;
+		old->flags = 0;
 	compare_with_loaded(loader, job, old);
 	if (job->outcome == LOAD_KEPT && (adopts || loaded_note_use(old, &job->file.origin)) &&
 	    !registry_put(&loader->registry, old, &job->err))

@@ -1,16 +1,9 @@
 /* Reads and writes deltac_inodes, and the paths that go with its entries. */
 #include "pins/inodes.h"
 
-#include <deltac/native.h>
 #include <stdio.h>
 
 #include "pins/origin.h"
-
-/* The value of MAP_INODE_PATHS. As in an entry, the file comes first, for the sweep. */
-struct inode_path {
-	uint64_t file;
-	char path[920];
-};
 
 static const struct deltac_inode_key vdso_key;
 
@@ -40,45 +33,11 @@ void inode_record_paths(const struct inode_record *record, string_vec *paths)
 		strings_add(paths, record->path);
 }
 
-void inodes_describe_maps(struct map maps[MAP_ROLES])
-{
-	const uint32_t key_size = sizeof(struct deltac_inode_key);
-
-	maps[MAP_INODES] = (struct map){
-		.name = "deltac_inodes",
-		.shape = { BPF_MAP_TYPE_HASH, key_size, sizeof(struct deltac_inode),
-			   DELTAC_MAX_INODES, BPF_F_NO_PREALLOC },
-	};
-	maps[MAP_VDSO] = (struct map){
-		.name = "deltac_vdso",
-		.shape = { BPF_MAP_TYPE_ARRAY, 4, DELTAC_NATIVE_CHUNK, DELTAC_VDSO_CHUNKS, 0 },
-	};
-	maps[MAP_MISSES] = (struct map){
-		.name = "deltac_misses",
-		.shape = { BPF_MAP_TYPE_RINGBUF, 0, 0, DELTAC_MISSES_BYTES, 0 },
-	};
-	maps[MAP_NAMES] = (struct map){
-		.name = "deltac_names",
-		.shape = { BPF_MAP_TYPE_ARRAY, 4, sizeof(struct deltac_name), DELTAC_NAME_SLOTS,
-			   0 },
-		.is_public = true,
-	};
-	maps[MAP_INODE_PATHS] = (struct map){
-		.name = "deltac_inode_paths",
-		.shape = { BPF_MAP_TYPE_HASH, key_size, sizeof(struct inode_path),
-			   DELTAC_MAX_INODES, BPF_F_NO_PREALLOC },
-	};
-	maps[MAP_OUTER].is_public = maps[MAP_INODES].is_public = true;
-	maps[MAP_VDSO].is_public = maps[MAP_MISSES].is_public = true;
-	/* No consumer makes this one, but 0.1.0's `unload --destroy` leaves it with the others. */
-	maps[MAP_INODE_PATHS].is_public = true;
-}
-
 bool inodes_create_private(struct map *inodes, struct deltac_error *err)
 {
 	struct map maps[MAP_ROLES] = { 0 };
 
-	inodes_describe_maps(maps);
+	pins_describe_trace_maps(maps);
 	*inodes = maps[MAP_INODES];
 	return map_create(inodes, err);
 }
@@ -119,15 +78,10 @@ bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offset
 			  &(struct deltac_inode){ .btrfs = *offsets }, err);
 }
 
-bool inode_has_digests_of(const struct deltac_inode *entry, const struct loaded_file *file)
+bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file)
 {
 	return entry->file == file->key && entry->digest == file->digest &&
 	       (!file->code_digest || entry->code_digest == file->code_digest);
-}
-
-bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file)
-{
-	return file->flags & LOADED_HAS_DIGESTS && inode_has_digests_of(entry, file);
 }
 
 bool inodes_enter(const struct registry *registry, const struct map *private,

@@ -29,9 +29,6 @@ bool inode_vec_add(inode_vec *records, const struct deltac_inode_key *key,
  */
 void inode_record_paths(const struct inode_record *record, string_vec *paths);
 
-/* Adds these maps to those of the native layout. */
-void inodes_describe_maps(struct map maps[MAP_ROLES]);
-
 /* A map like deltac_inodes, for an unwinder whose tables are not in native pins. Close its fd. */
 bool inodes_create_private(struct map *inodes, struct deltac_error *err);
 
@@ -45,7 +42,6 @@ bool inodes_put(const struct map *inodes, const struct deltac_inode_key *key,
 bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offsets *offsets,
 		      struct deltac_error *err);
 
-bool inode_has_digests_of(const struct deltac_inode *entry, const struct loaded_file *file);
 /* Would a BPF program accept the loaded file's table for this entry? */
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file);
 /* Enters the inode if its file is loaded, matches and may serve it, and else does nothing.

@@ -3,8 +3,6 @@
 
 #include <deltac/trace.h>
 
-#include "pins/inodes.h"
-
 /* A name that is in use is written again each second, so a copy can be torn. */
 #define READ_TRIES 3
 
@@ -14,7 +12,7 @@ bool names_open(int *fd, const struct pins_options *options, struct deltac_error
 	struct map maps[MAP_ROLES] = { 0 }, names;
 	char path[PATH_MAX] = "";
 
-	inodes_describe_maps(maps);
+	pins_describe_trace_maps(maps);
 	names = maps[MAP_NAMES];
 	path_format(path, "%s/%s", dir, names.name);
 	if (!map_open(&names, path, true, err))

@@ -74,7 +74,7 @@ bool origin_has_same_author(const struct table_origin *a, const struct table_ori
 	return a->author == b->author && a->author != AUTHOR_TRUSTED && a->author != AUTHOR_UNKNOWN;
 }
 
-/* Pins outlive an upgrade, and an earlier watcher marked its users' tables only by their rank. */
+/* A table of rank 0 rests on a container's files, whoever owns the ELF file. */
 bool loaded_is_trusted(const struct loaded_file *loaded)
 {
 	return loaded->origin.author == AUTHOR_TRUSTED && loaded->rank;

@@ -6,15 +6,50 @@
  * The public pins are those that deltac/trace.bpf.h declares. A consumer may make them
  * before deltac runs, and holds them from then on. So they are adopted where they are
  * found, and no repair removes them.
+ *
+ * Pins are a cache. Those of an older version count as absent, and make way for new ones.
  */
 #include "pins/pins.h"
 
+#include <deltac/inodes.h>
+#include <deltac/native.h>
+
 #include "pins/bpffs.h"
-#include "pins/inodes.h"
-#include "pins/watch_status.h"
 
 /* Each lost race leaves one more public pin to adopt. */
 #define CREATE_TRIES 6
+
+void pins_describe_trace_maps(struct map maps[MAP_ROLES])
+{
+	const uint32_t key_size = sizeof(struct deltac_inode_key);
+
+	maps[MAP_INODES] = (struct map){
+		.name = "deltac_inodes",
+		.shape = { BPF_MAP_TYPE_HASH, key_size, sizeof(struct deltac_inode),
+			   DELTAC_MAX_INODES, BPF_F_NO_PREALLOC },
+	};
+	maps[MAP_VDSO] = (struct map){
+		.name = "deltac_vdso",
+		.shape = { BPF_MAP_TYPE_ARRAY, 4, DELTAC_NATIVE_CHUNK, DELTAC_VDSO_CHUNKS, 0 },
+	};
+	maps[MAP_MISSES] = (struct map){
+		.name = "deltac_misses",
+		.shape = { BPF_MAP_TYPE_RINGBUF, 0, 0, DELTAC_MISSES_BYTES, 0 },
+	};
+	maps[MAP_NAMES] = (struct map){
+		.name = "deltac_names",
+		.shape = { BPF_MAP_TYPE_ARRAY, 4, sizeof(struct deltac_name), DELTAC_NAME_SLOTS,
+			   0 },
+		.is_public = true,
+	};
+	maps[MAP_INODE_PATHS] = (struct map){
+		.name = "deltac_inode_paths",
+		.shape = { BPF_MAP_TYPE_HASH, key_size, sizeof(struct inode_path),
+			   DELTAC_MAX_INODES, BPF_F_NO_PREALLOC },
+	};
+	maps[MAP_OUTER].is_public = maps[MAP_INODES].is_public = true;
+	maps[MAP_VDSO].is_public = maps[MAP_MISSES].is_public = true;
+}
 
 static void describe_maps(struct pins *pins, const struct layout *layout,
 			  const struct capacities *capacities)
@@ -25,7 +60,7 @@ static void describe_maps(struct pins *pins, const struct layout *layout,
 	memset(maps, 0, sizeof(pins->maps));
 	layout->describe(capacities, maps);
 	if (layout == &layout_native && pins->access != PINS_PRIVATE)
-		inodes_describe_maps(maps);
+		pins_describe_trace_maps(maps);
 	for (size_t i = MAP_OUTER; i < MAP_OUTER + MAX_OUTERS; i++)
 		by_file.capacity += maps[i].shape.capacity;
 	if (pins_have(pins, MAP_RULES)) {
@@ -66,12 +101,6 @@ static bool pin_exists(const struct pins *pins, const char *name)
 	return path_format(path, "%s/%s", pins->dir, name) && access(path, F_OK) == 0;
 }
 
-/* The pins of 0.1.0 lack these. */
-static bool is_optional(enum map_role role)
-{
-	return role >= MAP_INODES && role <= MAP_INODE_PATHS;
-}
-
 static bool open_pin(struct pins *pins, enum map_role role, struct deltac_error *err)
 {
 	struct map *map = &pins->maps[role];
@@ -84,7 +113,8 @@ static bool open_pin(struct pins *pins, enum map_role role, struct deltac_error 
 		wanted.value_size = roundup(pins->maps[MAP_RULES].shape.capacity, 64) / 8;
 	if (map->shape.type != wanted.type || map->shape.key_size != wanted.key_size ||
 	    map->shape.value_size != wanted.value_size ||
-	    (is_optional(role) && memcmp(&map->shape, &wanted, sizeof(wanted)) != 0) ||
+	    (role >= MAP_INODES && role <= MAP_INODE_PATHS &&
+	     memcmp(&map->shape, &wanted, sizeof(wanted)) != 0) ||
 	    (role == MAP_RULES && map->shape.capacity > MAX_RULE_SLOTS))
 		return fail(err, DELTAC_MISMATCH, "pin %s is not the map that deltac made",
 			    map->name);
@@ -135,9 +165,9 @@ static bool adopt(struct pins *pins, enum map_role role, struct deltac_error *er
 	return true;
 }
 
-static bool set_access(const struct pins *pins, enum map_role role,
-		       const struct pins_options *options, struct deltac_error *err)
+static bool set_access(const struct pins *pins, enum map_role role, struct deltac_error *err)
 {
+	const struct pins_options *options = &pins->options;
 	char path[PATH_MAX];
 
 	pin_path(pins, role, path);
@@ -145,6 +175,14 @@ static bool set_access(const struct pins *pins, enum map_role role,
 	    chmod(path, options->mode ?: 0600) != 0)
 		return fail_errno(err, "cannot set the mode and group of %s",
 				  pins->maps[role].name);
+	return true;
+}
+
+bool pins_update_access(const struct pins *pins, struct deltac_error *err)
+{
+	for (size_t i = 0; (pins->options.mode || pins->options.has_group) && i < MAP_ROLES; i++)
+		if (pins_have(pins, i) && !set_access(pins, i, err))
+			return false;
 	return true;
 }
 
@@ -156,55 +194,28 @@ static bool pin(const struct pins *pins, enum map_role role, struct deltac_error
 	       fail_bpf(err, "pin", &pins->maps[role]);
 }
 
-/* Adds a map that the pins of 0.1.0 lack, with the mode and group of the others. */
-static bool add_pin(struct pins *pins, enum map_role role, const struct stat *meta,
-		    struct deltac_error *err)
+/* Has a consumer that was compiled for smaller entries of inodes made the public pins? */
+static bool has_older_consumer(const struct pins *pins)
 {
-	const struct pins_options like_meta = { .mode = meta->st_mode & 0777,
-						.has_group = true,
-						.group = meta->st_gid };
-	struct map *map = &pins->maps[role];
-
-	if (pin_exists(pins, map->name) || !map_create(map, err) || !pin(pins, role, err)) {
-		drop_fd(&map->fd);
-		if (!pin_exists(pins, map->name) || !adopt(pins, role, err))
-			return false;
-	}
-	return set_access(pins, role, &like_meta, err);
-}
-
-/* MAP_INODE_PATHS is pinned after the other optional maps, so it shows that all are ready. */
-static bool open_optional_maps(struct pins *pins, struct deltac_error *err)
-{
-	bool are_ready = pin_exists(pins, pins->maps[MAP_INODE_PATHS].name);
+	struct map found = pins->maps[MAP_INODES];
+	struct map_shape older = found.shape;
 	char path[PATH_MAX];
-	struct stat meta;
 
-	for (size_t i = MAP_INODES; i <= MAP_INODE_PATHS; i++) {
-		if (are_ready && pin_exists(pins, pins->maps[i].name)) {
-			if (!open_pin(pins, i, err))
-				return false;
-		} else if (pins->access != PINS_CREATE) {
-			pins->maps[i].name[0] = '\0';
-		} else if (stat(pin_path(pins, MAP_META, path), &meta) != 0) {
-			return fail_errno(err, "cannot open pin %s", pins->maps[MAP_META].name);
-		} else if (!add_pin(pins, i, &meta, err)) {
-			return false;
-		}
-	}
-	return true;
+	if (!pins_have(pins, MAP_INODES) ||
+	    !map_open(&found, pin_path(pins, MAP_INODES, path), true, &(struct deltac_error){ 0 }))
+		return false;
+	drop_fd(&found.fd);
+	older.value_size = found.shape.value_size;
+	return older.value_size < sizeof(struct deltac_inode) &&
+	       memcmp(&found.shape, &older, sizeof(older)) == 0;
 }
 
-/* A folder that holds only a consumer's pins is for the native layout. */
-static void follow_consumer(struct pins *pins)
+/* For a folder without a whole set of pins. It cannot fail. */
+static bool expect_new_maps(struct pins *pins)
 {
-	struct map native[MAP_ROLES] = { 0 };
-
-	layout_native.describe(&pins->options.capacities, native);
-	if (pins->options.layout || !pin_exists(pins, native[MAP_OUTER].name))
-		return;
-	pins->layout = &layout_native;
 	describe_maps(pins, pins->layout, &pins->options.capacities);
+	pins->is_outdated = has_older_consumer(pins);
+	return true;
 }
 
 static bool open_maps(struct pins *pins, struct deltac_error *err)
@@ -214,24 +225,18 @@ static bool open_maps(struct pins *pins, struct deltac_error *err)
 	struct deltac_meta meta;
 	uint32_t index = 0;
 
-	if (!open_pin(pins, MAP_META, err)) {
-		follow_consumer(pins);
-		return err->sys_errno == ENOENT;
-	}
+	if (!open_pin(pins, MAP_META, err))
+		return err->sys_errno == ENOENT && expect_new_maps(pins);
 	if (bpf_map_lookup_elem(pins->maps[MAP_META].fd, &index, &meta) != 0)
 		return fail_bpf(err, "read", &pins->maps[MAP_META]);
 	close_maps(pins);
 	found = layout_by_number(meta.layout);
-	if (!found || meta.version > DELTAC_PINS_VERSION ||
+	if (!found || meta.version > found->version ||
 	    (meta.version && !arch_by_machine(meta.machine)))
 		return fail(err, DELTAC_TOO_NEW, "these pins were made by a newer deltac");
 	describe_maps(pins, found, &defaults);
-	if (!meta.version) {
-		bool ok = !pins->is_locked || unlink_pins(pins, false, err);
-
-		follow_consumer(pins);
-		return ok;
-	}
+	if (!meta.version)
+		return (!pins->is_locked || unlink_pins(pins, false, err)) && expect_new_maps(pins);
 	if (pins->options.layout && pins->options.layout != found)
 		return fail(
 			err, DELTAC_MISMATCH,
@@ -239,8 +244,11 @@ static bool open_maps(struct pins *pins, struct deltac_error *err)
 			found->name, pins->options.layout->name);
 
 	pins->layout = found;
+	pins->is_outdated = meta.version < found->version;
+	if (pins->is_outdated)
+		return true;
 	for (size_t i = 0; i < MAP_ROLES; i++) {
-		if (!pins_have(pins, i) || is_optional(i) || open_pin(pins, i, err))
+		if (!pins_have(pins, i) || open_pin(pins, i, err))
 			continue;
 		if (err->sys_errno == ENOENT)
 			error_set(err, DELTAC_CORRUPT, 0,
@@ -248,8 +256,6 @@ static bool open_maps(struct pins *pins, struct deltac_error *err)
 				  pins->maps[i].name);
 		return false;
 	}
-	if (pins_have(pins, MAP_INODES) && !open_optional_maps(pins, err))
-		return false;
 	pins->arch = arch_by_machine(meta.machine);
 	return true;
 }
@@ -272,9 +278,9 @@ bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_
 	char meta[PATH_MAX];
 	struct stat status;
 
-	*pins = (struct pins){ .options = *options, .access = access, .layout = options->layout };
-	if (!pins->layout)
-		pins->layout = access == PINS_PRIVATE ? &layout_native : layouts[0];
+	*pins = (struct pins){ .options = *options,
+			       .access = access,
+			       .layout = options->layout ?: &layout_native };
 	pins->options.dir = NULL;
 	describe_maps(pins, pins->layout, &options->capacities);
 	if (access == PINS_PRIVATE)
@@ -289,7 +295,7 @@ bool pins_open(struct pins *pins, const struct pins_options *options, enum pins_
 		/* Leave no lock in a folder that is not ours. */
 		if (access == PINS_READ && stat(pin_path(pins, MAP_META, meta), &status) != 0 &&
 		    errno == ENOENT)
-			return true;
+			return expect_new_maps(pins);
 	}
 	return lock_folder(pins, access, err) && open_maps(pins, err);
 }
@@ -356,18 +362,48 @@ static bool pin_all(struct pins *pins, const bool is_adopted[MAP_ROLES], const s
 	bool ok = write_meta(pins, 0, arch, err);
 
 	for (size_t i = MAP_ROLES; ok && i--;)
-		ok = !pins_have(pins, i) || ((is_adopted[i] || pin(pins, i, err)) &&
-					     set_access(pins, i, &pins->options, err));
-	if (ok && write_meta(pins, DELTAC_PINS_VERSION, arch, err))
+		ok = !pins_have(pins, i) ||
+		     ((is_adopted[i] || pin(pins, i, err)) && set_access(pins, i, err));
+	if (ok && write_meta(pins, pins->layout->version, arch, err))
 		return true;
 	unlink_pins(pins, false, &ignored);
 	return false;
+}
+
+static void remove_watch_status(const struct pins *pins)
+{
+	char path[PATH_MAX];
+
+	if (path_format(path, "%s/" WATCH_STATUS_NAME, pins->dir))
+		unlink(path);
+	if (path_format(path, "%s/" WATCH_LOCK_NAME, pins->dir))
+		rmdir(path);
+}
+
+/* The public pins go too, so that no older consumer ever reads a newer table. */
+static bool remove_outdated(struct pins *pins, struct deltac_error *err)
+{
+	struct pins_options *options = &pins->options;
+	char path[PATH_MAX];
+	struct stat old;
+
+	if (stat(pin_path(pins, MAP_META, path), &old) == 0 ||
+	    stat(pin_path(pins, MAP_INODES, path), &old) == 0) {
+		options->mode = options->mode ?: old.st_mode & ACCESSPERMS;
+		options->group = options->has_group ? options->group : old.st_gid;
+		options->has_group = true;
+	}
+	remove_watch_status(pins);
+	pins->is_outdated = !unlink_pins(pins, true, err);
+	return !pins->is_outdated;
 }
 
 bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err)
 {
 	bool is_adopted[MAP_ROLES];
 
+	if (pins->is_outdated && !remove_outdated(pins, err))
+		return false;
 	for (int tries = 0; tries < CREATE_TRIES; tries++) {
 		if (adopt_or_create(pins, is_adopted, err) &&
 		    (!*pins->dir || pin_all(pins, is_adopted, arch, err))) {
@@ -395,7 +431,7 @@ bool pins_destroy(struct pins *pins, struct deltac_error *err)
 	/* Without deltac_meta, pins with OpenTelemetry's names are somebody else's. */
 	if ((has_meta || pins->layout == &layout_native) && !unlink_pins(pins, true, err))
 		return false;
-	watch_status_remove(pins->dir);
+	remove_watch_status(pins);
 	bpffs_remove_folder(pins->dir);
 	return true;
 }

@@ -17,15 +17,14 @@ enum pins_access {
 	PINS_READ,    /* locks and repairs if the user has the right; else only reads */
 	PINS_CHANGE,  /* locks if the folder is there */
 	PINS_CREATE,  /* makes the folder if need be; pins_create makes the maps */
-	PINS_PRIVATE, /* maps without pins, which end with the process; native by default */
+	PINS_PRIVATE, /* maps without pins, which end with the process */
 };
 
 enum loaded_flag {
-	LOADED_HAS_DIGESTS = 1, /* in its table, if that is native; deltac_trace insists on them */
-	LOADED_BY_WATCH = 2,	/* so it may be evicted, and gives way to a load by hand */
-	LOADED_UNTRUSTED = 4,	/* by `watch`, for a file that not only root can write */
-	LOADED_CONTAINED = 8,	/* by `watch`, for a file of root's in a container */
-	LOADED_SHARED = 16,	/* it serves a file of another author, which has the same rules */
+	LOADED_BY_WATCH = 1,  /* so it may be evicted, and gives way to a load by hand */
+	LOADED_UNTRUSTED = 2, /* by `watch`, for a file that not only root can write */
+	LOADED_CONTAINED = 4, /* by `watch`, for a file of root's in a container */
+	LOADED_SHARED = 8,    /* it serves a file of another author, which has the same rules */
 };
 
 /* See pins/origin.h. */
@@ -35,7 +34,10 @@ struct table_origin {
 			   */
 };
 
-/* The value of MAP_FILES: the only record of what is loaded. Released loaders read it too. */
+/*
+ * The value of MAP_FILES: the only record of what is loaded. Pins that OpenTelemetry's agent
+ * holds outlive an upgrade, so the size and the offsets up to `path` must stay.
+ */
 struct loaded_file {
 	uint64_t key;
 	uint64_t digest, code_digest;
@@ -50,12 +52,20 @@ struct loaded_file {
 	uint8_t path_is_cut;
 	char path[838];
 	struct table_origin origin;
-	uint8_t unused[7];
-	/* enum loaded_flag. In 0.1.0's records this byte is the path's last, and 0. */
-	uint8_t flags;
+	uint8_t flags; /* enum loaded_flag */
 };
 
 _Static_assert(sizeof(struct loaded_file) == 952, "with its hash element it fits in 1 KiB");
+
+/* The value of MAP_INODE_PATHS. As in an entry, the file comes first, for the sweep. */
+struct inode_path {
+	uint64_t file;
+	char path[920];
+};
+
+/* What a watcher leaves in the folder: see pins/watch_status.h. */
+#define WATCH_STATUS_NAME "deltac_watch"
+#define WATCH_LOCK_NAME "deltac_watch_lock"
 
 struct pins {
 	char dir[PATH_MAX];	     /* "": private maps */
@@ -63,6 +73,7 @@ struct pins {
 	enum pins_access access;
 	const struct layout *layout;
 	const struct arch *arch; /* NULL: there are no maps yet */
+	bool is_outdated;	 /* or only those of an older version, which pins_create replaces */
 	bool is_locked;
 	int lock_fd;
 	struct map maps[MAP_ROLES]; /* those that the pins lack have no name */
@@ -78,11 +89,16 @@ void pins_unlock(struct pins *pins);
 /* The name of an option, such as --max-files, that the existing pins contradict; or NULL. */
 const char *pins_unmet_option(const struct pins *pins);
 
+/* Gives existing pins the mode and group of the options, if these have any. */
+bool pins_update_access(const struct pins *pins, struct deltac_error *err);
+
 /* Adopts the maps that a consumer has pinned there, and makes the others. */
 bool pins_create(struct pins *pins, const struct arch *arch, struct deltac_error *err);
 /* Removes the pins, the lock and, if nothing else is in it, the folder. */
 bool pins_destroy(struct pins *pins, struct deltac_error *err);
 
+/* Adds the maps from MAP_INODES to MAP_INODE_PATHS to those of the native layout. */
+void pins_describe_trace_maps(struct map maps[MAP_ROLES]);
 /* Can libbpf reuse them for deltac/trace.bpf.h? If not, the error gives the remedy. */
 bool pins_serve_traces(const struct pins *pins, struct deltac_error *err);
 

@@ -3,7 +3,8 @@
 
 #include <deltac/inodes.h>
 
-/* Ends the path, which 0.1.0 may have made a byte longer. Returns whether the file is whole. */
+/* Ends the path, which is longer in the records of earlier releases. Returns whether the file is
+ * whole. */
 static bool check_record(struct loaded_file *file)
 {
 	char *last = &file->path[sizeof(file->path) - 1];

@@ -7,7 +7,6 @@
 
 #include "pins/inodes.h"
 
-#define LOCK_NAME "deltac_watch_lock"
 /* A child of a watcher that was just killed may hold the lock for a moment, and so may `list`. */
 #define LOCK_TRIES 50
 #define LOCK_PAUSE_US 10000
@@ -16,7 +15,7 @@ static const struct deltac_inode_key watcher_key;
 
 static const struct map described = {
 	.fd = -1,
-	.name = "deltac_watch",
+	.name = WATCH_STATUS_NAME,
 	.shape = { BPF_MAP_TYPE_HASH, sizeof(struct deltac_inode_key), sizeof(struct refusal),
 		   MAX_REFUSALS + 1, 0 },
 };
@@ -36,7 +35,8 @@ static int open_lock(const char *dir)
 {
 	char path[PATH_MAX];
 
-	return open(path_in(dir, LOCK_NAME, path), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return open(path_in(dir, WATCH_LOCK_NAME, path),
+		    O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 static bool open_map(struct map *map, const char *dir, bool read_only, struct deltac_error *err)
@@ -55,14 +55,14 @@ static bool take_lock(struct watch_status *status, const char *dir, struct delta
 	char path[PATH_MAX];
 	struct stat lock;
 
-	mkdir(path_in(dir, LOCK_NAME, path), 0700);
+	mkdir(path_in(dir, WATCH_LOCK_NAME, path), 0700);
 	status->lock_fd = open_lock(dir);
 	if (status->lock_fd < 0 || fstat(status->lock_fd, &lock) != 0)
-		return fail_errno(err, "cannot open " LOCK_NAME);
+		return fail_errno(err, "cannot open " WATCH_LOCK_NAME);
 	if (lock.st_uid != geteuid() || lock.st_mode & (S_IRWXG | S_IRWXO))
 		return fail(
 			err, DELTAC_MISMATCH,
-			"another user could hold the watcher's lock: remove the folder " LOCK_NAME);
+			"another user could hold the watcher's lock: remove the folder " WATCH_LOCK_NAME);
 	for (int i = 0; i < LOCK_TRIES; i++, usleep(LOCK_PAUSE_US))
 		if (flock(status->lock_fd, LOCK_EX | LOCK_NB) == 0)
 			return true;
@@ -80,7 +80,8 @@ bool watch_status_claim(struct watch_status *status, const struct pins *pins,
 	char path[PATH_MAX];
 	struct stat meta;
 
-	if (!take_lock(status, pins->dir, err))
+	/* The rescan may have made the pins, without the watcher's mode and group. */
+	if (!take_lock(status, pins->dir, err) || !pins_update_access(pins, err))
 		return false;
 	if (!open_map(&status->map, pins->dir, false, err)) {
 		if (err->sys_errno != ENOENT || !map_create(&status->map, err))
@@ -190,12 +191,4 @@ bool watch_status_read(const struct pins *pins, struct watch_report *report,
 		report->is_alive = report->watcher.pid &&
 				   (kill((pid_t)report->watcher.pid, 0) == 0 || errno == EPERM);
 	return true;
-}
-
-void watch_status_remove(const char *dir)
-{
-	char path[PATH_MAX];
-
-	unlink(path_in(dir, described.name, path));
-	rmdir(path_in(dir, LOCK_NAME, path));
 }

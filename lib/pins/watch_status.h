@@ -65,7 +65,5 @@ struct watch_report {
 
 bool watch_status_read(const struct pins *pins, struct watch_report *report,
 		       struct deltac_error *err);
-/* For pins_destroy. */
-void watch_status_remove(const char *dir);
 
 #endif

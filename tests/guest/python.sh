@@ -32,7 +32,7 @@ equal "each thread has its own frames" "$(echo "$output" | as_folded | sed 's/;<
 exec 3>&-
 wait $pid
 
-deltac load -q --layout native "$program" /lib/libc.so.6
+deltac load -q "$program" /lib/libc.so.6
 consumer /fixtures/interpreted.bpf.o /sys/fs/bpf/deltac/native "${program##*/}" \
 	uprobe:/lib/libc.so.6:getppid <input >traces &
 consumer=$!

@@ -64,7 +64,7 @@ mkdir -p $pins
 consume /fixtures/consumer.bpf.o $probed $hooks perf:199 misses
 run early call 1
 succeeds "load adopts the pins" \
-	deltac load --layout native /bin/witnessed /lib/libc.so.6 /lib/ld-linux* /fixtures/plugin.so
+	deltac load /bin/witnessed /lib/libc.so.6 /lib/ld-linux* /fixtures/plugin.so
 run signal recurse 20 signal library /fixtures/plugin.so call 2
 run orphan orphan call 1
 run churn churn call 20

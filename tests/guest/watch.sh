@@ -15,7 +15,7 @@ await() {
 }
 
 is_loaded() {
-	deltac list --layout native | grep -q " $1\$"
+	deltac list | grep -q " $1\$"
 }
 
 is_done() {
@@ -58,7 +58,7 @@ rm log
 deltac watch --no-infer --time-limit 300 >log 2>&1 &
 watcher=$!
 await grep -qs ready log
-succeeds "destroy" deltac unload --layout native --destroy
+succeeds "destroy" deltac unload --destroy
 status=0
 wait $watcher || status=$?
 equal "that ends the next watcher" "$status $(grep -c destroyed log)" "1 1"

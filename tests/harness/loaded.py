@@ -67,7 +67,7 @@ def with_path(blob, path):
 
 class LoaderTest(KernelTest):
     def on_pins(self, command, *args, **options):
-        if command == "load" and self.layout == "native":
+        if command == "load" and self.layout != "native":
             args = ("--layout", self.layout, *args)
         return self.deltac(command, "--pin-dir", self.pin_dir, *args, **options)
 

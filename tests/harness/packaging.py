@@ -9,9 +9,8 @@ from functools import cache
 from pathlib import Path
 
 from witness.file_id import file_id, file_key
-from witness.otel_maps import Pins
 from witness.ranges import Verdict, compare, within
-from witness.readelf import X86_64, expected_ranges
+from witness.readelf import expected_ranges
 
 from .command import DELTAC, HANG_SECONDS
 from .inputs import PYTHON, TESTDATA, scratch, symbols
@@ -101,7 +100,7 @@ class ScratchRootTest(KernelTest):
         # The last would have each installation index the manual pages.
         self.inside("rm", "-rf", "/usr/lib/deltac", "/var/cache/deltac",
                     "/var/lib/man-db/auto-update")
-        self.pin_dir = self.path("/sys/fs/bpf/deltac/otel-2024")
+        self.layout, self.pin_dir = "native", self.path("/sys/fs/bpf/deltac/native")
 
     def path(self, inner):
         return self.root / Path(inner).relative_to("/")
@@ -115,7 +114,7 @@ class ScratchRootTest(KernelTest):
         return {int(file["id"], 16): file["path"] for file in files}
 
     def keys_in_kernel(self):
-        return {key for key, _ in Pins(self.pin_dir, X86_64, self.layout).pages}
+        return self.pins().keys()
 
     def keys(self, files):
         return {file_key(self.path(file)) for file in files}
@@ -150,7 +149,7 @@ class ScratchRootTest(KernelTest):
 
     def assert_toy_loaded(self):
         """The kernel has the rules that readelf finds, and they came from the sidecars."""
-        pins = Pins(self.pin_dir, X86_64, self.layout)
+        pins = self.pins()
         for file in map(self.path, (PROGRAM, LIBRARY)):
             tally = compare_where_described(pins, file_key(file), expected_ranges(file))
             self.assertEqual(tally.counts[Verdict.WRONG] + tally.counts[Verdict.MISSING], 0, tally)

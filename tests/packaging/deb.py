@@ -85,7 +85,7 @@ class OwnPackages(DebianTest):
         self.assertEqual(self.inside("systemctl", "--root=/", "is-enabled", "deltac-watch"),
                          "enabled\n")
         with self.path("/etc/deltac.conf").open("a") as config:
-            config.write("LAYOUT=native PIN_DIR=/sys/fs/bpf/own WATCH_OPTIONS='--max-memory 1M'\n")
+            config.write("PIN_DIR=/sys/fs/bpf/own WATCH_OPTIONS='--max-memory 1M'\n")
         alone = ("unshare", "-m", "-pf", f"--mount-proc={self.root}/proc")
         self.assertIn("/sys/fs/bpf/own: --max-memory is too low",
                       self.inside("/usr/libexec/deltac/watch", status=1, wrapper=alone))
@@ -167,6 +167,17 @@ class Trigger(DebianTest):
         self.inside("deltac", "validate", *map(self.sidecar, TOY_FILES), "--layout", self.layout,
                     "--pin-dir", "/sys/fs/bpf/my pins/a")
         self.assertEqual((self.pin_dir / "deltac_files").stat().st_mode & 0o777, 0o640)
+
+    def test_configuration_that_was_written_for_otel_pins(self):
+        self.inside("deltac", "load", "--layout", "otel-2024", "/usr/bin/true")
+        self.inside("deltac", "unload", "--destroy")
+        self.configure("LOAD_OPTIONS='--max-files 8 --mode 640'")
+        self.assertRegex(self.inside(RESCAN, "--strict"),
+                         r"\Adeltac: the otel-2024 pins are not kept up to date: .*\n\Z")
+        self.assertEqual(self.pins().keys(), self.loaded().keys())
+        self.assertRegex(self.inside("deltac", "list"), r"deltac_tables +\d+ +16384")
+        self.assertEqual((self.pin_dir / "deltac_files").stat().st_mode & 0o777, 0o640)
+        self.assertEqual(self.loaded("--layout", "otel-2024").keys(), self.keys(["/usr/bin/true"]))
 
     def test_servers_come_from_the_configuration_alone(self):
         self.configure("LOAD_OPTIONS=/usr/bin/false")

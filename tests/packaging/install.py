@@ -225,6 +225,8 @@ class Library(FromClone, CommandTest):
 
 
 class LibraryLoads(FromClone, LoaderTest):
+    layout = "native"
+
     def test_example_loads(self):
         self.example(PYTHON, DELTAC_PIN_DIR=self.pin_dir)
         self.assertEqual(self.pins().keys(), {file_key(PYTHON)})

@@ -18,7 +18,7 @@ await() {
 }
 
 is_loaded() {
-	deltac list --layout native | grep -q "^[0-9a-f]\{16\} .* $1\$"
+	deltac list | grep -q "^[0-9a-f]\{16\} .* $1\$"
 }
 
 is_in_state() {
@@ -36,7 +36,7 @@ as_nobody() {
 echo
 equal "it has started at boot" "$(property ActiveState) $(property Type)" "active notify"
 equal "so has deltac.service" "$(systemctl is-active deltac)" active
-matches "whose layout stays" "$(deltac list)" "otel-2024, x86_64"
+matches "and both fill one set of pins" "$(ls /sys/fs/bpf/deltac | xargs)" "^native$"
 succeeds "systemd is loaded" is_loaded '.*/systemd/systemd'
 matches "its sandbox is on" "$(cat "/proc/$(property MainPID)/status")" "^Seccomp:.2"
 for folder in /tmp/private /home/private /dev/shm/private; do
@@ -73,11 +73,11 @@ CURL_CA_BUNDLE=/opt/certificate.pem
 EOF
 systemctl kill --signal=KILL --kill-whom=main $unit
 succeeds "it is restarted after SIGKILL" await is_in_state "active 1"
-matches "with the options of deltac.conf" "$(deltac list --layout native)" "alive.* 67108864"
+matches "with the options of deltac.conf" "$(deltac list)" "alive.* 67108864"
 /opt/witnessed library /opt/served.so call 1 >/dev/null
 succeeds "its sandbox lets it fetch over TLS, from a server with a name" \
 	await grep -qx 'deltac_watch_fetches_total 1' /run/deltac/watch.prom
-succeeds "destroy" deltac unload --destroy --layout native
+succeeds "destroy" deltac unload --destroy
 succeeds "that ends it" await is_in_state "failed 1"
 sleep 2
 succeeds "for good" is_in_state "failed 1"

@@ -41,7 +41,7 @@ static inline int trust_of_loaded(const struct loaded_file *loaded)
 static inline bool needs_same_rules(const struct loaded_file *loaded,
 				    const struct deltac_inode *entry, uint64_t author)
 {
-	return author != AUTHOR_TRUSTED && inode_has_digests_of(entry, loaded) &&
+	return author != AUTHOR_TRUSTED && inode_matches(entry, loaded) &&
 	       !loaded_serves(loaded, &(struct table_origin){ .author = author });
 }
 
@@ -72,15 +72,14 @@ static inline enum contest contest_with(const struct loaded_file *loaded,
 					const struct loaded_file *own)
 {
 	int trust = (int)own_trust - trust_of_loaded(loaded);
-	bool has_digests = inode_has_digests_of(entry, loaded);
+	bool has_digests = inode_matches(entry, loaded);
 
 	if (!has_digests || !loaded_serves(loaded, &own->origin)) {
 		if (has_digests && (own_trust == TRUST_HOST || outranks(own, loaded)))
 			return CONTEST_WIN;
 		return trust < 0 ? CONTEST_LOSE : trust ? CONTEST_WIN : CONTEST_TIE;
 	}
-	if (!(loaded->flags & LOADED_HAS_DIGESTS) || trust > 0 ||
-	    (!trust && own->rank > blob_rank(loaded->sources, loaded->revision)))
+	if (trust > 0 || (!trust && own->rank > blob_rank(loaded->sources, loaded->revision)))
 		return CONTEST_IMPROVE;
 	return CONTEST_SHARE;
 }

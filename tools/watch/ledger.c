@@ -4,6 +4,9 @@
 #include <sys/file.h>
 #include <sys/inotify.h>
 
+/* On top of what was loaded by hand, so that no rescan can leave the watcher without room. */
+#define DEFAULT_MAX_BYTES (128U << 20)
+
 static struct pins *pins_of(struct ledger *ledger)
 {
 	return &ledger->loader.registry.pins;
@@ -16,7 +19,8 @@ bool ledger_open(struct ledger *ledger, const struct pins_options *options, uint
 	char lock[PATH_MAX];
 
 	ledger->changes_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-	ledger->max_bytes = max_bytes;
+	ledger->max_bytes = max_bytes ?: DEFAULT_MAX_BYTES;
+	ledger->is_default_limit = !max_bytes;
 	ledger->is_stale = true;
 	ledger->loader.layout = &layout_native;
 	if (!pins_open(pins, options, PINS_CREATE, err) ||
@@ -128,6 +132,8 @@ static bool recount(struct ledger *ledger, struct deltac_error *err)
 		return false;
 	vec_sort(&ledger->tables, compare_u64);
 	ledger->is_stale = !map_visit(&maps[MAP_INODES], count_entry, ledger, err);
+	if (ledger->is_default_limit)
+		ledger->max_bytes = DEFAULT_MAX_BYTES + ledger->bytes_by_hand;
 	return !ledger->is_stale;
 }
 

@@ -34,6 +34,7 @@ struct ledger {
 	bool needs_repair; /* a loader has died and left a record that is not whole */
 
 	uint64_t max_bytes, fixed_bytes, bytes;
+	bool is_default_limit;	/* max_bytes then grows by bytes_by_hand */
 	uint64_t bytes_by_hand; /* with fixed_bytes, what no eviction can free */
 	VEC(struct table_use) tables;
 	size_t inodes;
@@ -48,7 +49,10 @@ struct ledger {
 	bool took_mapped; /* a file that is still mapped was evicted */
 };
 
-/* Makes native pins if there are none, and leaves them locked. A zeroed ledger may be closed. */
+/*
+ * Makes native pins if there are none, and leaves them locked. A max_bytes of 0 means the
+ * default. A zeroed ledger may be closed.
+ */
 bool ledger_open(struct ledger *ledger, const struct pins_options *options, uint64_t max_bytes,
 		 struct deltac_error *err);
 void ledger_close(struct ledger *ledger);

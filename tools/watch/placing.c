@@ -11,8 +11,7 @@ static enum placed lose_contest(struct prepared *prepared, const struct loaded_f
 	error_set(&prepared->err, DELTAC_MISMATCH, 0,
 		  "its ID " KEY_FORMAT " is loaded for another file, %.150s, whose %s", loaded->key,
 		  loaded->path,
-		  inode_has_digests_of(&prepared->entry, loaded) ? "rules differ"
-								 : "digest differs");
+		  inode_matches(&prepared->entry, loaded) ? "rules differ" : "digest differs");
 	return PLACED_NO_ROOM;
 }
 
@@ -47,7 +46,7 @@ static enum placed settle_contest(const struct ledger *ledger, struct placement 
 			return PLACED_TOO_LATE;
 		/* A table that takes the place of one loaded by hand counts as such too. */
 		if (!(loaded.flags & LOADED_BY_WATCH))
-			p->job.file.flags &= LOADED_HAS_DIGESTS;
+			p->job.file.flags = 0;
 	}
 	if (contest == CONTEST_TIE && !p->is_census_fresh)
 		return PLACED_AFTER_CENSUS;

@@ -75,15 +75,16 @@ static bool load_probe(struct watcher *w, struct deltac_error *err)
 
 static bool open_pins(struct watcher *w, struct deltac_error *err)
 {
-	const struct watcher_record record = { w->options.max_memory, getpid() };
 	struct ledger *ledger = &w->ledger;
 
 	if (!ledger_open(ledger, &w->options.pins, w->options.max_memory, err))
 		return false;
 	ledger_unlock(ledger);
+	w->metrics.max_bytes = ledger->max_bytes;
 	if (!realpath(pins_of(w)->dir, w->real_pin_dir))
 		return fail_errno(err, "cannot open");
-	if (!watch_status_claim(&w->status, pins_of(w), &record, err))
+	if (!watch_status_claim(&w->status, pins_of(w),
+				&(struct watcher_record){ ledger->max_bytes, getpid() }, err))
 		return false;
 	ledger->fixed_bytes += map_empty_bytes(&w->status.map);
 	return ledger->fixed_bytes < ledger->max_bytes ||
@@ -121,7 +122,6 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 		.jobs = { .time_limit_ns = options->time_limit_ns, .work = work, .context = w },
 		.census = { .is_wanted = true, .with_upkeep = true },
 		.started_ns = clock_ns(CLOCK_MONOTONIC),
-		.metrics.max_bytes = options->max_memory,
 	};
 	if (!arch_of_host())
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
@@ -295,6 +295,7 @@ static uint64_t update_metrics(struct watcher *w, uint64_t now_ns)
 	metrics->files = w->ledger.tables.len;
 	metrics->inodes = w->ledger.inodes;
 	metrics->bytes = w->ledger.bytes;
+	metrics->max_bytes = w->ledger.max_bytes;
 	metrics->evictions = w->ledger.evictions;
 	metrics->waiting = w->queue.requests.len + count_jobs(w);
 	if (!w->options.metrics_path || memcmp(metrics, &w->written_metrics, sizeof(*metrics)) == 0)

@@ -20,7 +20,8 @@
 struct watcher_options {
 	struct pins_options pins;
 	struct compile_options compile;
-	uint64_t max_memory, max_store;
+	uint64_t max_memory; /* 0: the default */
+	uint64_t max_store;
 	uint64_t time_limit_ns;	  /* for one file */
 	const char *metrics_path; /* or NULL */
 };

@@ -8,7 +8,8 @@ from witness.otel_maps import BUCKETS, PAGES, RULES
 class Full(LoaderTest):
     def check(self, name, option, capacity, first, excess, later):
         done = self.assert_refused(
-            ["load", "--pin-dir", self.pin_dir, option, capacity, first, excess, later], excess,
+            ["load", "--pin-dir", self.pin_dir, "--layout", self.layout, option, capacity, first,
+             excess, later], excess,
             f"{name} is full.*{option}")
         self.assertIn("2 loaded", done.stdout)
         self.assert_holds(first, later)

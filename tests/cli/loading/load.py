@@ -8,6 +8,7 @@ from harness.kernel import AS_NOBODY, KernelTest
 from harness.loaded import frames, rules_of
 from witness import bpf
 from witness.file_id import file_key
+from witness.native_maps import NativePins
 from witness.otel_maps import BUCKETS, PAGES, RULES, Pins
 from witness.ranges import Verdict, compare, parse_dump
 from witness.readelf import AARCH64, X86_64, machine_of
@@ -175,7 +176,7 @@ class PinFolder(KernelTest):
             before = Path("/proc/self/mounts").read_text()
             self.deltac("load", fixture(FRAMES))
         self.assertEqual(Path("/proc/self/mounts").read_text(), before)
-        pins = Pins("/sys/fs/bpf/deltac/otel-2024", X86_64)
+        pins = NativePins("/sys/fs/bpf/deltac/native", X86_64)
         self.assertEqual(pins.keys(), {file_key(fixture(FRAMES))})
 
     def test_folder_outside_bpffs(self):
@@ -190,6 +191,7 @@ class PinFolder(KernelTest):
         self.assertTrue(self.pins().maps == before)
 
     def test_bad_target_does_not_stop_the_others(self):
+        self.layout = "native"
         blob = self.write("cut.deltac", self.build(LIBC).read_bytes()[:-1])
         self.assert_refused(["load", "--pin-dir", self.pin_dir, blob, fixture(FRAMES)], blob, r"\w")
         self.assertEqual(self.pins().keys(), {file_key(fixture(FRAMES))})

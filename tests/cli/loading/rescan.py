@@ -137,6 +137,7 @@ class Reports(RescanTest):
         self.assert_holds(NEW)
 
     def test_many_skipped_files_take_one_line(self):
+        self.layout = "native"
         objects = {str(self.install(f"tree/{n}.o", make("gcc -c hello.c -o a.out")))
                    for n in range(20)}
         tree = self.install("tree/good", fixture("x86_64/frames.s")).parent

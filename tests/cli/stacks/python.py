@@ -212,7 +212,7 @@ class OtherBuildsInThePins(WatchTest):
         self.program = impostor(OtherBuilds.BUILDS["a newer CPython"])
 
     def test_load_warns_and_a_rescan_does_not(self):
-        load = "load", "--layout", "native", "--pin-dir", self.pin_dir
+        load = "load", "--pin-dir", self.pin_dir
         self.deltac("build", self.program)
         self.assertRegex(self.deltac(*load, self.program).stderr,
                          rf"\A.*impostor: {self.CAUSE}.*\n\Z")

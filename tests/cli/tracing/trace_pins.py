@@ -1,6 +1,7 @@
 """Pins that a consumer has made, and pins that do not fit."""
 
 import os
+import struct
 import subprocess
 
 from harness.consumers import CONSUMER, LD_SO, TraceTest
@@ -10,7 +11,6 @@ from harness.loaded import NOBODY, frames
 from witness import bpf
 
 PUBLIC = "deltac_tables", "deltac_inodes", "deltac_vdso", "deltac_misses", "deltac_names"
-NEW = *PUBLIC[1:], "deltac_inode_paths"
 
 
 class PinsTest(TraceTest):
@@ -40,7 +40,6 @@ class ConsumerFirst(PinsTest, KillingTest):
         self.assert_missed(consumer)
         self.assertEqual(self.report("list")["files"], [])
         self.on_pins("gc")
-        # The pins themselves tell the layout.
         self.deltac("load", "--pin-dir", self.pin_dir, "--mode", "640", "--group", str(NOBODY),
                     self.program, LIBC, LD_SO)
         self.assert_found(consumer)
@@ -83,6 +82,42 @@ class ConsumerFirst(PinsTest, KillingTest):
                 self.assertRegex(said, f"{name} was not pinned by deltac.*remove it")
                 self.assertEqual([pin.name for pin in self.pinned()], [name])
                 (self.pin_dir / name).unlink()
+
+
+class OlderPins(PinsTest):
+    def set_access(self):
+        for pin in self.pinned():
+            os.chown(pin, 0, NOBODY)
+            pin.chmod(0o660)
+
+    def make_older_pins(self):
+        self.load(frames(16, 32))
+        self.set_access()
+        meta = bpf.read_pinned(self.pin_dir / "deltac_meta").values
+        self.assertEqual(struct.unpack_from("<I", meta), (2,))
+        bpf.update_pinned(self.pin_dir / "deltac_meta", bytes(4), struct.pack("<I", 1) + meta[4:])
+
+    def make_older_consumers_pins(self):
+        self.pin_dir.mkdir(0o755)
+        bpf.pin_new(self.pin_dir / "deltac_inodes", bpf.HASH, 24, 400, 65536, bpf.NO_PREALLOC)
+        self.set_access()
+
+    def test_they_are_replaced_or_destroyed(self):
+        for make in (self.make_older_pins, self.make_older_consumers_pins):
+            with self.subTest(make.__name__):
+                make()
+                self.on_pins("gc")
+                self.assertIn("maps of an older deltac", self.on_pins("list").stdout)
+                self.assertIs(self.report("list")["outdated"], True)
+                self.on_pins("unload", "--destroy")
+                self.assertFalse(self.pin_dir.exists())
+
+                make()
+                self.assertEqual(self.load_program().stderr, "")
+                self.assertEqual(self.access(), {(0o660, NOBODY)})
+                self.assertEqual(len(self.listed()), 3)
+                self.assert_found(self.consume(self.at_probed))
+                self.on_pins("unload", "--destroy")
 
 
 class OtherPins(PinsTest):

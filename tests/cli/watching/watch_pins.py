@@ -74,6 +74,14 @@ class Beside(WatchTest):
         self.assertEqual(set(self.listed()), {file_key(self.program)})
         self.assertRegex(self.refused("--layout", "otel-2024", status=2), "only .* native")
 
+    def test_pins_that_the_rescan_has_filled(self):
+        self.load(self.program)
+        [file] = self.report("list")["files"]
+        room = self.watch("--mode", "660").settle()["max_bytes"] - (128 << 20)
+        self.assertIn(room - file["kernel_bytes"], range(1, 4096))
+        self.assertEqual({pin.stat().st_mode & 0o777 for pin in self.pin_dir.iterdir()
+                          if not pin.is_dir()}, {0o660})
+
     def test_sizes(self):
         self.assertRegex(self.refused("--max-memory", "1M"), r"too low: the empty maps take \d+")
         for text in ("0", "-1", "M", "64X", "64MiBs", "1e99", "nan"):
