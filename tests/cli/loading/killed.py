@@ -29,6 +29,8 @@ class KillTest(KillingTest):
 class EachStep(KillTest):
     def reset(self, *elves):
         self.on_pins("unload", "--destroy")
+        # Making this list takes a call of its own, and every run must take the same steps.
+        (self.store / "unloaded").unlink(missing_ok=True)
         if elves:
             self.load(*elves, *SMALL_MAPS)
 
