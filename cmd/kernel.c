@@ -70,7 +70,8 @@ static bool survey_inodes(const struct options *options, struct registry *regist
 	gc->stale_inodes = survey.stale.len;
 	if (ok && survey.stale.len && !options->dry_run && (ok = registry_relock(registry, err)))
 		vec_each (record, &survey.stale)
-			inodes_remove(&registry->pins, record);
+			inodes_remove(inode_maps_of(&registry->pins, NULL), &record->key,
+				      record->entry.check);
 	pins_unlock(&registry->pins);
 	vec_each (record, &survey.current)
 		ok = ok && (vec_push(keys, record->entry.file) || fail_memory(err));

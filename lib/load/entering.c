@@ -83,14 +83,15 @@ static bool reuse(struct entering *entering, const struct file *file, const stru
 	return true;
 }
 
-struct ticket entering_begin(struct entering *entering, const struct file *file)
+struct ticket entering_begin(struct entering *entering, const struct file *file,
+			     uint32_t page_offset)
 {
 	bool is_vdso = strcmp(file->path, VDSO_NAME) == 0;
 	/* Native pins have a map for the vDSO. In others it is a file, whose key is all zeros. */
 	struct ticket ticket = { .is_wanted = entering->is_on && (!is_vdso || entering->private) };
 
 	if (ticket.is_wanted && !is_vdso)
-		inode_entry_begin(&entering->probe, file, &ticket.id, &ticket.err);
+		inode_entry_identify(&entering->probe, file, page_offset, &ticket.id, &ticket.err);
 	return ticket;
 }
 
@@ -106,8 +107,7 @@ void entering_finish(struct entering *entering, const struct ticket *ticket, str
 	    (may_reuse && !err.code && reuse(entering, image->file, &ticket->id, path, origin)))
 		return;
 	if (err.code || !inode_entry_describe(&entry, input, &warning, &err) ||
-	    (ticket->id.key.device &&
-	     !inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err))) {
+	    !inode_entry_confirm(&entering->probe, image->file, &ticket->id, &err)) {
 		note_failure(entering, path, &err);
 		return;
 	}
@@ -134,7 +134,7 @@ void entering_add_path(struct entering *entering, const char *path)
 
 	if (!entering->is_on || *path != '/' || !file_open(&file, path, &ignored))
 		return;
-	ticket = entering_begin(entering, &file);
+	ticket = entering_begin(entering, &file, 0);
 	if ((ticket.err.code || !reuse(entering, &file, &ticket.id, path, &origin)) &&
 	    input_open(&input, &file, &ignored))
 		entering_finish(entering, &ticket, &input, path, &origin, false);
@@ -143,17 +143,17 @@ void entering_add_path(struct entering *entering, const char *path)
 static bool write_records(struct entering *entering, struct registry *registry,
 			  struct deltac_error *err)
 {
-	const struct pins *pins = &registry->pins;
+	struct inode_maps maps;
 
 	if (!registry_relock(registry, err))
 		return false;
-	if (!pins->arch || (!entering->private && !pins_have(pins, MAP_INODES)))
+	maps = inode_maps_of(&registry->pins, entering->private);
+	if (!maps.entries)
 		return true;
-	if (!inodes_put_btrfs(entering->private ?: &pins->maps[MAP_INODES], &entering->probe.btrfs,
-			      err))
+	if (!inode_entry_put_btrfs(maps, &entering->probe.btrfs, err))
 		return false;
 	vec_each (record, &entering->records)
-		if (!inodes_enter(registry, entering->private, record, err))
+		if (!inode_entry_put(registry, entering->private, record, err))
 			note_failure(entering, record->path, err);
 	return true;
 }

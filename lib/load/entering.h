@@ -28,14 +28,15 @@ void entering_start(struct entering *entering, const struct pins *pins, const st
 		    warning_sink *warn);
 void entering_free(struct entering *entering);
 
-/* A file that is about to be read. */
+/* The inode of a file that is about to be read. */
 struct ticket {
 	bool is_wanted;
-	struct inode_id id;	 /* for an embedded image, the caller may set the page offset */
+	struct inode_id id;
 	struct deltac_error err; /* if there is no id; it matters only if the file is a program */
 };
 
-struct ticket entering_begin(struct entering *entering, const struct file *file);
+struct ticket entering_begin(struct entering *entering, const struct file *file,
+			     uint32_t page_offset);
 /*
  * `origin` is that of the file's own table. With may_reuse, an entry that the pins have for the
  * unchanged inode spares reading the code.

@@ -5,19 +5,21 @@
 
 #include "elf/notes.h"
 #include "interp/runtime.h"
-#include "pins/inodes.h"
+#include "pins/origin.h"
 #include "process/procfs.h"
 
-bool inode_entry_begin(struct inode_probe *probe, const struct file *file, struct inode_id *id,
-		       struct deltac_error *err)
+bool inode_entry_identify(struct inode_probe *probe, const struct file *file, uint32_t page_offset,
+			  struct inode_id *id, struct deltac_error *err)
 {
 	struct stat now;
 
 	file_await_tick(file);
+	if (!inode_probe_read(probe, file, id, err))
+		return false;
+	id->key.page_offset = page_offset;
 	/* The wait was for the ctime that the file had when it was opened. */
-	return inode_probe_read(probe, file, id, err) &&
-	       ((fstat(file->fd, &now) == 0 && is_same_version(&file->stat, &now)) ||
-		fail(err, DELTAC_MISMATCH, "it changed while it was read"));
+	return (fstat(file->fd, &now) == 0 && is_same_version(&file->stat, &now)) ||
+	       fail(err, DELTAC_MISMATCH, "it changed while it was read");
 }
 
 bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
@@ -25,6 +27,8 @@ bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
 {
 	struct inode_answer now;
 
+	if (!id->key.device)
+		return true;
 	if (!inode_probe_ask(probe, file, &now, err) || !file_check_unchanged(file, err))
 		return false;
 	if (!inode_id_is_unchanged(id, &now.id))
@@ -97,9 +101,33 @@ bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
 	return true;
 }
 
+bool inode_entry_put_btrfs(struct inode_maps maps, const struct deltac_btrfs_offsets *offsets,
+			   struct deltac_error *err)
+{
+	struct inode_record record = { .key.inode = DELTAC_BTRFS_MAGIC, .entry.btrfs = *offsets };
+
+	return !offsets->root_at || inodes_put(maps, &record, err);
+}
+
+bool inode_entry_put(const struct registry *registry, const struct map *private,
+		     struct inode_record *record, struct deltac_error *err)
+{
+	struct loaded_file file;
+
+	if (!registry_find(registry, record->entry.file, &file) ||
+	    !inode_matches(&record->entry, &file) || !loaded_serves(&file, &record->origin))
+		return true;
+	if (loaded_note_use(&file, &record->origin) && !registry_put(registry, &file, err))
+		return false;
+	record->entry.flags &= ~DELTAC_INODE_HAS_TABLE;
+	record->entry.flags |= file.inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
+	return inodes_put(inode_maps_of(&registry->pins, private), record, err);
+}
+
 /* The table is written in place, so its entry is taken away meanwhile. */
 static bool write_vdso(const struct pins *pins, const struct lowered *table,
-		       struct deltac_inode *entry, bool only_if_absent, struct deltac_error *err)
+		       const struct deltac_inode *entry, bool only_if_absent,
+		       struct deltac_error *err)
 {
 	scoped(map_entries_free) struct map_entries old = { 0 };
 	const struct map *map = &pins->maps[MAP_VDSO];
@@ -118,7 +146,8 @@ static bool write_vdso(const struct pins *pins, const struct lowered *table,
 		if (!map_write(map, old.keys.at, old.values.at, old.count, err))
 			return false;
 	}
-	return inodes_put(&pins->maps[MAP_INODES], &(struct deltac_inode_key){ 0 }, entry, err);
+	return inodes_put(inode_maps_of(pins, NULL), &(struct inode_record){ .entry = *entry },
+			  err);
 }
 
 bool inode_entry_put_vdso(struct loader *loader, const struct compile_options *options,

@@ -1,6 +1,7 @@
 /*
- * Makes the entry for a file's inode, and for the vDSO. An entry vouches for the bytes
- * that were read for it, so the inode's state is taken before and after that reading.
+ * The life of an inode's entry, for `load`, `watch`, `profile` and the library: identify the
+ * inode, describe its contents, confirm that it has not changed meanwhile, and put the entry in a
+ * pinned or private map, from which inodes_remove takes it. The vDSO's key is all zeros.
  */
 #ifndef LOAD_INODE_ENTRY_H
 #define LOAD_INODE_ENTRY_H
@@ -8,10 +9,20 @@
 #include "compile/compile.h"
 #include "load/inode_probe.h"
 #include "load/loader.h"
+#include "process/objects.h"
 
-/* Call this before the file is read. It waits for the clock to tick if the file is that new. */
-bool inode_entry_begin(struct inode_probe *probe, const struct file *file, struct inode_id *id,
-		       struct deltac_error *err);
+/* What the key of an embedded image has beside its inode, and else 0. */
+static inline uint32_t object_page_offset(const struct object *object)
+{
+	return object->base ? object->mapping.file_off / getpagesize() : 0;
+}
+
+/*
+ * Call this before the file is read. It waits for the clock to tick if the file is that new.
+ * `page_offset` is 0, but for an embedded image.
+ */
+bool inode_entry_identify(struct inode_probe *probe, const struct file *file, uint32_t page_offset,
+			  struct inode_id *id, struct deltac_error *err);
 /* And this afterwards. It fails if the file has changed in between; or, with DELTAC_UNSUITABLE,
  * if it could change without a trace. */
 bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
@@ -28,6 +39,16 @@ void inode_entry_set_segments(struct deltac_inode *entry, const struct image *im
  */
 bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
 			  struct deltac_error *warning, struct deltac_error *err);
+
+/* Tells BPF programs how to find a subvolume. Does nothing for offsets that are not known. */
+bool inode_entry_put_btrfs(struct inode_maps maps, const struct deltac_btrfs_offsets *offsets,
+			   struct deltac_error *err);
+/*
+ * Puts the entry if its file is loaded, matches and may serve it, and else does nothing.
+ * `private` is a private map of inodes, or NULL for the pinned one.
+ */
+bool inode_entry_put(const struct registry *registry, const struct map *private,
+		     struct inode_record *record, struct deltac_error *err);
 
 /* Compiles this kernel's vDSO, and puts it into native pins unless they have the same table. */
 bool inode_entry_put_vdso(struct loader *loader, const struct compile_options *options,

@@ -203,15 +203,14 @@ static bool lower_input(struct load_run *run, struct load_item *item, struct inp
 
 static bool prepare_elf(struct load_run *run, struct load_item *item, const struct file *file)
 {
-	struct ticket ticket = entering_begin(&run->entering, file);
+	const struct ticket ticket = entering_begin(
+		&run->entering, file, item->object ? object_page_offset(item->object) : 0);
 	scoped(input_close) struct input input = { 0 };
 	char buffer[PATH_MAX];
 	const char *path = !file->in_container ? lasting_path(file->path, buffer)
 			   : find_host_path(file, item->object->pid, buffer) ? buffer
 									     : file->path;
 
-	if (item->object && file->base)
-		ticket.id.key.page_offset = item->object->mapping.file_off / getpagesize();
 	if (!target_open_input(&input, file, &item->job->err) ||
 	    !lower_input(run, item, &input, path))
 		return false;
@@ -279,7 +278,7 @@ static bool prepare_blob(struct load_run *run, struct load_item *item)
 static bool use_sidecar(struct load_run *run, struct load_job *job, const struct stored *stored,
 			const struct file *file)
 {
-	const struct ticket ticket = entering_begin(&run->entering, file);
+	const struct ticket ticket = entering_begin(&run->entering, file, 0);
 	scoped(input_close) struct input input = { 0 };
 	struct identity identity = stored->info.identity;
 

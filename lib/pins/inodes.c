@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-#include "pins/origin.h"
-
 static const struct deltac_inode_key vdso_key;
 
 void inode_vec_free(inode_vec *records)
@@ -42,6 +40,13 @@ bool inodes_create_private(struct map *inodes, struct deltac_error *err)
 	return map_create(inodes, err);
 }
 
+struct inode_maps inode_maps_of(const struct pins *pins, const struct map *private)
+{
+	if (private || !pins->arch || !pins_have(pins, MAP_INODES))
+		return (struct inode_maps){ .entries = private };
+	return (struct inode_maps){ &pins->maps[MAP_INODES], &pins->maps[MAP_INODE_PATHS] };
+}
+
 bool inodes_find(const struct map *inodes, const struct deltac_inode_key *key,
 		 struct deltac_inode *entry)
 {
@@ -60,61 +65,37 @@ static bool write_entry(const struct map *map, const struct deltac_inode_key *ke
 			      : fail_bpf(err, "write to", map);
 }
 
-bool inodes_put(const struct map *inodes, const struct deltac_inode_key *key,
-		struct deltac_inode *entry, struct deltac_error *err)
+bool inodes_put(struct inode_maps maps, struct inode_record *record, struct deltac_error *err)
 {
+	struct inode_path path = { .file = record->entry.file };
 	struct deltac_inode old;
 
-	entry->check = deltac_inode_check(key, entry);
-	return (inodes_find(inodes, key, &old) && old.check == entry->check) ||
-	       write_entry(inodes, key, entry, err);
+	if (maps.paths && record->key.device) {
+		snprintf(path.path, sizeof(path.path), "%s", record->path);
+		if (!write_entry(maps.paths, &record->key, &path, err))
+			return false;
+	}
+	record->entry.check = deltac_inode_check(&record->key, &record->entry);
+	return (inodes_find(maps.entries, &record->key, &old) &&
+		old.check == record->entry.check) ||
+	       write_entry(maps.entries, &record->key, &record->entry, err);
 }
 
-bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offsets *offsets,
-		      struct deltac_error *err)
+void inodes_remove(struct inode_maps maps, const struct deltac_inode_key *key, uint64_t check)
 {
-	return !offsets->root_at ||
-	       inodes_put(inodes, &(struct deltac_inode_key){ .inode = DELTAC_BTRFS_MAGIC },
-			  &(struct deltac_inode){ .btrfs = *offsets }, err);
+	struct deltac_inode now;
+
+	if (!maps.entries || (inodes_find(maps.entries, key, &now) && now.check != check))
+		return;
+	bpf_map_delete_elem(maps.entries->fd, key);
+	if (maps.paths)
+		bpf_map_delete_elem(maps.paths->fd, key);
 }
 
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file)
 {
 	return entry->file == file->key && entry->digest == file->digest &&
 	       (!file->code_digest || entry->code_digest == file->code_digest);
-}
-
-bool inodes_enter(const struct registry *registry, const struct map *private,
-		  struct inode_record *record, struct deltac_error *err)
-{
-	const struct map *maps = registry->pins.maps;
-	struct inode_path path = { .file = record->entry.file };
-	struct loaded_file file;
-
-	if (!registry_find(registry, record->entry.file, &file) ||
-	    !inode_matches(&record->entry, &file) || !loaded_serves(&file, &record->origin))
-		return true;
-	if (loaded_note_use(&file, &record->origin) && !registry_put(registry, &file, err))
-		return false;
-	record->entry.flags &= ~DELTAC_INODE_HAS_TABLE;
-	record->entry.flags |= file.inner_bytes ? DELTAC_INODE_HAS_TABLE : 0;
-	if (private)
-		return inodes_put(private, &record->key, &record->entry, err);
-	snprintf(path.path, sizeof(path.path), "%s", record->path);
-	return write_entry(&maps[MAP_INODE_PATHS], &record->key, &path, err) &&
-	       inodes_put(&maps[MAP_INODES], &record->key, &record->entry, err);
-}
-
-void inodes_remove(const struct pins *pins, const struct inode_record *record)
-{
-	struct deltac_inode now;
-
-	if (!pins->arch || !pins_have(pins, MAP_INODES) ||
-	    (inodes_find(&pins->maps[MAP_INODES], &record->key, &now) &&
-	     now.check != record->entry.check))
-		return;
-	bpf_map_delete_elem(pins->maps[MAP_INODES].fd, &record->key);
-	bpf_map_delete_elem(pins->maps[MAP_INODE_PATHS].fd, &record->key);
 }
 
 struct gathering {
@@ -140,7 +121,8 @@ bool inodes_remove_file(const struct pins *pins, uint64_t file, inode_vec *remov
 	    !map_visit(&pins->maps[MAP_INODES], gather, &(struct gathering){ file, removed }, err))
 		return false;
 	for (size_t i = first; i < removed->len; i++)
-		inodes_remove(pins, &removed->at[i]);
+		inodes_remove(inode_maps_of(pins, NULL), &removed->at[i].key,
+			      removed->at[i].entry.check);
 	return true;
 }
 

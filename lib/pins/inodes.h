@@ -1,7 +1,7 @@
 /*
  * The entries that lead deltac/trace.bpf.h from an inode to its file's rules. Beside
  * each, the pins keep the path by which it was entered. An inode_vec owns its paths.
- * Whoever changes pinned entries holds the pins' lock.
+ * Whoever changes pinned entries holds the pins' lock. load/inode_entry.h makes them.
  */
 #ifndef PINS_INODES_H
 #define PINS_INODES_H
@@ -14,7 +14,7 @@ struct inode_record {
 	struct deltac_inode_key key;
 	struct deltac_inode entry;
 	char *path;
-	struct table_origin origin; /* of its file's own table; only inodes_enter reads it */
+	struct table_origin origin; /* of its file's own table; for inode_entry_put */
 };
 
 typedef VEC(struct inode_record) inode_vec;
@@ -32,24 +32,24 @@ void inode_record_paths(const struct inode_record *record, string_vec *paths);
 /* A map like deltac_inodes, for an unwinder whose tables are not in native pins. Close its fd. */
 bool inodes_create_private(struct map *inodes, struct deltac_error *err);
 
-/* These three also serve a private map of inodes. False if there is no entry. */
+/* Where entries go. A private map has no paths, and pins without inodes have neither. */
+struct inode_maps {
+	const struct map *entries, *paths;
+};
+
+/* The private map, or if that is NULL, the pinned ones. Valid until the pins are reopened. */
+struct inode_maps inode_maps_of(const struct pins *pins, const struct map *private);
+
+/* False if there is no entry. */
 bool inodes_find(const struct map *inodes, const struct deltac_inode_key *key,
 		 struct deltac_inode *entry);
 /* Sets the entry's checksum, and writes it unless the map has the same one. */
-bool inodes_put(const struct map *inodes, const struct deltac_inode_key *key,
-		struct deltac_inode *entry, struct deltac_error *err);
-/* Tells BPF programs how to find a subvolume. Does nothing for offsets that are not known. */
-bool inodes_put_btrfs(const struct map *inodes, const struct deltac_btrfs_offsets *offsets,
-		      struct deltac_error *err);
+bool inodes_put(struct inode_maps maps, struct inode_record *record, struct deltac_error *err);
+/* Removes the entry with that checksum. One that has been written since then stays. */
+void inodes_remove(struct inode_maps maps, const struct deltac_inode_key *key, uint64_t check);
 
 /* Would a BPF program accept the loaded file's table for this entry? */
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file);
-/* Enters the inode if its file is loaded, matches and may serve it, and else does nothing.
- * `private` is a private map of inodes, or NULL for the pinned one. */
-bool inodes_enter(const struct registry *registry, const struct map *private,
-		  struct inode_record *record, struct deltac_error *err);
-/* Removes an entry, unless it has been written again since it was listed. */
-void inodes_remove(const struct pins *pins, const struct inode_record *record);
 
 /* Removes all entries that lead to one file, and appends them without their paths. */
 bool inodes_remove_file(const struct pins *pins, uint64_t file, inode_vec *removed,

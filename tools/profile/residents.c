@@ -1,7 +1,6 @@
 /* Loads objects' tables, enters their inodes, and takes both away again. */
 #include "profile/residents.h"
 
-#include "pins/inodes.h"
 #include "profile/records.h"
 
 #define SWEEP_INTERVAL_NS NS_PER_SECOND
@@ -15,6 +14,11 @@ void residents_free(struct residents *residents)
 {
 	inode_probe_close(&residents->probe);
 	vec_free(&residents->all);
+}
+
+static struct inode_maps maps_of(const struct residents *residents)
+{
+	return (struct inode_maps){ .entries = residents->inodes };
 }
 
 /* NULL without memory. */
@@ -38,11 +42,10 @@ static struct resident *identify(struct residents *residents, struct object *obj
 	resident->has_id =
 		!object->mapping.inode ||
 		(object_open(residents->objects, object) && !object->is_restored &&
-		 inode_entry_begin(&residents->probe, &object->file, &resident->id, &ignored));
-	if (object->base)
-		resident->id.key.page_offset = object->mapping.file_off / getpagesize();
+		 inode_entry_identify(&residents->probe, &object->file, object_page_offset(object),
+				      &resident->id, &ignored));
 	/* Until it has this entry, the kernel reports every subvolume as 0. */
-	inodes_put_btrfs(residents->inodes, &residents->probe.btrfs, &ignored);
+	inode_entry_put_btrfs(maps_of(residents), &residents->probe.btrfs, &ignored);
 	return resident;
 }
 
@@ -84,39 +87,42 @@ static bool load_table(struct residents *residents, struct object *object,
 	return true;
 }
 
-static bool confirm_inode(struct residents *residents, struct object *object,
-			  const struct resident *resident, struct deltac_error *err)
-{
-	/* If the file has changed, no mapping will match the entry, which has its former state. */
-	return !object_open(residents->objects, object) || object->is_restored ||
-	       inode_entry_confirm(&residents->probe, &object->file, &resident->id, err);
-}
-
 static bool enter(struct residents *residents, struct object *object, struct resident *resident,
 		  struct deltac_error *err)
 {
 	/* The addresses of a file that is no program are its offsets. */
-	struct deltac_inode entry = {
-		.state = resident->id.state,
-		.page_shift = __builtin_ctz(getpagesize()),
-		.segment_count = 1,
-		.cookie = object->number + 1,
-		.segments = { { 0, ADDRESS_LIMIT, 0 } },
+	struct inode_record record = {
+		.key = resident->id.key,
+		.entry = {
+			.state = resident->id.state,
+			.page_shift = __builtin_ctz(getpagesize()),
+			.segment_count = 1,
+			.cookie = object->number + 1,
+			.segments = { { 0, ADDRESS_LIMIT, 0 } },
+		},
 	};
+	struct deltac_inode *entry = &record.entry;
 
 	if (object_runtime(residents->objects, object))
-		entry.runtime = object->runtime;
+		entry->runtime = object->runtime;
 	if (object->is_usable)
-		inode_entry_set_segments(&entry, &object->image, object->base);
-	for (size_t i = 0; i < entry.segment_count; i++)
-		if (!lies_within(entry.segments[i].address, entry.segments[i].size, ADDRESS_LIMIT))
+		inode_entry_set_segments(entry, &object->image, object->base);
+	for (size_t i = 0; i < entry->segment_count; i++)
+		if (!lies_within(entry->segments[i].address, entry->segments[i].size,
+				 ADDRESS_LIMIT))
 			return fail(err, DELTAC_TOO_LARGE, "its addresses are above 1 TiB");
 	if (object->number >= FRAME_MAX_OBJECTS)
 		return fail(err, DELTAC_TOO_LARGE, "the profile has met a million files");
-	return load_table(residents, object, &entry, err) &&
-	       (!object->mapping.inode || !object->is_usable ||
-		confirm_inode(residents, object, resident, err)) &&
-	       inodes_put(residents->inodes, &resident->id.key, &entry, err);
+	if (!load_table(residents, object, entry, err))
+		return false;
+	/* If the file has changed, no mapping will match the entry, which has its former state. */
+	if (object->is_usable && object_open(residents->objects, object) && !object->is_restored &&
+	    !inode_entry_confirm(&residents->probe, &object->file, &resident->id, err))
+		return false;
+	if (!inodes_put(maps_of(residents), &record, err))
+		return false;
+	resident->check = entry->check;
+	return true;
 }
 
 void residents_admit(struct residents *residents, struct object *object)
@@ -153,15 +159,11 @@ void residents_touch(struct residents *residents, uint32_t number)
 		residents->all.at[number].idle_sweeps = 0;
 }
 
-/* A later version of the file may have taken the key. */
 static void remove_entry(const struct residents *residents, struct object *object)
 {
 	struct resident *resident = &residents->all.at[object->number];
-	struct deltac_inode entry;
 
-	if (inodes_find(residents->inodes, &resident->id.key, &entry) &&
-	    entry.cookie == object->number + 1)
-		bpf_map_delete_elem(residents->inodes->fd, &resident->id.key);
+	inodes_remove(maps_of(residents), &resident->id.key, resident->check);
 	resident->is_entered = object->tried_loading = false;
 }
 

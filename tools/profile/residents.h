@@ -1,5 +1,5 @@
 /*
- * Which objects the kernel can unwind by itself. An object becomes resident once a sampled
+ * Which objects the kernel can unwind by itself. An object joins the set once a sampled
  * process maps it: its table is loaded, and its inode entered in the profiler's
  * private map. It is let go again when no process has used it for some seconds.
  */
@@ -13,6 +13,7 @@
 struct resident {
 	bool tried_probe, has_id, is_entered;
 	struct inode_id id;
+	uint64_t check; /* of its entry, whose key a later version of the file may take */
 	uint8_t idle_sweeps;
 };
 
@@ -31,7 +32,7 @@ void residents_free(struct residents *residents);
 /* Is the region what the kernel saw at one of its addresses? */
 bool residents_confirm(struct residents *residents, const struct region *region,
 		       const struct inode_id *seen);
-/* Makes the object resident, unless that was tried before. It warns if it cannot. */
+/* Adds the object, unless that was tried before. It warns if it cannot. */
 void residents_admit(struct residents *residents, struct object *object);
 /* Admits what the sampled processes have mapped since the last call. */
 void residents_follow(struct residents *residents, struct tracker *tracker);

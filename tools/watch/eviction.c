@@ -87,7 +87,7 @@ static void evict(struct ledger *ledger, struct candidate *candidate)
 
 	if (record.key.device && inodes_find(&pins->maps[MAP_INODES], &record.key, &record.entry) &&
 	    record.entry.file == candidate->file && record.entry.flags & DELTAC_INODE_BY_WATCH) {
-		inodes_remove(pins, &record);
+		inodes_remove(inode_maps_of(pins, NULL), &record.key, record.entry.check);
 		ledger_count_inode(ledger, candidate->file, -1);
 		hooks_keep_quiet(ledger->hooks,
 				 &(struct inode_id){ record.key, record.entry.state }, 0);

@@ -29,12 +29,11 @@ static bool accept_file(const struct search *s, const char *name)
 	const struct inode_id *wanted = &s->request->id;
 	struct deltac_error err = { 0 };
 
-	if (inode_entry_begin(s->probe, s->file, s->id, &err) &&
+	if (inode_entry_identify(s->probe, s->file, wanted->key.page_offset, s->id, &err) &&
 	    inode_is_same(&s->id->key, &wanted->key) &&
 	    s->id->state.generation == wanted->state.generation &&
 	    path_format(s->path, "%s", name)) {
 		s->file->path = s->path;
-		s->id->key.page_offset = wanted->key.page_offset;
 		return true;
 	}
 	file_close(s->file);

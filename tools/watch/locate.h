@@ -8,7 +8,7 @@
 
 /*
  * Only a file with the request's inode is accepted. Sets its present state as
- * inode_entry_begin does, and its name in `path`, of PATH_MAX bytes, which the file borrows.
+ * inode_entry_identify does, and its name in `path`, of PATH_MAX bytes, which the file borrows.
  *
  * A file that root is kept from, as on a user's FUSE mount, is opened with the credentials of
  * the process. They are set in *credentials, which is else zeros; fstat on it needs them too.

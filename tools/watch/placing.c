@@ -162,8 +162,9 @@ static bool enter_inode(struct ledger *ledger, struct placement *p)
 		if (old.file == record.entry.file && !(old.flags & DELTAC_INODE_BY_WATCH))
 			record.entry.flags &= ~DELTAC_INODE_BY_WATCH;
 	}
-	return inodes_put_btrfs(inodes, &prepared->btrfs, &prepared->err) &&
-	       inodes_enter(registry, NULL, &record, &prepared->err);
+	return inode_entry_put_btrfs(inode_maps_of(&registry->pins, NULL), &prepared->btrfs,
+				     &prepared->err) &&
+	       inode_entry_put(registry, NULL, &record, &prepared->err);
 }
 
 void place_files(struct ledger *ledger, struct placement *const *placements, size_t count)
