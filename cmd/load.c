@@ -271,7 +271,7 @@ static enum exit_status run_load(const struct options *options)
 	if (is_bare && !add_everything(&run))
 		return EXIT_FAILED;
 
-	entering_start(&run.entering, pins, NULL, print_warning);
+	inode_batch_start(&run.inodes, pins, NULL, print_warning);
 	if (options->json)
 		report_begin("files");
 	ok &= load_run(&run, &err) || print_error(NULL, &err);

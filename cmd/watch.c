@@ -32,11 +32,11 @@ static void notify_ready(void)
 
 static void say_ready(const struct watcher *watcher)
 {
-	const struct ledger *ledger = &watcher->ledger;
+	const struct budget *budget = &watcher->budget;
 
 	print_line("%s: ready, with %zu file%s in %" PRIu64 " of %" PRIu64 " kernel bytes",
-		   ledger->loader.registry.pins.dir, ledger->tables.len, plural(ledger->tables.len),
-		   ledger->bytes, ledger->max_bytes);
+		   budget->loader.registry.pins.dir, budget->tables.len, plural(budget->tables.len),
+		   budget->bytes, budget->max_bytes);
 	fflush(stdout);
 	/* Whoever has started us may not have waited for that line. */
 	clearerr(stdout);
@@ -77,7 +77,7 @@ static bool watch(struct store *store, const struct watcher_options *options)
 			say_ready(&watcher);
 		was_ready = watcher.is_ready;
 	}
-	return ok || print_error(watcher.ledger.loader.registry.pins.dir, &err);
+	return ok || print_error(watcher.budget.loader.registry.pins.dir, &err);
 }
 
 static enum exit_status run(const struct options *options)

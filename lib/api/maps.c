@@ -129,10 +129,10 @@ static bool load_files(struct deltac_maps *maps, const char *path, pid_t pid,
 			    (inodes && !load_add(&run, VDSO_NAME, ORIGIN_VDSO, err))
 		 : !space_read(&space, &objects, pid, err) || !load_add_space(&run, &space, err))
 		return false;
-	entering_start(&run.entering, &maps->loader.registry.pins, inodes, NULL);
+	inode_batch_start(&run.inodes, &maps->loader.registry.pins, inodes, NULL);
 	if (!load_run(&run, err))
 		return false;
-	*err = first.code ? first : run.entering.first_failure;
+	*err = first.code ? first : run.inodes.first_failure;
 	return !err->code;
 }
 

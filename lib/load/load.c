@@ -18,7 +18,7 @@ void load_run_free(struct load_run *run)
 	vec_each (item, &run->items)
 		free(item->path);
 	vec_free(&run->items);
-	entering_free(&run->entering);
+	inode_batch_free(&run->inodes);
 }
 
 bool load_add(struct load_run *run, const char *path, enum origin origin, struct deltac_error *err)
@@ -203,8 +203,8 @@ static bool lower_input(struct load_run *run, struct load_item *item, struct inp
 
 static bool prepare_elf(struct load_run *run, struct load_item *item, const struct file *file)
 {
-	const struct ticket ticket = entering_begin(
-		&run->entering, file, item->object ? object_page_offset(item->object) : 0);
+	const struct inode_snapshot snapshot = inode_batch_snapshot(
+		&run->inodes, file, item->object ? object_page_offset(item->object) : 0);
 	scoped(input_close) struct input input = { 0 };
 	char buffer[PATH_MAX];
 	const char *path = !file->in_container ? lasting_path(file->path, buffer)
@@ -214,7 +214,7 @@ static bool prepare_elf(struct load_run *run, struct load_item *item, const stru
 	if (!target_open_input(&input, file, &item->job->err) ||
 	    !lower_input(run, item, &input, path))
 		return false;
-	entering_finish(&run->entering, &ticket, &input, path, &item->job->file.origin,
+	inode_batch_add(&run->inodes, &snapshot, &input, path, &item->job->file.origin,
 			origin_is_scan(item->origin));
 	return true;
 }
@@ -226,7 +226,7 @@ static void enter_copies(struct load_run *run, uint64_t key)
 	const struct path_entry *known = paths_of(store_paths(run->store), key, &count);
 
 	for (size_t i = 0; i < count; i++)
-		entering_add_path(&run->entering, known[i].path);
+		inode_batch_add_path(&run->inodes, known[i].path);
 }
 
 /*
@@ -269,7 +269,7 @@ static bool prepare_blob(struct load_run *run, struct load_item *item)
 		return prepare_elf(run, item, &origin);
 	name = installed = blob_decode_path(&stored.bytes);
 	if (installed)
-		entering_add_path(&run->entering, installed);
+		inode_batch_add_path(&run->inodes, installed);
 	else if (scanned)
 		name = store_name_of(run->store, file_key(&stored.info.identity.id));
 	return lower_stored(run, item->job, &stored, name ?: lasting_path(item->path, buffer));
@@ -278,7 +278,7 @@ static bool prepare_blob(struct load_run *run, struct load_item *item)
 static bool use_sidecar(struct load_run *run, struct load_job *job, const struct stored *stored,
 			const struct file *file)
 {
-	const struct ticket ticket = entering_begin(&run->entering, file, 0);
+	const struct inode_snapshot snapshot = inode_batch_snapshot(&run->inodes, file, 0);
 	scoped(input_close) struct input input = { 0 };
 	struct identity identity = stored->info.identity;
 
@@ -292,7 +292,7 @@ static bool use_sidecar(struct load_run *run, struct load_job *job, const struct
 	/* Should an upgrade drop the sidecar, the path still leads to the new file. */
 	if (run->store->trusted)
 		store_note_path(run->store, &input);
-	entering_finish(&run->entering, &ticket, &input, file->path, &job->file.origin, true);
+	inode_batch_add(&run->inodes, &snapshot, &input, file->path, &job->file.origin, true);
 	return lower_stored(run, job, stored, file->path);
 }
 
@@ -412,6 +412,6 @@ bool load_run(struct load_run *run, struct deltac_error *err)
 	});
 	loader_flush(run->loader);
 	report_settled(run, run->items.len);
-	entering_write(&run->entering, run->loader, &run->target.compile);
+	inode_batch_write(&run->inodes, run->loader, &run->target.compile);
 	return !run->lacked_memory || fail_memory(err);
 }

@@ -5,7 +5,7 @@
 #ifndef LOAD_LOAD_H
 #define LOAD_LOAD_H
 
-#include "load/entering.h"
+#include "load/inode_batch.h"
 #include "process/space.h"
 
 enum origin {
@@ -44,7 +44,7 @@ struct load_run {
 	/* Called for each item in order, one call at a time. Optional. */
 	void (*report)(void *context, const struct load_item *item);
 	void *context;
-	struct entering entering; /* the caller starts it, if it wants the inodes entered */
+	struct inode_batch inodes; /* the caller starts it, if it wants the inodes entered */
 
 	size_t left_out;      /* blobs of files that were unloaded by name */
 	size_t for_elsewhere; /* kept blobs whose files are not known on this host */

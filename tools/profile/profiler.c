@@ -97,7 +97,7 @@ static void load_common_files(struct profiler *p)
 		const char *name = region->object ? basename(region->object->path) : "";
 
 		if (strncmp(name, "libc.", 5) == 0 || strncmp(name, "ld-", 3) == 0 || *name == '[')
-			residents_admit(&p->residents, region->object);
+			working_set_admit(&p->working_set, region->object);
 	}
 }
 
@@ -139,7 +139,7 @@ static bool read_mappings(struct profiler *p, pid_t pid, struct deltac_error *er
 	if (!(process ? tracker_read(&p->tracker, process, err) : fail_memory(err)))
 		return false;
 	hints_follow(&p->samples.hints);
-	residents_follow(&p->residents, &p->tracker);
+	working_set_follow(&p->working_set, &p->tracker);
 	return true;
 }
 
@@ -285,16 +285,16 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 	*p = (struct profiler){
 		.options = *options,
 		.tracker = { .objects = &p->objects },
-		.residents = { .objects = &p->objects,
-			       .loader = &p->loader,
-			       .inodes = &p->programs.inodes },
+		.working_set = { .objects = &p->objects,
+				 .loader = &p->loader,
+				 .inodes = &p->programs.inodes },
 		.profile.is_off_cpu = options->is_off_cpu,
 		.cgroup_fd = -1,
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	objects_init(&p->objects, store, &options->target);
 	p->objects.backup_bytes = OBJECTS_BACKUP_BYTES;
-	samples_init(&p->samples, &p->tracker, &p->residents, &p->probe, options->inlines);
+	samples_init(&p->samples, &p->tracker, &p->working_set, &p->probe, options->inlines);
 	p->samples.is_off_cpu = options->is_off_cpu;
 	p->samples.max_kernel_frames =
 		MIN(perf_setting("max_stack", MAX_KERNEL_FRAMES), MAX_KERNEL_FRAMES);
@@ -336,11 +336,11 @@ static void take_in(struct profiler *p)
 	events_drain(&p->events, samples_take_change, &p->samples);
 	samples_settle(&p->samples, now_ns);
 	hints_follow(&p->samples.hints);
-	residents_follow(&p->residents, &p->tracker);
+	working_set_follow(&p->working_set, &p->tracker);
 	tracker_prune(&p->tracker, now_ns);
 	jits_follow(&p->samples.jits, now_ns);
-	p->samples.lacked_memory |= !residents_sweep(&p->residents, &p->tracker, &p->samples.tree,
-						     p->probe.unprobed.object, now_ns);
+	p->samples.lacked_memory |= !working_set_sweep(
+		&p->working_set, &p->tracker, &p->samples.tree, p->probe.unprobed.object, now_ns);
 }
 
 /* Closing a descriptor also takes it out of the epoll set. */
@@ -446,7 +446,7 @@ void profiler_close(struct profiler *p)
 	vec_free(&p->profile.stacks);
 	samples_free(&p->samples);
 	detached_free(&p->detached);
-	residents_free(&p->residents);
+	working_set_free(&p->working_set);
 	tracker_free(&p->tracker);
 	loader_close(&p->loader);
 	objects_free(&p->objects);

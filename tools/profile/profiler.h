@@ -37,7 +37,7 @@ struct profiler {
 	struct probe probe;
 	struct events events;
 	struct tracker tracker;
-	struct residents residents;
+	struct working_set working_set;
 	struct samples samples;
 	struct detached detached;
 	int poll_fd, cgroup_fd;

@@ -56,12 +56,12 @@ static bool catch_up(struct samples *samples, struct tracked *process, uint64_t 
 	const struct deltac_walk *walk = &handover->walk;
 	uint64_t address = walk->pc - !walk->is_exact;
 
-	process->is_doubtful |= !residents_confirm(
-		samples->residents, space_find(&process->space, address), &handover->id);
+	process->is_doubtful |= !working_set_confirm(
+		samples->working_set, space_find(&process->space, address), &handover->id);
 	tracker_learn(samples->tracker, process, time_ns, walk->stack_top);
 	hints_update(&samples->hints, process, walk->stack_top);
-	return residents_confirm(samples->residents, space_find(&process->space, address),
-				 &handover->id);
+	return working_set_confirm(samples->working_set, space_find(&process->space, address),
+				   &handover->id);
 }
 
 /* Trampolines are known by their code, which is not in the copy but does not change. */

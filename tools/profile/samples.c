@@ -3,10 +3,11 @@
 
 #include "profile/sample_sites.h"
 
-void samples_init(struct samples *samples, struct tracker *tracker, struct residents *residents,
+void samples_init(struct samples *samples, struct tracker *tracker, struct working_set *working_set,
 		  struct probe *probe, bool inlines)
 {
-	*samples = (struct samples){ .tracker = tracker, .residents = residents, .probe = probe };
+	*samples =
+		(struct samples){ .tracker = tracker, .working_set = working_set, .probe = probe };
 	samples->jits.warn = tracker->objects->target.compile.warn;
 	samples->hints = (struct hints){ -1, tracker, &samples->jits };
 	call_tree_init(&samples->tree, tracker->objects, &samples->jits, inlines);
@@ -139,7 +140,7 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	if (!sites_of_record(samples, pending, &sites, &sample.end))
 		return false;
 	vec_each (site, &sites)
-		residents_touch(samples->residents, site->object);
+		working_set_touch(samples->working_set, site->object);
 	if (!is_wanted_hit(samples, &sites)) {
 		samples->ignored[MIN(header->end, END_STALE)]++;
 		return true;

@@ -8,9 +8,9 @@
 #include "profile/detached.h"
 #include "profile/hints.h"
 #include "profile/probe.h"
-#include "profile/residents.h"
 #include "profile/stack_copy.h"
 #include "profile/waits.h"
+#include "profile/working_set.h"
 
 struct pending {
 	uint64_t time_ns; /* first, since it is the key for sorting */
@@ -22,7 +22,7 @@ struct pending {
 
 struct samples {
 	struct tracker *tracker;
-	struct residents *residents;
+	struct working_set *working_set;
 	struct probe *probe;
 	uint64_t clock_offset_ns;  /* of the records' clock from ours */
 	struct detached *detached; /* NULL if no event belongs to a process */
@@ -46,7 +46,7 @@ struct samples {
 	uint64_t ignored[END_COUNT]; /* hits in an IFUNC's other candidates, by the kernel's end */
 };
 
-void samples_init(struct samples *samples, struct tracker *tracker, struct residents *residents,
+void samples_init(struct samples *samples, struct tracker *tracker, struct working_set *working_set,
 		  struct probe *probe, bool inlines);
 void samples_free(struct samples *samples);
 

@@ -1,4 +1,4 @@
-/* Loads and attaches watch.bpf.c, and turns its sightings and the misses into requests. */
+/* Loads and attaches watch.bpf.c, and turns its mmap events and the misses into requests. */
 #include "watch/hooks.h"
 
 #include <stdio.h>
@@ -33,18 +33,18 @@ static char *join_names(const char *names, size_t size)
 	return path;
 }
 
-static int take_sighting(void *hooks, void *record, size_t size)
+static int take_mmap_event(void *hooks, void *record, size_t size)
 {
-	const struct sighting *sighting = record;
+	const struct mmap_event *event = record;
 	struct request request = {
-		.id = sighting->id,
-		.pid = (pid_t)sighting->pid,
-		.parent = (pid_t)sighting->parent,
-		.address = sighting->address,
-		.page_offset = sighting->page_offset,
-		.user = sighting->user,
-		.path = join_names(sighting->names, size - offsetof(struct sighting, names)),
-		.root_size = sighting->inside ? sighting->size - sighting->inside : 0,
+		.id = event->id,
+		.pid = (pid_t)event->pid,
+		.parent = (pid_t)event->parent,
+		.address = event->address,
+		.page_offset = event->page_offset,
+		.user = event->user,
+		.path = join_names(event->names, size - offsetof(struct mmap_event, names)),
+		.root_size = event->inside ? event->size - event->inside : 0,
 		.urgency = URGENCY_SEEN,
 	};
 
@@ -113,7 +113,7 @@ static bool attach(struct hooks *hooks, const struct pins *pins)
 	hooks->globals_fd = bpf_object__find_map_fd_by_name(hooks->object, "globals");
 	return bpf_map_update_elem(hooks->globals_fd, &(uint32_t){ 0 }, &globals, BPF_ANY) == 0 &&
 	       (hooks->mmaps = bpf_program__attach(program_named(hooks, "on_mmap"))) &&
-	       (hooks->census = bpf_program__attach_iter(program_named(hooks, "count_vma"), NULL));
+	       (hooks->scan = bpf_program__attach_iter(program_named(hooks, "count_vma"), NULL));
 }
 
 bool hooks_open(struct hooks *hooks, const struct pins *pins, struct deltac_error *err)
@@ -124,8 +124,9 @@ bool hooks_open(struct hooks *hooks, const struct pins *pins, struct deltac_erro
 		return fail_errno(
 			err,
 			"cannot attach its BPF programs, which need root and Linux 6.1 or later with BTF");
-	hooks->rings = ring_buffer__new(bpf_object__find_map_fd_by_name(hooks->object, "sightings"),
-					take_sighting, hooks, NULL);
+	hooks->rings =
+		ring_buffer__new(bpf_object__find_map_fd_by_name(hooks->object, "mmap_events"),
+				 take_mmap_event, hooks, NULL);
 	return (hooks->rings &&
 		ring_buffer__add(hooks->rings, pins->maps[MAP_MISSES].fd, take_miss, hooks) == 0) ||
 	       fail_errno(err, "cannot map a ring buffer");
@@ -135,7 +136,7 @@ void hooks_close(struct hooks *hooks)
 {
 	ring_buffer__free(hooks->rings);
 	bpf_link__destroy(hooks->mmaps);
-	bpf_link__destroy(hooks->census);
+	bpf_link__destroy(hooks->scan);
 	bpf_object__close(hooks->object);
 }
 
@@ -163,9 +164,9 @@ uint64_t hooks_lost(const struct hooks *hooks)
 	return read_globals(hooks).lost;
 }
 
-bool hooks_take_census(const struct hooks *hooks, struct deltac_error *err)
+bool hooks_scan_vmas(const struct hooks *hooks, struct deltac_error *err)
 {
-	scoped_fd int iterator = bpf_iter_create(bpf_link__fd(hooks->census));
+	scoped_fd int iterator = bpf_iter_create(bpf_link__fd(hooks->scan));
 	ssize_t got;
 	char none;
 
@@ -231,7 +232,7 @@ bool hooks_keeps_quiet(const struct hooks *hooks, const struct inode_id *id)
 	struct seen_inode seen = read_seen(hooks, &id->key);
 
 	return seen.state_hash == deltac_inode_state_hash(&id->state) &&
-	       seen.quiet_until_ns > hooks_now_ns(hooks) + SIGHTING_INTERVAL_NS;
+	       seen.quiet_until_ns > hooks_now_ns(hooks) + MMAP_EVENT_INTERVAL_NS;
 }
 
 bool hooks_ignores(const struct hooks *hooks, const struct inode_id *id)

@@ -1,5 +1,5 @@
 /*
- * How the watcher learns of code: from its BPF hook on new mappings, from a census of
+ * How the watcher learns of code: from its BPF hook on new mappings, from a scan of
  * those that exist, and from the misses that consumers report. A struct hooks owns the
  * BPF object and the two ring buffers.
  */
@@ -16,7 +16,7 @@
 /* A zeroed value may be closed. */
 struct hooks {
 	struct bpf_object *object;
-	struct bpf_link *mmaps, *census;
+	struct bpf_link *mmaps, *scan;
 	struct ring_buffer *rings;
 	int seen_fd, globals_fd;
 	uint32_t pid_namespace;
@@ -33,11 +33,11 @@ void hooks_close(struct hooks *hooks);
 /* It is readable while there is something to drain. */
 int hooks_fd(const struct hooks *hooks);
 void hooks_drain(struct hooks *hooks);
-/* How many sightings have been lost in all. */
+/* How many mmap events have been lost in all. */
 uint64_t hooks_lost(const struct hooks *hooks);
 
 /* Shows the hook every VMA of every process. It can block on a process that is stuck. */
-bool hooks_take_census(const struct hooks *hooks, struct deltac_error *err);
+bool hooks_scan_vmas(const struct hooks *hooks, struct deltac_error *err);
 
 /* The clock of the hook, and when it last saw an inode mapped, or 0. */
 uint64_t hooks_now_ns(const struct hooks *hooks);
@@ -45,7 +45,7 @@ uint64_t hooks_last_use_ns(const struct hooks *hooks, const struct deltac_inode_
 
 /* Keeps an inode from being reported for this long, unless it changes. 0 ends that. */
 void hooks_keep_quiet(const struct hooks *hooks, const struct inode_id *id, uint64_t duration_ns);
-/* The same, and records how often it was refused. A census reports no inode that ever was. */
+/* The same, and records how often it was refused. A scan reports no inode that ever was. */
 void hooks_note_refusals(const struct hooks *hooks, const struct inode_id *id, uint32_t refusals,
 			 uint64_t duration_ns);
 uint32_t hooks_refusals(const struct hooks *hooks, const struct inode_id *id);

@@ -8,9 +8,10 @@
 
 #include "base/clock.h"
 
-/* After this long a job makes way for another, and an idle one after IDLE_PATIENCE times that. */
+/* After this long a job makes way for another, and an idle one after IDLE_TIME_FACTOR times that.
+ */
 #define SLOW_NS 20000000ULL
-#define IDLE_PATIENCE 30
+#define IDLE_TIME_FACTOR 30
 #define MAX_QUICK_JOBS 4U
 #define MAX_IDLE_JOBS 4
 #define MAX_JOBS_OF_USER 12
@@ -21,9 +22,9 @@ static bool is_idle(const struct request *request)
 	return request->urgency == URGENCY_IDLE;
 }
 
-static uint64_t patience(const struct request *request, uint64_t ns)
+static uint64_t time_allowed(const struct request *request, uint64_t ns)
 {
-	return is_idle(request) ? IDLE_PATIENCE * ns : ns;
+	return is_idle(request) ? IDLE_TIME_FACTOR * ns : ns;
 }
 
 static unsigned int max_jobs_like(const struct request *request)
@@ -47,7 +48,7 @@ static bool may_wait(const struct jobs *jobs, const struct request *request)
 static void __attribute__((noreturn))
 run_job(const struct jobs *jobs, struct job *job, int done_fd, pid_t parent)
 {
-	struct prepared *result = &job->placement.prepared;
+	struct prepared *result = &job->admission.prepared;
 	struct lowered table = { 0 };
 	int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
 	sigset_t none;
@@ -84,10 +85,10 @@ struct job *jobs_start(struct jobs *jobs, struct request *request)
 	job->may_wait = may_wait(jobs, request);
 	jobs->slots[job->slot] = job;
 	job->request = *request;
-	job->placement.prepared.id = request->id;
-	path_format(job->placement.prepared.path, "%s", request->path ?: "");
+	job->admission.prepared.id = request->id;
+	path_format(job->admission.prepared.path, "%s", request->path ?: "");
 	job->started_ns = clock_ns(CLOCK_MONOTONIC);
-	job->deadline_ns = job->started_ns + patience(request, jobs->time_limit_ns);
+	job->deadline_ns = job->started_ns + time_allowed(request, jobs->time_limit_ns);
 	job->result_fd = memfd_create("deltac", MFD_CLOEXEC);
 	job->pid = job->result_fd >= 0 && pipe2(ends, O_CLOEXEC) == 0 ? fork() : -1;
 	if (!job->pid)
@@ -102,7 +103,7 @@ struct job *jobs_start(struct jobs *jobs, struct request *request)
 
 static uint64_t slow_from_ns(const struct job *job)
 {
-	return job->started_ns + patience(&job->request, SLOW_NS);
+	return job->started_ns + time_allowed(&job->request, SLOW_NS);
 }
 
 bool jobs_have_room_for(const struct jobs *jobs, const struct request *request, uint64_t now_ns)
@@ -119,7 +120,7 @@ bool jobs_have_room_for(const struct jobs *jobs, const struct request *request, 
 		quick += is_alike && job->done_fd >= 0 && now_ns < slow_from_ns(job);
 		of_user += is_alike && job->request.user == request->user;
 	}
-	/* One slot is kept for the census. */
+	/* One slot is kept for the scan. */
 	if (all >= MAX_JOBS - 1 || (request->must_wait && !may_wait(jobs, request)))
 		return false;
 	if (is_idle(request))
@@ -138,7 +139,7 @@ struct job *jobs_find(const struct jobs *jobs, const struct deltac_inode_key *ke
 static bool read_result(struct job *job, struct deltac_error *err)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
-	struct lowered *table = &job->placement.job.lowered;
+	struct lowered *table = &job->admission.job.lowered;
 	byte_vec bytes = { 0 };
 	struct prepared result;
 	bool ok = file_adopt(&file, take_fd(&job->result_fd), "", err) &&
@@ -150,7 +151,7 @@ static bool read_result(struct job *job, struct deltac_error *err)
 		return false;
 	table->entries = result.chunks;
 	table->used_bytes = result.table_bytes;
-	job->placement.prepared = result;
+	job->admission.prepared = result;
 	return true;
 }
 
@@ -164,8 +165,8 @@ static void stop(struct job *job)
 
 void job_collect(const struct jobs *jobs, struct job *job, bool has_ended, uint64_t now_ns)
 {
-	struct deltac_error *err = &job->placement.prepared.err;
-	enum outcome *outcome = &job->placement.prepared.outcome;
+	struct deltac_error *err = &job->admission.prepared.err;
+	enum outcome *outcome = &job->admission.prepared.outcome;
 
 	if (job->done_fd < 0 || (!has_ended && now_ns < job->deadline_ns))
 		return;
@@ -174,7 +175,7 @@ void job_collect(const struct jobs *jobs, struct job *job, bool has_ended, uint6
 		drop_fd(&job->done_fd);
 	if (!has_ended) {
 		error_set(err, DELTAC_TOO_LARGE, 0, "reading it stalled, or took more than %g s",
-			  (double)patience(&job->request, jobs->time_limit_ns) / NS_PER_SECOND);
+			  (double)time_allowed(&job->request, jobs->time_limit_ns) / NS_PER_SECOND);
 		*outcome = OUTCOME_INTERRUPTED;
 	} else if (!read_result(job, err) && err->code == DELTAC_TRUNCATED) {
 		error_set(err, DELTAC_SYSTEM, 0, "the process that worked on it was killed");
@@ -201,7 +202,7 @@ void jobs_remove(struct jobs *jobs, struct job *job)
 {
 	stop(job);
 	jobs->slots[job->slot] = NULL;
-	lowered_free(&job->placement.job.lowered);
+	lowered_free(&job->admission.job.lowered);
 	free(job->request.path);
 	free(job);
 }

@@ -1,19 +1,19 @@
 /*
- * The processes that work for the watcher, each on one request or on a census. The
+ * The processes that work for the watcher, each on one request or on a scan. The
  * watcher never touches a user's file itself, so a file that is slow or stuck holds up
  * only its own job, which is killed at a time limit. A struct jobs owns them.
  */
 #ifndef WATCH_JOBS_H
 #define WATCH_JOBS_H
 
-#include "watch/placing.h"
+#include "watch/admission.h"
 
 #define MAX_JOBS 48
 
 _Static_assert(MAX_JOBS < INODE_PROBE_SLOTS, "each job has a slot of the probe");
 
 struct job {
-	struct request request; /* all zeros for a census */
+	struct request request; /* all zeros for a scan */
 	unsigned int slot;
 	bool may_wait; /* for a server of DELTAC_URLS */
 	pid_t pid;
@@ -21,7 +21,7 @@ struct job {
 	int result_fd; /* a memfd */
 	uint64_t started_ns, deadline_ns;
 	uint64_t done_ns;
-	struct placement placement;
+	struct admission admission;
 };
 
 struct jobs {
@@ -40,7 +40,7 @@ bool jobs_have_room_for(const struct jobs *jobs, const struct request *request, 
 /* The job for an inode, or NULL. */
 struct job *jobs_find(const struct jobs *jobs, const struct deltac_inode_key *key);
 
-/* If the job has ended or is past its limit, sets its placement's result and its done_ns. */
+/* If the job has ended or is past its limit, sets its admission's result and its done_ns. */
 void job_collect(const struct jobs *jobs, struct job *job, bool has_ended, uint64_t now_ns);
 /* When a running job next turns slow or reaches its limit; UINT64_MAX if there is none. */
 uint64_t jobs_next_change_ns(const struct jobs *jobs, uint64_t now_ns);

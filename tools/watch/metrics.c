@@ -37,7 +37,7 @@ static void print_metrics(const struct metrics *m, FILE *out)
 		{ "max_bytes", "gauge", m->max_bytes, "The limit of --max-memory" },
 		{ "store_bytes", "gauge", m->store_bytes, "Disk space of the watcher's blobs" },
 		{ "waiting", "gauge", m->waiting, "Files that are queued or being read" },
-		{ "sightings_total", "counter", m->sightings, "Mappings of files without rules" },
+		{ "sightings_total", "counter", m->mmap_events, "Mappings of files without rules" },
 		{ "misses_total", "counter", m->misses, "Misses that consumers have reported" },
 		{ "loads_total", "counter", m->loads, "Tables that were written to the pins" },
 		{ "compiles_total", "counter", m->compiles, "Times that a file was compiled" },
@@ -48,7 +48,7 @@ static void print_metrics(const struct metrics *m, FILE *out)
 		  "Requests that found a server down, slow or wrong" },
 		{ "evictions_total", "counter", m->evictions, "Tables that made room for others" },
 		{ "failures_total", "counter", m->failures, "Files that could not be loaded" },
-		{ "lost_total", "counter", m->lost, "Sightings that found no room in a queue" },
+		{ "lost_total", "counter", m->lost, "Events that found no room in a queue" },
 	};
 	uint64_t count = 0;
 

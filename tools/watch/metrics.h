@@ -9,7 +9,7 @@
 struct metrics {
 	uint64_t up, heartbeat_seconds;
 	uint64_t files, inodes, bytes, max_bytes, store_bytes, waiting;
-	uint64_t sightings, misses, loads, compiles, evictions, failures, lost;
+	uint64_t mmap_events, misses, loads, compiles, evictions, failures, lost;
 	uint64_t fetches, fetches_absent, fetches_failed;
 	/* From a miss until its file was loaded. */
 	uint64_t latency_counts[LATENCY_BUCKETS + 1], latency_sum_ns;

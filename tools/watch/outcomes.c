@@ -17,7 +17,7 @@ void watcher_enqueue(struct watcher *w, struct request *request)
 		return;
 	hooks_keep_quiet(&w->hooks, &dropped, 0);
 	w->metrics.lost++;
-	w->census.is_owed = true;
+	w->scan.is_owed = true;
 }
 
 static bool find_refusal(const struct watcher *w, const struct inode_id *id,
@@ -64,7 +64,7 @@ static bool is_refused(const struct watcher *w, const struct request *request, u
 static bool is_loaded(const struct watcher *w, const struct inode_id *id,
 		      struct deltac_inode *entry)
 {
-	const struct registry *registry = &w->ledger.loader.registry;
+	const struct registry *registry = &w->budget.loader.registry;
 	struct loaded_file file;
 
 	return inodes_find(&registry->pins.maps[MAP_INODES], &id->key, entry) &&
@@ -124,14 +124,14 @@ void watcher_take_request(void *watcher, struct request *request)
 		if (!request->doubts_entry && !may_be_embedded(w, request))
 			request->id.key.page_offset = 0;
 	} else {
-		w->metrics.sightings++;
-		request->is_awaited = !w->is_ready && (w->census.job || !w->census.last_started_ns);
+		w->metrics.mmap_events++;
+		request->is_awaited = !w->is_ready && (w->scan.job || !w->scan.last_started_ns);
 		if (request->is_awaited)
 			request->urgency = URGENCY_AT_START;
 	}
 	if (!request->id.key.device) {
-		if (!inodes_have_vdso(&w->ledger.loader.registry.pins))
-			w->census.is_wanted = w->census.with_upkeep = true;
+		if (!inodes_have_vdso(&w->budget.loader.registry.pins))
+			w->scan.is_wanted = w->scan.with_upkeep = true;
 	} else if (review(w, request, now_ns)) {
 		watcher_enqueue(w, request);
 		return;
@@ -163,9 +163,9 @@ static struct request request_again(const struct job *job)
 {
 	struct request request = job->request;
 
-	request.id = job->placement.prepared.id;
-	request.must_wait = job->placement.prepared.outcome == OUTCOME_MUST_WAIT;
-	request.path = strdup(job->request.path ?: job->placement.prepared.path);
+	request.id = job->admission.prepared.id;
+	request.must_wait = job->admission.prepared.outcome == OUTCOME_MUST_WAIT;
+	request.path = strdup(job->request.path ?: job->admission.prepared.path);
 	if (request.path && !job->request.path && request.id.key.page_offset)
 		request.path[embedded_split_path(request.path, &(uint64_t){ 0 })] = '\0';
 	return request;
@@ -185,7 +185,7 @@ static void plan_retry(struct watcher *w, const struct job *job, const struct re
 /* Each file costs one warning, until it changes. The hook remembers more files than the pins. */
 static void refuse(struct watcher *w, const struct job *job, enum retry_policy policy)
 {
-	const struct prepared *prepared = &job->placement.prepared;
+	const struct prepared *prepared = &job->admission.prepared;
 	struct refusal refusal;
 	uint32_t tries = find_refusal(w, &prepared->id, &refusal)
 				 ? refusal.tries
@@ -206,7 +206,7 @@ static void refuse(struct watcher *w, const struct job *job, enum retry_policy p
 			 "the file at 0x%" PRIx64 " in process %d", job->request.address,
 			 job->request.pid);
 	refusal_put(&w->status, &refusal);
-	/* A census passes over what was refused, but may meet a process that leads to this one. */
+	/* A scan passes over what was refused, but may meet a process that leads to this one. */
 	hooks_note_refusals(&w->hooks, &prepared->id,
 			    policy == RETRY_WHEN_FOUND ? 0 : refusal.tries, pause_after(&refusal));
 	if (policy == RETRY_BY_TIMER)
@@ -244,21 +244,21 @@ static void ask_again(struct watcher *w, struct job *job, enum urgency urgency)
 
 static void conclude_loaded(struct watcher *w, struct job *job)
 {
-	const struct placement *placement = &job->placement;
+	const struct admission *admission = &job->admission;
 
 	/* The idle job that adds inferred rules would say it a second time. */
-	if (placement->prepared.warning.code && job->request.urgency != URGENCY_IDLE)
-		warn_about(w->options.compile.warn, placement->prepared.path, "%s",
-			   placement->prepared.warning.cause);
-	w->metrics.loads += placement->is_writing;
-	refusal_remove(&w->status, &placement->prepared.id.key);
-	hooks_note_refusals(&w->hooks, &placement->prepared.id, 0,
-			    placement->is_provisional ? FIRST_PAUSE_NS : 0);
+	if (admission->prepared.warning.code && job->request.urgency != URGENCY_IDLE)
+		warn_about(w->options.compile.warn, admission->prepared.path, "%s",
+			   admission->prepared.warning.cause);
+	w->metrics.loads += admission->is_writing;
+	refusal_remove(&w->status, &admission->prepared.id.key);
+	hooks_note_refusals(&w->hooks, &admission->prepared.id, 0,
+			    admission->is_provisional ? FIRST_PAUSE_NS : 0);
 	if (job->request.missed_ns)
 		metrics_add_latency(&w->metrics,
 				    clock_ns(CLOCK_MONOTONIC) - job->request.missed_ns);
 	job->request.missed_ns = 0;
-	if (placement->is_provisional)
+	if (admission->is_provisional)
 		ask_again(w, job, URGENCY_IDLE);
 }
 
@@ -275,8 +275,8 @@ static void ask_for_embedded(struct watcher *w, const struct job *job)
 
 void watcher_conclude(struct watcher *w, struct job *job)
 {
-	const struct prepared *prepared = &job->placement.prepared;
-	enum placed placed = job->placement.placed;
+	const struct prepared *prepared = &job->admission.prepared;
+	enum admit_status status = job->admission.status;
 	struct deltac_inode entry;
 
 	w->metrics.compiles += prepared->was_compiled;
@@ -298,11 +298,11 @@ void watcher_conclude(struct watcher *w, struct job *job)
 	else if (prepared->outcome == OUTCOME_IGNORED)
 		hooks_keep_quiet(&w->hooks, &prepared->id, QUIET_UNTIL_CHANGED);
 	else if (prepared->outcome == OUTCOME_MUST_WAIT ||
-		 (prepared->outcome == OUTCOME_READY && placed == PLACED_TOO_LATE))
+		 (prepared->outcome == OUTCOME_READY && status == ADMIT_TOO_LATE))
 		ask_again(w, job, job->request.urgency);
 	else if (prepared->outcome == OUTCOME_FAILED)
 		refuse(w, job, RETRY_NEVER);
-	else if (prepared->outcome == OUTCOME_READY && placed == PLACED_DONE)
+	else if (prepared->outcome == OUTCOME_READY && status == ADMIT_DONE)
 		conclude_loaded(w, job);
 	else
 		refuse(w, job, RETRY_ON_DEMAND);

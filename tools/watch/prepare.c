@@ -6,7 +6,7 @@
 #include "process/host_path.h"
 #include "process/procfs.h"
 #include "store/unloaded.h"
-#include "watch/contest.h"
+#include "watch/conflict.h"
 #include "watch/locate.h"
 #include "watch/reader.h"
 
@@ -161,11 +161,11 @@ static bool needs_table(struct work *w)
 {
 	const struct deltac_inode *entry = &w->description.entry;
 	struct loaded_file own = { .origin = w->result->file.origin };
-	enum contest contest;
+	enum resolution resolution;
 
 	if (!registry_find(&w->how->loader->registry, entry->file, &w->loaded))
 		return true;
-	w->result->rival = w->loaded.origin;
+	w->result->loaded_origin = w->loaded.origin;
 	w->must_match = needs_same_rules(&w->loaded, entry, own.origin.author);
 	if (w->must_match) {
 		w->infers |= loaded_has_inference(w);
@@ -176,8 +176,8 @@ static bool needs_table(struct work *w)
 		     !loaded_serves(&w->loaded, &own.origin) && loaded_has_inference(w);
 	if (w->infers)
 		own = full_table(&w->loaded, own.origin.author);
-	contest = contest_with(&w->loaded, entry, w->result->trust, &own);
-	return contest != CONTEST_SHARE && contest != CONTEST_LOSE;
+	resolution = resolve_conflict(&w->loaded, entry, w->result->trust, &own);
+	return resolution != RESOLVE_REUSE && resolution != RESOLVE_REJECT;
 }
 
 /* An honest copy can differ from the loaded table merely by where its blob has come from. */

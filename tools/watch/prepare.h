@@ -45,7 +45,7 @@ struct prepared {
 	struct deltac_error warning; /* has a code if an interpreter's frames cannot be read */
 	uint64_t earlier_check;	     /* of the inode's entry before the file was read, or 0 */
 	enum trust trust;
-	struct table_origin rival; /* of the table that was loaded under its ID, or zeros */
+	struct table_origin loaded_origin; /* of the table that was loaded under its ID, or zeros */
 
 	bool has_table;		 /* else the loaded one will do, or none can be loaded */
 	struct loaded_file file; /* without a table, only its author is set */

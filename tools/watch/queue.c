@@ -33,7 +33,7 @@ static struct request remove_request(struct queue *queue, struct request *reques
 	return removed;
 }
 
-/* The newer one's process is the likelier to be alive, but only a sighting has a path. */
+/* The newer one's process is the likelier to be alive, but only an event has a path. */
 static void merge(struct request *newer, struct request older)
 {
 	newer->urgency = MIN(older.urgency, newer->urgency);

@@ -4,15 +4,15 @@
 
 #include "load/inode_id.h"
 
-#define SIGHTING_PATH_BYTES 4096
+#define MMAP_EVENT_PATH_BYTES 4096
 /* An inode is reported again after this long, in case its report has come to nothing. */
-#define SIGHTING_INTERVAL_NS 1000000000ULL
+#define MMAP_EVENT_INTERVAL_NS 1000000000ULL
 
 /* The size in the entry of a file that has since been mapped shared and writable. */
 #define EXPIRED_SIZE (~0ULL)
 
 /* A process has mapped, as code, a file that has no rules in the pins. */
-struct sighting {
+struct mmap_event {
 	struct inode_id id;
 	__u64 address;
 	__u32 pid, parent; /* in the watcher's PID namespace */
@@ -21,7 +21,7 @@ struct sighting {
 	__u16 size;	   /* of `names`; the record ends there */
 	__u16 inside;	   /* how much of that lies below the process's root */
 	/* The path's components from the last to the first, each with its NUL. */
-	char names[SIGHTING_PATH_BYTES + 256];
+	char names[MMAP_EVENT_PATH_BYTES + 256];
 };
 
 /* The value of `seen`, whose key is a deltac_inode_key_hash. */
@@ -35,7 +35,7 @@ struct seen_inode {
 
 /* The one value of `globals`. */
 struct hook_globals {
-	__u64 lost;	     /* sightings that found the ring buffer full */
+	__u64 lost;	     /* mmap events that found the ring buffer full */
 	__u64 now_ns;	     /* from read_clock */
 	__u32 pid_namespace; /* the inode number of the watcher's */
 };

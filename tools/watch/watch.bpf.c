@@ -1,6 +1,6 @@
 /*
  * The BPF side of `deltac watch`. It sees each executable mapping as it is made, and
- * all that exist when user space asks for a census. For a file that the pins have, it
+ * all that exist when user space asks for a scan. For a file that the pins have, it
  * only notes the time, so running known programs never wakes the watcher. It also sees
  * shared writable mappings, through which a file can change and keep its times.
  */
@@ -35,7 +35,7 @@ struct {
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
 	__uint(max_entries, 1 << 19);
-} sightings SEC(".maps");
+} mmap_events SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -46,13 +46,13 @@ struct {
 
 struct scratch {
 	struct deltac_mapping_search search;
-	struct sighting sighting;
+	struct mmap_event event;
 };
 
-/* The kernel does not run a hook twice at once on one CPU, and there is one census at a time. */
+/* The kernel does not run a hook twice at once on one CPU, and there is one scan at a time. */
 enum caller {
 	FROM_HOOK,
-	FROM_CENSUS
+	FROM_SCAN
 };
 
 struct {
@@ -124,7 +124,7 @@ struct task_struct___watch {
 #pragma clang attribute pop
 
 struct path_walk {
-	struct sighting *sighting;
+	struct mmap_event *event;
 	struct mount___watch *mount, *root_mount;
 	struct dentry___watch *dentry, *root;
 };
@@ -139,33 +139,33 @@ static long climb(__u32 step, struct path_walk *walk)
 {
 	struct dentry___watch *dentry = walk->dentry;
 	struct mount___watch *mount = walk->mount;
-	struct sighting *sighting = walk->sighting;
-	__u64 size = sighting->size;
+	struct mmap_event *event = walk->event;
+	__u64 size = event->size;
 	long length;
 
 	if (dentry == walk->root && mount == walk->root_mount)
-		sighting->inside = size;
+		event->inside = size;
 	if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
 		walk->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
 		walk->mount = BPF_CORE_READ(mount, mnt_parent);
 		return walk->mount == mount;
 	}
-	if (!deltac_is_at_most(&size, SIGHTING_PATH_BYTES))
+	if (!deltac_is_at_most(&size, MMAP_EVENT_PATH_BYTES))
 		return 1;
-	length = bpf_probe_read_kernel_str(sighting->names + size, 256,
+	length = bpf_probe_read_kernel_str(event->names + size, 256,
 					   BPF_CORE_READ(dentry, d_name.name));
 	if (length <= 0)
 		return 1;
-	sighting->size = size + length;
+	event->size = size + length;
 	walk->dentry = BPF_CORE_READ(dentry, d_parent);
 	return walk->dentry == dentry;
 }
 
-static __always_inline void read_path(struct sighting *sighting, struct task_struct___watch *task,
+static __always_inline void read_path(struct mmap_event *event, struct task_struct___watch *task,
 				      struct file___watch *file)
 {
 	struct path_walk walk = {
-		sighting,
+		event,
 		mount_of(BPF_CORE_READ(file, f_path.mnt)),
 		mount_of(BPF_CORE_READ(task, fs, root.mnt)),
 		BPF_CORE_READ(file, f_path.dentry),
@@ -185,7 +185,7 @@ static __always_inline void read_path(struct sighting *sighting, struct task_str
 		walk.mount = mount_of(BPF_CORE_READ(backing, user_path.mnt));
 		walk.dentry = BPF_CORE_READ(backing, user_path.dentry);
 	}
-	sighting->size = sighting->inside = 0;
+	event->size = event->inside = 0;
 	bpf_loop(MAX_PATH_STEPS, climb, &walk, 0);
 }
 
@@ -248,7 +248,7 @@ static __always_inline struct scratch *look_at(struct task_struct___watch *task,
 	struct deltac_vma *vma;
 
 	if (!shared || !scratch ||
-	    !(scratch->sighting.pid = pid_of((__u64)task, shared->pid_namespace)))
+	    !(scratch->event.pid = pid_of((__u64)task, shared->pid_namespace)))
 		return NULL;
 	vma = &scratch->search.vma;
 	vma->file = (__u64)BPF_CORE_READ(area, vm_file);
@@ -330,7 +330,7 @@ static __always_inline int see(struct task_struct___watch *task,
 	const __u32 zero = 0;
 	struct hook_globals *shared = bpf_map_lookup_elem(&globals, &zero);
 	struct scratch *scratch = look_at(task, area, caller);
-	struct sighting *sighting;
+	struct mmap_event *event;
 	struct seen_inode *inode;
 	struct deltac_vma *vma;
 	__u64 now, size, state;
@@ -344,7 +344,7 @@ static __always_inline int see(struct task_struct___watch *task,
 	vma->flags = BPF_CORE_READ(area, vm_flags);
 	vma->page_offset = BPF_CORE_READ(area, vm_pgoff);
 	scratch->search.has_entry = deltac_find_mapped_entry(&scratch->search);
-	scratch->sighting.page_offset = vma->key.page_offset;
+	scratch->event.page_offset = vma->key.page_offset;
 	has_rules = is_served(&scratch->search);
 	now = bpf_ktime_get_ns();
 	if (!scratch->search.has_entry && vma->key.page_offset)
@@ -355,25 +355,25 @@ static __always_inline int see(struct task_struct___watch *task,
 	state = deltac_inode_state_hash(&vma->state);
 	if (has_rules || !inode)
 		return 0;
-	/* A file that finds no room causes a census, which must not bring it or its like back. */
+	/* A file that finds no room causes a scan, which must not bring it or its like back. */
 	if (inode->state_hash != state)
 		inode->refusals = 0;
-	else if (now < inode->quiet_until_ns || (inode->refusals && caller == FROM_CENSUS))
+	else if (now < inode->quiet_until_ns || (inode->refusals && caller == FROM_SCAN))
 		return 0;
 
-	sighting = &scratch->sighting;
-	sighting->id = (struct inode_id){ vma->key, vma->state };
-	sighting->address = vma->start;
-	sighting->parent = pid_of((__u64)BPF_CORE_READ(task, real_parent), shared->pid_namespace);
-	sighting->user = user_of((__u64)task);
-	read_path(sighting, task, (void *)vma->file);
-	size = __builtin_offsetof(struct sighting, names) + sighting->size;
+	event = &scratch->event;
+	event->id = (struct inode_id){ vma->key, vma->state };
+	event->address = vma->start;
+	event->parent = pid_of((__u64)BPF_CORE_READ(task, real_parent), shared->pid_namespace);
+	event->user = user_of((__u64)task);
+	read_path(event, task, (void *)vma->file);
+	size = __builtin_offsetof(struct mmap_event, names) + event->size;
 	/* Before the report, since user space may answer it by setting these. */
 	inode->state_hash = state;
-	inode->page_offset = sighting->page_offset ?: inode->page_offset;
-	inode->quiet_until_ns = now + SIGHTING_INTERVAL_NS;
-	if (!deltac_is_at_most(&size, sizeof(*sighting)) ||
-	    bpf_ringbuf_output(&sightings, sighting, size, 0)) {
+	inode->page_offset = event->page_offset ?: inode->page_offset;
+	inode->quiet_until_ns = now + MMAP_EVENT_INTERVAL_NS;
+	if (!deltac_is_at_most(&size, sizeof(*event)) ||
+	    bpf_ringbuf_output(&mmap_events, event, size, 0)) {
 		inode->quiet_until_ns = 0;
 		__sync_fetch_and_add(&shared->lost, 1);
 	}
@@ -417,7 +417,7 @@ int count_vma(void *const *context)
 
 	/* Read this way they are plain numbers, as the hook's are, and not typed pointers. */
 	bpf_probe_read_kernel(fields, sizeof(fields), context);
-	return flags_of(fields[2]) & DELTAC_VM_EXEC ? see(fields[1], fields[2], FROM_CENSUS) : 0;
+	return flags_of(fields[2]) & DELTAC_VM_EXEC ? see(fields[1], fields[2], FROM_SCAN) : 0;
 }
 
 /* For BPF_PROG_TEST_RUN. In a time namespace, user space's monotonic clock differs from this. */

@@ -12,12 +12,12 @@
 #define HEARTBEAT_SECONDS 30
 #define FORK_PAUSE_NS (NS_PER_SECOND / 10)
 /* The ready line waits until no file has been begun for this long, and never past the limit. */
-#define READY_PATIENCE_NS (3 * NS_PER_SECOND)
+#define READY_TIMEOUT_NS (3 * NS_PER_SECOND)
 #define READY_LIMIT_NS (60 * NS_PER_SECOND)
 
 static struct pins *pins_of(struct watcher *w)
 {
-	return &w->ledger.loader.registry.pins;
+	return &w->budget.loader.registry.pins;
 }
 
 /* Opening a loader repairs the pins. It lists every file, which is why a job does it. */
@@ -35,7 +35,7 @@ static void work(void *context, const struct job *job, struct prepared *result,
 {
 	struct watcher *w = context;
 	const struct preparation how = {
-		.loader = &w->ledger.loader,
+		.loader = &w->budget.loader,
 		.store = w->store,
 		.probe = &w->probe,
 		.fetcher = &w->fetcher,
@@ -57,10 +57,9 @@ static void work(void *context, const struct job *job, struct prepared *result,
 		prepare_request(&how, &job->request, result, table);
 		return;
 	}
-	if (w->census.with_upkeep && !keep_up(w, &result->err))
+	if (w->scan.with_upkeep && !keep_up(w, &result->err))
 		warn_about(w->options.compile.warn, w->real_pin_dir, "%s", result->err.cause);
-	result->outcome =
-		hooks_take_census(&w->hooks, &result->err) ? OUTCOME_READY : OUTCOME_FAILED;
+	result->outcome = hooks_scan_vmas(&w->hooks, &result->err) ? OUTCOME_READY : OUTCOME_FAILED;
 }
 
 /* Jobs inherit the loaded probe. Trying it on our own file shows at once if it cannot work. */
@@ -75,22 +74,22 @@ static bool load_probe(struct watcher *w, struct deltac_error *err)
 
 static bool open_pins(struct watcher *w, struct deltac_error *err)
 {
-	struct ledger *ledger = &w->ledger;
+	struct budget *budget = &w->budget;
 
-	if (!ledger_open(ledger, &w->options.pins, w->options.max_memory, err))
+	if (!budget_open(budget, &w->options.pins, w->options.max_memory, err))
 		return false;
-	ledger_unlock(ledger);
-	w->metrics.max_bytes = ledger->max_bytes;
+	budget_unlock(budget);
+	w->metrics.max_bytes = budget->max_bytes;
 	if (!realpath(pins_of(w)->dir, w->real_pin_dir))
 		return fail_errno(err, "cannot open");
 	if (!watch_status_claim(&w->status, pins_of(w),
-				&(struct watcher_record){ ledger->max_bytes, getpid() }, err))
+				&(struct watcher_record){ budget->max_bytes, getpid() }, err))
 		return false;
-	ledger->fixed_bytes += map_empty_bytes(&w->status.map);
-	return ledger->fixed_bytes < ledger->max_bytes ||
+	budget->fixed_bytes += map_empty_bytes(&w->status.map);
+	return budget->fixed_bytes < budget->max_bytes ||
 	       fail(err, DELTAC_INVALID,
 		    "--max-memory is too low: the empty maps take %" PRIu64 " bytes",
-		    ledger->fixed_bytes);
+		    budget->fixed_bytes);
 }
 
 /* Nothing but a heartbeat can tell a reader of the file an idle watcher from a hung one. */
@@ -114,13 +113,13 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 	*w = (struct watcher){
 		.options = *options,
 		.store = store,
-		.ledger.hooks = &w->hooks,
+		.budget.hooks = &w->hooks,
 		.status = WATCH_STATUS_CLOSED,
 		.fetcher.fd = -1,
 		.heartbeat_fd = -1,
 		.hooks = { .take = watcher_take_request, .context = w },
 		.jobs = { .time_limit_ns = options->time_limit_ns, .work = work, .context = w },
-		.census = { .is_wanted = true, .with_upkeep = true },
+		.scan = { .is_wanted = true, .with_upkeep = true },
 		.started_ns = clock_ns(CLOCK_MONOTONIC),
 	};
 	if (!arch_of_host())
@@ -157,39 +156,39 @@ void watcher_close(struct watcher *w)
 	drop_fd(&w->fetcher.fd);
 	inode_probe_close(&w->probe);
 	watch_status_close(&w->status);
-	ledger_close(&w->ledger);
+	budget_close(&w->budget);
 }
 
-static void start_census(struct watcher *w, uint64_t now_ns)
+static void start_scan(struct watcher *w, uint64_t now_ns)
 {
-	struct census *census = &w->census;
+	struct scan *scan = &w->scan;
 
-	census->is_wanted |= census->is_owed && !queue_has(&w->queue, URGENCY_SEEN);
-	if (!census->is_wanted || census->job || census->is_new)
+	scan->is_wanted |= scan->is_owed && !queue_has(&w->queue, URGENCY_SEEN);
+	if (!scan->is_wanted || scan->job || scan->is_new)
 		return;
-	census->began_ns = hooks_now_ns(&w->hooks);
-	census->job = jobs_start(&w->jobs, &(struct request){ 0 });
-	if (census->job)
-		census->is_wanted = census->is_owed = census->with_upkeep = false;
+	scan->began_ns = hooks_now_ns(&w->hooks);
+	scan->job = jobs_start(&w->jobs, &(struct request){ 0 });
+	if (scan->job)
+		scan->is_wanted = scan->is_owed = scan->with_upkeep = false;
 	else
 		w->resume_ns = now_ns + FORK_PAUSE_NS;
 }
 
 /* One that has failed or stalled tells nothing, but what waits for it must go on. */
-static void end_census(struct watcher *w)
+static void end_scan(struct watcher *w)
 {
-	struct census *census = &w->census;
-	const struct prepared *result = &census->job->placement.prepared;
+	struct scan *scan = &w->scan;
+	const struct prepared *result = &scan->job->admission.prepared;
 
 	if (result->outcome != OUTCOME_READY) {
 		warn_about(w->options.compile.warn, "the list of running processes", "%s",
 			   result->err.cause);
-		census->began_ns = w->ledger.census_ns;
+		scan->began_ns = w->budget.scan_ns;
 	}
-	census->last_started_ns = census->job->started_ns;
-	census->is_new = true;
-	jobs_remove(&w->jobs, census->job);
-	census->job = NULL;
+	scan->last_started_ns = scan->job->started_ns;
+	scan->is_new = true;
+	jobs_remove(&w->jobs, scan->job);
+	scan->job = NULL;
 }
 
 struct moment {
@@ -209,7 +208,7 @@ static void start_jobs(struct watcher *w, uint64_t now_ns)
 	struct request request;
 
 	if (now_ns >= w->resume_ns)
-		start_census(w, now_ns);
+		start_scan(w, now_ns);
 	while (now_ns >= w->resume_ns &&
 	       queue_take(&w->queue, may_start, &(struct moment){ &w->jobs, now_ns }, &request)) {
 		if (request.is_awaited)
@@ -217,61 +216,60 @@ static void start_jobs(struct watcher *w, uint64_t now_ns)
 		if (jobs_start(&w->jobs, &request))
 			continue;
 		hooks_keep_quiet(&w->hooks, &request.id, 0);
-		w->census.is_owed = true;
+		w->scan.is_owed = true;
 		w->resume_ns = now_ns + FORK_PAUSE_NS;
 	}
 }
 
-static bool awaits_placing(const struct watcher *w, const struct job *job)
+static bool awaits_admission(const struct watcher *w, const struct job *job)
 {
-	return job->done_ns && (job->placement.placed != PLACED_AFTER_CENSUS ||
-				w->census.last_started_ns >= job->done_ns);
+	return job->done_ns && (job->admission.status != ADMIT_AFTER_SCAN ||
+				w->scan.last_started_ns >= job->done_ns);
 }
 
 /* Another command may have loaded more than the budget has room for. */
-static void keep_within_budget(struct watcher *w, bool is_census_fresh)
+static void keep_within_budget(struct watcher *w, bool is_scan_fresh)
 {
-	struct ledger *ledger = &w->ledger;
+	struct budget *budget = &w->budget;
 
-	if (ledger->bytes > ledger->fixed_bytes + ledger->bytes_by_hand &&
-	    ledger_make_room(ledger, 0, 0, is_census_fresh) == ROOM_UNKNOWN)
-		w->census.is_wanted = true;
-	ledger_finish_evictions(ledger);
+	if (budget->bytes > budget->fixed_bytes + budget->bytes_by_hand &&
+	    budget_make_room(budget, 0, 0, is_scan_fresh) == ROOM_UNKNOWN)
+		w->scan.is_wanted = true;
+	budget_finish_evictions(budget);
 	/* A mapped file that had to go is asked for again, and named if it does not fit. */
-	w->census.is_owed |= ledger->took_mapped;
-	w->census.with_upkeep |= ledger->needs_repair && !w->census.job;
-	w->census.is_wanted |= w->census.with_upkeep;
-	ledger->took_mapped = ledger->needs_repair = false;
+	w->scan.is_owed |= budget->took_mapped;
+	w->scan.with_upkeep |= budget->needs_repair && !w->scan.job;
+	w->scan.is_wanted |= w->scan.with_upkeep;
+	budget->took_mapped = budget->needs_repair = false;
 }
 
 static bool update_pins(struct watcher *w, bool was_changed, struct deltac_error *err)
 {
-	struct placement *placements[MAX_JOBS];
+	struct admission *admissions[MAX_JOBS];
 	size_t count = 0;
 
 	jobs_each (job, &w->jobs) {
-		if (!awaits_placing(w, job))
+		if (!awaits_admission(w, job))
 			continue;
-		job->placement.is_census_fresh = w->census.last_started_ns >= job->done_ns;
-		job->placement.may_improve =
+		job->admission.is_scan_fresh = w->scan.last_started_ns >= job->done_ns;
+		job->admission.may_improve =
 			job->request.urgency != URGENCY_IDLE && !w->options.compile.no_infer;
-		placements[count++] = &job->placement;
+		admissions[count++] = &job->admission;
 	}
-	if (!count && !was_changed && !w->census.is_new && !w->ledger.is_stale)
+	if (!count && !was_changed && !w->scan.is_new && !w->budget.is_stale)
 		return true;
-	if (!ledger_lock(&w->ledger, err) ||
-	    (w->census.is_new && !ledger_note_census(&w->ledger, w->census.began_ns, err)))
+	if (!budget_lock(&w->budget, err) ||
+	    (w->scan.is_new && !budget_note_scan(&w->budget, w->scan.began_ns, err)))
 		return false;
-	place_files(&w->ledger, placements, count);
-	keep_within_budget(w, w->census.is_new);
-	w->census.is_new = false;
-	ledger_unlock(&w->ledger);
+	admit_files(&w->budget, admissions, count);
+	keep_within_budget(w, w->scan.is_new);
+	w->scan.is_new = false;
+	budget_unlock(&w->budget);
 	jobs_each (job, &w->jobs) {
-		if (job->placement.placed > PLACED_AFTER_CENSUS)
+		if (job->admission.status > ADMIT_AFTER_SCAN)
 			watcher_conclude(w, job);
-		else if (job->placement.placed == PLACED_AFTER_CENSUS)
-			w->census.is_wanted |=
-				!w->census.job || w->census.job->started_ns < job->done_ns;
+		else if (job->admission.status == ADMIT_AFTER_SCAN)
+			w->scan.is_wanted |= !w->scan.job || w->scan.job->started_ns < job->done_ns;
 	}
 	return true;
 }
@@ -292,11 +290,11 @@ static uint64_t update_metrics(struct watcher *w, uint64_t now_ns)
 	struct deltac_error err;
 	bool ok;
 
-	metrics->files = w->ledger.tables.len;
-	metrics->inodes = w->ledger.inodes;
-	metrics->bytes = w->ledger.bytes;
-	metrics->max_bytes = w->ledger.max_bytes;
-	metrics->evictions = w->ledger.evictions;
+	metrics->files = w->budget.tables.len;
+	metrics->inodes = w->budget.inodes;
+	metrics->bytes = w->budget.bytes;
+	metrics->max_bytes = w->budget.max_bytes;
+	metrics->evictions = w->budget.evictions;
 	metrics->waiting = w->queue.requests.len + count_jobs(w);
 	if (!w->options.metrics_path || memcmp(metrics, &w->written_metrics, sizeof(*metrics)) == 0)
 		return UINT64_MAX;
@@ -316,18 +314,17 @@ static uint64_t ready_from_ns(const struct watcher *w)
 {
 	uint64_t limit_ns = w->started_ns + READY_LIMIT_NS;
 	/* A server that hangs is given up within that time, and the files are then compiled. */
-	uint64_t patience_ns = READY_PATIENCE_NS + w->fetcher.limit_ns;
-	bool is_waiting = w->census.is_owed || w->census.job;
+	uint64_t timeout_ns = READY_TIMEOUT_NS + w->fetcher.limit_ns;
+	bool is_waiting = w->scan.is_owed || w->scan.job;
 
-	if (!w->census.last_started_ns)
+	if (!w->scan.last_started_ns)
 		return limit_ns;
 	vec_each (request, &w->queue.requests)
 		is_waiting |= request->is_awaited;
 	jobs_each (job, &w->jobs)
 		is_waiting |= job->request.is_awaited;
-	return is_waiting
-		       ? MIN(limit_ns, MAX(w->progress_ns, w->census.last_started_ns) + patience_ns)
-		       : 0;
+	return is_waiting ? MIN(limit_ns, MAX(w->progress_ns, w->scan.last_started_ns) + timeout_ns)
+			  : 0;
 }
 
 /* Returns when there is next something to do even without an event, or UINT64_MAX. */
@@ -341,9 +338,9 @@ static uint64_t plan_sleep(struct watcher *w, uint64_t now_ns)
 	if (w->resume_ns > now_ns)
 		wake_ns = MIN(wake_ns, w->resume_ns);
 	jobs_each (job, &w->jobs)
-		if (awaits_placing(w, job))
+		if (awaits_admission(w, job))
 			wake_ns = now_ns;
-	if (w->ledger.is_stale)
+	if (w->budget.is_stale)
 		wake_ns = now_ns;
 	if (!w->metrics.waiting && !w->is_trimmed)
 		malloc_trim(0);
@@ -351,13 +348,13 @@ static uint64_t plan_sleep(struct watcher *w, uint64_t now_ns)
 	return MIN(wake_ns, metrics_ns);
 }
 
-static void take_sightings(struct watcher *w)
+static void take_mmap_events(struct watcher *w)
 {
 	uint64_t lost;
 
 	hooks_drain(&w->hooks);
 	lost = hooks_lost(&w->hooks);
-	w->census.is_owed |= lost != w->lost_in_kernel;
+	w->scan.is_owed |= lost != w->lost_in_kernel;
 	w->metrics.lost += lost - w->lost_in_kernel;
 	w->lost_in_kernel = lost;
 }
@@ -375,7 +372,7 @@ bool watcher_poll(struct watcher *w, const sigset_t *mask, struct deltac_error *
 	for (size_t i = 0; i < MAX_JOBS; i++)
 		fds[i] = (struct pollfd){ w->jobs.slots[i] ? w->jobs.slots[i]->done_fd : -1, POLLIN,
 					  0 };
-	fds[MAX_JOBS] = (struct pollfd){ w->ledger.changes_fd, POLLIN, 0 };
+	fds[MAX_JOBS] = (struct pollfd){ w->budget.changes_fd, POLLIN, 0 };
 	fds[MAX_JOBS + 1] = (struct pollfd){ hooks_fd(&w->hooks), POLLIN, 0 };
 	fds[MAX_JOBS + 2] = (struct pollfd){ w->heartbeat_fd, POLLIN, 0 };
 	if (ppoll(fds, ARRAY_LEN(fds),
@@ -390,13 +387,13 @@ bool watcher_poll(struct watcher *w, const sigset_t *mask, struct deltac_error *
 		w->metrics.heartbeat_seconds = time(NULL);
 	jobs_each (job, &w->jobs)
 		job_collect(&w->jobs, job, fds[job->slot].revents, now_ns);
-	/* Before a census counts as ended, so that all its sightings are in. */
-	take_sightings(w);
-	if (w->census.job && w->census.job->done_ns)
-		end_census(w);
+	/* Before a scan counts as ended, so that all its mmap events are in. */
+	take_mmap_events(w);
+	if (w->scan.job && w->scan.job->done_ns)
+		end_scan(w);
 	jobs_each (job, &w->jobs)
-		if (job != w->census.job && job->done_ns &&
-		    job->placement.prepared.outcome != OUTCOME_READY)
+		if (job != w->scan.job && job->done_ns &&
+		    job->admission.prepared.outcome != OUTCOME_READY)
 			watcher_conclude(w, job);
 	if (!update_pins(w, fds[MAX_JOBS].revents, err))
 		return false;

@@ -1,7 +1,7 @@
 /*
  * The work of `deltac watch`: one thread that waits for events, and owns all these parts.
  *
- *	hooks -> queue -> jobs (prepare, reader, fetcher) -> placing -> ledger -> pins
+ *	hooks -> queue -> jobs (prepare, reader, fetcher) -> admission -> budget -> pins
  *
  * A new file goes that way twice: at once for its CFI rules, and at idle priority for
  * the inferred ones, unless it has a blob. All that lasts is in the pins and the store,
@@ -26,14 +26,14 @@ struct watcher_options {
 	const char *metrics_path; /* or NULL */
 };
 
-/* A census also repairs the pins and puts the vDSO back, if that is wanted. */
-struct census {
+/* A pass over the VMAs of all processes. If wanted, it also repairs the pins and the vDSO. */
+struct scan {
 	struct job *job; /* while one runs */
 	bool is_wanted, with_upkeep;
-	bool is_owed;	   /* sightings were lost, so one is wanted once the queue is short */
+	bool is_owed;	   /* mmap events were lost, so one is wanted once the queue is short */
 	uint64_t began_ns; /* on the hooks' clock */
 	uint64_t last_started_ns; /* of the last one that has ended, on ours */
-	bool is_new;		  /* the ledger has yet to learn of it */
+	bool is_new;		  /* the budget has yet to learn of it */
 };
 
 /* A request whose job was interrupted, and when to repeat it. */
@@ -46,14 +46,14 @@ struct watcher {
 	struct watcher_options options;
 	struct store *store;
 	char real_pin_dir[PATH_MAX];
-	struct ledger ledger;
+	struct budget budget;
 	struct watch_status status;
 	struct inode_probe probe;
 	struct fetcher fetcher;
 	struct hooks hooks;
 	struct queue queue;
 	struct jobs jobs;
-	struct census census;
+	struct scan scan;
 	VEC(struct retry) retries;
 
 	uint64_t started_ns, resume_ns; /* no job starts before the second, after a failed fork */

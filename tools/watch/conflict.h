@@ -4,20 +4,20 @@
  * file that only root can write therefore never depends on another's table, nor yields to it.
  * Digests can be forged too, so between other authors pins/origin.h has the last word.
  */
-#ifndef WATCH_CONTEST_H
-#define WATCH_CONTEST_H
+#ifndef WATCH_CONFLICT_H
+#define WATCH_CONFLICT_H
 
 #include "blobfile/trust.h"
 #include "compile/compile.h"
 #include "pins/inodes.h"
 #include "pins/origin.h"
 
-enum contest {
-	CONTEST_SHARE,	 /* the loaded table serves the file too */
-	CONTEST_IMPROVE, /* it is for the same contents, and the new one replaces it */
-	CONTEST_WIN,	 /* it is another file's, and gives way */
-	CONTEST_TIE,	 /* it is another file's, and gives way if no process maps that */
-	CONTEST_LOSE,
+enum resolution {
+	RESOLVE_REUSE,		   /* the loaded table serves the file too */
+	RESOLVE_UPGRADE,	   /* it is for the same contents, and the new one replaces it */
+	RESOLVE_REPLACE,	   /* it is another file's, and gives way */
+	RESOLVE_REPLACE_IF_UNUSED, /* it is another file's, and gives way if no process maps that */
+	RESOLVE_REJECT,
 };
 
 static inline uint8_t flags_of_trust(enum trust trust)
@@ -67,21 +67,23 @@ static inline bool outranks(const struct loaded_file *own, const struct loaded_f
 
 /* `own` describes the table that the file has or would get; only its origin and rank, with the
  * sources and revision, matter. */
-static inline enum contest contest_with(const struct loaded_file *loaded,
-					const struct deltac_inode *entry, enum trust own_trust,
-					const struct loaded_file *own)
+static inline enum resolution resolve_conflict(const struct loaded_file *loaded,
+					       const struct deltac_inode *entry,
+					       enum trust own_trust, const struct loaded_file *own)
 {
 	int trust = (int)own_trust - trust_of_loaded(loaded);
 	bool has_digests = inode_matches(entry, loaded);
 
 	if (!has_digests || !loaded_serves(loaded, &own->origin)) {
 		if (has_digests && (own_trust == TRUST_HOST || outranks(own, loaded)))
-			return CONTEST_WIN;
-		return trust < 0 ? CONTEST_LOSE : trust ? CONTEST_WIN : CONTEST_TIE;
+			return RESOLVE_REPLACE;
+		return trust < 0 ? RESOLVE_REJECT
+		       : trust	 ? RESOLVE_REPLACE
+				 : RESOLVE_REPLACE_IF_UNUSED;
 	}
 	if (trust > 0 || (!trust && own->rank > blob_rank(loaded->sources, loaded->revision)))
-		return CONTEST_IMPROVE;
-	return CONTEST_SHARE;
+		return RESOLVE_UPGRADE;
+	return RESOLVE_REUSE;
 }
 
 /* The table that this release would compile with inference, in the place of the loaded one. */
@@ -100,10 +102,10 @@ static inline bool can_improve(const struct loaded_file *loaded, const struct de
 			       enum trust own_trust, uint64_t author)
 {
 	const struct loaded_file own = full_table(loaded, author);
-	enum contest contest = contest_with(loaded, entry, own_trust, &own);
+	enum resolution resolution = resolve_conflict(loaded, entry, own_trust, &own);
 
 	return own.rank > blob_rank(loaded->sources, loaded->revision) &&
-	       (contest == CONTEST_IMPROVE || contest == CONTEST_WIN);
+	       (resolution == RESOLVE_UPGRADE || resolution == RESOLVE_REPLACE);
 }
 
 #endif

@@ -3,14 +3,14 @@
  * process maps it: its table is loaded, and its inode entered in the profiler's
  * private map. It is let go again when no process has used it for some seconds.
  */
-#ifndef PROFILE_RESIDENTS_H
-#define PROFILE_RESIDENTS_H
+#ifndef PROFILE_WORKING_SET_H
+#define PROFILE_WORKING_SET_H
 
 #include "load/inode_entry.h"
 #include "profile/call_tree.h"
 #include "profile/tracker.h"
 
-struct resident {
+struct member {
 	bool tried_probe, has_id, is_entered;
 	struct inode_id id;
 	uint64_t check; /* of its entry, whose key a later version of the file may take */
@@ -18,29 +18,29 @@ struct resident {
 };
 
 /* It borrows what it points to. */
-struct residents {
+struct working_set {
 	struct objects *objects;
 	struct loader *loader;
 	const struct map *inodes;
 	struct inode_probe probe;
-	VEC(struct resident) all; /* by the object's number */
+	VEC(struct member) all; /* by the object's number */
 	uint64_t swept_ns;
 };
 
-void residents_free(struct residents *residents);
+void working_set_free(struct working_set *set);
 
 /* Is the region what the kernel saw at one of its addresses? */
-bool residents_confirm(struct residents *residents, const struct region *region,
-		       const struct inode_id *seen);
+bool working_set_confirm(struct working_set *set, const struct region *region,
+			 const struct inode_id *seen);
 /* Adds the object, unless that was tried before. It warns if it cannot. */
-void residents_admit(struct residents *residents, struct object *object);
+void working_set_admit(struct working_set *set, struct object *object);
 /* Admits what the sampled processes have mapped since the last call. */
-void residents_follow(struct residents *residents, struct tracker *tracker);
+void working_set_follow(struct working_set *set, struct tracker *tracker);
 /* A sample has a frame in the object. */
-void residents_touch(struct residents *residents, uint32_t number);
+void working_set_touch(struct working_set *set, uint32_t number);
 
 /* Every so often, releases the idle objects but `kept`, once the tree has named their frames. */
-bool residents_sweep(struct residents *residents, const struct tracker *tracker,
-		     struct call_tree *tree, const struct object *kept, uint64_t now_ns);
+bool working_set_sweep(struct working_set *set, const struct tracker *tracker,
+		       struct call_tree *tree, const struct object *kept, uint64_t now_ns);
 
 #endif

@@ -3,14 +3,14 @@
  * while files are read, on any thread, and written under one lock once their tables
  * are loaded. A file that cannot be entered is loaded all the same, and is counted.
  */
-#ifndef LOAD_ENTERING_H
-#define LOAD_ENTERING_H
+#ifndef LOAD_INODE_BATCH_H
+#define LOAD_INODE_BATCH_H
 
 #include "load/inode_entry.h"
 #include "pins/inodes.h"
 
 /* A zeroed value enters nothing, and may be freed. */
-struct entering {
+struct inode_batch {
 	bool is_on;
 	warning_sink *warn;
 	const struct map *private; /* the map to write to, if it is not the pinned one */
@@ -24,30 +24,31 @@ struct entering {
 
 /* Turns it on if there is a private map or the pins are native, unless they are for another
  * machine. */
-void entering_start(struct entering *entering, const struct pins *pins, const struct map *private,
-		    warning_sink *warn);
-void entering_free(struct entering *entering);
+void inode_batch_start(struct inode_batch *batch, const struct pins *pins,
+		       const struct map *private, warning_sink *warn);
+void inode_batch_free(struct inode_batch *batch);
 
 /* The inode of a file that is about to be read. */
-struct ticket {
+struct inode_snapshot {
 	bool is_wanted;
 	struct inode_id id;
 	struct deltac_error err; /* if there is no id; it matters only if the file is a program */
 };
 
-struct ticket entering_begin(struct entering *entering, const struct file *file,
-			     uint32_t page_offset);
+struct inode_snapshot inode_batch_snapshot(struct inode_batch *batch, const struct file *file,
+					   uint32_t page_offset);
 /*
  * `origin` is that of the file's own table. With may_reuse, an entry that the pins have for the
  * unchanged inode spares reading the code.
  */
-void entering_finish(struct entering *entering, const struct ticket *ticket, struct input *input,
-		     const char *path, const struct table_origin *origin, bool may_reuse);
+void inode_batch_add(struct inode_batch *batch, const struct inode_snapshot *snapshot,
+		     struct input *input, const char *path, const struct table_origin *origin,
+		     bool may_reuse);
 /* Both steps, for a file that is not open. One that is missing or no program is passed over. */
-void entering_add_path(struct entering *entering, const char *path);
+void inode_batch_add_path(struct inode_batch *batch, const char *path);
 
 /* Writes the records whose files are loaded, and the vDSO. Warns once of all failures. */
-void entering_write(struct entering *entering, struct loader *loader,
-		    const struct compile_options *options);
+void inode_batch_write(struct inode_batch *batch, struct loader *loader,
+		       const struct compile_options *options);
 
 #endif

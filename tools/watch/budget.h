@@ -1,11 +1,11 @@
 /*
  * The watcher's account of the pins, and all its writing to them. It keeps their kernel
- * memory within a budget, by evicting the inodes that it has entered itself; a table
- * goes with its last inode. A ledger owns the open pins, and holds only a few words for
+ * memory within a limit, by evicting the inodes that it has entered itself; a table
+ * goes with its last inode. A budget owns the open pins, and holds only a few words for
  * each file. It reads the pins again when another command has had their lock.
  */
-#ifndef WATCH_LEDGER_H
-#define WATCH_LEDGER_H
+#ifndef WATCH_BUDGET_H
+#define WATCH_BUDGET_H
 
 #include "load/loader.h"
 #include "pins/inodes.h"
@@ -26,7 +26,7 @@ struct candidate {
 	uint32_t owner;
 };
 
-struct ledger {
+struct budget {
 	struct loader loader;
 	const struct hooks *hooks;
 	int changes_fd; /* inotify: it is readable once another command has let go of the lock */
@@ -39,10 +39,10 @@ struct ledger {
 	VEC(struct table_use) tables;
 	size_t inodes;
 
-	/* As of the last census. An inode whose last use was before that began is not mapped. */
+	/* As of the last scan. An inode whose last use was before that began is not mapped. */
 	VEC(struct candidate) candidates;
 	size_t next_candidate;
-	uint64_t census_ns;
+	uint64_t scan_ns;
 
 	u64_vec evicted, evicted_inner; /* keys whose records and tables are still to be deleted */
 	uint64_t evictions;
@@ -51,45 +51,44 @@ struct ledger {
 
 /*
  * Makes native pins if there are none, and leaves them locked. A max_bytes of 0 means the
- * default. A zeroed ledger may be closed.
+ * default. A zeroed budget may be closed.
  */
-bool ledger_open(struct ledger *ledger, const struct pins_options *options, uint64_t max_bytes,
+bool budget_open(struct budget *budget, const struct pins_options *options, uint64_t max_bytes,
 		 struct deltac_error *err);
-void ledger_close(struct ledger *ledger);
+void budget_close(struct budget *budget);
 
 /* Brings the account up to date. Fails if the pins have been destroyed. */
-bool ledger_lock(struct ledger *ledger, struct deltac_error *err);
-void ledger_unlock(struct ledger *ledger);
+bool budget_lock(struct budget *budget, struct deltac_error *err);
+void budget_unlock(struct budget *budget);
 
 /* The rest needs the lock. */
-struct table_use *ledger_table(const struct ledger *ledger, uint64_t key);
-uint64_t ledger_table_bytes(const struct ledger *ledger, uint64_t inner_bytes);
-uint64_t ledger_inode_bytes(const struct ledger *ledger);
+struct table_use *budget_table(const struct budget *budget, uint64_t key);
+uint64_t budget_table_bytes(const struct budget *budget, uint64_t inner_bytes);
+uint64_t budget_inode_bytes(const struct budget *budget);
 /* Count a table or an inode before it is written. They fail only without memory. */
-bool ledger_count_table(struct ledger *ledger, uint64_t key, uint64_t inner_bytes,
+bool budget_count_table(struct budget *budget, uint64_t key, uint64_t inner_bytes,
 			bool is_by_watch);
-void ledger_count_inode(struct ledger *ledger, uint64_t file, int change);
+void budget_count_inode(struct budget *budget, uint64_t file, int change);
 
-/* A census that began at this time of the hooks' clock has ended. */
-bool ledger_note_census(struct ledger *ledger, uint64_t began_ns, struct deltac_error *err);
-/* Was an inode that this table serves mapped at the last census, other than `except`? */
-bool ledger_is_mapped(const struct ledger *ledger, const struct loaded_file *file,
+/* A scan that began at this time of the hooks' clock has ended. */
+bool budget_note_scan(struct budget *budget, uint64_t began_ns, struct deltac_error *err);
+/* Was an inode that this table serves mapped at the last scan, other than `except`? */
+bool budget_is_mapped(const struct budget *budget, const struct loaded_file *file,
 		      const struct deltac_inode_key *except);
 
 enum room {
 	ROOM_MADE,
-	ROOM_UNKNOWN, /* only a new census can tell */
+	ROOM_UNKNOWN, /* only a new scan can tell */
 	ROOM_NONE,
 };
 
 /*
  * Evicts until this many more bytes fit: first what no process maps, least recently used
- * first; and after a fresh census, mapped files of a user who has more than `owner` would.
+ * first; and after a fresh scan, mapped files of a user who has more than `owner` would.
  * For 0 bytes, anyone's may go.
  */
-enum room ledger_make_room(struct ledger *ledger, uint64_t bytes, uid_t owner,
-			   bool is_census_fresh);
+enum room budget_make_room(struct budget *budget, uint64_t bytes, uid_t owner, bool is_scan_fresh);
 /* Deletes the evicted tables. Call it before any table is written. */
-void ledger_finish_evictions(struct ledger *ledger);
+void budget_finish_evictions(struct budget *budget);
 
 #endif
