@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
 
@@ -193,4 +194,20 @@ void file_await_tick(const struct file *file)
 	while (until - clock_ns(CLOCK_REALTIME_COARSE) - 1 <
 	       (changed.tv_nsec ? NS_PER_SECOND / 10 : COARSEST_TICK_NS))
 		usleep(500);
+}
+
+bool read_kernel_text(char *text, size_t size, const char *format, ...)
+{
+	scoped_fd int fd = -1;
+	char path[PATH_MAX];
+	va_list arguments;
+	ssize_t got;
+
+	va_start(arguments, format);
+	vsnprintf(path, sizeof(path), format, arguments);
+	va_end(arguments);
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	got = fd < 0 ? -1 : read(fd, text, size - 1);
+	text[MAX(got, 0)] = '\0';
+	return got > 0;
 }

@@ -84,6 +84,12 @@ bool file_is_as_opened(const struct file *file);
  */
 void file_await_tick(const struct file *file);
 
+/*
+ * Reads the start of a file of /proc or /sys as a string, from the path that the format gives.
+ * False, and the text is "", if the file is empty or cannot be read.
+ */
+bool read_kernel_text(char *text, size_t size, const char *format, ...) PRINTF_LIKE(3, 4);
+
 /* False, with errno set, unless all of it was written. */
 bool write_all(int fd, const void *data, size_t size);
 

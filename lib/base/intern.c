@@ -52,6 +52,14 @@ uint32_t intern_find(const struct intern *set, const void *item)
 	return set->count ? *probe(set, item) - 1 : INTERN_NONE;
 }
 
+uint32_t intern_add_string(struct intern *set, const char *text)
+{
+	XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
+
+	set->item_size = sizeof(hash);
+	return intern_add(set, &hash);
+}
+
 void intern_free(struct intern *set)
 {
 	free(set->items.at);

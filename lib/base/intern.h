@@ -24,6 +24,8 @@ struct intern {
 uint32_t intern_add(struct intern *set, const void *item);
 /* Returns the item's number, or INTERN_NONE if it is absent. */
 uint32_t intern_find(const struct intern *set, const void *item);
+/* intern_add for a set of strings, which may begin zeroed. Its items are their 128-bit hashes. */
+uint32_t intern_add_string(struct intern *set, const char *text);
 void intern_free(struct intern *set);
 
 /* The pointer is valid until the next intern_add. */

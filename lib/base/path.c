@@ -22,15 +22,19 @@ bool path_format(char *path, const char *format, ...)
 	return false;
 }
 
+const char *path_below(const char *path, const char *folder)
+{
+	size_t size = folder[1] ? strlen(folder) : 0;
+
+	return strncmp(path, folder, size) == 0 && (path[size] == '/' || !path[size]) ? path + size
+										      : NULL;
+}
+
 bool path_lies_under(const char *path, const char *folder)
 {
 	char real[PATH_MAX], top[PATH_MAX];
-	size_t size;
 
-	if (!realpath(path, real) || !realpath(folder, top))
-		return false;
-	size = top[1] ? strlen(top) : 0;
-	return strncmp(real, top, size) == 0 && (real[size] == '/' || !real[size]);
+	return realpath(path, real) && realpath(folder, top) && path_below(real, top);
 }
 
 bool path_resolves_plainly(const char *path)

@@ -13,6 +13,8 @@ bool path_format(char *path, const char *format, ...) PRINTF_LIKE(2, 3);
  */
 bool path_resolves_plainly(const char *path);
 
+/* What follows the folder in the path, from its slash on; or NULL if the path is elsewhere. */
+const char *path_below(const char *path, const char *folder);
 /* True if the path is the folder or is below it, with symlinks resolved. Both must exist. */
 bool path_lies_under(const char *path, const char *folder);
 

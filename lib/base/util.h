@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -30,6 +31,13 @@ static inline void drop_memory(void *pointer)
 	free(*(void **)pointer);
 }
 
+static inline void drop_stream(FILE **stream)
+{
+	if (*stream)
+		fclose(*stream);
+}
+
+#define scoped_stream scoped(drop_stream)
 #define scoped_fd scoped(drop_fd)
 #define scoped_free scoped(drop_memory)
 

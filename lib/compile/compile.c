@@ -127,17 +127,12 @@ static bool add_go_by_cfi(const struct merge *m, const struct frame_section *sec
 			  const struct table *cfi)
 {
 	const struct image *image = &m->input->binary.image;
-	scoped(records_free) struct records records = { 0 };
 	scoped(table_free) struct table table = { 0 };
 	scoped_free range_vec fdes = { 0 };
 
-	if (!records_find(&records, image, section, m->err))
-		return false;
-	vec_each (fde, &records.fdes)
-		if (!vec_push(&fdes, (struct range){ fde->start, fde->start + fde->size }))
-			return fail_memory(m->err);
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_GO);
-	return golang_compile_cfi(image, cfi, &fdes, &table, m->err) &&
+	return records_list_ranges(image, section, &fdes, m->err) &&
+	       golang_compile_cfi(image, cfi, &fdes, &table, m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err);
 }
 

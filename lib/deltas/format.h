@@ -131,11 +131,6 @@ enum reference {
 #define TOKEN_RULE(token) ((token) >> 8)
 #define TOKEN_STEP(token) ((token)&0xff)
 
-static inline uint64_t next_multiple_of_16(uint64_t vaddr)
-{
-	return (vaddr | 15) + 1;
-}
-
 /* Writes a section for the pages [first_page, end_page). `numbers` comes from rules_encode. */
 void rows_encode(const struct table *table, const uint32_t *numbers, size_t first_page,
 		 size_t end_page, struct output *out);

@@ -356,3 +356,16 @@ void records_free(struct records *records)
 	vec_free(&records->cies);
 	vec_free(&records->fdes);
 }
+
+bool records_list_ranges(const struct image *image, const struct frame_section *section,
+			 range_vec *ranges, struct deltac_error *err)
+{
+	scoped(records_free) struct records records = { 0 };
+
+	if (!records_find(&records, image, section, err))
+		return false;
+	vec_each (fde, &records.fdes)
+		if (!vec_push(ranges, (struct range){ fde->start, fde->start + fde->size }))
+			return fail_memory(err);
+	return true;
+}

@@ -59,6 +59,10 @@ bool records_find(struct records *records, const struct image *image,
 		  const struct frame_section *section, struct deltac_error *err);
 void records_free(struct records *records);
 
+/* Appends the range of code of each FDE in the section, in the order of records_find. */
+bool records_list_ranges(const struct image *image, const struct frame_section *section,
+			 range_vec *ranges, struct deltac_error *err);
+
 /* The address of a byte of the section, which pc-relative pointers are measured from. */
 static inline uint64_t records_vaddr_of(const struct records *records, const uint8_t *at)
 {

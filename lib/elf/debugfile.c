@@ -208,11 +208,8 @@ static bool try_link_near(struct finder *f, const char *root, const char *instal
 static const char *below_root(const char *path, const char *root)
 {
 	char real_root[PATH_MAX];
-	size_t size = root && realpath(root, real_root) ? strlen(real_root) : 0;
 
-	return size > 1 && strncmp(path, real_root, size) == 0 && (!path[size] || path[size] == '/')
-		       ? path + size
-		       : path;
+	return root && realpath(root, real_root) ? path_below(path, real_root) ?: path : path;
 }
 
 static bool try_link(struct finder *f)

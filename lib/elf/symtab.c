@@ -1,4 +1,4 @@
-/* Reads the symbols in one piece, and leaves their names to libelf. */
+/* Reads the symbols all at once, and leaves their names to libelf. */
 #include "elf/symtab.h"
 
 bool symtab_read(struct symtab *symtab, const struct image *image, const char *section_name,

@@ -59,6 +59,14 @@ uint64_t file_key(const struct file_id *id)
 	return be64toh(key);
 }
 
+bool file_has_key(const struct file *file, uint64_t key)
+{
+	struct deltac_error ignored;
+	struct file_id id;
+
+	return file_id_of(file, &id, &ignored) && file_key(&id) == key;
+}
+
 bool file_key_parse(const char *text, uint64_t *key)
 {
 	char half[17] = "";

@@ -27,6 +27,9 @@ bool file_id_of(const struct file *file, struct file_id *id, struct deltac_error
 /* The ID's first 64 bits. They name the file's blob, and are its key in the BPF maps. */
 uint64_t file_key(const struct file_id *id);
 
+/* False also if the file cannot be read. */
+bool file_has_key(const struct file *file, uint64_t key);
+
 #define KEY_FORMAT "%016" PRIx64
 
 /* Parses a key of 16 hex digits, or takes it from an ID of 32. A leading 0x is allowed. */

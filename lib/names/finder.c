@@ -21,21 +21,13 @@ struct search {
 	struct identity identity;
 };
 
-static bool has_key(const struct file *file, uint64_t key)
-{
-	struct deltac_error ignored;
-	struct file_id id;
-
-	return file_id_of(file, &id, &ignored) && file_key(&id) == key;
-}
-
 /* Closes the file unless it is the one. */
 static bool accept_file(struct search *s, const char *name)
 {
 	struct deltac_error ignored;
 
 	s->found->identity = s->identity;
-	if (has_key(s->file, s->key) &&
+	if (file_has_key(s->file, s->key) &&
 	    (s->has_identity ? file_has_identity(s->file, &s->identity, &ignored)
 			     : file_identify(s->file, &s->found->identity, &ignored)) &&
 	    path_format(s->found->path, "%s", name)) {
@@ -115,7 +107,7 @@ static const char *find_twin(const struct search *s)
 
 		if (**path == '/' && strcmp(*path, s->found->path) != 0 &&
 		    file_open(&other, *path, &err) && !is_same_inode(&other.stat, &s->file->stat) &&
-		    has_key(&other, s->key) &&
+		    file_has_key(&other, s->key) &&
 		    !file_has_identity(&other, &s->found->identity, &err) &&
 		    err.code == DELTAC_MISMATCH)
 			return *path;

@@ -34,8 +34,7 @@ static struct mount_table mount_table_open(pid_t pid)
 
 static void mount_table_close(struct mount_table *table)
 {
-	if (table->stream)
-		fclose(table->stream);
+	drop_stream(&table->stream);
 	free(table->line);
 }
 
@@ -78,15 +77,6 @@ static bool next_mount(struct mount_table *table, struct mount *mount)
 	return mount->options;
 }
 
-/* What follows the folder in the path, from its slash on; or NULL if the path is elsewhere. */
-static const char *part_below(const char *path, const char *folder)
-{
-	size_t size = folder[1] ? strlen(folder) : 0;
-
-	return strncmp(path, folder, size) == 0 && (path[size] == '/' || !path[size]) ? path + size
-										      : NULL;
-}
-
 struct search {
 	const struct file *file;
 	pid_t pid;
@@ -115,7 +105,7 @@ static bool try_our_mounts(const struct search *s, const char *device)
 
 	while (next_mount(&table, &mount))
 		if (strcmp(mount.device, device) == 0 &&
-		    (part = part_below(s->inner, mount.root)) &&
+		    (part = path_below(s->inner, mount.root)) &&
 		    path_format(guess, "%s%s", mount.point, part) && accept_path(s, guess, false))
 			return true;
 	return false;
@@ -188,13 +178,11 @@ static bool try_layers(const struct search *s, char *options)
 
 static uint64_t mount_id_of(const struct file *file)
 {
-	char path[48], text[256] = "";
-	scoped_fd int fd = -1;
 	const char *field;
+	char text[256];
 
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", file->fd);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	field = fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strstr(text, "mnt_id:") : NULL;
+	read_kernel_text(text, sizeof(text), "/proc/self/fdinfo/%d", file->fd);
+	field = strstr(text, "mnt_id:");
 	return field ? strtoull(field + strlen("mnt_id:"), NULL, 10) : UINT64_MAX;
 }
 
@@ -204,7 +192,7 @@ static const char *path_in_root(const char *path, pid_t pid)
 	char link[32], root[PATH_MAX] = "";
 
 	snprintf(link, sizeof(link), "/proc/%d/root", pid);
-	return readlink(link, root, sizeof(root) - 1) > 0 ? part_below(path, root) ?: path : path;
+	return readlink(link, root, sizeof(root) - 1) > 0 ? path_below(path, root) ?: path : path;
 }
 
 static bool find_whole_file(const struct file *file, pid_t pid, char *path)
@@ -217,7 +205,7 @@ static bool find_whole_file(const struct file *file, pid_t pid, char *path)
 
 	while (next_mount(&table, &mount))
 		if (mount.id == id &&
-		    (part = part_below(path_in_root(file->path, s.pid), mount.point)) &&
+		    (part = path_below(path_in_root(file->path, s.pid), mount.point)) &&
 		    path_format(s.inner, "%s%s", mount.root[1] ? mount.root : "", part))
 			return (strcmp(mount.type, "overlay") == 0 &&
 				try_layers(&s, mount.options)) ||

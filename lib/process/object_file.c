@@ -88,7 +88,7 @@ static bool can_be_found_again(const struct object *object)
  * The less recently used of two that are picked at random. Strict LRU would miss every time in
  * a cycle over slightly more files than fit.
  */
-static struct object *choose_victim(struct objects *objects, const struct object *kept)
+static struct object *choose_victim(struct objects *objects, const struct object *except)
 {
 	size_t count = objects->closable.len;
 	struct object *victim = NULL, *any = NULL;
@@ -99,7 +99,7 @@ static struct object *choose_victim(struct objects *objects, const struct object
 		for (size_t i = 0; i < count; i++) {
 			struct object *object = objects->closable.at[(first + i) % count];
 
-			if (object == kept || object == victim)
+			if (object == except || object == victim)
 				continue;
 			any = !any || object->used_at < any->used_at ? object : any;
 			if (!can_be_found_again(object))
@@ -129,7 +129,7 @@ static void limit_symbolizers(const struct objects *objects)
 		drop_symbolizer(oldest);
 }
 
-void objects_make_room(struct objects *objects, const struct object *kept)
+void objects_make_room(struct objects *objects, const struct object *except)
 {
 	struct rlimit limit = { 0 };
 	struct object *victim;
@@ -144,7 +144,7 @@ void objects_make_room(struct objects *objects, const struct object *kept)
 	while (objects->closable.len &&
 	       (objects->closable.len > MAX_OPEN_FILES || held > limit.rlim_cur / 2 ||
 		!has_spare_descriptors(objects->closable.at[0]->file.fd)) &&
-	       (victim = choose_victim(objects, kept))) {
+	       (victim = choose_victim(objects, except))) {
 		held -= descriptors_of(victim);
 		object_close(objects, victim);
 	}

@@ -109,8 +109,8 @@ void object_release(struct objects *objects, struct object *object);
 bool object_open(struct objects *objects, struct object *object);
 /* Opens the object's file once more, unless it has changed. Any thread may call it. */
 bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err);
-/* Closes files until some descriptors are free, and half at most are ours. `kept` may be NULL. */
-void objects_make_room(struct objects *objects, const struct object *kept);
+/* Closes files until some descriptors are free, and half at most are ours. `except` may be NULL. */
+void objects_make_room(struct objects *objects, const struct object *except);
 
 /* NULL, after one warning, if it has none. */
 const struct blob *object_rules(struct objects *objects, struct object *object);

@@ -10,12 +10,6 @@
 
 #include "base/syscalls.h"
 
-static void drop_stream(FILE **stream)
-{
-	if (*stream)
-		fclose(*stream);
-}
-
 static FILE *open_entry(pid_t pid, const char *name, struct deltac_error *err)
 {
 	char path[64];
@@ -37,7 +31,7 @@ static FILE *open_entry(pid_t pid, const char *name, struct deltac_error *err)
 
 bool process_read_ids(pid_t pid, struct process_ids *ids, struct deltac_error *err)
 {
-	scoped(drop_stream) FILE *status = open_entry(pid, "status", err);
+	scoped_stream FILE *status = open_entry(pid, "status", err);
 	scoped_free char *line = NULL;
 	size_t room = 0;
 
@@ -112,7 +106,7 @@ pid_t live_thread(pid_t pid)
 
 bool process_read(struct process *process, pid_t pid, struct deltac_error *err)
 {
-	scoped(drop_stream) FILE *maps = NULL;
+	scoped_stream FILE *maps = NULL;
 	scoped_free char *line = NULL;
 	struct process_ids ids;
 	bool is_code = false;
@@ -162,7 +156,7 @@ int process_open_folder(pid_t pid, const char *path)
 /* Sets the fields from 4 on, numbered as in proc(5). Those that cannot be read are 0. */
 static bool read_stat(pid_t pid, uint64_t fields[STAT_FIELDS], struct deltac_error *err)
 {
-	scoped(drop_stream) FILE *stat = open_entry(pid, "stat", err);
+	scoped_stream FILE *stat = open_entry(pid, "stat", err);
 	char line[1024] = "";
 	/* Field 2 is the command in brackets, which may hold anything. */
 	const char *at = stat && fread(line, 1, sizeof(line) - 1, stat) ? strrchr(line, ')') : NULL;
@@ -191,7 +185,8 @@ bool process_read_start(pid_t pid, struct process_start *start, struct deltac_er
 	return ok;
 }
 
-bool process_shares(pid_t pid, const char *name)
+/* Does an entry of its folder in /proc, such as "root", lead to the same inode as ours? */
+static bool process_shares(pid_t pid, const char *name)
 {
 	char ours[64], theirs[64];
 	struct stat a, b;

@@ -72,8 +72,6 @@ int process_open_memory(pid_t pid);
 /* Opens a folder of its root with O_PATH, following no link out. Returns a descriptor, or -1. */
 int process_open_folder(pid_t pid, const char *path);
 
-/* Does an entry of its folder in /proc, such as "root", lead to the same inode as ours? */
-bool process_shares(pid_t pid, const char *name);
 /* Does it see other files than we do under the same paths? */
 bool process_has_own_root(pid_t pid);
 

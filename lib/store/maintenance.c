@@ -32,14 +32,6 @@ static bool open_in_place_of(struct file *file, const char *path, char *name)
 	return true;
 }
 
-static bool has_key(const struct file *file, uint64_t key)
-{
-	struct deltac_error ignored;
-	struct file_id id;
-
-	return file_id_of(file, &id, &ignored) && file_key(&id) == key;
-}
-
 /* If the user unloaded the old version of a file, the new version stays unloaded too. */
 static void inherit_unloading(struct path_list *unloaded, uint64_t old_key, uint64_t new_key)
 {
@@ -60,7 +52,7 @@ static void follow(struct store *store, const struct path_entry *entry, struct p
 	uint64_t key;
 
 	if (!open_in_place_of(&file, entry->path, name) ||
-	    (strcmp(name, entry->path) == 0 && has_key(&file, entry->key)) ||
+	    (strcmp(name, entry->path) == 0 && file_has_key(&file, entry->key)) ||
 	    !input_open(&input, &file, &ignored))
 		return;
 	key = file_key(&input.identity.id);
@@ -188,7 +180,7 @@ bool path_entry_is_current(const struct path_entry *entry)
 	struct deltac_error ignored;
 
 	return *entry->path == '/' && file_open(&file, entry->path, &ignored) &&
-	       has_key(&file, entry->key);
+	       file_has_key(&file, entry->key);
 }
 
 bool store_tidy(struct store *store, struct deltac_error *err)

@@ -17,15 +17,8 @@ static void list_fdes(struct starts *starts)
 
 	starts->has_described = true;
 	frames_read(starts->image, &frames, &ignored);
-	vec_each (section, &frames) {
-		scoped(records_free) struct records records = { 0 };
-
-		records_find(&records, starts->image, section, &ignored);
-		vec_each (fde, &records.fdes)
-			if (!vec_push(&starts->described,
-				      (struct range){ fde->start, fde->start + fde->size }))
-				break;
-	}
+	vec_each (section, &frames)
+		records_list_ranges(starts->image, section, &starts->described, &ignored);
 	vec_sort(&starts->described, compare_u64);
 }
 

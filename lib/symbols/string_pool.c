@@ -4,34 +4,26 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
-#include <xxhash.h>
 
-void string_pool_free(struct string_pool *texts)
+void string_pool_free(struct string_pool *pool)
 {
-	intern_free(&texts->hashes);
-	strings_free(&texts->strings);
-	intern_free(&texts->origins);
-	vec_free(&texts->derived);
+	intern_free(&pool->hashes);
+	strings_free(&pool->strings);
+	intern_free(&pool->origins);
+	vec_free(&pool->derived);
 }
 
-const char *string_pool_keep(struct string_pool *texts, const char *text)
+const char *string_pool_keep(struct string_pool *pool, const char *text)
 {
-	XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
-	uint32_t number;
+	uint32_t number = vec_reserve(&pool->strings, 1) ? intern_add_string(&pool->hashes, text)
+							 : INTERN_NONE;
 
-	texts->hashes.item_size = sizeof(hash);
-	number = intern_find(&texts->hashes, &hash);
-	if (number != INTERN_NONE)
-		return texts->strings.at[number];
-	if (!strings_add(&texts->strings, text))
-		return "?";
-	if (intern_add(&texts->hashes, &hash) != INTERN_NONE)
-		return *vec_last(&texts->strings);
-	free(texts->strings.at[--texts->strings.len]);
-	return "?";
+	if (number == pool->strings.len)
+		pool->strings.at[pool->strings.len++] = strdup(text);
+	return number == INTERN_NONE ? "?" : pool->strings.at[number] ?: "?";
 }
 
-const char *string_pool_format(struct string_pool *texts, const char *format, ...)
+const char *string_pool_format(struct string_pool *pool, const char *format, ...)
 {
 	scoped_free char *text = NULL;
 	va_list args;
@@ -40,21 +32,21 @@ const char *string_pool_format(struct string_pool *texts, const char *format, ..
 	if (vasprintf(&text, format, args) < 0)
 		text = NULL;
 	va_end(args);
-	return text ? string_pool_keep(texts, text) : "?";
+	return text ? string_pool_keep(pool, text) : "?";
 }
 
-const char *string_pool_remember(struct string_pool *texts, const char *origin, const char *derived)
+const char *string_pool_remember(struct string_pool *pool, const char *origin, const char *derived)
 {
-	texts->origins.item_size = sizeof(origin);
-	if (vec_reserve(&texts->derived, 1) &&
-	    intern_add(&texts->origins, &origin) == texts->derived.len)
-		texts->derived.at[texts->derived.len++] = derived;
+	pool->origins.item_size = sizeof(origin);
+	if (vec_reserve(&pool->derived, 1) &&
+	    intern_add(&pool->origins, &origin) == pool->derived.len)
+		pool->derived.at[pool->derived.len++] = derived;
 	return derived;
 }
 
-const char *string_pool_recall(const struct string_pool *texts, const char *origin)
+const char *string_pool_recall(const struct string_pool *pool, const char *origin)
 {
-	uint32_t number = texts->derived.len ? intern_find(&texts->origins, &origin) : INTERN_NONE;
+	uint32_t number = pool->derived.len ? intern_find(&pool->origins, &origin) : INTERN_NONE;
 
-	return number == INTERN_NONE ? NULL : texts->derived.at[number];
+	return number == INTERN_NONE ? NULL : pool->derived.at[number];
 }

@@ -50,7 +50,7 @@ static struct model random_ranges(struct rng *rng, const struct arch *arch, size
 		struct ruled_range *next = &model.ranges.at[model.ranges.len++];
 
 		if (random_one_in(rng, gap_one_in))
-			at = random_one_in(rng, 2) ? next_multiple_of_16(at)
+			at = random_one_in(rng, 2) ? (at | 15) + 1
 						   : at + unit * random_bits(rng, gap_bits);
 		next->range.start = at;
 		next->range.end = at += unit * (1 + random_bits(rng, size_bits));

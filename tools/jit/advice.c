@@ -25,19 +25,16 @@ static const struct runtime_flags {
 static bool mentions(pid_t pid, const char *entry, const char *flag)
 {
 	scoped_free char *word = NULL;
-	bool is_found = false;
+	scoped_stream FILE *file = NULL;
 	size_t room = 0;
 	char path[64];
-	FILE *file;
 
 	snprintf(path, sizeof(path), "/proc/%d/%s", pid, entry);
 	file = fopen(path, "re");
-	if (!file)
-		return false;
-	while (!is_found && getdelim(&word, &room, '\0', file) > 0)
-		is_found = strstr(word, flag);
-	fclose(file);
-	return is_found;
+	while (file && getdelim(&word, &room, '\0', file) > 0)
+		if (strstr(word, flag))
+			return true;
+	return false;
 }
 
 static const char *unless_given(pid_t pid, const struct runtime_flags *runtime, const char *flag)

@@ -36,18 +36,14 @@ bool detached_note(struct detached *detached, const struct change *change)
 /* The caller frees the text, which is NULL if the file is empty or has gone. */
 static char *read_text(const char *path)
 {
-	FILE *file = fopen(path, "re");
+	scoped_stream FILE *file = fopen(path, "re");
 	char *text = NULL;
 	size_t room = 0;
 
-	if (!file)
-		return NULL;
-	if (getdelim(&text, &room, '\0', file) <= 0) {
-		free(text);
-		text = NULL;
-	}
-	fclose(file);
-	return text;
+	if (file && getdelim(&text, &room, '\0', file) > 0)
+		return text;
+	free(text);
+	return NULL;
 }
 
 bool list_children_since(pid_t pid, uint64_t time_ns, pid_vec *children)

@@ -21,27 +21,22 @@ bool too_many_threads(size_t threads)
 
 uint64_t perf_setting(const char *name, uint64_t otherwise)
 {
-	char path[96], text[24] = "";
-	scoped_fd int fd = -1;
+	char text[24];
 
-	snprintf(path, sizeof(path), "/proc/sys/kernel/perf_event_%s", name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strtoull(text, NULL, 10)
-							       : otherwise;
+	return read_kernel_text(text, sizeof(text), "/proc/sys/kernel/perf_event_%s", name)
+		       ? strtoull(text, NULL, 10)
+		       : otherwise;
 }
 
 /* The kernel lets a thread have an event on an offline CPU, whose ring would be wasted. */
 static bool is_online(int cpu)
 {
-	char path[64], state = '1';
-	scoped_fd int fd = -1;
+	char path[64], state[2];
 
-	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d/online", cpu);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd >= 0)
-		return read(fd, &state, 1) != 1 || state == '1';
+	snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%d", cpu);
+	if (read_kernel_text(state, sizeof(state), "%s/online", path))
+		return *state == '1';
 	/* A CPU that cannot be taken offline has no such file, and an absent one no folder. */
-	*strrchr(path, '/') = '\0';
 	return access(path, F_OK) == 0;
 }
 

@@ -160,12 +160,10 @@ static int open_definitions(const struct probe *probe)
 
 static bool read_id(const struct probe *probe, struct trace_event *event)
 {
-	char path[96], text[24] = "";
-	scoped_fd int fd = -1;
+	char text[24];
 
-	snprintf(path, sizeof(path), "events/%s/id", event->name);
-	fd = openat(probe->tracefs_fd, path, O_RDONLY | O_CLOEXEC);
-	if (fd >= 0 && read(fd, text, sizeof(text) - 1) > 0)
+	if (read_kernel_text(text, sizeof(text), "/proc/self/fd/%d/events/%s/id", probe->tracefs_fd,
+			     event->name))
 		event->id = strtoull(text, NULL, 10);
 	return event->id;
 }

@@ -133,7 +133,7 @@ bool cgroup_add_members(const char *folder, pid_vec *pids, struct deltac_error *
 		return false;
 	vec_each (cgroup, &all) {
 		char path[PATH_MAX], line[32];
-		FILE *procs =
+		scoped_stream FILE *procs =
 			path_format(path, "%s" PROCS_NAME, *cgroup) ? fopen(path, "re") : NULL;
 
 		/* A process of another PID namespace is listed as 0. */
@@ -142,8 +142,6 @@ bool cgroup_add_members(const char *folder, pid_vec *pids, struct deltac_error *
 
 			ok = !pid || pid == getpid() || vec_push(pids, pid);
 		}
-		if (procs)
-			fclose(procs);
 	}
 	return ok || fail_memory(err);
 }

@@ -1,5 +1,4 @@
 /* Writes the Profile message of pprof's profile.proto, compressed with gzip as it is encoded. */
-#include <search.h>
 #include <string.h>
 #include <zlib.h>
 
@@ -96,22 +95,10 @@ struct encoder {
 	bool failed;
 	byte_vec pending;     /* fields of the Profile that are yet to be compressed */
 	byte_vec item, inner; /* a message within the Profile, and one within that */
-	void *string_tree;    /* of struct string */
-	uint32_t string_count;
+	struct intern strings;
 	struct intern mappings, functions, lines, locations;
 	VEC(bool) has_lines; /* by the ID of a mapping */
 };
-
-struct string {
-	char *text;
-	uint32_t index;
-};
-
-static void string_free(void *string)
-{
-	free(((struct string *)string)->text);
-	free(string);
-}
 
 static void encoder_free(struct encoder *enc)
 {
@@ -119,7 +106,7 @@ static void encoder_free(struct encoder *enc)
 	vec_free(&enc->pending);
 	vec_free(&enc->item);
 	vec_free(&enc->inner);
-	tdestroy(enc->string_tree, string_free);
+	intern_free(&enc->strings);
 	intern_free(&enc->mappings);
 	intern_free(&enc->functions);
 	intern_free(&enc->lines);
@@ -181,35 +168,17 @@ static void end_item(struct encoder *enc, unsigned field)
 	compress_pending(enc, Z_NO_FLUSH);
 }
 
-static int compare_strings(const void *a, const void *b)
-{
-	return strcmp(((const struct string *)a)->text, ((const struct string *)b)->text);
-}
-
 /* Protobuf fields may come in any order, so a string is written out when it is first used. */
 static uint32_t string_index(struct encoder *enc, const char *text)
 {
-	struct string key = { .text = (char *)text };
-	struct string **known = tfind(&key, &enc->string_tree, compare_strings);
+	uint32_t known = enc->strings.count, index = intern_add_string(&enc->strings, text);
+	scoped_free char *utf8 = index == known ? text_escape(text) : NULL;
 
-	if (known)
-		return (*known)->index;
-
-	scoped_free char *utf8 = text_escape(text);
-	struct string *string = malloc(sizeof(*string));
-
-	if (!string) {
+	if (utf8)
+		put_bytes(enc, &enc->pending, PROFILE_STRING, utf8, strlen(utf8));
+	else if (index >= known)
 		enc->failed = true;
-		return 0;
-	}
-	*string = (struct string){ strdup(text), enc->string_count };
-	if (!utf8 || !string->text || !tsearch(string, &enc->string_tree, compare_strings)) {
-		string_free(string);
-		enc->failed = true;
-		return 0;
-	}
-	put_bytes(enc, &enc->pending, PROFILE_STRING, utf8, strlen(utf8));
-	return enc->string_count++;
+	return index;
 }
 
 static uint32_t id_in(struct encoder *enc, struct intern *set, const void *item)

@@ -5,7 +5,6 @@
  * checked against what the core has of them.
  */
 #include <stdio.h>
-#include <xxhash.h>
 
 #include "base/clock.h"
 #include "base/embedded.h"
@@ -216,8 +215,7 @@ static struct object *open_named(struct core *core, const char *name, bool is_em
 /* Opens each path once, however often it is mapped. Returns NULL if memory runs out. */
 static struct named *get_named(struct core *core, const char *name, bool is_embedded)
 {
-	XXH128_hash_t hash = XXH3_128bits(name, strlen(name));
-	uint32_t number = intern_add(&core->names, &hash);
+	uint32_t number = intern_add_string(&core->names, name);
 
 	if (number == INTERN_NONE ||
 	    (number == core->named.len &&
@@ -414,8 +412,7 @@ static bool walk_thread(struct core *core, struct cursor status, struct cursor l
 bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const char *path,
 		   const char *root, struct deltac_error *err)
 {
-	scoped(core_free) struct core core = { snapshot, objects, root, .file = FILE_CLOSED,
-					       .names = INTERN_OF(XXH128_hash_t) };
+	scoped(core_free) struct core core = { snapshot, objects, root, .file = FILE_CLOSED };
 	struct cursor notes;
 	struct note note;
 

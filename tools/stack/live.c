@@ -48,15 +48,7 @@ struct stop {
 static bool read_task_file(const struct inspection *in, pid_t tid, const char *name, char *text,
 			   size_t size)
 {
-	char path[64];
-	scoped_fd int fd = -1;
-	ssize_t got;
-
-	snprintf(path, sizeof(path), "/proc/%d/task/%d/%s", in->snapshot->pid, tid, name);
-	fd = open(path, O_RDONLY | O_CLOEXEC);
-	got = fd < 0 ? -1 : read(fd, text, size - 1);
-	text[MAX(got, 0)] = '\0';
-	return got > 0;
+	return read_kernel_text(text, size, "/proc/%d/task/%d/%s", in->snapshot->pid, tid, name);
 }
 
 static bool read_memory(void *in, uint64_t address, void *to, size_t size)
