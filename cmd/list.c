@@ -181,8 +181,7 @@ static enum exit_status run(const struct options *options)
 	vec_sort(&registry->files, by_path);
 	vec_each (file, &registry->files)
 		listing.file_bytes += file->inner_bytes;
-	listing.fixed_bytes =
-		registry_fixed_bytes(registry, inodes.len) + listing.watch.kernel_bytes;
+	listing.fixed_bytes = registry_fixed_bytes(registry, inodes.len);
 	(options->json ? print_json : print_text)(&listing);
 	return EXIT_DONE;
 }

@@ -1,8 +1,6 @@
 /* Finds the loaded file that a command-line argument names. */
 #include "loaded.h"
 
-#include "pins/readback.h"
-
 bool open_registry(const struct options *options, enum pins_access access,
 		   struct registry *registry)
 {

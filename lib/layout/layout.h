@@ -26,6 +26,7 @@ enum map_role {
 	MAP_MISSES,
 	MAP_NAMES,
 	/* The loader's records, which no unwinder reads. */
+	MAP_WATCH, /* see pins/watch_status.h */
 	MAP_INODE_PATHS,
 	MAP_SLOTS, /* for each file, a bitmap of the slots in MAP_RULES that it uses */
 	MAP_FILES,
@@ -79,7 +80,7 @@ extern const struct layout layout_otel2024;
 extern const struct layout layout_otel2026;
 extern const struct layout layout_native;
 
-/* NULL ends it. */
+/* The default comes first, and NULL last. */
 extern const struct layout *const layouts[];
 
 const struct layout *layout_by_name(const char *name);

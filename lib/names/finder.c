@@ -133,16 +133,15 @@ void finder_close(struct finder *finder)
 static void visit_pins(const struct pins_options *named,
 		       bool (*visit)(void *context, struct registry *registry), void *context)
 {
-	/* Traces come from the native pins, so those are first. */
-	const struct layout *const order[] = { &layout_native, &layout_otel2024, &layout_otel2026 };
 	bool is_named = named->dir || named->layout;
 
-	for (size_t i = 0; i < (is_named ? 1 : ARRAY_LEN(order)); i++) {
+	for (size_t i = 0; is_named ? i < 1 : layouts[i] != NULL; i++) {
 		scoped(registry_close) struct registry registry = { 0 };
 		struct deltac_error ignored;
-		bool ok = pins_open(&registry.pins,
-				    is_named ? named : &(struct pins_options){ .layout = order[i] },
-				    PINS_READ, &ignored);
+		bool ok =
+			pins_open(&registry.pins,
+				  is_named ? named : &(struct pins_options){ .layout = layouts[i] },
+				  PINS_READ, &ignored);
 
 		pins_unlock(&registry.pins);
 		if (ok && registry.pins.arch && visit(context, &registry))

@@ -64,12 +64,12 @@ bool origin_has_hash(const struct table_origin *origin)
 	return memcmp(origin->hash, none.hash, sizeof(none.hash)) != 0;
 }
 
-bool origin_has_same_rules(const struct table_origin *a, const struct table_origin *b)
+static bool origin_has_same_rules(const struct table_origin *a, const struct table_origin *b)
 {
 	return origin_has_hash(a) && memcmp(a->hash, b->hash, sizeof(a->hash)) == 0;
 }
 
-bool origin_has_same_author(const struct table_origin *a, const struct table_origin *b)
+static bool origin_has_same_author(const struct table_origin *a, const struct table_origin *b)
 {
 	return a->author == b->author && a->author != AUTHOR_TRUSTED && a->author != AUTHOR_UNKNOWN;
 }

@@ -13,8 +13,6 @@
 bool origin_hash_rules(struct table_origin *origin, const struct table *table,
 		       struct deltac_error *err);
 bool origin_has_hash(const struct table_origin *origin);
-bool origin_has_same_rules(const struct table_origin *a, const struct table_origin *b);
-bool origin_has_same_author(const struct table_origin *a, const struct table_origin *b);
 
 bool loaded_is_trusted(const struct loaded_file *loaded);
 /* `own` is the origin of the file's own table. Without its hash, only the authors decide. */

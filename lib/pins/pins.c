@@ -40,7 +40,10 @@ void pins_describe_trace_maps(struct map maps[MAP_ROLES])
 		.name = "deltac_names",
 		.shape = { BPF_MAP_TYPE_ARRAY, 4, sizeof(struct deltac_name), DELTAC_NAME_SLOTS,
 			   0 },
-		.is_public = true,
+	};
+	maps[MAP_WATCH] = (struct map){
+		.name = "deltac_watch",
+		.shape = { BPF_MAP_TYPE_HASH, key_size, WATCH_RECORD_BYTES, WATCH_RECORDS, 0 },
 	};
 	maps[MAP_INODE_PATHS] = (struct map){
 		.name = "deltac_inode_paths",
@@ -48,7 +51,7 @@ void pins_describe_trace_maps(struct map maps[MAP_ROLES])
 			   DELTAC_MAX_INODES, BPF_F_NO_PREALLOC },
 	};
 	maps[MAP_OUTER].is_public = maps[MAP_INODES].is_public = true;
-	maps[MAP_VDSO].is_public = maps[MAP_MISSES].is_public = true;
+	maps[MAP_VDSO].is_public = maps[MAP_MISSES].is_public = maps[MAP_NAMES].is_public = true;
 }
 
 static void describe_maps(struct pins *pins, const struct layout *layout,
@@ -94,11 +97,11 @@ static const char *pin_path(const struct pins *pins, enum map_role role, char *p
 	return path;
 }
 
-static bool pin_exists(const struct pins *pins, const char *name)
+static bool pin_exists(const struct pins *pins, enum map_role role)
 {
 	char path[PATH_MAX];
 
-	return path_format(path, "%s/%s", pins->dir, name) && access(path, F_OK) == 0;
+	return access(pin_path(pins, role, path), F_OK) == 0;
 }
 
 static bool open_pin(struct pins *pins, enum map_role role, struct deltac_error *err)
@@ -136,6 +139,8 @@ static bool unlink_pins(struct pins *pins, bool public_too, struct deltac_error 
 	char path[PATH_MAX];
 
 	close_maps(pins);
+	if (public_too && path_format(path, "%s/" WATCH_LOCK_NAME, pins->dir))
+		rmdir(path);
 	for (size_t i = 0; i < MAP_ROLES; i++)
 		if (pins_have(pins, i) && (public_too || !pins->maps[i].is_public) &&
 		    unlink(pin_path(pins, i, path)) != 0 && errno != ENOENT)
@@ -341,7 +346,7 @@ static bool adopt_or_create(struct pins *pins, bool is_adopted[MAP_ROLES], struc
 	for (size_t i = 0; i < MAP_ROLES; i++) {
 		struct map *map = &pins->maps[i];
 
-		is_adopted[i] = *pins->dir && pins_have(pins, i) && pin_exists(pins, map->name);
+		is_adopted[i] = *pins->dir && pins_have(pins, i) && pin_exists(pins, i);
 		if (is_adopted[i] && !map->is_public)
 			return fail(err, DELTAC_MISMATCH,
 				    "%s/%s was not pinned by deltac: use another --pin-dir",
@@ -370,16 +375,6 @@ static bool pin_all(struct pins *pins, const bool is_adopted[MAP_ROLES], const s
 	return false;
 }
 
-static void remove_watch_status(const struct pins *pins)
-{
-	char path[PATH_MAX];
-
-	if (path_format(path, "%s/" WATCH_STATUS_NAME, pins->dir))
-		unlink(path);
-	if (path_format(path, "%s/" WATCH_LOCK_NAME, pins->dir))
-		rmdir(path);
-}
-
 /* The public pins go too, so that no older consumer ever reads a newer table. */
 static bool remove_outdated(struct pins *pins, struct deltac_error *err)
 {
@@ -393,7 +388,6 @@ static bool remove_outdated(struct pins *pins, struct deltac_error *err)
 		options->group = options->has_group ? options->group : old.st_gid;
 		options->has_group = true;
 	}
-	remove_watch_status(pins);
 	pins->is_outdated = !unlink_pins(pins, true, err);
 	return !pins->is_outdated;
 }
@@ -425,13 +419,12 @@ bool pins_destroy(struct pins *pins, struct deltac_error *err)
 		return true;
 	close_maps(pins);
 	describe_maps(pins, pins->layout, &(struct capacities){ 0 });
-	has_meta = pin_exists(pins, pins->maps[MAP_META].name);
+	has_meta = pin_exists(pins, MAP_META);
 	if (has_meta && (!open_pin(pins, MAP_META, err) || !write_meta(pins, 0, NULL, err)))
 		return false;
 	/* Without deltac_meta, pins with OpenTelemetry's names are somebody else's. */
 	if ((has_meta || pins->layout == &layout_native) && !unlink_pins(pins, true, err))
 		return false;
-	remove_watch_status(pins);
 	bpffs_remove_folder(pins->dir);
 	return true;
 }

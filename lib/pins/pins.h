@@ -63,8 +63,9 @@ struct inode_path {
 	char path[920];
 };
 
-/* What a watcher leaves in the folder: see pins/watch_status.h. */
-#define WATCH_STATUS_NAME "deltac_watch"
+/* For pins/watch_status.h. */
+#define WATCH_RECORDS 256
+#define WATCH_RECORD_BYTES 936
 #define WATCH_LOCK_NAME "deltac_watch_lock"
 
 struct pins {

@@ -67,4 +67,12 @@ size_t registry_use(const struct registry *registry, enum map_role role);
 
 struct identity loaded_identity(const struct loaded_file *file);
 
+/* Fails if the ID is not loaded, or is loaded for another file whose digests differ. */
+bool find_loaded(const struct registry *registry, const struct identity *identity,
+		 struct loaded_file *file, struct deltac_error *err);
+
+/* Reads a file's rules as an unwinder would find them. The caller frees the table in any case. */
+bool read_back(const struct registry *registry, const struct loaded_file *file, struct table *table,
+	       struct deltac_error *err);
+
 #endif

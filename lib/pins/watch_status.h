@@ -1,7 +1,7 @@
 /*
  * What `deltac watch` leaves in the folder of pins for `list` and for its own successor:
  * a lock that it holds for as long as it lives, and a map with its settings and the
- * files that it could not load. A struct watch_status owns its two descriptors.
+ * files that it could not load.
  */
 #ifndef PINS_WATCH_STATUS_H
 #define PINS_WATCH_STATUS_H
@@ -10,7 +10,7 @@
 
 #include "pins/pins.h"
 
-#define MAX_REFUSALS 255
+#define MAX_REFUSALS (WATCH_RECORDS - 1)
 
 /* When the watcher tries a file again, if it has not changed. A new watcher tries all at once. */
 enum retry_policy {
@@ -37,30 +37,21 @@ struct watcher_record {
 	uint32_t pid; /* in its own PID namespace */
 };
 
-struct watch_status {
-	struct map map;
-	int lock_fd;
-};
+/* For a watcher, which keeps the lock's descriptor. Fails if another one is alive. */
+bool watch_status_claim(int *lock_fd, const struct pins *pins, const struct watcher_record *watcher,
+			struct deltac_error *err);
 
-#define WATCH_STATUS_CLOSED ((struct watch_status){ .map.fd = -1, .lock_fd = -1 })
-
-/* For a watcher. Fails if another one is alive. */
-bool watch_status_claim(struct watch_status *status, const struct pins *pins,
-			const struct watcher_record *watcher, struct deltac_error *err);
-void watch_status_close(struct watch_status *status);
-
-bool refusal_find(const struct watch_status *status, const struct deltac_inode_key *key,
+bool refusal_find(const struct pins *pins, const struct deltac_inode_key *key,
 		  struct refusal *refusal);
 /* If the map is full, the oldest makes room, and first of all a file that was not found. */
-void refusal_put(const struct watch_status *status, const struct refusal *refusal);
-void refusal_remove(const struct watch_status *status, const struct deltac_inode_key *key);
+void refusal_put(const struct pins *pins, const struct refusal *refusal);
+void refusal_remove(const struct pins *pins, const struct deltac_inode_key *key);
 
 /* What `list` shows. A zeroed value may be freed. */
 struct watch_report {
-	bool has_run, is_alive;
+	bool is_alive;
 	struct watcher_record watcher;
 	refusal_vec refusals; /* oldest first */
-	uint64_t kernel_bytes;
 };
 
 bool watch_status_read(const struct pins *pins, struct watch_report *report,

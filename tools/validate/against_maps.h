@@ -2,7 +2,7 @@
 #ifndef VALIDATE_AGAINST_MAPS_H
 #define VALIDATE_AGAINST_MAPS_H
 
-#include "pins/readback.h"
+#include "pins/registry.h"
 #include "validate/verdict.h"
 
 /* What the layout cannot express counts as unsupported. */

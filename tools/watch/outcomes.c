@@ -23,7 +23,7 @@ void watcher_enqueue(struct watcher *w, struct request *request)
 static bool find_refusal(const struct watcher *w, const struct inode_id *id,
 			 struct refusal *refusal)
 {
-	return refusal_find(&w->status, &id->key, refusal) &&
+	return refusal_find(&w->budget.loader.registry.pins, &id->key, refusal) &&
 	       deltac_inode_is_unchanged(&refusal->state, &id->state);
 }
 
@@ -205,7 +205,7 @@ static void refuse(struct watcher *w, const struct job *job, enum retry_policy p
 		snprintf(refusal.path, sizeof(refusal.path),
 			 "the file at 0x%" PRIx64 " in process %d", job->request.address,
 			 job->request.pid);
-	refusal_put(&w->status, &refusal);
+	refusal_put(&w->budget.loader.registry.pins, &refusal);
 	/* A scan passes over what was refused, but may meet a process that leads to this one. */
 	hooks_note_refusals(&w->hooks, &prepared->id,
 			    policy == RETRY_WHEN_FOUND ? 0 : refusal.tries, pause_after(&refusal));
@@ -251,7 +251,7 @@ static void conclude_loaded(struct watcher *w, struct job *job)
 		warn_about(w->options.compile.warn, admission->prepared.path, "%s",
 			   admission->prepared.warning.cause);
 	w->metrics.loads += admission->is_writing;
-	refusal_remove(&w->status, &admission->prepared.id.key);
+	refusal_remove(&w->budget.loader.registry.pins, &admission->prepared.id.key);
 	hooks_note_refusals(&w->hooks, &admission->prepared.id, 0,
 			    admission->is_provisional ? FIRST_PAUSE_NS : 0);
 	if (job->request.missed_ns)

@@ -48,7 +48,7 @@ static void work(void *context, const struct job *job, struct prepared *result,
 
 	/* A job that is stuck must hold no lock, and a reader must not see the ring buffers. */
 	drop_fd(&pins_of(w)->lock_fd);
-	watch_status_close(&w->status);
+	drop_fd(&w->lock_fd);
 	ring_buffer__free(w->hooks.rings);
 	w->probe.slot = job->slot + 1;
 	if (job->request.urgency == URGENCY_IDLE)
@@ -82,10 +82,12 @@ static bool open_pins(struct watcher *w, struct deltac_error *err)
 	w->metrics.max_bytes = budget->max_bytes;
 	if (!realpath(pins_of(w)->dir, w->real_pin_dir))
 		return fail_errno(err, "cannot open");
-	if (!watch_status_claim(&w->status, pins_of(w),
+	if (!watch_status_claim(&w->lock_fd, pins_of(w),
 				&(struct watcher_record){ budget->max_bytes, getpid() }, err))
 		return false;
-	budget->fixed_bytes += map_empty_bytes(&w->status.map);
+	/* The rescan may have made the pins, without the watcher's mode and group. */
+	if (!pins_update_access(pins_of(w), err))
+		return false;
 	return budget->fixed_bytes < budget->max_bytes ||
 	       fail(err, DELTAC_INVALID,
 		    "--max-memory is too low: the empty maps take %" PRIu64 " bytes",
@@ -114,7 +116,7 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 		.options = *options,
 		.store = store,
 		.budget.hooks = &w->hooks,
-		.status = WATCH_STATUS_CLOSED,
+		.lock_fd = -1,
 		.fetcher.fd = -1,
 		.heartbeat_fd = -1,
 		.hooks = { .take = watcher_take_request, .context = w },
@@ -155,7 +157,7 @@ void watcher_close(struct watcher *w)
 	hooks_close(&w->hooks);
 	drop_fd(&w->fetcher.fd);
 	inode_probe_close(&w->probe);
-	watch_status_close(&w->status);
+	drop_fd(&w->lock_fd);
 	budget_close(&w->budget);
 }
 

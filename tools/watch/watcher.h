@@ -47,7 +47,7 @@ struct watcher {
 	struct store *store;
 	char real_pin_dir[PATH_MAX];
 	struct budget budget;
-	struct watch_status status;
+	int lock_fd; /* which shows that a watcher is alive */
 	struct inode_probe probe;
 	struct fetcher fetcher;
 	struct hooks hooks;
