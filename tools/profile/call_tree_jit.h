@@ -1,4 +1,4 @@
-/* The part of finishing a tree that concerns JIT code. Each fails only without memory. */
+/* The part of finishing a call tree that concerns JIT code. Each fails only without memory. */
 #ifndef PROFILE_CALL_TREE_JIT_H
 #define PROFILE_CALL_TREE_JIT_H
 
