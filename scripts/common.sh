@@ -91,7 +91,8 @@ install_packages() {
 		missing[i]=$(installable "${missing[i]}")
 	done
 	say "installing ${missing[*]}"
-	quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+	quietly "${apt[@]}" -o "DPkg::Path=$root/scripts/no-services:/usr/sbin:/usr/bin:/sbin:/bin" \
+		install -y --no-install-recommends "${missing[@]}"
 }
 
 # conda_prefix FOLDER PACKAGE...: install conda-forge's packages there, unless that has been done.
