@@ -27,6 +27,14 @@ MAIN = f"_start;{ANY}{{2}}main"
 DEEP = f"{MAIN};(?:descend;){{100}}{ANY}{{1,3}}compare;{ANY}{{2,4}}handler"
 IN_KERNEL = r"(?:;[^;]+_\[k\])"
 
+# Moments at which a thread has no stack to walk. Its kernel frames show that it was at one.
+UNWALKABLE = (
+    # execve has replaced the memory, but not yet the registers.
+    rf"\[incomplete: no-mapping\];\[unknown\]{IN_KERNEL}*;load_elf_binary_\[k\]",
+    # A page of the stack is unmapped while a copy-on-write fault replaces it.
+    r"\[incomplete: unreadable\];.*;(?:do_wp_page|wp_page_copy)_\[k\]",
+)
+
 
 def named(name, recipe):
     """A program whose file, and so whose processes, have this name."""
@@ -65,6 +73,15 @@ def await_epoll(process):
         time.sleep(0.01)
 
 
+def pages_migrated():
+    counters = re.findall(r"(?m)^pgmigrate_\w+ (\d+)", Path("/proc/vmstat").read_text())
+    return sum(map(int, counters))
+
+
+def samples_in(stacks, mark):
+    return sum(count for stack, count in stacks.items() if re.search(mark, stack))
+
+
 def warnings_in(said):
     """deltac's own lines in standard error, which under --json also has the command's output."""
     return "".join(re.findall(r"(?m)^deltac: .*\n", said))
@@ -83,6 +100,27 @@ class ProfileTest(KernelTest):
         """The JSON summary, and the counts of the folded stacks."""
         done = self.deltac("profile", "--json", "-o", "out.folded", *args, **options)
         return self.results(done.stdout)
+
+    def whole_profile(self, *args, cut=()):
+        """A profile with no sample dropped, and none cut short but for a known cause.
+
+        `cut` has patterns for the program's own causes, as UNWALKABLE has for the kernel's.
+        """
+        known = re.compile(f"[^;]+;(?:{'|'.join((*UNWALKABLE, *cut))})")
+        for _ in range(5):
+            migrated = pages_migrated()
+            summary, stacks = self.profile(*args)
+            unexplained = [stack for stack in stacks
+                           if "[incomplete" in stack and not known.match(stack)]
+            # A stack page that the kernel is migrating cannot be read, and no frame shows that.
+            # Such a run proves nothing, so another has to.
+            if not (unexplained and pages_migrated() > migrated
+                    and all("[incomplete: unreadable]" in stack for stack in unexplained)):
+                break
+        self.assertFalse(unexplained, "\n".join(unexplained[:10]))
+        self.assertEqual(summary["dropped"], 0)
+        self.assertEqual(summary["samples"] - summary["whole"], samples_in(stacks, r"\[incomplete"))
+        return summary, stacks
 
     def attach(self, child, *args):
         """Returns once the profiler waits for samples."""

@@ -1,10 +1,11 @@
 """deltac profile finds the right stacks, and says why where it cannot."""
+# Needs: golang-go
 
 import re
 
 from harness.inputs import LIBSTDCXX, PYTHON
-from harness.programs import (ANY, DEEP, IN_KERNEL, MAIN, ProfileTest, deep, plugin, scenes, trees,
-                              words)
+from harness.programs import (ANY, DEEP, IN_KERNEL, MAIN, ProfileTest, deep, plugin, samples_in,
+                              scenes, trees, words)
 
 LAYOUTS = ("native", "otel-2024", "otel-2026")
 SPINNING = rf";spin(?:_\[fp\])?{IN_KERNEL}*$"
@@ -19,22 +20,23 @@ while time.process_time() < 0.8:
 
 
 class RealPrograms(ProfileTest):
-    def check(self, share, *command, excused=None):
-        summary, stacks = self.profile("-F", "4999", "--", *command)
-        print(f"# {summary['whole']} of {summary['samples']} whole: {summary['ends']}")
+    def check(self, *command, cut=()):
+        summary, stacks = self.whole_profile("-F", "4999", "--", *command, cut=cut)
         self.assertGreater(summary["samples"], 500)
-        known = sum(n for stack, n in stacks.items() if excused and re.match(excused, stack))
-        self.assertGreaterEqual(summary["whole"] + known,
-                                share * (summary["samples"] + summary["dropped"]),
-                                [stack for stack in stacks if "[incomplete" in stack][:10])
-        return stacks
+        # Of all system calls, only exec and exit leave a thread with kernel frames alone.
+        in_other_call = rf"^[^;]+{IN_KERNEL}*;__\w+_sys_(?!exec|exit)\w+_\[k\]"
+        self.assertEqual(samples_in(stacks, in_other_call), 0)
+        return summary, stacks
 
     def test_python(self):
-        stacks = self.check(0.999, PYTHON, "-c", SCRIPT)
+        _, stacks = self.check(PYTHON, "-c", SCRIPT)
         self.assert_stacks(stacks, "^python3;[^[].*_PyEval_", "python3;_start;.*;Py_BytesMain;.*")
 
     def test_cxx(self):
-        stacks = self.check(0.999, words(), "800")
+        # libgcc overwrites its own frame as it installs a handler, so a walk may end in any way.
+        installing = (rf"\[incomplete: [a-z-]+\];{ANY}{{0,3}}_Unwind_(?:RaiseException|Resume)"
+                      rf"(?:;[^;]+){{0,2}}{IN_KERNEL}*$")
+        _, stacks = self.check(words(), "800", cut=[installing])
         self.assert_stacks(stacks, "^words;[^[].*words::", rf"words;{MAIN};words::count\(int\).*")
 
     def test_cxx_exception(self):
@@ -42,21 +44,24 @@ class RealPrograms(ProfileTest):
         self.assert_stacks(stacks, "", rf"words;{MAIN};words::count\(int\);words::check.*throw")
 
     def test_go(self):
-        # A preempted goroutine has left its thread. And until the process is registered, only
-        # copies of stacks are at hand, which lack the runtime's records.
-        stacks = self.check(0.999, trees(), "800",
-                            excused=r"trees;\[incomplete: unsupported\];runtime\.morestack\b")
+        at_morestack = r"\[incomplete: unsupported\];runtime\.morestack\b"
+        summary, stacks = self.check(trees(), "800", cut=[at_morestack])
+        # A preempted goroutine has left its thread. Any other walk may end there only if it had
+        # a copy of the stack to go by, which lacks the runtime's records.
+        self.assertLessEqual(
+            samples_in(stacks, rf"{at_morestack}(?!.*;runtime\.(?:gopreempt_m|preemptPark))"),
+            summary["finished_in_user_space"])
         self.assertEqual([stack for stack in stacks if "trees;runtime.morestack" in stack], [])
         self.assert_stacks(stacks, r"^trees;[^[].*main\.grow$",
                            r"trees;runtime\.goexit[^;]*;main\.main\.func1(;main\.grow){1,16}")
 
     def test_large_frames_callback_and_signal(self):
-        stacks = self.check(0.999, deep(), "spin", "500")
+        _, stacks = self.check(deep(), "spin", "500")
         self.assert_stacks(stacks, SPINNING, f"deep;{DEEP};spin{IN_KERNEL}*")
 
     def test_short_lived_processes(self):
-        stacks = self.check(0.95, "sh", "-c", "for i in $(seq 300); do ls -l /; done >/dev/null")
-        self.assertGreater(sum(n for stack, n in stacks.items() if stack.startswith("ls;")), 100)
+        _, stacks = self.check("sh", "-c", "for i in $(seq 300); do ls -l /; done >/dev/null")
+        self.assertGreater(samples_in(stacks, "^ls;"), 100)
 
     def test_bytes_per_sample_at_45_frames(self):
         child = self.start(scenes(), "100000", "late", "recurse", "38")
@@ -72,19 +77,21 @@ class Deep(ProfileTest):
             child = self.start(deep(), "spin", "0", *stack)
             for layout in LAYOUTS:
                 with self.subTest(" ".join([layout, *stack])):
-                    summary, stacks = self.profile("--layout", layout, "--pid", str(child.pid),
-                                                   "--duration", "0.2")
+                    summary, stacks = self.whole_profile("--layout", layout, "--duration", "0.2",
+                                                         "--pid", str(child.pid))
                     self.assert_stacks(stacks, SPINNING, f"deep;{DEEP};spin{IN_KERNEL}*")
                     self.assertEqual(summary["kernel_ends"], {"root": summary["samples"]})
                     self.assertEqual(summary["guessed"], 0)
             child.kill()
 
     def test_system_call(self):
-        _, stacks = self.profile("--", deep(), "syscall", "150")
+        _, stacks = self.whole_profile("--", deep(), "syscall", "150")
         # From glibc 2.41, read makes its system call in a helper, with or without a name.
         read = r"[^;]*read(?:;(?:\w*syscall_cancel\w*|libc\.so\.6\+\w+)){0,2}"
+        # The dynamic loader reads too, before main.
+        loader = r"(?:_start|ld-linux[^;]*);(?!.*;main;).*"
         self.assert_stacks(stacks, r"sys_read_\[k\]",
-                           f"(?:deep;{DEEP};read_zeros;{read}|(?!.*main).*){IN_KERNEL}+")
+                           f"deep;(?:{DEEP};read_zeros;{read}|{loader}){IN_KERNEL}+")
         self.assert_stacks(stacks, r"read_zeros;.*sys_read_\[k\]", ".*")
 
     def test_alternate_stack_of_a_new_process(self):
@@ -110,7 +117,7 @@ class Scenes(ProfileTest):
         self.check(["threads"], f"{ANY}{{2}}in_thread", calls=3)
 
     def test_exec(self):
-        _, stacks = self.profile("--", scenes(), "100", "exec", deep(), "spin", "100")
+        _, stacks = self.whole_profile("--", scenes(), "100", "exec", deep(), "spin", "100")
         self.assert_stacks(stacks, f"^scenes.*{SPINNING}", f"scenes;{MAIN};work;spin{IN_KERNEL}*")
         self.assert_stacks(stacks, f"^deep.*{SPINNING}", f"deep;{DEEP};spin{IN_KERNEL}*")
 
@@ -121,7 +128,9 @@ class Scenes(ProfileTest):
         done = self.deltac("profile", "--json", "-o", "out.folded", "--", scenes(), "100", "dlopen",
                            *[plugin("first"), plugin("other", 600)] * 2)
         self.assertEqual(len(set(re.findall(r"(?m)^0x\w+$", done.stderr))), 1)
-        _, stacks = self.results(done.stdout)
+        summary, stacks = self.results(done.stdout)
+        # Only a walk that waited for user space can find its library gone.
+        self.assertLessEqual(samples_in(stacks, "remapped"), summary["finished_in_user_space"])
         for name in ("first", "other"):
             self.assert_stacks(stacks, rf"^scenes;[^[].*{name};.*spin$",
                                f"scenes;{MAIN};run_library;{name};work;spin")
@@ -145,8 +154,7 @@ class Scenes(ProfileTest):
                 summary, stacks = self.check(
                     [reason], rf"\[incomplete: {reason}\];{beyond}{reason.replace('-', '_')}",
                     options=["--no-infer"])
-                self.assertEqual(summary["ends"][reason],
-                                 sum(n for stack, n in stacks.items() if f": {reason}]" in stack))
+                self.assertEqual(summary["ends"][reason], samples_in(stacks, f": {reason}]"))
 
     def test_walk_is_bounded(self):
         self.check(["recurse", "1000"], f"{MAIN}(?:;recurse){{1001}}")

@@ -1,7 +1,7 @@
 """A static musl program with neither CFI nor frame pointers still has whole stacks."""
+# Needs: musl-tools
 
 import json
-import re
 
 from harness.command import CommandTest
 from harness.programs import FLAGS, SOURCES, ProfileTest, named
@@ -28,10 +28,8 @@ class Stack(StackTest):
 class Profile(ProfileTest):
     def test_spinning(self):
         child = self.start(bare(), "spin")
-        _, stacks = self.profile("--pid", str(child.pid), "-F", "499", "--duration", "1")
-        whole = sum(count for stack, count in stacks.items() if re.match(WHOLE, stack))
-        self.assertGreater(whole, 0)
-        self.assertGreaterEqual(whole, 0.99 * stacks.total(), list(stacks)[:5])
+        _, stacks = self.whole_profile("--pid", str(child.pid), "-F", "499", "--duration", "1")
+        self.assert_stacks(stacks, ";spin", f"{WHOLE}(?:;.*)?")
 
 
 class Run(CommandTest):

@@ -1,4 +1,5 @@
 """JIT code is walked through, and named by perf maps and jitdumps."""
+# Needs: nodejs
 
 import json
 import subprocess
@@ -181,8 +182,7 @@ class Runtimes(JitTest):
     def test_node(self):
         for flag in "--perf-basic-prof", "--perf-prof":
             with self.subTest(flag):
-                summary, _ = self.profile("--", *CONTAINED, "node", flag, "-e", PLANTED)
+                summary, _ = self.whole_profile("--", *CONTAINED, "node", flag, "-e", PLANTED)
                 self.assertRegex(summary["functions"][0]["function"], r":\*planted ")
-                self.assertGreaterEqual(summary["whole"], 0.99 * summary["samples"])
         self.assertIn("run it as `node --perf-basic-prof`",
                       self.deltac("profile", "--", "node", "-e", PLANTED).stderr)
