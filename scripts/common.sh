@@ -56,12 +56,13 @@ installable() {
 	echo "$name"
 }
 
-# missing_packages GROUP...: print those packages of the groups that this system lacks.
+# missing_packages GROUP[/PACKAGE]...: print those of the packages that this system lacks.
 missing_packages() {
 	local fields thing
 
 	while read -ra fields; do
-		[[ " $* " == *" ${fields[0]-} "* ]] || continue
+		((${#fields[@]} > 2)) || continue
+		[[ " $* " == *" ${fields[0]} "* || " $* " == *" ${fields[0]}/${fields[1]%%|*} "* ]] || continue
 		for thing in "${fields[@]:2}"; do
 			if ! is_provided "$thing"; then
 				echo "${fields[1]}"
@@ -71,7 +72,7 @@ missing_packages() {
 	done <"$root/scripts/packages"
 }
 
-# install_packages GROUP...
+# install_packages GROUP[/PACKAGE]...
 install_packages() {
 	local missing i apt=(env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300)
 
@@ -118,7 +119,7 @@ configure_tree() {
 	esac
 
 	# make notices changed sources by itself, but not that an optional library has arrived.
-	inputs="$root ${flags[*]} without $(missing_packages test)"
+	inputs="$root ${flags[*]} without $(missing_packages test/check)"
 	if [[ -f $root/configure && -f $root/Makefile.in && -f $tree/Makefile &&
 		-f $tree/configured && $(<"$tree/configured") == "$inputs" ]]; then
 		return
@@ -131,7 +132,7 @@ configure_tree() {
 	echo "$inputs" >"$tree/configured"
 }
 
-# prepare VARIANT GROUP...: install the groups' packages and bring build/VARIANT up to date.
+# prepare VARIANT GROUP[/PACKAGE]...: install the packages and bring build/VARIANT up to date.
 # Standard input and output are left to the command that the caller runs next.
 prepare() {
 	{
@@ -157,9 +158,27 @@ list_tests() {
 	done
 }
 
+# test_needs TEST...: print test/PACKAGE for each package in the "# Needs:" lines of these tests
+# and of the harness.
+test_needs() {
+	local file
+
+	for file in tests/harness/__init__.py "$@"; do
+		[[ $file != *.py ]] || sed -n 's/^# Needs://p' "$root/$file"
+	done | xargs printf 'test/%s\n' | sort -u
+}
+
+# print_total PASSED FAILED SKIPPED
+print_total() {
+	local total="$1 passed, $2 failed"
+
+	(($3 == 0)) || total+=", $3 skipped"
+	echo "$total"
+}
+
 # run_tests TREE [TEST...]: run `make check`, and print the failures and a total.
 run_tests() {
-	local tree=$1 log=$1/test-suite.log status=0 tests passed failed skipped summary
+	local tree=$1 log=$1/test-suite.log status=0 tests passed failed skipped
 
 	tests=$(list_tests "${@:2}") || exit
 	rm -f "$log"
@@ -183,8 +202,6 @@ run_tests() {
 	else
 		grep '^SKIP: ' "$tree/check.log" || true
 	fi
-	summary="$passed passed, $failed failed"
-	((skipped == 0)) || summary+=", $skipped skipped"
-	echo "$summary"
+	print_total "$passed" "$failed" "$skipped"
 	((status == 0 && passed > 0))
 }

@@ -1,6 +1,6 @@
 """Run one file of unittest cases and report in TAP: /usr/bin/python3 tests/tap.py FILE
 
-Each subTest counts as a case. With CI=true a skipped case fails.
+Each subTest counts as a case. With CI=true a skipped case fails, unless it is NotApplicable.
 """
 
 import importlib.util
@@ -8,6 +8,10 @@ import os
 import sys
 import unittest
 from pathlib import Path
+from types import SimpleNamespace
+
+from harness.command import NotApplicable
+from harness.needs import hide_undeclared
 
 
 class TapResult(unittest.TestResult):
@@ -47,7 +51,7 @@ class TapResult(unittest.TestResult):
             self.report(True, subtest)
 
     def addSkip(self, test, reason):
-        if os.environ.get("CI") == "true":
+        if os.environ.get("CI") == "true" and not isinstance(reason, NotApplicable):
             self.report(False, test, details=f"CI may not skip a test: {reason}")
         else:
             self.report(True, test, f" # SKIP {reason}")
@@ -63,10 +67,15 @@ def main(path):
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
     spec = importlib.util.spec_from_file_location(f"{path.parent.name}.{path.stem}", path)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    hide_undeclared(path)
 
     result = TapResult()
-    unittest.defaultTestLoader.loadTestsFromModule(module).run(result)
+    try:
+        spec.loader.exec_module(module)
+    except unittest.SkipTest as reason:
+        result.addSkip(SimpleNamespace(id=lambda: spec.name), reason)
+    else:
+        unittest.defaultTestLoader.loadTestsFromModule(module).run(result)
     print(f"1..{result.cases}" if result.cases else f"Bail out! {path} has no tests")
     return 1 if result.failed or not result.cases else 0
 

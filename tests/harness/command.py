@@ -19,6 +19,10 @@ NETWORK_SETTING = re.compile(
     r"DEBUGINFOD_\w+|DELTAC_(URLS|TIMEOUT)|CURL_CA_BUNDLE|SSL_CERT_\w+|\w+_proxy", re.I)
 
 
+class NotApplicable(unittest.SkipTest):
+    """Raised while a test file is imported, this skips it in a way that even CI accepts."""
+
+
 class CommandTest(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory(prefix="deltac-test-")

@@ -12,9 +12,12 @@ from witness.file_id import file_id, file_key
 from witness.ranges import Verdict, compare, within
 from witness.readelf import expected_ranges
 
-from .command import DELTAC, HANG_SECONDS
+from .command import DELTAC, HANG_SECONDS, NotApplicable
 from .inputs import PYTHON, TESTDATA, scratch, symbols
 from .kernel import KernelTest
+
+if "DELTAC_SANITIZED" in os.environ:
+    raise NotApplicable("builds deltac afresh, without the sanitizers")
 
 # Packages are built and kept here. It has the same path inside each scratch root.
 WORK = Path(scratch.name)

@@ -1,4 +1,5 @@
 """deltac's Debian packages, dh_deltac, the dpkg trigger and the rescan behind it."""
+# Needs: debhelper lintian systemd systemd-dev
 
 import re
 import subprocess

@@ -1,4 +1,5 @@
 """`make install` from a clone and from the archive, and libdeltac as its users get it."""
+# Needs: git man-db
 
 import os
 import platform

@@ -1,4 +1,5 @@
 """deltac build ARCHIVE: each format gives the blobs of its unpacked files, and names them."""
+# Needs: binutils-aarch64-linux-gnu cpio libarchive-tools libc6-arm64-cross lz4 rpm strace zstd
 
 import bz2
 import lzma

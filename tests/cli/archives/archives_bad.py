@@ -1,4 +1,5 @@
 """Archives that are cut, damaged or past a limit are named, and cost no other input."""
+# Needs: binutils-aarch64-linux-gnu rpm time zstd
 
 import bz2
 import gzip

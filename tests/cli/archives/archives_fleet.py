@@ -1,4 +1,5 @@
 """Many builders fill one folder, and hosts take from it only what they need."""
+# Needs: nginx openssl parallel strace
 
 import fcntl
 import json

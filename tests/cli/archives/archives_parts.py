@@ -1,4 +1,5 @@
 """Nothing in an archive is passed over in silence: later parts, missing layers, other formats."""
+# Needs: cpio lz4 zstd
 
 import bz2
 import hashlib

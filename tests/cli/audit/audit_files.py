@@ -1,4 +1,5 @@
 """deltac audit FILE|DIR."""
+# Needs: binutils-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
 import json
 

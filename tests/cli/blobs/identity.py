@@ -1,4 +1,5 @@
 """deltac id and info: what names a file, and the figures that describe its blob."""
+# Needs: libc6-arm64-cross
 
 import json
 import re

@@ -1,4 +1,5 @@
 """deltac lookup and dump: the forms of an address, of a target and of the output."""
+# Needs: strace
 
 import os
 import subprocess

@@ -1,4 +1,5 @@
 """deltac validate, and how every reader of blobs treats a damaged one."""
+# Needs: binutils-aarch64-linux-gnu
 
 import ctypes
 

@@ -2,6 +2,7 @@
 
 DELTAC_RACE_ROUNDS and DELTAC_RACE_SEED set the length and the choices of the race.
 """
+# Needs: strace
 
 import os
 import random

@@ -1,4 +1,5 @@
 """list, unload, gc, lookup and validate on pinned maps, and one blob giving way to another."""
+# Needs: binutils-aarch64-linux-gnu
 
 import shutil
 

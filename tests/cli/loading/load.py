@@ -1,4 +1,5 @@
 """deltac load, read back from the kernel as an unwinder would read it."""
+# Needs: binutils-aarch64-linux-gnu libc6-arm64-cross libstdc++6-arm64-cross
 
 from pathlib import Path
 

@@ -1,4 +1,5 @@
 """deltac load --pid, and the entries that --pid-map writes."""
+# Needs: strace
 
 import os
 import struct

@@ -1,4 +1,5 @@
 """deltac load with no target: the store and the sidecars, and which of them root trusts."""
+# Needs: binutils-aarch64-linux-gnu
 
 import os
 from pathlib import Path

@@ -1,4 +1,5 @@
 """The pins' lock is held only while the maps are used; the store's lock guards its lists."""
+# Needs: strace
 
 import fcntl
 import re

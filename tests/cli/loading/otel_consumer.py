@@ -1,8 +1,9 @@
 """Upstream's own unwinder on deltac's pins, through examples/otel-consumer.
 
-The suite includes this only when OTEL_2024_OBJECT and OTEL_2026_OBJECT give the paths of upstream's
+This is skipped unless OTEL_2024_OBJECT and OTEL_2026_OBJECT give the paths of upstream's
 prebuilt objects; see docs/opentelemetry.md.
 """
+# Needs: elfutils
 
 import os
 import re
@@ -11,13 +12,16 @@ import subprocess
 from itertools import islice, product
 from pathlib import Path
 
-from harness.command import DELTAC, HANG_SECONDS
+from harness.command import DELTAC, HANG_SECONDS, NotApplicable
 from harness.inputs import PYTHON
 from harness.kernel import KernelTest
 from witness.file_id import file_id
 
 CONSUMER = DELTAC.parent / "examples/otel-consumer"
-OBJECTS = {f"otel-{year}": Path(os.environ[f"OTEL_{year}_OBJECT"]) for year in (2024, 2026)}
+VARIABLES = {"otel-2024": "OTEL_2024_OBJECT", "otel-2026": "OTEL_2026_OBJECT"}
+if not all(map(os.environ.get, VARIABLES.values())):
+    raise NotApplicable(f"needs upstream's BPF objects in {' and '.join(VARIABLES.values())}")
+OBJECTS = {layout: Path(os.environ[variable]) for layout, variable in VARIABLES.items()}
 
 WORK = """
 import json, re, time

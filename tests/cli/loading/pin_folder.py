@@ -1,4 +1,5 @@
 """What pins record, who may use them, and their lock."""
+# Needs: binutils-aarch64-linux-gnu
 
 import fcntl
 import os

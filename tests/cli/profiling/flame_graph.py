@@ -1,4 +1,5 @@
 """The SVG flame graph, as a file and in Chromium."""
+# Needs: chromium fonts-dejavu-core
 
 from xml.etree import ElementTree
 

@@ -1,4 +1,5 @@
 """deltac profile: its subjects, its outputs and its refusals."""
+# Needs: golang-go
 
 import os
 import re

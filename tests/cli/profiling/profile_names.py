@@ -1,4 +1,5 @@
 """What profile and stack show of inlined functions and lines; children, hints and waits."""
+# Needs: golang-go musl-tools rustc
 
 import re
 import subprocess

@@ -1,4 +1,5 @@
 """Folded stacks, the hottest functions, and pprof as `go tool pprof` reads it."""
+# Needs: golang-go
 
 import re
 import subprocess

@@ -1,4 +1,5 @@
 """A CFA below the stack pointer is false: it gets no rule, and none reaches an unwinder."""
+# Needs: binutils-aarch64-linux-gnu
 
 from harness.inputs import TESTDATA, assemble
 from harness.kernel import KernelTest

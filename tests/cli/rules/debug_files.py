@@ -1,4 +1,5 @@
 """CFI that was moved to a separate debug file is found, and used only for its own binary."""
+# Needs: llvm
 
 import json
 import re

@@ -1,4 +1,5 @@
 """Whole files, byte by byte, against readelf and against libdw."""
+# Needs: binutils-aarch64-linux-gnu libc6-arm64-cross libstdc++6-arm64-cross
 
 from harness.command import CommandTest
 from harness.inputs import AARCH64_FILES, X86_64_FILES, fixture, fixture_names

@@ -1,4 +1,5 @@
 """Coverage figures are true, and low ones come with a warning and a remedy."""
+# Needs: binutils-aarch64-linux-gnu llvm musl-tools
 
 from pathlib import Path
 

@@ -1,4 +1,5 @@
 """Go tables and code that the Go toolchain would not write."""
+# Needs: binutils-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross llvm
 
 import struct
 

@@ -1,4 +1,5 @@
 """Go programs get exact rules from .gopclntab. $DELTAC_TEST_GO names another go to test with."""
+# Needs: binutils-aarch64-linux-gnu golang-go llvm
 
 import os
 import re

@@ -1,4 +1,5 @@
 """Rules for code that has no CFI: true where they are given, and `none` where in doubt."""
+# Needs: binutils-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross lld mold musl-tools
 
 import json
 import re

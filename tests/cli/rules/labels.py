@@ -1,4 +1,5 @@
 """Every label in testdata/ gets the answer that is written beside it."""
+# Needs: binutils-aarch64-linux-gnu
 
 import re
 

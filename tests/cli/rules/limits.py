@@ -1,4 +1,5 @@
 """A file past a limit, or one that only claims to be huge, is refused in little memory."""
+# Needs: llvm
 
 import os
 import struct

@@ -1,4 +1,5 @@
 """Long runs of random FDEs, made of the directives that compilers use, give the witnesses' rows."""
+# Needs: binutils-aarch64-linux-gnu
 
 import random
 

@@ -1,4 +1,5 @@
 """Records that few toolchains write, and damaged ones, which must cost only their own function."""
+# Needs: binutils-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
 import re
 

@@ -1,4 +1,5 @@
 """The hand-written code of Debian's libraries, and of the running kernel's vDSO."""
+# Needs: libc6-arm64-cross libgcrypt20 libssl3t64 musl-tools
 
 import ctypes
 import json

@@ -1,4 +1,6 @@
 """What compilers, linkers and objcopy make of small programs is found and compiled exactly."""
+# Needs: binutils-aarch64-linux-gnu binutils-gold gcc-aarch64-linux-gnu libc6-dev-arm64-cross lld
+# Needs: llvm musl-tools
 
 import re
 import shutil

@@ -1,4 +1,5 @@
 """Rules and names come only from the bytes that ran, wherever the file is by then."""
+# Needs: gdb patchelf
 
 import json
 import os

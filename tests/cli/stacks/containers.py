@@ -1,4 +1,5 @@
 """A process with a root of its own: whose debug files and sidecars serve it, and what is kept."""
+# Needs: strace
 
 import json
 import os

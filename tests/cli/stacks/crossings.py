@@ -2,6 +2,8 @@
 
 $DELTAC_TEST_GO names another go to test with.
 """
+# Needs: binutils-aarch64-linux-gnu gcc-aarch64-linux-gnu gdb golang-go libboost-context-dev
+# Needs: libc6-dev-arm64-cross musl-tools
 
 import os
 import re

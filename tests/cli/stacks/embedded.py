@@ -1,4 +1,5 @@
 """Libraries that are mapped from inside a zip, or from the end of the program's own file."""
+# Needs: gdb
 
 import struct
 import subprocess

@@ -1,4 +1,5 @@
 """`profile` and `stack` in processes whose mappings, threads or clocks are unusual."""
+# Needs: btrfs-progs gdb lld
 
 import json
 import os

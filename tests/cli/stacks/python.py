@@ -1,4 +1,5 @@
 """Python's frames in `profile`, `stack` and deltac_trace are those of its own tracebacks."""
+# Needs: gdb golang-go libpython3-dev
 
 import json
 import re

@@ -1,4 +1,5 @@
 """JIT code in shared memory is shown as that in private memory is."""
+# Needs: gdb
 
 import platform
 import subprocess

@@ -1,4 +1,5 @@
 """deltac stack PID."""
+# Needs: elfutils strace
 
 import json
 import os

@@ -1,4 +1,5 @@
 """deltac stack --core."""
+# Needs: binutils-aarch64-linux-gnu elfutils gdb
 
 import random
 import resource

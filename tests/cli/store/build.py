@@ -1,4 +1,5 @@
 """deltac build: the store, folders, reproducible bytes, and writes that are cut short."""
+# Needs: binutils-aarch64-linux-gnu libc6-arm64-cross strace
 
 import os
 import pty

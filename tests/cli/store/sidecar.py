@@ -1,4 +1,5 @@
 """`deltac sidecar`, on trees that are about to be packaged."""
+# Needs: libc6-arm64-cross
 
 import json
 import os

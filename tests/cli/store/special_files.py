@@ -1,4 +1,5 @@
 """No path that another user can choose makes deltac open a device or a FIFO."""
+# Needs: strace
 
 import os
 import shutil

@@ -1,4 +1,5 @@
 """`load` and `profile` ask the folders of DELTAC_URLS before they compile."""
+# Needs: nginx openssl
 
 import base64
 import gzip

@@ -1,4 +1,6 @@
 """deltac symbolize finds the functions and lines that each toolchain has recorded."""
+# Needs: binutils-aarch64-linux-gnu binutils-gold dwz gcc-aarch64-linux-gnu golang-go
+# Needs: libc6-dev-arm64-cross lld llvm mold patchelf rustc
 
 import os
 import random

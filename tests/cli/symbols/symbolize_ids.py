@@ -1,4 +1,5 @@
 """deltac symbolize and libdeltac: their input, files by ID, and debuginfod."""
+# Needs: debuginfod dwz strace
 
 import json
 import shutil

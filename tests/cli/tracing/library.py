@@ -1,4 +1,5 @@
 """libdeltac's functions, called by tests/tools/library.c."""
+# Needs: binutils-aarch64-linux-gnu
 
 import re
 import subprocess

@@ -2,6 +2,7 @@
 
 Kprobes and fentry are left to tests/guest/trace.sh, since not every host allows them.
 """
+# Needs: lld
 
 import json
 import os

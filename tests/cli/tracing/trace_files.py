@@ -1,4 +1,5 @@
 """An inode has the rules of the bytes that it holds, or none; and the commands know of inodes."""
+# Needs: btrfs-progs e2fsprogs lld strace
 
 import json
 import os

@@ -1,4 +1,5 @@
 """Programs with deltac/trace.bpf.h, under loaders that know nothing of deltac."""
+# Needs: bpftool golang-github-cilium-ebpf-dev golang-go
 
 import re
 import shlex

@@ -1,4 +1,5 @@
 """Pins that a consumer has made, and pins that do not fit."""
+# Needs: strace
 
 import os
 import struct

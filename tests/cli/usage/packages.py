@@ -1,8 +1,12 @@
-"""How the scripts deal with missing packages, on a mock system with a mock apt-get."""
+"""How the scripts deal with missing packages, on a mock system with a mock apt-get.
+
+Also what the runner does about a test that lacks something.
+"""
 
 import os
 import shutil
 import subprocess
+import sys
 
 from harness.command import ROOT, CommandTest
 
@@ -13,6 +17,8 @@ build lacks-command bash no-such-command
 
 build lacks-file /no/such/file
 test lacks-module no-such-module.pc
+qemu first no-such-command
+qemu second no-such-command
 """
 MOCKS = {"apt-get": 'echo "apt-get $*" >>calls; echo chatter',
          "sudo": 'echo sudo >>calls; exec "$@"'}
@@ -47,3 +53,49 @@ class Packages(CommandTest):
         done = self.install("build test")
         self.assertEqual(done.returncode, 1)
         self.assertRegex(done.stderr, r": lacks-command lacks-file lacks-module\n\Z")
+
+    def test_one_package_of_a_group(self):
+        self.install("qemu/second", MOCKS)
+        self.assertRegex((self.dir / "calls").read_text(), r"recommends second\n\Z")
+
+    def test_services_are_left_to_stand_ins(self):
+        self.install("build", MOCKS)
+        self.assertIn(f" DPkg::Path={self.dir}/scripts/no-services:",
+                      (self.dir / "calls").read_text())
+
+    def test_a_test_gets_its_own_packages_and_not_those_of_others(self):
+        needs = subprocess.check_output(
+            ["bash", "-euc", ". scripts/common.sh; test_needs $(list_tests tests/cli/watching)"],
+            cwd=ROOT, text=True).split()
+        self.assertLessEqual({"test/nginx", "test/python3-xxhash"}, set(needs))
+        self.assertNotIn("test/chromium", needs)
+
+
+class Runner(CommandTest):
+    def run_test(self, head, body="pass"):
+        test = self.write("a.py", f"{head}\nimport subprocess, unittest\n"
+                                  f"class A(unittest.TestCase):\n def test(self): {body}".encode())
+        return subprocess.run([sys.executable, "-B", ROOT / "tests/tap.py", test], text=True,
+                              env={**self.env, "CI": "true"}, stdout=subprocess.PIPE,
+                              stderr=subprocess.STDOUT)
+
+    def test_undeclared_package_fails(self):
+        for package, body in (
+                ("golang-go", "subprocess.run('go version', shell=True, check=True)"),
+                ("elfutils", "subprocess.run(['eu-stack', '-V'], env={'PATH': '/usr/bin'})"),
+                ("nginx", "subprocess.run(['env', '/usr/sbin/nginx', '-v'])"),
+                ("libc6-arm64-cross", "open('/usr/aarch64-linux-gnu/lib/libc.so.6')")):
+            with self.subTest(package):
+                done = self.run_test("", body)
+                self.assertEqual(done.returncode, 1)
+                self.assertIn(f'add {package} to "# Needs:" in a.py', done.stdout)
+
+    def test_unknown_package_fails(self):
+        done = self.run_test("# Needs: no-such-package")
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("no-such-package", done.stdout)
+
+    def test_ci_accepts_only_a_skip_that_is_not_applicable(self):
+        done = self.run_test("from harness.command import *; raise NotApplicable('why')")
+        self.assertRegex(done.stdout, r"\Aok 1 - \S+ # SKIP why\n1..1\n\Z")
+        self.assertRegex(self.run_test("", "self.skipTest('why')").stdout, r"\Anot ok 1 ")

@@ -1,4 +1,5 @@
 """`deltac watch` asks the servers of DELTAC_URLS before it compiles."""
+# Needs: nginx openssl
 
 import itertools
 import os
