@@ -1,4 +1,5 @@
 """Usage: python3 -m fuzz.seeds TARGET FOLDER. Makes a target's first inputs from testdata/."""
+# Needs: binutils-aarch64-linux-gnu gcc-aarch64-linux-gnu libc6-dev-arm64-cross
 
 import os
 import struct

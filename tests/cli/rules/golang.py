@@ -1,5 +1,5 @@
 """Go programs get exact rules from .gopclntab. $DELTAC_TEST_GO names another go to test with."""
-# Needs: binutils-aarch64-linux-gnu golang-go llvm
+# Needs: binutils-aarch64-linux-gnu gcc-aarch64-linux-gnu golang-go libc6-dev-arm64-cross llvm
 
 import os
 import re
