@@ -1,5 +1,5 @@
 """deltac's RPM packages, brp-deltac with its macros, and the file triggers."""
-# Needs: debugedit rpm systemd-dev
+# Needs: debugedit elfutils rpm systemd-dev
 
 from harness.packaging import (JOBS, TOY_FILES, WORK, ScratchRootTest, copy_toy, once,
                                release_tree, run, version)

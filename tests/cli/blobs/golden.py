@@ -1,5 +1,5 @@
 """The blob format is stable: golden blobs, the spec's example, and blobs of later releases."""
-# Needs: binutils-aarch64-linux-gnu libc6-arm64-cross
+# Needs: libc6-arm64-cross
 
 import json
 import re
