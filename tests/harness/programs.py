@@ -29,6 +29,8 @@ IN_KERNEL = r"(?:;[^;]+_\[k\])"
 
 # Moments at which a thread has no stack to walk. Its kernel frames show that it was at one.
 UNWALKABLE = (
+    # execve has woken the parent of a vfork, which overwrites the stack that they still share.
+    r"\[incomplete: [a-z-]+\];.*;begin_new_exec_\[k\]",
     # execve has replaced the memory, but not yet the registers.
     rf"\[incomplete: no-mapping\];\[unknown\]{IN_KERNEL}*;load_elf_binary_\[k\]",
     # A page of the stack is unmapped while a copy-on-write fault replaces it.
