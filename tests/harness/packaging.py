@@ -33,7 +33,7 @@ PROGRAM, LIBRARY, DEBUG_FRAME = TOY_FILES
 
 def compare_where_described(pins, key, expected):
     """Packages also carry inferred rules, for code on which readelf has no opinion."""
-    return compare(expected, within(pins.ranges(key), expected), pins.judge)
+    return compare(expected, within(pins.ranges(key), expected))
 
 
 def run(*command, status=0, cwd=WORK, **env):
@@ -97,7 +97,7 @@ class ScratchRootTest(KernelTest):
             self.path(where).mkdir(parents=True, exist_ok=True)
             run("mount", "-t", kind, "-o", "defaults" if kind == "proc" else "mode=755", kind,
                 self.path(where))
-        for shared in ("/dev", WORK):
+        for shared in ("/dev", "/sys/kernel/btf", WORK):
             self.path(shared).mkdir(parents=True, exist_ok=True)
             run("mount", "--bind", shared, self.path(shared))
         # The last would have each installation index the manual pages.

@@ -194,7 +194,7 @@ class Trigger(DebianTest):
 
     def test_failure_to_load_fails_no_installation(self):
         for text in ("LAYOUT=nonesuch", "if then (", "RESCAN=perhaps",
-                     "PIN_DIR=/sys/fs/bpf/small LOAD_OPTIONS='--max-pages 1'"):
+                     "LAYOUT=otel-2024 LOAD_OPTIONS='--max-pages 1'"):
             with self.subTest(text):
                 self.configure(text)
                 self.assertIn("may be out of date", self.install(self.toy(), "toy"))

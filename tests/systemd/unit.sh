@@ -36,7 +36,7 @@ as_nobody() {
 echo
 equal "it has started at boot" "$(property ActiveState) $(property Type)" "active notify"
 equal "so has deltac.service" "$(systemctl is-active deltac)" active
-matches "and both fill one set of pins" "$(ls /sys/fs/bpf/deltac | xargs)" "^native$"
+equal "and both fill one set of pins" "$(echo /sys/fs/bpf/deltac/*)" /sys/fs/bpf/deltac/native
 succeeds "systemd is loaded" is_loaded '.*/systemd/systemd'
 matches "its sandbox is on" "$(cat "/proc/$(property MainPID)/status")" "^Seccomp:.2"
 for folder in /tmp/private /home/private /dev/shm/private; do

@@ -6,7 +6,7 @@ import struct
 import subprocess
 
 from harness.consumers import CONSUMER, LD_SO, TraceTest
-from harness.inputs import LIBC, patched
+from harness.inputs import LIBC
 from harness.killing import KillingTest
 from harness.loaded import NOBODY, frames
 from witness import bpf
