@@ -10,7 +10,7 @@ from harness.loaded import frames, rules_of
 from witness import bpf
 from witness.file_id import file_key
 from witness.native_maps import NativePins
-from witness.otel_maps import BUCKETS, PAGES, RULES, Pins
+from witness.otel_maps import BUCKETS, PAGES, RULES
 from witness.ranges import Verdict, compare, parse_dump
 from witness.readelf import AARCH64, X86_64, machine_of
 
