@@ -33,6 +33,8 @@ UNWALKABLE = (
     r"\[incomplete: [a-z-]+\];.*;begin_new_exec_\[k\]",
     # execve has replaced the memory, but not yet the registers.
     rf"\[incomplete: no-mapping\];\[unknown\]{IN_KERNEL}*;load_elf_binary_\[k\]",
+    # The kernel changes sp and pc one after the other, to enter or leave a signal handler.
+    r"\[incomplete: [a-z-]+\];.*(?:sys_rt_sigreturn|setup_rt_frame)_\[k\]",
     # A page of the stack is unmapped while a copy-on-write fault replaces it.
     r"\[incomplete: unreadable\];.*;(?:do_wp_page|wp_page_copy)_\[k\]",
 )

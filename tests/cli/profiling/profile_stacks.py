@@ -44,12 +44,12 @@ class RealPrograms(ProfileTest):
         self.assert_stacks(stacks, "", rf"words;{MAIN};words::count\(int\);words::check.*throw")
 
     def test_go(self):
-        at_morestack = r"\[incomplete: unsupported\];runtime\.morestack\b"
-        summary, stacks = self.check(trees(), "800", cut=[at_morestack])
+        at_switch = r"\[incomplete: unsupported\];runtime\.(?:morestack|systemstack)\b"
+        summary, stacks = self.check(trees(), "800", cut=[at_switch])
         # A preempted goroutine has left its thread. Any other walk may end there only if it had
         # a copy of the stack to go by, which lacks the runtime's records.
         self.assertLessEqual(
-            samples_in(stacks, rf"{at_morestack}(?!.*;runtime\.(?:gopreempt_m|preemptPark))"),
+            samples_in(stacks, rf"{at_switch}(?!.*;runtime\.(?:gopreempt_m|preemptPark))"),
             summary["finished_in_user_space"])
         self.assertEqual([stack for stack in stacks if "trees;runtime.morestack" in stack], [])
         self.assert_stacks(stacks, r"^trees;[^[].*main\.grow$",
