@@ -34,6 +34,7 @@ internaldir = $(pkgincludedir)/internal
 internal_HEADERS = \
 	include/deltac/internal/arch.h \
 	include/deltac/internal/config.h \
+	include/deltac/internal/fast_path.bpf.h \
 	include/deltac/internal/frames.h \
 	include/deltac/internal/interpreter.h \
 	include/deltac/internal/mapping.bpf.h \

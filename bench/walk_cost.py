@@ -80,7 +80,7 @@ def tables(tree: Path, folder: Path, clang: str, against: Path | None) -> str:
                          for line in lines)]
 
     real: dict[str, list[str | Path]] = {
-        "clang": [compiler, "-O2", "-S", "-o", "/dev/null", "-xc++", "-include", "regex",
+        "clang": [compiler, "-O2", "-S", "-o", "/dev/null", "-w", "-xc++", "-include", "regex",
                   ROOT / "testdata/programs/words.cc"],
         "python3": [python, "-c", MIXED_PYTHON]}
     title = "ns a walk (frames)"

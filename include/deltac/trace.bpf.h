@@ -33,36 +33,32 @@
 
 /* The calls are the last four functions. */
 
-DELTAC_INLINE void deltac_put_in_trace(struct deltac_scratch *s, void *trace, int found)
+DELTAC_INLINE void deltac_put_frame(struct deltac_trace *trace, __u64 index, __u64 file, __u64 address)
 {
-	const struct deltac_mapping *mapping = deltac_current_mapping(s);
-	struct deltac_frame *frame;
-	__u64 index;
+	if (deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
+		trace->frames[index] = (struct deltac_frame){ file, address };
+}
 
-	if (found == DELTAC_FOUND_INTERPRETED)
+DELTAC_INLINE void deltac_put_native(void *trace, __u64 index, __u64 frame, const struct deltac_mapping *mapping)
+{
+	deltac_put_frame(trace, index, mapping->file, frame - mapping->bias);
+}
+
+DELTAC_INLINE void deltac_put_interpreted(struct deltac_scratch *s, void *trace)
+{
+	if (!s->interp.is_repeat)
 		deltac_publish_name(&s->interp.name);
-	index = s->depth;
-	if (!deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
-		return;
-	frame = &((struct deltac_trace *)trace)->frames[index];
-	if (found == DELTAC_FOUND_INTERPRETED) {
-		frame->file = s->interp.name.key;
-		frame->address = DELTAC_FRAME_INTERPRETED | s->interp.line;
-	} else {
-		frame->file = mapping->file;
-		frame->address = (s->walk.frame - mapping->bias) |
-				 (mapping->failure && mapping->file ? DELTAC_FRAME_NOT_LOADED : 0);
-	}
+	deltac_put_frame(trace, s->depth, s->interp.name.key, DELTAC_FRAME_INTERPRETED | s->interp.line);
 }
 
 static long deltac_trace_pass(__u32 pass, const struct deltac_loop *loop)
 {
-	return deltac_pass(loop, 0, deltac_put_in_trace);
+	return deltac_pass(loop, deltac_put_native, NULL);
 }
 
 static long deltac_interpreted_pass(__u32 pass, const struct deltac_loop *loop)
 {
-	return deltac_pass(loop, 1, deltac_put_in_trace);
+	return deltac_pass(loop, deltac_put_native, deltac_put_interpreted);
 }
 
 DELTAC_INLINE void deltac_fill_trace(struct deltac_scratch *s, struct deltac_trace *trace,
@@ -76,18 +72,18 @@ DELTAC_INLINE void deltac_fill_trace(struct deltac_scratch *s, struct deltac_tra
 	trace->depth = s->depth;
 }
 
-DELTAC_INLINE void deltac_put_in_buffer(struct deltac_scratch *s, void *buffer, int found)
+DELTAC_INLINE void deltac_put_address(void *buffer, __u64 index, __u64 frame, const struct deltac_mapping *mapping)
 {
 	struct deltac_buffer *b = buffer;
-	__u64 index = s->depth - b->skip;
 
+	index -= b->skip;
 	if (deltac_is_at_most(&index, DELTAC_BUFFER_WORDS - 1))
-		b->words[index] = deltac_frame_address(s->walk.frame);
+		b->words[index] = deltac_frame_address(frame);
 }
 
 static long deltac_address_pass(__u32 pass, const struct deltac_loop *loop)
 {
-	return deltac_pass(loop, 0, deltac_put_in_buffer);
+	return deltac_pass(loop, deltac_put_address, NULL);
 }
 
 /* Is the walk ours? The kernel's own stacks, build IDs and 32-bit processes are left to the kernel.
@@ -137,11 +133,14 @@ DELTAC_INLINE long deltac_get_stack(void *ctx, void *buffer, __u32 size, __u64 f
 		b->capacity = (size < most ? size : most) / 8;
 		count = deltac_fill_buffer(s, b, flags);
 	}
-	/* A read that fails writes zeros. */
-	if (count < 0 || size > most)
-		bpf_probe_read_kernel(buffer, size, NULL);
-	if (b && count >= 0)
-		bpf_probe_read_kernel(buffer, size < most ? size : most, b->words);
+	/* The quickest way to zeros is a read that fails at once, as this one of no user's memory does. */
+	bpf_probe_read_user(buffer, size, (const void *)-1L);
+	if (b && count > 0) {
+		__u64 bytes = 8 * count;
+
+		if (deltac_is_at_most(&bytes, size))
+			bpf_probe_read_kernel(buffer, bytes, b->words);
+	}
 	if (s)
 		deltac_release_scratch(s);
 	return count < 0 ? count : 8 * count;

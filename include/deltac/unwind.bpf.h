@@ -33,17 +33,15 @@ DELTAC_GLOBAL int deltac_current_pid(void)
 		       : (int)(bpf_get_current_pid_tgid() >> 32);
 }
 
-DELTAC_INLINE void deltac_put_in_stack(struct deltac_scratch *s, void *stack, int found)
+DELTAC_INLINE void deltac_put_in_stack(void *stack, __u64 index, __u64 frame, const struct deltac_mapping *mapping)
 {
-	__u64 index = s->depth;
-
 	if (deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
-		((struct deltac_stack *)stack)->frames[index] = s->walk.frame;
+		((struct deltac_stack *)stack)->frames[index] = frame;
 }
 
 static long deltac_unwind_pass(__u32 pass, const struct deltac_loop *loop)
 {
-	return deltac_pass(loop, 0, deltac_put_in_stack);
+	return deltac_pass(loop, deltac_put_in_stack, NULL);
 }
 
 /* flags are of enum deltac_walk_flag. Returns an enum deltac_end, as stack->walk.end holds. */

@@ -115,7 +115,8 @@ DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *walk, struct delta
 		return 0;
 	walker->interpreted = deltac_interp_site(iter);
 	/* Without memory for its name, the frame is "[unknown]". */
-	frame_names_add(walker->names, walker->interpreted, &iter->name, iter->line);
+	if (!iter->is_repeat)
+		frame_names_add(walker->names, walker->interpreted, &iter->name, iter->line);
 	return 1;
 }
 
@@ -125,7 +126,7 @@ void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames)
 
 	walker->iter = &iter;
 	seek_recorded(walker);
-	for (size_t passes = DELTAC_INTERPRETED_PASSES(max_frames) + 1;; passes--) {
+	for (size_t passes = DELTAC_PASSES(max_frames);; passes--) {
 		int found = deltac_next_frame(&walker->walk, &iter);
 		uint64_t frame =
 			found == DELTAC_FOUND_NATIVE ? walker->walk.frame : walker->interpreted;

@@ -31,11 +31,8 @@ static __always_inline const struct process_hint *find_hint(const struct deltac_
 	return bpf_map_lookup_elem(&hints, &stack_top);
 }
 
-static __always_inline void put_frame(struct deltac_scratch *s, struct record_buffer *box,
-				      __u64 frame)
+static __always_inline void put_frame(struct record_buffer *box, __u64 index, __u64 frame)
 {
-	__u64 index = s->depth;
-
 	if (deltac_is_at_most(&index, PROFILE_MAX_FRAMES - 1))
 		box->body[index] = frame;
 }
@@ -52,7 +49,7 @@ __attribute__((noinline)) int put_interpreted_frame(struct deltac_scratch *s,
 	frame = deltac_interp_site(&s->interp);
 	slot = frame % SENT_SLOTS;
 	sent = bpf_map_lookup_elem(&sent_names, &slot);
-	if (sent && *sent != frame) {
+	if (sent && *sent != frame && !s->interp.is_repeat) {
 		box->name.type = RECORD_NAME;
 		box->name.line = s->interp.line;
 		box->name.frame = frame;
@@ -64,10 +61,9 @@ __attribute__((noinline)) int put_interpreted_frame(struct deltac_scratch *s,
 	if (box->header.flags & SAMPLE_IS_HANDED_OVER &&
 	    box->last_entry_frame != s->interp.last_entry_frame) {
 		box->last_entry_frame = s->interp.last_entry_frame;
-		put_frame(s, box, box->last_entry_frame | DELTAC_FRAME_ENTRY);
-		s->depth++;
+		put_frame(box, s->depth++, box->last_entry_frame | DELTAC_FRAME_ENTRY);
 	}
-	put_frame(s, box, frame);
+	put_frame(box, s->depth, frame);
 	return 0;
 }
 

@@ -71,27 +71,29 @@ DELTAC_GLOBAL int deltac_review_mapping(struct deltac_scratch *s)
 	return 0;
 }
 
-static __always_inline void put_in_sample(struct deltac_scratch *s, void *box, int found)
+static __always_inline void put_native_frame(void *box, __u64 index, __u64 frame,
+					     const struct deltac_mapping *mapping)
 {
-	const struct deltac_mapping *mapping = deltac_current_mapping(s);
+	if (mapping->cookie)
+		frame = (frame - mapping->bias) | FRAME_IN_OBJECT | (__u64)(mapping->cookie - 1) << FRAME_ADDRESS_BITS;
+	put_frame(box, index, frame);
+}
 
-	if (found == DELTAC_FOUND_INTERPRETED) {
-		put_interpreted_frame(s, box);
-		return;
-	}
-	put_frame(s, box,
-		  mapping->cookie ? (s->walk.frame - mapping->bias) | FRAME_IN_OBJECT |
-					    (__u64)(mapping->cookie - 1) << FRAME_ADDRESS_BITS
-				  : s->walk.frame);
-	if (s->walk.end == DELTAC_END_NO_PROCESS) {
-		((struct record_buffer *)box)->header.flags = SAMPLE_IS_HANDED_OVER;
-		begin_by_hint(s);
-	}
+static __always_inline void put_interpreted(struct deltac_scratch *s, void *box)
+{
+	put_interpreted_frame(s, box);
 }
 
 static long sample_pass(__u32 pass, const struct deltac_loop *loop)
 {
-	return deltac_pass(loop, 1, put_in_sample);
+	struct deltac_scratch *s = loop->scratch;
+	struct record_buffer *box = loop->to;
+
+	if (s->walk.end == DELTAC_END_NO_PROCESS && !s->interp.holds_native && !box->header.flags) {
+		box->header.flags = SAMPLE_IS_HANDED_OVER;
+		begin_by_hint(s);
+	}
+	return deltac_pass(loop, put_native_frame, put_interpreted);
 }
 
 struct sampling {

@@ -9,8 +9,8 @@
 
 #include <deltac/internal/interpreter.h>
 
-/* How many passes a number of frames may take with an interpreter, since some give nothing. */
-#define DELTAC_INTERPRETED_PASSES(frames) (3 * (frames))
+/* How many calls of deltac_next_frame a number of frames may take, since some give nothing. */
+#define DELTAC_PASSES(frames) (6 * ((frames) + 1))
 
 enum deltac_found {
 	DELTAC_FOUND_END,
@@ -19,7 +19,10 @@ enum deltac_found {
 	DELTAC_FOUND_INTERPRETED, /* in the iterator's `name` and `line` */
 };
 
-/* As deltac_step. At a frame in an interpreter's file, it also calls deltac_note_runtime. */
+/*
+ * As deltac_step, but it may also return 0 for a walk that goes on. At a frame in an
+ * interpreter's file, it calls deltac_note_runtime.
+ */
 DELTAC_INLINE int deltac_step_native(struct deltac_walk *w);
 /* As deltac_interp_next. */
 DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_interp_iter *s);
@@ -71,14 +74,17 @@ DELTAC_GLOBAL int deltac_match_group(struct deltac_walk *w, struct deltac_interp
  */
 DELTAC_INLINE int deltac_next_frame(struct deltac_walk *w, struct deltac_interp_iter *s)
 {
-	if (!s)
-		return !w->end && deltac_step_native(w) ? DELTAC_FOUND_NATIVE : DELTAC_FOUND_END;
-	if (!s->holds_native && !w->end) {
-		__u64 sp = *deltac_register(w, deltac_sp_number(w));
+	if (!w->end && !(s && s->holds_native)) {
+		__u64 sp = s ? *deltac_register(w, deltac_sp_number(w)) : 0;
 
-		if (deltac_step_native(w))
-			deltac_match_group(w, s, sp);
+		if (!deltac_step_native(w))
+			return DELTAC_FOUND_NOTHING;
+		if (!s)
+			return DELTAC_FOUND_NATIVE;
+		deltac_match_group(w, s, sp);
 	}
+	if (!s)
+		return DELTAC_FOUND_END;
 	if (s->frame && (!s->holds_native || s->entry_frame == s->native_entry_frame)) {
 		s->last_entry_frame = s->entry_frame;
 		return deltac_step_interpreted(w, s) ? DELTAC_FOUND_INTERPRETED

@@ -25,6 +25,8 @@
 DELTAC_INLINE void deltac_interp_begin(struct deltac_walk *w, struct deltac_interp_iter *s)
 {
 	s->frame = s->entry_frame = s->may_begin = 0;
+	for (int i = 0; i < DELTAC_KNOWN_FRAMES; i++)
+		s->known[i].key = 0;
 	(void)DELTAC_INTERPRETER_CALL(s->runtime.interpreter, begin, w, s, s->thread_pointer);
 	s->has_begun = s->frame != 0;
 }
@@ -43,12 +45,14 @@ DELTAC_GLOBAL int deltac_interp_next(struct deltac_walk *w, struct deltac_interp
 {
 	if (!w || !s)
 		return 0;
-	__builtin_memset(&s->name, 0, sizeof(s->name));
-	s->line = 0;
 	if (!DELTAC_INTERPRETER_CALL(s->runtime.interpreter, next, w, s))
 		return 0;
+	if (s->is_repeat)
+		return 1;
 	s->name.interpreter = s->runtime.interpreter;
 	s->name.key = deltac_name_key(&s->name);
+	deltac_known_frame(s)->key = s->name.key;
+	deltac_known_frame(s)->line = s->line;
 	return 1;
 }
 

@@ -24,21 +24,23 @@ DELTAC_INLINE int deltac_is_valid_at(const struct deltac_scratch *s,
 	       cached->walk_number == s->walk_number;
 }
 
-/* Makes current a mapping that this walk has met, if it is quickly found. Else returns NULL. */
-DELTAC_INLINE struct deltac_cached_mapping *deltac_recent_mapping(struct deltac_scratch *s,
-								  __u64 address)
+/* Makes the address's hint current, if that is a mapping of this walk that holds it. Else NULL. */
+DELTAC_INLINE struct deltac_cached_mapping *deltac_hinted_mapping(struct deltac_scratch *s, __u64 address)
 {
-	struct deltac_cached_mapping *cached = deltac_cached_mapping_at(s, s->current_mapping);
-	__u32 hint;
+	__u64 hint = *deltac_mapping_hint(s, address);
+	struct deltac_cached_mapping *cached = deltac_cached_mapping_at(s, hint);
 
-	if (deltac_is_valid_at(s, cached, address))
-		return cached;
-	hint = *deltac_mapping_hint(s, address);
-	cached = deltac_cached_mapping_at(s, hint);
 	if (!deltac_is_valid_at(s, cached, address))
 		return NULL;
 	s->current_mapping = hint;
 	return cached;
+}
+
+/* Is the current mapping, or else the hinted one, this walk's for the address? */
+DELTAC_INLINE int deltac_recent_mapping(struct deltac_scratch *s, __u64 address)
+{
+	return deltac_is_valid_at(s, deltac_cached_mapping_at(s, s->current_mapping), address) ||
+	       deltac_hinted_mapping(s, address);
 }
 
 DELTAC_INLINE int deltac_may_be_valid_at(const struct deltac_scratch *s,
@@ -65,17 +67,22 @@ DELTAC_GLOBAL int deltac_search_mappings(struct deltac_scratch *s, __u64 address
 	return -1;
 }
 
-/* Are the inode and its entry as they were? Its VMA is, and so keeps the struct inode alive. */
-DELTAC_GLOBAL int deltac_has_same_entry(struct deltac_vma *vma,
-					const struct deltac_cached_mapping *cached)
+/* Reads the state of a cached mapping's inode, which its VMA keeps alive. Returns 1 if it is fit. */
+DELTAC_GLOBAL int deltac_reread_state(struct deltac_vma *vma, __u64 inode)
+{
+	if (!vma)
+		return 0;
+	vma->inode = inode;
+	return !inode || (deltac_read_state(vma) && !vma->is_mapped_writable);
+}
+
+/* Is the inode's entry as it was, and true of the state that has just been read? */
+DELTAC_GLOBAL int deltac_has_same_entry(const struct deltac_vma *vma, const struct deltac_cached_mapping *cached)
 {
 	struct deltac_inode_key key;
 	const struct deltac_inode *entry;
 
 	if (!vma || !cached)
-		return 0;
-	vma->inode = cached->inode;
-	if (vma->inode && (!deltac_read_state(vma) || vma->is_mapped_writable))
 		return 0;
 	key = cached->key;
 	entry = bpf_map_lookup_elem(&deltac_inodes, &key);
@@ -106,6 +113,7 @@ DELTAC_GLOBAL int deltac_use_cached_mapping(struct deltac_scratch *s)
 	/* The runtime is not cached, so a walk that wants it reads the entry. */
 	return !(cached->mapping.flags & DELTAC_MAPPING_HAS_RUNTIME &&
 		 s->walk.flags & DELTAC_INTERPRETED) &&
+	       deltac_reread_state(&s->search.vma, cached->inode) &&
 	       deltac_has_same_entry(&s->search.vma, cached) && !deltac_check_table(cached);
 }
 

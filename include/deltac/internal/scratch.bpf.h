@@ -16,7 +16,10 @@
 #endif
 #define DELTAC_CACHED_MAPPINGS 64
 #define DELTAC_MAPPING_HINTS 1024
+#define DELTAC_RUN_FRAMES 16
 #define DELTAC_STACK_BLOCK 2048
+/* How far below the return address a plain rule can have a register. */
+#define DELTAC_BLOCK_MARGIN 64
 
 /* mapping_cache.bpf.h explains these. */
 struct deltac_cached_mapping {
@@ -33,10 +36,21 @@ struct deltac_scratch {
 	__u64 is_busy; /* 64 bits, since BPF without -mcpu=v3 has no narrower atomics */
 	__u64 walk_number, version;
 	__u64 depth, max_depth; /* of the frames that have been given */
-	__u32 current_mapping, next_mapping;
-	/* A copy of a part of the stack. */
+	__u64 current_mapping, next_mapping;
+
+	/* The native frames that the last pass has found, and the indices of their mappings. */
+	__u64 run_length, run_limit;
+	struct {
+		__u64 frame, mapping;
+	} run[DELTAC_RUN_FRAMES];
+	/* For fast_path.bpf.h: the registers of a run, and a copy of the stack from block_start on. */
+	struct {
+		__u64 address, sp, fp, extra, knows_extra;
+	} fast;
+	__u64 need; /* enum deltac_need */
 	__u64 block_start, block_size;
-	__u8 block[DELTAC_STACK_BLOCK];
+	__u8 block[DELTAC_BLOCK_MARGIN + DELTAC_STACK_BLOCK];
+
 	struct deltac_cached_mapping mappings[DELTAC_CACHED_MAPPINGS];
 	__u8 hints[DELTAC_MAPPING_HINTS]; /* by page: the mapping that it was last found in */
 	struct deltac_mapping_search search;

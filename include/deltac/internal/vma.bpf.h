@@ -108,37 +108,36 @@ struct deltac_vma {
 	} first;
 
 	__u64 entry; /* the slot's contents: a node, or in a leaf a VMA */
-	/* The start of the kernel object that was read last. One read is fast, and rarely torn. */
+	/* A part of the kernel object that was read last. One read is fast, and rarely torn. */
 	__u64 copy[DELTAC_MAPLE_NODE_BYTES / 8];
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses,bugprone-sizeof-expression): they take field names. */
 #define DELTAC_FIELD_AT(field) __builtin_preserve_field_info(field, BPF_FIELD_BYTE_OFFSET)
 
-/* Copies the start of a kernel object. Returns 0 if it could. */
-#define DELTAC_COPY(vma, object)                                                  \
-	bpf_probe_read_kernel((vma)->copy,                                        \
-			      bpf_core_type_size(*(object)) < sizeof((vma)->copy) \
-				      ? bpf_core_type_size(*(object))             \
-				      : sizeof((vma)->copy),                      \
-			      object)
-
-/* A field of 4 or 8 bytes, from the copy if it reaches that far. The verifier drops the other arm.
+/*
+ * A read takes time for each word, so only the part of an object with the usual fields is copied.
+ * The other two give a field of 4 or 8 bytes: from that copy, or by a read if this kernel has it
+ * elsewhere. The verifier drops the other arm.
  */
-#define DELTAC_COPIED(vma, object, field) \
-	deltac_copied(vma, object, DELTAC_FIELD_AT((object)->field), sizeof((object)->field))
+#define DELTAC_VMA_BYTES 128
+#define DELTAC_INODE_BYTES 64
+#define DELTAC_VMA_FIELD(vma, area, field) \
+	deltac_field(vma, area, 0, DELTAC_VMA_BYTES, DELTAC_FIELD_AT((area)->field), sizeof((area)->field))
+#define DELTAC_INODE_FIELD(vma, inode, field) \
+	deltac_field(vma, inode, DELTAC_FIELD_AT((inode)->i_nlink), DELTAC_INODE_BYTES, DELTAC_FIELD_AT((inode)->field), sizeof((inode)->field))
 
 #define DELTAC_READ_TIME(vma, inode, name)                                                        \
 	do {                                                                                      \
 		if (bpf_core_field_exists((inode)->i_##name##_sec)) {                             \
-			(vma)->state.name##_sec = DELTAC_COPIED(vma, inode, i_##name##_sec);      \
-			(vma)->state.name##_nsec = DELTAC_COPIED(vma, inode, i_##name##_nsec);    \
+			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, i_##name##_sec);      \
+			(vma)->state.name##_nsec = DELTAC_INODE_FIELD(vma, inode, i_##name##_nsec);    \
 		} else if (bpf_core_field_exists((inode)->__i_##name)) {                          \
-			(vma)->state.name##_sec = DELTAC_COPIED(vma, inode, __i_##name.tv_sec);   \
-			(vma)->state.name##_nsec = DELTAC_COPIED(vma, inode, __i_##name.tv_nsec); \
+			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, __i_##name.tv_sec);   \
+			(vma)->state.name##_nsec = DELTAC_INODE_FIELD(vma, inode, __i_##name.tv_nsec); \
 		} else {                                                                          \
-			(vma)->state.name##_sec = DELTAC_COPIED(vma, inode, i_##name.tv_sec);     \
-			(vma)->state.name##_nsec = DELTAC_COPIED(vma, inode, i_##name.tv_nsec);   \
+			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, i_##name.tv_sec);     \
+			(vma)->state.name##_nsec = DELTAC_INODE_FIELD(vma, inode, i_##name.tv_nsec);   \
 		}                                                                                 \
 	} while (0)
 
@@ -148,12 +147,14 @@ struct deltac_vma {
 #define DELTAC_PIVOT_BYTES(type) bpf_core_field_size(((type *)0)->pivot)
 /* NOLINTEND(bugprone-macro-parentheses,bugprone-sizeof-expression) */
 
-DELTAC_INLINE __u64 deltac_copied(struct deltac_vma *vma, const void *object, __u64 at, __u32 size)
+DELTAC_INLINE __u64 deltac_field(struct deltac_vma *vma, const void *object, __u64 copied_from,
+				 __u64 copied, __u64 at, __u32 size)
 {
-	const char *field = (const char *)vma->copy + sizeof(vma->copy) - 8;
+	const char *field = (const char *)vma->copy + copied;
+	__u64 within = at - copied_from;
 
-	if (deltac_is_at_most(&at, sizeof(vma->copy) - 16))
-		field = (const char *)vma->copy + at;
+	if (deltac_is_at_most(&within, copied - size))
+		field = (const char *)vma->copy + within;
 	else
 		bpf_probe_read_kernel((void *)field, size, (const char *)object + at);
 	return size == 4 ? *(const __u32 *)field : *(const __u64 *)field;
@@ -202,14 +203,14 @@ DELTAC_GLOBAL int deltac_read_vma(struct deltac_vma *vma, __u64 address)
 {
 	struct vm_area_struct___deltac *area = vma ? (void *)vma->entry : NULL;
 
-	if (!vma || DELTAC_COPY(vma, area))
+	if (!vma || bpf_probe_read_kernel(vma->copy, DELTAC_VMA_BYTES, area))
 		return 0;
-	vma->end = DELTAC_COPIED(vma, area, vm_end);
-	vma->flags = DELTAC_COPIED(vma, area, vm_flags);
-	vma->file = DELTAC_COPIED(vma, area, vm_file);
-	vma->page_offset = DELTAC_COPIED(vma, area, vm_pgoff);
-	return DELTAC_COPIED(vma, area, vm_mm) == vma->mm &&
-	       DELTAC_COPIED(vma, area, vm_start) == vma->start && vma->start <= address &&
+	vma->end = DELTAC_VMA_FIELD(vma, area, vm_end);
+	vma->flags = DELTAC_VMA_FIELD(vma, area, vm_flags);
+	vma->file = DELTAC_VMA_FIELD(vma, area, vm_file);
+	vma->page_offset = DELTAC_VMA_FIELD(vma, area, vm_pgoff);
+	return DELTAC_VMA_FIELD(vma, area, vm_mm) == vma->mm &&
+	       DELTAC_VMA_FIELD(vma, area, vm_start) == vma->start && vma->start <= address &&
 	       address < vma->end;
 }
 
@@ -272,17 +273,17 @@ DELTAC_INLINE int deltac_read_state(struct deltac_vma *vma)
 {
 	struct inode___deltac *inode = (void *)vma->inode;
 
-	if (DELTAC_COPY(vma, inode))
+	if (bpf_probe_read_kernel(vma->copy, DELTAC_INODE_BYTES, &inode->i_nlink))
 		return 0;
-	vma->state.size = DELTAC_COPIED(vma, inode, i_size);
-	vma->state.generation = DELTAC_COPIED(vma, inode, i_generation);
-	vma->state.links = DELTAC_COPIED(vma, inode, i_nlink);
+	vma->state.size = DELTAC_INODE_FIELD(vma, inode, i_size);
+	vma->state.generation = DELTAC_INODE_FIELD(vma, inode, i_generation);
+	vma->state.links = DELTAC_INODE_FIELD(vma, inode, i_nlink);
 	DELTAC_READ_TIME(vma, inode, mtime);
 	DELTAC_READ_TIME(vma, inode, ctime);
 	/* From Linux 6.13 the top bit notes that the time has been queried. */
 	vma->state.ctime_nsec &= 0x7fffffff;
 	vma->is_mapped_writable =
-		(int)DELTAC_COPIED(vma, inode, i_data.i_mmap_writable.counter) > 0;
+		(int)DELTAC_INODE_FIELD(vma, inode, i_data.i_mmap_writable.counter) > 0;
 	return 1;
 }
 
@@ -303,12 +304,11 @@ DELTAC_GLOBAL int deltac_read_inode(struct deltac_vma *vma)
 	inode = (void *)vma->inode;
 	if (!deltac_read_state(vma))
 		return 0;
-	vma->key = (struct deltac_inode_key){ DELTAC_COPIED(vma, inode, i_ino) };
-	system = (void *)DELTAC_COPIED(vma, inode, i_sb);
-	if (DELTAC_COPY(vma, system))
+	vma->key = (struct deltac_inode_key){ DELTAC_INODE_FIELD(vma, inode, i_ino) };
+	system = (void *)DELTAC_INODE_FIELD(vma, inode, i_sb);
+	if (bpf_core_read(&vma->key.device, sizeof(vma->key.device), &system->s_dev) ||
+	    DELTAC_READ_WORD(&vma->magic, system, s_magic))
 		return 0;
-	vma->key.device = DELTAC_COPIED(vma, system, s_dev);
-	vma->magic = DELTAC_COPIED(vma, system, s_magic);
 	/* A later mount gets the same device, and its server can repeat any inode number and times.
 	 */
 	if (vma->magic == DELTAC_FUSE_MAGIC)

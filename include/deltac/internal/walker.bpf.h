@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The loop over a stack's frames in BPF. Each entry point claims scratch space, calls
- * deltac_begin_walk, and runs bpf_loop over deltac_pass with a function that says where a frame
+ * deltac_begin_walk, and runs bpf_loop over deltac_pass with functions that say where a frame
  * goes. It also defines deltac_review_mapping, or includes misses.bpf.h for that.
  */
 #ifndef DELTAC_WALKER_BPF_H
 #define DELTAC_WALKER_BPF_H
 
+#include <deltac/internal/fast_path.bpf.h>
 #include <deltac/internal/frames.h>
-#include <deltac/internal/mapping_cache.bpf.h>
-#include <deltac/internal/rule_cache.bpf.h>
 #include <deltac/internal/step.h>
 #include <deltac/internal/uprobe.bpf.h>
 
@@ -52,57 +51,37 @@ DELTAC_INLINE void deltac_enter_mapping(struct deltac_scratch *s)
 	deltac_review_mapping(s);
 }
 
-/* What deltac_try_cached_step finds. */
-enum deltac_try {
-	DELTAC_TRY_DONE,
-	DELTAC_TRY_NO_MAPPING, /* the walk has not met the pc's mapping yet */
-	DELTAC_TRY_NO_RULE,    /* the cache has none, but may take one */
-	DELTAC_TRY_FAILED,
-};
-
-/* Takes a step on the fast path. Returns an enum deltac_try. */
-DELTAC_GLOBAL int deltac_try_cached_step(struct deltac_scratch *s)
-{
-	const struct deltac_cached_mapping *cached;
-	struct deltac_walk *w;
-	__u64 rule;
-
-	if (!s)
-		return DELTAC_TRY_FAILED;
-	w = &s->walk;
-	cached = deltac_may_be_trampoline(w) ? NULL
-					     : deltac_recent_mapping(s, deltac_rule_address(w));
-	if (!cached)
-		return DELTAC_TRY_NO_MAPPING;
-	if (w->is_exact && (deltac_is_asleep(w) || deltac_may_be_clone_child(w)))
-		return DELTAC_TRY_FAILED;
-	rule = deltac_cached_rule(cached, deltac_rule_address(w));
-	if (!rule)
-		return DELTAC_TRY_NO_RULE;
-	return deltac_apply_packed(s, rule) ? DELTAC_TRY_DONE : DELTAC_TRY_FAILED;
-}
-
-/* Looks the current frame's rule up in its table, and returns 1 if it has put that in the cache. */
-DELTAC_GLOBAL int deltac_fill_cache(struct deltac_scratch *s)
-{
-	return s && deltac_cached_mapping_at(s, s->current_mapping)->stamp &&
-	       !deltac_find_rule(&s->walk, deltac_rule_address(&s->walk)) &&
-	       deltac_cache_rule(s, deltac_rule_address(&s->walk));
-}
-
-/* frames.h asks for these two. The walk is the first member of its scratch space. */
+/*
+ * frames.h asks for these two. The walk is the first member of its scratch space. This one fetches
+ * what the fast path last needed, and takes a run of frames; or one full step if that has not helped.
+ */
 DELTAC_INLINE int deltac_step_native(struct deltac_walk *w)
 {
 	struct deltac_scratch *s = (struct deltac_scratch *)w;
-	int result = deltac_try_cached_step(s);
+	const __u64 had_needed = s->need;
 
-	if (result == DELTAC_TRY_NO_MAPPING) {
+	if (had_needed == DELTAC_NEED_MAPPING)
 		deltac_enter_mapping(s);
-		result = deltac_try_cached_step(s);
+	else if (had_needed == DELTAC_NEED_RULE && !deltac_find_rule(w, deltac_rule_address(w)))
+		deltac_cache_rule(s);
+	else if (had_needed == DELTAC_NEED_BLOCK)
+		deltac_load_block(s);
+	if (had_needed != DELTAC_NEED_STEP) {
+		/* Each frame must be matched with the interpreter's, and the walk must not go too deep. */
+		s->run_limit = s->interp.may_begin || s->interp.frame ? 1 : s->max_depth - s->depth;
+		s->need = deltac_begin_run(s) ?: deltac_take_run(s);
+		if (s->run_length) {
+			deltac_end_run(s);
+			return 1;
+		}
+		if (s->need > had_needed)
+			return 0;
 	}
-	if (result == DELTAC_TRY_NO_RULE && deltac_fill_cache(s))
-		result = deltac_try_cached_step(s);
-	return result == DELTAC_TRY_DONE || deltac_step(w);
+	s->need = DELTAC_NEED_NOTHING;
+	s->run_length = deltac_step(w);
+	s->run[0].frame = w->frame;
+	s->run[0].mapping = s->current_mapping;
+	return (int)s->run_length;
 }
 
 DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_interp_iter *s)
@@ -119,8 +98,8 @@ DELTAC_GLOBAL int deltac_begin_walk(struct deltac_scratch *s, int flags, __u64 m
 	s->depth = s->block_size = 0;
 	s->max_depth = max_depth;
 	s->version = deltac_vmas_version();
-	if (flags & DELTAC_INTERPRETED)
-		deltac_reset_iter(&s->interp, deltac_thread_pointer());
+	s->need = DELTAC_NEED_MAPPING;
+	deltac_reset_iter(&s->interp, flags & DELTAC_INTERPRETED ? deltac_thread_pointer() : 0);
 	if (deltac_host_arch() < 0)
 		s->walk.end = DELTAC_END_UNSUPPORTED;
 	else
@@ -138,27 +117,36 @@ struct deltac_loop {
 	void *to;
 };
 
-/* Stores a frame as number s->depth. `found` is an enum deltac_found. */
-typedef void deltac_frame_sink(struct deltac_scratch *s, void *to, int found);
+/* These store the frame with an index, and the one that s->interp shows as frame s->depth. */
+typedef void deltac_native_sink(void *to, __u64 index, __u64 frame, const struct deltac_mapping *mapping);
+typedef void deltac_interpreted_sink(struct deltac_scratch *s, void *to);
 
-/* The body of bpf_loop, with constants for its last two arguments. 1 ends the loop. */
-DELTAC_INLINE long deltac_pass(const struct deltac_loop *loop, int with_interpreters,
-			       deltac_frame_sink *put)
+/* The body of bpf_loop; 1 ends the loop. The sinks are constants, and the second may be NULL. */
+DELTAC_INLINE long deltac_pass(const struct deltac_loop *loop, deltac_native_sink *put_native,
+			       deltac_interpreted_sink *put_interpreted)
 {
 	struct deltac_scratch *s = loop->scratch;
-	int found = deltac_next_frame(&s->walk, with_interpreters ? &s->interp : NULL);
+	int found;
 
-	if (found == DELTAC_FOUND_END)
-		return 1;
-	if (found == DELTAC_FOUND_NOTHING)
-		return 0;
 	if (s->depth >= s->max_depth) {
-		s->walk.end = DELTAC_END_TOO_DEEP;
+		if (!s->walk.end || s->interp.frame || s->interp.holds_native)
+			s->walk.end = DELTAC_END_TOO_DEEP;
 		return 1;
 	}
-	put(s, loop->to, found);
-	s->depth++;
-	return 0;
+	found = deltac_next_frame(&s->walk, put_interpreted ? &s->interp : NULL);
+	if (put_interpreted && found == DELTAC_FOUND_INTERPRETED) {
+		put_interpreted(s, loop->to);
+		s->depth++;
+	} else if (found == DELTAC_FOUND_NATIVE) {
+		const __u64 depth = s->depth, length = s->run_length;
+		void *to = loop->to;
+
+		for (__u64 i = 0; i < DELTAC_RUN_FRAMES && i < length; i++)
+			put_native(to, depth + i, s->run[i].frame,
+				   &deltac_cached_mapping_at(s, s->run[i].mapping)->mapping);
+		s->depth = depth + length;
+	}
+	return found == DELTAC_FOUND_END;
 }
 
 /* Runs the loop, whose body calls deltac_pass. Returns an enum deltac_end. */
@@ -166,7 +154,7 @@ DELTAC_INLINE int deltac_run_loop(struct deltac_scratch *s, void *to, void *body
 {
 	struct deltac_loop loop = { s, to };
 
-	bpf_loop(DELTAC_INTERPRETED_PASSES(s->max_depth) + 1, body, &loop, 0);
+	bpf_loop(DELTAC_PASSES(s->max_depth), body, &loop, 0);
 	return s->walk.end ?: DELTAC_END_TOO_DEEP;
 }
 

@@ -18,6 +18,7 @@
 #include <deltac/runtime.h>
 
 #define DELTAC_LAST_GROUP_NUMBER 2
+#define DELTAC_KNOWN_FRAMES 32
 
 struct deltac_interp_iter {
 	struct deltac_runtime runtime;
@@ -30,6 +31,8 @@ struct deltac_interp_iter {
 	 */
 	__u64 entry_frame;
 	__u32 line;
+	/* The name has only its key, since this walk has given the same frame before. */
+	__u8 is_repeat;
 
 	/* For frames.h. */
 	__u8 has_begun;
@@ -43,12 +46,47 @@ struct deltac_interp_iter {
 	struct deltac_name name;
 	__u64 block[32]; /* bytes from the process */
 	__u64 own[10];	 /* for the interpreter's header */
+	/* The frames of this walk, by their code and instruction. Deep stacks mostly repeat a few. */
+	struct deltac_known_frame {
+		__u64 code, instruction, key, line;
+	} known[DELTAC_KNOWN_FRAMES];
+	__u64 next_known; /* the index of the one that is being described */
 };
 
 /* For an interpreter that keeps no entry frame address: tells the next group from the last. */
 DELTAC_INLINE void deltac_number_group(struct deltac_interp_iter *s)
 {
 	s->entry_frame = s->entry_frame == 1 ? DELTAC_LAST_GROUP_NUMBER : 1;
+}
+
+DELTAC_INLINE struct deltac_known_frame *deltac_known_frame(struct deltac_interp_iter *s)
+{
+	__u64 index = s->next_known;
+
+	DELTAC_OPAQUE(index);
+	return &s->known[index % DELTAC_KNOWN_FRAMES];
+}
+
+/*
+ * An interpreter calls this before it describes a frame. It returns 1 if this walk has shown the
+ * same instruction of the same code, and nothing is left to do. Else it clears the name and the line.
+ */
+DELTAC_INLINE int deltac_recall_frame(struct deltac_interp_iter *s, __u64 code, __u64 instruction)
+{
+	struct deltac_known_frame *known;
+
+	s->next_known = deltac_mix(code, instruction) >> 32;
+	known = deltac_known_frame(s);
+	s->is_repeat = known->key && known->code == code && known->instruction == instruction;
+	if (s->is_repeat) {
+		s->name.key = known->key;
+		s->line = known->line;
+		return 1;
+	}
+	*known = (struct deltac_known_frame){ .code = code, .instruction = instruction };
+	__builtin_memset(&s->name, 0, sizeof(s->name));
+	s->line = 0;
+	return 0;
 }
 
 /* As deltac_read, but it fails for more than `room` bytes, in a way that the verifier follows. */
