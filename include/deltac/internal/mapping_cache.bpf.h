@@ -11,10 +11,10 @@
 
 DELTAC_INLINE __u8 *deltac_mapping_hint(struct deltac_scratch *s, __u64 address)
 {
-	__u64 page = address >> 12;
+	__u64 index = address >> 14;
 
-	DELTAC_OPAQUE(page);
-	return &s->hints[page % DELTAC_MAPPING_HINTS];
+	DELTAC_OPAQUE(index);
+	return &s->hints[index % DELTAC_MAPPING_HINTS];
 }
 
 DELTAC_INLINE int deltac_is_valid_at(const struct deltac_scratch *s,
@@ -43,27 +43,21 @@ DELTAC_INLINE int deltac_recent_mapping(struct deltac_scratch *s, __u64 address)
 	       deltac_hinted_mapping(s, address);
 }
 
-DELTAC_INLINE int deltac_may_be_valid_at(const struct deltac_scratch *s,
-					 const struct deltac_cached_mapping *cached, __u64 address)
-{
-	return deltac_mapping_holds(&cached->mapping, address) &&
-	       (cached->walk_number == s->walk_number ||
-		(s->version && cached->version == s->version));
-}
-
-/* Returns the index of a mapping of this walk or of the same VMAs that holds the address, or -1. */
+/* Returns the index of a mapping of these same VMAs that holds the address, or -1. */
 DELTAC_GLOBAL int deltac_search_mappings(struct deltac_scratch *s, __u64 address)
 {
-	__u32 hint;
+	__u64 index;
 
 	if (!s)
 		return -1;
-	hint = *deltac_mapping_hint(s, address);
-	if (deltac_may_be_valid_at(s, deltac_cached_mapping_at(s, hint), address))
-		return (int)hint;
-	for (int i = 0; i < DELTAC_CACHED_MAPPINGS; i++)
-		if (deltac_may_be_valid_at(s, &s->mappings[i], address))
-			return i;
+	/* After the hint, the newest come first. */
+	index = *deltac_mapping_hint(s, address);
+	for (__u64 i = 1; i <= DELTAC_CACHED_MAPPINGS + 1; i++) {
+		index = deltac_mapping_index(index);
+		if (s->versions[index] == s->version && deltac_mapping_holds(&s->mappings[index].mapping, address))
+			return (int)index;
+		index = s->next_mapping - i;
+	}
 	return -1;
 }
 
@@ -110,8 +104,8 @@ DELTAC_GLOBAL int deltac_use_cached_mapping(struct deltac_scratch *s)
 	if (cached->walk_number == s->walk_number)
 		return 1;
 	cached->walk_number = s->walk_number;
-	/* The runtime is not cached, so a walk that wants it reads the entry. */
-	return !(cached->mapping.flags & DELTAC_MAPPING_HAS_RUNTIME &&
+	/* Only a file with a table is worth the checks. The runtime is not cached. */
+	return cached->mapping.flags & DELTAC_INODE_HAS_TABLE && !(cached->mapping.flags & DELTAC_MAPPING_HAS_RUNTIME &&
 		 s->walk.flags & DELTAC_INTERPRETED) &&
 	       deltac_reread_state(&s->search.vma, cached->inode) &&
 	       deltac_has_same_entry(&s->search.vma, cached) && !deltac_check_table(cached);
@@ -124,14 +118,14 @@ DELTAC_INLINE void deltac_cache_mapping(struct deltac_scratch *s)
 	const struct deltac_mapping_search *search = &s->search;
 
 	cached->walk_number = s->walk_number;
-	cached->version = cached->mapping.flags & DELTAC_INODE_HAS_TABLE ? s->version : 0;
+	s->versions[deltac_mapping_index(s->current_mapping)] = s->version;
 	cached->inode = search->vma.inode;
 	cached->check = search->entry.check;
 	cached->key = search->vma.key;
 	/* The entry can outlive its table, and another file may have the ID by now. */
 	if (deltac_check_table(cached)) {
 		deltac_fail_mapping(&cached->mapping, DELTAC_END_NOT_LOADED);
-		cached->version = s->search.has_entry = 0;
+		s->search.has_entry = 0;
 	}
 }
 

@@ -26,7 +26,6 @@ struct deltac_cached_mapping {
 	struct deltac_mapping mapping;
 	__u64 walk_number; /* of the last walk for which it was found true */
 	__u64 stamp;	   /* of its table as of then, or 0 */
-	__u64 version; /* deltac_vmas_version when it was read; 0 if it is for that walk alone */
 	__u64 inode, check; /* the kernel's struct inode, and the checksum of its entry */
 	struct deltac_inode_key key;
 };
@@ -34,7 +33,8 @@ struct deltac_cached_mapping {
 struct deltac_scratch {
 	struct deltac_walk walk;
 	__u64 is_busy; /* 64 bits, since BPF without -mcpu=v3 has no narrower atomics */
-	__u64 walk_number, version;
+	__u64 walk_number;
+	__u64 version; /* deltac_vmas_version; or if that is 0, the walk's number */
 	__u64 depth, max_depth; /* of the frames that have been given */
 	__u64 current_mapping, next_mapping;
 
@@ -51,8 +51,9 @@ struct deltac_scratch {
 	__u64 block_start, block_size;
 	__u8 block[DELTAC_BLOCK_MARGIN + DELTAC_STACK_BLOCK];
 
+	__u64 versions[DELTAC_CACHED_MAPPINGS]; /* `version` when each was read */
 	struct deltac_cached_mapping mappings[DELTAC_CACHED_MAPPINGS];
-	__u8 hints[DELTAC_MAPPING_HINTS]; /* by page: the mapping that it was last found in */
+	__u8 hints[DELTAC_MAPPING_HINTS]; /* by address: the mapping that it was last found in */
 	struct deltac_mapping_search search;
 	struct deltac_interp_iter interp;
 };
@@ -91,11 +92,16 @@ DELTAC_INLINE void deltac_release_scratch(struct deltac_scratch *s)
 	s->is_busy = 0;
 }
 
+DELTAC_INLINE __u64 deltac_mapping_index(__u64 index)
+{
+	DELTAC_OPAQUE(index);
+	return index % DELTAC_CACHED_MAPPINGS;
+}
+
 DELTAC_INLINE struct deltac_cached_mapping *deltac_cached_mapping_at(struct deltac_scratch *s,
 								     __u64 index)
 {
-	DELTAC_OPAQUE(index);
-	return &s->mappings[index % DELTAC_CACHED_MAPPINGS];
+	return &s->mappings[deltac_mapping_index(index)];
 }
 
 /* The mapping of the frame that the last step has left, or that the next one will. */

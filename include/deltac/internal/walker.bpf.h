@@ -97,7 +97,7 @@ DELTAC_GLOBAL int deltac_begin_walk(struct deltac_scratch *s, int flags, __u64 m
 	s->walk_number++;
 	s->depth = s->block_size = 0;
 	s->max_depth = max_depth;
-	s->version = deltac_vmas_version();
+	s->version = deltac_vmas_version() ?: s->walk_number;
 	s->need = DELTAC_NEED_MAPPING;
 	deltac_reset_iter(&s->interp, flags & DELTAC_INTERPRETED ? deltac_thread_pointer() : 0);
 	if (deltac_host_arch() < 0)
