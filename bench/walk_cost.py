@@ -33,7 +33,8 @@ def make_libraries(folder: Path) -> None:
     for file in range(FILES):
         source = "".join(
             f"static int link{i}(void **path) {{ volatile char own[{sizes.randrange(8, 168)}];"
-            f"own[0] = {i % 100}; return ((int (*)(void **))*path)(path + 1) + own[0] * {file + i}; }}"
+            f"own[0] = {i % 100};"
+            f"return ((int (*)(void **))*path)(path + 1) + own[0] * {file + i}; }}"
             for i in range(LINKS))
         source += f"void *links[] = {{ {''.join(f'link{i}, ' for i in range(LINKS))} 0 }};"
         subprocess.run(["cc", "-O1", "-fno-omit-frame-pointer", "-shared", "-fPIC", "-xc", "-",

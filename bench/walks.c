@@ -2,10 +2,10 @@
  * Times ways to a stack, side by side. A WAY is OBJECT:PIN_DIR:PROGRAM, with a build of
  * walks.bpf.c. It prints a line for each: the mean nanoseconds and frames of a walk.
  *
- *	walks steady FRAMES FOLDER WAY...	its own stack, again and again; the best of many rounds
- *	walks crowded FRAMES FOLDER WAY...	the same with 10,000 more mappings
- *	walks varied FRAMES FOLDER WAY...	a new random stack through all libraries each time
- *	walks sampled WAY... -- COMMAND...	the command's stack, at 999 Hz for each way
+ *	walks steady FRAMES FOLDER WAY...	its own stack, again and again; the best of many
+ *rounds walks crowded FRAMES FOLDER WAY...	the same with 10,000 more mappings walks varied
+ *FRAMES FOLDER WAY...	a new random stack through all libraries each time walks sampled WAY... --
+ *COMMAND...	the command's stack, at 999 Hz for each way
  *
  * FOLDER has the libraries 0.so, 1.so and so on, each with an array `links` that ends in NULL.
  * A link calls the next function of a path. They and this program keep frame pointers.
@@ -99,9 +99,11 @@ static __attribute__((noinline)) void run_on_path(size_t frames, bool is_varied)
 	void *path[MAX_FRAMES];
 	size_t length = frames - OWN_FRAMES;
 
-	/* A steady path goes through two libraries, and changes between them at every third call. */
+	/* A steady path goes through two libraries, and changes between them at every third call.
+	 */
 	for (size_t i = 0; i < length; i++)
-		path[i] = links[is_varied ? (size_t)random() % link_count : i + i / 3 % 2 * links_per_file];
+		path[i] = links[is_varied ? (size_t)random() % link_count
+					  : i + i / 3 % 2 * links_per_file];
 	path[length] = walk_here;
 	((link_function *)path[0])(path + 1);
 	__asm__ volatile("" ::: "memory");
@@ -112,7 +114,9 @@ static void open_libraries(const char *folder)
 	char path[PATH_MAX];
 	void *library, **own;
 
-	for (int i = 0; snprintf(path, sizeof(path), "%s/%d.so", folder, i) && (library = dlopen(path, RTLD_NOW)); i++) {
+	for (int i = 0; snprintf(path, sizeof(path), "%s/%d.so", folder, i) &&
+			(library = dlopen(path, RTLD_NOW));
+	     i++) {
 		for (own = dlsym(library, "links"); own && *own && link_count < MAX_LINKS; own++)
 			links[link_count++] = *own;
 		links_per_file = links_per_file ?: link_count;
@@ -160,7 +164,8 @@ static void sample(char **command, size_t count)
 int main(int argc, char **argv)
 {
 	const char *mode = argc > 4 ? argv[1] : "";
-	const bool is_sampled = strcmp(mode, "sampled") == 0, is_varied = strcmp(mode, "varied") == 0;
+	const bool is_sampled = strcmp(mode, "sampled") == 0,
+		   is_varied = strcmp(mode, "varied") == 0;
 	const size_t frames = *mode && !is_sampled ? strtoul(argv[2], NULL, 10) : 0;
 	char **word = argv + (is_sampled ? 2 : 4);
 	size_t count = 0;

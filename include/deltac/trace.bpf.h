@@ -33,13 +33,15 @@
 
 /* The calls are the last four functions. */
 
-DELTAC_INLINE void deltac_put_frame(struct deltac_trace *trace, __u64 index, __u64 file, __u64 address)
+DELTAC_INLINE void deltac_put_frame(struct deltac_trace *trace, __u64 index, __u64 file,
+				    __u64 address)
 {
 	if (deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
 		trace->frames[index] = (struct deltac_frame){ file, address };
 }
 
-DELTAC_INLINE void deltac_put_native(void *trace, __u64 index, __u64 frame, const struct deltac_mapping *mapping)
+DELTAC_INLINE void deltac_put_native(void *trace, __u64 index, __u64 frame,
+				     const struct deltac_mapping *mapping)
 {
 	deltac_put_frame(trace, index, mapping->file, frame - mapping->bias);
 }
@@ -48,7 +50,8 @@ DELTAC_INLINE void deltac_put_interpreted(struct deltac_scratch *s, void *trace)
 {
 	if (!s->interp.is_repeat)
 		deltac_publish_name(&s->interp.name);
-	deltac_put_frame(trace, s->depth, s->interp.name.key, DELTAC_FRAME_INTERPRETED | s->interp.line);
+	deltac_put_frame(trace, s->depth, s->interp.name.key,
+			 DELTAC_FRAME_INTERPRETED | s->interp.line);
 }
 
 static long deltac_trace_pass(__u32 pass, const struct deltac_loop *loop)
@@ -72,7 +75,8 @@ DELTAC_INLINE void deltac_fill_trace(struct deltac_scratch *s, struct deltac_tra
 	trace->depth = s->depth;
 }
 
-DELTAC_INLINE void deltac_put_address(void *buffer, __u64 index, __u64 frame, const struct deltac_mapping *mapping)
+DELTAC_INLINE void deltac_put_address(void *buffer, __u64 index, __u64 frame,
+				      const struct deltac_mapping *mapping)
 {
 	struct deltac_buffer *b = buffer;
 
@@ -133,7 +137,8 @@ DELTAC_INLINE long deltac_get_stack(void *ctx, void *buffer, __u32 size, __u64 f
 		b->capacity = (size < most ? size : most) / 8;
 		count = deltac_fill_buffer(s, b, flags);
 	}
-	/* The quickest way to zeros is a read that fails at once, as this one of no user's memory does. */
+	/* The quickest way to zeros is a read that fails at once, as this one of no user's memory
+	 * does. */
 	bpf_probe_read_user(buffer, size, (const void *)-1L);
 	if (b && count > 0) {
 		__u64 bytes = 8 * count;

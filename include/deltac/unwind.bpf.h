@@ -33,7 +33,8 @@ DELTAC_GLOBAL int deltac_current_pid(void)
 		       : (int)(bpf_get_current_pid_tgid() >> 32);
 }
 
-DELTAC_INLINE void deltac_put_in_stack(void *stack, __u64 index, __u64 frame, const struct deltac_mapping *mapping)
+DELTAC_INLINE void deltac_put_in_stack(void *stack, __u64 index, __u64 frame,
+				       const struct deltac_mapping *mapping)
 {
 	if (deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
 		((struct deltac_stack *)stack)->frames[index] = frame;

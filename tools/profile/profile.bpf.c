@@ -75,7 +75,8 @@ static __always_inline void put_native_frame(void *box, __u64 index, __u64 frame
 					     const struct deltac_mapping *mapping)
 {
 	if (mapping->cookie)
-		frame = (frame - mapping->bias) | FRAME_IN_OBJECT | (__u64)(mapping->cookie - 1) << FRAME_ADDRESS_BITS;
+		frame = (frame - mapping->bias) | FRAME_IN_OBJECT |
+			(__u64)(mapping->cookie - 1) << FRAME_ADDRESS_BITS;
 	put_frame(box, index, frame);
 }
 

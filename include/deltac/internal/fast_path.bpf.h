@@ -31,7 +31,8 @@ DELTAC_GLOBAL int deltac_load_block(struct deltac_scratch *s)
 	if (!deltac_is_at_most(&size, DELTAC_STACK_BLOCK))
 		size = DELTAC_STACK_BLOCK;
 	s->block_size = size - 7;
-	if (deltac_read(&s->walk, s->block, DELTAC_BLOCK_MARGIN + size, s->block_start - DELTAC_BLOCK_MARGIN))
+	if (deltac_read(&s->walk, s->block, DELTAC_BLOCK_MARGIN + size,
+			s->block_start - DELTAC_BLOCK_MARGIN))
 		s->block_size = 0;
 	return 0;
 }
@@ -47,7 +48,8 @@ DELTAC_INLINE __u64 deltac_block_word(const struct deltac_scratch *s, __u64 at, 
 /* Is the current frame one at which a run can begin? */
 DELTAC_INLINE int deltac_is_plain_frame(struct deltac_walk *w)
 {
-	return !w->assumed && deltac_knows(w, DELTAC_HOST(sp)) && deltac_knows(w, DELTAC_HOST(fp)) &&
+	return !w->assumed && deltac_knows(w, DELTAC_HOST(sp)) &&
+	       deltac_knows(w, DELTAC_HOST(fp)) &&
 	       !(w->is_exact && (deltac_is_asleep(w) || deltac_may_be_clone_child(w)));
 }
 
@@ -107,7 +109,8 @@ DELTAC_INLINE int deltac_fast_step(struct deltac_scratch *s, struct deltac_rule_
 	return DELTAC_NEED_NOTHING;
 }
 
-/* Fills s->run with at most s->run_limit frames, as return addresses. Returns an enum deltac_need. */
+/* Fills s->run with at most s->run_limit frames, as return addresses. Returns an enum deltac_need.
+ */
 DELTAC_GLOBAL int deltac_take_run(struct deltac_scratch *s)
 {
 	struct deltac_rule_cache *cache = deltac_get_rule_cache();
@@ -129,7 +132,8 @@ DELTAC_GLOBAL int deltac_take_run(struct deltac_scratch *s)
 		}
 		s->run[i].frame = address + 1;
 		s->run[i].mapping = s->current_mapping;
-		need = cached->stamp ? deltac_fast_step(s, cache, cached, &address) : DELTAC_NEED_STEP;
+		need = cached->stamp ? deltac_fast_step(s, cache, cached, &address)
+				     : DELTAC_NEED_STEP;
 		if (need)
 			break;
 	}

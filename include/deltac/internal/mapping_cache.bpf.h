@@ -25,7 +25,8 @@ DELTAC_INLINE int deltac_is_valid_at(const struct deltac_scratch *s,
 }
 
 /* Makes the address's hint current, if that is a mapping of this walk that holds it. Else NULL. */
-DELTAC_INLINE struct deltac_cached_mapping *deltac_hinted_mapping(struct deltac_scratch *s, __u64 address)
+DELTAC_INLINE struct deltac_cached_mapping *deltac_hinted_mapping(struct deltac_scratch *s,
+								  __u64 address)
 {
 	__u64 hint = *deltac_mapping_hint(s, address);
 	struct deltac_cached_mapping *cached = deltac_cached_mapping_at(s, hint);
@@ -54,14 +55,16 @@ DELTAC_GLOBAL int deltac_search_mappings(struct deltac_scratch *s, __u64 address
 	index = *deltac_mapping_hint(s, address);
 	for (__u64 i = 1; i <= DELTAC_CACHED_MAPPINGS + 1; i++) {
 		index = deltac_mapping_index(index);
-		if (s->versions[index] == s->version && deltac_mapping_holds(&s->mappings[index].mapping, address))
+		if (s->versions[index] == s->version &&
+		    deltac_mapping_holds(&s->mappings[index].mapping, address))
 			return (int)index;
 		index = s->next_mapping - i;
 	}
 	return -1;
 }
 
-/* Reads the state of a cached mapping's inode, which its VMA keeps alive. Returns 1 if it is fit. */
+/* Reads the state of a cached mapping's inode, which its VMA keeps alive. Returns 1 if it is fit.
+ */
 DELTAC_GLOBAL int deltac_reread_state(struct deltac_vma *vma, __u64 inode)
 {
 	if (!vma)
@@ -71,7 +74,8 @@ DELTAC_GLOBAL int deltac_reread_state(struct deltac_vma *vma, __u64 inode)
 }
 
 /* Is the inode's entry as it was, and true of the state that has just been read? */
-DELTAC_GLOBAL int deltac_has_same_entry(const struct deltac_vma *vma, const struct deltac_cached_mapping *cached)
+DELTAC_GLOBAL int deltac_has_same_entry(const struct deltac_vma *vma,
+					const struct deltac_cached_mapping *cached)
 {
 	struct deltac_inode_key key;
 	const struct deltac_inode *entry;
@@ -105,7 +109,8 @@ DELTAC_GLOBAL int deltac_use_cached_mapping(struct deltac_scratch *s)
 		return 1;
 	cached->walk_number = s->walk_number;
 	/* Only a file with a table is worth the checks. The runtime is not cached. */
-	return cached->mapping.flags & DELTAC_INODE_HAS_TABLE && !(cached->mapping.flags & DELTAC_MAPPING_HAS_RUNTIME &&
+	return cached->mapping.flags & DELTAC_INODE_HAS_TABLE &&
+	       !(cached->mapping.flags & DELTAC_MAPPING_HAS_RUNTIME &&
 		 s->walk.flags & DELTAC_INTERPRETED) &&
 	       deltac_reread_state(&s->search.vma, cached->inode) &&
 	       deltac_has_same_entry(&s->search.vma, cached) && !deltac_check_table(cached);

@@ -89,7 +89,8 @@ DELTAC_GLOBAL int deltac_review_mapping(struct deltac_scratch *s)
 	page_shift = deltac_page_shift() & 63;
 	if (!page_shift || !deltac_confirm_offset(vma, page_shift))
 		return 0;
-	deltac_current_mapping(s)->file = deltac_inode_tag(&vma->key, &vma->state) + (vma->first.origin << page_shift);
+	deltac_current_mapping(s)->file =
+		deltac_inode_tag(&vma->key, &vma->state) + (vma->first.origin << page_shift);
 	/* Taking the bias off a frame then sets its flag. */
 	deltac_current_mapping(s)->bias = -DELTAC_FRAME_NOT_LOADED;
 	return 0;

@@ -67,7 +67,8 @@ DELTAC_INLINE __s64 deltac_pack_saved(const struct deltac_saved *saved, __s64 ra
 
 	if (saved->place == DELTAC_SAME)
 		return 0;
-	return saved->place == DELTAC_AT_CFA && below && below % 8 == 0 && below <= DELTAC_BLOCK_MARGIN
+	return saved->place == DELTAC_AT_CFA && below && below % 8 == 0 &&
+			       below <= DELTAC_BLOCK_MARGIN
 		       ? (__s64)(below / 8)
 		       : -1;
 }
@@ -83,9 +84,9 @@ DELTAC_INLINE __u64 deltac_pack_rule(const struct deltac_walk *w)
 	if (rule->kind == DELTAC_STOP)
 		return DELTAC_PACKED_ROOT;
 	if (rule->kind != DELTAC_FRAME || rule->hint || rule->cfa.form != DELTAC_CFA_REGISTER ||
-	    (!is_on_sp && rule->cfa.reg != deltac_fp_number(w)) || rule->cfa.scale || rule->cfa.addend ||
-	    rule->ra.place != DELTAC_AT_CFA || !ra_below || ra_below & ~(8ULL * 0xff) ||
-	    rule->cfa.offset < (__s64)ra_below)
+	    (!is_on_sp && rule->cfa.reg != deltac_fp_number(w)) || rule->cfa.scale ||
+	    rule->cfa.addend || rule->ra.place != DELTAC_AT_CFA || !ra_below ||
+	    ra_below & ~(8ULL * 0xff) || rule->cfa.offset < (__s64)ra_below)
 		return 0;
 	fp = deltac_pack_saved(&rule->fp, rule->ra.offset);
 	extra = deltac_pack_saved(&rule->extra, rule->ra.offset);

@@ -24,8 +24,8 @@
 /* mapping_cache.bpf.h explains these. */
 struct deltac_cached_mapping {
 	struct deltac_mapping mapping;
-	__u64 walk_number; /* of the last walk for which it was found true */
-	__u64 stamp;	   /* of its table as of then, or 0 */
+	__u64 walk_number;  /* of the last walk for which it was found true */
+	__u64 stamp;	    /* of its table as of then, or 0 */
 	__u64 inode, check; /* the kernel's struct inode, and the checksum of its entry */
 	struct deltac_inode_key key;
 };
@@ -34,7 +34,7 @@ struct deltac_scratch {
 	struct deltac_walk walk;
 	__u64 is_busy; /* 64 bits, since BPF without -mcpu=v3 has no narrower atomics */
 	__u64 walk_number;
-	__u64 version; /* deltac_vmas_version; or if that is 0, the walk's number */
+	__u64 version;		/* deltac_vmas_version; or if that is 0, the walk's number */
 	__u64 depth, max_depth; /* of the frames that have been given */
 	__u64 current_mapping, next_mapping;
 
@@ -43,7 +43,8 @@ struct deltac_scratch {
 	struct {
 		__u64 frame, mapping;
 	} run[DELTAC_RUN_FRAMES];
-	/* For fast_path.bpf.h: the registers of a run, and a copy of the stack from block_start on. */
+	/* For fast_path.bpf.h: the registers of a run, and a copy of the stack from block_start on.
+	 */
 	struct {
 		__u64 address, sp, fp, extra, knows_extra;
 	} fast;

@@ -122,23 +122,29 @@ struct deltac_vma {
  */
 #define DELTAC_VMA_BYTES 128
 #define DELTAC_INODE_BYTES 64
-#define DELTAC_VMA_FIELD(vma, area, field) \
-	deltac_field(vma, area, 0, DELTAC_VMA_BYTES, DELTAC_FIELD_AT((area)->field), sizeof((area)->field))
-#define DELTAC_INODE_FIELD(vma, inode, field) \
-	deltac_field(vma, inode, DELTAC_FIELD_AT((inode)->i_nlink), DELTAC_INODE_BYTES, DELTAC_FIELD_AT((inode)->field), sizeof((inode)->field))
+#define DELTAC_VMA_FIELD(vma, area, field)                                           \
+	deltac_field(vma, area, 0, DELTAC_VMA_BYTES, DELTAC_FIELD_AT((area)->field), \
+		     sizeof((area)->field))
+#define DELTAC_INODE_FIELD(vma, inode, field)                                           \
+	deltac_field(vma, inode, DELTAC_FIELD_AT((inode)->i_nlink), DELTAC_INODE_BYTES, \
+		     DELTAC_FIELD_AT((inode)->field), sizeof((inode)->field))
 
-#define DELTAC_READ_TIME(vma, inode, name)                                                        \
-	do {                                                                                      \
-		if (bpf_core_field_exists((inode)->i_##name##_sec)) {                             \
-			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, i_##name##_sec);      \
-			(vma)->state.name##_nsec = DELTAC_INODE_FIELD(vma, inode, i_##name##_nsec);    \
-		} else if (bpf_core_field_exists((inode)->__i_##name)) {                          \
-			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, __i_##name.tv_sec);   \
-			(vma)->state.name##_nsec = DELTAC_INODE_FIELD(vma, inode, __i_##name.tv_nsec); \
-		} else {                                                                          \
-			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, i_##name.tv_sec);     \
-			(vma)->state.name##_nsec = DELTAC_INODE_FIELD(vma, inode, i_##name.tv_nsec);   \
-		}                                                                                 \
+#define DELTAC_READ_TIME(vma, inode, name)                                                         \
+	do {                                                                                       \
+		if (bpf_core_field_exists((inode)->i_##name##_sec)) {                              \
+			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, i_##name##_sec);  \
+			(vma)->state.name##_nsec =                                                 \
+				DELTAC_INODE_FIELD(vma, inode, i_##name##_nsec);                   \
+		} else if (bpf_core_field_exists((inode)->__i_##name)) {                           \
+			(vma)->state.name##_sec =                                                  \
+				DELTAC_INODE_FIELD(vma, inode, __i_##name.tv_sec);                 \
+			(vma)->state.name##_nsec =                                                 \
+				DELTAC_INODE_FIELD(vma, inode, __i_##name.tv_nsec);                \
+		} else {                                                                           \
+			(vma)->state.name##_sec = DELTAC_INODE_FIELD(vma, inode, i_##name.tv_sec); \
+			(vma)->state.name##_nsec =                                                 \
+				DELTAC_INODE_FIELD(vma, inode, i_##name.tv_nsec);                  \
+		}                                                                                  \
 	} while (0)
 
 /* Reads a word of a kernel object into a word of a map's value, so that it takes no stack. */

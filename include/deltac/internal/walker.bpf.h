@@ -53,7 +53,8 @@ DELTAC_INLINE void deltac_enter_mapping(struct deltac_scratch *s)
 
 /*
  * frames.h asks for these two. The walk is the first member of its scratch space. This one fetches
- * what the fast path last needed, and takes a run of frames; or one full step if that has not helped.
+ * what the fast path last needed, and takes a run of frames; or one full step if that has not
+ * helped.
  */
 DELTAC_INLINE int deltac_step_native(struct deltac_walk *w)
 {
@@ -67,7 +68,8 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *w)
 	else if (had_needed == DELTAC_NEED_BLOCK)
 		deltac_load_block(s);
 	if (had_needed != DELTAC_NEED_STEP) {
-		/* Each frame must be matched with the interpreter's, and the walk must not go too deep. */
+		/* Each frame must be matched with the interpreter's, and the walk must not go too
+		 * deep. */
 		s->run_limit = s->interp.may_begin || s->interp.frame ? 1 : s->max_depth - s->depth;
 		s->need = deltac_begin_run(s) ?: deltac_take_run(s);
 		if (s->run_length) {
@@ -118,7 +120,8 @@ struct deltac_loop {
 };
 
 /* These store the frame with an index, and the one that s->interp shows as frame s->depth. */
-typedef void deltac_native_sink(void *to, __u64 index, __u64 frame, const struct deltac_mapping *mapping);
+typedef void deltac_native_sink(void *to, __u64 index, __u64 frame,
+				const struct deltac_mapping *mapping);
 typedef void deltac_interpreted_sink(struct deltac_scratch *s, void *to);
 
 /* The body of bpf_loop; 1 ends the loop. The sinks are constants, and the second may be NULL. */

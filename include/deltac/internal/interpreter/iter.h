@@ -46,7 +46,8 @@ struct deltac_interp_iter {
 	struct deltac_name name;
 	__u64 block[32]; /* bytes from the process */
 	__u64 own[10];	 /* for the interpreter's header */
-	/* The frames of this walk, by their code and instruction. Deep stacks mostly repeat a few. */
+	/* The frames of this walk, by their code and instruction. Deep stacks mostly repeat a few.
+	 */
 	struct deltac_known_frame {
 		__u64 code, instruction, key, line;
 	} known[DELTAC_KNOWN_FRAMES];
@@ -69,7 +70,8 @@ DELTAC_INLINE struct deltac_known_frame *deltac_known_frame(struct deltac_interp
 
 /*
  * An interpreter calls this before it describes a frame. It returns 1 if this walk has shown the
- * same instruction of the same code, and nothing is left to do. Else it clears the name and the line.
+ * same instruction of the same code, and nothing is left to do. Else it clears the name and the
+ * line.
  */
 DELTAC_INLINE int deltac_recall_frame(struct deltac_interp_iter *s, __u64 code, __u64 instruction)
 {

@@ -238,7 +238,8 @@ DELTAC_GLOBAL int deltac_python_describe(struct deltac_walk *w, struct deltac_in
 	if (owner >= DELTAC_PYTHON_OWNED_BY_ENTRY)
 		return 0;
 	/* Before 3.11 the instruction is a number of 4 bytes. */
-	if (deltac_recall_frame(s, code, s->runtime.version <= 10 ? (__u32)instruction : instruction))
+	if (deltac_recall_frame(s, code,
+				s->runtime.version <= 10 ? (__u32)instruction : instruction))
 		return 1;
 	if (!deltac_python_read_code(w, s, code))
 		return -1;
