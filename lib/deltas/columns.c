@@ -4,6 +4,7 @@
 
 #include "deltas/format.h"
 
+/* A faster setting saves a quarter of zstd's time, but makes blobs 2.4% larger. */
 #define ZSTD_LEVEL 1
 /*
  * zstd keeps entropy tables for each block, and columns differ in their statistics. So a block
