@@ -5,7 +5,7 @@
 
 #include <deltac/stack.h>
 
-/* Where `deltac load --layout native` pins its maps by default: a loader's pin root. */
+/* Where `deltac load` pins its maps by default: a loader's pin root. */
 #define DELTAC_PIN_DIR "/sys/fs/bpf/deltac/native"
 
 /*
