@@ -115,8 +115,7 @@ int deltac_maps_load(struct deltac_maps *maps, const struct deltac_blob *blob,
 		     struct deltac_error *err);
 int deltac_maps_unload(struct deltac_maps *maps, __u64 id, struct deltac_error *err);
 
-/* Gives the maps to an object that includes deltac/unwind.bpf.h, between its opening and loading.
- */
+/* Gives the maps to an object that includes deltac/unwind.bpf.h. Call it before the load. */
 struct bpf_object;
 int deltac_maps_bind(struct deltac_maps *maps, struct bpf_object *object, struct deltac_error *err);
 
@@ -155,6 +154,12 @@ struct deltac_symbol {
 	const char *path;	 /* of the ELF file */
 	/* The function that this one was inlined into; NULL for the physical one. */
 	const struct deltac_symbol *caller;
+	/*
+	 * The ELF address at which the physical function starts, and how far into it the given
+	 * address or frame is. Where no start is known it is the address that was looked up. For
+	 * an interpreted frame both are 0.
+	 */
+	__u64 start, offset;
 };
 
 /* It asks debuginfod servers if DEBUGINFOD_URLS is set, and never otherwise. */

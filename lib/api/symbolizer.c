@@ -65,8 +65,8 @@ int deltac_symbolizer_add_file(struct deltac_symbolizer *symbolizer, const char 
 	return 0;
 }
 
-/* Links the frames that the namer has just found. */
-static const struct deltac_symbol *hand_out(struct deltac_symbolizer *symbolizer,
+/* Links the frames that the namer has just found. For a return address it looked 1 byte before. */
+static const struct deltac_symbol *hand_out(struct deltac_symbolizer *symbolizer, bool is_return,
 					    struct deltac_error *err)
 {
 	struct namer *namer = &symbolizer->namer;
@@ -78,9 +78,14 @@ static const struct deltac_symbol *hand_out(struct deltac_symbolizer *symbolizer
 	next = symbolizer->symbols.at;
 	vec_each (frame, frames) {
 		*next = (struct deltac_symbol){
-			frame->function, frame->system_name,
-			frame->source,	 frame->line,
-			namer->path,	 frame == vec_last(frames) ? NULL : next + 1
+			.function = frame->function,
+			.system_name = frame->system_name,
+			.source = frame->source,
+			.line = frame->line,
+			.path = namer->path,
+			.caller = frame == vec_last(frames) ? NULL : next + 1,
+			.start = namer->naming.start,
+			.offset = namer->vaddr + is_return - namer->naming.start,
 		};
 		next++;
 	}
@@ -92,15 +97,17 @@ const struct deltac_symbol *deltac_symbolize(struct deltac_symbolizer *symbolize
 {
 	ENSURE_ERROR(err);
 	return namer_find(&symbolizer->namer, id, address, symbolizer->inlines, err)
-		       ? hand_out(symbolizer, err)
+		       ? hand_out(symbolizer, false, err)
 		       : NULL;
 }
 
 const struct deltac_symbol *deltac_symbolize_frame(struct deltac_symbolizer *symbolizer, __u64 id,
 						   __u64 frame, struct deltac_error *err)
 {
+	bool is_return = !(frame & (DELTAC_FRAME_EXACT | DELTAC_FRAME_INTERPRETED));
+
 	ENSURE_ERROR(err);
 	return namer_find_frame(&symbolizer->namer, id, frame, symbolizer->inlines, err)
-		       ? hand_out(symbolizer, err)
+		       ? hand_out(symbolizer, is_return, err)
 		       : NULL;
 }

@@ -137,6 +137,7 @@ static bool name_in(struct namer *namer, const struct named_file *entry, uint64_
 		    bool inlines)
 {
 	namer->path = entry->object->path;
+	namer->vaddr = vaddr;
 	return object_name(&namer->objects, entry->object, vaddr, inlines, &namer->naming);
 }
 
@@ -214,6 +215,7 @@ bool namer_find_frame(struct namer *namer, uint64_t key, uint64_t frame, bool in
 	if (!vec_push(frames, frame_name_text(&namer->texts, &name, (uint32_t)frame)))
 		return fail_memory(err);
 	namer->naming.is_in_file = true;
+	namer->naming.start = namer->vaddr = 0;
 	namer->path = frames->at->source;
 	return true;
 }

@@ -24,6 +24,7 @@ struct namer {
 	VEC(struct named_file) files; /* sorted by key */
 	struct naming naming;
 	const char *path; /* of the file that `naming` is for */
+	uint64_t vaddr;	  /* the ELF address that it is for */
 	int names_fd;	  /* of the pins' deltac_names, if has_names */
 	bool has_names;
 	struct late_files late;
@@ -38,7 +39,7 @@ void namer_close(struct namer *namer);
 /* Makes a file known by its ID, and sets that. */
 bool namer_add_file(struct namer *namer, const char *path, uint64_t *key, struct deltac_error *err);
 
-/* Sets namer->naming and namer->path, which are valid until the next call. */
+/* Sets namer->naming, path and vaddr, which are valid until the next call. */
 bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
 		struct deltac_error *err);
 /* The same for a frame of deltac_trace, with its flags. For an interpreted one, path is its source.

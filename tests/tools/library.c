@@ -3,11 +3,11 @@
  *
  *	compile ELF | open BLOB | save BLOB | rows | pins DIR | load | unload ID
  *	private LAYOUT | bind OBJECT | enter ELF | add PID | remove PID | walk
- *	symbolizer FLAGS | file ELF | name ID:ADDRESS | frame ID:FRAME
+ *	symbolizer FLAGS | file ELF | name ID:ADDRESS | frame ID:FRAME | starts
  *
  * PID 0 is this process. `walk` runs the bound library.bpf.o, and prints why the walk ended and
- * whether its frames are libgcc's. A call that fails prints its code and cause, and the next still
- *runs.
+ * whether its frames are libgcc's. After `starts`, names come with their start and offset. A call
+ * that fails prints its code and cause, and the next still runs.
  */
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -23,6 +23,7 @@ static struct deltac_blob *blob;
 static struct deltac_maps *maps;
 static struct bpf_object *object;
 static struct deltac_symbolizer *symbolizer;
+static bool prints_starts;
 
 static int print_row(void *context, __u64 start, __u64 end, const struct deltac_rule *rule)
 {
@@ -75,9 +76,12 @@ static bool print_names(__typeof__(deltac_symbolize) *find, const char *pair,
 	__u64 id = strtoull(pair, &rest, 16);
 	const struct deltac_symbol *first = find(symbolizer, id, strtoull(rest + 1, NULL, 16), err);
 
-	for (const struct deltac_symbol *symbol = first; symbol; symbol = symbol->caller)
+	for (const struct deltac_symbol *symbol = first; symbol; symbol = symbol->caller) {
+		if (prints_starts)
+			printf("%llx+%llx ", symbol->start, symbol->offset);
 		printf("%s %s %u %s\n", symbol->function, symbol->source ?: "-", symbol->line,
 		       symbol->path);
+	}
 	return first;
 }
 
@@ -133,6 +137,8 @@ int main(int argc, char **argv)
 			ok = deltac_blob_for_each(blob, print_row, NULL) == 0;
 		else if (strcmp(verb, "walk") == 0)
 			ok = walk();
+		else if (strcmp(verb, "starts") == 0)
+			ok = prints_starts = true;
 		else if (strcmp(verb, "load") == 0)
 			ok = deltac_maps_load(maps, blob, &err) == 0;
 		else

@@ -4,9 +4,12 @@
 import re
 import subprocess
 
-from harness.command import DELTAC
+from harness.command import DELTAC, ROOT
+from harness.consumers import EXACT, GUESS
 from harness.inputs import TESTDATA, fixture
 from harness.loaded import LoaderTest, frames, key_text
+from harness.programs import deep
+from harness.recipes import addresses, make
 from witness.file_id import file_key
 from witness.native_maps import read_inodes
 
@@ -50,6 +53,41 @@ class Blobs(LibraryTest):
                                    (["compile", A, "save", "absent/a"], SYSTEM, "cannot write")]:
             with self.subTest(cause):
                 self.assertRegex(self.call(*words), rf"\A\w+ failed with code {code}: .*{cause}")
+
+
+class Starts(LibraryTest):
+    def ask(self, elf, *pairs):
+        """(start, offset, function) for each of the pairs of a verb and an address."""
+        words = [word for verb, at in pairs for word in (verb, f"{key_text(elf)}:{at:x}")]
+        printed = self.call("symbolizer", 1, "starts", "file", elf, *words)
+        return [(int(start, 16), int(offset, 16), name)
+                for start, offset, name in re.findall(r"^(\w+)\+(\w+) (\S+)", printed, re.M)]
+
+    def test_they_are_those_of_nm(self):
+        listing = subprocess.check_output(["nm", "--print-size", deep()], text=True)
+        functions = re.findall(r"^(\w+) (\w+) [tT] (\S+)", listing, re.M)
+        self.assertGreater(len(functions), 5)
+        for start, size, name in functions:
+            start, size = int(start, 16), int(size, 16)
+            # A call that never returns can be a function's last instruction.
+            self.assertEqual(
+                self.ask(deep(), ("name", start), ("name", start + size - 1),
+                         ("frame", start | EXACT), ("frame", start + size | GUESS)),
+                [(start, offset, name) for offset in (0, size - 1, 0, size)])
+
+    def test_without_symbols_they_are_those_of_the_cfi(self):
+        stripped = make("strip a.out", deep())
+        start = addresses(deep())["descend"]
+        self.assertIn(f"pc={start:016x}..",
+                      subprocess.check_output(["readelf", "-wf", stripped], text=True))
+        self.assertEqual(self.ask(stripped, ("name", start + 5)), [(start, 5, f"a.out+{start:#x}")])
+
+    def test_the_fields_of_0_2_0_keep_their_places(self):
+        places = dict(function=0, system_name=8, source=16, line=24, path=32, caller=40)
+        checks = "".join(f'_Static_assert(offsetof(struct deltac_symbol, {name}) == {at}, "");'
+                         for name, at in places.items())
+        subprocess.run(["gcc", "-fsyntax-only", f"-I{ROOT}/include", "-include", "deltac.h", "-xc",
+                        "-"], input=checks, text=True, check=True)
 
 
 class Maps(LibraryTest):
