@@ -81,9 +81,9 @@ bpf_objects = \
 	bench/catcher.bpf.o \
 	bench/unwinder.bpf.o \
 	bench/walks.bpf.o \
-	examples/mallocs.bpf.o \
-	examples/registered.bpf.o \
+	examples/leaks.bpf.o \
 	examples/stacks.bpf.o \
+	examples/unwind.bpf.o \
 	lib/load/inode_probe.bpf.o \
 	tests/tools/consumer.bpf.o \
 	tests/tools/library.bpf.o \

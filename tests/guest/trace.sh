@@ -102,7 +102,11 @@ equal "a return probe's first frame is a return address" \
 equal "an entry probe's is exact" \
 	"$(grep -cE "^uprobe $(cat returns.pid) root . [0-9a-f]{16}:40{7}" traces.flagged)" 1
 
-# Its trace is on the BPF stack, which this kernel's verifier treats in its own way.
-succeeds "the example mallocs" env LD_LIBRARY_PATH=/lib \
-	mallocs /fixtures/mallocs.bpf.o witnessed library /fixtures/plugin.so call 1
-matches "it finds callers in the loader" "${output?}" "^$(id_of /lib/ld-linux*) 0x"
+# The example loads the program's file by itself.
+succeeds "the example leaks" env LD_LIBRARY_PATH=/lib \
+	leaks /fixtures/leaks.bpf.o leaky /fixtures/plugin.so
+leaks=$(echo "${output?}" | sed 's/+0x[0-9a-f]*$//' | tr '\n\t' '; ' | sed 's/; / /g' | tr ';' '\n')
+matches "a leak from a loop" "$leaks" '^3000 bytes in 3 blocks [^ ]*malloc leak thrice main .* _start$'
+matches "one from a library" "$leaks" '^7000 bytes in 1 blocks [^ ]*malloc leak in_plugin plugin main .* _start$'
+matches "one from realloc" "$leaks" '^400000 bytes in 1 blocks [^ ]*realloc grown main .* _start$'
+matches "only the deepest is not whole" "$leaks" '^1 of [0-9]+ stacks are not whole$'

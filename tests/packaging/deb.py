@@ -71,7 +71,7 @@ class OwnPackages(DebianTest):
         self.inside("cc", own_packages() / f"deltac-{version()}/examples/rules.c", *flags,
                     "-o", "/run/rules")
         self.assertIn("has answers for", self.inside("/run/rules", "/usr/bin/deltac"))
-        for shipped in ("include/deltac/trace.bpf.h", "share/doc/libdeltac-dev/examples/mallocs.h"):
+        for shipped in ("include/deltac/trace.bpf.h", "share/doc/libdeltac-dev/examples/leaks.h"):
             self.assertIn(f"/usr/{shipped}", self.inside("dpkg", "--listfiles", "libdeltac-dev"))
 
     def test_tmpfiles_makes_the_folder_of_native_pins(self):

@@ -239,10 +239,10 @@ class BpfHeader(FromClone, ProfileTest):
     def test_example_builds_from_installed_files_and_unwinds(self):
         run("clang", "-target", "bpf", "-O2", "-g", "-Wall", "-Werror", *self.flags("--cflags"),
             "-idirafter", f"/usr/include/{platform.machine()}-linux-gnu",
-            "-c", ROOT / "examples/registered.bpf.c", cwd=self.dir)
-        run("cc", ROOT / "examples/registered.c", *self.flags("--cflags", "--libs"), "-lbpf",
-            "-o", self.dir / "registered")
+            "-c", ROOT / "examples/unwind.bpf.c", cwd=self.dir)
+        run("cc", ROOT / "examples/unwind.c", *self.flags("--cflags", "--libs"), "-lbpf",
+            "-o", self.dir / "unwind")
         child = self.start(deep(), "call")
-        printed = run(self.dir / "registered", self.dir / "registered.bpf.o", str(child.pid),
+        printed = run(self.dir / "unwind", self.dir / "unwind.bpf.o", str(child.pid),
                       deep(), "probed", LD_LIBRARY_PATH=f"{PREFIX}/lib", DELTAC_STORE=self.store)
         self.assertRegex(printed, r"(?s)\A#0 .* (0x\w+)\n(#\d+ \1\n){98}.*\nroot\n\Z")

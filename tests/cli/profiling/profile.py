@@ -221,7 +221,7 @@ class Outputs(ProfileTest):
 class Example(ProfileTest):
     def test_stack_at_a_uprobe(self):
         child = self.start(deep(), "call")
-        example = DELTAC.parent / "examples/registered"
+        example = DELTAC.parent / "examples/unwind"
         *frames, end = subprocess.run(
             [example, f"{example}.bpf.o", str(child.pid), deep(), "probed"], env=self.env,
             stdout=subprocess.PIPE, text=True, check=True, timeout=HANG_SECONDS).stdout.splitlines()

@@ -8,17 +8,15 @@ from pathlib import Path
 
 from harness.command import DELTAC, HANG_SECONDS, ROOT
 from harness.consumers import EXACT, TraceTest, consumer_object
-from harness.inputs import LIBC
-from harness.programs import await_epoll, plugin
-from harness.recipes import make
-from witness.file_id import file_key
+from harness.programs import FLAGS, SOURCES, await_epoll, named, plugin
+from harness.recipes import addresses, make
 
 EXAMPLES = DELTAC.parent / "examples"
 KERNEL_BTF = "/sys/kernel/btf/vmlinux"
 
 
-def run(*command):
-    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True,
+def run(*command, env=None):
+    return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, env=env,
                           timeout=HANG_SECONDS).stdout
 
 
@@ -32,11 +30,10 @@ class Examples(TraceTest):
         self.mount("bpf", "/sys/fs/bpf")
         self.pin_dir = Path("/sys/fs/bpf/deltac/native")
 
-    def test_they_link_only_libbpf(self):
-        for name in ("stacks", "mallocs"):
-            needed = re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", EXAMPLES / name))
-            self.assertIn("libbpf", needed)
-            self.assertNotIn("libdeltac", needed)
+    def test_stacks_links_only_libbpf(self):
+        needed = re.findall(r"NEEDED.*\[(\w+)", run("readelf", "-d", EXAMPLES / "stacks"))
+        self.assertIn("libbpf", needed)
+        self.assertNotIn("libdeltac", needed)
 
     def test_stacks_before_and_after_the_first_load(self):
         program = self.start_program("signal", "each", "call", 1)
@@ -59,21 +56,42 @@ class Examples(TraceTest):
         stack = program.act()
         self.assertEqual(read_trace(), ("# root\n", stack))
 
-    def test_mallocs(self):
-        """The first printf allocates a buffer, and dlopen much more."""
-        self.load_program(plugin())
-        printed = run(EXAMPLES / "mallocs", EXAMPLES / "mallocs.bpf.o", self.program,
-                      "library", plugin(), "call", "1")
-        callers = [parse_frames(part.splitlines())
-                   for part in re.split(r"# [1-9]\d* calls\n", printed)[1:]]
-        self.assertGreater(len(callers), 3)
-        self.assertNotIn(0, [file for frames in callers for file, _ in frames])
-        [buffer] = [frames for frames in callers if frames[0][0] == file_key(LIBC)]
-        self.assertEqual(len(buffer), 5)
-        # Each address follows a call instruction.
-        for _, address in buffer:
-            self.assertRegex(run("objdump", "-d", f"--start-address={address - 64}",
-                                 f"--stop-address={address}", LIBC).splitlines()[-1], r"\tcall ")
+    def test_leaks(self):
+        """Nothing is loaded beforehand. The command execs the program, which opens a library."""
+        leaky = named("leaky", f"gcc {FLAGS} -pthread {SOURCES}/leaky.c")
+        printed = run(EXAMPLES / "leaks", EXAMPLES / "leaks.bpf.o", "env", leaky, plugin(),
+                      env=self.env)
+        found = re.findall(r"(\d+) bytes in (\d+) blocks\n((?:\t.*\n)+)", printed)
+        sizes = [int(size) for size, _, _ in found]
+        self.assertEqual(sizes, sorted(sizes, reverse=True))
+        self.assertTrue(printed.endswith(f"\n1 of {len(found)} stacks are not whole\n"), printed)
+
+        own, paths = addresses(leaky), {}
+        code = run("objdump", "-d", "--no-show-raw-insn", leaky)
+        after_calls = {int(at, 16) for at in re.findall(r"\tcall .*\n +(\w+):", code)}
+        for size, blocks, text in found:
+            allocator, *callers = [line.partition("+") for line in text[1:-1].split("\n\t")]
+            if callers and callers[0][0] in own:
+                self.assertEqual(allocator[2], "0x0")
+                for name, _, offset in callers:
+                    if name in own and name != "_start":
+                        self.assertIn(own[name] + int(offset, 16), after_calls, name)
+                path = " ".join(name for name, _, _ in callers if name in own or name == "plugin"
+                                or name.startswith("["))
+                paths[int(size), int(blocks)] = path.removesuffix(" main _start")
+        self.assertEqual(paths, {
+            (3000, 3): "leak thrice",
+            (5000, 1): "leak" + " descend" * 20,
+            (9000, 1): "leak" + " descend" * 126 + " [incomplete: too-deep]",
+            (1100, 1): "zeroed",
+            (400000, 1): "grown",
+            (1200, 1): "leak not_grown",
+            (1300, 1): "aligned",
+            (1400, 1): "aligned",
+            (1536, 1): "aligned_by_c11",
+            (6000, 1): "leak in_thread",
+            (7000, 1): "leak in_plugin plugin",
+        })
 
 
 class Loaders(TraceTest):

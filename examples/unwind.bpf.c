@@ -1,4 +1,4 @@
-/* The BPF half of registered.c: sends one process's stack at a uprobe or a system call. */
+/* The BPF half of unwind.c: sends one process's stack at a uprobe or a system call. */
 #include <linux/bpf.h>
 
 #include <deltac/unwind.bpf.h>

@@ -1,10 +1,10 @@
 /*
  * Prints a process's stack at its next call of a function, or else at its next system call.
- * It registers the process through libdeltac, and so needs no pins. stacks.c is simpler.
+ * It loads the process's files into private maps, and so needs no bpffs and leaves no pins.
  *
- *	clang -target bpf -O2 -g -idirafter /usr/include/$(uname -m)-linux-gnu -c registered.bpf.c
- *	cc registered.c $(pkg-config --cflags --libs libdeltac libbpf) -o registered
- *	sudo ./registered registered.bpf.o PID [FILE FUNCTION]
+ *	clang -target bpf -O2 -g -idirafter /usr/include/$(uname -m)-linux-gnu -c unwind.bpf.c
+ *	cc unwind.c $(pkg-config --cflags --libs libdeltac libbpf) -o unwind
+ *	sudo ./unwind unwind.bpf.o PID [FILE FUNCTION]
  */
 #include <bpf/libbpf.h>
 #include <deltac.h>
@@ -37,7 +37,7 @@ int main(int argc, char **argv)
 	struct deltac_maps *maps;
 
 	if (!object)
-		errx(2, "usage: registered registered.bpf.o PID [FILE FUNCTION]");
+		errx(2, "usage: unwind unwind.bpf.o PID [FILE FUNCTION]");
 	maps = deltac_maps_open(&options, &error);
 	if (!maps || deltac_maps_bind(maps, object, &error) ||
 	    deltac_maps_add_process(maps, pid, &error))
