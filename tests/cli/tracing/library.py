@@ -3,10 +3,11 @@
 
 import re
 import subprocess
+from pathlib import Path
 
 from harness.command import DELTAC, ROOT
-from harness.consumers import EXACT, GUESS
-from harness.inputs import TESTDATA, fixture
+from harness.consumers import EXACT, GUESS, NOT_LOADED, TraceTest
+from harness.inputs import LIBC, TESTDATA, fixture
 from harness.loaded import LoaderTest, frames, key_text
 from harness.programs import deep
 from harness.recipes import addresses, make
@@ -88,6 +89,20 @@ class Starts(LibraryTest):
                          for name, at in places.items())
         subprocess.run(["gcc", "-fsyntax-only", f"-I{ROOT}/include", "-include", "deltac.h", "-xc",
                         "-"], input=checks, text=True, check=True)
+
+
+class LateStarts(TraceTest, LibraryTest):
+    def test_a_frame_from_before_its_file_was_loaded(self):
+        self.mount("bpf", "/sys/fs/bpf")
+        self.pin_dir = Path("/sys/fs/bpf/deltac/native")
+        self.load(LIBC)
+        consumer = self.consume(self.at_probed)
+        self.run_program("call", 1)
+        tag, frame = consumer.traces()[0].raw[0]
+        self.assertTrue(frame & NOT_LOADED)
+        self.load_program()
+        self.assertRegex(self.call("symbolizer", 1, "starts", "frame", f"{tag:x}:{frame:x}"),
+                         rf"\A{addresses(self.program)['probed']:x}\+0 probed ")
 
 
 class Maps(LibraryTest):
