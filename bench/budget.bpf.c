@@ -1,4 +1,6 @@
-/* Programs for budget.c, which call deltac_trace with ever more stack, or from ever deeper calls.
+/*
+ * Programs for budget.c. CALL_bytes_N makes one of deltac's calls with N bytes of stack of its own,
+ * and CALL_frames_N from its Nth call frame.
  */
 #include <linux/bpf.h>
 
@@ -8,61 +10,60 @@
 char licence[] SEC("license") = "Dual MIT/GPL";
 
 struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(type, BPF_MAP_TYPE_HASH);
 	__uint(max_entries, 1);
-	__type(key, __u32);
-	__type(value, struct deltac_trace);
-} traces SEC(".maps");
+	__uint(key_size, 4);
+	__uint(value_size, sizeof(struct deltac_trace));
+} stacks SEC(".maps");
 
-static __always_inline int nest_0(void)
-{
-	__u32 zero = 0;
-	struct deltac_trace *trace = bpf_map_lookup_elem(&traces, &zero);
+struct deltac_trace room;
 
-	return trace ? deltac_trace(trace, DELTAC_FOLLOW_FP) : 0;
-}
+#define CALL_stackid(ctx) deltac_get_stackid(ctx, &stacks, BPF_F_USER_STACK)
+#define CALL_stack(ctx) deltac_get_stack(ctx, &room, 1024, BPF_F_USER_STACK)
+#define CALL_trace(ctx) deltac_trace(&room, DELTAC_FOLLOW_FP)
+#define CALL_trace_id(ctx) deltac_trace_id(&stacks, DELTAC_FOLLOW_FP)
+#define CALL_interpreted(ctx) deltac_trace_id(&stacks, DELTAC_INTERPRETED)
 
-#define WITH_STACK(bytes)                           \
-	SEC("uprobe") int stack_##bytes(void *regs) \
-	{                                           \
-		volatile __u64 own[(bytes) / 8];    \
-                                                    \
-		own[0] = 0;                         \
-		__asm__ volatile("" : : "r"(own));  \
-		return nest_0() + own[0];           \
+#define WITH_BYTES(call, bytes)                           \
+	SEC("uprobe") int call##_bytes_##bytes(void *ctx) \
+	{                                                 \
+		volatile __u64 own[(bytes) / 8];          \
+                                                          \
+		own[0] = 0;                               \
+		__asm__ volatile("" : : "r"(own));        \
+		return CALL_##call(ctx) + own[0];         \
 	}
 
-#define WITH_CALLS(calls, fewer)                                \
-	static __attribute__((noinline)) int nest_##calls(void) \
-	{                                                       \
-		return nest_##fewer() + 1;                      \
-	}                                                       \
-	SEC("uprobe") int calls_##calls(void *regs)             \
-	{                                                       \
-		return nest_##calls();                          \
+/* nest_N is what the program with N + 1 frames calls. */
+#define WITH_FRAMES(call, frames, inner)                                    \
+	SEC("uprobe") int call##_frames_##frames(void *ctx)                 \
+	{                                                                   \
+		return (int)inner(ctx) + 1;                                 \
+	}                                                                   \
+	__attribute__((noinline)) static int call##_nest_##frames(void *ctx) \
+	{                                                                   \
+		return (int)inner(ctx) + 1;                                 \
 	}
 
-SEC("uprobe")
-int calls_0(void *regs)
-{
-	return nest_0();
-}
+#define PROGRAMS(call)                      \
+	WITH_FRAMES(call, 1, CALL_##call)   \
+	WITH_FRAMES(call, 2, call##_nest_1) \
+	WITH_FRAMES(call, 3, call##_nest_2) \
+	WITH_FRAMES(call, 4, call##_nest_3) \
+	WITH_FRAMES(call, 5, call##_nest_4) \
+	SEC("uprobe") int call##_frames_6(void *ctx) \
+	{                                   \
+		return call##_nest_5(ctx);  \
+	}                                   \
+	WITH_BYTES(call, 272)               \
+	WITH_BYTES(call, 304)               \
+	WITH_BYTES(call, 336)               \
+	WITH_BYTES(call, 368)               \
+	WITH_BYTES(call, 400)               \
+	WITH_BYTES(call, 432)
 
-WITH_CALLS(1, 0)
-WITH_CALLS(2, 1)
-WITH_CALLS(3, 2)
-WITH_CALLS(4, 3)
-WITH_CALLS(5, 4)
-WITH_CALLS(6, 5)
-WITH_CALLS(7, 6)
-WITH_STACK(128)
-WITH_STACK(160)
-WITH_STACK(192)
-WITH_STACK(224)
-WITH_STACK(256)
-WITH_STACK(288)
-WITH_STACK(320)
-WITH_STACK(352)
-WITH_STACK(384)
-WITH_STACK(416)
-WITH_STACK(448)
+PROGRAMS(stackid)
+PROGRAMS(stack)
+PROGRAMS(trace)
+PROGRAMS(trace_id)
+PROGRAMS(interpreted)

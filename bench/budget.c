@@ -1,9 +1,11 @@
 /*
- * budget OBJECT: loads each program of budget.bpf.c alone, and attaches none. Prints the name
- * of each that the verifier accepts, and the instructions that it processed.
+ * budget OBJECT [PATTERN]: loads each program of budget.bpf.c alone, or each whose name matches,
+ * and attaches none. Prints the name of each that the verifier accepts, and the instructions that
+ * it processed.
  */
 #include <bpf/libbpf.h>
 #include <err.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -25,7 +27,7 @@ static unsigned long verified_insns(int fd)
 }
 
 /* Returns false if the object has no program with that number. */
-static bool try_program(const char *path, int number)
+static bool try_program(const char *path, const char *pattern, int number)
 {
 	struct bpf_object *object = bpf_object__open(path);
 	struct bpf_program *chosen = NULL, *program;
@@ -34,9 +36,9 @@ static bool try_program(const char *path, int number)
 		err(1, "%s", path);
 	bpf_object__for_each_program(program, object)
 	{
-		bpf_program__set_autoload(program, !number);
-		if (!number--)
+		if (fnmatch(pattern, bpf_program__name(program), 0) == 0 && !number--)
 			chosen = program;
+		bpf_program__set_autoload(program, program == chosen);
 	}
 	if (chosen && bpf_object__load(object) == 0)
 		printf("%s %lu\n", bpf_program__name(chosen),
@@ -47,10 +49,10 @@ static bool try_program(const char *path, int number)
 
 int main(int argc, char **argv)
 {
-	if (argc != 2)
-		errx(2, "usage: budget OBJECT");
+	if (argc < 2)
+		errx(2, "usage: budget OBJECT [PATTERN]");
 	libbpf_set_print(NULL);
-	for (int i = 0; try_program(argv[1], i); i++)
+	for (int i = 0; try_program(argv[1], argc > 2 ? argv[2] : "*", i); i++)
 		continue;
 	return 0;
 }

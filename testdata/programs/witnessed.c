@@ -16,6 +16,7 @@
  *   flood N             after mapping that many pages of code, one by one
  *   churn               beside a thread that maps and unmaps memory all the time
  *   child               in a child process
+ *   exec PATH           in another build of this program, which takes over the process
  *   each                prints "ready", and goes on once for each line of standard input
  *
  * The actions are `call N` of probed(), `syscall N` of getppid, `spin MS`, `clock MS` in
@@ -301,6 +302,13 @@ FRAME void child(void)
 		words++;
 }
 
+FRAME void become(void)
+{
+	fflush(stdout);
+	execv(*words, words);
+	err(1, "%s", *words);
+}
+
 FRAME void each(void)
 {
 	char **rest_of_words = words, line[8];
@@ -325,7 +333,7 @@ static const struct {
 	{ "flood", flood, NULL },	  { "each", each, NULL },
 	{ "call", NULL, call },		  { "spin", NULL, spin },
 	{ "syscall", NULL, ask_kernel },  { "clock", NULL, ask_clock },
-	{ "sleep", NULL, rest },
+	{ "sleep", NULL, rest },	  { "exec", become, NULL },
 };
 
 FRAME void next(void)

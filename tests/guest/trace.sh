@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# deltac_trace gives libgcc's stacks from each kind of hook.
+# deltac_trace and the calls for stack IDs give libgcc's stacks from each kind of hook.
 
 pins=/sys/fs/bpf/deltac/native
 mount -t tracefs tracefs /sys/kernel/tracing
@@ -84,6 +84,21 @@ done
 expect clock perf '[1-9][0-9]*'
 matches "samples in the vDSO" "$(cat chosen)" " root . $vdso:"
 equal "none of those is cut" "$(grep -E "^perf $(cat clock.pid) [^ ]+ . $vdso:" traces | grep -v ' root ')" ""
+
+# shellcheck disable=SC2086 # The hooks are words.
+consume /fixtures/by-id.bpf.o $probed $hooks perf:97
+run by-id signal library /fixtures/plugin.so call 2
+run syscall-by-id signal syscall 3
+run spin-by-id signal spin 500
+drain
+expect by-id uprobe 2
+for hook in $hooks; do
+	expect syscall-by-id "$hook" 3
+done
+expect spin-by-id perf '[1-9][0-9]*'
+
+deltac load /bin/calls
+succeeds "the calls' flags, sizes and errors" calls /fixtures/calls.bpf.o $pins
 
 # libgcc stops at a trampoline, so its stack is from a run without probes.
 run returns recurse 3 signal call 1

@@ -53,11 +53,14 @@ def twins():
             for size in (200, 600)]
 
 
-def consumer_object(flags):
-    """consumer.bpf.c with other flags, compiled as the header's users are told to."""
+def bpf_object(source, flags=""):
+    """Compiled as the header's users are told to."""
     return make(f"{os.environ.get('CLANG', 'clang')} -target bpf -O2 -g -I'{ROOT}/include' "
-                f"-idirafter /usr/include/$(uname -m)-linux-gnu {flags} "
-                f"-c '{ROOT}/tests/tools/consumer.bpf.c' -o a.out")
+                f"-idirafter /usr/include/$(uname -m)-linux-gnu {flags} -c '{source}' -o a.out")
+
+
+def consumer_object(flags):
+    return bpf_object(ROOT / "tests/tools/consumer.bpf.c", flags)
 
 
 def parse_trace(hook, pid, end, is_nested, *frames):

@@ -1,4 +1,8 @@
-/* The BPF half of consumer.c. With ONLY_PERF it has one program, for loaders that load them all. */
+/*
+ * The BPF half of consumer.c. With ONLY_PERF it has one program, for loaders that load them all.
+ * With BY_ID a trace is taken through deltac_trace_id, and ends as "busy" unless deltac_get_stack
+ * and deltac_get_stackid give the same frames.
+ */
 #ifdef WITH_VMLINUX_H
 #include "vmlinux.h"
 #else
@@ -65,7 +69,45 @@ __attribute__((noinline)) int traced_pid(void)
 	return 0;
 }
 
-static __always_inline int send(enum hook hook)
+#ifdef BY_ID
+#define STACK_WORDS 127
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1024);
+	__uint(key_size, 4);
+	__uint(value_size, sizeof(struct deltac_trace));
+} traces SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 1024);
+	__uint(key_size, 4);
+	__uint(value_size, 8 * STACK_WORDS);
+} stacks SEC(".maps");
+
+static __always_inline void take_trace(void *context, struct deltac_trace *trace)
+{
+	__u64 *direct = (__u64 *)&trace->frames[STACK_WORDS], difference;
+	__u32 id = deltac_trace_id(&traces, DELTAC_FOLLOW_FP);
+	const void *found = bpf_map_lookup_elem(&traces, &id);
+	const __u64 *stack;
+
+	bpf_probe_read_kernel(trace, sizeof(*trace), found);
+	difference = deltac_get_stack(context, direct, 8 * STACK_WORDS, BPF_F_USER_STACK) ^
+		     8ULL * trace->depth;
+	id = deltac_get_stackid(context, &stacks, BPF_F_USER_STACK);
+	stack = bpf_map_lookup_elem(&stacks, &id);
+	for (int i = 0; stack && i < STACK_WORDS; i++)
+		difference |= (stack[i] ^ direct[i]) | (stack[i] ^ trace->frames[i].address) % 4096;
+	if (!stack || difference)
+		trace->end = DELTAC_END_BUSY;
+}
+#else
+#define take_trace(context, trace) deltac_trace(trace, FLAGS)
+#endif
+
+static __always_inline int send(void *context, enum hook hook)
 {
 	const __u32 zero = 0;
 	__u64 *under_way = bpf_map_lookup_elem(&walks, &zero);
@@ -78,7 +120,7 @@ static __always_inline int send(enum hook hook)
 	record->hook = hook;
 	record->is_nested = *under_way != 0;
 	__sync_fetch_and_add(under_way, 1);
-	deltac_trace(&record->trace, FLAGS);
+	take_trace(context, &record->trace);
 	__sync_fetch_and_add(under_way, -1);
 	bpf_ringbuf_submit(record, 0);
 	return 0;
@@ -88,7 +130,7 @@ static __always_inline int send(enum hook hook)
 	SEC(section)                 \
 	int on_##name(void *context) \
 	{                            \
-		return send(hook);   \
+		return send(context, hook); \
 	}
 
 PROGRAM(perf, "perf_event", PERF)
