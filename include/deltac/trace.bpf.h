@@ -90,8 +90,7 @@ static long deltac_address_pass(__u32 pass, const struct deltac_loop *loop)
 	return deltac_pass(loop, deltac_put_address, NULL);
 }
 
-/* Is the walk ours? The kernel's own stacks, build IDs and 32-bit processes are left to the kernel.
- */
+/* Is the walk ours? The kernel's stack, build IDs and 32-bit processes are left to it. */
 DELTAC_GLOBAL int deltac_takes_stack(__u64 flags)
 {
 	struct mm_struct___deltac *mm = deltac_current_mm();
@@ -137,13 +136,15 @@ DELTAC_INLINE long deltac_get_stack(void *ctx, void *buffer, __u32 size, __u64 f
 		b->capacity = (size < most ? size : most) / 8;
 		count = deltac_fill_buffer(s, b, flags);
 	}
-	/* The quickest way to zeros is a read that fails at once, as this one of no user's memory
-	 * does. */
+	/* The quickest way to zeros is a read that fails at once. */
 	bpf_probe_read_user(buffer, size, (const void *)-1L);
 	if (b && count > 0) {
-		__u64 bytes = 8 * count;
+		/* Linux 6.1 learns no bound from a comparison with a variable, only from this. */
+		__u64 padding = size - 8 * count;
+		__s64 bytes = deltac_is_at_most(&padding, 1 << 30) ? size - padding : 0;
 
-		if (deltac_is_at_most(&bytes, size))
+		DELTAC_OPAQUE(bytes);
+		if (bytes > 0)
 			bpf_probe_read_kernel(buffer, bytes, b->words);
 	}
 	if (s)

@@ -6,6 +6,6 @@ accepted() {
 }
 
 equal "400 bytes of stack" "$(accepted '[st]*_bytes_400')" "stack stackid trace trace_id"
-equal "4 call frames" "$(accepted '[st]*_frames_4')" "stack stackid trace trace_id"
-budget /fixtures/budget.bpf.o 'i*'
-budget /fixtures/budget.bpf.o 's*_[bf]*_[1356]*'
+equal "5 call frames" "$(accepted '[st]*_frames_5')" "stack stackid trace trace_id"
+equal "336 bytes with interpreters" "$(accepted interpreted_bytes_336)" interpreted
+equal "3 call frames with interpreters" "$(accepted interpreted_frames_3)" interpreted
