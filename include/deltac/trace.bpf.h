@@ -103,9 +103,12 @@ DELTAC_GLOBAL int deltac_takes_stack(__u64 flags)
 DELTAC_INLINE long deltac_fill_buffer(struct deltac_scratch *s, struct deltac_buffer *b,
 				      __u64 flags)
 {
+	int end;
+
 	b->skip = flags & BPF_F_SKIP_FIELD_MASK;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP, b->skip + b->capacity);
-	DELTAC_ON_END(deltac_run_loop(s, b, deltac_address_pass));
+	end = deltac_run_loop(s, b, deltac_address_pass);
+	DELTAC_ON_END(end);
 	if (s->depth < b->skip)
 		return -DELTAC_EFAULT;
 	deltac_end_buffer(b, s->depth - b->skip);

@@ -64,13 +64,24 @@ DELTAC_GLOBAL int deltac_report_miss(const struct deltac_vma *vma, __u64 address
 	return 0;
 }
 
-/* The unit of a VMA's file offset, or 0 if deltac has yet to tell. */
+/* A swap file's header fills a page, and so tells its size before deltac has loaded anything. */
+union swap_header___deltac {
+	char page;
+};
+
+/* The unit of a VMA's file offset, or 0 if it is not known. */
 DELTAC_GLOBAL int deltac_page_shift(void)
 {
 	const struct deltac_inode_key vdso_key = { 0 };
 	const struct deltac_inode *vdso = bpf_map_lookup_elem(&deltac_inodes, &vdso_key);
+	const __u32 bytes = bpf_core_type_size(union swap_header___deltac);
 
-	return vdso ? vdso->page_shift & 63 : (int)DELTAC_HOST(page_shift);
+	if (vdso)
+		return vdso->page_shift & 63;
+	for (int shift = 12; shift <= 16; shift += 2)
+		if (bytes == 1U << shift)
+			return shift;
+	return (int)DELTAC_HOST(page_shift);
 }
 
 /* walker.bpf.h asks for this. Shared memory is a JIT compiler's, and gets no tag. */

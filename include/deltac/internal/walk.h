@@ -14,10 +14,9 @@
 #ifdef __bpf__
 /*
  * Weak symbols let libbpf link several source files that include these headers. cilium/ebpf
- * refuses them before 0.21. Its bpf2go compiles one file, and is known by the macro that it sets.
+ * refuses them before 0.21.
  */
-#if defined(DELTAC_NO_WEAK) || (defined(__BPF_TARGET_MISSING) && \
-				(!defined(__BPF_TRACING_H__) || defined(bpf_target_defined)))
+#ifdef DELTAC_NO_WEAK
 #define DELTAC_WEAK
 #else
 #define DELTAC_WEAK __attribute__((weak))

@@ -28,19 +28,23 @@ class Calls(TraceTest):
         self.check(bpf_object(PROGRAMS / "calls.bpf.c"))
 
     def test_two_objects_are_linked(self):
-        """The second includes the header after a vmlinux.h without the usual guard."""
+        """Both have bpf_tracing.h first, and one a vmlinux.h without the usual guard."""
         types = run("bpftool", "btf", "dump", "file", "/sys/kernel/btf/vmlinux", "format", "c")
         self.write("types.h", types.replace("__VMLINUX_H__", "TYPES_H").encode())
         second = self.write("second.bpf.c", b"""
             #include "types.h"
+            #include <bpf/bpf_helpers.h>
+            #include <bpf/bpf_tracing.h>
             #include <deltac/trace.bpf.h>
             __u64 words[8];
             SEC("raw_tp") int second(void *ctx)
             {
                 return deltac_get_stack(ctx, words, sizeof(words), BPF_F_USER_STACK) < 0;
             }""")
-        run("bpftool", "gen", "object", self.dir / "both.o", bpf_object(PROGRAMS / "calls.bpf.c"),
-            bpf_object(second))
+        before = "-D__TARGET_ARCH_x86 -include linux/bpf.h -include bpf/bpf_tracing.h"
+        run("bpftool", "gen", "object", self.dir / "both.o",
+            bpf_object(PROGRAMS / "calls.bpf.c", before),
+            bpf_object(second, "-D__TARGET_ARCH_x86"))
         self.check(self.dir / "both.o")
 
     def test_each_kind_of_hook(self):
