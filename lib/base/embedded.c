@@ -7,7 +7,6 @@
 
 #include "base/cursor.h"
 
-#define PAGE_BYTES 4096
 #define ZIP_HEADER_BYTES 30
 #define ZIP_METHOD_AT 8
 #define ZIP_SIZE_AT 22
@@ -133,9 +132,9 @@ bool embedded_narrow(struct file *file, uint64_t base)
 
 bool embedded_find(struct file *file, uint64_t file_off)
 {
-	for (uint64_t base = file_off - file_off % PAGE_BYTES;
+	for (uint64_t base = file_off - file_off % MIN_PAGE_BYTES;
 	     base && file_off < file_size(file) && file_off - base <= EMBEDDED_SEARCH_BYTES;
-	     base -= PAGE_BYTES)
+	     base -= MIN_PAGE_BYTES)
 		if (narrow(file, base, file_off))
 			return true;
 	return false;

@@ -13,6 +13,9 @@
 #include "base/path.h"
 #include "base/vec.h"
 
+/* The page size of every machine is a multiple of this. */
+#define MIN_PAGE_BYTES 4096
+
 /* An open regular file. */
 struct file {
 	int fd;

@@ -1,7 +1,6 @@
 /* Compares anonymous code with a file's executable segments, page by page. */
 #include "process/copies.h"
 
-#define PAGE_BYTES 4096
 #define BLOCK_BYTES (256U << 10)
 
 struct comparison {
@@ -24,13 +23,13 @@ static bool compare_range(const struct comparison *c, struct range range, uint64
 	for (uint64_t block = range.start, end; ours && block < range.end; block = end) {
 		uint8_t *theirs = ours + BLOCK_BYTES;
 
-		end = MIN(range.end, block - block % PAGE_BYTES + BLOCK_BYTES);
+		end = MIN(range.end, block - block % MIN_PAGE_BYTES + BLOCK_BYTES);
 		if (!c->read(c->context, block, theirs, end - block) ||
 		    !file_read(c->file, file_off + (block - range.start), ours, end - block,
 			       &ignored))
 			break;
 		for (uint64_t at = block, next; at < end; at = next) {
-			next = MIN(end, at - at % PAGE_BYTES + PAGE_BYTES);
+			next = MIN(end, at - at % MIN_PAGE_BYTES + MIN_PAGE_BYTES);
 			if (memcmp(ours + (at - block), theirs + (at - block), next - at) != 0) {
 				if (run.start < run.end && !space_put(c->space, run))
 					return false;

@@ -1,10 +1,12 @@
-/* Works by file offset, so that it serves any mapping of the file, wherever that lies. */
+/*
+ * Looks for signs that a mapping is of another file: in its program headers, its notes and its
+ * constants. It works by file offset, so that it serves any mapping of the file.
+ */
 #include "process/evidence.h"
 
 #include "elf/dynamic.h"
 #include "elf/notes.h"
 
-#define PAGE_BYTES 4096
 #define MAX_TABLE_BYTES (256U << 10)
 
 struct comparison {
@@ -66,8 +68,8 @@ static bool holds_build_id(struct cursor notes, uint64_t align)
 static void compare_notes(struct evidence *evidence, const struct comparison *c,
 			  const Elf64_Phdr *segment)
 {
-	size_t size = MIN(segment->p_filesz, PAGE_BYTES);
-	uint8_t ours[PAGE_BYTES], theirs[PAGE_BYTES];
+	size_t size = MIN(segment->p_filesz, MIN_PAGE_BYTES);
+	uint8_t ours[MIN_PAGE_BYTES], theirs[MIN_PAGE_BYTES];
 	struct deltac_error ignored;
 	uint64_t file_off;
 
@@ -86,15 +88,15 @@ static bool constants_differ(const struct comparison *c, const Elf64_Phdr *segme
 			     uint64_t size)
 {
 	uint64_t end = MIN(start + size, segment->p_offset + segment->p_filesz);
-	uint8_t ours[PAGE_BYTES], theirs[PAGE_BYTES];
+	uint8_t ours[MIN_PAGE_BYTES], theirs[MIN_PAGE_BYTES];
 	struct deltac_error ignored;
 
-	for (uint64_t at = MAX(start, segment->p_offset); at < end; at += size) {
-		size = MIN(end - at, PAGE_BYTES - at % PAGE_BYTES);
-		if (!read_mapped(c, at, theirs, size) ||
-		    !image_read_at(c->image, at, ours, size, &ignored))
+	for (uint64_t at = MAX(start, segment->p_offset), step; at < end; at += step) {
+		step = MIN(end - at, MIN_PAGE_BYTES - at % MIN_PAGE_BYTES);
+		if (!read_mapped(c, at, theirs, step) ||
+		    !image_read_at(c->image, at, ours, step, &ignored))
 			continue;
-		for (size_t i = 0; i < size; i++)
+		for (size_t i = 0; i < step; i++)
 			if (ours[i] != theirs[i] &&
 			    !image_code_at(c->image,
 					   segment->p_vaddr + (at + i - segment->p_offset)))
@@ -122,7 +124,7 @@ void evidence_add(struct evidence *evidence, const struct image *image,
 		if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W))
 			evidence->constants_differ |=
 				constants_differ(&c, segment, sizeof(Elf64_Ehdr),
-						 PAGE_BYTES - sizeof(Elf64_Ehdr)) ||
+						 MIN_PAGE_BYTES - sizeof(Elf64_Ehdr)) ||
 				(tables &&
 				 constants_differ(&c, segment, tables->p_offset, MAX_TABLE_BYTES));
 	}

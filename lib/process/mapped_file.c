@@ -151,6 +151,8 @@ bool mapping_open(pid_t pid, const struct mapping *mapping, struct file *file,
 	pid = live_thread(pid);
 	if (!open_mapped_file(pid, mapping, file, err))
 		return false;
+	/* overwritten.c needs the access time. Only the file's owner and root may do this. */
+	fcntl(file->fd, F_SETFL, O_NOATIME);
 	snprintf(root, sizeof(root), "/proc/%d/root", pid);
 	root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	file->in_container = is_in_container(pid, root_fd, file);

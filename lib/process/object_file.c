@@ -284,3 +284,12 @@ bool object_open(struct objects *objects, struct object *object)
 	object_close(objects, object);
 	return false;
 }
+
+bool object_has_bytes_of(struct objects *objects, struct object *later,
+			 const struct object *earlier)
+{
+	struct deltac_error ignored;
+
+	return later->is_usable && object_open(objects, later) &&
+	       file_has_identity(&later->file, &earlier->identity, &ignored);
+}

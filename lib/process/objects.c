@@ -15,6 +15,10 @@
 /* Installers link, rename and chmod a file just after they have made it. */
 #define READ_TRIES 3
 
+/* In the place of a device number, for objects that are not a whole mapped file. */
+#define KEY_ADOPTED UINT64_MAX
+#define KEY_EMBEDDED (UINT64_MAX - 1)
+
 struct object_key {
 	struct mapped_file_key file;
 	uint64_t version; /* counts the objects that share `file` */
@@ -103,7 +107,7 @@ struct object *objects_adopt(struct objects *objects, const char *path, struct f
 			     const struct deltac_error *failure)
 {
 	struct object *object =
-		add(objects, &(struct object_key){ { UINT64_MAX, objects->list.len }, 0 }, path);
+		add(objects, &(struct object_key){ { KEY_ADOPTED, objects->list.len }, 0 }, path);
 
 	if (object)
 		take_file(object, file, failure);
@@ -114,9 +118,15 @@ struct object *objects_get_former(struct objects *objects, struct object *object
 {
 	struct deltac_error err;
 
-	error_set(&err, DELTAC_MISMATCH, 0, "it has been written over since it was mapped");
-	if (!object->former)
-		object->former = objects_adopt(objects, object->path, NULL, &err);
+	if (object->former)
+		return object->former;
+	error_set(&err, DELTAC_MISMATCH, 0,
+		  "it has been written over or changed since it was mapped");
+	object->former = objects_adopt(objects, object->path, NULL, &err);
+	if (object->former) {
+		object->former->is_former = true;
+		object->former->status = object->status;
+	}
 	return object->former;
 }
 
@@ -228,7 +238,7 @@ struct object *objects_get_embedded(struct objects *objects, struct object *oute
 	if (!outer || !outer->was_opened ||
 	    !mapping_may_be_embedded(mapping, outer->is_usable ? &outer->image : NULL))
 		return outer;
-	key = (struct object_key){ { UINT64_MAX - 1, outer->number }, mapping->file_off };
+	key = (struct object_key){ { KEY_EMBEDDED, outer->number }, mapping->file_off };
 	number = intern_find(&objects->known, &key);
 	object = number == INTERN_NONE ? NULL : objects->list.at[number];
 	if (object && !object->is_released)
@@ -276,6 +286,17 @@ static bool read_rules(struct objects *objects, struct object *object)
 	return false;
 }
 
+/* A file that is written over again and again gets one warning. */
+static bool repeats_warning(const struct objects *objects, const struct object *object)
+{
+	if (object->is_former)
+		vec_each (other, &objects->list)
+			if (*other != object && (*other)->is_former && (*other)->tried_rules &&
+			    strcmp((*other)->path, object->path) == 0)
+				return true;
+	return false;
+}
+
 const struct blob *object_rules(struct objects *objects, struct object *object)
 {
 	if (object->tried_rules)
@@ -288,7 +309,7 @@ const struct blob *object_rules(struct objects *objects, struct object *object)
 	}
 	blob_free(&object->blob);
 	/* JIT compilers map plain files and shared memory as code. */
-	if (object->err.code != DELTAC_WRONG_TYPE)
+	if (object->err.code != DELTAC_WRONG_TYPE && !repeats_warning(objects, object))
 		warn_about(objects->target.compile.warn, object->path, "no rules: %s",
 			   object->err.cause);
 	return NULL;

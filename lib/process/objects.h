@@ -41,6 +41,7 @@ struct object {
 	bool has_warned_of_loss;
 
 	bool is_on_overlay;
+	bool is_former;	       /* then `status` is that of the version that followed it */
 	struct object *former; /* see objects_get_former */
 	int namespace_fd;      /* of its container's mounts, or -1 */
 	bool may_close;
@@ -107,6 +108,9 @@ void object_release(struct objects *objects, struct object *object);
 
 /* Sees to it that object->file is open and has the object's bytes. False if it cannot. */
 bool object_open(struct objects *objects, struct object *object);
+/* Does `later` have the bytes of `earlier`, which has_identity? */
+bool object_has_bytes_of(struct objects *objects, struct object *later,
+			 const struct object *earlier);
 /* Opens the object's file once more, unless it has changed. Any thread may call it. */
 bool object_reopen(const struct object *object, struct file *file, struct deltac_error *err);
 /* Closes files until some descriptors are free, and half at most are ours. `except` may be NULL. */

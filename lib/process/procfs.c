@@ -8,7 +8,10 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
+#include "base/clock.h"
 #include "base/syscalls.h"
+
+#define PF_FORKNOEXEC 0x40
 
 static FILE *open_entry(pid_t pid, const char *name, struct deltac_error *err)
 {
@@ -58,10 +61,18 @@ bool mapping_set_name(struct mapping *mapping, const char *name)
 	return !has_path || mapping->path;
 }
 
+static void note_data(const struct process *process, const struct mapping *data)
+{
+	struct mapping *code = process->mappings.len ? vec_last(&process->mappings) : NULL;
+
+	if (code && code->inode == data->inode && code->device == data->device && !code->data_start)
+		code->data_start = data->start;
+}
+
 /* START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH. *is_code was the last line's at first. */
 static bool add_mapping(struct process *process, char *line, bool *is_code)
 {
-	bool follows_code = *is_code;
+	bool follows_code = *is_code, is_data;
 	struct mapping mapping = { 0 };
 	unsigned int major;
 	mapping_vec *list;
@@ -70,12 +81,15 @@ static bool add_mapping(struct process *process, char *line, bool *is_code)
 	mapping.end = strtoull(line + 1, &line, 16);
 	*is_code = line[3] == 'x';
 	mapping.is_shared = line[4] == 's';
+	is_data = line[2] == 'w' && !*is_code && !mapping.is_shared;
 	mapping.file_off = strtoull(line + 5, &line, 16);
 	major = strtoul(line, &line, 16);
 	mapping.device = makedev(major, strtoul(line + 1, &line, 16));
 	mapping.inode = strtoull(line, &line, 10);
 	line += strspn(line, " ");
 	line[strcspn(line, "\n")] = '\0';
+	if (is_data && mapping.inode)
+		note_data(process, &mapping);
 	list = &process->mappings;
 	if (*is_code && !(vec_push(list, mapping) && mapping_set_name(vec_last(list), line)))
 		return false;
@@ -174,6 +188,18 @@ uint64_t process_stat_field(pid_t pid, unsigned int field)
 
 	read_stat(pid, fields, &ignored);
 	return fields[field];
+}
+
+uint64_t process_mapped_since_ns(pid_t pid)
+{
+	uint64_t fields[STAT_FIELDS];
+	struct deltac_error ignored;
+
+	/* Until it calls exec, a child has the mappings of its parent. */
+	while (read_stat(pid, fields, &ignored) && fields[STAT_FLAGS] & PF_FORKNOEXEC)
+		pid = (pid_t)fields[STAT_PARENT];
+	return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
+	       fields[STAT_START_TIME] * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
 }
 
 bool process_read_start(pid_t pid, struct process_start *start, struct deltac_error *err)

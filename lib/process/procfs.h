@@ -15,8 +15,9 @@ struct mapping {
 	uint64_t start, end;
 	uint64_t file_off;
 	uint64_t device, inode;
-	char *path;	    /* as the process sees it, and owned; NULL for anonymous memory */
-	bool is_probe_page; /* the kernel's page for uprobes, which is anonymous */
+	uint64_t data_start; /* of the file's first writable VMA after this code, or 0 */
+	char *path;	     /* as the process sees it, and owned; NULL for anonymous memory */
+	bool is_probe_page;  /* the kernel's page for uprobes, which is anonymous */
 	bool is_shared;
 };
 
@@ -58,11 +59,15 @@ struct process_ids {
 bool process_read_ids(pid_t pid, struct process_ids *ids, struct deltac_error *err);
 
 #define STAT_PARENT 4
+#define STAT_FLAGS 9
 #define STAT_START_TIME 22 /* in clock ticks of CLOCK_BOOTTIME */
 #define STAT_FIELDS 32
 
 /* A number of /proc/PID/stat, as proc(5) counts them; 0 if the process has gone. */
 uint64_t process_stat_field(pid_t pid, unsigned int field);
+
+/* A time, by CLOCK_REALTIME, before which none of its mappings was made. */
+uint64_t process_mapped_since_ns(pid_t pid);
 
 /* A thread that still has the address space: pid itself, unless that has exited before others. */
 pid_t live_thread(pid_t pid);

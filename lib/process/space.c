@@ -2,7 +2,7 @@
 #include "process/space.h"
 
 #include "process/copies.h"
-#include "process/evidence.h"
+#include "process/overwritten.h"
 
 void space_free(struct space *space)
 {
@@ -100,52 +100,10 @@ static bool look_for_copy(struct space *space, struct objects *objects,
 					 read_memory_file, &memory);
 }
 
-/* Does the process's memory show that the mapping is of another file than the object's? */
-static bool maps_another_file(struct objects *objects, struct object *object, pid_t tid,
-			      const struct mapping *mapping)
-{
-	const struct image *image = &object->image;
-	scoped_fd int memory = process_open_memory(tid);
-	const Elf64_Phdr *code = NULL, *end = image->segments + image->segment_count;
-	struct evidence evidence = { 0 };
-	char magic[SELFMAG];
-	uint64_t bias;
-
-	for (const Elf64_Phdr *segment = image->segments; !code && segment < end; segment++)
-		if (segment_is_code(segment) && mapping_overlaps(mapping, segment))
-			code = segment;
-	if (!code || memory < 0 || !object_open(objects, object))
-		return false;
-	bias = mapping_bias(mapping, code);
-	/* Without a header there, a program may have mapped only a part of the file. */
-	if (!read_memory_file(&memory,
-			      image->loads.at->range.start - image->loads.at->file_off + bias,
-			      magic, SELFMAG) ||
-	    memcmp(magic, ELFMAG, SELFMAG) != 0)
-		return false;
-	vec_each (load, &image->loads)
-		evidence_add(&evidence, image,
-			     &(struct mapping){ load->range.start + bias, load->range.end + bias,
-						.file_off = load->file_off },
-			     read_memory_file, &memory);
-	return evidence_refutes(&evidence);
-}
-
-/*
- * A write to a file of overlayfs goes to a copy with the same inode number. Every path then
- * leads to the copy, even that in map_files, while older mappings keep the lower layer's bytes.
- */
 static struct object *object_behind(struct objects *objects, pid_t tid,
 				    const struct mapping *mapping)
 {
-	struct object *object =
-		objects_get_embedded(objects, objects_get(objects, tid, mapping), tid, mapping);
-	const struct mapping own = within(object, *mapping);
-
-	return object && object->is_usable && object->is_on_overlay &&
-			       maps_another_file(objects, object, tid, &own)
-		       ? objects_get_former(objects, object)
-		       : object;
+	return objects_get_embedded(objects, objects_get(objects, tid, mapping), tid, mapping);
 }
 
 bool space_read(struct space *space, struct objects *objects, pid_t pid, struct deltac_error *err)
@@ -165,7 +123,7 @@ bool space_read(struct space *space, struct objects *objects, pid_t pid, struct 
 		     !look_for_copy(space, objects, &process, mapping)))
 			return fail_memory(err);
 	}
-	return true;
+	return space_check_live(space, objects, &process) || fail_memory(err);
 }
 
 const struct region *space_find(const struct space *space, uint64_t address)

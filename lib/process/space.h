@@ -15,6 +15,7 @@ struct region {
 	struct object *object; /* NULL: code that is in no file */
 	bool is_copy;	       /* the VMA is not the object's, but holds the same bytes */
 	bool is_probe_page;    /* it begins with the trampoline of uretprobes */
+	bool is_overwritten;   /* see overwritten.h */
 };
 
 /* Is it code from a JIT compiler? Those also map plain files and shared memory. */

@@ -128,6 +128,30 @@ static bool finish_walk(struct samples *samples, struct pending *pending, struct
 	return sites_of_walk(sites, &process->space, &frames);
 }
 
+/* Ends the sites at the first whose file the process mapped before it was written over. */
+static bool cut_at_overwritten(struct tracker *tracker, struct tracked *process, site_vec *sites)
+{
+	struct objects *objects = tracker->objects;
+	uint32_t checked = IN_NO_FILE;
+
+	vec_each (site, sites) {
+		struct object *mapped;
+
+		if (site->object == checked || site->object >= objects->list.len)
+			continue;
+		checked = site->object;
+		mapped = tracker_object_mapped(tracker, process, objects->list.at[checked]);
+		if (!mapped->is_former)
+			continue;
+		/* For its warning. */
+		object_rules(objects, mapped);
+		site->object = mapped->number;
+		sites->len = site - sites->at + 1;
+		return true;
+	}
+	return false;
+}
+
 bool sites_of_record(struct samples *samples, struct pending *pending, site_vec *sites,
 		     unsigned int *end)
 {
@@ -140,10 +164,17 @@ bool sites_of_record(struct samples *samples, struct pending *pending, site_vec 
 	for (size_t i = 0; i < header->depth && !is_entry_frame(body[i]); i++)
 		if (!vec_push(sites, unpack_frame(body[i])))
 			return false;
-	if (!(header->flags & SAMPLE_IS_HANDED_OVER) || !sites->len)
+	if (!sites->len)
 		return true;
 	process = tracker_get(samples->tracker, (pid_t)header->pid);
-	return process && finish_walk(samples, pending, process, sites, end);
+	if (!process)
+		return false;
+	if (cut_at_overwritten(samples->tracker, process, sites)) {
+		*end = DELTAC_END_NOT_LOADED;
+		return true;
+	}
+	return !(header->flags & SAMPLE_IS_HANDED_OVER) ||
+	       finish_walk(samples, pending, process, sites, end);
 }
 
 /* A site in a file that is no program has only its offset. Returns 0 if that is not mapped. */

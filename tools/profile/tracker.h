@@ -19,8 +19,9 @@ struct tracked {
 	bool has_changed; /* since they were last loaded */
 	bool needs_hint;  /* the same, since hints.h has seen them */
 	uint64_t hint_hash;
-	uint64_t read_ns; /* when /proc was last read */
-	uint64_t exit_ns; /* of the last thread that was seen to end */
+	uint64_t since_ns; /* as from process_mapped_since_ns, or 0 */
+	uint64_t read_ns;  /* when /proc was last read */
+	uint64_t exit_ns;  /* of the last thread that was seen to end */
 };
 
 struct tracker {
@@ -45,6 +46,13 @@ bool tracker_read(struct tracker *tracker, struct tracked *process, struct delta
  */
 void tracker_learn(struct tracker *tracker, struct tracked *process, uint64_t time_ns,
 		   uint64_t stack_top);
+
+/*
+ * The kernel knows a file by its present contents, whenever a process mapped it. Given the object
+ * in which it has found a frame, returns that, or its former if the process mapped other bytes.
+ */
+struct object *tracker_object_mapped(struct tracker *tracker, struct tracked *process,
+				     struct object *object);
 
 /* Drops the processes that ended a while ago. */
 void tracker_prune(struct tracker *tracker, uint64_t now_ns);

@@ -58,6 +58,9 @@ bool working_set_confirm(struct working_set *set, const struct region *region,
 		return region;
 	if (!region->object || (!id.key.device && id.key.inode == ANONYMOUS_INODE))
 		return !region->object;
+	/* It has no rules to be mistaken in. */
+	if (region->object->is_former)
+		return true;
 	member = identify(set, region->object);
 	if (!member)
 		return false;

@@ -12,6 +12,7 @@
 #include "elf/notes.h"
 #include "process/copies.h"
 #include "process/evidence.h"
+#include "process/overwritten.h"
 #include "stack/snapshot.h"
 #include "tracing/abi.h"
 #include "tracing/tracee.h"
@@ -426,7 +427,7 @@ bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const cha
 		return fail(err, DELTAC_CORRUPT,
 			    "it has no NT_FILE note to say which files were mapped");
 	if (!map_dumped_code(&core) ||
-	    (!core.is_cut && !snapshot_drop_overwritten(snapshot, objects, read_memory, &core, 0)))
+	    (!core.is_cut && !space_check_core(&snapshot->space, objects, read_memory, &core)))
 		return fail_memory(err);
 	for (notes = cursor_over(core.notes.at, core.notes.len); note_next(&notes, 4, &note);)
 		if (note_is_from(&note, "CORE") && note.type == NT_PRSTATUS &&

@@ -307,12 +307,6 @@ static bool has_new_program(const struct inspection *in, const struct task_state
 	       pread(in->memory_fd, &byte, 1, 0) == 0;
 }
 
-static uint64_t start_time_ns(pid_t pid)
-{
-	return clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
-	       process_stat_field(pid, STAT_START_TIME) * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-}
-
 /* Reads the VMAs through a live thread, since the leader may have ended before the others. */
 static bool read_address_space(struct inspection *in, pid_t tid, const struct task_state *task,
 			       struct deltac_error *err)
@@ -321,10 +315,6 @@ static bool read_address_space(struct inspection *in, pid_t tid, const struct ta
 	in->memory_fd = process_open_memory(tid);
 	in->start = task->start;
 	return space_read(&in->snapshot->space, in->objects, tid, err) &&
-	       (in->memory_fd < 0 ||
-		snapshot_drop_overwritten(in->snapshot, in->objects, read_memory_file,
-					  &in->memory_fd, start_time_ns(in->snapshot->pid)) ||
-		fail_memory(err)) &&
 	       (in->snapshot->space.regions.len ||
 		fail(err, DELTAC_UNSUITABLE, "it is a kernel thread, and has no user stack"));
 }

@@ -45,13 +45,6 @@ bool snapshot_core(struct snapshot *snapshot, struct objects *objects, const cha
 
 void snapshot_free(struct snapshot *snapshot);
 
-/*
- * For those two. Makes the regions of libraries that were written over unusable. `started_ns` is
- * when a live process began, by CLOCK_REALTIME, and 0 for a core. False without memory.
- */
-bool snapshot_drop_overwritten(struct snapshot *snapshot, struct objects *objects,
-			       memory_reader *read, void *context, uint64_t started_ns);
-
 /* Replaces the thread's frames; interpreted ones need a thread pointer. */
 void thread_walk(struct snapshot *snapshot, struct thread_stack *thread, struct walker *walker,
 		 uint64_t thread_pointer);

@@ -85,6 +85,132 @@ class Profile(ProfileTest):
         self.assert_stacks(self.finish(profiler)[1], ";old", f"a.out;{MAIN};old(;.*)?")
 
 
+class WrittenInPlace(ProfileTest, StackTest):
+    """A library calls back into its program, which prints a line and then spins or waits."""
+
+    def library(self, name, extra="", flags=""):
+        return make(f"echo '{extra} int {name}(int (*f)(void)) {{ return f() + 1; }} "
+                    f"int entry(int (*f)(void)) {{ return {name}(f) + 1; }}' | "
+                    f"gcc -O1 -fno-inline -shared -fPIC {flags} -xc -").read_bytes()
+
+    def setUp(self):
+        super().setUp()
+        self.old, self.twin = self.library("old"), self.library("new")
+        self.longer = self.library("new", "void never_ran(void) { for (volatile int i = 0; "
+                                          "i < 9; i++); }")
+        self.path = self.write("libapp.so", self.old)
+        self.host = named("host", """echo '#include <dlfcn.h>
+            #include <stdio.h>
+            #include <unistd.h>
+            int spin(void) { puts("ready"); fflush(0); for (;;); }
+            int main(int c, char **v) {
+                if (c > 2) { puts("ready"); fflush(0); getchar(); }
+                return ((int (*)(void *))dlsym(dlopen(v[1], RTLD_NOW), "entry"))(spin); }' |
+            gcc -O1 -xc -""")
+
+    def run_host(self):
+        self.path.write_bytes(self.old)
+        child = self.start(self.host, self.path)
+        # A write in the tick of the mapping could have its time.
+        wait_until(lambda: time.time() > self.path.stat().st_atime + .02)
+        return child
+
+    def write_over(self, data, mode):
+        with open(self.path, mode) as file:
+            file.write(data)
+
+    def sample(self, child):
+        """Warnings and stacks. A busy machine may give the child no time in so short a profile."""
+        while child.poll() is None:
+            done = self.deltac("profile", "--json", "-o", "out.folded", "-d.1",
+                               f"--pid={child.pid}")
+            if ";spin" in "".join(stacks := self.results(done.stdout)[1]):
+                return done.stderr, stacks
+        self.fail("it has ended")
+
+    def assert_no_names(self, child):
+        done = self.assert_refused(["stack", str(child.pid)], self.path, "written over")
+        self.assertNotRegex(done.stdout, r" (new|never_ran|main)\+")
+        warnings, stacks = self.sample(child)
+        self.assertIn("written over", warnings)
+        self.assert_stacks(stacks, ";spin", r"(?!.*(new|never_ran)).*;\[libapp.so\];spin(;.*)?")
+        child.kill()
+
+    def assert_names(self, child, name):
+        self.assertIn(name, functions(self.whole_stacks(str(child.pid))[0]))
+        self.assert_stacks(self.sample(child)[1], ";spin", f"host;{MAIN};entry;{name};spin(;.*)?")
+
+    def test_memory_shows_it_though_the_file_has_been_read_since(self):
+        for data, mode in (self.twin, "wb"), (self.longer, "wb"), (self.longer, "r+b"):
+            with self.subTest(mode=mode, is_twin=data is self.twin):
+                child = self.run_host()
+                self.write_over(data, mode)
+                self.path.read_bytes()
+                self.assert_no_names(child)
+
+    def test_access_time_shows_it_though_only_names_differ(self):
+        if os.statvfs(self.dir).f_flag & os.ST_NOATIME:
+            self.skipTest("no access times")
+        child = self.run_host()
+        self.write_over(self.twin, "r+b")
+        self.assert_no_names(child)
+
+    def test_touch_chmod_and_rename_cost_no_names(self):
+        child = self.run_host()
+        for change in (self.path.touch, lambda: self.path.chmod(0o700),
+                       lambda: self.write("next", self.longer).rename(self.path)):
+            change()
+            self.assert_names(child, "old")
+
+    def test_library_that_is_loaded_after_the_write(self):
+        child = self.start(self.host, self.path, "later")
+        self.write_over(self.longer, "wb")
+        child.stdin.write(b"\n")
+        child.stdout.readline()
+        self.assert_names(child, "new")
+
+    def profile_across(self, change):
+        """A second process loads the library after the change, so the kernel has its rules."""
+        first, second = self.run_host(), self.start(self.host, self.path, "later")
+        profiler = self.attach(first, f"--pid={second.pid}")
+        self.await_cpu_time(first)
+        change()
+        second.stdin.write(b"\n")
+        self.await_cpu_time(second)
+        self.await_cpu_time(first)
+        first.kill()
+        second.kill()
+        return "\n".join(self.finish(profiler)[1])
+
+    def await_cpu_time(self, child):
+        def ticks():
+            return int(Path(f"/proc/{child.pid}/stat").read_text().split()[13])
+        before = ticks()
+        wait_until(lambda: ticks() >= before + 15)
+
+    def test_write_during_a_profile(self):
+        for data, mode in (self.longer, "wb"), (self.twin, "r+b"):
+            with self.subTest(mode):
+                stacks = self.profile_across(lambda: self.write_over(data, mode))
+                for frames in "main;entry;old;spin", "main;entry;new;spin", "[libapp.so];spin":
+                    self.assertIn(frames, stacks)
+                self.assertNotIn("never_ran", stacks)
+
+    def test_touch_during_a_profile(self):
+        stacks = self.profile_across(self.path.touch)
+        self.assertIn("main;entry;old;spin", stacks)
+        self.assertNotIn("[libapp.so]", stacks)
+
+    def test_program_that_is_replaced_before_it_is_read(self):
+        path = shutil.copy(app("old"), self.dir / "app")
+        done = self.deltac("profile", "-o", "out.folded", "--", "sh", "-c",
+                           f"kill -STOP $PPID; for i in 1 2; do {path} 30; cp {app('new')} {path}; "
+                           "done; kill -CONT $PPID")
+        self.assertEqual(done.stderr.count("written over"), 1)
+        self.assertRegex(folded := (self.dir / "out.folded").read_text(), r"not-loaded\];\[app\]")
+        self.assertNotRegex(folded, ";(old|new)")
+
+
 class Audit(StackTest):
     def test_program_that_is_overwritten_keeps_its_names(self):
         path = Path(shutil.copy(app("old", "-static"), self.dir / "app"))
