@@ -2,10 +2,10 @@
  * Times ways to a stack, side by side. A WAY is OBJECT:PIN_DIR:PROGRAM, with a build of
  * walks.bpf.c. It prints a line for each: the mean nanoseconds and frames of a walk.
  *
- *	walks steady FRAMES FOLDER WAY...	its own stack, again and again; the best of many
- *rounds walks crowded FRAMES FOLDER WAY...	the same with 10,000 more mappings walks varied
- *FRAMES FOLDER WAY...	a new random stack through all libraries each time walks sampled WAY... --
- *COMMAND...	the command's stack, at 999 Hz for each way
+ * - `walks steady FRAMES FOLDER WAY...`: its own stack, again and again; the best of many rounds.
+ * - `walks crowded FRAMES FOLDER WAY...`: the same with 10,000 more mappings.
+ * - `walks varied FRAMES FOLDER WAY...`: a new random stack through all libraries each time.
+ * - `walks sampled WAY... -- COMMAND...`: the command's stack, at 999 Hz for each way.
  *
  * FOLDER has the libraries 0.so, 1.so and so on, each with an array `links` that ends in NULL.
  * A link calls the next function of a path. They and this program keep frame pointers.
