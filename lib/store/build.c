@@ -30,7 +30,7 @@ static bool save(struct store *store, struct plan *plan, bool force, struct buil
 	struct stored *stored = &plan->found;
 
 	if (!plan->store_only)
-		return store_publish(store, plan->input, stored, force, err);
+		return store_save(store, plan->input, stored, force, err);
 	if (!permanent_save(store, stored, force, &built->was_written, err))
 		return false;
 	built->info = stored->info;
@@ -69,8 +69,8 @@ static bool build(struct store *store, const struct file *file,
 	} else {
 		built->info = stored->info;
 		store_note_path(store, &input);
-		if ((stored->is_watched || (!stored->is_public && file->stat.st_mode & S_IROTH)) &&
-		    !store_publish(store, &input, stored, false, err))
+		if ((stored->is_watched || (!stored->is_public && input_is_public(&input))) &&
+		    !store_save(store, &input, stored, false, err))
 			return false;
 	}
 	built->blob_path = strdup(stored->path);

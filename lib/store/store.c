@@ -254,8 +254,15 @@ bool store_prepare(struct store *store, uint64_t key, char *path, struct deltac_
 	return ok;
 }
 
-static bool save(struct store *store, const struct input *input, struct stored *stored, bool force,
-		 bool is_public, struct deltac_error *err)
+bool input_is_public(const struct input *input)
+{
+	const char *real = image_real_path(&input->binary.image);
+
+	return real && path_is_public(real);
+}
+
+bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
+		struct deltac_error *err)
 {
 	pthread_mutex_t *lock =
 		&store->saving[input->identity.id.bytes[0] % ARRAY_LEN(store->saving)];
@@ -264,24 +271,9 @@ static bool save(struct store *store, const struct input *input, struct stored *
 	if (!store_prepare(store, file_key(&input->identity.id), stored->path, err))
 		return false;
 	pthread_mutex_lock(lock);
-	ok = save_locked(store, input, stored, force, is_public, err);
+	ok = save_locked(store, input, stored, force, input_is_public(input), err);
 	pthread_mutex_unlock(lock);
 	if (ok)
 		store_note_path(store, input);
 	return ok;
-}
-
-bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
-		struct deltac_error *err)
-{
-	const char *real = image_real_path(&input->binary.image);
-
-	return save(store, input, stored, force, real && path_is_public(real), err);
-}
-
-bool store_publish(struct store *store, const struct input *input, struct stored *stored,
-		   bool force, struct deltac_error *err)
-{
-	return save(store, input, stored, force, input->binary.image.file->stat.st_mode & S_IROTH,
-		    err);
 }

@@ -78,12 +78,8 @@ bool store_may_replace(struct store *store, const struct stored *old, struct del
  */
 bool store_save(struct store *store, const struct input *input, struct stored *stored, bool force,
 		struct deltac_error *err);
-/*
- * The same for `build`, whose blobs may be meant for a server: others may read the blob if the
- * file's own mode lets them, as they could a copy.
- */
-bool store_publish(struct store *store, const struct input *input, struct stored *stored,
-		   bool force, struct deltac_error *err);
+/* Can every user find and read the file? Only then may they read the blob that is saved. */
+bool input_is_public(const struct input *input);
 
 /* Records the input's path, so that `gc` keeps its blob and a rescan follows its upgrades. */
 void store_note_path(struct store *store, const struct input *input);

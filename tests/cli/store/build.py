@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 from harness.command import CommandTest
 from harness.inputs import ARM_LIBC, LIBC, assemble, fixture, fixture_names
@@ -66,9 +67,9 @@ class Store(CommandTest):
         self.deltac("validate", self.build(fixture(FRAMES), "out.deltac"))
         self.assertEqual(self.stored_blobs(), set())
 
-    def test_anyone_can_read_a_blob(self):
-        self.deltac("build", fixture(FRAMES), umask=0o077)
-        self.assertEqual(self.stored_blob(fixture(FRAMES)).stat().st_mode & 0o777, 0o644)
+    def test_anyone_can_read_the_blob_of_a_public_file(self):
+        self.deltac("build", "/bin/true", umask=0o077)
+        self.assertEqual(self.stored_blob(Path("/bin/true")).stat().st_mode & 0o777, 0o644)
 
 
 class Inputs(CommandTest):
