@@ -192,6 +192,9 @@ static void work(void *context, size_t index)
 		warn_of_payload(&file, build->how.warn);
 	task->is_archive = !task->ok && task->err.code == DELTAC_WRONG_TYPE &&
 			   file_is_archive(&file, was_named(build, index));
+	if (!task->ok && task->err.code == DELTAC_WRONG_TYPE && !task->is_archive &&
+	    was_named(build, index))
+		explain_installer(&file, &task->err);
 	if (task->is_archive && options->outputs.len)
 		error_set(
 			&task->err, DELTAC_WRONG_TYPE, 0,

@@ -8,6 +8,7 @@
 
 #define TAR_CHECKSUM_AT 148
 #define TAR_CHECKSUM_BYTES 8
+#define MAX_SCRIPT_BYTES (1U << 20)
 #define TAR_MAGIC_AT 257
 #define ZIP_MAGIC "PK\3\4"
 
@@ -268,4 +269,30 @@ void warn_of_payload(const struct file *file, warning_sink *warn)
 			"only the ELF file at its start is built: unpack what follows at offset %" PRIu64
 			", %s, and build that too",
 			end, name ?: "an archive");
+}
+
+void explain_installer(const struct file *file, struct deltac_error *err)
+{
+	scoped_free byte_vec head = { 0 };
+	struct deltac_error ignored;
+	const uint8_t *line, *end;
+
+	if (!file_read_vec(file, 0, MIN(file_size(file), MAX_SCRIPT_BYTES), &head, &ignored) ||
+	    !is_script(head.at, head.len))
+		return;
+	end = head.at + head.len;
+	for (line = head.at; (line = memchr(line, '\n', end - line));) {
+		enum content content;
+
+		line++;
+		content = sniff(line, MIN(end - line, SNIFF_BYTES));
+		/* A line of text can begin with a magic number too. */
+		if (content <= CONTENT_ELF || !memchr(line, '\0', MIN(end - line, SNIFF_BYTES)))
+			continue;
+		error_set(
+			err, DELTAC_WRONG_TYPE, 0,
+			"not an ELF file, but a script with an archive after it: pipe `tail -c +%zu' of it into `deltac build -'",
+			(size_t)(line - head.at) + 1);
+		return;
+	}
 }

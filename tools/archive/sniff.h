@@ -71,5 +71,7 @@ bool file_is_archive(const struct file *file, bool was_named);
 
 /* Warns if this is an ELF file with an archive or image after it, as an AppImage is. */
 void warn_of_payload(const struct file *file, warning_sink *warn);
+/* If it is a script with an archive after it, as installers are, makes the error say so. */
+void explain_installer(const struct file *file, struct deltac_error *err);
 
 #endif

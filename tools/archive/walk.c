@@ -377,8 +377,7 @@ static bool classify(const struct walk *w, const struct item *item, enum content
 	if (!stream_peek(stream, SNIFF_BYTES))
 		return false;
 	*content = sniff(stream->at, stream->len);
-	/* Unpacking would not make an ELF file of a compressed one. */
-	if (*content == CONTENT_ELF && is_member && (item->filters || item->must_be_archive))
+	if (*content == CONTENT_ELF && is_member && item->must_be_archive)
 		*content = CONTENT_OTHER;
 	/* A system has thousands of compressed manual pages. */
 	if (content_is_filter(*content) && is_member && name_is_of_compressed_file(item->name) &&
@@ -453,6 +452,15 @@ static bool visit_unsupported(struct walk *w, struct item *item, const char *for
 	return w->place.depth && !item->must_be_archive && report_fault(w, !item->is_payload);
 }
 
+/* Unpacking the archive would not make an ELF file of it. */
+static bool visit_compressed_elf(struct walk *w, struct item *item)
+{
+	item->was_archive = true;
+	error_set(&w->flow.err, DELTAC_UNSUITABLE, 0,
+		  "it is a compressed ELF file: decompress it, and build that");
+	return report_fault(w, true);
+}
+
 /* Only the digest shows damage in a layer that is not compressed, or has lost its magic number. */
 static bool visit_hashed(struct walk *w, struct item *item)
 {
@@ -477,6 +485,8 @@ static bool visit(struct walk *w, struct item *item)
 		return visit_hashed(w, item);
 	if (!classify(w, item, &item->content))
 		return false;
+	if (item->content == CONTENT_ELF && w->place.depth && item->filters)
+		return visit_compressed_elf(w, item);
 	if (item->content == CONTENT_ELF)
 		return visit_elf(w, item);
 	if (item->content != CONTENT_OTHER)

@@ -201,8 +201,15 @@ class Members(ArchiveTest):
         report = self.piped(tar({"a.o": patched(elf, 16, b"\1"), "i386": patched(elf, 18, b"\3"),
                                  "liba.a": archives.ar({"a.so": elf}), "a.so.gz": gz(elf),
                                  "fake.gz": b"\x1f\x8b\x08 is how gzip begins", "empty": b""}))
-        self.assertEqual([file["path"] for file in report["skipped_files"]], ["-!/a.o", "-!/i386"])
+        causes = {file["path"]: file["cause"] for file in report["skipped_files"]}
+        self.assertEqual(list(causes), ["-!/a.o", "-!/i386", "-!/a.so.gz"])
+        self.assertIn("compressed ELF file", causes["-!/a.so.gz"])
         self.assertEqual((report["files"], report["skipped"]), ([], 6))
+
+    def test_installer_script(self):
+        script = b"#!/bin/sh\n" + b"# licence\n" * 9000 + b"exit\n"
+        self.assert_refused(["build", self.write("setup.sh", script + gz(TAR))], "setup.sh",
+                            rf"script.*tail -c \+{len(script) + 1}\b")
 
     def test_a_sidecar_is_not_believed(self):
         name, _ = blob_of(X86)
