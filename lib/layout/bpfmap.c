@@ -9,6 +9,8 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include "base/file.h"
+
 #define BATCH_BYTES (256U << 10)
 #define HASH_BUCKET_BYTES 16
 #define HASH_ELEMENT_BYTES 56
@@ -94,13 +96,11 @@ bool map_open(struct map *map, const char *pin_path, bool read_only, struct delt
 
 static uint64_t read_memlock(int fd)
 {
-	char path[48], text[1024] = "";
-	scoped_fd int info = -1;
+	char text[1024];
 	const char *line;
 
-	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
-	info = open(path, O_RDONLY | O_CLOEXEC);
-	line = read(info, text, sizeof(text) - 1) > 0 ? strstr(text, "\nmemlock:") : NULL;
+	read_kernel_text(text, sizeof(text), "/proc/self/fdinfo/%d", fd);
+	line = strstr(text, "\nmemlock:");
 	return line ? strtoull(strchr(line, ':') + 1, NULL, 10) : 0;
 }
 

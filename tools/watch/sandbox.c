@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 
 #include "arch/arch.h"
+#include "base/file.h"
 #include "base/syscalls.h"
 
 /* Distributions give this ID to no one. Any process of `nobody` could stop a reader of that user.
@@ -50,12 +51,11 @@ static bool close_others(const int *kept_fds, size_t count)
 /* The limit counts all address space, of which the process has inherited some. */
 static bool set_limits(unsigned int cpu_seconds)
 {
-	scoped_fd int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
 	const struct rlimit none = { 0 };
-	char pages[32] = "";
+	char pages[32];
 	rlim_t bytes;
 
-	if (fd < 0 || read(fd, pages, sizeof(pages) - 1) < 0)
+	if (!read_kernel_text(pages, sizeof(pages), "/proc/self/statm"))
 		return false;
 	bytes = strtoull(pages, NULL, 10) * getpagesize() + ((rlim_t)SANDBOX_MEMORY_MIB << 20);
 	return setrlimit(RLIMIT_AS, &(struct rlimit){ bytes, bytes }) == 0 &&
