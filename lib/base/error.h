@@ -15,6 +15,9 @@
 void error_set(struct deltac_error *err, enum deltac_code code, int sys_errno, const char *format,
 	       ...) PRINTF_LIKE(4, 5);
 
+/* For a BPF program that failed with errno. `what` is as in "cannot load the program". */
+void error_set_program(struct deltac_error *err, const char *what);
+
 /* Puts "CONTEXT: " before the cause. */
 void error_prefix(struct deltac_error *err, const char *context);
 
@@ -26,6 +29,7 @@ static inline bool error_result(void)
 /* Each sets the error and evaluates to false, as in `return fail(err, ...)`. */
 #define fail(err, code, ...) (error_set(err, code, 0, __VA_ARGS__), error_result())
 #define fail_errno(err, ...) (error_set(err, DELTAC_SYSTEM, errno, __VA_ARGS__), error_result())
+#define fail_program(err, what) (error_set_program(err, what), error_result())
 #define fail_memory(err) (error_set(err, DELTAC_SYSTEM, ENOMEM, "out of memory"), error_result())
 #define fail_in(err, context) (error_prefix(err, context), error_result())
 

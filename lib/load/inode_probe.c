@@ -73,9 +73,7 @@ static bool ask(struct inode_probe *probe, const void *mapped, struct inode_answ
 						 probe->btrfs.id_at, probe->slot };
 
 	if (!probe->object && !probe->err.code && !(probe->object = load_one("read_inode")))
-		error_set(
-			&probe->err, DELTAC_SYSTEM, errno,
-			"cannot load the BPF program that finds inodes, which needs root and Linux 6.1 or later with BTF");
+		error_set_program(&probe->err, "cannot load the BPF program that finds inodes");
 	if (!probe->object) {
 		*err = probe->err;
 		return false;

@@ -85,9 +85,7 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 	    !bind_object(programs->object, loader, &programs->inodes, err))
 		return false;
 	if (!set_filter(programs, source) || bpf_object__load(programs->object) != 0)
-		return fail_errno(
-			err,
-			"cannot load the BPF program, which needs root and Linux 6.1 or later with BTF");
+		return fail_program(err, "cannot load the BPF program");
 	source->stacks.program_fd = bpf_program__fd(stacks);
 	source->choices.program_fd = choices ? bpf_program__fd(choices) : -1;
 	return (measure_clock_offset(programs, clock) ||

@@ -121,9 +121,7 @@ bool hooks_open(struct hooks *hooks, const struct pins *pins, struct deltac_erro
 	if (!find_namespace(hooks, err))
 		return false;
 	if (!attach(hooks, pins))
-		return fail_errno(
-			err,
-			"cannot attach its BPF programs, which need root and Linux 6.1 or later with BTF");
+		return fail_program(err, "cannot attach its BPF code");
 	hooks->rings =
 		ring_buffer__new(bpf_object__find_map_fd_by_name(hooks->object, "mmap_events"),
 				 take_mmap_event, hooks, NULL);
