@@ -59,11 +59,20 @@ static const char *why_no_samples(const struct profiler *p)
 	return "its threads were idle or blocked, and used almost no CPU time; --off-cpu shows where they wait";
 }
 
+static void warn_of_survivors(const struct profiler *p)
+{
+	if (p->survivors)
+		warn_about(
+			print_warning, p->options.command_name,
+			"the profile ended with it, but %zu of its children still ran; make it wait for them, or profile them with --pid %d",
+			p->survivors, p->first_survivor);
+}
+
 void warn_of_gaps(const struct profiler *p)
 {
 	const struct detached *detached = &p->detached;
 
-	if (!profiler_samples(p) && !p->dropped && !reader_has_gone())
+	if (!profiler_samples(p) && !p->dropped && !p->survivors && !reader_has_gone())
 		warn_about(print_warning, NULL, "no samples: %s", why_no_samples(p));
 	if (p->events.lost)
 		warn_about(print_warning, NULL,
@@ -107,5 +116,6 @@ void warn_of_gaps(const struct profiler *p)
 			   "the ring buffer had no room to copy %" PRIu64
 			   " stack%s, which ended as unreadable",
 			   p->samples.cut_copies, plural(p->samples.cut_copies));
+	warn_of_survivors(p);
 	warn_of_ifunc(&p->probe);
 }

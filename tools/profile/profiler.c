@@ -343,11 +343,16 @@ static void take_in(struct profiler *p)
 		&p->working_set, &p->tracker, &p->samples.tree, p->probe.unprobed.object, now_ns);
 }
 
+static bool has_exited(int pid_fd)
+{
+	return poll(&(struct pollfd){ pid_fd, POLLIN, 0 }, 1, 0) > 0;
+}
+
 /* Closing a descriptor also takes it out of the epoll set. */
 static void note_ends(struct profiler *p)
 {
 	for (size_t i = p->pid_fds.len; i--;) {
-		if (poll(&(struct pollfd){ p->pid_fds.at[i], POLLIN, 0 }, 1, 0) <= 0)
+		if (!has_exited(p->pid_fds.at[i]))
 			continue;
 		close(p->pid_fds.at[i]);
 		p->pid_fds.at[i] = p->pid_fds.at[--p->pid_fds.len];
@@ -413,6 +418,16 @@ static void choose_program(struct profiler *p)
 	}
 }
 
+static void count_survivors(struct profiler *p)
+{
+	vec_each (process, &p->tracker.all) {
+		scoped_fd int fd = process->is_followed ? sys_pidfd_open((pid_t)process->pid) : -1;
+
+		if (fd >= 0 && !has_exited(fd) && !p->survivors++)
+			p->first_survivor = (pid_t)process->pid;
+	}
+}
+
 void profiler_stop(struct profiler *p)
 {
 	events_stop(&p->events);
@@ -422,6 +437,8 @@ void profiler_stop(struct profiler *p)
 		take_in(p);
 	while (p->is_behind);
 	samples_settle(&p->samples, UINT64_MAX);
+	if (p->options.command && p->has_ended)
+		count_survivors(p);
 	p->samples.lacked_memory |= !waits_end_all(
 		&p->samples.waits, p->started_ns + p->profile.duration_ns, &p->samples.tree);
 }

@@ -49,6 +49,8 @@ struct profiler {
 	bool is_behind; /* the ring buffer was not emptied */
 	bool has_ended; /* the command or all the processes have ended */
 	uint64_t started_ns;
+	size_t survivors; /* descendants of a command that ran on when it had ended */
+	pid_t first_survivor;
 	unsigned int frequency; /* in use, which the kernel may limit; 0 for a probe */
 	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
 	/* Filled by profiler_finish. */

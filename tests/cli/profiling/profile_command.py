@@ -36,6 +36,21 @@ class Streams(ProfileTest):
         self.assertIn("samples", json.loads(done.stdout))
         self.assertTrue(done.stderr.startswith("{\n"), done.stderr)
 
+    def test_child_that_outlives_the_command_is_mentioned(self):
+        os.mkfifo(self.dir / "fifo")
+        done = self.deltac("profile", "--", "sh", "-c", "cat fifo >/dev/null 2>&1 & echo $!")
+        (self.dir / "fifo").write_text("")
+        self.assertRegex(done.stderr, f"1 of its children still ran.*--pid {done.stdout}")
+        self.assertNotIn("children", self.deltac("profile", "--", "sh", "-c", "ls & wait").stderr)
+
+    def test_want_of_descriptors_is_not_blamed_on_the_kernel(self):
+        errors = "".join(
+            subprocess.run(["prlimit", f"--nofile={limit}", DELTAC, "profile", "--", "true"],
+                           env=self.env, capture_output=True, text=True).stderr
+            for limit in range(16, 33, 2))
+        self.assertIn("ulimit -n", errors)
+        self.assertNotIn("needs root", errors)
+
     def test_summary_without_a_command(self):
         done = self.deltac("profile", "-d", "0.01", "--pid", str(self.start(deep(), "sleep").pid))
         self.assertRegex(done.stdout, SUMMARY)
