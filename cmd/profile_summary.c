@@ -134,22 +134,37 @@ static void print_jit_advice(FILE *out, const struct jit_coverage *coverage)
 	putc('\n', out);
 }
 
-static void print_names_advice(FILE *out, const hot_vec *files, uint64_t weight)
+static bool has_bad_debug_file(const struct objects *objects, const char *path)
+{
+	vec_each (object, &objects->list)
+		if ((*object)->has_bad_debug_file && strcmp((*object)->path, path) == 0)
+			return true;
+	return false;
+}
+
+/* Takes either the files whose debug file was refused, or the others. */
+static void print_names_advice(FILE *out, const struct objects *objects, const hot_vec *files,
+			       bool were_refused, uint64_t weight)
 {
 	const char *servers = getenv("DEBUGINFOD_URLS");
-	uint64_t count = 0;
+	uint64_t count = 0, rows = 0;
 
 	vec_each (file, files)
-		count += file->self;
+		if (has_bad_debug_file(objects, file->file) == were_refused)
+			count += file->self;
 	if (!is_worth_advice(count, weight))
 		return;
-	fprintf(out,
-		"  %s is in functions without names: install debug packages or do not strip%s\n",
-		percent(count, weight).text,
-		servers && *servers ? "; debuginfod gave none" : ", or set DEBUGINFOD_URLS");
-	for (size_t i = 0; i < MIN(files->len, UNNAMED_FILE_ROWS); i++)
-		print_line_to(out, "%10s  %s", percent(files->at[i].self, weight).text,
-			      files->at[i].file);
+	fprintf(out, "  %s is in functions without names: %s%s\n", percent(count, weight).text,
+		were_refused ? "their debug file was refused, and may have been written over"
+			     : "install debug packages or do not strip",
+		were_refused	      ? ""
+		: servers && *servers ? "; debuginfod gave none"
+				      : ", or set DEBUGINFOD_URLS");
+	vec_each (file, files)
+		if (has_bad_debug_file(objects, file->file) == were_refused &&
+		    rows++ < UNNAMED_FILE_ROWS)
+			print_line_to(out, "%10s  %s", percent(file->self, weight).text,
+				      file->file);
 }
 
 static void print_text(const struct options *options, const struct profiler *p,
@@ -179,7 +194,8 @@ static void print_text(const struct options *options, const struct profiler *p,
 		fprintf(out, "  %" PRIu64 " have a guessed frame, marked [fp]\n",
 			p->samples.with_guesses);
 	print_jit_advice(out, &p->samples.tree.jit_coverage);
-	print_names_advice(out, &hottest->unnamed_files, weight);
+	print_names_advice(out, &p->objects, &hottest->unnamed_files, true, weight);
+	print_names_advice(out, &p->objects, &hottest->unnamed_files, false, weight);
 }
 
 static void rankings_free(struct rankings *rankings)

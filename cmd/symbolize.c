@@ -8,7 +8,8 @@
 struct session {
 	const struct options *options;
 	struct namer namer;
-	uint64_t key;		/* of the file that was named */
+	const char *name;	/* of the file or ID on the command line, or NULL */
+	uint64_t key;		/* of that */
 	struct intern reported; /* the IDs whose failure has been printed */
 	bool has_met_stray;	/* an address outside its file */
 };
@@ -78,7 +79,8 @@ static bool answer(struct session *session, uint64_t key, uint64_t given)
 	if (is_found || !key)
 		return true;
 	snprintf(name, sizeof(name), KEY_FORMAT, key);
-	return intern_add(&session->reported, &key) >= reported && print_error(name, &err);
+	return intern_add(&session->reported, &key) >= reported &&
+	       print_error(session->name && key == session->key ? session->name : name, &err);
 }
 
 /* A comment is copied to the text, so that it can part one trace from the next. */
@@ -131,6 +133,7 @@ static bool open_named(struct session *session, const char *name)
 {
 	struct deltac_error err;
 
+	session->name = name;
 	if (namer_add_file(&session->namer, name, &session->key, &err))
 		return true;
 	return (err.sys_errno == ENOENT && file_key_parse(name, &session->key) &&

@@ -148,6 +148,7 @@ static bool PRINTF_LIKE(2, 3) try_path(struct finder *f, const char *format, ...
 	    image_open_headers(&found->image, &found->file, &err) && f->pick(&found->image) &&
 	    matches_binary(f, &err) && speaks_for_binary(f, &err) && fits_binary(f, &err))
 		return true;
+	found->has_refused |= !!err.code;
 	if (err.code)
 		warn_about(f->warn, f->binary->file->path, "ignoring debug file %s: %s",
 			   found->path, err.cause);
@@ -250,7 +251,7 @@ bool debug_file_find(struct debug_file *found, const struct image *binary,
 	struct finder f = { found,     binary, search, pick, warn, image_build_id(binary),
 			    { "", 0 }, false };
 
-	found->is_open = found->has_misfit = false;
+	found->is_open = found->has_refused = found->has_misfit = false;
 	found->image = (struct image){ 0 };
 	if (search->only)
 		return search->only->fd >= 0 && try_path(&f, "%s", search->only->path);

@@ -25,7 +25,8 @@ struct debug_search {
 struct debug_file {
 	bool is_open;
 	bool is_from_container;
-	bool has_misfit; /* the search refused a file for its layout */
+	bool has_refused; /* the search met a file that is damaged, or not that of the binary */
+	bool has_misfit;  /* the search refused a file for its layout */
 	char path[PATH_MAX];
 	struct file file;
 	struct image image;

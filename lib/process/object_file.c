@@ -191,12 +191,23 @@ bool object_reopen(const struct object *object, struct file *file, struct deltac
 	return fail_as_changed(err);
 }
 
-/* Package managers replace a file by renaming, which leaves an open one intact. */
-static bool is_packaged(const char *path)
+/*
+ * Package managers replace a file by renaming, which leaves an open one intact. Their archives
+ * give times in whole seconds, unlike cp, make and install.
+ */
+static bool is_packaged(const struct object *object)
 {
-	return strncmp(path, "/lib", 4) == 0 ||
-	       (strncmp(path, "/usr/", 5) == 0 && strncmp(path, "/usr/local/", 11) != 0 &&
-		strncmp(path, "/usr/src/", 9) != 0);
+	static const char *const folders[] = {
+		"/usr", "/lib", "/lib32", "/lib64", "/bin", "/sbin"
+	};
+
+	if (object->status.st_mtim.tv_nsec || path_below(object->path, "/usr/local") ||
+	    path_below(object->path, "/usr/src"))
+		return false;
+	for (size_t i = 0; i < ARRAY_LEN(folders); i++)
+		if (path_below(object->path, folders[i]))
+			return true;
+	return false;
 }
 
 void object_back_up(struct objects *objects, struct object *object)
@@ -205,7 +216,7 @@ void object_back_up(struct objects *objects, struct object *object)
 	struct deltac_error ignored;
 
 	if (size > objects->backup_bytes || object->backup.len || !object->may_close ||
-	    is_packaged(object->path))
+	    is_packaged(object))
 		return;
 	/* Debug files are looked for beside the path, which a backup does not have. */
 	image_real_path(&object->image);

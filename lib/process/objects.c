@@ -46,6 +46,7 @@ void object_release(struct objects *objects, struct object *object)
 				   .err.code = object->is_usable ? DELTAC_OK : object->err.code,
 				   .status = object->status,
 				   .namespace_fd = -1,
+				   .has_bad_debug_file = object->has_bad_debug_file,
 				   .is_released = true };
 }
 
@@ -363,6 +364,7 @@ bool object_name(struct objects *objects, struct object *object, uint64_t vaddr,
 		object->symbolizer = symbolizer_new(&object->image, object->path, &sources);
 		if (!object->symbolizer)
 			return false;
+		object->has_bad_debug_file = object->symbolizer->symbols.has_refused;
 	}
 	warn_if_lost(objects, object);
 	return false;

@@ -52,6 +52,7 @@ struct object {
 	struct deltac_runtime runtime;
 	struct symbols symbols;
 	struct symbolizer *symbolizer;
+	bool has_bad_debug_file; /* one is there, but it is damaged or that of another build */
 
 	bool is_released; /* until objects_get meets its file again; it is then not usable */
 

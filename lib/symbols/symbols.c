@@ -33,6 +33,7 @@ static int find_debug_file(Dwfl_Module *module, void **userdata, const char *nam
 		return -1;
 	if (debug_file_find(&debug, reading->image, reading->search, symbol_table, NULL))
 		return take_fd(&debug.file.fd);
+	reading->symbols->has_refused = debug.has_refused;
 	reading->symbols->has_misfit = debug.has_misfit;
 	return -1;
 }

@@ -22,6 +22,7 @@ struct symbol {
 
 struct symbols {
 	VEC(struct symbol) list; /* sorted by start, then by rank */
+	bool has_refused;	 /* as in struct debug_file */
 	bool has_misfit;	 /* a debug file's symbols were refused for its layout */
 	/* These hold the names. */
 	Dwfl *dwfl;

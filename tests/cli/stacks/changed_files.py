@@ -37,12 +37,17 @@ class Profile(ProfileTest):
         shell = self.start("sh", "-c", f"echo ready; read _; {path} 100000 & echo $!; wait; "
                                        f"cp -p {new} {path}; {path} 100")
         profiler = self.attach(shell)
+        self.end_once_read(shell, profiler, path)
+        return self.finish(profiler)[1]
+
+    def end_once_read(self, shell, profiler, path):
         shell.stdin.write(b"\n")
         pid = shell.stdout.readline().decode().strip()
-        wait_until(self.stored_blob(old).exists)
         wait_until(lambda: int(Path(f"/proc/{pid}/stat").read_text().split()[13]) >= 10)
+        wait_until(lambda: f"{path}\n" in subprocess.run(
+            ["ls", "-l", f"/proc/{profiler.pid}/fd"], capture_output=True, text=True).stdout)
+        self.await_sleep(profiler)
         os.kill(int(pid), 9)
-        return self.finish(profiler)[1]
 
     def test_both_programs_keep_their_names(self):
         for flags in "", NO_ID:
@@ -52,6 +57,14 @@ class Profile(ProfileTest):
                 stacks = self.overwrite_between_runs(old, new)
                 for name in "old", "new":
                     self.assert_stacks(stacks, f";{name}", f"app;{MAIN};{name}(;.*)?")
+
+    def test_program_that_was_copied_into_usr_keeps_its_names(self):
+        shell = self.start("unshare", "-m", "sh", "-ec", f"""
+            mount -t tmpfs tmpfs /usr/share; cp {app("old")} /usr/share/app; echo ready; read _
+            /usr/share/app 100000 & echo $!; wait; cp {app("new")} /usr/share/app""")
+        profiler = self.attach(shell)
+        self.end_once_read(shell, profiler, "/usr/share/app")
+        self.assert_stacks(self.finish(profiler)[1], ";old", f"app;{MAIN};old(;.*)?")
 
     def test_file_too_large_to_back_up_lends_no_names(self):
         stacks = self.overwrite_between_runs(app("old", then="truncate -s 129M a.out"), app("new"))
@@ -72,6 +85,16 @@ class Profile(ProfileTest):
         self.assertGreater(self.assert_stacks(stacks, ";old", rf"\d+;{MAIN};old(;.*)?"),
                            summary["samples"] / 2)
         self.assertNotRegex("".join(stacks), r"\[\d+\]")
+
+    def test_debug_file_that_is_overwritten_is_not_called_missing(self):
+        split = ("objcopy --only-keep-debug a.out app.debug; "
+                 "objcopy --strip-all --add-gnu-debuglink=app.debug a.out")
+        old, new = app("old", "-g", split), app("new", "-g", split)
+        self.install(old.with_name("app.debug"), "app.debug")
+        done = self.deltac("profile", "--", "sh", "-c",
+                           f"{self.install(old)} 200; cp {new.parent}/app.debug .")
+        self.assertRegex(done.stderr, f"debug file was refused.*\n.*{self.dir}/app\n")
+        self.assertNotIn("install debug", done.stderr)
 
     def test_debug_file_of_a_container_that_has_ended(self):
         elf = app("old", "-g", "objcopy --only-keep-debug a.out app.debug; "
@@ -335,6 +358,15 @@ class ById(LoaderTest, NamesTest):
         self.old.write_bytes(self.new.read_bytes())
         os.utime(self.old, ns=(before.st_atime_ns, before.st_mtime_ns))
         self.assertEqual(ask(), "[unknown]")
+
+    def test_error_names_the_file_that_was_given(self):
+        child = self.enterContext(subprocess.Popen(
+            [DELTAC, "symbolize", "old", "-"], env=self.env, cwd=self.dir, text=True, bufsize=1,
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE))
+        print(hex(self.address), file=child.stdin)
+        self.assertIn(" old", child.stdout.readline())
+        self.old.write_bytes(app("other").read_bytes())
+        self.assertRegex(child.communicate(hex(self.address))[1], r"\Adeltac: old: ")
 
     def test_path_longer_than_the_pins_hold(self):
         folder = Path(*["x" * 200] * 10)
