@@ -72,6 +72,7 @@ struct objects {
 	/* Set it to keep copies of files that get rules, in case they are written over. */
 	uint64_t backup_bytes; /* how much room is left */
 	bool hides_losses;     /* the caller reports a lost file, so there is no warning */
+	bool stops_in_loader;  /* the caller reads a space after each mmap, before relocation */
 	struct debuginfod servers;
 	VEC(struct object *) closable; /* those that are open, and may be closed */
 	uint64_t uses;

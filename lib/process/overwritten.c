@@ -81,14 +81,14 @@ static const Elf64_Phdr *first_data_segment(const struct image *image)
 	return NULL;
 }
 
-/* The loader makes the RELRO pages read-only when it has relocated them. */
+/* The loader makes the RELRO pages read-only when it has relocated them. Else nothing shows it. */
 static bool awaits_relocation(const struct loaded *loaded, const Elf64_Phdr *data,
-			      const struct mapping *mapping)
+			      const struct mapping *mapping, bool is_likely)
 {
 	const Elf64_Phdr *relro = image_segment(loaded->image, PT_GNU_RELRO);
 	uint64_t page = getpagesize(), start = data->p_vaddr / page * page;
 
-	return relro && relro->p_vaddr + relro->p_memsz >= start + page &&
+	return (is_likely || (relro && relro->p_vaddr + relro->p_memsz >= start + page)) &&
 	       mapping->data_start == start + loaded->bias;
 }
 
@@ -126,11 +126,13 @@ static bool dynamic_differs(const struct loaded *loaded)
 }
 
 /* A program may map a library's code alone, and a loader may not have come to the data yet. */
-static bool data_refutes(const struct loaded *loaded, const struct mapping *mapping)
+static bool data_refutes(const struct loaded *loaded, const struct mapping *mapping,
+			 bool is_in_loader)
 {
 	const Elf64_Phdr *data = first_data_segment(loaded->image);
 
-	return data && mapping->data_start && !awaits_relocation(loaded, data, mapping) &&
+	return data && mapping->data_start &&
+	       !awaits_relocation(loaded, data, mapping, is_in_loader) &&
 	       (relocation_of(loaded) == NOT_RELOCATED || dynamic_differs(loaded) ||
 		page_head_differs(loaded, data));
 }
@@ -214,7 +216,8 @@ static bool is_overwritten(const struct space *space, struct objects *objects,
 	/* Reads also fail once the process has ended or called exec, and then prove nothing. */
 	return ((object->is_on_overlay && lower_layer_refutes(&loaded)) ||
 		(is_suspect && (is_unread_since_write(&object->file, since_ns) ||
-				data_refutes(&loaded, &process->mappings.at[before - 1])))) &&
+				data_refutes(&loaded, &process->mappings.at[before - 1],
+					     objects->stops_in_loader)))) &&
 	       pread(memory, &byte, 1, (off_t)region->start) != 0;
 }
 

@@ -73,6 +73,7 @@ bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *c
 		return false;
 	raise_descriptor_limit();
 	objects->backup_bytes = OBJECTS_BACKUP_BYTES;
+	objects->stops_in_loader = true;
 	if (ptrace(PTRACE_SEIZE, tracer->child.pid, 0L, (long)TRACE_OPTIONS) != 0)
 		return fail_errno(
 			err,

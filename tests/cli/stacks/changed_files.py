@@ -248,6 +248,16 @@ class Audit(StackTest):
         self.assertIn(f" old ({path})", done.stdout)
         self.assertNotIn(" new (", done.stdout)
 
+    def test_new_library_that_is_not_relocated_yet(self):
+        host = named("opener", """echo '#include <dlfcn.h>
+            #include <sys/stat.h>
+            int main(int c, char **v) { return chmod(v[1], 0700) || !dlopen(v[1], RTLD_NOW); }' |
+            gcc -xc -""")
+        for relro in "relro", "norelro":
+            with self.subTest(relro):
+                library = self.write(relro, app("old", f"-shared -fPIC -z {relro}").read_bytes())
+                self.assertEqual(self.deltac("audit", "--run", "--", host, library).stderr, "")
+
 
 class Core(StackTest):
     def dump(self, elf):
