@@ -144,15 +144,16 @@ DELTAC_INLINE long deltac_get_stack(void *ctx, void *buffer, __u32 size, __u64 f
 	if (b && count > 0) {
 		/* Linux 6.1 learns no bound from a comparison with a variable, only from this. */
 		__u64 padding = size - 8 * count;
-		__s64 bytes = deltac_is_at_most(&padding, 1 << 30) ? size - padding : 0;
 
-		DELTAC_OPAQUE(bytes);
-		if (bytes > 0)
-			bpf_probe_read_kernel(buffer, bytes, b->words);
+		count = deltac_is_at_most(&padding, 1 << 30) ? (long)(size - padding) : 0;
+		DELTAC_OPAQUE(count);
+		if (count > 0)
+			bpf_probe_read_kernel(buffer, count, b->words);
 	}
 	if (s)
 		deltac_release_scratch(s);
-	return count < 0 ? count : 8 * count;
+	/* As with the helper, the verifier then knows the result to lie between -4095 and `size`. */
+	return count < -4095 ? 0 : count;
 }
 
 /*

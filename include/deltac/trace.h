@@ -8,6 +8,9 @@
 /* Where `deltac load` pins its maps by default: a loader's pin root. */
 #define DELTAC_PIN_DIR "/sys/fs/bpf/deltac/native"
 
+/* IDs of stacks and traces lie from this up to twice it, above those of the kernel's stack maps. */
+#define DELTAC_FIRST_ID (1U << 30)
+
 /*
  * `file` is a file ID, as `deltac id` prints it, and `address` an ELF address in that
  * file. File 0 is code in no known file; the address is then the run-time

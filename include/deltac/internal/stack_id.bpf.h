@@ -8,6 +8,7 @@
 #define DELTAC_STACK_ID_BPF_H
 
 #include <deltac/internal/scratch.bpf.h>
+#include <deltac/trace.h>
 
 /* Linux's numbers, on both machines. vmlinux.h has no errno.h. */
 #define DELTAC_E2BIG 7
@@ -56,7 +57,7 @@ struct bpf_map___deltac {
 /* Sets the capacity from the map in b->pointer. */
 DELTAC_GLOBAL int deltac_measure_map(struct deltac_buffer *b)
 {
-	const struct bpf_map___deltac *map = b ? b->pointer : NULL;
+	struct bpf_map___deltac *map = b ? (void *)b->pointer : NULL;
 	__u64 words = BPF_CORE_READ(map, value_size) / 8;
 
 	if (b)
@@ -146,7 +147,7 @@ DELTAC_GLOBAL int deltac_hash_buffer(struct deltac_buffer *b)
 		return 0;
 	b->result = 0;
 	bpf_loop(deltac_buffer_steps(b->used), deltac_hash_step, &context, 0);
-	b->id = b->result >> 33;
+	b->id = b->result >> 34 | DELTAC_FIRST_ID;
 	return 0;
 }
 
@@ -179,7 +180,7 @@ DELTAC_INLINE long deltac_intern_stack(struct deltac_buffer *b, void *map)
 		b->pointer = value;
 		if (deltac_buffer_equals(b))
 			return b->id;
-		b->id = (b->id + 1) & 0x7fffffff;
+		b->id = (b->id + 1) % DELTAC_FIRST_ID | DELTAC_FIRST_ID;
 	}
 	return -DELTAC_EEXIST;
 }
