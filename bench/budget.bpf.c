@@ -35,31 +35,31 @@ struct deltac_trace room;
 	}
 
 /* nest_N is what the program with N + 1 frames calls. */
-#define WITH_FRAMES(call, frames, inner)                                    \
-	SEC("uprobe") int call##_frames_##frames(void *ctx)                 \
-	{                                                                   \
-		return (int)inner(ctx) + 1;                                 \
-	}                                                                   \
+#define WITH_FRAMES(call, frames, inner)                                     \
+	SEC("uprobe") int call##_frames_##frames(void *ctx)                  \
+	{                                                                    \
+		return (int)inner(ctx) + 1;                                  \
+	}                                                                    \
 	__attribute__((noinline)) static int call##_nest_##frames(void *ctx) \
-	{                                                                   \
-		return (int)inner(ctx) + 1;                                 \
+	{                                                                    \
+		return (int)inner(ctx) + 1;                                  \
 	}
 
-#define PROGRAMS(call)                      \
-	WITH_FRAMES(call, 1, CALL_##call)   \
-	WITH_FRAMES(call, 2, call##_nest_1) \
-	WITH_FRAMES(call, 3, call##_nest_2) \
-	WITH_FRAMES(call, 4, call##_nest_3) \
-	WITH_FRAMES(call, 5, call##_nest_4) \
+#define PROGRAMS(call)                               \
+	WITH_FRAMES(call, 1, CALL_##call)            \
+	WITH_FRAMES(call, 2, call##_nest_1)          \
+	WITH_FRAMES(call, 3, call##_nest_2)          \
+	WITH_FRAMES(call, 4, call##_nest_3)          \
+	WITH_FRAMES(call, 5, call##_nest_4)          \
 	SEC("uprobe") int call##_frames_6(void *ctx) \
-	{                                   \
-		return call##_nest_5(ctx);  \
-	}                                   \
-	WITH_BYTES(call, 272)               \
-	WITH_BYTES(call, 304)               \
-	WITH_BYTES(call, 336)               \
-	WITH_BYTES(call, 368)               \
-	WITH_BYTES(call, 400)               \
+	{                                            \
+		return call##_nest_5(ctx);           \
+	}                                            \
+	WITH_BYTES(call, 272)                        \
+	WITH_BYTES(call, 304)                        \
+	WITH_BYTES(call, 336)                        \
+	WITH_BYTES(call, 368)                        \
+	WITH_BYTES(call, 400)                        \
 	WITH_BYTES(call, 432)
 
 PROGRAMS(stackid)

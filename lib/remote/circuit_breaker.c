@@ -8,46 +8,49 @@
 #define FIRST_PAUSE_FACTOR 6
 #define MAX_DOUBLINGS 5U
 
-void breaker_init(struct circuit_breaker *p, uint64_t max_delay_ns, bool tries_again)
+void breaker_init(struct circuit_breaker *breaker, uint64_t max_delay_ns, bool tries_again)
 {
-	*p = (struct circuit_breaker){ max_delay_ns, tries_again,
-				       .lock = PTHREAD_MUTEX_INITIALIZER };
+	*breaker = (struct circuit_breaker){ max_delay_ns, tries_again,
+					     .lock = PTHREAD_MUTEX_INITIALIZER };
 }
 
-bool breaker_is_open(struct circuit_breaker *p)
+bool breaker_is_open(struct circuit_breaker *breaker)
 {
 	bool is_open;
 
-	pthread_mutex_lock(&p->lock);
-	is_open = clock_ns(CLOCK_MONOTONIC) < p->resume_ns;
-	pthread_mutex_unlock(&p->lock);
+	pthread_mutex_lock(&breaker->lock);
+	is_open = clock_ns(CLOCK_MONOTONIC) < breaker->resume_ns;
+	pthread_mutex_unlock(&breaker->lock);
 	return is_open;
 }
 
-static void begin_pause(struct circuit_breaker *p)
+static void begin_pause(struct circuit_breaker *breaker)
 {
-	uint64_t pause_ns = FIRST_PAUSE_FACTOR * p->max_delay_ns << MIN(p->pauses, MAX_DOUBLINGS);
+	uint64_t pause_ns = FIRST_PAUSE_FACTOR * breaker->max_delay_ns
+			    << MIN(breaker->pauses, MAX_DOUBLINGS);
 
-	p->resume_ns = p->tries_again ? clock_ns(CLOCK_MONOTONIC) + pause_ns : UINT64_MAX;
-	p->delay_ns = 0;
+	breaker->resume_ns =
+		breaker->tries_again ? clock_ns(CLOCK_MONOTONIC) + pause_ns : UINT64_MAX;
+	breaker->delay_ns = 0;
 }
 
-bool attempt_begin(struct attempt *attempt, struct circuit_breaker *p)
+bool attempt_begin(struct attempt *attempt, struct circuit_breaker *breaker)
 {
 	bool may_ask;
 
-	pthread_mutex_lock(&p->lock);
+	pthread_mutex_lock(&breaker->lock);
 	*attempt = (struct attempt){
-		.breaker = p,
+		.breaker = breaker,
 		.started_ns = clock_ns(CLOCK_MONOTONIC),
-		.timeout_ns = FREE_NS + p->max_delay_ns - MIN(p->delay_ns, p->max_delay_ns),
-		.is_retry = p->resume_ns,
+		.timeout_ns = FREE_NS + breaker->max_delay_ns -
+			      MIN(breaker->delay_ns, breaker->max_delay_ns),
+		.is_retry = breaker->resume_ns,
 	};
-	may_ask = attempt->started_ns >= p->resume_ns;
+	may_ask = attempt->started_ns >= breaker->resume_ns;
 	/* The next pause is set beforehand, so that all others stay away until this one knows. */
 	if (may_ask && attempt->is_retry)
-		begin_pause(p);
-	pthread_mutex_unlock(&p->lock);
+		begin_pause(breaker);
+	pthread_mutex_unlock(&breaker->lock);
 	return may_ask;
 }
 
@@ -59,36 +62,36 @@ bool attempt_is_cancelled(const struct attempt *attempt)
 void attempt_succeed(const struct attempt *attempt)
 {
 	uint64_t due_ns = attempt->started_ns + FREE_NS, now_ns;
-	struct circuit_breaker *p = attempt->breaker;
+	struct circuit_breaker *breaker = attempt->breaker;
 
-	pthread_mutex_lock(&p->lock);
+	pthread_mutex_lock(&breaker->lock);
 	now_ns = clock_ns(CLOCK_MONOTONIC);
 	if (attempt->is_retry)
-		p->resume_ns = 0;
-	if (!p->resume_ns && now_ns <= due_ns) {
-		p->delay_ns -= MIN(p->delay_ns, due_ns - now_ns);
+		breaker->resume_ns = 0;
+	if (!breaker->resume_ns && now_ns <= due_ns) {
+		breaker->delay_ns -= MIN(breaker->delay_ns, due_ns - now_ns);
 		/* Only this is recovery: a slow server too answers a few times after a pause. */
-		if (!p->delay_ns)
-			p->pauses = 0;
-	} else if (!p->resume_ns) {
+		if (!breaker->delay_ns)
+			breaker->pauses = 0;
+	} else if (!breaker->resume_ns) {
 		/* Requests that wait side by side cost that time only once. */
-		p->delay_ns += now_ns - MAX(due_ns, p->counted_ns);
-		p->counted_ns = now_ns;
+		breaker->delay_ns += now_ns - MAX(due_ns, breaker->counted_ns);
+		breaker->counted_ns = now_ns;
 	}
-	pthread_mutex_unlock(&p->lock);
+	pthread_mutex_unlock(&breaker->lock);
 }
 
 bool attempt_fail(const struct attempt *attempt)
 {
-	struct circuit_breaker *p = attempt->breaker;
+	struct circuit_breaker *breaker = attempt->breaker;
 	bool is_first;
 
-	pthread_mutex_lock(&p->lock);
-	is_first = !p->pauses;
-	if (!p->resume_ns || attempt->is_retry) {
-		begin_pause(p);
-		p->pauses++;
+	pthread_mutex_lock(&breaker->lock);
+	is_first = !breaker->pauses;
+	if (!breaker->resume_ns || attempt->is_retry) {
+		begin_pause(breaker);
+		breaker->pauses++;
 	}
-	pthread_mutex_unlock(&p->lock);
+	pthread_mutex_unlock(&breaker->lock);
 	return is_first;
 }

@@ -35,7 +35,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	scoped_free byte_vec bytes = fuzz_copy(c);
 	const struct ehframe_request request = {
 		.image = image_for(fuzz_arch(first)),
-		.section = &(struct frame_section){ bytes, is_eh ? FUZZ_TABLE_VADDR : 0, is_eh },
+		.section = &(struct frame_section){ .bytes = bytes,
+						    .vaddr = is_eh ? FUZZ_TABLE_VADDR : 0,
+						    .is_eh = is_eh },
 		.source = is_eh ? DELTAC_FROM_EH_FRAME : DELTAC_FROM_DEBUG_FRAME,
 	};
 	scoped(table_free) struct table table = { 0 };

@@ -126,10 +126,10 @@ static __always_inline int send(void *context, enum hook hook)
 	return 0;
 }
 
-#define PROGRAM(name, section, hook) \
-	SEC(section)                 \
-	int on_##name(void *context) \
-	{                            \
+#define PROGRAM(name, section, hook)        \
+	SEC(section)                        \
+	int on_##name(void *context)        \
+	{                                   \
 		return send(context, hook); \
 	}
 
