@@ -135,11 +135,8 @@ static void print_text(const struct listing *listing)
 	const struct pins *pins = &registry->pins;
 
 	if (!pins->arch) {
-		print_line(
-			"%s: %s", pins->dir,
-			pins->is_outdated
-				? "maps of an older deltac; `deltac load` or `deltac watch` replaces them"
-				: "no maps; `deltac load` makes them");
+		print_line("%s: %s", pins->dir,
+			   pins->is_outdated ? OUTDATED_PINS : "no maps; `deltac load` makes them");
 		return;
 	}
 	print_line("%s (%s, %s): %zu file%s in %" PRIu64 " kernel bytes", pins->dir,

@@ -5,6 +5,8 @@
 #include "commands.h"
 #include "pins/registry.h"
 
+#define OUTDATED_PINS "maps of an older deltac; `deltac load` or `deltac watch` replaces them"
+
 /* Prints its own error. It repairs the pins if need be, and leaves them unlocked. */
 bool open_registry(const struct options *options, enum pins_access access,
 		   struct registry *registry);

@@ -131,6 +131,10 @@ static enum exit_status run(const struct options *options)
 		return destroy(options);
 	if (!open_registry(options, PINS_CHANGE, &registry))
 		return EXIT_FAILED;
+	if (registry.pins.is_outdated) {
+		error_set(&err, DELTAC_MISMATCH, 0, OUTDATED_PINS);
+		return status_of(print_error(registry.pins.dir, &err));
+	}
 	if (options->json)
 		report_begin("files");
 	ok = options->all ? choose_all(&registry, &choice)

@@ -102,6 +102,7 @@ struct deltac_maps_options {
 	__u64 flags;
 };
 
+/* Pins of an older deltac are replaced by empty ones. */
 struct deltac_maps *deltac_maps_open(const struct deltac_maps_options *options,
 				     struct deltac_error *err);
 /* Takes NULL too. Pinned maps stay. */

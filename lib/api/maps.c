@@ -30,7 +30,10 @@ static bool open_maps(struct deltac_maps *maps, const struct deltac_maps_options
 	if (options.store && !(maps->store_dir = strdup(options.store)))
 		return fail_memory(err);
 	pins.dir = options.pin_dir;
-	return loader_open(&maps->loader, &pins, is_private ? PINS_PRIVATE : PINS_CREATE, err) ||
+	/* Older pins go at once: the caller may next load an object that opens them by name. */
+	return (loader_open(&maps->loader, &pins, is_private ? PINS_PRIVATE : PINS_CREATE, err) &&
+		(!maps->loader.registry.pins.is_outdated ||
+		 loader_refresh(&maps->loader, arch_of_host(), err))) ||
 	       fail_in(err, maps->loader.registry.pins.dir);
 }
 

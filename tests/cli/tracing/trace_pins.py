@@ -110,6 +110,9 @@ class OlderPins(PinsTest):
                 self.on_pins("gc")
                 self.assertIn("maps of an older deltac", self.on_pins("list").stdout)
                 self.assertIs(self.report("list")["outdated"], True)
+                for what in ("--all", LIBC):
+                    self.assertIn("maps of an older deltac",
+                                  self.on_pins("unload", what, status=1).stderr)
                 self.on_pins("unload", "--destroy")
                 self.assertFalse(self.pin_dir.exists())
 
@@ -118,6 +121,19 @@ class OlderPins(PinsTest):
                 self.assertEqual(self.access(), {(0o660, NOBODY)})
                 self.assertEqual(len(self.listed()), 3)
                 self.assert_found(self.consume(self.at_probed))
+                self.on_pins("unload", "--destroy")
+
+    def test_the_library_replaces_them_when_it_opens_them(self):
+        for make in (self.make_older_pins, self.make_older_consumers_pins):
+            with self.subTest(make.__name__):
+                make()
+                said = subprocess.check_output([CONSUMER.with_name("library"), "pins",
+                                                self.pin_dir], env=self.env, text=True)
+                self.assertEqual(said, "")
+                self.assertEqual(self.access(), {(0o660, NOBODY)})
+                consumer = self.consume(self.at_probed)
+                self.load_program()
+                self.assert_found(consumer)
                 self.on_pins("unload", "--destroy")
 
 
