@@ -152,13 +152,15 @@ DELTAC_INLINE long deltac_get_stack(void *ctx, void *buffer, __u32 size, __u64 f
 	}
 	if (s)
 		deltac_release_scratch(s);
-	/* As with the helper, the verifier then knows the result to lie between -4095 and `size`. */
+	/* As with the helper, the verifier then knows the result to lie between -4095 and `size`.
+	 */
 	return count < -4095 ? 0 : count;
 }
 
 /*
  * As bpf_get_stackid, but `map` is a BPF_MAP_TYPE_HASH from a __u32 to an array of addresses. An
  * ID names one stack for as long as the map has it, whatever the flags say about comparing them.
+ * The verifier refuses an array of more than DELTAC_BUFFER_WORDS, which is 1,025 by default.
  */
 DELTAC_INLINE long deltac_get_stackid(void *ctx, void *map, __u64 flags)
 {
@@ -216,7 +218,11 @@ DELTAC_INLINE int deltac_trace(struct deltac_trace *trace, int flags)
  * deltac_trace, whose frames past `depth` are zeros; or a negative errno, as deltac_get_stackid
  * does.
  */
-DELTAC_INLINE long deltac_trace_id(void *map, int flags)
+#if DELTAC_MAX_FRAMES > DELTAC_MAX_ID_FRAMES
+__attribute__((unavailable("it needs a DELTAC_MAX_FRAMES of at most 2000; use deltac_trace")))
+#endif
+DELTAC_INLINE long
+deltac_trace_id(void *map, int flags)
 {
 	struct deltac_scratch *s = deltac_scratch_at(deltac_claim_scratch());
 	struct deltac_buffer *b = deltac_buffer_of(s);

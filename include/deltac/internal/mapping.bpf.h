@@ -55,7 +55,7 @@ DELTAC_INLINE int deltac_mapping_holds(const struct deltac_mapping *mapping, __u
 DELTAC_GLOBAL int deltac_copy_entry(struct deltac_mapping_search *search)
 {
 	/* Linux 6.1 takes no key from a global function's argument, so it is copied here. */
-	struct deltac_inode_key key = { DELTAC_BTRFS_MAGIC };
+	struct deltac_inode_key key = { .inode = DELTAC_BTRFS_MAGIC };
 	const struct deltac_inode *entry;
 
 	if (!search)

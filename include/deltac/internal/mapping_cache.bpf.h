@@ -47,13 +47,13 @@ DELTAC_INLINE int deltac_recent_mapping(struct deltac_scratch *s, __u64 address)
 /* Returns the index of a mapping of these same VMAs that holds the address, or -1. */
 DELTAC_GLOBAL int deltac_search_mappings(struct deltac_scratch *s, __u64 address)
 {
-	__u64 index;
+	__u64 index, i;
 
 	if (!s)
 		return -1;
 	/* After the hint, the newest come first. */
 	index = *deltac_mapping_hint(s, address);
-	for (__u64 i = 1; i <= DELTAC_CACHED_MAPPINGS + 1; i++) {
+	for (i = 1; i <= DELTAC_CACHED_MAPPINGS + 1; i++) {
 		index = deltac_mapping_index(index);
 		if (s->versions[index] == s->version &&
 		    deltac_mapping_holds(&s->mappings[index].mapping, address))

@@ -56,9 +56,11 @@ DELTAC_INLINE __u32 deltac_native_row(const char *chunk, __u64 within)
 /* The offset of the index entry for an address's bucket, or 0 if no range holds the address. */
 DELTAC_INLINE __u32 deltac_native_index_of(const struct deltac_native_header *header, __u64 address)
 {
-	for (int i = 0; i < DELTAC_NATIVE_RANGES; i++) {
-		__u64 bucket = (address - header->ranges[i].start) >> DELTAC_NATIVE_BUCKET_BITS;
+	__u64 bucket;
+	int i;
 
+	for (i = 0; i < DELTAC_NATIVE_RANGES; i++) {
+		bucket = (address - header->ranges[i].start) >> DELTAC_NATIVE_BUCKET_BITS;
 		if (bucket < header->ranges[i].buckets)
 			return header->ranges[i].index_at + 4 * bucket;
 	}

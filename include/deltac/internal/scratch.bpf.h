@@ -75,9 +75,11 @@ DELTAC_INLINE struct deltac_scratch *deltac_scratch_at(__u32 slot)
 /* Returns the slot that it has claimed, or -1. */
 DELTAC_GLOBAL int deltac_claim_scratch(void)
 {
-	for (__u32 slot = 0; slot < DELTAC_LANES; slot++) {
-		struct deltac_scratch *s = deltac_scratch_at(slot);
+	struct deltac_scratch *s;
+	__u32 slot;
 
+	for (slot = 0; slot < DELTAC_LANES; slot++) {
+		s = deltac_scratch_at(slot);
 		if (s && !__sync_val_compare_and_swap(&s->is_busy, 0, 1)) {
 			s->walk.slot = slot;
 			return (int)slot;

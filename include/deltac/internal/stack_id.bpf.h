@@ -19,12 +19,13 @@
 #define DELTAC_EINVAL 22
 
 /* Room for a struct deltac_trace. A per-CPU map's value has at most 32 KiB. */
+#define DELTAC_MAX_ID_FRAMES 2000
 #if DELTAC_MAX_FRAMES < 512
 #define DELTAC_BUFFER_WORDS 1025
-#elif DELTAC_MAX_FRAMES < 2000
+#elif DELTAC_MAX_FRAMES < DELTAC_MAX_ID_FRAMES
 #define DELTAC_BUFFER_WORDS (2 * DELTAC_MAX_FRAMES + 1)
 #else
-#define DELTAC_BUFFER_WORDS 4001
+#define DELTAC_BUFFER_WORDS (2 * DELTAC_MAX_ID_FRAMES + 1)
 #endif
 /* Words are hashed, compared and cleared this many at a time. */
 #define DELTAC_BUFFER_STEP 16
@@ -166,13 +167,15 @@ DELTAC_GLOBAL int deltac_buffer_equals(struct deltac_buffer *b)
 /* Returns the ID under which the map has the buffer's stack, or a negative errno. */
 DELTAC_INLINE long deltac_intern_stack(struct deltac_buffer *b, void *map)
 {
+	const void *value;
+	long error;
+	int i;
+
 	deltac_hash_buffer(b);
-	for (int i = 0; i < DELTAC_ID_PROBES; i++) {
-		const void *value = bpf_map_lookup_elem(map, &b->id);
-
+	for (i = 0; i < DELTAC_ID_PROBES; i++) {
+		value = bpf_map_lookup_elem(map, &b->id);
 		if (!value) {
-			long error = (int)bpf_map_update_elem(map, &b->id, b->words, BPF_NOEXIST);
-
+			error = (int)bpf_map_update_elem(map, &b->id, b->words, BPF_NOEXIST);
 			if (error != -DELTAC_EEXIST)
 				return error == -DELTAC_E2BIG ? -DELTAC_ENOMEM : error ?: b->id;
 			value = bpf_map_lookup_elem(map, &b->id);

@@ -93,10 +93,11 @@ DELTAC_INLINE struct upid___deltac *deltac_upid_at(struct pid___deltac *pid, uns
 DELTAC_INLINE int deltac_id_in(struct pid___deltac *pid, __u32 pid_namespace)
 {
 	unsigned int levels = BPF_CORE_READ(pid, level);
+	struct upid___deltac *number;
+	unsigned long i;
 
-	for (unsigned long i = 0; i < DELTAC_MAX_PID_LEVELS && i <= levels; i++) {
-		struct upid___deltac *number = deltac_upid_at(pid, i);
-
+	for (i = 0; i < DELTAC_MAX_PID_LEVELS && i <= levels; i++) {
+		number = deltac_upid_at(pid, i);
 		if (!pid_namespace || BPF_CORE_READ(number, ns, ns.inum) == pid_namespace)
 			return BPF_CORE_READ(number, nr);
 	}

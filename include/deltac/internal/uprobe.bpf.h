@@ -90,7 +90,7 @@ struct deltac_return_search {
 /* The body of bpf_loop; 1 ends the loop. */
 static long deltac_try_probed_return(__u32 index, struct deltac_return_search *search)
 {
-	struct deltac_probed_return found;
+	struct deltac_probed_return found = { 0 };
 
 	return !deltac_next_probed_return(&search->instance, &found) ||
 	       deltac_take_probed_return(search->walk, &found);

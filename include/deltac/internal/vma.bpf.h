@@ -178,15 +178,16 @@ DELTAC_INLINE __u64 deltac_node_word(const struct deltac_vma *vma, __u64 at)
 DELTAC_GLOBAL int deltac_search_maple_tree(struct deltac_vma *vma, __u64 address)
 {
 	struct mm_struct___deltac *mm = deltac_current_mm();
+	__u64 type, pivot_bytes, at;
+	int level;
 
 	if (!vma || !mm)
 		return 0;
 	vma->mm = (__u64)mm;
 	vma->start = 0;
 	vma->entry = (__u64)mm->mm_mt.ma_root;
-	for (int level = 0; level < DELTAC_MAPLE_MAX_HEIGHT; level++) {
-		__u64 type = vma->entry >> 3 & 15, pivot_bytes, at;
-
+	for (level = 0; level < DELTAC_MAPLE_MAX_HEIGHT; level++) {
+		type = vma->entry >> 3 & 15;
 		if (type < DELTAC_MAPLE_LEAF || type > DELTAC_MAPLE_ARANGE ||
 		    bpf_probe_read_kernel(
 			    vma->copy, sizeof(vma->copy),
@@ -310,7 +311,7 @@ DELTAC_GLOBAL int deltac_read_inode(struct deltac_vma *vma)
 	inode = (void *)vma->inode;
 	if (!deltac_read_state(vma))
 		return 0;
-	vma->key = (struct deltac_inode_key){ DELTAC_INODE_FIELD(vma, inode, i_ino) };
+	vma->key = (struct deltac_inode_key){ .inode = DELTAC_INODE_FIELD(vma, inode, i_ino) };
 	system = (void *)DELTAC_INODE_FIELD(vma, inode, i_sb);
 	if (bpf_core_read(&vma->key.device, sizeof(vma->key.device), &system->s_dev) ||
 	    DELTAC_READ_WORD(&vma->magic, system, s_magic))

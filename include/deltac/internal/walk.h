@@ -29,6 +29,9 @@
  * Linux 6.1 gives a chain of calls 512 bytes of stack, and rounds each frame up to 32. So that
  * the program keeps 400, a walk without interpreters is three calls deep, its loop's body included,
  * and no function takes more than 32 bytes. tests/guest/budget.sh checks that.
+ *
+ * A loop that returns a value has its variables declared before it. Otherwise clang -O1 may copy
+ * the result's register before that is set, which the verifier refuses.
  */
 #define DELTAC_GLOBAL DELTAC_WEAK __attribute__((noinline))
 /* Keeps the compiler from moving or dropping a bound that the verifier must see. */

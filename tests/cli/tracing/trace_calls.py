@@ -1,6 +1,7 @@
 """deltac_get_stack, deltac_get_stackid and deltac_trace_id, which are shaped as the kernel's."""
 # Needs: bpftool
 
+import platform
 import subprocess
 
 from harness.command import HANG_SECONDS, ROOT
@@ -26,6 +27,26 @@ class Calls(TraceTest):
 
     def test_flags_sizes_and_errors(self):
         self.check(bpf_object(PROGRAMS / "calls.bpf.c"))
+
+    def test_less_optimisation(self):
+        self.check(bpf_object(PROGRAMS / "calls.bpf.c", "-O1"))
+
+    def test_no_warnings(self):
+        self.check(bpf_object(PROGRAMS / "calls.bpf.c",
+                              "-Wall -Wextra -Wno-unused-parameter -Werror"))
+
+    def test_the_most_frames_for_an_id(self):
+        def errors(source, frames):
+            return subprocess.run(
+                ["clang", "-target", "bpf", "-g", "-fsyntax-only", f"-I{ROOT}/include",
+                 "-idirafter", f"/usr/include/{platform.machine()}-linux-gnu",
+                 f"-DDELTAC_MAX_FRAMES={frames}", source],
+                stderr=subprocess.PIPE, text=True, timeout=HANG_SECONDS).stderr
+
+        self.assertEqual(errors(PROGRAMS / "calls.bpf.c", 2000), "")
+        self.assertRegex(errors(PROGRAMS / "calls.bpf.c", 2001),
+                         "error: 'deltac_trace_id' .*DELTAC_MAX_FRAMES of at most 2000")
+        self.assertEqual(errors(ROOT / "examples/stacks.bpf.c", 2001), "")
 
     def test_two_objects_are_linked(self):
         """Both have bpf_tracing.h first, and one a vmlinux.h without the usual guard."""

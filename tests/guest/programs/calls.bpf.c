@@ -27,6 +27,13 @@ struct {
 	__type(value, struct request);
 } requests SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_RINGBUF);
+	__uint(max_entries, 1 << 16);
+} ring SEC(".maps");
+
+__u64 sent[16];
+
 SEC("raw_tp")
 int answer(void *ctx)
 {
@@ -48,3 +55,17 @@ int answer(void *ctx)
 		r->result = deltac_trace_id(&traces, 0);
 	return 0;
 }
+
+/* These only have to load: as with the helper, the result needs no upper bound to be a size. */
+#define SEND_WITH(type)                                                                   \
+	SEC("raw_tp") int send_with_##type(void *ctx)                                     \
+	{                                                                                 \
+		type bytes = deltac_get_stack(ctx, sent, sizeof(sent), BPF_F_USER_STACK); \
+                                                                                          \
+		if (bytes > 0)                                                            \
+			bpf_ringbuf_output(&ring, sent, bytes, 0);                        \
+		return 0;                                                                 \
+	}
+
+SEND_WITH(long)
+SEND_WITH(int)
