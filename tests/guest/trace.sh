@@ -99,6 +99,7 @@ expect spin-by-id perf '[1-9][0-9]*'
 
 deltac load /bin/calls
 succeeds "the calls' flags, sizes and errors" calls /fixtures/calls.bpf.o $pins
+succeeds "the same at -O1" calls /fixtures/calls-O1.bpf.o $pins
 
 # libgcc stops at a trampoline, so its stack is from a run without probes.
 run returns recurse 3 signal call 1
