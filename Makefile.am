@@ -35,6 +35,7 @@ internal_HEADERS = \
 	include/deltac/internal/arch.h \
 	include/deltac/internal/config.h \
 	include/deltac/internal/fast_path.bpf.h \
+	include/deltac/internal/fill.bpf.h \
 	include/deltac/internal/frames.h \
 	include/deltac/internal/interpreter.h \
 	include/deltac/internal/mapping.bpf.h \

@@ -99,7 +99,9 @@ static __attribute__((noinline)) void run_on_path(size_t frames, bool is_varied)
 	void *path[MAX_FRAMES];
 	size_t length = frames - OWN_FRAMES;
 
-	/* A steady path goes through two libraries, and changes between them at every third call.
+	/*
+	 * A steady path goes through two libraries, and changes between
+	 * them at every third call.
 	 */
 	for (size_t i = 0; i < length; i++)
 		path[i] = links[is_varied ? (size_t)random() % link_count

@@ -1,4 +1,6 @@
-/* A fixed amount of work under 45 frames. Prints the least CPU time that a slice of it took, in ns.
+/*
+ * A fixed amount of work under 45 frames.
+ * Prints the least CPU time that a slice of it took, in ns.
  */
 #include <stdio.h>
 #include <time.h>

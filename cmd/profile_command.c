@@ -45,7 +45,9 @@ struct child *command_fork(const struct options *options, struct deltac_error *e
 		sigaction(forwarded[i], NULL, &old);
 		if (old.sa_handler == SIG_IGN)
 			sigaddset(&ignored_by_command, forwarded[i]);
-		/* As with catch_interruptions, what is ignored stays so but for SIGINT from kill.
+		/*
+		 * As with catch_interruptions, what is ignored stays so
+		 * but for SIGINT from kill.
 		 */
 		if (old.sa_handler != SIG_IGN || forwarded[i] == SIGINT)
 			sigaction(forwarded[i], &action, NULL);

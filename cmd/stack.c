@@ -95,7 +95,9 @@ static void print_interpreted(const struct snapshot *snapshot, uint64_t site)
 		   frame.language);
 }
 
-/* Each native frame has the interpreted ones that it runs, and the thread has those that are left.
+/*
+ * Each native frame has the interpreted ones that it runs, and the thread
+ * has those that are left.
  */
 static void print_json(struct listing *listing, const struct snapshot *snapshot)
 {

@@ -203,7 +203,9 @@ static void set_variable(const struct consumer *c, const char *name, uint64_t va
 	}
 }
 
-/* For a sample in kernel mode, the unwinder reads the user registers off the task's kernel stack.
+/*
+ * For a sample in kernel mode, the unwinder reads the user registers off
+ * the task's kernel stack.
  */
 static void set_kernel_offsets(const struct consumer *c)
 {

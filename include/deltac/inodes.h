@@ -25,8 +25,7 @@
  */
 struct deltac_inode_key {
 	__u64 inode;
-	/* On btrfs, whose subvolumes share a device and repeat inode numbers; on FUSE, the mount.
-	 */
+	/* On btrfs, whose subvolumes share a device and inode numbers; on FUSE, the mount. */
 	__u64 subvolume;
 	__u32 device;	   /* super_block.s_dev */
 	__u32 page_offset; /* 0; or for an ELF image inside the file, its VMA's vm_pgoff */

@@ -29,7 +29,9 @@ struct deltac_native_header {
 	__u64 stamp;
 };
 
-/* Was the table made for a file with these digests? One with no inferred rules may lack the second.
+/*
+ * Was the table made for a file with these digests?
+ * One with no inferred rules may lack the second.
  */
 DELTAC_INLINE int deltac_native_has_digests(const struct deltac_native_header *header, __u64 digest,
 					    __u64 code_digest)

@@ -21,104 +21,13 @@
 #ifndef DELTAC_TRACE_BPF_H
 #define DELTAC_TRACE_BPF_H
 
-#include <deltac/internal/misses.bpf.h>
-#include <deltac/internal/names.bpf.h>
-#include <deltac/internal/stack_id.bpf.h>
-#include <deltac/trace.h>
-
 /* A program may define this to learn why each walk of the helpers' stand-ins has ended. */
 #ifndef DELTAC_ON_END
 #define DELTAC_ON_END(end) ((void)(end))
 #endif
 
-/* The calls are the last four functions. */
-
-DELTAC_INLINE void deltac_put_frame(struct deltac_trace *trace, __u64 index, __u64 file,
-				    __u64 address)
-{
-	if (deltac_is_at_most(&index, DELTAC_MAX_FRAMES - 1))
-		trace->frames[index] = (struct deltac_frame){ file, address };
-}
-
-DELTAC_INLINE void deltac_put_native(void *trace, __u64 index, __u64 frame,
-				     const struct deltac_mapping *mapping)
-{
-	deltac_put_frame(trace, index, mapping->file, frame - mapping->bias);
-}
-
-DELTAC_INLINE void deltac_put_interpreted(struct deltac_scratch *s, void *trace)
-{
-	if (!s->interp.is_repeat)
-		deltac_publish_name(&s->interp.name);
-	deltac_put_frame(trace, s->depth, s->interp.name.key,
-			 DELTAC_FRAME_INTERPRETED | s->interp.line);
-}
-
-static long deltac_trace_pass(__u32 pass, const struct deltac_loop *loop)
-{
-	return deltac_pass(loop, deltac_put_native, NULL);
-}
-
-static long deltac_interpreted_pass(__u32 pass, const struct deltac_loop *loop)
-{
-	return deltac_pass(loop, deltac_put_native, deltac_put_interpreted);
-}
-
-DELTAC_INLINE void deltac_fill_trace(struct deltac_scratch *s, struct deltac_trace *trace,
-				     int flags, __u64 max_depth)
-{
-	deltac_begin_walk(s, flags, max_depth);
-	if (flags & DELTAC_INTERPRETED)
-		trace->end = deltac_run_loop(s, trace, deltac_interpreted_pass);
-	else
-		trace->end = deltac_run_loop(s, trace, deltac_trace_pass);
-	trace->depth = s->depth;
-}
-
-DELTAC_INLINE void deltac_put_address(void *buffer, __u64 index, __u64 frame,
-				      const struct deltac_mapping *mapping)
-{
-	struct deltac_buffer *b = buffer;
-
-	index -= b->skip;
-	if (deltac_is_at_most(&index, DELTAC_BUFFER_WORDS - 1))
-		b->words[index] = deltac_frame_address(frame);
-}
-
-static long deltac_address_pass(__u32 pass, const struct deltac_loop *loop)
-{
-	return deltac_pass(loop, deltac_put_address, NULL);
-}
-
-/* Is the walk ours? The kernel's stack, build IDs and 32-bit processes are left to it. */
-DELTAC_GLOBAL int deltac_takes_stack(__u64 flags)
-{
-	struct mm_struct___deltac *mm = deltac_current_mm();
-
-	return (flags & ~(__u64)BPF_F_SKIP_FIELD_MASK) == BPF_F_USER_STACK && mm &&
-	       mm->start_stack >> 32;
-}
-
-/* Puts at most b->capacity addresses into the buffer. Returns their number, or -EFAULT. */
-DELTAC_INLINE long deltac_fill_buffer(struct deltac_scratch *s, struct deltac_buffer *b,
-				      __u64 flags)
-{
-	int end;
-
-	b->skip = flags & BPF_F_SKIP_FIELD_MASK;
-	deltac_begin_walk(s, DELTAC_FOLLOW_FP, b->skip + b->capacity);
-	end = deltac_run_loop(s, b, deltac_address_pass);
-	DELTAC_ON_END(end);
-	if (s->depth < b->skip)
-		return -DELTAC_EFAULT;
-	deltac_end_buffer(b, s->depth - b->skip);
-	return (long)b->used;
-}
-
-DELTAC_INLINE struct deltac_buffer *deltac_buffer_of(struct deltac_scratch *s)
-{
-	return s ? bpf_map_lookup_elem(&deltac_buffers, &s->walk.slot) : NULL;
-}
+#include <deltac/internal/fill.bpf.h>
+#include <deltac/trace.h>
 
 /*
  * As bpf_get_stack: fills the buffer with run-time addresses and then zeros, and returns the
@@ -131,7 +40,7 @@ DELTAC_INLINE long deltac_get_stack(void *ctx, void *buffer, __u32 size, __u64 f
 	struct deltac_buffer *b;
 	long count = -DELTAC_EBUSY;
 
-	if (size % 8 || !deltac_takes_stack(flags))
+	if (size % 8 || !deltac_handles_request(flags))
 		return bpf_get_stack(ctx, buffer, size, flags);
 	s = deltac_scratch_at(deltac_claim_scratch());
 	b = deltac_buffer_of(s);
@@ -152,7 +61,9 @@ DELTAC_INLINE long deltac_get_stack(void *ctx, void *buffer, __u32 size, __u64 f
 	}
 	if (s)
 		deltac_release_scratch(s);
-	/* As with the helper, the verifier then knows the result to lie between -4095 and `size`.
+	/*
+	 * As with the helper, the verifier then knows the result to lie
+	 * between -4095 and `size`.
 	 */
 	return count < -4095 ? 0 : count;
 }
@@ -178,7 +89,7 @@ DELTAC_INLINE long deltac_get_stackid(void *ctx, void *map, __u64 flags)
 
 		b->pointer = map;
 		deltac_measure_map(b);
-		if (deltac_takes_stack(flags)) {
+		if (deltac_handles_request(flags)) {
 			result = deltac_fill_buffer(s, b, flags);
 		} else {
 			capacity = b->capacity;

@@ -54,7 +54,7 @@ DELTAC_INLINE int deltac_unwind(struct deltac_stack *stack, int flags)
 	stack->walk.end = DELTAC_END_BUSY;
 	if (s) {
 		deltac_begin_walk(s, flags & ~DELTAC_INTERPRETED, DELTAC_MAX_FRAMES);
-		stack->walk.end = deltac_run_loop(s, stack, deltac_unwind_pass);
+		stack->walk.end = deltac_walk_frames(s, stack, deltac_unwind_pass);
 		stack->depth = s->depth;
 		deltac_release_scratch(s);
 	}

@@ -239,7 +239,9 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	uint64_t resumes;
 	size_t at;
 
-	/* A call to the next instruction only pushes the pc. Target 0 is an undefined weak symbol.
+	/*
+	 * A call to the next instruction only pushes the pc.
+	 * Target 0 is an undefined weak symbol.
 	 */
 	if (is_direct && (insn->target == next ||
 			  (!is_known && insn->target && !image_code_at(in->image, insn->target))))

@@ -40,7 +40,9 @@ bool map_takes_inner(const struct map *outer);
 /* Our own count of a map's memory: with no entries, and for each entry of a BPF_F_NO_PREALLOC. */
 uint64_t map_empty_bytes(const struct map *map);
 uint64_t map_entry_bytes(const struct map *map);
-/* A mappable array takes whole pages, and one more for its header. Without entries there is none.
+/*
+ * A mappable array takes whole pages, and one more for its header.
+ * Without entries there is none.
  */
 static inline uint64_t inner_map_bytes(uint64_t entries, uint32_t value_size)
 {

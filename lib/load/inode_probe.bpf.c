@@ -57,7 +57,9 @@ int read_inode(const struct inode_question *question)
 	return 1;
 }
 
-/* It is loaded only for a file on btrfs, since libbpf may have to read every module's BTF for it.
+/*
+ * It is loaded only for a file on btrfs, since libbpf may have to read
+ * every module's BTF for it.
  */
 SEC("raw_tp")
 int read_btrfs_offsets(const struct inode_question *question)

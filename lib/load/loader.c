@@ -347,7 +347,9 @@ static void write_queue(struct loader *loader)
 /* Settles the job, or prepares it to take the place of the old table. */
 static void succeed(struct loader *loader, struct load_job *job, struct loaded_file *old)
 {
-	/* The watcher's table of root's file stays for a user's copy, and counts as loaded by hand.
+	/*
+	 * The watcher's table of root's file stays for a user's copy, and
+	 * counts as loaded by hand.
 	 */
 	bool adopts = !job->is_forced && old->flags & LOADED_BY_WATCH && loaded_is_trusted(old) &&
 		      !loaded_is_trusted(&job->file) && has_digests_of(job, old) &&

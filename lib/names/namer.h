@@ -42,7 +42,9 @@ bool namer_add_file(struct namer *namer, const char *path, uint64_t *key, struct
 /* Sets namer->naming, path and vaddr, which are valid until the next call. */
 bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
 		struct deltac_error *err);
-/* The same for a frame of deltac_trace, with its flags. For an interpreted one, path is its source.
+/*
+ * The same for a frame of deltac_trace, with its flags.
+ * For an interpreted one, path is its source.
  */
 bool namer_find_frame(struct namer *namer, uint64_t key, uint64_t frame, bool inlines,
 		      struct deltac_error *err);

@@ -12,7 +12,9 @@ static void hash_number(struct sha256_ctx *context, uint64_t number)
 	sha256_update(context, sizeof(number), (const uint8_t *)&number);
 }
 
-/* Rules are numbered in the order of their first use, since their IDs depend on the table's past.
+/*
+ * Rules are numbered in the order of their first use, since their IDs
+ * depend on the table's past.
  */
 bool origin_hash_rules(struct table_origin *origin, const struct table *table,
 		       struct deltac_error *err)

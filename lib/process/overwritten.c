@@ -137,7 +137,9 @@ static bool data_refutes(const struct loaded *loaded, const struct mapping *mapp
 		page_head_differs(loaded, data));
 }
 
-/* With relatime too, the first access after a write is recorded. A file server may not hear of it.
+/*
+ * With relatime too, the first access after a write is recorded.
+ * A file server may not hear of it.
  */
 static bool records_accesses(int fd)
 {

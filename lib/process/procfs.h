@@ -96,7 +96,9 @@ bool mapping_stat(pid_t pid, const struct mapping *mapping, struct stat *status)
 bool visit_mapped_files(void (*visit)(void *context, const struct file *file), void *context,
 			struct deltac_error *err);
 
-/* Equal for two mappings of one file, and on overlayfs and btrfs for other files too. No padding.
+/*
+ * Equal for two mappings of one file, and on overlayfs and btrfs for other files too.
+ * No padding.
  */
 struct mapped_file_key {
 	uint64_t device, inode;
@@ -118,7 +120,9 @@ static inline uint64_t mapping_bias(const struct mapping *mapping, const Elf64_P
 	return mapping->start - mapping->file_off - (segment->p_vaddr - segment->p_offset);
 }
 
-/* Is it private, and does it miss all the code of its file? `image` is NULL if that is no ELF file.
+/*
+ * Is it private, and does it miss all the code of its file?
+ * `image` is NULL if that is no ELF file.
  */
 bool mapping_may_be_embedded(const struct mapping *mapping, const struct image *image);
 

@@ -7,6 +7,9 @@
 #include <deltac/internal/frames.h>
 #include <deltac/internal/step.h>
 
+/* The file's rules are not read yet. No guess gets past this, and the caller repeats the walk. */
+#define END_RULES_WANTED DELTAC_END_COUNT
+
 /* The walk is the first member of its walker, so the two have one address. */
 int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
 {
@@ -33,7 +36,7 @@ int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 		return region->is_probe_page ? DELTAC_END_RETURN_PROBE : 0;
 	if (walker->wanted && !region->object->tried_rules) {
 		*walker->wanted = region->object;
-		return DELTAC_END_NO_PROCESS;
+		return END_RULES_WANTED;
 	}
 	blob = object_rules(walker->objects, region->object);
 	if (!blob || blob->info.arch->number != walk->arch)
@@ -76,7 +79,7 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk)
 	const struct deltac_runtime *runtime;
 	const struct region *region;
 
-	if (deltac_may_be_trampoline(walk))
+	if (deltac_may_be_trampoline(walk->pc))
 		undo_return_probe(walker);
 	if (!deltac_step(walk))
 		return 0;

@@ -1,4 +1,6 @@
-/* Saves and recognises permanent blobs. Builders on many hosts may share a store, and take no lock.
+/*
+ * Saves and recognises permanent blobs.
+ * Builders on many hosts may share a store, and take no lock.
  */
 #include "store/permanent.h"
 

@@ -30,7 +30,9 @@ bool permanent_flush(struct store *store, struct deltac_error *err);
 bool permanent_save(struct store *store, struct stored *stored, bool force, bool *was_written,
 		    struct deltac_error *err);
 
-/* True for a permanent blob of the store if none of the paths that are listed for it has its file.
+/*
+ * True for a permanent blob of the store if none of the paths that are
+ * listed for it has its file.
  */
 bool permanent_is_for_elsewhere(struct store *store, const char *blob_path, uint64_t key);
 

@@ -233,7 +233,9 @@ void go_lines_init(struct go_lines *lines, const struct image *image, const stru
 		table->bytes.len && !go_header_is_old(&table->header) && has_sound_lines(lines);
 	if (!lines->has_lines || !go_module_read(image, table, &module))
 		return;
-	/* Releases move the field and keep the magic number, so it is known by what it points to.
+	/*
+	 * Releases move the field and keep the magic number, so it is
+	 * known by what it points to.
 	 */
 	for (size_t i = FIRST_FUNCDATA_WORD; i < ARRAY_LEN(module.words); i++) {
 		lines->funcdata = module.words[i];

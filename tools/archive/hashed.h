@@ -1,4 +1,6 @@
-/* A stream that passes on another's bytes, and fails at the end unless they have a stated digest.
+/*
+ * A stream that passes on another's bytes, and fails at the end unless
+ * they have a stated digest.
  */
 #ifndef ARCHIVE_HASHED_H
 #define ARCHIVE_HASHED_H

@@ -1,4 +1,6 @@
-/* Finds the "end of central directory record" of PKWARE's APPNOTE, from behind or from the front.
+/*
+ * Finds the "end of central directory record" of PKWARE's APPNOTE, from
+ * behind or from the front.
  */
 #include "archive/zip.h"
 

@@ -74,7 +74,9 @@ void jit_check_inherited(struct jit *jit, uint64_t address, uint64_t time_ns);
 
 /* The code that was at an address at a time of CLOCK_MONOTONIC. */
 struct jit_code jit_find(const struct jit *jit, uint64_t address, uint64_t time_ns);
-/* Leaves the rule as it is, unless the jitdump has one or the code is a root. Also checks as above.
+/*
+ * Leaves the rule as it is, unless the jitdump has one or the code is a root.
+ * Also checks as above.
  */
 void jit_find_rule(struct jit *jit, uint64_t address, uint64_t time_ns, struct deltac_rule *rule);
 

@@ -1,4 +1,6 @@
-/* Parses jit-PID.dump, as tools/perf/Documentation/jitdump-specification.txt of Linux defines it.
+/*
+ * Parses jit-PID.dump, as tools/perf/Documentation/jitdump-
+ * specification.txt of Linux defines it.
  */
 #include <inttypes.h>
 

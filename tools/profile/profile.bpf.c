@@ -46,7 +46,7 @@ static __always_inline int may_be_copied_text(struct deltac_vma *vma,
 }
 
 /* DELTAC_END_NO_PROCESS, from which no guess goes on, marks the walks to hand over. */
-DELTAC_GLOBAL int deltac_review_mapping(struct deltac_scratch *s)
+DELTAC_GLOBAL int deltac_on_new_mapping(struct deltac_scratch *s)
 {
 	const struct process_hint *hint;
 	struct deltac_mapping *mapping;
@@ -193,7 +193,7 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	bpf_get_current_comm(header->command, sizeof(header->command));
 	box->last_entry_frame = 0;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
-	header->end = deltac_run_loop(s, box, sample_pass);
+	header->end = deltac_walk_frames(s, box, sample_pass);
 	header->depth = s->depth < PROFILE_MAX_FRAMES ? s->depth : PROFILE_MAX_FRAMES;
 	if (header->flags & SAMPLE_IS_HANDED_OVER)
 		hand_over(s, box);

@@ -159,7 +159,9 @@ bool sites_of_record(struct samples *samples, struct pending *pending, site_vec 
 	const uint64_t *body = (const uint64_t *)(header + 1);
 	struct tracked *process;
 
-	/* Only a walk that was handed over has entry frames, and they follow its last native one.
+	/*
+	 * Only a walk that was handed over has entry frames, and they
+	 * follow its last native one.
 	 */
 	for (size_t i = 0; i < header->depth && !is_entry_frame(body[i]); i++)
 		if (!vec_push(sites, unpack_frame(body[i])))

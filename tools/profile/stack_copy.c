@@ -1,4 +1,6 @@
-/* Mirrors the pages that each scratch slot has sent, and shares them among the copies by a count.
+/*
+ * Mirrors the pages that each scratch slot has sent, and shares them among
+ * the copies by a count.
  */
 #include "profile/stack_copy.h"
 

@@ -21,7 +21,9 @@ struct verdict {
 	uint64_t wrong;
 	struct difference first[5];
 	size_t first_count;
-	/* For native pins: the file's entries in deltac_inodes, and those checked at their paths.
+	/*
+	 * For native pins: the file's entries in deltac_inodes, and those
+	 * checked at their paths.
 	 */
 	bool has_inodes;
 	size_t inodes, checked_inodes;

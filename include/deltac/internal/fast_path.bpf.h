@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Takes a run of frames in one short loop, from what is at hand: cached mappings, cached rules and
- * a copy of the stack that is read in blocks. It does for each frame just what deltac_step would
- * do, and stops at the first for which it lacks something, or which is in any way unusual.
+ * A run is up to DELTAC_RUN_FRAMES consecutive native frames that one short loop unwinds from what
+ * is at hand: cached mappings, cached rules and a copy of the stack that is read in blocks. That
+ * loop does for each frame just what deltac_step would do, and stops at the first for which it
+ * lacks something, or which is in any way unusual.
  */
 #ifndef DELTAC_FAST_PATH_BPF_H
 #define DELTAC_FAST_PATH_BPF_H
@@ -63,7 +64,7 @@ DELTAC_GLOBAL int deltac_begin_run(struct deltac_scratch *s)
 	w = &s->walk;
 	s->run_length = 0;
 	s->fast.address = deltac_rule_address(w);
-	if (deltac_may_be_trampoline(w) || !deltac_recent_mapping(s, s->fast.address))
+	if (deltac_may_be_trampoline(w->pc) || !deltac_recent_mapping(s, s->fast.address))
 		return DELTAC_NEED_MAPPING;
 	if (!deltac_is_plain_frame(w))
 		return DELTAC_NEED_STEP;
@@ -109,8 +110,7 @@ DELTAC_INLINE int deltac_fast_step(struct deltac_scratch *s, struct deltac_rule_
 	return DELTAC_NEED_NOTHING;
 }
 
-/* Fills s->run with at most s->run_limit frames, as return addresses. Returns an enum deltac_need.
- */
+/* Fills s->run with at most s->run_limit return addresses. Returns an enum deltac_need. */
 DELTAC_GLOBAL int deltac_take_run(struct deltac_scratch *s)
 {
 	struct deltac_rule_cache *cache = deltac_get_rule_cache();
@@ -125,8 +125,7 @@ DELTAC_GLOBAL int deltac_take_run(struct deltac_scratch *s)
 	for (i = 0; i < DELTAC_RUN_FRAMES && i < s->run_limit; i++) {
 		if (!deltac_mapping_holds(&cached->mapping, address))
 			cached = deltac_hinted_mapping(s, address);
-		/* As deltac_may_be_trampoline. */
-		if (!cached || (i && address % 4096 == 4095)) {
+		if (!cached || (i && deltac_may_be_trampoline(address + 1))) {
 			need = DELTAC_NEED_MAPPING;
 			break;
 		}

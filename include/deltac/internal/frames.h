@@ -9,8 +9,13 @@
 
 #include <deltac/internal/interpreter.h>
 
-/* How many calls of deltac_next_frame a number of frames may take, since some give nothing. */
-#define DELTAC_PASSES(frames) (6 * ((frames) + 1))
+/*
+ * A pass is one turn of such a loop: one call of deltac_next_frame. Some give no frame. In BPF a
+ * native frame can take one for each of the five values of enum deltac_need, and the interpreter's
+ * iterator takes one for each frame that it does not show.
+ */
+#define DELTAC_PASSES_PER_FRAME 6
+#define DELTAC_PASSES(frames) (DELTAC_PASSES_PER_FRAME * ((frames) + 1))
 
 enum deltac_found {
 	DELTAC_FOUND_END,
@@ -25,74 +30,75 @@ enum deltac_found {
  */
 DELTAC_INLINE int deltac_step_native(struct deltac_walk *w);
 /* As deltac_interp_next. */
-DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_interp_iter *s);
+DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_interp_iter *iter);
 
-DELTAC_INLINE void deltac_reset_iter(struct deltac_interp_iter *s, __u64 thread_pointer)
+DELTAC_INLINE void deltac_reset_iter(struct deltac_interp_iter *iter, __u64 thread_pointer)
 {
-	s->frame = s->has_begun = s->may_begin = s->holds_native = 0;
-	s->thread_pointer = thread_pointer;
+	iter->frame = iter->has_begun = iter->may_begin = iter->holds_native = 0;
+	iter->thread_pointer = thread_pointer;
 }
 
 /* Interpreted frames are looked for only once the native walk has entered the interpreter. */
-DELTAC_INLINE void deltac_note_runtime(struct deltac_interp_iter *s,
+DELTAC_INLINE void deltac_note_runtime(struct deltac_interp_iter *iter,
 				       const struct deltac_runtime *runtime, __u64 bias)
 {
-	if (s->has_begun)
+	if (iter->has_begun)
 		return;
-	s->runtime = *runtime;
-	s->bias = bias;
-	s->may_begin = s->thread_pointer != 0;
+	iter->runtime = *runtime;
+	iter->bias = bias;
+	iter->may_begin = iter->thread_pointer != 0;
 }
 
 /* Call this after a native step from the stack pointer sp. Does that frame run the next group? */
-DELTAC_GLOBAL int deltac_match_group(struct deltac_walk *w, struct deltac_interp_iter *s, __u64 sp)
+DELTAC_GLOBAL int deltac_match_group(struct deltac_walk *w, struct deltac_interp_iter *iter,
+				     __u64 sp)
 {
 	const struct deltac_runtime *runtime;
 	__u64 address;
 	int runs_it;
 
-	if (!w || !s)
+	if (!w || !iter)
 		return 0;
-	if (s->may_begin)
-		deltac_interp_begin(w, s);
-	runtime = &s->runtime;
-	address = deltac_frame_address(w->frame) - !(w->frame & DELTAC_FRAME_EXACT) - s->bias;
-	if (s->entry_frame > DELTAC_LAST_GROUP_NUMBER)
-		runs_it = sp <= s->entry_frame &&
-			  s->entry_frame < *deltac_register(w, deltac_sp_number(w));
+	if (iter->may_begin)
+		deltac_interp_begin(w, iter);
+	runtime = &iter->runtime;
+	address = deltac_frame_address(w->frame) - !(w->frame & DELTAC_FRAME_EXACT) - iter->bias;
+	if (iter->entry_frame > DELTAC_LAST_GROUP_NUMBER)
+		runs_it = sp <= iter->entry_frame &&
+			  iter->entry_frame < *deltac_register(w, deltac_sp_number(w));
 	else
 		runs_it = (address >= runtime->loops[0].start && address < runtime->loops[0].end) ||
 			  (address >= runtime->loops[1].start && address < runtime->loops[1].end);
-	s->native_entry_frame = runs_it ? s->entry_frame : 0;
-	s->holds_native = 1;
+	iter->native_entry_frame = runs_it ? iter->entry_frame : 0;
+	iter->holds_native = 1;
 	return 0;
 }
 
 /*
- * Returns an enum deltac_found. `s` is NULL for native frames alone. If the native
+ * Returns an enum deltac_found. `iter` is NULL for native frames alone. If the native
  * walk ends early, the interpreted frames that are left follow its last frame.
  */
-DELTAC_INLINE int deltac_next_frame(struct deltac_walk *w, struct deltac_interp_iter *s)
+DELTAC_INLINE int deltac_next_frame(struct deltac_walk *w, struct deltac_interp_iter *iter)
 {
-	if (!w->end && !(s && s->holds_native)) {
-		__u64 sp = s ? *deltac_register(w, deltac_sp_number(w)) : 0;
+	if (!w->end && !(iter && iter->holds_native)) {
+		__u64 sp = iter ? *deltac_register(w, deltac_sp_number(w)) : 0;
 
 		if (!deltac_step_native(w))
 			return DELTAC_FOUND_NOTHING;
-		if (!s)
+		if (!iter)
 			return DELTAC_FOUND_NATIVE;
-		deltac_match_group(w, s, sp);
+		deltac_match_group(w, iter, sp);
 	}
-	if (!s)
+	if (!iter)
 		return DELTAC_FOUND_END;
-	if (s->frame && (!s->holds_native || s->entry_frame == s->native_entry_frame)) {
-		s->last_entry_frame = s->entry_frame;
-		return deltac_step_interpreted(w, s) ? DELTAC_FOUND_INTERPRETED
-						     : DELTAC_FOUND_NOTHING;
+	if (iter->frame && (!iter->holds_native || iter->entry_frame == iter->native_entry_frame)) {
+		iter->last_entry_frame = iter->entry_frame;
+		return deltac_step_interpreted(w, iter) ? DELTAC_FOUND_INTERPRETED
+							: DELTAC_FOUND_NOTHING;
 	}
-	if (!s->holds_native)
+	if (!iter->holds_native)
 		return DELTAC_FOUND_END;
-	s->holds_native = 0;
+	iter->holds_native = 0;
 	return DELTAC_FOUND_NATIVE;
 }
 

@@ -20,39 +20,46 @@
 	(DELTAC_EACH_INTERPRETER(DELTAC_INTERPRETER_ARM, number, function, __VA_ARGS__) 0)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* Set the runtime, bias and thread pointer first. s->frame stays 0 if the thread has no such
- * frames. */
-DELTAC_INLINE void deltac_interp_begin(struct deltac_walk *w, struct deltac_interp_iter *s)
+/*
+ * Set the runtime, bias and thread pointer first. iter->frame stays 0 if
+ * the thread has no such frames.
+ */
+DELTAC_INLINE void deltac_interp_begin(struct deltac_walk *w, struct deltac_interp_iter *iter)
 {
-	s->frame = s->entry_frame = s->may_begin = 0;
+	iter->frame = iter->entry_frame = iter->may_begin = 0;
 	for (int i = 0; i < DELTAC_KNOWN_FRAMES; i++)
-		s->known[i].key = 0;
-	(void)DELTAC_INTERPRETER_CALL(s->runtime.interpreter, begin, w, s, s->thread_pointer);
-	s->has_begun = s->frame != 0;
+		iter->known[i].key = 0;
+	(void)DELTAC_INTERPRETER_CALL(iter->runtime.interpreter, begin, w, iter,
+				      iter->thread_pointer);
+	iter->has_begun = iter->frame != 0;
 }
 
 /* In a list of such keys, this marks the entry frame address of those that follow. */
 #define DELTAC_FRAME_ENTRY (DELTAC_FRAME_INTERPRETED | DELTAC_FRAME_EXACT)
 
 /* For the frame that was last shown: a key for its name and its line together. */
-DELTAC_INLINE __u64 deltac_interp_site(const struct deltac_interp_iter *s)
+DELTAC_INLINE __u64 deltac_interp_site(const struct deltac_interp_iter *iter)
 {
-	return deltac_frame_address(deltac_mix(s->name.key, s->line)) | DELTAC_FRAME_INTERPRETED;
+	return deltac_frame_address(deltac_mix(iter->name.key, iter->line)) |
+	       DELTAC_FRAME_INTERPRETED;
 }
 
-/* Leaves s->frame for its caller. Returns 1 if s->name and s->line then show what it has left. */
-DELTAC_GLOBAL int deltac_interp_next(struct deltac_walk *w, struct deltac_interp_iter *s)
+/*
+ * Moves iter->frame to its caller. Returns 1 if iter->name and iter->line then show the frame that
+ * it has left.
+ */
+DELTAC_GLOBAL int deltac_interp_next(struct deltac_walk *w, struct deltac_interp_iter *iter)
 {
-	if (!w || !s)
+	if (!w || !iter)
 		return 0;
-	if (!DELTAC_INTERPRETER_CALL(s->runtime.interpreter, next, w, s))
+	if (!DELTAC_INTERPRETER_CALL(iter->runtime.interpreter, next, w, iter))
 		return 0;
-	if (s->is_repeat)
+	if (iter->is_repeat)
 		return 1;
-	s->name.interpreter = s->runtime.interpreter;
-	s->name.key = deltac_name_key(&s->name);
-	deltac_known_frame(s)->key = s->name.key;
-	deltac_known_frame(s)->line = s->line;
+	iter->name.interpreter = iter->runtime.interpreter;
+	iter->name.key = deltac_name_key(&iter->name);
+	deltac_known_frame(iter)->key = iter->name.key;
+	deltac_known_frame(iter)->line = iter->line;
 	return 1;
 }
 

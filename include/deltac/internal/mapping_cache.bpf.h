@@ -63,8 +63,7 @@ DELTAC_GLOBAL int deltac_search_mappings(struct deltac_scratch *s, __u64 address
 	return -1;
 }
 
-/* Reads the state of a cached mapping's inode, which its VMA keeps alive. Returns 1 if it is fit.
- */
+/* Rereads a cached mapping's inode, which its VMA keeps alive. Returns 1 if it is fit. */
 DELTAC_GLOBAL int deltac_reread_state(struct deltac_vma *vma, __u64 inode)
 {
 	if (!vma)

@@ -85,7 +85,7 @@ DELTAC_GLOBAL int deltac_page_shift(void)
 }
 
 /* walker.bpf.h asks for this. Shared memory is a JIT compiler's, and gets no tag. */
-DELTAC_GLOBAL int deltac_review_mapping(struct deltac_scratch *s)
+DELTAC_GLOBAL int deltac_on_new_mapping(struct deltac_scratch *s)
 {
 	struct deltac_vma *vma;
 	__u32 page_shift;

@@ -78,7 +78,9 @@ DELTAC_GLOBAL int deltac_otel_lookup(__u64 file, __u64 address, struct deltac_ru
 	__u32 slot;
 	long delta;
 
-	/* Linux 6.1 verifies a global function even if it is never called, and the maps may be off.
+	/*
+	 * Linux 6.1 verifies a global function even if it is never called,
+	 * and the maps may be off.
 	 */
 	if (!deltac_is_otel() || !rule ||
 	    !(found = bpf_map_lookup_elem(&stack_delta_page_to_info, &key)))

@@ -38,13 +38,12 @@ struct deltac_scratch {
 	__u64 depth, max_depth; /* of the frames that have been given */
 	__u64 current_mapping, next_mapping;
 
-	/* The native frames that the last pass has found, and the indices of their mappings. */
+	/* The last run (see fast_path.bpf.h): its frames, and the indices of their mappings. */
 	__u64 run_length, run_limit;
 	struct {
 		__u64 frame, mapping;
 	} run[DELTAC_RUN_FRAMES];
-	/* For fast_path.bpf.h: the registers of a run, and a copy of the stack from block_start on.
-	 */
+	/* For fast_path.bpf.h: a run's registers, and a copy of the stack from block_start on. */
 	struct {
 		__u64 address, sp, fp, extra, knows_extra;
 	} fast;

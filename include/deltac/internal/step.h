@@ -100,7 +100,7 @@ DELTAC_INLINE int deltac_may_follow_fp(const struct deltac_walk *w, int end)
 }
 
 /* Tries the other ways to the caller, after the rule has failed for `end`. Returns 0, or end. */
-DELTAC_INLINE int deltac_go_further(struct deltac_walk *w, int end)
+DELTAC_INLINE int deltac_step_by_fallback(struct deltac_walk *w, int end)
 {
 	if (end == DELTAC_END_UNSUPPORTED && !deltac_enter_goroutine(w))
 		return 0;
@@ -165,7 +165,7 @@ DELTAC_INLINE int deltac_step(struct deltac_walk *w)
 	if (!end)
 		end = deltac_apply_rule(w);
 	if (end && end != DELTAC_END_ROOT)
-		end = deltac_go_further(w, end);
+		end = deltac_step_by_fallback(w, end);
 	w->end = end;
 	return 1;
 }

@@ -98,8 +98,10 @@ struct deltac_vma {
 	__u64 inode, magic;
 	struct deltac_inode_key key;
 	struct deltac_inode_state state;
-	/* Some process maps it shared and writable, and so can change it and leave its times as
-	 * they are. */
+	/*
+	 * Some process maps it shared and writable, and so can change it
+	 * and leave its times as they are.
+	 */
 	__u64 is_mapped_writable;
 
 	/* What deltac_confirm_offset compares with. */
@@ -316,8 +318,7 @@ DELTAC_GLOBAL int deltac_read_inode(struct deltac_vma *vma)
 	if (bpf_core_read(&vma->key.device, sizeof(vma->key.device), &system->s_dev) ||
 	    DELTAC_READ_WORD(&vma->magic, system, s_magic))
 		return 0;
-	/* A later mount gets the same device, and its server can repeat any inode number and times.
-	 */
+	/* A later mount gets the same device, and its server can repeat any inode and times. */
 	if (vma->magic == DELTAC_FUSE_MAGIC)
 		vma->key.subvolume = BPF_CORE_READ(system, s_bdi, id);
 	return 1;

@@ -98,8 +98,10 @@ DELTAC_INLINE __u64 deltac_peek(struct deltac_walk *w, __u64 address)
 	return w->words[0];
 }
 
-/* The address whose rule holds. A call can end a function, so it is one byte before a return
- * address. */
+/*
+ * The address whose rule holds.
+ * A call can end a function, so it is one byte before a return address.
+ */
 DELTAC_INLINE __u64 deltac_rule_address(const struct deltac_walk *w)
 {
 	return w->pc - !w->is_exact;
@@ -160,9 +162,9 @@ struct deltac_probed_return {
 };
 
 /* The trampoline begins a page, which few return addresses do. */
-DELTAC_INLINE int deltac_may_be_trampoline(const struct deltac_walk *w)
+DELTAC_INLINE int deltac_may_be_trampoline(__u64 pc)
 {
-	return !(w->pc % 4096);
+	return !(pc % 4096);
 }
 
 /* For a walk at the trampoline: takes the address, and returns 1, if it is this frame's. */
@@ -179,17 +181,17 @@ DELTAC_INLINE int deltac_take_probed_return(struct deltac_walk *w,
 /*
  * Counts a step that does not go up the stack, as every loop must have. Returns
  * 1 if an earlier one led to the same sp. This is Brent's cycle detection, with
- * the sp of each 2^n-th such step kept in the last of w->words.
+ * the sp of each 2^n-th such step kept in w->cycle_sp.
  */
 DELTAC_INLINE int deltac_closes_loop(struct deltac_walk *w, __u64 new_sp)
 {
 	__u32 count;
 
-	if (w->descents && w->words[32] == new_sp)
+	if (w->descents && w->cycle_sp == new_sp)
 		return 1;
 	count = w->descents + 1U;
 	if (!(count & (count - 1)))
-		w->words[32] = new_sp;
+		w->cycle_sp = new_sp;
 	w->descents = count;
 	return 0;
 }

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The loop over a stack's frames in BPF. Each entry point claims scratch space, calls
- * deltac_begin_walk, and runs bpf_loop over deltac_pass with functions that say where a frame
- * goes. It also defines deltac_review_mapping, or includes misses.bpf.h for that.
+ * deltac_begin_walk, and gives deltac_walk_frames a body for bpf_loop. That body calls deltac_pass
+ * (see frames.h) with functions that store a frame. The program also defines deltac_on_new_mapping,
+ * or includes misses.bpf.h for that.
  */
 #ifndef DELTAC_WALKER_BPF_H
 #define DELTAC_WALKER_BPF_H
@@ -12,12 +13,14 @@
 #include <deltac/internal/step.h>
 #include <deltac/internal/uprobe.bpf.h>
 
-/* Sees the current mapping when it has just been read, and may change it. s->search is still its.
+/*
+ * Called for each mapping that was read from the kernel and not from the cache. It may change
+ * deltac_current_mapping(s), whose VMA and inode entry are in s->search.
  */
-int deltac_review_mapping(struct deltac_scratch *s);
+int deltac_on_new_mapping(struct deltac_scratch *s);
 
-/* Takes the mapping that deltac_read_mapping has just set into use. */
-DELTAC_GLOBAL int deltac_adopt_mapping(struct deltac_scratch *s)
+/* Caches the mapping that has just been read, and notes the interpreter in it, if any. */
+DELTAC_GLOBAL int deltac_record_mapping(struct deltac_scratch *s)
 {
 	const struct deltac_mapping *mapping;
 
@@ -38,7 +41,7 @@ DELTAC_INLINE void deltac_read_current_mapping(struct deltac_scratch *s)
 /* Makes the mapping around the walk's pc current. It takes the walk out of uprobes' code first. */
 DELTAC_INLINE void deltac_enter_mapping(struct deltac_scratch *s)
 {
-	if (deltac_may_be_trampoline(&s->walk))
+	if (deltac_may_be_trampoline(s->walk.pc))
 		deltac_leave_uprobe(&s->walk);
 	if (deltac_use_cached_mapping(s))
 		return;
@@ -47,8 +50,8 @@ DELTAC_INLINE void deltac_enter_mapping(struct deltac_scratch *s)
 	    deltac_leave_uprobe(&s->walk))
 		deltac_read_current_mapping(s);
 	deltac_confirm_mapping(&s->search, deltac_current_mapping(s));
-	deltac_adopt_mapping(s);
-	deltac_review_mapping(s);
+	deltac_record_mapping(s);
+	deltac_on_new_mapping(s);
 }
 
 /*
@@ -68,8 +71,10 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *w)
 	else if (had_needed == DELTAC_NEED_BLOCK)
 		deltac_load_block(s);
 	if (had_needed != DELTAC_NEED_STEP) {
-		/* Each frame must be matched with the interpreter's, and the walk must not go too
-		 * deep. */
+		/*
+		 * Each frame must be matched with the interpreter's, and
+		 * the walk must not go too deep.
+		 */
 		s->run_limit = s->interp.may_begin || s->interp.frame ? 1 : s->max_depth - s->depth;
 		s->need = deltac_begin_run(s) ?: deltac_take_run(s);
 		if (s->run_length) {
@@ -86,9 +91,9 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *w)
 	return (int)s->run_length;
 }
 
-DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_interp_iter *s)
+DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_interp_iter *iter)
 {
-	return deltac_interp_next(w, s);
+	return deltac_interp_next(w, iter);
 }
 
 /* Starts a walk at the current thread's user registers. flags are of enum deltac_walk_flag. */
@@ -152,8 +157,8 @@ DELTAC_INLINE long deltac_pass(const struct deltac_loop *loop, deltac_native_sin
 	return found == DELTAC_FOUND_END;
 }
 
-/* Runs the loop, whose body calls deltac_pass. Returns an enum deltac_end. */
-DELTAC_INLINE int deltac_run_loop(struct deltac_scratch *s, void *to, void *body)
+/* Repeats `body`, which calls deltac_pass, until the walk ends. Returns an enum deltac_end. */
+DELTAC_INLINE int deltac_walk_frames(struct deltac_scratch *s, void *to, void *body)
 {
 	struct deltac_loop loop = { s, to };
 

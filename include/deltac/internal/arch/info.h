@@ -46,7 +46,8 @@ struct deltac_walk {
 	__u8 descents;	    /* steps that did not go up the stack; it wraps */
 	__u8 end;	    /* enum deltac_end; 0 while the walk goes on */
 	struct deltac_rule rule;
-	__u64 words[33]; /* for reading memory; the last also serves deltac_closes_loop */
+	__u64 cycle_sp;	 /* the state of deltac_closes_loop */
+	__u64 words[33]; /* for reading memory */
 };
 
 /* No rule names this register, and no walk knows it. */

@@ -46,8 +46,7 @@ struct deltac_interp_iter {
 	struct deltac_name name;
 	__u64 block[32]; /* bytes from the process */
 	__u64 own[10];	 /* for the interpreter's header */
-	/* The frames of this walk, by their code and instruction. Deep stacks mostly repeat a few.
-	 */
+	/* This walk's frames, by their code and instruction. Deep stacks mostly repeat a few. */
 	struct deltac_known_frame {
 		__u64 code, instruction, key, line;
 	} known[DELTAC_KNOWN_FRAMES];
@@ -55,17 +54,17 @@ struct deltac_interp_iter {
 };
 
 /* For an interpreter that keeps no entry frame address: tells the next group from the last. */
-DELTAC_INLINE void deltac_number_group(struct deltac_interp_iter *s)
+DELTAC_INLINE void deltac_number_group(struct deltac_interp_iter *iter)
 {
-	s->entry_frame = s->entry_frame == 1 ? DELTAC_LAST_GROUP_NUMBER : 1;
+	iter->entry_frame = iter->entry_frame == 1 ? DELTAC_LAST_GROUP_NUMBER : 1;
 }
 
-DELTAC_INLINE struct deltac_known_frame *deltac_known_frame(struct deltac_interp_iter *s)
+DELTAC_INLINE struct deltac_known_frame *deltac_known_frame(struct deltac_interp_iter *iter)
 {
-	__u64 index = s->next_known;
+	__u64 index = iter->next_known;
 
 	DELTAC_OPAQUE(index);
-	return &s->known[index % DELTAC_KNOWN_FRAMES];
+	return &iter->known[index % DELTAC_KNOWN_FRAMES];
 }
 
 /*
@@ -73,21 +72,22 @@ DELTAC_INLINE struct deltac_known_frame *deltac_known_frame(struct deltac_interp
  * same instruction of the same code, and nothing is left to do. Else it clears the name and the
  * line.
  */
-DELTAC_INLINE int deltac_recall_frame(struct deltac_interp_iter *s, __u64 code, __u64 instruction)
+DELTAC_INLINE int deltac_recall_frame(struct deltac_interp_iter *iter, __u64 code,
+				      __u64 instruction)
 {
 	struct deltac_known_frame *known;
 
-	s->next_known = deltac_mix(code, instruction) >> 32;
-	known = deltac_known_frame(s);
-	s->is_repeat = known->key && known->code == code && known->instruction == instruction;
-	if (s->is_repeat) {
-		s->name.key = known->key;
-		s->line = known->line;
+	iter->next_known = deltac_mix(code, instruction) >> 32;
+	known = deltac_known_frame(iter);
+	iter->is_repeat = known->key && known->code == code && known->instruction == instruction;
+	if (iter->is_repeat) {
+		iter->name.key = known->key;
+		iter->line = known->line;
 		return 1;
 	}
 	*known = (struct deltac_known_frame){ .code = code, .instruction = instruction };
-	__builtin_memset(&s->name, 0, sizeof(s->name));
-	s->line = 0;
+	__builtin_memset(&iter->name, 0, sizeof(iter->name));
+	iter->line = 0;
 	return 0;
 }
 
@@ -102,23 +102,23 @@ DELTAC_INLINE int deltac_read_within(struct deltac_walk *w, void *to, __u64 size
 	return deltac_read(w, to, size, address);
 }
 
-DELTAC_INLINE int deltac_read_block(struct deltac_walk *w, struct deltac_interp_iter *s, __u64 size,
-				    __u64 address)
+DELTAC_INLINE int deltac_read_block(struct deltac_walk *w, struct deltac_interp_iter *iter,
+				    __u64 size, __u64 address)
 {
-	return deltac_read_within(w, s->block, size, sizeof(s->block), address);
+	return deltac_read_within(w, iter->block, size, sizeof(iter->block), address);
 }
 
 /* The block's bytes from an offset to the end of their word. Cast the result to a field's type. */
-DELTAC_INLINE __u64 deltac_block_field(const struct deltac_interp_iter *s, __u64 offset)
+DELTAC_INLINE __u64 deltac_block_field(const struct deltac_interp_iter *iter, __u64 offset)
 {
 	DELTAC_OPAQUE(offset);
-	return s->block[offset / 8 % 32] >> offset % 8 * 8;
+	return iter->block[offset / 8 % 32] >> offset % 8 * 8;
 }
 
 /* The argument of a loop's body, which BPF wants on the stack. The body returns 1 to end it. */
 struct deltac_interp_loop {
 	struct deltac_walk *w;
-	struct deltac_interp_iter *s;
+	struct deltac_interp_iter *iter;
 };
 
 #ifdef __bpf__

@@ -40,9 +40,9 @@ struct deltac_python {
 _Static_assert(sizeof(struct deltac_python) <= sizeof(((struct deltac_interp_iter *)0)->own),
 	       "fits");
 
-DELTAC_INLINE struct deltac_python *deltac_python_of(struct deltac_interp_iter *s)
+DELTAC_INLINE struct deltac_python *deltac_python_of(struct deltac_interp_iter *iter)
 {
-	return (struct deltac_python *)s->own;
+	return (struct deltac_python *)iter->own;
 }
 
 /*
@@ -52,9 +52,9 @@ DELTAC_INLINE struct deltac_python *deltac_python_of(struct deltac_interp_iter *
 static inline long deltac_python_try_thread(__u32 index, const struct deltac_interp_loop *loop)
 {
 	struct deltac_walk *w = loop->w;
-	struct deltac_interp_iter *s = loop->s;
-	const struct deltac_python_offsets *offsets = &s->runtime.python;
-	struct deltac_python *py = deltac_python_of(s);
+	struct deltac_interp_iter *iter = loop->iter;
+	const struct deltac_python_offsets *offsets = &iter->runtime.python;
+	struct deltac_python *py = deltac_python_of(iter);
 
 	(void)index;
 	if (!py->at) {
@@ -65,67 +65,67 @@ static inline long deltac_python_try_thread(__u32 index, const struct deltac_int
 		return 0;
 	}
 	/* In every version the ID comes after the other fields. */
-	if (deltac_read_block(w, s, offsets->thread_id + 8UL, py->at))
+	if (deltac_read_block(w, iter, offsets->thread_id + 8UL, py->at))
 		return 1;
-	py->at = deltac_block_field(s, offsets->thread_next);
-	if (py->thread_pointer - deltac_block_field(s, offsets->thread_id) >=
+	py->at = deltac_block_field(iter, offsets->thread_next);
+	if (py->thread_pointer - deltac_block_field(iter, offsets->thread_id) >=
 	    DELTAC_PYTHON_THREAD_BYTES)
 		return 0;
-	py->cframe = offsets->thread_cframe ? deltac_block_field(s, offsets->thread_cframe) : 0;
-	s->frame = offsets->thread_frame ? deltac_block_field(s, offsets->thread_frame)
-					 : deltac_peek(w, py->cframe + offsets->cframe_frame);
-	return s->frame != 0;
+	py->cframe = offsets->thread_cframe ? deltac_block_field(iter, offsets->thread_cframe) : 0;
+	iter->frame = offsets->thread_frame ? deltac_block_field(iter, offsets->thread_frame)
+					    : deltac_peek(w, py->cframe + offsets->cframe_frame);
+	return iter->frame != 0;
 }
 
 /* Moves py->at to its caller, until it is the next group's first frame or an entry frame. */
 static inline long deltac_python_pass_frame(__u32 index, const struct deltac_interp_loop *loop)
 {
-	struct deltac_interp_iter *s = loop->s;
-	const struct deltac_python_offsets *offsets = &s->runtime.python;
-	struct deltac_python *py = deltac_python_of(s);
+	struct deltac_interp_iter *iter = loop->iter;
+	const struct deltac_python_offsets *offsets = &iter->runtime.python;
+	struct deltac_python *py = deltac_python_of(iter);
 
 	(void)index;
 	if (py->at == py->group_end)
 		return 1;
-	if (deltac_read_block(loop->w, s, offsets->frame_owner + 1UL, py->at)) {
+	if (deltac_read_block(loop->w, iter, offsets->frame_owner + 1UL, py->at)) {
 		py->at = 0;
 		return 1;
 	}
 	if (!offsets->thread_cframe &&
-	    (__u8)deltac_block_field(s, offsets->frame_owner) >= DELTAC_PYTHON_OWNED_BY_ENTRY) {
-		s->entry_frame = py->at;
-		py->group_end = deltac_block_field(s, offsets->frame_previous);
+	    (__u8)deltac_block_field(iter, offsets->frame_owner) >= DELTAC_PYTHON_OWNED_BY_ENTRY) {
+		iter->entry_frame = py->at;
+		py->group_end = deltac_block_field(iter, offsets->frame_previous);
 		return 1;
 	}
-	py->at = deltac_block_field(s, offsets->frame_previous);
+	py->at = deltac_block_field(iter, offsets->frame_previous);
 	return 0;
 }
 
-/* Sets the entry frame address and the end of the group that begins at s->frame. */
-DELTAC_GLOBAL int deltac_python_enter_group(struct deltac_walk *w, struct deltac_interp_iter *s,
+/* Sets the entry frame address and the end of the group that begins at iter->frame. */
+DELTAC_GLOBAL int deltac_python_enter_group(struct deltac_walk *w, struct deltac_interp_iter *iter,
 					    int is_innermost)
 {
-	struct deltac_interp_loop loop = { w, s };
+	struct deltac_interp_loop loop = { w, iter };
 	const struct deltac_python_offsets *offsets;
 	struct deltac_python *py;
 
-	if (!w || !s || !s->frame)
+	if (!w || !iter || !iter->frame)
 		return 0;
-	offsets = &s->runtime.python;
-	py = deltac_python_of(s);
-	py->at = s->frame;
+	offsets = &iter->runtime.python;
+	py = deltac_python_of(iter);
+	py->at = iter->frame;
 	py->group_end = 0;
 	if (py->cframe) {
-		s->entry_frame = py->cframe;
+		iter->entry_frame = py->cframe;
 		py->cframe = deltac_peek(w, py->cframe + offsets->cframe_previous);
 	} else {
-		deltac_number_group(s);
+		deltac_number_group(iter);
 	}
-	if (s->runtime.version <= 10)
-		py->group_end = deltac_peek(w, s->frame + offsets->frame_previous);
+	if (iter->runtime.version <= 10)
+		py->group_end = deltac_peek(w, iter->frame + offsets->frame_previous);
 	else if (offsets->thread_cframe)
 		py->group_end = deltac_peek(w, py->cframe + offsets->cframe_frame);
-	if (s->runtime.version <= 10 || (offsets->thread_cframe && !is_innermost))
+	if (iter->runtime.version <= 10 || (offsets->thread_cframe && !is_innermost))
 		return 0;
 	DELTAC_LOOP(DELTAC_PYTHON_MAX_GROUP, deltac_python_pass_frame, &loop);
 	/*
@@ -133,47 +133,47 @@ DELTAC_GLOBAL int deltac_python_enter_group(struct deltac_walk *w, struct deltac
 	 * until then does not lead to the next group.
 	 */
 	if (offsets->thread_cframe && !py->at && py->group_end) {
-		s->frame = py->group_end;
+		iter->frame = py->group_end;
 		return 1;
 	}
 	return 0;
 }
 
-DELTAC_GLOBAL int deltac_python_begin(struct deltac_walk *w, struct deltac_interp_iter *s,
+DELTAC_GLOBAL int deltac_python_begin(struct deltac_walk *w, struct deltac_interp_iter *iter,
 				      __u64 thread_pointer)
 {
-	struct deltac_interp_loop loop = { w, s };
+	struct deltac_interp_loop loop = { w, iter };
 	struct deltac_python *py;
 
-	if (!w || !s)
+	if (!w || !iter)
 		return 0;
-	py = deltac_python_of(s);
+	py = deltac_python_of(iter);
 	py->thread_pointer = thread_pointer;
 	py->at = py->code_type = 0;
-	py->interpreter =
-		deltac_peek(w, s->bias + s->runtime.state + s->runtime.python.runtime_interpreters);
+	py->interpreter = deltac_peek(w, iter->bias + iter->runtime.state +
+						 iter->runtime.python.runtime_interpreters);
 	DELTAC_LOOP(DELTAC_PYTHON_MAX_THREADS, deltac_python_try_thread, &loop);
-	if (deltac_python_enter_group(w, s, 1))
-		deltac_python_enter_group(w, s, 0);
+	if (deltac_python_enter_group(w, iter, 1))
+		deltac_python_enter_group(w, iter, 0);
 	return 0;
 }
 
 /* Copies a str to the name's function, or to its source. It overwrites the block. */
-DELTAC_GLOBAL int deltac_python_read_text(struct deltac_walk *w, struct deltac_interp_iter *s,
+DELTAC_GLOBAL int deltac_python_read_text(struct deltac_walk *w, struct deltac_interp_iter *iter,
 					  __u64 text, int is_source)
 {
 	__u64 state, width, size, data;
 	struct deltac_name *name;
 
-	if (!w || !s || deltac_read_block(w, s, DELTAC_PYTHON_TEXT_STATE_AT + 1, text))
+	if (!w || !iter || deltac_read_block(w, iter, DELTAC_PYTHON_TEXT_STATE_AT + 1, text))
 		return 0;
-	name = &s->name;
+	name = &iter->name;
 	/* From bit 2: three bits of width, "compact" and "ASCII". A subclass is not compact. */
-	state = deltac_block_field(s, DELTAC_PYTHON_TEXT_STATE_AT);
+	state = deltac_block_field(iter, DELTAC_PYTHON_TEXT_STATE_AT);
 	width = state >> 2 & 7;
-	size = width * deltac_block_field(s, DELTAC_PYTHON_SIZE_AT);
-	data = text + ((state & 0x60) == 0x60 ? s->runtime.python.ascii_bytes
-					      : s->runtime.python.compact_bytes);
+	size = width * deltac_block_field(iter, DELTAC_PYTHON_SIZE_AT);
+	data = text + ((state & 0x60) == 0x60 ? iter->runtime.python.ascii_bytes
+					      : iter->runtime.python.compact_bytes);
 	if (!(state & 0x20))
 		data = deltac_peek(w, data);
 	if (width != 1 && width != 2 && width != 4)
@@ -201,17 +201,17 @@ DELTAC_GLOBAL int deltac_python_read_text(struct deltac_walk *w, struct deltac_i
  * Reads a code object into the block. Its type is known by its size, since a program that
  * embeds Python may have its own copy of PyCode_Type.
  */
-DELTAC_INLINE int deltac_python_read_code(struct deltac_walk *w, struct deltac_interp_iter *s,
+DELTAC_INLINE int deltac_python_read_code(struct deltac_walk *w, struct deltac_interp_iter *iter,
 					  __u64 code)
 {
-	struct deltac_python *py = deltac_python_of(s);
+	struct deltac_python *py = deltac_python_of(iter);
 	__u64 type;
 
-	if (deltac_read_block(w, s, s->runtime.python.code_bytes, code))
+	if (deltac_read_block(w, iter, iter->runtime.python.code_bytes, code))
 		return 0;
-	type = deltac_block_field(s, DELTAC_PYTHON_TYPE_AT);
+	type = deltac_block_field(iter, DELTAC_PYTHON_TYPE_AT);
 	if (!type || (type != py->code_type && deltac_peek(w, type + DELTAC_PYTHON_BASICSIZE_AT) !=
-						       s->runtime.python.code_bytes))
+						       iter->runtime.python.code_bytes))
 		return 0;
 	py->code_type = type;
 	return 1;
@@ -221,64 +221,64 @@ DELTAC_INLINE int deltac_python_read_code(struct deltac_walk *w, struct deltac_i
  * Describes the frame in the block, and returns 1; or 0 if Python's own tracebacks leave it
  * out; or -1 if it is no frame.
  */
-DELTAC_GLOBAL int deltac_python_describe(struct deltac_walk *w, struct deltac_interp_iter *s)
+DELTAC_GLOBAL int deltac_python_describe(struct deltac_walk *w, struct deltac_interp_iter *iter)
 {
 	const struct deltac_python_offsets *offsets;
 	__u64 code, instruction, function, source;
 	__s64 offset;
 	__u8 owner;
 
-	if (!w || !s)
+	if (!w || !iter)
 		return -1;
-	offsets = &s->runtime.python;
+	offsets = &iter->runtime.python;
 	/* From 3.14 the lowest bit says how the reference is counted. */
-	code = deltac_block_field(s, offsets->frame_code) & ~1ULL;
-	instruction = deltac_block_field(s, offsets->frame_instruction);
-	owner = offsets->frame_owner ? deltac_block_field(s, offsets->frame_owner) : 0;
+	code = deltac_block_field(iter, offsets->frame_code) & ~1ULL;
+	instruction = deltac_block_field(iter, offsets->frame_instruction);
+	owner = offsets->frame_owner ? deltac_block_field(iter, offsets->frame_owner) : 0;
 	if (owner >= DELTAC_PYTHON_OWNED_BY_ENTRY)
 		return 0;
 	/* Before 3.11 the instruction is a number of 4 bytes. */
-	if (deltac_recall_frame(s, code,
-				s->runtime.version <= 10 ? (__u32)instruction : instruction))
+	if (deltac_recall_frame(iter, code,
+				iter->runtime.version <= 10 ? (__u32)instruction : instruction))
 		return 1;
-	if (!deltac_python_read_code(w, s, code))
+	if (!deltac_python_read_code(w, iter, code))
 		return -1;
-	if (s->runtime.version <= 10) {
-		offset = (__s64)(__s32)instruction * (s->runtime.version == 10 ? 2 : 1);
+	if (iter->runtime.version <= 10) {
+		offset = (__s64)(__s32)instruction * (iter->runtime.version == 10 ? 2 : 1);
 	} else {
 		offset = (__s64)(instruction - code - offsets->code_bytes);
 		/* The object's size counts its instructions, of two bytes each. */
-		if ((__u64)offset + 2 > 2 * deltac_block_field(s, DELTAC_PYTHON_SIZE_AT))
+		if ((__u64)offset + 2 > 2 * deltac_block_field(iter, DELTAC_PYTHON_SIZE_AT))
 			return -1;
 		if (owner != DELTAC_PYTHON_OWNED_BY_GENERATOR &&
-		    offset < 2LL * (__s32)deltac_block_field(s, offsets->code_first_traceable))
+		    offset < 2LL * (__s32)deltac_block_field(iter, offsets->code_first_traceable))
 			return 0;
 	}
-	function = deltac_block_field(s, offsets->code_name);
-	source = deltac_block_field(s, offsets->code_file);
-	deltac_python_find_line(w, s, deltac_block_field(s, offsets->code_lines),
-				(__s32)deltac_block_field(s, offsets->code_first_line),
+	function = deltac_block_field(iter, offsets->code_name);
+	source = deltac_block_field(iter, offsets->code_file);
+	deltac_python_find_line(w, iter, deltac_block_field(iter, offsets->code_lines),
+				(__s32)deltac_block_field(iter, offsets->code_first_line),
 				(int)offset);
-	deltac_python_read_text(w, s, function, 0);
-	deltac_python_read_text(w, s, source, 1);
+	deltac_python_read_text(w, iter, function, 0);
+	deltac_python_read_text(w, iter, source, 1);
 	return 1;
 }
 
-DELTAC_INLINE int deltac_python_next(struct deltac_walk *w, struct deltac_interp_iter *s)
+DELTAC_INLINE int deltac_python_next(struct deltac_walk *w, struct deltac_interp_iter *iter)
 {
-	const struct deltac_python_offsets *offsets = &s->runtime.python;
+	const struct deltac_python_offsets *offsets = &iter->runtime.python;
 	__u64 size = offsets->frame_owner ? offsets->frame_owner + 1UL
 					  : offsets->frame_instruction + 4UL;
 	int found = -1;
 
-	if (!deltac_read_block(w, s, size, s->frame)) {
-		s->frame = deltac_block_field(s, offsets->frame_previous);
-		found = deltac_python_describe(w, s);
+	if (!deltac_read_block(w, iter, size, iter->frame)) {
+		iter->frame = deltac_block_field(iter, offsets->frame_previous);
+		found = deltac_python_describe(w, iter);
 	}
 	if (found < 0)
-		s->frame = 0;
-	if (s->frame == deltac_python_of(s)->group_end)
-		deltac_python_enter_group(w, s, 0);
+		iter->frame = 0;
+	if (iter->frame == deltac_python_of(iter)->group_end)
+		deltac_python_enter_group(w, iter, 0);
 	return found > 0;
 }
 

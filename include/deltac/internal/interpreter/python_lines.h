@@ -71,35 +71,35 @@ DELTAC_INLINE void deltac_python_take_pair(struct deltac_python_lines *t, __u32 
 
 static inline long deltac_python_take_byte(__u32 index, const struct deltac_interp_loop *loop)
 {
-	struct deltac_interp_iter *s = loop->s;
-	struct deltac_python_lines *t = (struct deltac_python_lines *)s->own;
+	struct deltac_interp_iter *iter = loop->iter;
+	struct deltac_python_lines *t = (struct deltac_python_lines *)iter->own;
 	__u64 left = t->end - t->next;
 	__u8 byte;
 
 	if (!left ||
-	    (index % sizeof(s->block) == 0 &&
-	     deltac_read_block(loop->w, s, left < sizeof(s->block) ? left : sizeof(s->block),
-			       t->next)))
+	    (index % sizeof(iter->block) == 0 &&
+	     deltac_read_block(loop->w, iter,
+			       left < sizeof(iter->block) ? left : sizeof(iter->block), t->next)))
 		return 1;
 	t->next++;
-	byte = deltac_block_field(s, index);
-	if (s->runtime.version >= 11)
+	byte = deltac_block_field(iter, index);
+	if (iter->runtime.version >= 11)
 		deltac_python_take_location(t, byte);
 	else
-		deltac_python_take_pair(t, s->runtime.version, index, byte);
+		deltac_python_take_pair(t, iter->runtime.version, index, byte);
 	return t->is_found != 0;
 }
 
-/* Sets s->line, unless it cannot be told. `offset` is in bytes. It overwrites the block. */
-DELTAC_GLOBAL int deltac_python_find_line(struct deltac_walk *w, struct deltac_interp_iter *s,
+/* Sets iter->line, unless it cannot be told. `offset` is in bytes. It overwrites the block. */
+DELTAC_GLOBAL int deltac_python_find_line(struct deltac_walk *w, struct deltac_interp_iter *iter,
 					  __u64 table, int first_line, int offset)
 {
-	struct deltac_interp_loop loop = { w, s };
+	struct deltac_interp_loop loop = { w, iter };
 	struct deltac_python_lines *t;
 
-	if (!w || !s)
+	if (!w || !iter)
 		return 0;
-	t = (struct deltac_python_lines *)s->own;
+	t = (struct deltac_python_lines *)iter->own;
 	*t = (struct deltac_python_lines){ .ahead = offset, .line = first_line, .has_line = 1 };
 	t->is_found = offset < 0;
 	if (!t->is_found) {
@@ -110,9 +110,9 @@ DELTAC_GLOBAL int deltac_python_find_line(struct deltac_walk *w, struct deltac_i
 		DELTAC_LOOP(DELTAC_PYTHON_MAX_TABLE, deltac_python_take_byte, &loop);
 	}
 	if (t->next == t->end)
-		t->is_found |= t->ahead < 0 || s->runtime.version == 9;
+		t->is_found |= t->ahead < 0 || iter->runtime.version == 9;
 	if (t->is_found && t->has_line && t->line > 0)
-		s->line = t->line;
+		iter->line = t->line;
 	return 0;
 }
 
