@@ -89,7 +89,8 @@ bpf_objects = \
 	tests/tools/consumer.bpf.o \
 	tests/tools/library.bpf.o \
 	tools/profile/profile.bpf.o \
-	tools/watch/watch.bpf.o
+	tools/watch/watch.bpf.o \
+	tools/wrap/wrap.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(internal_HEADERS) \
 	$(arch_HEADERS) $(interpreter_HEADERS) lib/load/inode_id.h tools/profile/filter.bpf.h \
 	tools/profile/output.bpf.h tools/profile/records.h tools/profile/interpreted.bpf.h \

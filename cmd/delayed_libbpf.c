@@ -1,5 +1,6 @@
 /* The functions of libbpf that the command uses, each with its result and its parameters. */
 #include <bpf/bpf.h>
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <stdlib.h>
 
@@ -29,6 +30,7 @@
 	X(bpf_obj_get_info_by_fd, int, int, void *, __u32 *) \
 	X(bpf_obj_get_opts, int, const char *, const struct bpf_obj_get_opts *) \
 	X(bpf_obj_pin, int, int, const char *) \
+	X(bpf_object__btf, struct btf *, const struct bpf_object *) \
 	X(bpf_object__close, void, struct bpf_object *) \
 	X(bpf_object__find_map_by_name, struct bpf_map *, const struct bpf_object *, \
 	  const char *) \
@@ -46,9 +48,18 @@
 	  const struct bpf_iter_attach_opts *) \
 	X(bpf_program__autoload, bool, const struct bpf_program *) \
 	X(bpf_program__fd, int, const struct bpf_program *) \
+	X(bpf_program__insn_cnt, size_t, const struct bpf_program *) \
+	X(bpf_program__insns, const struct bpf_insn *, const struct bpf_program *) \
 	X(bpf_program__name, const char *, const struct bpf_program *) \
 	X(bpf_program__section_name, const char *, const struct bpf_program *) \
 	X(bpf_program__set_autoload, int, struct bpf_program *, bool) \
+	X(bpf_program__set_insns, int, struct bpf_program *, struct bpf_insn *, size_t) \
+	X(btf__name_by_offset, const char *, const struct btf *, __u32) \
+	X(btf__resolve_size, __s64, const struct btf *, __u32) \
+	X(btf__resolve_type, int, const struct btf *, __u32) \
+	X(btf__type_by_id, const struct btf_type *, const struct btf *, __u32) \
+	X(libbpf_register_prog_handler, int, const char *, enum bpf_prog_type, \
+	  enum bpf_attach_type, const struct libbpf_prog_handler_opts *) \
 	X(ring_buffer__add, int, struct ring_buffer *, int, ring_buffer_sample_fn, void *) \
 	X(ring_buffer__consume, int, struct ring_buffer *) \
 	X(ring_buffer__epoll_fd, int, const struct ring_buffer *) \

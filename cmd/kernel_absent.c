@@ -58,4 +58,4 @@ bool kernel_unload_for_gc(struct registry *registry, struct gc *gc)
 
 const struct command command_list = ABSENT("list"), command_load = ABSENT("load"),
 		     command_profile = ABSENT("profile"), command_unload = ABSENT("unload"),
-		     command_watch = ABSENT("watch");
+		     command_watch = ABSENT("watch"), command_wrap = ABSENT("wrap");

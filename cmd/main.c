@@ -10,7 +10,7 @@
 static const struct command *const commands[] = {
 	&command_build,	  &command_id,	     &command_info,	 &command_dump,
 	&command_lookup,  &command_validate, &command_load,	 &command_list,
-	&command_unload,  &command_gc,	     &command_watch,	 &command_sidecar,
+	&command_unload,  &command_gc,	     &command_watch, &command_wrap,	 &command_sidecar,
 	&command_profile, &command_stack,    &command_symbolize, &command_audit,
 };
 

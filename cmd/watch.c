@@ -1,4 +1,6 @@
 /* `deltac watch`: sets the process up as a daemon, and runs the watcher until a signal ends it. */
+#include "watch.h"
+
 #include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -6,7 +8,6 @@
 
 #include "base/clock.h"
 #include "commands.h"
-#include "watch/watcher.h"
 
 #define DEFAULT_MAX_STORE (256U << 20)
 #define DEFAULT_TIME_LIMIT_NS (20 * NS_PER_SECOND)
@@ -33,7 +34,11 @@ static void notify_ready(void)
 static void say_ready(const struct watcher *watcher)
 {
 	const struct budget *budget = &watcher->budget;
+	static bool has_said_it;
 
+	if (!watcher->is_ready || has_said_it)
+		return;
+	has_said_it = true;
 	print_line("%s: ready, with %zu file%s in %" PRIu64 " of %" PRIu64 " kernel bytes",
 		   budget->loader.registry.pins.dir, budget->tables.len, plural(budget->tables.len),
 		   budget->bytes, budget->max_bytes);
@@ -60,27 +65,25 @@ static void become_daemon(sigset_t *sleeping)
 	sigaddset(&ending, SIGTERM);
 	sigaddset(&ending, SIGHUP);
 	sigprocmask(SIG_BLOCK, &ending, sleeping);
+	sigdelset(sleeping, SIGUSR1);
 }
 
-static bool watch(struct store *store, const struct watcher_options *options)
+static bool watch(struct store *store, const struct watcher_options *options,
+		  void (*polled)(const struct watcher *watcher))
 {
 	scoped(watcher_close) struct watcher watcher;
-	bool ok, was_ready = false;
 	struct deltac_error err;
 	sigset_t sleeping;
+	bool ok;
 
 	become_daemon(&sleeping);
 	ok = watcher_start(&watcher, store, options, &err);
-	while (ok && !was_interrupted()) {
-		ok = watcher_poll(&watcher, &sleeping, &err);
-		if (ok && watcher.is_ready && !was_ready)
-			say_ready(&watcher);
-		was_ready = watcher.is_ready;
-	}
+	while (ok && !was_interrupted() && (ok = watcher_poll(&watcher, &sleeping, &err)))
+		polled(&watcher);
 	return ok || print_error(watcher.budget.loader.registry.pins.dir, &err);
 }
 
-static enum exit_status run(const struct options *options)
+bool run_watcher(const struct options *options, void (*polled)(const struct watcher *watcher))
 {
 	scoped(store_close) struct store store = { 0 };
 	struct watcher_options how = {
@@ -92,10 +95,15 @@ static enum exit_status run(const struct options *options)
 		.metrics_path = options->metrics,
 	};
 
-	if (how.pins.layout && how.pins.layout != &layout_native)
-		return usage_error("it keeps only pins of layout native");
 	how.pins.layout = &layout_native;
-	return status_of(open_store(options, &store) && watch(&store, &how));
+	return open_store(options, &store) && watch(&store, &how, polled);
+}
+
+static enum exit_status run(const struct options *options)
+{
+	if (options->pins.layout && options->pins.layout != &layout_native)
+		return usage_error("it keeps only pins of layout native");
+	return status_of(run_watcher(options, say_ready));
 }
 
 const struct command command_watch = {

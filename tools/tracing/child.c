@@ -6,6 +6,7 @@
 #include "tracing/child.h"
 
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -25,7 +26,7 @@ static _Noreturn void wait_and_exec(char *const *argv, int socket)
 	_exit(127);
 }
 
-bool child_fork(struct child *child, char *const *argv, bool output_to_stderr,
+bool child_fork(struct child *child, char *const *argv, int flags,
 		struct deltac_error *err)
 {
 	int ends[2];
@@ -38,8 +39,10 @@ bool child_fork(struct child *child, char *const *argv, bool output_to_stderr,
 		error_set(err, DELTAC_SYSTEM, errno, "cannot run");
 	if (pid <= 0)
 		close(ends[0]);
-	if (pid == 0 && output_to_stderr)
+	if (pid == 0 && flags & CHILD_OUTPUT_TO_STDERR)
 		dup2(STDERR_FILENO, STDOUT_FILENO);
+	if (pid == 0 && flags & CHILD_DIES_WITH_US)
+		prctl(PR_SET_PDEATHSIG, (long)SIGKILL, 0L, 0L, 0L);
 	if (pid == 0)
 		wait_and_exec(argv, ends[1]);
 	close(ends[1]);

@@ -17,9 +17,12 @@ struct child {
 	int status;	/* from child_reap, as waitpid gives it */
 };
 
-/* With output_to_stderr, its standard output is our standard error, and ours is left to us. */
-bool child_fork(struct child *child, char *const *argv, bool output_to_stderr,
-		struct deltac_error *err);
+enum child_flag {
+	CHILD_OUTPUT_TO_STDERR = 1, /* our standard output is left to us */
+	CHILD_DIES_WITH_US = 2,
+};
+
+bool child_fork(struct child *child, char *const *argv, int flags, struct deltac_error *err);
 /* Lets the child call exec. */
 void child_release(struct child *child);
 /* Waits until the released child has called exec. Fails with exec's errno if that failed. */

@@ -276,6 +276,16 @@ static bool update_pins(struct watcher *w, bool was_changed, struct deltac_error
 	return true;
 }
 
+bool watcher_has_new_files(const struct watcher *w)
+{
+	bool has_some = queue_has(&w->queue, URGENCY_SEEN) ||
+			poll(&(struct pollfd){ hooks_fd(&w->hooks), POLLIN, 0 }, 1, 0) > 0;
+
+	jobs_each (job, &w->jobs)
+		has_some |= job->request.urgency != URGENCY_IDLE;
+	return has_some;
+}
+
 static size_t count_jobs(const struct watcher *w)
 {
 	size_t count = 0;

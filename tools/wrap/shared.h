@@ -1,0 +1,96 @@
+/*
+ * The memory that `deltac wrap` shares with its library in the tool's process, and with its watcher.
+ * It is a memfd, which the library maps by the path in WRAP_VARIABLE.
+ */
+#ifndef WRAP_SHARED_H
+#define WRAP_SHARED_H
+
+#include <limits.h>
+#include <linux/bpf.h>
+#include <linux/futex.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define WRAP_VARIABLE "DELTAC_WRAP"
+#define WALKER_MAX_INSNS 16384
+#define WALKER_MAX_FUNCTIONS 128
+#define WALKER_MAX_MAPS 16
+
+/* The sources of a 64-bit load, which older kernels' headers lack. */
+enum {
+	LOAD_MAP_FD = 1,
+	LOAD_MAP_VALUE,
+	LOAD_FUNCTION = 4,
+	LOAD_MAP_INDEX,
+};
+
+enum walker_entry {
+	ENTRY_STACK,
+	ENTRY_STACKID,
+	ENTRIES,
+};
+
+struct walker_function {
+	uint32_t start, end; /* its instructions */
+	char name[64];
+	bool is_global;
+	/* Of a global one: for each parameter the bytes that it points to, or 0 for a number. */
+	uint32_t parameter_count, pointee_sizes[5];
+};
+
+/* wrap.bpf.c, relocated for this kernel. An instruction names a map by its index in map_ids. */
+struct walker_code {
+	uint32_t insn_count, function_count, map_count;
+	uint32_t entries[ENTRIES]; /* indices of functions */
+	uint32_t map_ids[WALKER_MAX_MAPS];
+	struct walker_function functions[WALKER_MAX_FUNCTIONS];
+	struct bpf_insn insns[WALKER_MAX_INSNS];
+};
+
+enum wrap_state {
+	WRAP_STARTING,
+	WRAP_READY, /* `code` is complete */
+	WRAP_FAILED,
+};
+
+struct wrap_shared {
+	char library[32]; /* the path for LD_PRELOAD */
+	pid_t tool;
+	uint32_t uprobe_type; /* of a perf event */
+	uint32_t state;	      /* enum wrap_state; a futex */
+
+	/*
+	 * Who has mapped a file adds 1 to `asked` and sends SIGUSR1 to the watcher, if it is wrap's
+	 * own. That copies `asked` to the futex `answered` once it has loaded all that it has seen.
+	 * Until it has loaded what was running at the start, that is 0.
+	 */
+	pid_t watcher;
+	uint32_t asked, answered;
+
+	/* From the library: how many programs it has seen, rewritten, and failed to rewrite. */
+	uint32_t programs, rewritten, refused;
+
+	struct walker_code code;
+};
+
+static inline void shared_announce(uint32_t *word, uint32_t value)
+{
+	__atomic_store_n(word, value, __ATOMIC_SEQ_CST);
+	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+/* Sleeps while the word has that value, but for at most 100 ms. */
+static inline void shared_await_change(uint32_t *word, uint32_t value)
+{
+	syscall(SYS_futex, word, FUTEX_WAIT, value, &(struct timespec){ 0, 100000000 }, NULL, 0);
+}
+
+static inline bool insn_is_load(const struct bpf_insn *insn, unsigned int source)
+{
+	return insn->code == (BPF_LD | BPF_IMM | BPF_DW) && insn->src_reg == source;
+}
+
+#endif
