@@ -11,7 +11,8 @@
 
 extern const struct command command_audit, command_build, command_stack, command_dump, command_gc,
 	command_id, command_info, command_list, command_load, command_lookup, command_profile,
-	command_sidecar, command_symbolize, command_unload, command_validate, command_watch, command_wrap;
+	command_sidecar, command_symbolize, command_unload, command_validate, command_watch,
+	command_wrap;
 
 static inline enum exit_status status_of(bool ok)
 {

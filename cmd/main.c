@@ -8,10 +8,10 @@
 #include "config.h"
 
 static const struct command *const commands[] = {
-	&command_build,	  &command_id,	     &command_info,	 &command_dump,
-	&command_lookup,  &command_validate, &command_load,	 &command_list,
-	&command_unload,  &command_gc,	     &command_watch, &command_wrap,	 &command_sidecar,
-	&command_profile, &command_stack,    &command_symbolize, &command_audit,
+	&command_build,	    &command_id,    &command_info,    &command_dump,	&command_lookup,
+	&command_validate,  &command_load,  &command_list,    &command_unload,	&command_gc,
+	&command_watch,	    &command_wrap,  &command_sidecar, &command_profile, &command_stack,
+	&command_symbolize, &command_audit,
 };
 
 static void print_usage(FILE *out)

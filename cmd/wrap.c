@@ -45,8 +45,7 @@ static struct wrap_shared *share(struct deltac_error *err)
 	if (fd < 0)
 		return NULL;
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (shared != MAP_FAILED &&
-	    (fd = publish("deltac-wrap.so", 0, shared->library, err)) < 0)
+	if (shared != MAP_FAILED && (fd = publish("deltac-wrap.so", 0, shared->library, err)) < 0)
 		return NULL;
 	if (shared == MAP_FAILED || !write_all(fd, wrap_library, library_size) ||
 	    asprintf(&preload, "%s%s%s", shared->library, others ? ":" : "", others ?: "") < 0 ||

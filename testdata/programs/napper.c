@@ -1,4 +1,5 @@
-/* Prints "ready", and then waits again and again below main, outer and inner, until its input ends. */
+/* Prints "ready", and then waits again and again below main, outer and inner, until its input ends.
+ */
 #include <poll.h>
 #include <stdio.h>
 

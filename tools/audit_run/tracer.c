@@ -69,7 +69,8 @@ bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *c
 						.findings.known = INTERN_OF(uint64_t[2]) } };
 	if (!tracer->auditor.arch)
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
-	if (!child_fork(&tracer->child, command, output_to_stderr ? CHILD_OUTPUT_TO_STDERR : 0, err))
+	if (!child_fork(&tracer->child, command, output_to_stderr ? CHILD_OUTPUT_TO_STDERR : 0,
+			err))
 		return false;
 	raise_descriptor_limit();
 	objects->backup_bytes = OBJECTS_BACKUP_BYTES;

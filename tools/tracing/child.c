@@ -26,8 +26,7 @@ static _Noreturn void wait_and_exec(char *const *argv, int socket)
 	_exit(127);
 }
 
-bool child_fork(struct child *child, char *const *argv, int flags,
-		struct deltac_error *err)
+bool child_fork(struct child *child, char *const *argv, int flags, struct deltac_error *err)
 {
 	int ends[2];
 	pid_t pid;

@@ -8,8 +8,7 @@
 
 #include "base/clock.h"
 
-/* After this long a job makes way for another, and an idle one after IDLE_TIME_FACTOR times that.
- */
+/* After this long a job makes way for another; an idle one after IDLE_TIME_FACTOR times that. */
 #define SLOW_NS 20000000ULL
 #define IDLE_TIME_FACTOR 30
 #define MAX_QUICK_JOBS 4U

@@ -15,8 +15,7 @@
 #include "base/file.h"
 #include "base/syscalls.h"
 
-/* Distributions give this ID to no one. Any process of `nobody` could stop a reader of that user.
- */
+/* Distributions give this ID to no one. Any process of `nobody` could stop that user's reader. */
 #define READER_ID 65533
 
 /*

@@ -1,6 +1,6 @@
 /*
- * The memory that `deltac wrap` shares with its library in the tool's process, and with its watcher.
- * It is a memfd, which the library maps by the path in WRAP_VARIABLE.
+ * The memory that `deltac wrap` shares with its library in the tool's process, and with its
+ * watcher. It is a memfd, which the library maps by the path in WRAP_VARIABLE.
  */
 #ifndef WRAP_SHARED_H
 #define WRAP_SHARED_H

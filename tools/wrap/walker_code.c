@@ -63,7 +63,8 @@ static int enter_map(struct walker_code *code, struct bpf_insn *insn)
 
 static int take_code(struct bpf_program *program, struct bpf_prog_load_opts *load, long cookie)
 {
-	struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV }, { .code = BPF_JMP | BPF_EXIT } };
+	struct bpf_insn nothing[] = { { .code = BPF_ALU64 | BPF_MOV },
+				      { .code = BPF_JMP | BPF_EXIT } };
 	const struct extraction *extraction = (const void *)cookie;
 	struct walker_code *code = extraction->code;
 	int status = 0;
@@ -78,7 +79,8 @@ static int take_code(struct bpf_program *program, struct bpf_prog_load_opts *loa
 		const uint32_t *record = (const uint32_t *)load->func_info + 2 * (size_t)i;
 
 		code->functions[i].start = record[0];
-		code->functions[i].end = i + 1 < code->function_count ? record[2] : code->insn_count;
+		code->functions[i].end =
+			i + 1 < code->function_count ? record[2] : code->insn_count;
 		describe(code, i, extraction->btf, record[1]);
 	}
 	for (struct bpf_insn *insn = code->insns; !status && insn < code->insns + code->insn_count;
@@ -86,7 +88,9 @@ static int take_code(struct bpf_program *program, struct bpf_prog_load_opts *loa
 		if (insn_is_load(insn, LOAD_MAP_FD) || insn_is_load(insn, LOAD_MAP_VALUE))
 			status = enter_map(code, insn);
 	load->func_info_cnt = load->line_info_cnt = 0;
-	return status ?: code->function_count ? bpf_program__set_insns(program, nothing, 2) : -ENOTSUP;
+	return status
+		       ?: code->function_count ? bpf_program__set_insns(program, nothing, 2)
+					       : -ENOTSUP;
 }
 
 struct bpf_object *walker_code_load(struct walker_code *code, const char *pin_dir,

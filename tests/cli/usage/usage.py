@@ -8,7 +8,7 @@ from harness.inputs import fixture
 
 NEED_NO_ARGUMENT = ["load", "list", "gc", "watch"]
 COMMANDS = ["build", "id", "info", "dump", "lookup", "validate", "unload", "sidecar", "profile",
-            "stack", "symbolize", "audit", *NEED_NO_ARGUMENT]
+            "stack", "symbolize", "audit", "wrap", *NEED_NO_ARGUMENT]
 
 WRONG_CALLS = [
     [],

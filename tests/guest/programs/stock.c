@@ -1,6 +1,6 @@
 /*
- * stock OBJECT [large|distant]: a tool for `deltac wrap`. It runs the programs of stock.bpf.o, and prints
- * for each of their user stacks whether it is what backtrace(3) gives, and other facts that
+ * stock OBJECT [large|distant]: a tool for `deltac wrap`. It runs the programs of stock.bpf.o, and
+ * prints for each of their user stacks whether it is what backtrace(3) gives, and other facts that
  * wrapping must not change.
  */
 #include <bpf/bpf.h>
@@ -95,8 +95,10 @@ static void print_first_line(const char *name)
 	info.line_info = (uintptr_t)line;
 	info.nr_line_info = 1;
 	info.line_info_rec_size = sizeof(line);
-	if (bpf_obj_get_info_by_fd(bpf_program__fd(program(name)), &info, &(__u32){ sizeof(info) }) ||
-	    bpf_obj_get_info_by_fd(bpf_btf_get_fd_by_id(info.btf_id), &btf, &(__u32){ sizeof(btf) }))
+	if (bpf_obj_get_info_by_fd(bpf_program__fd(program(name)), &info,
+				   &(__u32){ sizeof(info) }) ||
+	    bpf_obj_get_info_by_fd(bpf_btf_get_fd_by_id(info.btf_id), &btf,
+				   &(__u32){ sizeof(btf) }))
 		err(1, "cannot read the lines");
 	printf("%s: %s\n", info.name, text + header[1] + header[4] + line[2]);
 }

@@ -1,6 +1,7 @@
 /*
  * The walker's global functions need BTF, and a program has only one. So types for them go after
- * the tool's own, whose IDs stay. The verifier asks only for the size of what a parameter points to.
+ * the tool's own, whose IDs stay. The verifier asks only for the size of what a parameter points
+ * to.
  */
 #include <ctype.h>
 #include <errno.h>
@@ -77,7 +78,8 @@ static uint32_t add_function(struct builder *b, const struct walker_function *fu
 		uint32_t size = function->pointee_sizes[i];
 
 		/* Linux 6.1 takes a struct without a name for a tracing program's context. */
-		types[i] = size ? add_type(b, 0, KIND_POINTER, 0, add_type(b, name, KIND_STRUCT, 0, size))
+		types[i] = size ? add_type(b, 0, KIND_POINTER, 0,
+					   add_type(b, name, KIND_STRUCT, 0, size))
 				: b->integer;
 	}
 	prototype = add_type(b, 0, KIND_PROTOTYPE, function->parameter_count, b->integer);
@@ -174,7 +176,8 @@ static int add_records(struct builder *b, struct load_attr *attr, const struct l
 			(struct function_record){ start, add_function(b, function) };
 		/* If any function has lines, each must. */
 		if (tool->line_count)
-			lines[attr->line_count++] = (struct line_record){ start, source, 0, FIRST_LINE };
+			lines[attr->line_count++] =
+				(struct line_record){ start, source, 0, FIRST_LINE };
 	}
 	return status;
 }
@@ -184,8 +187,9 @@ static int load_btf(char *data, size_t size, size_t strings_size)
 	const uint32_t types_size = size - sizeof(struct header) - strings_size;
 	const uint64_t attr[] = { (uintptr_t)data, 0, size };
 
-	*(struct header *)data = (struct header){ MAGIC_AND_VERSION, sizeof(struct header), 0,
-						  types_size,	     types_size, strings_size };
+	*(struct header *)data =
+		(struct header){ MAGIC_AND_VERSION, sizeof(struct header), 0, types_size,
+				 types_size,	    strings_size };
 	return (int)real_bpf(CALL_BTF_LOAD, attr, sizeof(attr));
 }
 
@@ -206,7 +210,8 @@ int btf_extend(struct load_attr *attr, const struct load_attr *tool, const struc
 		fwrite(&(struct header){ 0 }, sizeof(struct header), 1, b.file);
 		status = add_records(&b, attr, tool, linked);
 	}
-	if (b.strings && (fclose(b.strings) != 0 || (!status && !fwrite(strings, strings_size, 1, b.file))))
+	if (b.strings &&
+	    (fclose(b.strings) != 0 || (!status && !fwrite(strings, strings_size, 1, b.file))))
 		status = -ENOMEM;
 	if (b.file && fclose(b.file) != 0)
 		status = -ENOMEM;

@@ -145,8 +145,9 @@ static long call_bpf(int command, const void *attr, size_t size)
 	if (command == CALL_PROG_LOAD)
 		__atomic_add_fetch(&shared->programs, 1, __ATOMIC_RELAXED);
 	/* The tool's own program goes first, so that its errors and its log are what they were. */
-	if (result >= 0 && command == CALL_PROG_LOAD)
-		program_replace((int)result, attr, size);
+	if (result >= 0 && command == CALL_PROG_LOAD && program_replace((int)result, attr, size) &&
+	    __atomic_add_fetch(&shared->rewritten, 1, __ATOMIC_RELAXED) == 1)
+		await_rules(shared->library); /* It is in the tool's own stacks. */
 	if (result >= 0 && command == CALL_LINK_CREATE && size >= sizeof(*link) &&
 	    link->attach_type == ATTACH_UPROBE_MULTI)
 		await_rules(link->path);

@@ -123,9 +123,10 @@ static int find_stack_maps(struct stack_maps *found, const struct load_attr *too
 	const struct bpf_insn *insns = (const void *)tool->insns;
 
 	for (const struct bpf_insn *insn = insns; insn < insns + tool->insn_count; insn++) {
-		int fd = insn_is_load(insn, LOAD_MAP_INDEX) ? ((const int *)tool->fd_array)[insn->imm]
-			 : insn_is_load(insn, LOAD_MAP_FD)  ? insn->imm
-							    : -1;
+		int fd = insn_is_load(insn, LOAD_MAP_INDEX)
+				 ? ((const int *)tool->fd_array)[insn->imm]
+			 : insn_is_load(insn, LOAD_MAP_FD) ? insn->imm
+							   : -1;
 		int shadow_fd = fd < 0 ? -ENOENT : shadow_of(fd);
 		uint32_t i = 0;
 
@@ -162,8 +163,8 @@ static enum walker_entry entry_for(const struct bpf_insn *call)
 }
 
 /* How many instructions go before this one of the tool's. */
-static uint32_t detour_length(const struct linked *linked, const struct bpf_insn *insns, uint32_t at,
-			      const struct stack_maps *stack_maps)
+static uint32_t detour_length(const struct linked *linked, const struct bpf_insn *insns,
+			      uint32_t at, const struct stack_maps *stack_maps)
 {
 	if (!(linked->roles[at] & ROLE_USER_STACK))
 		return 0;
@@ -235,8 +236,8 @@ static void put_detour(const struct linked *linked, struct bpf_insn *to,
 	for (uint32_t i = 0; to < helper; i++) {
 		if (entry_for(helper) == ENTRY_STACKID) {
 			to = put_map(to, BPF_REG_0, stack_maps->maps[i].fd);
-			*to++ = (struct bpf_insn){ BPF_JMP | BPF_JNE | BPF_X, BPF_REG_2, BPF_REG_0, 4,
-						   0 };
+			*to++ = (struct bpf_insn){ BPF_JMP | BPF_JNE | BPF_X, BPF_REG_2, BPF_REG_0,
+						   4, 0 };
 			to = put_map(to, BPF_REG_2, stack_maps->maps[i].shadow_fd);
 		}
 		*to = (struct bpf_insn){ BPF_JMP | BPF_CALL, 0, CALL_OF_FUNCTION, 0,
@@ -273,7 +274,7 @@ int link_walker(struct linked *linked, const struct load_attr *tool, const int *
 		return -ENOMEM;
 	place_all(linked, insns, &stack_maps);
 	if (linked->insn_count == tool->insn_count)
-		return -ENOENT;
+		return NOTHING_TO_DO;
 	linked->insns = calloc(linked->insn_count, sizeof(*linked->insns));
 	if (!linked->insns)
 		return -ENOMEM;

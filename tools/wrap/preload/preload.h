@@ -73,9 +73,11 @@ enum role {
 	ROLE_USER_STACK = 4, /* a call of either helper, which may ask for a user stack */
 };
 
+#define NOTHING_TO_DO INT_MIN
+
 /* Sets `roles`. Returns the number of calls to replace, or a negative errno. */
 int link_survey(struct linked *linked, const struct load_attr *tool);
-/* map_fds are of the walker's maps. Returns 0, -ENOENT if there is nothing to do, or an errno. */
+/* map_fds are of the walker's maps. Returns 0, NOTHING_TO_DO or a negative errno. */
 int link_walker(struct linked *linked, const struct load_attr *tool, const int *map_fds);
 
 /*
@@ -85,6 +87,6 @@ int link_walker(struct linked *linked, const struct load_attr *tool, const int *
 int btf_extend(struct load_attr *attr, const struct load_attr *tool, const struct linked *linked);
 
 /* From program.c. fd is the tool's program as it is, and becomes the rewritten one if it can. */
-void program_replace(int fd, const void *attr, size_t size);
+bool program_replace(int fd, const void *attr, size_t size);
 
 #endif

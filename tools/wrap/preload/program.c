@@ -15,7 +15,8 @@ static bool await_walker(void)
 {
 	while (__atomic_load_n(&shared->state, __ATOMIC_SEQ_CST) == WRAP_STARTING)
 		shared_await_change(&shared->state, WRAP_STARTING);
-	while (shared->state == WRAP_READY && __atomic_load_n(&shared->watcher, __ATOMIC_SEQ_CST) && !shared->answered)
+	while (shared->state == WRAP_READY && __atomic_load_n(&shared->watcher, __ATOMIC_SEQ_CST) &&
+	       !shared->answered)
 		shared_await_change(&shared->answered, 0);
 	return shared->state == WRAP_READY;
 }
@@ -83,11 +84,14 @@ static void warn_once(const struct load_attr *tool, int error, const char *reaso
 		dprintf(STDERR_FILENO,
 			"deltac: warning: the BPF program '%.16s' keeps the kernel's stacks, since %s: %s\n",
 			tool->name,
-			*reason ? "the verifier refuses it with the walker" : "it cannot be rewritten",
-			*reason ? reason : error == ERANGE ? "one of its jumps would be too long" : strerror(error));
+			*reason ? "the verifier refuses it with the walker"
+				: "it cannot be rewritten",
+			*reason		  ? reason
+			: error == ERANGE ? "one of its jumps would be too long"
+					  : strerror(error));
 }
 
-void program_replace(int fd, const void *attr, size_t size)
+bool program_replace(int fd, const void *attr, size_t size)
 {
 	struct linked linked = { 0 };
 	struct load_attr tool = { 0 };
@@ -98,7 +102,7 @@ void program_replace(int fd, const void *attr, size_t size)
 	memcpy(&tool, attr, size);
 	result = link_survey(&linked, &tool);
 	if (!result || !await_walker()) {
-		result = -ENOENT;
+		result = NOTHING_TO_DO;
 	} else if (result > 0) {
 		/* An old loader passes no more than it knows of, which may not include BTF. */
 		size = size > offsetof(struct load_attr, attach_btf_id)
@@ -110,8 +114,7 @@ void program_replace(int fd, const void *attr, size_t size)
 	if (result >= 0) {
 		dup3(result, fd, O_CLOEXEC);
 		close(result);
-		__atomic_add_fetch(&shared->rewritten, 1, __ATOMIC_RELAXED);
-	} else if (result != -ENOENT) {
+	} else if (result != NOTHING_TO_DO) {
 		if (log && getenv("DELTAC_LIBBPF_LOG"))
 			dprintf(STDERR_FILENO, "%s", log);
 		warn_once(&tool, -result, log ? verifiers_reason(log) : "");
@@ -120,4 +123,5 @@ void program_replace(int fd, const void *attr, size_t size)
 	free(linked.insns);
 	free(linked.places);
 	free(linked.roles);
+	return result >= 0;
 }
