@@ -208,6 +208,23 @@ static bool warn_of_lost_go(const struct merge *m)
 	return true;
 }
 
+/* Adds all that the file's own unwind tables, and those of its debug file, say. */
+static bool add_tables(const struct merge *m)
+{
+	const frame_vec *frames = &m->input->binary.frames;
+
+	if (m->options->resumes) {
+		m->blob->info.sources = m->options->earlier->info.sources;
+		table_swap(&m->blob->table, &m->options->earlier->table);
+		return m->blob->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) ||
+		       add_debug_file(m);
+	}
+	/* .eh_frame comes first, since tools that rewrite code leave .debug_frame stale. */
+	return add_frames(m, frames, DELTAC_FROM_EH_FRAME) && add_go(m) &&
+	       add_frames(m, frames, DELTAC_FROM_DEBUG_FRAME) && add_debug_file(m) &&
+	       warn_of_lost_go(m);
+}
+
 static bool add_inferred(const struct merge *m)
 {
 	const struct image *image = &m->input->binary.image;
@@ -246,9 +263,6 @@ bool compile(struct input *input, const struct compile_options *options, struct 
 			       } };
 	blob->info.identity.code_digest = 0;
 	table_init(&blob->table, binary->image.arch);
-	/* .eh_frame comes first, since tools that rewrite code leave .debug_frame stale. */
-	return add_frames(&m, &binary->frames, DELTAC_FROM_EH_FRAME) && add_go(&m) &&
-	       add_frames(&m, &binary->frames, DELTAC_FROM_DEBUG_FRAME) && add_debug_file(&m) &&
-	       warn_of_lost_go(&m) && add_inferred(&m) &&
+	return add_tables(&m) && add_inferred(&m) &&
 	       file_check_unchanged(binary->image.file, err) && blob_count(blob, err);
 }

@@ -34,6 +34,11 @@ struct compile_options {
 	 * cannot be found any more, they are moved from it to the new blob.
 	 */
 	struct blob *earlier;
+	/*
+	 * `earlier` is what this revision gives with no_infer. All its rows are moved, and the
+	 * file's unwind tables are not interpreted again.
+	 */
+	bool resumes;
 	u64_vec *inferred_entries; /* if set, gets the entries that infer_rules lists */
 };
 

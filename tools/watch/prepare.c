@@ -25,11 +25,14 @@ struct work {
 	struct description description;
 	struct stored stored;
 	struct blob blob;
+	struct blob first;	 /* if it has an arch: the file's rules without the inferred ones */
+	uint64_t replaced_bytes; /* on disk, of the blob that saving another will replace */
 	struct prepared *result;
 };
 
 static void work_free(struct work *w)
 {
+	blob_free(&w->first);
 	blob_free(&w->blob);
 	stored_free(&w->stored);
 	file_close(&w->file);
@@ -63,6 +66,19 @@ static bool check_blob(struct work *w, struct deltac_error *err)
 		fail(err, DELTAC_MISMATCH, "its blob is for another file"));
 }
 
+/* Keeps the blob for inference to build on, if that is all that it lacks. */
+static void keep_as_first(struct work *w)
+{
+	const struct blob_info *info = &w->blob.info;
+
+	if (info->revision != COMPILER_REVISION ||
+	    info->sources & SOURCE_BIT(DELTAC_FROM_INFERENCE) || w->is_from_container)
+		return;
+	blob_free(&w->first);
+	w->first = w->blob;
+	w->blob = (struct blob){ 0 };
+}
+
 static bool find_blob(struct work *w)
 {
 	/* With the code digest known, matching a blob needs nothing more from the file. */
@@ -75,14 +91,19 @@ static bool find_blob(struct work *w)
 	sidecars_find(&store->sidecars, &key, &err);
 	if (!store_find(store, &input, &w->stored) && w->file.in_container)
 		sidecars_pick_in_container(&input, NULL, &w->stored);
-	if (!w->stored.bytes.len ||
-	    (w->infers && blob_is_outdated(&w->stored.info, &w->how->compile)))
+	if (!w->stored.bytes.len)
 		return false;
+	if (w->stored.is_watched)
+		w->replaced_bytes = watched_disk_bytes(w->stored.bytes.len);
 	if (!check_blob(w, &err)) {
 		warn_about(store->warn, w->stored.path, "ignored: %s", err.cause);
 		return false;
 	}
 	w->is_from_container = w->stored.info.is_untrusted;
+	if (w->infers && blob_is_outdated(&w->stored.info, &w->how->compile)) {
+		keep_as_first(w);
+		return false;
+	}
 	return !w->how->compile.no_infer || blob_drop_inferred(&w->blob, &err);
 }
 
@@ -99,23 +120,33 @@ static enum fetch_result fetch_blob(struct work *w)
 
 	if (result != FETCH_BLOB)
 		return result;
+	w->is_from_container = false;
 	w->is_worth_saving =
 		check_blob(w, &ignored) && (!no_infer || blob_drop_inferred(&w->blob, &ignored));
 	return w->is_worth_saving ? FETCH_BLOB : FETCH_NOTHING;
 }
 
+static bool can_resume(const struct work *w)
+{
+	return w->first.info.arch && w->infers &&
+	       !(w->skips_debug_file && w->first.info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE));
+}
+
 static bool compile_blob(struct work *w, struct deltac_error *err)
 {
 	scoped(file_close) struct file debug_file = FILE_CLOSED;
+	const struct compile_options options = { .no_infer = !w->infers,
+						 .earlier = can_resume(w) ? &w->first : NULL,
+						 .resumes = can_resume(w) };
 
 	if (!w->skips_debug_file)
 		debug_file_open_unread(&debug_file, &w->description.identity.build_id,
 				       &w->how->compile.debug);
 	w->result->was_compiled = true;
 	w->is_from_container = false;
-	/* A blob that inferred rules are to follow would spare no compile. */
-	w->is_worth_saving = w->infers || w->how->compile.no_infer;
-	if (!reader_compile(&w->file, &debug_file, !w->infers, &w->confinement, &w->stored.bytes,
+	/* A blob that inferred rules are to follow is saved for them to build on. */
+	w->is_worth_saving = w->infers || w->how->compile.no_infer || !w->replaced_bytes;
+	if (!reader_compile(&w->file, &debug_file, &options, &w->confinement, &w->stored.bytes,
 			    err) ||
 	    !check_blob(w, err))
 		return false;
@@ -123,6 +154,7 @@ static bool compile_blob(struct work *w, struct deltac_error *err)
 	if (w->blob.table.rows || w->infers || w->how->compile.no_infer)
 		return true;
 	w->infers = true;
+	keep_as_first(w);
 	return compile_blob(w, err);
 }
 
@@ -196,6 +228,7 @@ static bool match_loaded(struct work *w, struct deltac_error *err)
 
 static void save_blob(const struct work *w)
 {
+	const uint64_t bytes = watched_disk_bytes(w->stored.bytes.len);
 	struct prepared *result = w->result;
 
 	if (w->is_worth_saving && w->how->store->watched.exists &&
@@ -203,7 +236,7 @@ static void save_blob(const struct work *w)
 	    w->stored.bytes.len <= w->how->max_saved_bytes &&
 	    watched_save(&w->how->store->watched, &w->file, result->entry.file, &w->stored.bytes,
 			 &result->save_err))
-		result->saved_bytes = watched_disk_bytes(w->stored.bytes.len);
+		result->saved_bytes = bytes - MIN(bytes, w->replaced_bytes);
 }
 
 static enum outcome make_table(struct work *w, struct lowered *table, struct deltac_error *err)

@@ -54,7 +54,7 @@ struct prepared {
 
 	bool was_compiled;
 	struct remote_counts fetches;
-	uint64_t saved_bytes;
+	uint64_t saved_bytes; /* by how much the cache has grown */
 	struct deltac_error save_err;
 };
 

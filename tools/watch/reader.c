@@ -13,7 +13,7 @@
 
 struct task {
 	struct file file, debug_file;
-	bool no_infer;
+	const struct compile_options *options;
 	const struct confinement *confinement;
 	bool (*run)(const struct task *task, struct input *input, byte_vec *answer,
 		    struct deltac_error *err);
@@ -38,7 +38,9 @@ static bool compile_and_encode(const struct task *task, struct input *input, byt
 			       struct deltac_error *err)
 {
 	const struct compile_options options = { .debug.only = &task->debug_file,
-						 .no_infer = task->no_infer,
+						 .no_infer = task->options->no_infer,
+						 .earlier = task->options->earlier,
+						 .resumes = task->options->resumes,
 						 .threads = 1 };
 	scoped(blob_free) struct blob blob = { 0 };
 
@@ -150,11 +152,11 @@ bool reader_describe(struct file *file, uint64_t mapped_off, const struct confin
 	return true;
 }
 
-bool reader_compile(const struct file *file, const struct file *debug_file, bool no_infer,
-		    const struct confinement *confinement, byte_vec *bytes,
-		    struct deltac_error *err)
+bool reader_compile(const struct file *file, const struct file *debug_file,
+		    const struct compile_options *options, const struct confinement *confinement,
+		    byte_vec *bytes, struct deltac_error *err)
 {
 	return run(
-		&(struct task){ *file, *debug_file, no_infer, confinement, compile_and_encode, 0 },
+		&(struct task){ *file, *debug_file, options, confinement, compile_and_encode, 0 },
 		bytes, err);
 }

@@ -26,9 +26,12 @@ struct description {
 bool reader_describe(struct file *file, uint64_t mapped_off, const struct confinement *confinement,
 		     struct description *description, struct deltac_error *err);
 
-/* Sets the encoded blob, which is not yet checked. The debug file's fd may be -1. */
-bool reader_compile(const struct file *file, const struct file *debug_file, bool no_infer,
-		    const struct confinement *confinement, byte_vec *bytes,
-		    struct deltac_error *err);
+/*
+ * Sets the encoded blob, which is not yet checked. The debug file's fd may be -1. Of the options
+ * only no_infer, earlier and resumes count, and the earlier blob stays as it is.
+ */
+bool reader_compile(const struct file *file, const struct file *debug_file,
+		    const struct compile_options *options, const struct confinement *confinement,
+		    byte_vec *bytes, struct deltac_error *err);
 
 #endif

@@ -9,8 +9,10 @@ from pathlib import Path
 
 from harness.consumers import twins
 from harness.fuse import FuseMount
+from harness.inputs import LIBC, fixture, fixture_names
 from harness.loaded import key_text
 from harness.programs import FLAGS, SOURCES, named, plugin
+from harness.recipes import make
 from harness.targets import status_of, wait_until
 from harness.watching import WatchTest, as_user, children
 from witness import bpf
@@ -267,7 +269,33 @@ class Blobs(WatchTest):
         [trace] = self.consumer.traces()
         self.assertEqual(trace.end, "root")
         self.assertIn(file_key(mixed), dict(trace.frames))
-        self.assertTrue(self.watched(mixed).exists())
+        self.assertEqual(self.watched(mixed).read_bytes(), self.build(mixed).read_bytes())
+
+    def test_inference_on_top_of_the_first_blob_gives_what_build_gives(self):
+        files = [self.library(f"{elf.name}.so", like=elf)
+                 for elf in (LIBC, *map(fixture, fixture_names("x86_64")))]
+        watcher = self.watch(infers=True)
+        self.map_files(*files)
+        counted = watcher.settle()["store_bytes"]
+        for file in files:
+            self.assertEqual(self.watched(file).read_bytes(), self.build(file).read_bytes(), file)
+        self.assertEqual(counted, sum(-(-blob.stat().st_size // 4096) * 4096
+                                      for blob in self.store.glob("watched/**/*.deltac")))
+
+    def test_the_idle_pass_takes_the_cfi_rules_from_the_first_blob(self):
+        """Here they cannot be made again, since their debug file is out of the watcher's reach."""
+        elf = make(f"gcc {FLAGS} -g -fPIC -shared -fno-asynchronous-unwind-tables "
+                   f"{SOURCES}/plugin.c; objcopy --only-keep-debug a.out split.debug; "
+                   "strip a.out; objcopy --add-gnu-debuglink=split.debug a.out")
+        split = self.library("split.so", like=elf)
+        debug = ("--debug-dir", elf.parent)
+        wanted = self.build(split, options=debug).read_bytes()
+        self.assertNotEqual(wanted, self.build(split).read_bytes())
+        self.deltac("build", "--no-infer", *debug, split)
+        watcher = self.watch(infers=True)
+        self.map_files(split)
+        watcher.settle()
+        self.assertEqual(self.watched(split).read_bytes(), wanted)
 
 
 class Clashes(WatchTest):
