@@ -94,7 +94,7 @@ bpf_objects = \
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(internal_HEADERS) \
 	$(arch_HEADERS) $(interpreter_HEADERS) lib/load/inode_id.h tools/profile/filter.bpf.h \
 	tools/profile/output.bpf.h tools/profile/records.h tools/profile/interpreted.bpf.h \
-	tools/watch/records.h
+	tools/watch/records.h tools/wrap/counters.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
 
 if BPF

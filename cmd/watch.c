@@ -2,6 +2,7 @@
 #include "watch.h"
 
 #include <malloc.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -65,7 +66,6 @@ static void become_daemon(sigset_t *sleeping)
 	sigaddset(&ending, SIGTERM);
 	sigaddset(&ending, SIGHUP);
 	sigprocmask(SIG_BLOCK, &ending, sleeping);
-	sigdelset(sleeping, SIGUSR1);
 }
 
 static bool watch(struct store *store, const struct watcher_options *options,
@@ -83,7 +83,8 @@ static bool watch(struct store *store, const struct watcher_options *options,
 	return ok || print_error(watcher.budget.loader.registry.pins.dir, &err);
 }
 
-bool run_watcher(const struct options *options, void (*polled)(const struct watcher *watcher))
+bool run_watcher(const struct options *options, int inference_policy,
+		 void (*polled)(const struct watcher *watcher))
 {
 	scoped(store_close) struct store store = { 0 };
 	struct watcher_options how = {
@@ -93,6 +94,7 @@ bool run_watcher(const struct options *options, void (*polled)(const struct watc
 		.max_store = options->max_store ?: DEFAULT_MAX_STORE,
 		.time_limit_ns = options->time_limit_ns ?: DEFAULT_TIME_LIMIT_NS,
 		.metrics_path = options->metrics,
+		.inference_policy = inference_policy,
 	};
 
 	how.pins.layout = &layout_native;
@@ -103,7 +105,7 @@ static enum exit_status run(const struct options *options)
 {
 	if (options->pins.layout && options->pins.layout != &layout_native)
 		return usage_error("it keeps only pins of layout native");
-	return status_of(run_watcher(options, say_ready));
+	return status_of(run_watcher(options, SCHED_IDLE, say_ready));
 }
 
 const struct command command_watch = {

@@ -6,9 +6,10 @@
 #include "watch/watcher.h"
 
 /*
- * Runs it until a signal ends it, and prints its error if it fails. SIGUSR1 is taken only
- * while it sleeps, if the caller has blocked it. `polled` is called each time that it has woken.
+ * Runs it until a signal ends it, and prints its error if it fails. `polled` is called each time
+ * that it has woken.
  */
-bool run_watcher(const struct options *options, void (*polled)(const struct watcher *watcher));
+bool run_watcher(const struct options *options, int inference_policy,
+		 void (*polled)(const struct watcher *watcher));
 
 #endif

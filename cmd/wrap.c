@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "commands.h"
 #include "profile_command.h"
+#include "wrap/executable.h"
 #include "wrap/walker_code.h"
 #include "wrap_pins.h"
 
@@ -32,10 +33,26 @@ static int publish(const char *name, size_t size, char path[32], struct deltac_e
 	return fd;
 }
 
+/* It stays mapped, so that a watcher finds it however soon the tool ends. */
+static bool publish_library(struct wrap_shared *shared, struct deltac_error *err)
+{
+	const int fd = publish("deltac-wrap.so", 0, shared->library, err);
+	struct stat status;
+
+	if (fd < 0)
+		return false;
+	if (!write_all(fd, wrap_library, wrap_library_end - wrap_library) ||
+	    fchmod(fd, 0444) != 0 || fstat(fd, &status) != 0 ||
+	    mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+		return fail_errno(err, "cannot share a library");
+	shared->library_device = status.st_dev;
+	shared->library_inode = status.st_ino;
+	return true;
+}
+
 /* Makes the shared memory, and the environment that leads the tool to it. NULL on failure. */
 static struct wrap_shared *share(struct deltac_error *err)
 {
-	const size_t library_size = wrap_library_end - wrap_library;
 	const char *others = getenv("LD_PRELOAD");
 	scoped_free char *preload = NULL;
 	struct wrap_shared *shared;
@@ -45,11 +62,11 @@ static struct wrap_shared *share(struct deltac_error *err)
 	if (fd < 0)
 		return NULL;
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (shared != MAP_FAILED && (fd = publish("deltac-wrap.so", 0, shared->library, err)) < 0)
+	if (shared != MAP_FAILED && !publish_library(shared, err))
 		return NULL;
-	if (shared == MAP_FAILED || !write_all(fd, wrap_library, library_size) ||
+	if (shared == MAP_FAILED ||
 	    asprintf(&preload, "%s%s%s", shared->library, others ? ":" : "", others ?: "") < 0 ||
-	    setenv("LD_PRELOAD", preload, true) != 0 || setenv(WRAP_VARIABLE, path, true) != 0) {
+	    setenv(WRAP_VARIABLE, path, true) != 0 || setenv("LD_PRELOAD", preload, true) != 0) {
 		error_set(err, DELTAC_SYSTEM, errno, "cannot share memory");
 		return NULL;
 	}
@@ -85,11 +102,11 @@ static void await_tool(struct child *tool, const sigset_t *blocked, struct wrap_
 
 static void print_summary(const struct bpf_object *object, const struct wrap_shared *shared)
 {
-	uint64_t ends[DELTAC_END_COUNT] = { 0 }, walks = 0, whole = 0;
+	uint64_t ends[WRAP_COUNTERS] = { 0 }, walks = 0, whole = 0;
 	uint32_t commonest = DELTAC_END_NOT_YET;
-	char rest[96] = "", kept[64] = "";
+	char rest[96] = "", unstored[80] = "", kept[64] = "";
 
-	walker_code_count_ends(object, ends);
+	walker_code_read_counters(object, ends);
 	for (uint32_t end = 0; end < DELTAC_END_COUNT; end++) {
 		walks += ends[end];
 		if (deltac_end_is_whole(end))
@@ -100,11 +117,14 @@ static void print_summary(const struct bpf_object *object, const struct wrap_sha
 	if (whole < walks)
 		snprintf(rest, sizeof(rest), " (%s); of the rest, %" PRIu64 " ended as %s",
 			 percent(whole, walks).text, ends[commonest], deltac_end_name(commonest));
+	if (ends[COUNT_UNSTORED])
+		snprintf(unstored, sizeof(unstored),
+			 "; %" PRIu64 " did not fit in the tool's stack map", ends[COUNT_UNSTORED]);
 	if (shared->refused)
 		snprintf(kept, sizeof(kept), "; %u program%s kept the kernel's stacks",
 			 shared->refused, plural(shared->refused));
-	print_line_to(stderr, "deltac: %" PRIu64 " of %" PRIu64 " user stack%s whole%s%s", whole,
-		      walks, walks == 1 ? " was" : "s were", rest, kept);
+	print_line_to(stderr, "deltac: %" PRIu64 " of %" PRIu64 " user stack%s whole%s%s%s", whole,
+		      walks, walks == 1 ? " was" : "s were", rest, unstored, kept);
 }
 
 /* Whoever waits for us sees what it would have seen of the tool. */
@@ -123,33 +143,55 @@ static enum exit_status end_as(const struct child *tool)
 	return command_exit_status(tool);
 }
 
+static void warn_unreached(const char *name, const char *cause)
+{
+	warn_about(
+		print_warning, name,
+		"%s, so any stacks are the kernel's. A BPF program of your own can include <deltac/trace.bpf.h>",
+		cause);
+}
+
+static void report(const struct options *options, const struct wrap_pins *pins)
+{
+	const struct wrap_shared *shared = pins->shared;
+
+	if (shared->has_perf_callchains && !shared->rewritten && !shared->refused)
+		warn_unreached(options->args[0], "it took stacks without BPF, as perf does");
+	else if (!shared->programs)
+		warn_unreached(
+			options->args[0],
+			"it loaded no BPF program, or did so out of reach: in Go, statically or in a child");
+	else if (!options->quiet)
+		print_summary(pins->object, shared);
+}
+
 static enum exit_status run(const struct options *options)
 {
 	scoped(child_close) struct child tool = { 0 };
+	const char *name = options->args[0];
+	struct wrap_shared *shared = NULL;
 	struct wrap_pins pins = { 0 };
 	struct deltac_error err;
-	struct wrap_shared *shared = share(&err);
-	const char *name = options->args[0];
+	char path[PATH_MAX];
 	sigset_t blocked;
 	bool is_set_up;
 
-	if (!shared || !child_fork(&tool, options->args, CHILD_DIES_WITH_US, &err))
+	if (executable_find(name, true, path) && executable_refuses_preload(path))
+		warn_unreached(name, "it is static, set-ID or not linked with glibc");
+	else if (!(shared = share(&err)))
+		warn_unreached(name, err.cause);
+	if (!child_fork(&tool, options->args, CHILD_DIES_WITH_US, &err))
 		return status_of(print_error(name, &err));
 	block_signals(&blocked);
-	shared->tool = tool.pid;
 	child_release(&tool);
 	if (!child_check_exec(&tool, &err)) {
 		print_error(name, &err);
 		return command_exit_status(&tool);
 	}
-	is_set_up = wrap_pins_open(&pins, options, shared);
+	is_set_up = shared && wrap_pins_open(&pins, options, shared);
 	await_tool(&tool, &blocked, &pins);
-	if (is_set_up && !shared->programs)
-		print_warning(
-			name,
-			"it loaded no BPF program through libc, and so ran as it would without deltac. A tool that is static, written in Go or started by another, and perf, are out of reach; a BPF program of your own can include <deltac/trace.bpf.h>");
-	else if (is_set_up && !options->quiet)
-		print_summary(pins.object, shared);
+	if (is_set_up)
+		report(options, &pins);
 	wrap_pins_close(&pins);
 	return end_as(&tool);
 }

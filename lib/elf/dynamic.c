@@ -27,9 +27,9 @@ bool relocation_symbol(const struct image *image, const Elf64_Rela *rela, Elf64_
 	return symbol_at(image, ELF64_R_SYM(rela->r_info), symbol);
 }
 
-char *dynamic_name(const struct image *image, const Elf64_Sym *symbol, char *name, size_t room)
+char *dynamic_string(const struct image *image, uint64_t offset, char *name, size_t room)
 {
-	uint64_t vaddr = dynamic_value(image, DT_STRTAB) + symbol->st_name, file_off;
+	uint64_t vaddr = dynamic_value(image, DT_STRTAB) + offset, file_off;
 	size_t size = MIN(image_locate(image, vaddr, &file_off), room - 1);
 
 	name[image_peek(image, vaddr, name, size) ? size : 0] = '\0';

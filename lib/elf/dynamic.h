@@ -13,8 +13,14 @@ uint64_t dynamic_value(const struct image *image, int64_t tag);
 /* Finds an exported symbol by the hash table, in a few reads. The name has at most 62 bytes. */
 bool dynamic_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
 
-/* Copies a dynamic symbol's name, cut to fit, and returns the copy: "" if it cannot be read. */
-char *dynamic_name(const struct image *image, const Elf64_Sym *symbol, char *name, size_t room);
+/* Copies a string of DT_STRTAB, cut to fit, and returns the copy: "" if it cannot be read. */
+char *dynamic_string(const struct image *image, uint64_t offset, char *name, size_t room);
+
+static inline char *dynamic_name(const struct image *image, const Elf64_Sym *symbol, char *name,
+				 size_t room)
+{
+	return dynamic_string(image, symbol->st_name, name, room);
+}
 
 typedef VEC(Elf64_Rela) rela_vec;
 

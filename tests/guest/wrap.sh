@@ -18,6 +18,10 @@ matches "it is told why" "$output" "'large' keeps the kernel's stacks, .* combin
 matches "that program has the kernel's stack" "$output" "^large: cut"
 matches "the others have ours" "$output" "^first map: whole"
 
+succeeds "a tool with a full map, under a launcher" deltac wrap strace -o /dev/null stock /fixtures/stock.bpf.o crowded
+matches "that stack is the kernel's" "$output" "^crowded: (cut|whole)"
+matches "it is counted" "$output" "; 1 did not fit in the tool's stack map$"
+
 succeeds "bpftrace" deltac wrap bpftrace -e 'uprobe:/bin/witnessed:probed { @[ustack] = count(); }' \
 	-c "/bin/witnessed child signal recurse 20 call 3"
 matches "its summary" "$output" "deltac: 3 of 3 user stacks were whole"

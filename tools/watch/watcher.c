@@ -52,7 +52,7 @@ static void work(void *context, const struct job *job, struct prepared *result,
 	ring_buffer__free(w->hooks.rings);
 	w->probe.slot = job->slot + 1;
 	if (job->request.urgency == URGENCY_IDLE)
-		sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 });
+		sched_setscheduler(0, w->options.inference_policy, &(struct sched_param){ 0 });
 	if (job->request.id.key.device) {
 		prepare_request(&how, &job->request, result, table);
 		return;
@@ -274,16 +274,6 @@ static bool update_pins(struct watcher *w, bool was_changed, struct deltac_error
 			w->scan.is_wanted |= !w->scan.job || w->scan.job->started_ns < job->done_ns;
 	}
 	return true;
-}
-
-bool watcher_has_new_files(const struct watcher *w)
-{
-	bool has_some = queue_has(&w->queue, URGENCY_SEEN) ||
-			poll(&(struct pollfd){ hooks_fd(&w->hooks), POLLIN, 0 }, 1, 0) > 0;
-
-	jobs_each (job, &w->jobs)
-		has_some |= job->request.urgency != URGENCY_IDLE;
-	return has_some;
 }
 
 static size_t count_jobs(const struct watcher *w)

@@ -24,6 +24,7 @@ struct watcher_options {
 	uint64_t max_store;
 	uint64_t time_limit_ns;	  /* for one file */
 	const char *metrics_path; /* or NULL */
+	int inference_policy;	  /* how jobs that only infer are scheduled, such as SCHED_IDLE */
 };
 
 /* A pass over the VMAs of all processes. If wanted, it also repairs the pins and the vDSO. */
@@ -71,8 +72,6 @@ bool watcher_start(struct watcher *watcher, struct store *store,
 		   const struct watcher_options *options, struct deltac_error *err);
 /* Sleeps with this signal mask until there is something to do, and does it. */
 bool watcher_poll(struct watcher *watcher, const sigset_t *mask, struct deltac_error *err);
-/* Is there a file that it has been shown, and has yet to give its first rules? */
-bool watcher_has_new_files(const struct watcher *watcher);
 void watcher_close(struct watcher *watcher);
 
 /* From outcomes.c, for the rest of the watcher. */

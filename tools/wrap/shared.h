@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #define WRAP_VARIABLE "DELTAC_WRAP"
+#define WRAP_REQUESTS 32
 #define WALKER_MAX_INSNS 16384
 #define WALKER_MAX_FUNCTIONS 128
 #define WALKER_MAX_MAPS 16
@@ -52,40 +53,60 @@ struct walker_code {
 
 enum wrap_state {
 	WRAP_STARTING,
-	WRAP_READY, /* `code` is complete */
-	WRAP_FAILED,
+	WRAP_READY,  /* `code` is complete, and what was running has rules */
+	WRAP_ABSENT, /* wrap could not set up, or has ended */
 };
 
 struct wrap_shared {
-	char library[32]; /* the path for LD_PRELOAD */
-	pid_t tool;
-	uint32_t uprobe_type; /* of a perf event */
-	uint32_t state;	      /* enum wrap_state; a futex */
+	/* The path for LD_PRELOAD, and the file that it leads to under wrap's /proc. */
+	char library[32];
+	uint64_t library_device, library_inode;
+	uint32_t uprobe_type;	   /* of a perf event */
+	uint32_t state;		   /* enum wrap_state; a futex */
+	uint32_t watcher_is_ready; /* a futex */
 
 	/*
-	 * Who has mapped a file adds 1 to `asked` and sends SIGUSR1 to the watcher, if it is wrap's
-	 * own. That copies `asked` to the futex `answered` once it has loaded all that it has seen.
-	 * Until it has loaded what was running at the start, that is 0.
+	 * To get rules for a file and its libraries, a process puts PID << 32 | descriptor into a
+	 * slot that is 0, and increments the futex `asked`. Once they are loaded, wrap clears the
+	 * slot and increments the futex `answered`.
 	 */
-	pid_t watcher;
+	uint64_t requests[WRAP_REQUESTS];
 	uint32_t asked, answered;
 
 	/* From the library: how many programs it has seen, rewritten, and failed to rewrite. */
 	uint32_t programs, rewritten, refused;
+	bool has_perf_callchains; /* the tool has asked perf events for stacks, without BPF */
 
 	struct walker_code code;
 };
 
-static inline void shared_announce(uint32_t *word, uint32_t value)
+static inline uint32_t shared_read(const uint32_t *word)
 {
-	__atomic_store_n(word, value, __ATOMIC_SEQ_CST);
+	return __atomic_load_n(word, __ATOMIC_SEQ_CST);
+}
+
+static inline void shared_wake(uint32_t *word)
+{
 	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
 }
 
-/* Sleeps while the word has that value, but for at most 100 ms. */
-static inline void shared_await_change(uint32_t *word, uint32_t value)
+static inline void shared_announce(uint32_t *word, uint32_t value)
 {
-	syscall(SYS_futex, word, FUTEX_WAIT, value, &(struct timespec){ 0, 100000000 }, NULL, 0);
+	__atomic_store_n(word, value, __ATOMIC_SEQ_CST);
+	shared_wake(word);
+}
+
+static inline void shared_increment(uint32_t *word)
+{
+	__atomic_add_fetch(word, 1, __ATOMIC_SEQ_CST);
+	shared_wake(word);
+}
+
+/* Sleeps while the word has that value. It may return early, and does at the optional timeout. */
+static inline void shared_await_change(uint32_t *word, uint32_t value,
+				       const struct timespec *timeout)
+{
+	syscall(SYS_futex, word, FUTEX_WAIT, value, timeout, NULL, 0);
 }
 
 static inline bool insn_is_load(const struct bpf_insn *insn, unsigned int source)

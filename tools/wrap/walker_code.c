@@ -115,14 +115,14 @@ struct bpf_object *walker_code_load(struct walker_code *code, const char *pin_di
 	return NULL;
 }
 
-void walker_code_count_ends(const struct bpf_object *object, uint64_t ends[DELTAC_END_COUNT])
+void walker_code_read_counters(const struct bpf_object *object, uint64_t sums[WRAP_COUNTERS])
 {
-	const int fd = bpf_object__find_map_fd_by_name(object, "deltac_ends");
+	const int fd = bpf_object__find_map_fd_by_name(object, "deltac_counters");
 	const size_t cpus = MAX(libbpf_num_possible_cpus(), 1);
 	scoped_free uint64_t *counts = calloc(cpus, sizeof(*counts));
 
-	for (uint32_t end = 0; counts && end < DELTAC_END_COUNT; end++)
-		if (bpf_map_lookup_elem(fd, &end, counts) == 0)
+	for (uint32_t i = 0; counts && i < WRAP_COUNTERS; i++)
+		if (bpf_map_lookup_elem(fd, &i, counts) == 0)
 			for (size_t cpu = 0; cpu < cpus; cpu++)
-				ends[end] += counts[cpu];
+				sums[i] += counts[cpu];
 }

@@ -3,9 +3,9 @@
 #define WRAP_WALKER_CODE_H
 
 #include <bpf/libbpf.h>
-#include <deltac/stack.h>
 
 #include "base/error.h"
+#include "wrap/counters.h"
 #include "wrap/shared.h"
 
 /* From objects.S: the library that is preloaded into the tool. */
@@ -15,7 +15,7 @@ extern const char wrap_library[], wrap_library_end[];
 struct bpf_object *walker_code_load(struct walker_code *code, const char *pin_dir,
 				    struct deltac_error *err);
 
-/* Adds the number of walks that have ended in each way. */
-void walker_code_count_ends(const struct bpf_object *object, uint64_t ends[DELTAC_END_COUNT]);
+/* Adds the counters of all CPUs to `sums`. */
+void walker_code_read_counters(const struct bpf_object *object, uint64_t sums[WRAP_COUNTERS]);
 
 #endif

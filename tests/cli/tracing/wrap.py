@@ -1,5 +1,5 @@
 """`deltac wrap` gives unchanged tools whole stacks, and changes nothing else about them."""
-# Needs: bpftrace libbpf-tools
+# Needs: bpftrace libbpf-tools musl-tools time
 
 import os
 import re
@@ -16,7 +16,23 @@ from harness.watching import WatchTest, as_user, children
 
 PROGRAMS = ROOT / "tests/guest/programs"
 STACKS = ["tail call", "first map", "second map", "callback", "buffer", "the second map's"]
-UNREACHED = r"^deltac: \S+: warning: it loaded no BPF program .*<deltac/trace.bpf.h>\n$"
+UNREACHED = r"^deltac: \S+: warning: it %s.*<deltac/trace.bpf.h>\n$"
+NO_PROGRAM, STATIC = UNREACHED % "loaded no BPF program", UNREACHED % "is static"
+INHERITANCE = ("sh", "-c", "env; ls /proc/self/fd; grep -h 'Sig[BI]' /proc/self/status; "
+                           "readlink /proc/self/ns/mnt; grep -c memfd /proc/self/maps; true")
+# zlib, which ld.so.cache has, calls the allocator.
+CHAIN_START = """
+#include <zlib.h>
+int first();
+__attribute__((noipa)) int probed() { return 0; }
+void *allocate(void *opaque, unsigned count, unsigned size) { first(); return 0; }
+int main() { deflateInit(&(z_stream){ .zalloc = allocate }, 1); }
+"""
+
+
+def c_program(body, flags="", compiler="gcc"):
+    return make(f"echo 'int main(int argc, char **argv, char **env) {{ {body} }}' | "
+                f"{compiler} -include stdio.h -include unistd.h {flags} -xc -")
 
 
 class WrapTest(WatchTest):
@@ -74,10 +90,33 @@ class StockTool(WrapTest):
             self.assertEqual(errors, "")
             self.assert_wrapped(printed)
 
+    def test_under_launchers_that_fork(self):
+        printed, errors = self.wrap("timeout", HANG_SECONDS, "/usr/bin/time", "-o", "/dev/null",
+                                    "unshare", "-pf", "nice", *self.stock)
+        self.assertEqual(errors, "deltac: 7 of 7 user stacks were whole\n")
+        self.assert_wrapped(printed)
+
+    def test_a_full_map_gives_what_the_kernel_would(self):
+        printed, errors = self.wrap(*self.stock, "crowded")
+        self.assertEqual(self.facts(printed)["crowded"], "cut")
+        self.assertEqual(errors, "deltac: 7 of 7 user stacks were whole; "
+                                 "1 did not fit in the tool's stack map\n")
+
+    def test_a_stopped_watcher_only_delays_it(self):
+        with self.watch().stopped():
+            printed, errors = self.wrap("--pin-dir", self.pin_dir, *self.stock)
+        self.assertRegex(errors, r"^deltac: 0 of 7 .* 7 ended as not-loaded\n$")
+        self.assertEqual(self.facts(printed)["parent"], "1")
+        self.watcher.await_warning("/memfd:deltac-wrap.so", "not found")
+
+    def test_a_watcher_finds_the_library_of_a_tool_that_ends_at_once(self):
+        self.watch()
+        for _ in range(5):
+            self.wrap("--pin-dir", self.pin_dir, "true")
+        self.assertEqual(self.watcher.settle()["failures_total"], 0)
+
     def test_with_a_watcher(self):
         self.watch()
-        self.finish(self.start(*self.stock))
-        self.watcher.settle()
         unusable = self.write("no-store", b"")
         printed, errors = self.wrap("--pin-dir", self.pin_dir, "--store", unusable, *self.stock)
         self.assertEqual(errors, "deltac: 7 of 7 user stacks were whole\n")
@@ -97,19 +136,50 @@ class Process(WrapTest):
     def test_status_and_streams(self):
         printed, errors = self.wrap("sh", "-c", "echo out; echo err >&2; exit 7", status=7)
         self.assertEqual((printed, errors[:4]), ("out\n", "err\n"))
-        self.assertRegex(errors[4:], UNREACHED)
+        self.assertRegex(errors[4:], NO_PROGRAM)
         self.assertIn("cannot run", self.wrap("no-such-tool", status=127)[1])
 
-    def test_a_static_tool(self):
-        tool = make("echo 'int main() { return 3; }' | gcc -static -xc -")
-        self.assertRegex(self.wrap(tool, status=3)[1], UNREACHED)
+    def assert_as_unwrapped(self, *command, status=0, env=()):
+        """Returns wrap's standard error."""
+        printed, errors = self.wrap(*command, status=status, env=env)
+        self.assertEqual(printed, self.finish(self.start(*command, env=env), status)[0])
+        return errors
+
+    def test_a_tool_that_cannot_take_the_library_sees_nothing_of_it(self):
+        body = "while (*env) puts(*env++); return 3;"
+        static = c_program(body, "-static")
+        script = self.write("a-script", f"#!{static} -x\n".encode())
+        script.chmod(0o755)
+        set_id = self.install_program("set-id", c_program(body))
+        os.chown(set_id, 65534, 65534)
+        set_id.chmod(0o6755)
+        env = {"PATH": f"{self.env['PATH']}:{self.dir}"}
+        for tool in (static, c_program(body, "-static-pie"), script, script.name, set_id,
+                     c_program(body, compiler="musl-gcc")):
+            with self.subTest(tool):
+                self.assertRegex(self.assert_as_unwrapped(tool, status=3, env=env), STATIC)
+                self.assertRegex(self.assert_as_unwrapped("env", tool, status=3, env=env),
+                                 NO_PROGRAM)
+
+    def test_a_tool_that_cannot_open_the_library_sees_nothing_of_it(self):
+        for launcher in as_user(65534), ("unshare", "-pf", "--mount-proc"):
+            self.assertRegex(self.assert_as_unwrapped(*launcher, "env"), NO_PROGRAM)
+
+    def test_a_tool_with_a_sanitizer_starts(self):
+        self.assertRegex(self.wrap(c_program("return 3;", "-fsanitize=address"), status=3)[1],
+                         NO_PROGRAM)
+
+    def test_stacks_from_perf_events_are_out_of_reach(self):
+        tool = c_program("struct perf_event_attr a = { PERF_TYPE_SOFTWARE, sizeof(a), "
+                         ".sample_type = PERF_SAMPLE_CALLCHAIN }; syscall(SYS_bpf, 5, 0, 0); "
+                         "return syscall(SYS_perf_event_open, &a, 0, -1, -1, 0) < 0;",
+                         "-include linux/perf_event.h -include sys/syscall.h")
+        self.assertRegex(self.wrap(tool)[1], UNREACHED % "took stacks without BPF")
 
     def test_nothing_is_inherited(self):
-        script = ("sh", "-c", "env; ls /proc/self/fd; grep -h 'Sig[BI]' /proc/self/status; "
-                              "readlink /proc/self/ns/mnt; grep -c memfd /proc/self/maps; true")
         for env in {}, {"LD_PRELOAD": ""}, {"LD_PRELOAD": "libm.so.6"}:
-            self.assertEqual(self.wrap("env", *script, env=env)[0],
-                             self.finish(self.start("env", *script, env=env))[0])
+            self.assert_as_unwrapped("env", *INHERITANCE, env=env)
+        self.assert_as_unwrapped("timeout", HANG_SECONDS, *INHERITANCE)
 
     def start_waiting(self, script):
         process = self.start(DELTAC, "wrap", "sh", "-c", f"{script}; echo ready; read line")
@@ -143,8 +213,8 @@ class Process(WrapTest):
 
 class RealTools(WrapTest):
     def test_bpftrace_on_short_lived_children_and_dlopen(self):
-        """The watcher has met the library, but not the program."""
-        self.map_files(plugin())
+        """No watcher is alive, and the pins have the library but not the program."""
+        self.finish(self.start(DELTAC, "load", plugin()))
         printed, errors = self.wrap(
             "bpftrace", "-e", f"{self.at_probed} {{ @[ustack] = count(); }}", "-c",
             f"{self.program} child signal library {plugin()} recurse 20 call 3")
@@ -154,6 +224,37 @@ class RealTools(WrapTest):
         # The process has ended, so they are addresses and not names.
         self.assertEqual([int(frame[-3:], 16) for frame in frames.split()][2:], libgcc)
         self.assertGreater(len(libgcc), 30)
+
+    def chain_of_libraries(self):
+        """It calls probed() through libraries, each of which is found in another way."""
+        for folder in "bin", "by-runpath", "by-rpath", "by-variable":
+            (self.dir / folder).mkdir()
+        for name, callee, flags in [
+                ("by-variable/libthird.so", "probed", "-shared"),
+                ("by-rpath/libsecond.so", "third", "-shared -Lby-variable -lthird"),
+                ("by-runpath/libfirst.so", "second", "-shared -Lby-rpath -lsecond "
+                 f"-Wl,--disable-new-dtags,-rpath,/none:{self.dir}/by-rpath"),
+                ("bin/chain", "first", "-rdynamic -Lby-runpath -lfirst -lz "
+                 "-Wl,-rpath,$ORIGIN/../by-runpath,-rpath-link,by-rpath:by-variable")]:
+            source = (CHAIN_START if name == "bin/chain" else
+                      f"int {callee}(); int {Path(name).stem[3:]}() {{ return {callee}() + 1; }}")
+            subprocess.run(["gcc", "-O2", "-fPIC", "-xc", "-", "-o", name, *flags.split()],
+                           input=source, text=True, cwd=self.dir, check=True)
+        return self.dir / "bin/chain"
+
+    def assert_first_walk_is_whole(self, *options):
+        program = self.chain_of_libraries()
+        errors = self.wrap(*options, "bpftrace", "-e",
+                           f"uprobe:{program}:probed {{ @[ustack] = count(); }}", "-c", program,
+                           env={"LD_LIBRARY_PATH": str(self.dir / "by-variable")})[1]
+        self.assertIn("deltac: 1 of 1 user stack was whole\n", errors)
+
+    def test_a_new_commands_libraries_have_rules_at_once(self):
+        self.assert_first_walk_is_whole()
+
+    def test_they_do_with_a_watcher_too(self):
+        self.watch()
+        self.assert_first_walk_is_whole("--pin-dir", self.pin_dir)
 
     def test_offcputime(self):
         """The kernel's process IDs are those outside, so the tool is run there."""

@@ -8,18 +8,19 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-#define STACK_MAP(name, bytes, flags)                   \
+#define STACK_MAP(name, entries, bytes, flags)          \
 	struct {                                        \
 		__uint(type, BPF_MAP_TYPE_STACK_TRACE); \
-		__uint(max_entries, 1024);              \
+		__uint(max_entries, entries);           \
 		__uint(key_size, 4);                    \
 		__uint(value_size, bytes);              \
 		__uint(map_flags, flags);               \
 	} name SEC(".maps")
 
-STACK_MAP(first, 8 * STOCK_FRAMES, 0);
-STACK_MAP(second, 8 * STOCK_FRAMES, 0);
-STACK_MAP(build_ids, sizeof(struct bpf_stack_build_id), BPF_F_STACK_BUILD_ID);
+STACK_MAP(first, 1024, 8 * STOCK_FRAMES, 0);
+STACK_MAP(second, 1024, 8 * STOCK_FRAMES, 0);
+STACK_MAP(tiny, 1, 8 * STOCK_FRAMES, 0);
+STACK_MAP(build_ids, 1024, sizeof(struct bpf_stack_build_id), BPF_F_STACK_BUILD_ID);
 
 struct results results;
 
@@ -77,6 +78,15 @@ int tail_calling(void *ctx)
 {
 	if (bpf_get_stackid(ctx, &first, BPF_F_USER_STACK) >= 0)
 		bpf_tail_call(ctx, &jumps, 0);
+	return 0;
+}
+
+/* Its second stack finds the map full. */
+SEC("?raw_tp")
+int crowded(void *ctx)
+{
+	bpf_get_stackid(ctx, &tiny, BPF_F_USER_STACK | BPF_F_REUSE_STACKID | 1);
+	results.other_id = bpf_get_stackid(ctx, &tiny, BPF_F_USER_STACK | BPF_F_REUSE_STACKID);
 	return 0;
 }
 

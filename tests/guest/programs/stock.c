@@ -1,5 +1,5 @@
 /*
- * stock OBJECT [large|distant]: a tool for `deltac wrap`. It runs the programs of stock.bpf.o, and
+ * stock OBJECT [PROGRAM]: a tool for `deltac wrap`. It runs the programs of stock.bpf.o, and
  * prints for each of their user stacks whether it is what backtrace(3) gives, and other facts that
  * wrapping must not change.
  */
@@ -107,10 +107,11 @@ int main(int argc, char **argv)
 {
 	struct results results = { .flags = BPF_F_USER_STACK };
 	struct bpf_stack_build_id frame = { 0 };
+	const char *other_map = argc > 2 && strcmp(argv[2], "crowded") == 0 ? "tiny" : "first";
 	const __u32 zero = 0;
 
 	if (argc < 2 || !(object = bpf_object__open(argv[1])))
-		errx(2, "usage: stock OBJECT [large|distant]");
+		errx(2, "usage: stock OBJECT [crowded|large|distant]");
 	if (argc > 2)
 		bpf_program__set_autoload(program(argv[2]), true);
 	if (bpf_object__load(object) != 0 || bpf_map_update_elem(map(".bss"), &zero, &results, 0))
@@ -119,7 +120,7 @@ int main(int argc, char **argv)
 	run("various");
 	bpf_map_lookup_elem(map(".bss"), &zero, &results);
 	print_stack(argc > 2 ? argv[2] : "tail call",
-		    look_up("first", argc > 2 ? results.other_id : results.tail_called_id));
+		    look_up(other_map, argc > 2 ? results.other_id : results.tail_called_id));
 	print_stack("first map", look_up("first", results.first_id));
 	print_stack("second map", look_up("second", results.second_id));
 	print_stack("callback", look_up("second", results.looped_id));

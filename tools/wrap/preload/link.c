@@ -5,7 +5,7 @@
  *		if flags & BPF_F_USER_STACK goto ours
  *		goto helper
  *	ours:	if map != A goto +4		; these three once for each stack map A,
- *		map = the shadow of A		; and not for bpf_get_stack
+ *		r4 = the shadow of A		; and not for bpf_get_stack
  *		call the walker's entry
  *		goto past the helper
  *	helper:
@@ -238,7 +238,7 @@ static void put_detour(const struct linked *linked, struct bpf_insn *to,
 			to = put_map(to, BPF_REG_0, stack_maps->maps[i].fd);
 			*to++ = (struct bpf_insn){ BPF_JMP | BPF_JNE | BPF_X, BPF_REG_2, BPF_REG_0,
 						   4, 0 };
-			to = put_map(to, BPF_REG_2, stack_maps->maps[i].shadow_fd);
+			to = put_map(to, BPF_REG_4, stack_maps->maps[i].shadow_fd);
 		}
 		*to = (struct bpf_insn){ BPF_JMP | BPF_CALL, 0, CALL_OF_FUNCTION, 0,
 					 (int32_t)(entry - to - 1) };

@@ -1,6 +1,6 @@
 /*
  * The library that `deltac wrap` preloads into a tool. It needs only libc, since the tool may have
- * a libbpf of its own. interpose.c takes over libc's functions, and calls the rest.
+ * a libbpf of its own. interpose.c and exec.c take over libc's functions, and call the rest.
  */
 #ifndef WRAP_PRELOAD_H
 #define WRAP_PRELOAD_H
@@ -9,6 +9,8 @@
 #include <sys/types.h>
 
 #include "wrap/shared.h"
+
+#define EXPORT __attribute__((visibility("default")))
 
 /* bpf(2)'s commands and their arguments, as far as they matter here. */
 enum {
@@ -44,8 +46,15 @@ struct load_attr {
 	uint8_t later[384]; /* what newer kernels add is passed on as it is */
 };
 
-/* From interpose.c. These two reach the kernel, and return a negative errno on failure. */
+/* From exec.c. NULL if wrap's memory could not be mapped. */
 extern struct wrap_shared *shared;
+
+/* From requests.c. False if wrap has no walker to give. */
+bool await_walker(void);
+/* Waits for rules for a file that is about to be probed or run, and for its libraries. */
+void await_rules(const char *path);
+
+/* From interpose.c. These two reach the kernel, and return a negative errno on failure. */
 long real_bpf(int command, const void *attr, size_t size);
 long real_info(int fd, void *info, uint32_t size);
 

@@ -11,16 +11,6 @@
 #define LOG_STATISTICS 4
 #define LOG_BYTES 65536
 
-static bool await_walker(void)
-{
-	while (__atomic_load_n(&shared->state, __ATOMIC_SEQ_CST) == WRAP_STARTING)
-		shared_await_change(&shared->state, WRAP_STARTING);
-	while (shared->state == WRAP_READY && __atomic_load_n(&shared->watcher, __ATOMIC_SEQ_CST) &&
-	       !shared->answered)
-		shared_await_change(&shared->answered, 0);
-	return shared->state == WRAP_READY;
-}
-
 /* Returns the new program, or a negative errno. */
 static int load_linked(const struct load_attr *tool, size_t size, const struct linked *linked,
 		       char *log)
