@@ -55,6 +55,7 @@
 	X(bpf_program__set_autoload, int, struct bpf_program *, bool) \
 	X(bpf_program__set_insns, int, struct bpf_program *, struct bpf_insn *, size_t) \
 	X(btf__name_by_offset, const char *, const struct btf *, __u32) \
+	X(btf__raw_data, const void *, const struct btf *, __u32 *) \
 	X(btf__resolve_size, __s64, const struct btf *, __u32) \
 	X(btf__resolve_type, int, const struct btf *, __u32) \
 	X(btf__type_by_id, const struct btf_type *, const struct btf *, __u32) \

@@ -18,7 +18,7 @@ void inode_batch_start(struct inode_batch *batch, const struct pins *pins,
 	if (!batch->is_on)
 		return;
 	batch->inodes.fd = fcntl((private ?: &pins->maps[MAP_INODES])->fd, F_DUPFD_CLOEXEC, 0);
-	batch->probe.inodes = &batch->inodes;
+	inode_probe_from_pins(&batch->probe, pins);
 }
 
 void inode_batch_free(struct inode_batch *batch)
@@ -149,6 +149,7 @@ static bool write_records(struct inode_batch *batch, struct registry *registry,
 
 	if (!registry_relock(registry, err))
 		return false;
+	inode_probe_pin(&batch->probe, &registry->pins);
 	maps = inode_maps_of(&registry->pins, batch->private);
 	if (!maps.entries)
 		return true;

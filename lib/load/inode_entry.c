@@ -25,7 +25,7 @@ bool inode_entry_identify(struct inode_probe *probe, const struct file *file, ui
 bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
 			 const struct inode_id *id, struct deltac_error *err)
 {
-	struct inode_answer now;
+	struct inode_query now;
 
 	if (!id->key.device)
 		return true;

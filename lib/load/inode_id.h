@@ -29,20 +29,12 @@ DELTAC_INLINE int inode_id_is_unchanged(const struct inode_id *then, const struc
 	       deltac_inode_is_unchanged(&then->state, &now->state);
 }
 
-/* Processes that share one probe, after a fork, each work in a slot of its maps. */
-#define INODE_PROBE_SLOTS 64
-
-/* The context of a raw tracepoint's program, in which every field is a word. */
-struct inode_question {
-	__u64 address;
-	__u64 root_at, id_at; /* as in struct deltac_btrfs_offsets, or 0 */
-	__u64 slot;
-};
-
-struct inode_answer {
-	struct inode_id id;
+/* The context of the probe's programs, which the kernel copies back when they end. */
+struct inode_query {
+	__u64 address;			   /* the question */
+	struct deltac_btrfs_offsets btrfs; /* or zeros */
+	struct inode_id id;		   /* the answer */
 	__u32 is_on_btrfs, is_mapped_writable;
-	struct deltac_btrfs_offsets btrfs;
 };
 
 #endif

@@ -7,19 +7,13 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
+/* Each thread has its own, so any number of processes can run one pinned program. */
 struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, INODE_PROBE_SLOTS);
-	__type(key, __u32);
+	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
+	__uint(map_flags, BPF_F_NO_PREALLOC);
+	__type(key, int);
 	__type(value, struct deltac_vma);
 } scratch SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(max_entries, INODE_PROBE_SLOTS);
-	__type(key, __u32);
-	__type(value, struct inode_answer);
-} answers SEC(".maps");
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct btrfs_key___deltac {
@@ -37,23 +31,21 @@ struct btrfs_inode___deltac {
 #pragma clang attribute pop
 
 /* Returns 1 if it could read the inode that the caller has mapped at the address. */
-SEC("raw_tp")
-int read_inode(const struct inode_question *question)
+SEC("syscall")
+int read_inode(struct inode_query *query)
 {
-	struct deltac_btrfs_offsets btrfs = { (__s32)question->root_at, question->id_at };
-	const __u32 slot = question->slot;
-	struct inode_answer *answer = bpf_map_lookup_elem(&answers, &slot);
-	struct deltac_vma *vma = bpf_map_lookup_elem(&scratch, &slot);
+	const struct deltac_btrfs_offsets btrfs = query->btrfs;
+	struct deltac_vma *vma = bpf_task_storage_get(&scratch, bpf_get_current_task_btf(), NULL,
+						      BPF_LOCAL_STORAGE_GET_F_CREATE);
 
-	if (!answer || !vma)
+	if (!vma || !deltac_find_vma(vma, query->address) || !vma->file || !deltac_read_inode(vma))
 		return 0;
-	if (!deltac_find_vma(vma, question->address) || !vma->file || !deltac_read_inode(vma))
-		return 0;
-	answer->is_on_btrfs = vma->magic == DELTAC_BTRFS_MAGIC;
-	answer->is_mapped_writable = vma->is_mapped_writable;
-	if (answer->is_on_btrfs && btrfs.root_at)
+	query->is_on_btrfs = vma->magic == DELTAC_BTRFS_MAGIC;
+	query->is_mapped_writable = vma->is_mapped_writable;
+	if (vma->magic == DELTAC_BTRFS_MAGIC && btrfs.root_at)
 		deltac_read_subvolume(vma, &btrfs);
-	answer->id = (struct inode_id){ vma->key, vma->state };
+	query->id.key = vma->key;
+	query->id.state = vma->state;
 	return 1;
 }
 
@@ -61,18 +53,14 @@ int read_inode(const struct inode_question *question)
  * It is loaded only for a file on btrfs, since libbpf may have to read
  * every module's BTF for it.
  */
-SEC("raw_tp")
-int read_btrfs_offsets(const struct inode_question *question)
+SEC("syscall")
+int read_btrfs_offsets(struct inode_query *query)
 {
 	const struct btrfs_inode___deltac *inode = NULL;
 	const struct btrfs_root___deltac *root = NULL;
-	const __u32 slot = question->slot;
-	struct inode_answer *answer = bpf_map_lookup_elem(&answers, &slot);
 
-	if (!answer)
-		return 0;
-	answer->btrfs.root_at =
+	query->btrfs.root_at =
 		(__s32)(DELTAC_FIELD_AT(inode->root) - DELTAC_FIELD_AT(inode->vfs_inode));
-	answer->btrfs.id_at = DELTAC_FIELD_AT(root->root_key.objectid);
+	query->btrfs.id_at = DELTAC_FIELD_AT(root->root_key.objectid);
 	return 1;
 }

@@ -1,54 +1,48 @@
 /* Loads the programs of inode_probe.bpf.c, and runs them on a mapping of the file. */
 #include "load/inode_probe.h"
 
-#include <bpf/bpf.h>
-#include <bpf/libbpf.h>
-#include <linux/fs.h>
-#include <sys/ioctl.h>
+#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/sysmacros.h>
+
+#include "base/hash.h"
+#include "load/kernel_types.h"
+#include "pins/programs.h"
 
 /* The program gives up if our other threads keep changing the tree of VMAs under it. */
 #define RUN_TRIES 100
-/* In super_block.s_dev. */
-#define KERNEL_MINOR_BITS 20
 
 /* From inode_probe_object.S. */
 extern const char inode_probe_object[], inode_probe_object_end[];
+#define OBJECT_BYTES ((size_t)(inode_probe_object_end - inode_probe_object))
 
-static struct bpf_object *load_one(const char *name)
+/* Closes the object, which may be NULL. Returns the descriptor of one of its programs, or -1. */
+static int load_one(struct bpf_object *object, const char *name)
 {
-	struct bpf_object *object = bpf_object__open_mem(
-		inode_probe_object, inode_probe_object_end - inode_probe_object, NULL);
-	struct bpf_program *program;
-	int cause;
+	struct bpf_program *program, *wanted;
+	int fd = -1, cause;
 
 	if (!object)
-		return NULL;
+		return -1;
+	wanted = bpf_object__find_program_by_name(object, name);
 	bpf_object__for_each_program(program, object)
-		bpf_program__set_autoload(program, strcmp(bpf_program__name(program), name) == 0);
-	cause = -bpf_object__load(object);
-	if (!cause)
-		return object;
+		bpf_program__set_autoload(program, program == wanted);
+	if (bpf_object__load(object) == 0)
+		fd = fcntl(bpf_program__fd(wanted), F_DUPFD_CLOEXEC, 0);
+	cause = errno;
 	bpf_object__close(object);
 	errno = cause;
-	return NULL;
+	return fd;
 }
 
-static bool run(struct bpf_object *object, const char *name, const struct inode_question *question,
-		struct inode_answer *answer)
+static bool run(int program_fd, struct inode_query *query)
 {
-	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = question,
-		    .ctx_size_in = sizeof(*question));
-	int program = bpf_program__fd(bpf_object__find_program_by_name(object, name));
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = query, .ctx_size_in = sizeof(*query));
 
 	for (int i = 0; i < RUN_TRIES && !options.retval; i++)
-		if (bpf_prog_test_run_opts(program, &options) != 0)
+		if (bpf_prog_test_run_opts(program_fd, &options) != 0)
 			return false;
 	errno = EAGAIN;
-	return options.retval &&
-	       bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(object, "answers"),
-				   &(uint32_t){ question->slot }, answer) == 0;
+	return options.retval;
 }
 
 /*
@@ -57,79 +51,74 @@ static bool run(struct bpf_object *object, const char *name, const struct inode_
  */
 static void learn_btrfs(struct inode_probe *probe)
 {
-	struct bpf_object *object = load_one("read_btrfs_offsets");
-	struct inode_answer answer;
+	scoped_fd int fd = load_one(bpf_object__open_mem(inode_probe_object, OBJECT_BYTES, NULL),
+				    "read_btrfs_offsets");
+	struct inode_query query = { 0 };
 
 	probe->tried_btrfs = true;
-	if (object && run(object, "read_btrfs_offsets", &(struct inode_question){ 0 }, &answer))
-		probe->btrfs = answer.btrfs;
-	bpf_object__close(object);
+	if (fd >= 0 && run(fd, &query))
+		probe->btrfs = query.btrfs;
 }
 
-static bool ask(struct inode_probe *probe, const void *mapped, struct inode_answer *answer,
+static void load_program(struct inode_probe *probe)
+{
+	scoped_fd int types_fd = -1;
+
+	probe->program_fd = load_one(
+		open_with_kernel_types(inode_probe_object, OBJECT_BYTES, &types_fd), "read_inode");
+	probe->has_program = probe->program_fd >= 0;
+	if (!probe->has_program)
+		error_set_program(&probe->err, "cannot load the BPF program that finds inodes");
+}
+
+static bool ask(struct inode_probe *probe, const void *mapped, struct inode_query *query,
 		struct deltac_error *err)
 {
-	const struct inode_question question = { (uintptr_t)mapped, probe->btrfs.root_at,
-						 probe->btrfs.id_at, probe->slot };
-
-	if (!probe->object && !probe->err.code && !(probe->object = load_one("read_inode")))
-		error_set_program(&probe->err, "cannot load the BPF program that finds inodes");
-	if (!probe->object) {
+	*query = (struct inode_query){ .address = (uintptr_t)mapped, .btrfs = probe->btrfs };
+	if (!probe->has_program && !probe->err.code)
+		load_program(probe);
+	if (!probe->has_program) {
 		*err = probe->err;
 		return false;
 	}
-	if (!run(probe->object, "read_inode", &question, answer))
+	if (!run(probe->program_fd, query))
 		return fail_errno(err, "cannot find its inode in the kernel");
-	if (!answer->is_on_btrfs || probe->tried_btrfs)
+	if (!query->is_on_btrfs || probe->tried_btrfs)
 		return true;
 	learn_btrfs(probe);
-	return ask(probe, mapped, answer, err);
+	return ask(probe, mapped, query, err);
 }
 
-/*
- * Loading the program takes libbpf tens of milliseconds. If an entry has the very numbers
- * and times that stat(2) gives, they are the kernel's own, and the program is not needed.
- */
-static bool is_entered_as_stat_says(const struct map *inodes, const struct file *file,
-				    struct inode_id *id)
+static uint64_t object_hash(void)
 {
+	return XXH3_64bits(inode_probe_object, OBJECT_BYTES);
+}
+
+void inode_probe_from_pins(struct inode_probe *probe, const struct pins *pins)
+{
+	const struct deltac_inode_key key = { .inode = DELTAC_BTRFS_MAGIC };
+	const struct map *inodes = inode_maps_of(pins, NULL).entries;
 	struct deltac_inode entry;
-	long generation = 0;
-	struct stat now;
 
-	if (fstat(file->fd, &now) != 0)
-		return false;
-	id->key = (struct deltac_inode_key){
-		.inode = now.st_ino,
-		.device = major(now.st_dev) << KERNEL_MINOR_BITS | minor(now.st_dev),
-	};
-	if (!inodes_find(inodes, &id->key, &entry))
-		return false;
-	/* Only another disk image can repeat a ctime, and file systems on disks have this ioctl. */
-	if (ioctl(file->fd, FS_IOC_GETVERSION, &generation) != 0)
-		generation = entry.state.generation;
-	id->state = (struct deltac_inode_state){
-		.size = now.st_size,
-		.mtime_sec = now.st_mtim.tv_sec,
-		.mtime_nsec = now.st_mtim.tv_nsec,
-		.ctime_sec = now.st_ctim.tv_sec,
-		.ctime_nsec = now.st_ctim.tv_nsec,
-		.generation = generation,
-		.links = now.st_nlink,
-	};
-	return memcmp(&id->state, &entry.state, sizeof(entry.state)) == 0;
+	probe->program_fd = pinned_program_open(pins->dir, object_hash());
+	probe->has_program = probe->is_pinned = probe->program_fd >= 0;
+	probe->tried_btrfs = inodes && inodes_find(inodes, &key, &entry);
+	if (probe->tried_btrfs)
+		probe->btrfs = entry.btrfs;
 }
 
-bool inode_probe_ask(struct inode_probe *probe, const struct file *file,
-		     struct inode_answer *answer, struct deltac_error *err)
+void inode_probe_pin(struct inode_probe *probe, const struct pins *pins)
 {
-	void *mapped;
+	if (probe->has_program && !probe->is_pinned && pins->arch && pins->is_locked)
+		pinned_program_add(pins->dir, object_hash(), probe->program_fd);
+}
+
+bool inode_probe_ask(struct inode_probe *probe, const struct file *file, struct inode_query *answer,
+		     struct deltac_error *err)
+{
+	void *mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, file->fd, 0);
 	bool ok;
 
-	*answer = (struct inode_answer){ 0 };
-	if (probe->inodes && is_entered_as_stat_says(probe->inodes, file, &answer->id))
-		return true;
-	mapped = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, file->fd, 0);
 	if (mapped == MAP_FAILED)
 		return fail_errno(err, "cannot map");
 	pthread_mutex_lock(&probe->lock);
@@ -142,7 +131,7 @@ bool inode_probe_ask(struct inode_probe *probe, const struct file *file,
 bool inode_probe_read(struct inode_probe *probe, const struct file *file, struct inode_id *id,
 		      struct deltac_error *err)
 {
-	struct inode_answer answer;
+	struct inode_query answer;
 
 	if (!inode_probe_ask(probe, file, &answer, err))
 		return false;
@@ -152,6 +141,7 @@ bool inode_probe_read(struct inode_probe *probe, const struct file *file, struct
 
 void inode_probe_close(struct inode_probe *probe)
 {
-	bpf_object__close(probe->object);
+	if (probe->has_program)
+		close(probe->program_fd);
 	*probe = (struct inode_probe){ 0 };
 }

@@ -68,6 +68,7 @@ bool inode_survey_run(struct inode_survey *survey, const struct pins *pins,
 
 	if (!inodes_list(pins, &search.records, err))
 		return false;
+	inode_probe_from_pins(&search.probe, pins);
 	vec_sort(&search.records, compare_u64);
 	search.is_current = calloc(search.records.len + 1, sizeof(bool));
 	if (!search.is_current)

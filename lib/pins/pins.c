@@ -15,6 +15,7 @@
 #include <deltac/native.h>
 
 #include "pins/bpffs.h"
+#include "pins/programs.h"
 
 /* Each lost race leaves one more public pin to adopt. */
 #define CREATE_TRIES 6
@@ -139,6 +140,7 @@ static bool unlink_pins(struct pins *pins, bool public_too, struct deltac_error 
 	char path[PATH_MAX];
 
 	close_maps(pins);
+	pinned_programs_remove(pins->dir);
 	if (public_too && path_format(path, "%s/" WATCH_LOCK_NAME, pins->dir))
 		rmdir(path);
 	for (size_t i = 0; i < MAP_ROLES; i++)

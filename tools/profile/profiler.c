@@ -36,8 +36,10 @@ static bool open_maps(struct profiler *p, struct deltac_error *err)
 {
 	const struct pins_options *pins = &p->options.pins;
 
-	return loader_open(&p->loader, pins, pins->dir ? PINS_CREATE : PINS_PRIVATE, err) ||
-	       fail_in(err, p->loader.registry.pins.dir);
+	if (!loader_open(&p->loader, pins, pins->dir ? PINS_CREATE : PINS_PRIVATE, err))
+		return fail_in(err, p->loader.registry.pins.dir);
+	inode_probe_from_pins(&p->working_set.probe, &p->loader.registry.pins);
+	return true;
 }
 
 static bool load_programs(struct profiler *p, struct event_source *source, struct deltac_error *err)

@@ -1,6 +1,7 @@
 /* Opens, binds and loads the object of profile.bpf.c. */
 #include "profile/programs.h"
 
+#include "load/kernel_types.h"
 #include "pins/inodes.h"
 
 int programs_map_fd(const struct programs *programs, const char *name)
@@ -66,8 +67,9 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 		   struct loader *loader, struct event_source *source, struct deltac_error *err)
 {
 	struct bpf_program *program, *stacks, *choices, *clock;
+	scoped_fd int types_fd = -1;
 
-	programs->object = bpf_object__open_mem(object, size, NULL);
+	programs->object = open_with_kernel_types(object, size, &types_fd);
 	if (!programs->object)
 		return fail_errno(err, "cannot open the BPF object");
 	bpf_object__for_each_program(program, programs->object)

@@ -41,6 +41,7 @@ bool verify_inodes(const struct registry *registry, const struct identity *ident
 		return true;
 	if (!inodes_list(&registry->pins, &records, err))
 		return false;
+	inode_probe_from_pins(&probe, &registry->pins);
 	vec_each (record, &records)
 		if (record->entry.file == loaded.key &&
 		    !check_entry(&probe, record, &loaded, verdict, err))

@@ -111,7 +111,7 @@ static bool conflicts_in_batch(struct admission *const *admissions, size_t index
 static void write_tables(struct budget *budget, struct admission *const *admissions, size_t count)
 {
 	struct loader *loader = &budget->loader;
-	struct load_job *jobs[INODE_PROBE_SLOTS];
+	struct load_job *jobs[MAX_JOBS];
 	size_t writing = 0;
 
 	for (size_t i = 0; i < count; i++) {

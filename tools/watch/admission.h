@@ -5,6 +5,8 @@
 #include "watch/budget.h"
 #include "watch/prepare.h"
 
+#define MAX_JOBS 48 /* and so the most files in a batch */
+
 enum admit_status {
 	ADMIT_NOT_YET, /* try it again in the next batch */
 	ADMIT_AFTER_SCAN,

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 
+#include "load/kernel_types.h"
 #include "watch/records.h"
 
 /* More than the rings hold, but a flood of events must not keep the watcher from its jobs. */
@@ -104,8 +105,10 @@ static bool share(const struct hooks *hooks, const struct map *map)
 static bool attach(struct hooks *hooks, const struct pins *pins)
 {
 	const struct hook_globals globals = { .pid_namespace = hooks->pid_namespace };
+	scoped_fd int types_fd = -1;
 
-	hooks->object = bpf_object__open_mem(hooks_object, hooks_object_end - hooks_object, NULL);
+	hooks->object =
+		open_with_kernel_types(hooks_object, hooks_object_end - hooks_object, &types_fd);
 	if (!hooks->object || !share(hooks, &pins->maps[MAP_OUTER]) ||
 	    !share(hooks, &pins->maps[MAP_INODES]) || bpf_object__load(hooks->object) != 0)
 		return false;

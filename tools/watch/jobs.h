@@ -8,10 +8,6 @@
 
 #include "watch/admission.h"
 
-#define MAX_JOBS 48
-
-_Static_assert(MAX_JOBS < INODE_PROBE_SLOTS, "each job has a slot of the probe");
-
 struct job {
 	struct request request; /* all zeros for a scan */
 	unsigned int slot;

@@ -50,7 +50,6 @@ static void work(void *context, const struct job *job, struct prepared *result,
 	drop_fd(&pins_of(w)->lock_fd);
 	drop_fd(&w->lock_fd);
 	ring_buffer__free(w->hooks.rings);
-	w->probe.slot = job->slot + 1;
 	if (job->request.urgency == URGENCY_IDLE)
 		sched_setscheduler(0, w->options.inference_policy, &(struct sched_param){ 0 });
 	if (job->request.id.key.device) {
@@ -68,15 +67,19 @@ static bool load_probe(struct watcher *w, struct deltac_error *err)
 	scoped(file_close) struct file own = FILE_CLOSED;
 	struct inode_id id;
 
-	return file_open(&own, "/proc/self/exe", err) &&
-	       inode_probe_read(&w->probe, &own, &id, err);
+	inode_probe_from_pins(&w->probe, pins_of(w));
+	if (!file_open(&own, "/proc/self/exe", err) || !inode_probe_read(&w->probe, &own, &id, err))
+		return false;
+	inode_probe_pin(&w->probe, pins_of(w));
+	return true;
 }
 
 static bool open_pins(struct watcher *w, struct deltac_error *err)
 {
 	struct budget *budget = &w->budget;
 
-	if (!budget_open(budget, &w->options.pins, w->options.max_memory, err))
+	if (!budget_open(budget, &w->options.pins, w->options.max_memory, err) ||
+	    !load_probe(w, err))
 		return false;
 	budget_unlock(budget);
 	w->metrics.max_bytes = budget->max_bytes;
@@ -127,7 +130,7 @@ bool watcher_start(struct watcher *w, struct store *store, const struct watcher_
 	if (!arch_of_host())
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
 	if (!fetcher_start(&w->fetcher, store, options->time_limit_ns, err) || !open_pins(w, err) ||
-	    !load_probe(w, err) || !hooks_open(&w->hooks, pins_of(w), err) ||
+	    !hooks_open(&w->hooks, pins_of(w), err) ||
 	    (options->metrics_path && !start_metrics(w, err)))
 		return false;
 	/* Packages come and go, so each job looks for its own sidecars. */

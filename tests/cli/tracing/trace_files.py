@@ -120,16 +120,28 @@ class Identity(TraceTest):
                 shutil.copystat(old, path)
                 self.assert_missed(path)
 
-    def asks_the_kernel(self, library):
+    def reads_btf(self, library):
         self.load(library, wrapper=traced(self, "openat"))
         self.assert_found(library)
-        return "/sys/kernel/btf/vmlinux" in opened(self)
+        return any(str(path).startswith("/sys/kernel/btf") for path in opened(self))
 
-    def test_the_kernel_is_asked_once_for_an_unchanged_inode(self):
-        library = shutil.copy(self.old, self.mount_new("ext4", "disk") / "library.so")
-        self.assertEqual([self.asks_the_kernel(library) for _ in range(2)], [True, False])
-        library.chmod(0o700)
-        self.assertEqual([self.asks_the_kernel(library) for _ in range(2)], [True, False])
+    def test_the_kernels_btf_is_read_once_for_a_set_of_pins(self):
+        libraries = [shutil.copy(self.old, self.mount_new(kind, kind) / "library.so")
+                     for kind in ("ext4", "tmpfs", "btrfs")]
+        libraries.append(shutil.copy(self.old, libraries[-1].with_name("second.so")))
+        # The first file on btrfs needs that module's types.
+        self.assertEqual(list(map(self.reads_btf, libraries)), [False, False, True, False])
+        for command in ("gc",), ("validate", self.stored_blob(self.old)):
+            self.on_pins(*command, wrapper=traced(self, "openat"))
+            self.assertNotIn("/sys/kernel/btf/vmlinux", opened(self))
+
+    def test_a_lost_program_is_pinned_again(self):
+        shutil.rmtree(self.pin_dir / "deltac_programs")
+        self.assertEqual([self.reads_btf(self.old) for _ in range(2)], [True, False])
+
+    def test_another_users_program_is_not_run(self):
+        os.chown(self.pin_dir / "deltac_programs", 1001, 1001)
+        self.assertEqual([self.reads_btf(self.old) for _ in range(2)], [True, True])
 
     def test_another_file_takes_the_id(self):
         self.load(self.old)
