@@ -130,7 +130,7 @@ bool prefetcher_start(struct prefetcher *p, const char *pin_dir, struct deltac_e
 	if (!pins_open(&p->pins, &(struct pins_options){ .dir = pin_dir }, PINS_READ, err))
 		return false;
 	pins_unlock(&p->pins);
-	p->probe.inodes = &p->pins.maps[MAP_INODES];
+	inode_probe_from_pins(&p->probe, &p->pins);
 	errno = pthread_create(&thread, NULL, serve, p);
 	return errno ? fail_errno(err, "cannot start a thread") : pthread_detach(thread) == 0;
 }
