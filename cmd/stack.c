@@ -181,7 +181,7 @@ static bool any_rules_failed(const struct objects *objects)
 {
 	vec_each (object, &objects->list)
 		if ((*object)->has_warned_of_loss ||
-		    ((*object)->tried_rules && !(*object)->blob.info.arch &&
+		    ((*object)->tried_rules && !(*object)->rules.blob.info.arch &&
 		     (*object)->err.code != DELTAC_WRONG_TYPE))
 			return true;
 	return false;
@@ -311,6 +311,7 @@ static enum exit_status run(const struct options *options)
 		return EXIT_FAILED;
 	raise_descriptor_limit();
 	objects_init(&objects, &store, &options->target);
+	objects.decodes_lazily = true;
 	objects.target.compile.debug.root = options->root;
 	listing.processes = json_array();
 	ok = options->core ? list_core(&listing, options->core) : list_processes(&listing, &ids);

@@ -20,6 +20,7 @@ static bool open_symbolizer(struct deltac_symbolizer *s,
 		return false;
 	if (options.flags & ~(__u64)DELTAC_NO_INLINE)
 		return fail(err, DELTAC_TOO_NEW, "a flag is newer than this libdeltac");
+	s->options.threads = 1;
 	s->inlines = !(options.flags & DELTAC_NO_INLINE);
 	if (options.pin_dir && !(s->pin_dir = strdup(options.pin_dir)))
 		return fail_memory(err);

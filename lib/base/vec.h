@@ -29,6 +29,9 @@ bool vec_grow(void *at, size_t *room, size_t want, size_t item_size);
 	     (vec)->len && item < (vec)->at + (vec)->len; item++)
 #define vec_sort(vec, compare) \
 	((vec)->len > 1 ? qsort((vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : (void)0)
+/* A stable radix sort of items whose first member is a uint64_t. False if memory runs out. */
+bool sort_by_key(void *items, size_t count, size_t item_size);
+#define vec_sort_by_key(vec) sort_by_key((vec)->at, (vec)->len, sizeof(*(vec)->at))
 #define vec_find(vec, key, compare) \
 	((vec)->len ? bsearch(key, (vec)->at, (vec)->len, sizeof(*(vec)->at), compare) : NULL)
 

@@ -4,7 +4,9 @@
  */
 #include "compile/compile.h"
 
+#include "compile/starts.h"
 #include "deltas/combine.h"
+#include "deltas/starts.h"
 #include "ehframe/ehframe.h"
 #include "ehframe/records.h"
 #include "golang/functions.h"
@@ -120,6 +122,7 @@ struct merge {
 	struct blob *blob;
 	struct deltac_error *err;
 	bool has_go_table; /* a sound one */
+	u64_vec *starts;   /* of the functions that the file's own tables do not describe */
 };
 
 /* Makes Go's rules from the rows of its .debug_frame. */
@@ -183,7 +186,8 @@ static bool add_earlier_debug_rows(const struct merge *m, struct blob *earlier)
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
 	m->blob->info.is_untrusted = earlier->info.is_untrusted;
-	return table_keep_sources(&earlier->table, SOURCE_BIT(DELTAC_FROM_DEBUG_FILE), m->err) &&
+	return starts_add_earlier(m->input, m->options, m->starts, m->err) &&
+	       table_keep_sources(&earlier->table, SOURCE_BIT(DELTAC_FROM_DEBUG_FILE), m->err) &&
 	       table_fill_gaps(&m->blob->table, &earlier->table, m->err);
 }
 
@@ -193,7 +197,9 @@ static bool add_debug_file(const struct merge *m)
 
 	if (!read_debug_frames(m->input, m->options, &frames, &m->blob->info.is_untrusted, m->err))
 		return false;
-	return frames.len ? add_frames(m, &frames, DELTAC_FROM_DEBUG_FILE)
+	return frames.len ? add_frames(m, &frames, DELTAC_FROM_DEBUG_FILE) &&
+				    starts_add_fdes(&m->input->binary.image, &frames, m->starts,
+						    m->err)
 			  : add_earlier_debug_rows(m, m->options->earlier);
 }
 
@@ -215,6 +221,9 @@ static bool add_tables(const struct merge *m)
 
 	if (m->options->resumes) {
 		m->blob->info.sources = m->options->earlier->info.sources;
+		if (m->options->earlier->has_starts &&
+		    !blob_list_starts(m->options->earlier, m->starts, m->err))
+			return false;
 		table_swap(&m->blob->table, &m->options->earlier->table);
 		return m->blob->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) ||
 		       add_debug_file(m);
@@ -241,18 +250,27 @@ static bool add_inferred(const struct merge *m)
 	return code_digest_of(image, m->options->threads, gaps_take_code, &reader,
 			      &m->blob->info.identity.code_digest, m->err) &&
 	       coroutines_find(image, &m->blob->table, &gaps, &trampolines, m->err) &&
-	       infer_rules(image, &m->blob->table, &gaps, &table, m->options->inferred_entries,
-			   m->err) &&
+	       infer_rules(image, &m->blob->table, &gaps, &table, m->starts, m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err) &&
 	       coroutines_mark(&m->blob->table, &trampolines, m->err);
+}
+
+/* The rows must be final, since they predict the starts. */
+static bool add_starts(const struct merge *m)
+{
+	return !(m->blob->info.sources &
+		 (SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) | SOURCE_BIT(DELTAC_FROM_INFERENCE))) ||
+	       blob_set_starts(m->blob, m->starts, m->err);
 }
 
 bool compile(struct input *input, const struct compile_options *options, struct blob *blob,
 	     struct deltac_error *err)
 {
 	const struct binary *binary = &input->binary;
-	const struct merge m = { input, options, blob, err,
-				 go_table_is_sound(&binary->image, &binary->go) };
+	scoped_free u64_vec starts = { 0 };
+	const struct merge m = {
+		input, options, blob, err, go_table_is_sound(&binary->image, &binary->go), &starts
+	};
 
 	*blob = (struct blob){ .info = {
 				       .arch = binary->image.arch,
@@ -263,6 +281,6 @@ bool compile(struct input *input, const struct compile_options *options, struct 
 			       } };
 	blob->info.identity.code_digest = 0;
 	table_init(&blob->table, binary->image.arch);
-	return add_tables(&m) && add_inferred(&m) &&
+	return add_tables(&m) && add_inferred(&m) && add_starts(&m) &&
 	       file_check_unchanged(binary->image.file, err) && blob_count(blob, err);
 }

@@ -10,7 +10,7 @@
 #include "elf/debugfile.h"
 
 /* Raise it whenever some file would get other rules. Stores then recompile their older blobs. */
-#define COMPILER_REVISION 3
+#define COMPILER_REVISION 4
 
 struct input;
 
@@ -39,7 +39,6 @@ struct compile_options {
 	 * file's unwind tables are not interpreted again.
 	 */
 	bool resumes;
-	u64_vec *inferred_entries; /* if set, gets the entries that infer_rules lists */
 };
 
 /* An ELF file that is ready to be compiled, or to be matched with a blob. */

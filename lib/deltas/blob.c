@@ -1,10 +1,13 @@
 /* Operations on a blob in memory that need no encoding or decoding. */
 #include "deltas/blob.h"
 
+#include "deltas/starts.h"
+
 void blob_free(struct blob *blob)
 {
 	table_free(&blob->table);
 	free(blob->path);
+	free(blob->start_exceptions.at);
 	*blob = (struct blob){ 0 };
 }
 
@@ -22,13 +25,21 @@ bool blob_count(struct blob *blob, struct deltac_error *err)
 
 bool blob_drop_inferred(struct blob *blob, struct deltac_error *err)
 {
+	const bool keeps_starts =
+		blob->has_starts && blob->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
+	scoped_free u64_vec starts = { 0 };
+
 	if (!(blob->info.sources & SOURCE_BIT(DELTAC_FROM_INFERENCE)))
 		return true;
+	if (keeps_starts && !blob_list_starts(blob, &starts, err))
+		return false;
+	blob->has_starts = false;
+	vec_free(&blob->start_exceptions);
 	blob->info.sources &= ~SOURCE_BIT(DELTAC_FROM_INFERENCE);
 	blob->info.identity.code_digest = 0;
 	blob->info.size = 0;
 	return table_keep_sources(&blob->table, ~SOURCE_BIT(DELTAC_FROM_INFERENCE), err) &&
-	       blob_count(blob, err);
+	       (!keeps_starts || blob_set_starts(blob, &starts, err)) && blob_count(blob, err);
 }
 
 uint32_t blob_rank(unsigned int sources, unsigned int revision)

@@ -1,6 +1,6 @@
 /*
  * A blob in memory: the rows of one ELF file, and the header that identifies the file. A blob
- * owns its table and its path. write.c and read.c convert it to and from the bytes that
+ * owns its table, path and starts. write.c and read.c convert it to and from the bytes that
  * format-spec/blob.md specifies, and write.c explains the encoding.
  */
 #ifndef DELTAS_BLOB_H
@@ -32,7 +32,9 @@ struct blob {
 	struct blob_info info;
 	struct table table;
 	struct coverage details;
-	char *path; /* where a sidecar's file is installed, or NULL; owned */
+	char *path;		  /* where a sidecar's file is installed, or NULL; owned */
+	bool has_starts;	  /* see deltas/starts.h */
+	u64_vec start_exceptions; /* sorted */
 };
 
 /* Also accepts a zeroed blob, and one whose decoding or compilation has failed. */

@@ -6,8 +6,7 @@
 #define DELTAS_FORMAT_H
 
 #include "base/cursor.h"
-#include "deltas/blob.h"
-#include "deltas/hints.h"
+#include "deltas/view.h"
 
 #define BLOB_MAGIC "\177deltac\n"
 #define MAGIC_BYTES 8
@@ -22,6 +21,7 @@ enum section_tag {
 	SECTION_IGNORABLE = 0x80, /* a bit: a reader that does not know the tag may skip it */
 	SECTION_PATH = 0x81,
 	SECTION_HINTS = 0x82,
+	SECTION_STARTS = 0x83,
 };
 
 /* A buffer being written. Running out of memory sets `failed`, which is checked once at the end. */
@@ -82,12 +82,26 @@ bool rules_decode(struct cursor c, struct table *table, struct deltac_error *err
 /* Turns placeholders into "unsupported other", and joins the rows that have become equal. */
 bool rules_replace_placeholders(struct table *table, struct deltac_error *err);
 bool rules_have_placeholders(const struct table *table);
+/* The rule itself, or for a placeholder "unsupported other". */
+struct deltac_rule rule_as_read(const struct deltac_rule *rule);
 
 #define HINTS_MAX (1U << 20)
 
 void hints_encode(const hint_vec *hints, struct output *out);
 /* Appends the section's ranges to `hints`. */
 bool hints_decode(struct cursor c, hint_vec *hints, struct deltac_error *err);
+
+#define START_EXCEPTIONS_MAX (1U << 23)
+
+void starts_encode(const struct blob *blob, struct output *out);
+bool starts_decode(struct cursor c, struct blob *blob, struct deltac_error *err);
+
+/*
+ * Reads all of a blob but its rows, and lists their sections, which point into the bytes. The
+ * caller frees the blob and both lists, even after a failure.
+ */
+bool blob_decode_outline(const byte_vec *bytes, struct blob *blob, part_vec *parts, hint_vec *hints,
+			 struct deltac_error *err);
 
 /*
  * A rows section holds the rows of some whole pages as phrases. A phrase is a short run of

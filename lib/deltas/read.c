@@ -108,15 +108,34 @@ char *blob_decode_path(const byte_vec *bytes)
 	return NULL;
 }
 
-static bool decode_sections(struct cursor c, struct blob *blob, hint_vec *hints,
-			    struct deltac_error *err)
+static bool list_part(struct cursor section, const struct table *table, part_vec *parts,
+		      struct deltac_error *err)
+{
+	struct view_part part = { .section = section };
+
+	if (parts->len == ROWS_SECTIONS_MAX)
+		return fail_damaged(err, "it has too many rows sections");
+	if (table->rules.count <= 1)
+		return fail_damaged(err, "its rows come before any rules");
+	/* rows_decode checks these. */
+	part.base = cursor_uleb(&section) << PAGE_BITS;
+	part.rows = cursor_uleb(&section);
+	return vec_push(parts, part) || fail_memory(err);
+}
+
+bool blob_decode_outline(const byte_vec *bytes, struct blob *blob, part_vec *parts, hint_vec *hints,
+			 struct deltac_error *err)
 {
 	struct table *table = &blob->table;
-	scoped(phrase_lists_free) struct phrase_lists lists = { 0 };
-	size_t rows_sections = 0;
 
-	while (cursor_left(&c)) {
-		struct cursor contents;
+	*blob = (struct blob){ 0 };
+	if (!blob_decode_info(bytes, &blob->info, err))
+		return false;
+	blob->path = blob_decode_path(bytes);
+	table_init(table, blob->info.arch);
+	if (table->failure)
+		return fail_memory(err);
+	for (struct cursor c = sections_of(bytes), contents; cursor_left(&c);) {
 		uint8_t tag = next_section(&c, &contents);
 
 		if (c.failed)
@@ -127,15 +146,13 @@ static bool decode_sections(struct cursor c, struct blob *blob, hint_vec *hints,
 			if (!rules_decode(contents, table, err))
 				return false;
 		} else if (tag == SECTION_ROWS) {
-			if (++rows_sections > ROWS_SECTIONS_MAX)
-				return fail_damaged(err, "it has too many rows sections");
-			if (!rows_decode(contents, table, blob->info.rows - table->rows, &lists,
-					 err))
+			if (!list_part(contents, table, parts, err))
 				return false;
-			if (table->pages.len > PAGES_MAX)
-				return fail_damaged(err, "it has too many pages");
 		} else if (tag == SECTION_HINTS) {
 			if (!hints_decode(contents, hints, err))
+				return false;
+		} else if (tag == SECTION_STARTS) {
+			if (!starts_decode(contents, blob, err))
 				return false;
 		} else if (!(tag & SECTION_IGNORABLE)) {
 			return fail(
@@ -147,24 +164,33 @@ static bool decode_sections(struct cursor c, struct blob *blob, hint_vec *hints,
 	return true;
 }
 
+static bool decode_rows(const part_vec *parts, struct blob *blob, struct deltac_error *err)
+{
+	scoped(phrase_lists_free) struct phrase_lists lists = { 0 };
+	struct table *table = &blob->table;
+
+	/* A real blob takes at least a bit for a row. That caps what a false count can allocate. */
+	table_reserve(table, MIN(blob->info.rows, 8ULL * blob->info.size));
+	vec_each (part, parts) {
+		if (!rows_decode(part->section, table, blob->info.rows - table->rows, &lists, err))
+			return false;
+		if (table->pages.len > PAGES_MAX)
+			return fail_damaged(err, "it has too many pages");
+	}
+	return true;
+}
+
 bool blob_decode(const byte_vec *bytes, struct blob *blob, struct deltac_error *err)
 {
 	struct blob_info *info = &blob->info;
+	scoped_free part_vec parts = { 0 };
 	scoped_free hint_vec hints = { 0 };
 	struct blob_info stated;
 
-	*blob = (struct blob){ 0 };
-	if (!blob_decode_info(bytes, info, err))
+	if (!blob_decode_outline(bytes, blob, &parts, &hints, err) ||
+	    !decode_rows(&parts, blob, err))
 		return false;
 	stated = *info;
-	blob->path = blob_decode_path(bytes);
-	table_init(&blob->table, info->arch);
-	/* A real blob takes at least a bit for a row. That caps what a false count can allocate. */
-	table_reserve(&blob->table, MIN(info->rows, 8 * bytes->len));
-	if (blob->table.failure)
-		return fail_memory(err);
-	if (!decode_sections(sections_of(bytes), blob, &hints, err))
-		return false;
 	if (blob->table.last_rule != RULE_NONE)
 		return fail_damaged(err, "its last row does not end");
 	if (!blob_count(blob, err))

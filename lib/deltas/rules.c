@@ -207,6 +207,11 @@ bool rules_have_placeholders(const struct table *table)
 	return false;
 }
 
+struct deltac_rule rule_as_read(const struct deltac_rule *rule)
+{
+	return rule->hint == PLACEHOLDER ? rule_unsupported(DELTAC_WHY_OTHER, rule->source) : *rule;
+}
+
 bool rules_replace_placeholders(struct table *table, struct deltac_error *err)
 {
 	scoped(table_free) struct table replaced = { 0 };
@@ -215,14 +220,9 @@ bool rules_replace_placeholders(struct table *table, struct deltac_error *err)
 		return true;
 	table_init(&replaced, table->arch);
 	table_reserve(&replaced, table->rows);
-	for (struct row row = table_rows(table); row_next(&row);) {
-		struct deltac_rule rule = *row_rule(&row);
-
-		if (rule.hint == PLACEHOLDER)
-			rule = rule_unsupported(DELTAC_WHY_OTHER, rule.source);
+	for (struct row row = table_rows(table); row_next(&row);)
 		if (row.rule_id != RULE_NONE)
-			table_add_rule(&replaced, row.start, row.end, rule);
-	}
+			table_add_rule(&replaced, row.start, row.end, rule_as_read(row_rule(&row)));
 	table_swap(table, &replaced);
 	return table_finish(table, err);
 }

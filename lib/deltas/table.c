@@ -100,17 +100,12 @@ bool table_finish(struct table *table, struct deltac_error *err)
 	return !table->failure || fail_memory(err);
 }
 
-const struct deltac_rule *table_lookup(const struct table *table, uint64_t vaddr)
+/* How many rows begin at or before an address, given how many pages do, which is not 0. */
+static size_t count_rows_up_to(const struct table *table, size_t pages, uint64_t vaddr)
 {
-	size_t pages = vec_count_up_to(&table->pages, vaddr);
-	size_t low, high;
-	uint64_t into;
+	const uint64_t into = vaddr - table->pages.at[pages - 1].base;
+	size_t low = table->pages.at[pages - 1].first_row, high = table_page_end(table, pages - 1);
 
-	if (!pages)
-		return &no_rule;
-	into = vaddr - table->pages.at[pages - 1].base;
-	low = table->pages.at[pages - 1].first_row;
-	high = table_page_end(table, pages - 1);
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
@@ -119,5 +114,32 @@ const struct deltac_rule *table_lookup(const struct table *table, uint64_t vaddr
 		else
 			high = middle;
 	}
-	return low ? table_rule(table, table->rule_ids[low - 1]) : &no_rule;
+	return low;
+}
+
+const struct deltac_rule *table_lookup(const struct table *table, uint64_t vaddr)
+{
+	const size_t pages = vec_count_up_to(&table->pages, vaddr);
+	const size_t rows = pages ? count_rows_up_to(table, pages, vaddr) : 0;
+
+	return rows ? table_rule(table, table->rule_ids[rows - 1]) : &no_rule;
+}
+
+struct row table_row_at(const struct table *table, uint64_t vaddr)
+{
+	const size_t pages = vec_count_up_to(&table->pages, vaddr);
+	const size_t rows = pages ? count_rows_up_to(table, pages, vaddr) : 0;
+	struct row row = table_rows(table);
+
+	if (rows) {
+		row.page = pages - 1 - (rows == table->pages.at[pages - 1].first_row);
+		row_skip_to(&row, rows - 1);
+		if (!row_next(&row)) {
+			row.start = row.end;
+			row.rule_id = table->rule_ids[rows - 1];
+		}
+	}
+	if (rows == table->rows)
+		row.end = UINT64_MAX;
+	return row;
 }

@@ -169,6 +169,9 @@ static inline void row_skip_to(struct row *row, size_t index)
 	row->end = row->table->pages.at[row->page].base | row->table->lows[index];
 }
 
+/* The row around an address. One before the first begins at 0, and the last ends at UINT64_MAX. */
+struct row table_row_at(const struct table *table, uint64_t vaddr);
+
 static inline const struct deltac_rule *row_rule(const struct row *row)
 {
 	return table_rule(row->table, row->rule_id);

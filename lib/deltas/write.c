@@ -130,6 +130,10 @@ static bool encode(struct blob *blob, const hint_vec *hints, unsigned int thread
 		put_section(&writer.out, SECTION_RULES, &contents);
 		put_rows(&writer, threads);
 	}
+	if (blob->has_starts) {
+		starts_encode(blob, &contents);
+		put_section(&writer.out, SECTION_STARTS, &contents);
+	}
 	if (hints->len) {
 		hints_encode(hints, &contents);
 		put_section(&writer.out, SECTION_HINTS, &contents);

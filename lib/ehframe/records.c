@@ -162,13 +162,6 @@ static inline bool add_fde(struct scan *scan, const struct fde *fde)
 	return vec_push(to, *fde);
 }
 
-/* How toolchains begin an FDE in .eh_frame. The host is little-endian, as the file is. */
-struct usual_header {
-	uint32_t length, to_cie;
-	int32_t start, size;
-	uint8_t augmentation_size;
-} __attribute__((packed));
-
 static bool has_usual_fdes(const struct cie *cie)
 {
 	return cie && cie->usable && cie->has_augmentation_data &&

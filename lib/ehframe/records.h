@@ -30,6 +30,13 @@ struct fde {
 
 typedef VEC(struct fde) fde_vec;
 
+/* How toolchains begin an FDE in .eh_frame. The host is little-endian, as the file is. */
+struct usual_header {
+	uint32_t length, to_cie;
+	int32_t start, size;
+	uint8_t augmentation_size;
+} __attribute__((packed));
+
 /* `sizes` has a bit for each size. */
 static inline bool fde_has_size_in(const struct fde *fde, uint64_t sizes)
 {

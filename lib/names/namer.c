@@ -18,7 +18,8 @@ bool namer_open(struct namer *namer, const char *store_dir, const struct pins_op
 	*namer = (struct namer){
 		.finder = { &namer->store, *pins, &namer->objects.servers, options->warn },
 	};
-	objects_init(&namer->objects, &namer->store, &(struct target_options){ *options, false });
+	objects_init(&namer->objects, &namer->store,
+		     &(struct target_options){ .compile = *options });
 	namer->objects.hides_losses = true;
 	return store_open(&namer->store, store_dir, options->warn, err);
 }

@@ -23,6 +23,8 @@ static void drop_symbolizer(struct object *object)
 {
 	symbolizer_free(object->symbolizer);
 	object->symbolizer = NULL;
+	view_free(&object->starts);
+	object->tried_starts = false;
 }
 
 static void unlist(struct objects *objects, const struct object *object)
@@ -294,6 +296,14 @@ bool object_open(struct objects *objects, struct object *object)
 		object->err = err;
 	object_close(objects, object);
 	return false;
+}
+
+bool object_begin_reading(struct objects *objects, struct object *object)
+{
+	if (!object->is_usable || !object_open(objects, object))
+		return false;
+	objects_make_room(objects, object);
+	return true;
 }
 
 bool object_has_bytes_of(struct objects *objects, struct object *later,

@@ -16,4 +16,14 @@ void object_hold_namespace(struct object *object);
 /* Copies the open file into memory, if objects->backup_bytes allows. */
 void object_back_up(struct objects *objects, struct object *object);
 
+/* Installers link, rename and chmod a file just after they have made it. */
+#define READ_TRIES 3
+
+/* Opens a usable object. What is read counts only if file_is_as_opened holds afterwards. */
+bool object_begin_reading(struct objects *objects, struct object *object);
+
+/* For object_name, while the file is open: view_find_start in its blob. */
+bool object_find_start(struct objects *objects, struct object *object, uint64_t vaddr,
+		       uint64_t *start);
+
 #endif

@@ -12,9 +12,6 @@
 #include "interp/runtime.h"
 #include "process/object_file.h"
 
-/* Installers link, rename and chmod a file just after they have made it. */
-#define READ_TRIES 3
-
 /* In the place of a device number, for objects that are not a whole mapped file. */
 #define KEY_ADOPTED UINT64_MAX
 #define KEY_EMBEDDED (UINT64_MAX - 1)
@@ -36,7 +33,7 @@ void object_release(struct objects *objects, struct object *object)
 {
 	object_close(objects, object);
 	symbols_free(&object->symbols);
-	blob_free(&object->blob);
+	view_free(&object->rules);
 	image_close(&object->image);
 	objects->backup_bytes += object->backup.len;
 	vec_free(&object->backup);
@@ -262,60 +259,6 @@ struct object *objects_get_embedded(struct objects *objects, struct object *oute
 	return object;
 }
 
-/* For a usable object. What is read counts only if file_is_as_opened holds afterwards. */
-static bool begin_reading(struct objects *objects, struct object *object)
-{
-	if (!object->is_usable || !object_open(objects, object))
-		return false;
-	objects_make_room(objects, object);
-	return true;
-}
-
-static bool read_rules(struct objects *objects, struct object *object)
-{
-	for (int tries = 0; tries < READ_TRIES && begin_reading(objects, object); tries++) {
-		bool ok;
-
-		object_back_up(objects, object);
-		blob_free(&object->blob);
-		ok = target_open(objects->store, &object->file, &objects->target, &object->blob,
-				 &object->err);
-		if (file_is_as_opened(&object->file))
-			return ok;
-		error_set(&object->err, DELTAC_MISMATCH, 0, "it changed while it was read");
-	}
-	return false;
-}
-
-/* A file that is written over again and again gets one warning. */
-static bool repeats_warning(const struct objects *objects, const struct object *object)
-{
-	if (object->is_former)
-		vec_each (other, &objects->list)
-			if (*other != object && (*other)->is_former && (*other)->tried_rules &&
-			    strcmp((*other)->path, object->path) == 0)
-				return true;
-	return false;
-}
-
-const struct blob *object_rules(struct objects *objects, struct object *object)
-{
-	if (object->tried_rules)
-		return object->blob.info.arch ? &object->blob : NULL;
-	object->tried_rules = true;
-	if (read_rules(objects, object)) {
-		object->identity = object->blob.info.identity;
-		object->has_identity = true;
-		return &object->blob;
-	}
-	blob_free(&object->blob);
-	/* JIT compilers map plain files and shared memory as code. */
-	if (object->err.code != DELTAC_WRONG_TYPE && !repeats_warning(objects, object))
-		warn_about(objects->target.compile.warn, object->path, "no rules: %s",
-			   object->err.cause);
-	return NULL;
-}
-
 const struct deltac_runtime *object_runtime(struct objects *objects, struct object *object)
 {
 	struct deltac_error err;
@@ -337,11 +280,23 @@ static void warn_if_lost(const struct objects *objects, struct object *object)
 
 struct symbols *object_symbols(struct objects *objects, struct object *object)
 {
-	if (!object->tried_symbols && begin_reading(objects, object))
+	if (!object->tried_symbols && object_begin_reading(objects, object))
 		symbols_read(&object->symbols, &object->image, &objects->target.compile.debug);
 	object->tried_symbols = true;
 	warn_if_lost(objects, object);
 	return &object->symbols;
+}
+
+struct named_object {
+	struct objects *objects;
+	struct object *object;
+};
+
+static bool find_start(void *context, uint64_t vaddr, uint64_t *start)
+{
+	const struct named_object *named = context;
+
+	return object_find_start(named->objects, named->object, vaddr, start);
 }
 
 bool object_name(struct objects *objects, struct object *object, uint64_t vaddr, bool inlines,
@@ -349,11 +304,13 @@ bool object_name(struct objects *objects, struct object *object, uint64_t vaddr,
 {
 	const struct compile_options *options = &objects->target.compile;
 	const struct debug_sources sources = { &options->debug, &objects->servers, options->warn };
+	const struct start_finder finder = { find_start,
+					     &(struct named_object){ objects, object } };
 
 	/* A new symbolizer is used only once the file has been checked again. */
 	for (int tries = 0; object_open(objects, object); tries++) {
 		if (object->symbolizer && symbolizer_is_current(object->symbolizer))
-			return symbolizer_find(object->symbolizer, vaddr, inlines, naming);
+			return symbolizer_find(object->symbolizer, vaddr, inlines, &finder, naming);
 		if (tries == READ_TRIES) {
 			object->is_lost = true;
 			error_set(&object->err, DELTAC_MISMATCH, 0, "it changed while it was read");

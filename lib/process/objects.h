@@ -47,8 +47,9 @@ struct object {
 	bool may_close;
 	uint64_t used_at;
 
-	bool tried_rules, tried_symbols, tried_runtime;
-	struct blob blob;
+	bool tried_rules, tried_starts, tried_symbols, tried_runtime;
+	struct blob_view rules;
+	struct blob_view starts; /* for the symbolizer, unless `rules` has them */
 	struct deltac_runtime runtime;
 	struct symbols symbols;
 	struct symbolizer *symbolizer;
@@ -71,6 +72,7 @@ struct objects {
 	bool closes_files;
 	/* Set it to keep copies of files that get rules, in case they are written over. */
 	uint64_t backup_bytes; /* how much room is left */
+	bool decodes_lazily;   /* few addresses will be asked of object_rule_at */
 	bool hides_losses;     /* the caller reports a lost file, so there is no warning */
 	bool stops_in_loader;  /* the caller reads a space after each mmap, before relocation */
 	struct debuginfod servers;
@@ -118,8 +120,13 @@ bool object_reopen(const struct object *object, struct file *file, struct deltac
 /* Closes files until some descriptors are free, and half at most are ours. `except` may be NULL. */
 void objects_make_room(struct objects *objects, const struct object *except);
 
-/* NULL, after one warning, if it has none. */
+/* Its whole blob. NULL, after one warning, if it has none. */
 const struct blob *object_rules(struct objects *objects, struct object *object);
+/* Sets the rule at an address, and returns the rules' machine; or NULL, as object_rules does. */
+const struct arch *object_rule_at(struct objects *objects, struct object *object, uint64_t vaddr,
+				  struct deltac_rule *rule);
+/* True if object_rule_at would not have to read or decode anything. */
+bool object_rule_is_ready(const struct object *object, uint64_t vaddr);
 /* NULL if it holds no interpreter; or, after one warning, if that one's frames cannot be read. */
 const struct deltac_runtime *object_runtime(struct objects *objects, struct object *object);
 struct symbols *object_symbols(struct objects *objects, struct object *object);

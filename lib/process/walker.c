@@ -25,7 +25,7 @@ int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 {
 	const struct walker *walker = (const struct walker *)walk;
 	const struct region *region = space_find(walker->space, address);
-	const struct blob *blob;
+	const struct arch *arch;
 
 	walk->rule = (struct deltac_rule){ 0 };
 	if (!region)
@@ -34,15 +34,15 @@ int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 		walker->find_jit_rule(walker->context, address, &walk->rule);
 	if (!region->object || walk->rule.kind != DELTAC_NONE)
 		return region->is_probe_page ? DELTAC_END_RETURN_PROBE : 0;
-	if (walker->wanted && !region->object->tried_rules) {
-		*walker->wanted = region->object;
+	if (walker->wanted && !object_rule_is_ready(region->object, address - region->bias)) {
+		*walker->wanted = (struct place){ region->object, address - region->bias };
 		return END_RULES_WANTED;
 	}
-	blob = object_rules(walker->objects, region->object);
-	if (!blob || blob->info.arch->number != walk->arch)
-		return DELTAC_END_NOT_LOADED;
-	walk->rule = *table_lookup(&blob->table, address - region->bias);
-	return 0;
+	arch = object_rule_at(walker->objects, region->object, address - region->bias, &walk->rule);
+	if (arch && arch->number == walk->arch)
+		return 0;
+	walk->rule = (struct deltac_rule){ 0 };
+	return DELTAC_END_NOT_LOADED;
 }
 
 void walker_start(struct walker *walker, const struct arch *arch, const uint64_t *registers,
@@ -86,7 +86,7 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk)
 	region =
 		walker->iter->has_begun ? NULL : space_find(walker->space, frame_site(walk->frame));
 	/* A wanted file may not be read yet, and this walk will be repeated. */
-	if (!region || !region->object || (walker->wanted && *walker->wanted) ||
+	if (!region || !region->object || (walker->wanted && walker->wanted->object) ||
 	    !(runtime = object_runtime(walker->objects, region->object)))
 		return 1;
 	if (!walker->has_met_interpreter || walker->iter->bias != region->bias)

@@ -13,8 +13,8 @@ struct walker {
 	struct objects *objects;
 	memory_reader *read;
 	void *context;
-	/* If set, a file whose rules are not at hand ends the walk, and is noted here. */
-	struct object **wanted;
+	/* If set, an address whose rule is not at hand ends the walk, and is noted here. */
+	struct place *wanted;
 	/* The return addresses that uretprobes have replaced, which only the kernel can tell. */
 	const struct deltac_probed_return *probed;
 	size_t probed_count;

@@ -145,6 +145,14 @@ static bool fetch(const struct plan *plan, struct store *store,
 	return true;
 }
 
+/* The watcher may drop its blobs, so one that a command needs is copied to the store proper. */
+static bool will_copy_found(const struct plan *plan, const struct store *store,
+			    const struct target_options *options)
+{
+	return plan->found.is_watched && plan->author == AUTHOR_TRUSTED &&
+	       target_will_save(store, plan->input, options);
+}
+
 bool target_follow_plan(struct plan *plan, struct store *store,
 			const struct target_options *options, struct blob *blob,
 			struct deltac_error *err)
@@ -155,8 +163,7 @@ bool target_follow_plan(struct plan *plan, struct store *store,
 
 	*blob = (struct blob){ 0 };
 	if (!plan->must_compile && decode_found(plan, how.warn, blob)) {
-		if (plan->found.is_watched && plan->author == AUTHOR_TRUSTED &&
-		    target_will_save(store, plan->input, options))
+		if (will_copy_found(plan, store, options))
 			store_save(store, plan->input, &plan->found, false,
 				   &(struct deltac_error){ 0 });
 		return !how.no_infer || blob_drop_inferred(blob, err);
@@ -193,6 +200,32 @@ bool target_open(struct store *store, const struct file *file, const struct targ
 		return false;
 	target_plan(&plan, store, &input, &options->compile);
 	return target_follow_plan(&plan, store, options, blob, err);
+}
+
+bool target_open_view(struct store *store, const struct file *file,
+		      const struct target_options *options, bool needs_starts,
+		      struct blob_view *view, struct deltac_error *err)
+{
+	scoped(input_close) struct input input = { 0 };
+	scoped(plan_free) struct plan plan = { 0 };
+
+	*view = (struct blob_view){ 0 };
+	if (!target_open_input(&input, file, err))
+		return false;
+	target_plan(&plan, store, &input, &options->compile);
+	/* Only a blob that has been checked whole is copied. */
+	if (!plan.must_compile && !will_copy_found(&plan, store, options) &&
+	    view_open(view, &plan.found.bytes, err)) {
+		view->blob.info = plan.found.info;
+		view->hides_inferred = options->compile.no_infer;
+		if (view->blob.has_starts || !needs_starts)
+			return true;
+		plan.found.bytes = view->bytes;
+		view->bytes = (byte_vec){ 0 };
+		plan.must_compile = true;
+	}
+	view_free(view);
+	return target_follow_plan(&plan, store, options, &view->blob, err);
 }
 
 bool target_open_input(struct input *input, const struct file *file, struct deltac_error *err)

@@ -6,6 +6,7 @@
 #ifndef STORE_TARGET_H
 #define STORE_TARGET_H
 
+#include "deltas/view.h"
 #include "store/store.h"
 
 struct target_options {
@@ -16,6 +17,14 @@ struct target_options {
 /* Fills in the target's decoded blob. The caller frees it, also after a failure. */
 bool target_open(struct store *store, const struct file *file, const struct target_options *options,
 		 struct blob *blob, struct deltac_error *err);
+
+/*
+ * The same for an ELF file of which few addresses are needed: a stored blob is decoded lazily, and
+ * so its rows may prove damaged later. With needs_starts, a blob that has none is compiled anew.
+ */
+bool target_open_view(struct store *store, const struct file *file,
+		      const struct target_options *options, bool needs_starts,
+		      struct blob_view *view, struct deltac_error *err);
 
 /* Where an ELF file's rules will come from. It borrows the input. */
 struct plan {

@@ -1,13 +1,77 @@
-/* Lists the ranges of a file's FDEs, and those of the functions that inference finds. */
+/*
+ * Searches the table of .eh_frame_hdr. That may be missing or omit FDEs, and has none of
+ * .debug_frame, so after a miss all FDEs are listed.
+ */
 #include "symbols/starts.h"
 
-#include "compile/compile.h"
+#include <dwarf.h>
+#include <stddef.h>
+
 #include "ehframe/records.h"
+
+/* .eh_frame_hdr as linkers write it. The entries count from its own address. */
+struct search_table {
+	uint8_t version, encodings[3];
+	int32_t eh_frame;
+	uint32_t count;
+	struct {
+		int32_t start, fde;
+	} entries[];
+};
 
 void starts_free(struct starts *starts)
 {
-	vec_free(&starts->described);
-	vec_free(&starts->inferred);
+	vec_free(&starts->header);
+	vec_free(&starts->fdes);
+}
+
+static void read_header(struct starts *starts, const Elf64_Phdr *segment)
+{
+	static const uint8_t usual[] = { 1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+					 DW_EH_PE_datarel | DW_EH_PE_sdata4 };
+	const struct search_table *table;
+	struct deltac_error ignored;
+
+	starts->tried_header = true;
+	if (!segment || segment->p_filesz < sizeof(*table) ||
+	    segment->p_filesz > LIMIT_SECTION_BYTES ||
+	    !image_read_vec_at(starts->image, segment->p_offset, segment->p_filesz, &starts->header,
+			       &ignored) ||
+	    memcmp(table = (const void *)starts->header.at, usual, sizeof(usual)) != 0 ||
+	    table->count > (starts->header.len - sizeof(*table)) / sizeof(*table->entries))
+		vec_free(&starts->header);
+}
+
+static bool find_by_header(struct starts *starts, uint64_t vaddr, uint64_t *start)
+{
+	const Elf64_Phdr *segment = image_segment(starts->image, PT_GNU_EH_FRAME);
+	const struct search_table *table;
+	struct usual_header fde;
+	uint64_t found, fde_at;
+	size_t low = 0;
+
+	if (!starts->tried_header)
+		read_header(starts, segment);
+	table = (const void *)starts->header.at;
+	for (size_t high = table ? table->count : 0; low < high;) {
+		size_t middle = low + (high - low) / 2;
+
+		if (segment->p_vaddr + table->entries[middle].start <= vaddr)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	if (!low)
+		return false;
+	found = segment->p_vaddr + table->entries[low - 1].start;
+	fde_at = segment->p_vaddr + table->entries[low - 1].fde;
+	/* If the FDE's start agrees with the table's, it has the usual encoding. */
+	if (!image_peek(starts->image, fde_at, &fde, sizeof(fde)) ||
+	    fde_at + offsetof(struct usual_header, start) + fde.start != found || fde.size <= 0 ||
+	    vaddr - found >= (uint64_t)fde.size || !image_code_at(starts->image, found))
+		return false;
+	*start = found;
+	return true;
 }
 
 static void list_fdes(struct starts *starts)
@@ -15,66 +79,28 @@ static void list_fdes(struct starts *starts)
 	scoped(frames_free) frame_vec frames = { 0 };
 	struct deltac_error ignored;
 
-	starts->has_described = true;
+	starts->tried_fdes = true;
 	frames_read(starts->image, &frames, &ignored);
 	vec_each (section, &frames)
-		records_list_ranges(starts->image, section, &starts->described, &ignored);
-	vec_sort(&starts->described, compare_u64);
+		records_list_ranges(starts->image, section, &starts->fdes, &ignored);
+	if (!vec_sort_by_key(&starts->fdes))
+		vec_free(&starts->fdes);
 }
 
-/* A function reaches from its entry to the end of the last inferred row before the next entry. */
-static void list_inferred(struct starts *starts)
+bool starts_find(struct starts *starts, const struct start_finder *finder, uint64_t vaddr,
+		 uint64_t *start)
 {
-	scoped(input_close) struct input input = { 0 };
-	scoped(blob_free) struct blob blob = { 0 };
-	scoped_free u64_vec entries = { 0 };
-	const struct compile_options options = { .debug.only = &FILE_CLOSED,
-						 .threads = 1,
-						 .inferred_entries = &entries };
-	struct deltac_error ignored;
-	size_t next = 0;
+	size_t before;
 
-	starts->has_inferred = true;
-	if (!input_open(&input, starts->image->file, &ignored) ||
-	    !compile(&input, &options, &blob, &ignored) ||
-	    !vec_reserve(&starts->inferred, entries.len))
-		return;
-	vec_sort(&entries, compare_u64);
-	for (struct row row = table_rows(&blob.table); row_next(&row);) {
-		if (row_rule(&row)->source != DELTAC_FROM_INFERENCE)
-			continue;
-		for (; next < entries.len && entries.at[next] < row.end; next++)
-			if (entries.at[next] >= row.start)
-				starts->inferred.at[starts->inferred.len++] =
-					(struct range){ entries.at[next], 0 };
-		for (size_t i = starts->inferred.len, end = row.end; i-- && end > row.start;) {
-			starts->inferred.at[i].end = end;
-			end = starts->inferred.at[i].start;
-		}
-	}
-}
-
-static const struct range *range_before(const range_vec *ranges, uint64_t vaddr)
-{
-	size_t before = vec_count_up_to(ranges, vaddr);
-
-	return before ? &ranges->at[before - 1] : NULL;
-}
-
-bool starts_find(struct starts *starts, uint64_t vaddr, uint64_t *start)
-{
-	const struct range *found, *described;
-
-	if (!starts->has_described)
+	if (!starts->tried_fdes) {
+		if (find_by_header(starts, vaddr, start))
+			return true;
+		vec_free(&starts->header);
 		list_fdes(starts);
-	found = described = range_before(&starts->described, vaddr);
-	if (!found || vaddr >= found->end) {
-		if (!starts->has_inferred)
-			list_inferred(starts);
-		found = range_before(&starts->inferred, vaddr);
 	}
-	if (!found || vaddr >= found->end || (described && described->start > found->start))
-		return false;
-	*start = found->start;
+	before = vec_count_up_to(&starts->fdes, vaddr);
+	if (!before || vaddr >= starts->fdes.at[before - 1].end)
+		return finder->find(finder->context, vaddr, start);
+	*start = starts->fdes.at[before - 1].start;
 	return true;
 }

@@ -46,15 +46,17 @@ bool symbolizer_is_current(const struct symbolizer *s)
 	       (!s->debug.file.is_open || file_check_unchanged(&s->debug.file.file, &ignored));
 }
 
-static bool name_by_symbol(struct symbolizer *s, uint64_t vaddr, struct naming *naming)
+static bool name_by_symbol(struct symbolizer *s, uint64_t vaddr, const struct start_finder *finder,
+			   struct naming *naming)
 {
 	struct source_frame *frame = vec_last(&naming->frames);
 	struct symbol *symbol = symbols_at(&s->symbols, vaddr);
 	uint64_t start;
 
 	/* A symbol without a size names only the function that it lies in. */
-	if (!symbol || (symbol->rank < RANK_SIZED && vaddr != symbol->start &&
-			!(starts_find(&s->starts, vaddr, &start) && start <= symbol->start)))
+	if (!symbol ||
+	    (symbol->rank < RANK_SIZED && vaddr != symbol->start &&
+	     !(starts_find(&s->starts, finder, vaddr, &start) && start <= symbol->start)))
 		return false;
 	frame->function = symbol_name(symbol);
 	frame->system_name =
@@ -79,12 +81,14 @@ static bool name_by_plt(struct symbolizer *s, uint64_t vaddr, struct naming *nam
 	return true;
 }
 
-static void name_physical(struct symbolizer *s, uint64_t vaddr, bool is_go, struct naming *naming)
+static void name_physical(struct symbolizer *s, uint64_t vaddr, bool is_go,
+			  const struct start_finder *finder, struct naming *naming)
 {
 	struct source_frame *frame = vec_last(&naming->frames), own = *frame;
 
 	naming->is_in_file = image_locate(s->image, vaddr, &(uint64_t){ 0 });
-	naming->is_named = name_by_plt(s, vaddr, naming) || name_by_symbol(s, vaddr, naming);
+	naming->is_named =
+		name_by_plt(s, vaddr, naming) || name_by_symbol(s, vaddr, finder, naming);
 	/* DWARF says more of a name that can be demangled only in part. */
 	if (own.function &&
 	    (is_go || (frame->system_name && strcmp(own.system_name, frame->system_name) == 0 &&
@@ -94,7 +98,7 @@ static void name_physical(struct symbolizer *s, uint64_t vaddr, bool is_go, stru
 		return;
 	naming->start = vaddr;
 	if (image_code_at(s->image, vaddr))
-		starts_find(&s->starts, vaddr, &naming->start);
+		starts_find(&s->starts, finder, vaddr, &naming->start);
 	naming->is_named = frame->function;
 	if (!frame->function)
 		frame->function = string_pool_format(&s->texts, "%s+0x%" PRIx64, basename(s->path),
@@ -109,7 +113,8 @@ static void warn_once(struct symbolizer *s, const char *cause)
 	s->has_warned = true;
 }
 
-bool symbolizer_find(struct symbolizer *s, uint64_t vaddr, bool inlines, struct naming *naming)
+bool symbolizer_find(struct symbolizer *s, uint64_t vaddr, bool inlines,
+		     const struct start_finder *finder, struct naming *naming)
 {
 	source_frame_vec *frames = &naming->frames;
 	const struct deltac_error *problem = &s->debug.index.problem;
@@ -128,7 +133,7 @@ bool symbolizer_find(struct symbolizer *s, uint64_t vaddr, bool inlines, struct 
 		warn_once(s, "its .gopclntab is damaged or of an unknown version");
 	if (!frames->len && !vec_push(frames, (struct source_frame){ 0 }))
 		return false;
-	name_physical(s, vaddr, is_go, naming);
+	name_physical(s, vaddr, is_go, finder, naming);
 	/* An inlined function whose name is lost is left out. */
 	vec_each (frame, frames)
 		if (frame == vec_last(frames) || (inlines && frame->function))

@@ -52,6 +52,6 @@ bool symbolizer_is_current(const struct symbolizer *symbolizer);
  * without memory.
  */
 bool symbolizer_find(struct symbolizer *symbolizer, uint64_t vaddr, bool inlines,
-		     struct naming *naming);
+		     const struct start_finder *finder, struct naming *naming);
 
 #endif

@@ -43,13 +43,16 @@ static int find_debug_file(Dwfl_Module *module, void **userdata, const char *nam
  * is not local, then the one with fewer leading underscores, as malloc over __libc_malloc.
  * glibc's aliases for its own calls, __GI_NAME, come last.
  */
-static uint8_t rank_of(const GElf_Sym *symbol, const char *name)
+static uint8_t rank_by_entry(const GElf_Sym *symbol)
 {
-	size_t underscores = strncmp(name, "__GI_", 5) == 0 ? 4 : MIN(strspn(name, "_"), 3);
-
 	return RANK_SIZED * (symbol->st_size != 0) +
-	       64 * (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) + 8 * (4 - underscores) +
+	       64 * (GELF_ST_BIND(symbol->st_info) != STB_LOCAL) +
 	       (GELF_ST_BIND(symbol->st_info) == STB_GLOBAL);
+}
+
+static uint8_t rank_by_name(const char *name)
+{
+	return 8 * (strncmp(name, "__GI_", 5) == 0 ? 0 : 4 - MIN(strspn(name, "_"), 3));
 }
 
 /* The file that a symbol comes from: the binary, its debug file or its MiniDebugInfo. */
@@ -89,15 +92,17 @@ static void add_from_module(struct symbols *symbols, const struct image *image, 
 		const struct range *code;
 
 		/* Mapping symbols such as $x and $d mark code and data, and name nothing. */
-		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) || !*name ||
-		    *name == '$' || symbol.st_shndx == SHN_UNDEF ||
+		if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
+		    !symbol.st_name || (!symbol.st_size && (!*name || *name == '$')) ||
+		    symbol.st_shndx == SHN_UNDEF ||
 		    !place_symbol(&origin, image, elf, &symbol, &vaddr) ||
 		    !(code = image_code_at(image, vaddr)))
 			continue;
 		if (!vec_push(&symbols->list,
-			      (struct symbol){
-				      vaddr, symbol.st_size ? vaddr + symbol.st_size : code->end,
-				      name, rank_of(&symbol, name), type == STT_GNU_IFUNC, NULL }))
+			      (struct symbol){ vaddr,
+					       symbol.st_size ? vaddr + symbol.st_size : code->end,
+					       name, rank_by_entry(&symbol),
+					       .is_indirect = type == STT_GNU_IFUNC }))
 			return;
 	}
 }
@@ -116,7 +121,7 @@ static void add_from_go(struct symbols *symbols, const struct image *image)
 		if (go_function_at(&symbols->go, i, &function) && *function.name &&
 		    !vec_push(&symbols->list,
 			      (struct symbol){ function.range.start, function.range.end,
-					       function.name, RANK_GO, false, NULL }))
+					       function.name, .rank = RANK_GO }))
 			return;
 }
 
@@ -133,21 +138,49 @@ static int compare_symbols(const void *a, const void *b)
 		       ?: strcmp(second->name, first->name);
 }
 
+/*
+ * Puts the symbols at one address in order, given the last of them, which is then the one to show.
+ * This waits until they are needed, since reading every name would touch the whole string table.
+ */
+static void rank_aliases(const struct symbols *symbols, struct symbol *last)
+{
+	struct symbol *first = last + 1;
+
+	if (last->is_ranked)
+		return;
+	while (first > symbols->list.at && first[-1].start == last->start) {
+		first--;
+		if (first->rank != RANK_GO)
+			first->rank += rank_by_name(first->name);
+		first->is_ranked = true;
+	}
+	qsort(first, last + 1 - first, sizeof(*first), compare_symbols);
+}
+
 /* Sorts the list, and drops each label without a size that would hide the function around it. */
 static void sort_and_prune(struct symbols *symbols)
 {
-	uint64_t sized_end = 0;
-	size_t kept = 0;
+	struct symbol *kept = symbols->list.at, *sized = NULL;
 
-	vec_sort(&symbols->list, compare_symbols);
-	vec_each (symbol, &symbols->list) {
-		if (symbol->rank >= RANK_SIZED)
-			sized_end = symbol->end;
-		else if (symbol->start < sized_end)
+	if (!vec_sort_by_key(&symbols->list))
+		symbols->list.len = 0;
+	for (size_t first = 0, end; first < symbols->list.len; first = end) {
+		const struct symbol *all = symbols->list.at;
+		bool has_size = false;
+
+		for (end = first; end < symbols->list.len && all[end].start == all[first].start;
+		     end++)
+			has_size |= all[end].rank >= RANK_SIZED;
+		if (!has_size && sized)
+			rank_aliases(symbols, sized);
+		if (!has_size && sized && all[first].start < sized->end)
 			continue;
-		symbols->list.at[kept++] = *symbol;
+		while (first < end)
+			*kept++ = all[first++];
+		if (has_size)
+			sized = kept - 1;
 	}
-	symbols->list.len = kept;
+	symbols->list.len = kept - symbols->list.at;
 }
 
 /* libdwfl takes only a whole file, so an embedded image is copied. Returns a descriptor, or -1. */
@@ -206,8 +239,8 @@ void symbols_read_kernel(struct symbols *symbols)
 
 		line[strcspn(line, "\t")] = '\0';
 		if (address && strlen(line) > 3 && strchr("tTwW", line[1]) &&
-		    !vec_push(&symbols->list, (struct symbol){ address, UINT64_MAX, line + 3,
-							       line[3] != '_', false, NULL }))
+		    !vec_push(&symbols->list,
+			      (struct symbol){ address, UINT64_MAX, line + 3, .rank = 0 }))
 			break;
 	}
 	fclose(file);
@@ -229,9 +262,12 @@ void symbols_free(struct symbols *symbols)
 struct symbol *symbols_at(const struct symbols *symbols, uint64_t vaddr)
 {
 	size_t before = vec_count_up_to(&symbols->list, vaddr);
+	struct symbol *symbol = before ? &symbols->list.at[before - 1] : NULL;
 
-	return before && vaddr < symbols->list.at[before - 1].end ? &symbols->list.at[before - 1]
-								  : NULL;
+	if (!symbol)
+		return NULL;
+	rank_aliases(symbols, symbol);
+	return vaddr < symbol->end ? symbol : NULL;
 }
 
 const char *symbol_name(struct symbol *symbol)
@@ -275,6 +311,8 @@ const struct symbol *symbols_find(struct symbols *symbols, const char *name)
 	unsigned int best_match = 0;
 	size_t size = strlen(name);
 
+	for (size_t i = symbols->list.len; i--;)
+		rank_aliases(symbols, &symbols->list.at[i]);
 	vec_each (symbol, &symbols->list) {
 		unsigned int match = match_score(symbol, name, size);
 

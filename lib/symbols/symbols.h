@@ -16,12 +16,13 @@ struct symbol {
 	uint64_t start, end; /* ELF addresses, without the load bias */
 	const char *name;
 	uint8_t rank;	  /* among symbols at one address, the highest rank is shown */
+	bool is_ranked;	  /* the rank takes account of the name, and its aliases are in order */
 	bool is_indirect; /* STT_GNU_IFUNC: start is the address of its resolver */
 	char *shown;	  /* symbol_name's result, once it has been asked for */
 };
 
 struct symbols {
-	VEC(struct symbol) list; /* sorted by start, then by rank */
+	VEC(struct symbol) list; /* sorted by start */
 	bool has_refused;	 /* as in struct debug_file */
 	bool has_misfit;	 /* a debug file's symbols were refused for its layout */
 	/* These hold the names. */

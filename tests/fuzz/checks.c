@@ -1,6 +1,7 @@
 /* The invariants that the fuzz targets check. fuzz.h states each. */
 #include <stdio.h>
 
+#include "deltas/starts.h"
 #include "fuzz.h"
 
 void fuzz_failed(const char *file, int line, const char *condition)
@@ -36,18 +37,25 @@ void check_table(const struct table *table, const struct image *image)
 void check_round_trip(struct blob *blob)
 {
 	scoped(blob_free) struct blob read = { 0 };
+	scoped(view_free) struct blob_view view = { 0 };
 	scoped_free byte_vec bytes = { 0 };
 	struct deltac_error err;
 	struct row copy;
+	uint64_t start;
 
 	require(blob_encode(blob, 1, &bytes, &err));
 	require(blob_decode(&bytes, &read, &err));
 	require(identity_matches(&read.info.identity, &blob->info.identity));
+	require(view_open(&view, &bytes, &err));
 	copy = table_rows(&read.table);
 	for (struct row row = table_rows(&blob->table); row_next(&row);) {
+		const struct deltac_rule lazy = view_lookup(&view, row.end - 1);
+
+		require(rule_equal(&lazy, row_rule(&row)));
 		require(row_next(&copy) && copy.start == row.start && copy.end == row.end);
 		require(rule_equal(row_rule(&copy), row_rule(&row)));
 	}
+	require(!view_find_start(&view, copy.start, &start) || start <= copy.start);
 	require(!row_next(&copy));
 }
 

@@ -11,9 +11,9 @@ import xxhash
 import zstandard
 
 MAGIC = b"\x7fdeltac\n"
-PATH, RULES, ROWS, HINTS, IGNORABLE = 0x81, 0x01, 0x02, 0x82, 0x80
+PATH, RULES, ROWS, HINTS, STARTS, IGNORABLE = 0x81, 0x01, 0x02, 0x82, 0x83, 0x80
 FRAME, STOP, SIGNAL, PLT, UNSUPPORTED = range(1, 6)
-INFERRED = 5
+DEBUG_FILE, INFERRED = 3, 5
 
 SOURCES = {1: "eh_frame", 2: "debug_frame", 3: "debug_file", 4: "go", 5: "inferred"}
 REASONS = dict(enumerate("cfa ra fp sp sve opcode nesting switch".split(), 1))
@@ -129,6 +129,7 @@ class Blob:
     rules: list[Rule] = field(default_factory=lambda: [Rule()])
     rows: list[tuple[int, int]] = field(default_factory=list)
     hints: list[tuple[int, int, int]] = field(default_factory=list)
+    exceptions: list[int] | None = None  # those of the starts section, if there is one
     # The numbers of the rules that are not understood. `rules` has them as they are stored.
     unknown: set[int] = field(default_factory=set)
 
@@ -206,6 +207,38 @@ def read_hints(section: Stream) -> list[tuple[int, int, int]]:
     return hints
 
 
+def read_exceptions(section: Stream) -> list[int]:
+    if not section.left():
+        return []
+    count, shift = section.uleb(), section.u8()
+    require(count <= 1 << 23 and shift in (0, 2), "the header of the starts")
+    column, = section.columns(1)
+    exceptions = list(accumulate(column.uleb() << shift for _ in range(count)))
+    require(not column.left(), "bytes left over")
+    require(all(a < b < 1 << 64 for a, b in pairwise(exceptions)), "starts out of order")
+    return exceptions
+
+
+def starts(blob: Blob) -> list[int]:
+    """Where the functions begin, for a blob with a starts section."""
+    assert blob.exceptions is not None
+    entry = (Rule(0, FRAME, cfa_reg=7, cfa_offset=8, ra_place=3, ra_offset=-8, fp_place=1)
+             if blob.header.machine == 62 else
+             Rule(0, FRAME, cfa_reg=31, ra_place=5, ra_reg=30, fp_place=1))
+    ranges = [(0, 0, Rule()), *blob.ranges(), (0, 0, Rule())]
+    predicted = set()
+    for (_, _, before), (start, end, rule), (_, _, after) in zip(ranges, ranges[1:], ranges[2:]):
+        if rule.source not in (DEBUG_FILE, INFERRED) or rule._replace(source=0) != entry:
+            continue
+        follower = after.source, after.cfa_form, after.cfa_reg, after.cfa_offset - 8
+        if before.source != rule.source:
+            predicted.add(start)
+        elif end - start > 1 and follower == (rule.source, 0, entry.cfa_reg, entry.cfa_offset):
+            aligned = (start // 16 + 1) * 16
+            predicted.add(aligned if aligned < end else start + 1)
+    return sorted(predicted.symmetric_difference(blob.exceptions))
+
+
 def check_rows(blob: Blob) -> None:
     header, rows = blob.header, blob.rows
     understood = [rule for number, rule in enumerate(blob.rules) if number not in blob.unknown]
@@ -249,6 +282,9 @@ def read(data: bytes) -> Blob:
             blob.rows += read_rows(section)
         elif tag == HINTS:
             blob.hints += read_hints(section)
+        elif tag == STARTS:
+            require(blob.exceptions is None, "two starts sections")
+            blob.exceptions = read_exceptions(section)
         else:
             require(tag & IGNORABLE, "an unknown section")
     check_rows(blob)

@@ -190,7 +190,7 @@ static bool check(struct auditor *auditor, struct audited_thread *thread, struct
 		return true;
 	}
 	if (!site->discrepancy) {
-		site->rule = *table_lookup(&site->object->blob.table, site->vaddr);
+		site->rule = *table_lookup(&site->object->rules.blob.table, site->vaddr);
 		if (rule->cfa.form == DELTAC_CFA_REGISTER && discrepancy == IN_CFA)
 			site->cfa_error = (int64_t)(before.regs[rule->cfa.reg] + rule->cfa.offset -
 						    truth->cfa);

@@ -1,8 +1,8 @@
 /*
  * Takes the stacks of a running process, one thread at a time. A sleeping thread is unwound
  * from what /proc shows, without stopping it. If that does not reach the root, the thread is
- * stopped with ptrace for as short a time as possible: a walk that needs a file whose rules
- * are not loaded yet lets the thread go, loads them, and starts over.
+ * stopped with ptrace for as short a time as possible: a walk that needs rules that are not
+ * decoded yet lets the thread go, decodes them, and starts over.
  */
 #include <fcntl.h>
 #include <sched.h>
@@ -29,7 +29,7 @@ struct inspection {
 	struct process_start start;
 	int memory_fd; /* /proc/PID/mem, which stays bound to the address space that was read */
 	struct tracee_memory memory;
-	struct object *wanted; /* the file whose rules the last walk lacked, or NULL */
+	struct place wanted; /* whose rule the last walk lacked; or without an object */
 	bool wants_jit;
 };
 
@@ -73,7 +73,7 @@ static void find_jit_rule(void *context, uint64_t address, struct deltac_rule *r
 static struct walker walker_for(struct inspection *in, pid_t tid)
 {
 	tracee_memory_reset(&in->memory, tid);
-	in->wanted = NULL;
+	in->wanted.object = NULL;
 	in->wants_jit = false;
 	return (struct walker){
 		.space = &in->snapshot->space,
@@ -251,12 +251,13 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 
 	do {
 		thread->was_asleep = walk_sleeping(in, thread);
-		if (!in->wanted && !in->wants_jit && !is_done_asleep(thread) &&
+		if (!in->wanted.object && !in->wants_jit && !is_done_asleep(thread) &&
 		    !walk_stopped(in, thread, err))
 			return false;
-		if (in->wanted) {
-			object_rules(in->objects, in->wanted);
-			object_runtime(in->objects, in->wanted);
+		if (in->wanted.object) {
+			object_rule_at(in->objects, in->wanted.object, in->wanted.vaddr,
+				       &(struct deltac_rule){ 0 });
+			object_runtime(in->objects, in->wanted.object);
 		}
 		if (in->wants_jit) {
 			snapshot->jit = jit_new(snapshot->pid, in->objects->target.compile.warn);
@@ -264,7 +265,7 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 				return fail_memory(err);
 			jit_read(snapshot->jit);
 		}
-	} while (in->wanted || in->wants_jit);
+	} while (in->wanted.object || in->wants_jit);
 	return true;
 }
 

@@ -118,8 +118,8 @@ class Golden(CommandTest):
 
     def test_only_an_ignorable_section_is_skipped(self):
         data = golden("example").read_bytes()
-        self.deltac("validate", self.write("ignorable", with_section(data, 0x83)))
-        self.assertEqual(reader.read(with_section(data, 0x83)).rows, reader.read(data).rows)
+        self.deltac("validate", self.write("ignorable", with_section(data, 0xc3)))
+        self.assertEqual(reader.read(with_section(data, 0xc3)).rows, reader.read(data).rows)
 
         required = self.write("required", with_section(data, 0x03))
         self.assert_refused(["validate", required], required, "upgrade deltac")

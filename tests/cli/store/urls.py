@@ -306,7 +306,7 @@ class Failing(FetchingTest):
             ("nothing", b"", "empty file"),
             ("cut", true[:-1], "cut short"),
             ("a flipped bit", patched(true, len(true) - 1, bytes([true[-1] ^ 1])), "checksum"),
-            ("rows that do not decode", sealed(true[:-4] + bytes(4)), "damaged"),
+            ("rows that do not decode", sealed(true + bytes([2, 3, 0, 1, 0])), "damaged"),
             ("another file's", self.published(TWO), "blob of another file"),
             ("another machine's", sealed(patched(true, MACHINE, b"\xb7")), "of another file"),
             ("no code digest", sealed(patched(true, CODE_DIGEST, bytes(8))), "no code digest"),
