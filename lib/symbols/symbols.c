@@ -1,4 +1,4 @@
-/* Collects symbols through libdwfl, from Go's table and from /proc/kallsyms, and ranks aliases. */
+/* Collects symbols through libdwfl and from Go's table, and ranks aliases. */
 #include "symbols/symbols.h"
 
 #include <fcntl.h>
@@ -222,39 +222,12 @@ void symbols_read(struct symbols *symbols, const struct image *image,
 	sort_and_prune(symbols);
 }
 
-void symbols_read_kernel(struct symbols *symbols)
-{
-	FILE *file = fopen("/proc/kallsyms", "re");
-	char *text = NULL, *rest;
-	size_t room = 0;
-
-	*symbols = (struct symbols){ 0 };
-	if (!file)
-		return;
-	/* ADDRESS TYPE NAME, and a tab before a module's name. */
-	for (char *line = getdelim(&text, &room, '\0', file) > 0 ? strtok_r(text, "\n", &rest)
-								 : NULL;
-	     line; line = strtok_r(NULL, "\n", &rest)) {
-		uint64_t address = strtoull(line, &line, 16);
-
-		line[strcspn(line, "\t")] = '\0';
-		if (address && strlen(line) > 3 && strchr("tTwW", line[1]) &&
-		    !vec_push(&symbols->list,
-			      (struct symbol){ address, UINT64_MAX, line + 3, .rank = 0 }))
-			break;
-	}
-	fclose(file);
-	symbols->text.at = (uint8_t *)text;
-	sort_and_prune(symbols);
-}
-
 void symbols_free(struct symbols *symbols)
 {
 	vec_each (symbol, &symbols->list)
 		free(symbol->shown);
 	vec_free(&symbols->list);
 	vec_free(&symbols->go.bytes);
-	vec_free(&symbols->text);
 	dwfl_end(symbols->dwfl);
 	symbols->dwfl = NULL;
 }

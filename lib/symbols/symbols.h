@@ -1,5 +1,5 @@
 /*
- * Maps addresses to function names and back, for an ELF file or the kernel. A struct symbols
+ * Maps addresses to function names and back, for an ELF file. A struct symbols
  * owns every symbol and string that it hands out.
  */
 #ifndef SYMBOLS_SYMBOLS_H
@@ -28,7 +28,6 @@ struct symbols {
 	/* These hold the names. */
 	Dwfl *dwfl;
 	struct go_table go;
-	byte_vec text;
 };
 
 /*
@@ -37,8 +36,6 @@ struct symbols {
  */
 void symbols_read(struct symbols *symbols, const struct image *image,
 		  const struct debug_search *search);
-/* From /proc/kallsyms; empty if the addresses are hidden. */
-void symbols_read_kernel(struct symbols *symbols);
 void symbols_free(struct symbols *symbols);
 
 /* The symbol that covers an address, or NULL. One without a size covers all up to the next. */

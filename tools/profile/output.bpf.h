@@ -10,7 +10,6 @@
 
 #include "profile/records.h"
 
-#define RING_BYTES (32U << 20)
 #define COPY_MAX_BYTES (8U << 20)
 #define COPY_GUESS_BYTES (64U << 10)
 #define OTHER_STACK_PAGES 8
@@ -29,6 +28,8 @@ struct record_buffer {
 	__u64 body[PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct handover) / 8];
 };
 
+_Static_assert(sizeof(struct record_buffer) <= MAX_RECORD_BYTES, "records are made of its parts");
+
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
 	__uint(max_entries, SLOTS_PER_CPU);
@@ -38,7 +39,7 @@ struct {
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
-	__uint(max_entries, RING_BYTES);
+	__uint(max_entries, RECORD_RING_BYTES);
 } records SEC(".maps");
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -98,7 +99,7 @@ static long copy_page(__u32 index, const struct copy *copy)
 		size -= STACK_PAGE_BYTES;
 	}
 	/* The last of the room is for the samples themselves. */
-	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RING_BYTES / 8 * 7 ||
+	if (bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > RECORD_RING_BYTES / 8 * 7 ||
 	    bpf_ringbuf_output(&records, page, size, BPF_RB_NO_WAKEUP)) {
 		box->header.flags |= SAMPLE_COPY_IS_CUT;
 		return 1;

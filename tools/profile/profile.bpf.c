@@ -34,6 +34,13 @@ struct {
 	__type(value, __u64);
 } kernel_time SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct kernel_name);
+} kernel_name SEC(".maps");
+
 /* Anonymous code in the program's text, or just before a file's later segment. */
 static __always_inline int may_be_copied_text(struct deltac_vma *vma,
 					      const struct deltac_mapping *mapping)
@@ -292,4 +299,16 @@ int read_clock(void *context)
 	__u64 now = bpf_ktime_get_ns();
 
 	return bpf_map_update_elem(&kernel_time, &zero, &now, BPF_ANY) != 0;
+}
+
+/* For BPF_PROG_TEST_RUN. The kernel takes tens of milliseconds to print all of /proc/kallsyms. */
+SEC("raw_tp")
+int name_in_kernel(const __u64 *arguments)
+{
+	static const char format[] = "%ps";
+	const __u32 zero = 0;
+	struct kernel_name *name = bpf_map_lookup_elem(&kernel_name, &zero);
+	__u64 address = arguments[0];
+
+	return name && bpf_snprintf(name->text, sizeof(name->text), format, &address, 8) > 0;
 }

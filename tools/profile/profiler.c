@@ -50,14 +50,15 @@ static bool load_programs(struct profiler *p, struct event_source *source, struc
 			   source, err))
 		return false;
 	p->samples.clock_offset_ns = p->programs.clock_offset_ns;
+	p->samples.tree.names.programs = &p->programs;
 	p->samples.hints.map_fd = programs_map_fd(&p->programs, "hints");
 	ring_fd = programs_map_fd(&p->programs, "records");
-	p->records = ring_buffer__new(ring_fd, samples_take_record, &p->samples, NULL);
+	if (!record_ring_open(&p->records, ring_fd, RECORD_RING_BYTES, MAX_RECORD_BYTES, err))
+		return false;
 	/* Edge-triggered, or every sample that waits in the ring would end the sleep. */
-	return (p->records &&
-		epoll_ctl(p->poll_fd, EPOLL_CTL_ADD, ring_fd,
-			  &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) == 0) ||
-	       fail_errno(err, "cannot map the ring buffer");
+	return epoll_ctl(p->poll_fd, EPOLL_CTL_ADD, ring_fd,
+			 &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) == 0 ||
+	       fail_errno(err, "cannot watch the ring buffer");
 }
 
 /*
@@ -332,7 +333,7 @@ static void take_in(struct profiler *p)
 {
 	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
-	p->is_behind = ring_buffer__consume(p->records) < 0;
+	p->is_behind = !record_ring_consume(&p->records, samples_take_record, &p->samples);
 	if (p->is_behind && p->samples.queue.len)
 		now_ns = MIN(now_ns, vec_last(&p->samples.queue)->time_ns);
 	events_drain(&p->events, samples_take_change, &p->samples);
@@ -438,6 +439,8 @@ void profiler_stop(struct profiler *p)
 	do
 		take_in(p);
 	while (p->is_behind);
+	/* Names may need much memory of their own. */
+	record_ring_close(&p->records);
 	samples_settle(&p->samples, UINT64_MAX);
 	if (p->options.command && p->has_ended)
 		count_survivors(p);
@@ -458,7 +461,7 @@ bool profiler_finish(struct profiler *p, struct deltac_error *err)
 void profiler_close(struct profiler *p)
 {
 	events_close(&p->events);
-	ring_buffer__free(p->records);
+	record_ring_close(&p->records);
 	programs_close(&p->programs);
 	probe_remove(&p->probe);
 	vec_free(&p->profile.frames);

@@ -9,6 +9,7 @@
 
 #include "profile/probe.h"
 #include "profile/programs.h"
+#include "profile/record_ring.h"
 #include "profile/samples.h"
 #include "tracing/child.h"
 
@@ -33,7 +34,7 @@ struct profiler {
 	struct objects objects;
 	struct loader loader;
 	struct programs programs;
-	struct ring_buffer *records;
+	struct record_ring records;
 	struct probe probe;
 	struct events events;
 	struct tracker tracker;

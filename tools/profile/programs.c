@@ -82,6 +82,7 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 		want(programs, "on_fork");
 	if (source->is_off_cpu)
 		want(programs, "on_wakeup");
+	programs->namer = want(programs, "name_in_kernel");
 	clock = want(programs, "read_clock");
 	if (!inodes_create_private(&programs->inodes, err) ||
 	    !bind_object(programs->object, loader, &programs->inodes, err))
@@ -127,6 +128,21 @@ void programs_close(struct programs *programs)
 	if (*programs->inodes.name)
 		drop_fd(&programs->inodes.fd);
 	bpf_object__close(programs->object);
+}
+
+bool programs_name_in_kernel(const struct programs *programs, uint64_t address,
+			     struct kernel_name *name)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &address, .ctx_size_in = sizeof(address));
+
+	if (bpf_prog_test_run_opts(bpf_program__fd(programs->namer), &options) != 0 ||
+	    !options.retval ||
+	    bpf_map_lookup_elem(programs_map_fd(programs, "kernel_name"), &(uint32_t){ 0 }, name) !=
+		    0)
+		return false;
+	/* It is "NAME", "NAME [MODULE]", or else the address. */
+	name->text[strcspn(name->text, " ")] = '\0';
+	return strncmp(name->text, "0x", 2) != 0;
 }
 
 bool programs_read_counters(const struct programs *programs, struct sample_counters *sum,

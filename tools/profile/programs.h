@@ -9,6 +9,7 @@
 /* A zeroed value may be closed. */
 struct programs {
 	struct bpf_object *object;
+	const struct bpf_program *namer;
 	VEC(struct bpf_link *) links;
 	struct array_view members;
 	struct map inodes; /* the object owns its descriptor */
@@ -25,6 +26,9 @@ void programs_stop(struct programs *programs);
 void programs_close(struct programs *programs);
 
 int programs_map_fd(const struct programs *programs, const char *name);
+/* Names the kernel's function that holds the address. False if there is none. */
+bool programs_name_in_kernel(const struct programs *programs, uint64_t address,
+			     struct kernel_name *name);
 /* The sum over all CPUs. */
 bool programs_read_counters(const struct programs *programs, struct sample_counters *sum,
 			    struct deltac_error *err);

@@ -10,6 +10,8 @@
 #define PROFILE_MAX_FRAMES 1024
 #define MAX_KERNEL_FRAMES 255 /* and no more than kernel.perf_event_max_stack */
 #define STACK_PAGE_BYTES 4096
+#define RECORD_RING_BYTES (32U << 20)
+#define MAX_RECORD_BYTES (64U << 10)
 
 /* A uprobe's program can be preempted, so each CPU has several places to work in. */
 #define SLOTS_PER_CPU 4
@@ -111,6 +113,11 @@ struct sample_counters {
 	__u64 dropped;
 	__u64 bytes;
 	__u64 ends[DELTAC_END_COUNT];
+};
+
+/* The value of the array `kernel_name`. The size is the kernel's KSYM_NAME_LEN. */
+struct kernel_name {
+	char text[512];
 };
 
 /* Whom the programs take stacks of, if their events are not those of single threads. */

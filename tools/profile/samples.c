@@ -46,7 +46,7 @@ void samples_take_change(void *samples, struct change *change)
 	enqueue(samples, (struct pending){ .time_ns = change->time_ns, .change = *change });
 }
 
-int samples_take_record(void *context, void *record, size_t size)
+bool samples_take_record(void *context, const void *record, size_t size)
 {
 	const struct sample_header *header = record;
 	struct samples *samples = context;
@@ -54,19 +54,19 @@ int samples_take_record(void *context, void *record, size_t size)
 
 	if (header->type == RECORD_PAGE || header->type == RECORD_SAME_PAGE) {
 		samples->lacked_memory |= !page_cache_add(&samples->pages, record);
-		return 0;
+		return true;
 	}
 	if (header->type == RECORD_NAME) {
 		const struct name_record *named = record;
 
 		samples->lacked_memory |= !frame_names_add(&samples->tree.names.interpreted,
 							   named->frame, &named->name, named->line);
-		return 0;
+		return true;
 	}
 	pending.sample = malloc(size);
 	if (!pending.sample) {
 		samples->lacked_memory = true;
-		return 0;
+		return true;
 	}
 	memcpy(pending.sample, record, size);
 	pending.time_ns = header->time_ns;
@@ -74,7 +74,7 @@ int samples_take_record(void *context, void *record, size_t size)
 		pending.copy = page_cache_take(&samples->pages, header);
 	enqueue(samples, pending);
 	/* A ring that fills as fast as we empty it must not keep us here. */
-	return samples->arrivals % 4096 ? 0 : -EAGAIN;
+	return samples->arrivals % 4096;
 }
 
 /* Off the CPU, a sample begins a wait, and weighs nothing until that ends. */

@@ -50,8 +50,8 @@ void samples_init(struct samples *samples, struct tracker *tracker, struct worki
 		  struct probe *probe, bool inlines);
 void samples_free(struct samples *samples);
 
-/* Callbacks for libbpf's ring buffer and for events_drain. */
-int samples_take_record(void *context, void *record, size_t size);
+/* Callbacks for record_ring_consume and events_drain. */
+bool samples_take_record(void *context, const void *record, size_t size);
 void samples_take_change(void *samples, struct change *change);
 
 /* Counts a thread that was blocked already when the profile began, from its sites. */

@@ -11,7 +11,6 @@ void site_names_free(struct site_names *names)
 	string_pool_free(&names->texts);
 	vec_free(&names->naming.frames);
 	vec_free(&names->build_ids);
-	symbols_free(&names->kernel);
 }
 
 static const char *keep(struct site_names *names, const char *text)
@@ -66,17 +65,14 @@ static bool add_in_file(struct site_names *names, struct object *object, struct 
 
 static bool add_in_kernel(struct site_names *names, struct profile_frame frame)
 {
-	struct symbol *symbol;
+	struct kernel_name name;
 
-	if (!names->tried_kernel)
-		symbols_read_kernel(&names->kernel);
-	names->tried_kernel = true;
-	symbol = symbols_at(&names->kernel, frame.address);
 	frame.is_kernel = true;
-	frame.file = "[kernel]";
-	frame.function = frame.address == KERNEL_CUT_AT ? "[truncated]"
-			 : symbol			? symbol->name
-							: frame.file;
+	frame.function = frame.file = "[kernel]";
+	if (frame.address == KERNEL_CUT_AT)
+		frame.function = "[truncated]";
+	else if (programs_name_in_kernel(names->programs, frame.address, &name))
+		frame.function = keep(names, name.text);
 	return vec_push(&names->frames, frame);
 }
 

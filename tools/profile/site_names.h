@@ -9,6 +9,7 @@
 #include "interp/frame_names.h"
 #include "process/objects.h"
 #include "profile/jits.h"
+#include "profile/programs.h"
 #include "report/profile.h"
 
 #define IN_NO_FILE UINT32_MAX
@@ -34,10 +35,11 @@ struct frame_run {
 	uint32_t first, count; /* count is 0 until the site is named */
 };
 
-/* Set the first three fields, and zero the rest. */
+/* Set the first four fields, and zero the rest. */
 struct site_names {
 	struct objects *objects;
 	const struct jits *jits;
+	const struct programs *programs;
 	bool inlines;
 
 	struct frame_names interpreted;
@@ -45,8 +47,6 @@ struct site_names {
 	struct string_pool texts;
 	struct naming naming;
 	VEC(const char *) build_ids; /* by object; NULL until it is needed */
-	bool tried_kernel;
-	struct symbols kernel;
 };
 
 void site_names_free(struct site_names *names);

@@ -92,6 +92,12 @@ class Probe(ProfileTest):
         self.assertEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"), 500)
         self.assertEqual(summary["dropped"], 0)
 
+    def test_records_are_whole_where_the_ring_buffer_wraps(self):
+        summary, stacks = self.profile(*calls(60000))
+        self.assertGreater(summary["ring_bytes"], 32 << 20)
+        self.assertEqual(self.assert_stacks(stacks, "", f"deep;{DEEP};call;probed"),
+                         60000 - summary["dropped"])
+
     def test_children_that_take_turns_and_end(self):
         script = f"for i in $(seq 8); do {scenes()} 10 dlopen {plugin()} {plugin()} & done; wait"
         _, stacks = self.profile("--probe", f"{scenes()}:probed", "--", "taskset", "--cpu-list",

@@ -1,5 +1,5 @@
 """What profile and stack show of inlined functions and lines; children, hints and waits."""
-# Needs: golang-go musl-tools rustc
+# Needs: golang-go musl-tools rustc strace
 
 import re
 import subprocess
@@ -10,6 +10,7 @@ from harness.names import CXX_CHAIN, GO_CHAIN, RUST_CHAIN, cxx, go, rust, slow_p
 from harness.programs import DEEP, SOURCES, ProfileTest, deep, named, scenes
 from harness.recipes import addresses, make
 from harness.targets import StackTest, functions, wait_until
+from harness.traces import opened, traced
 
 
 class Inlined(ProfileTest):
@@ -136,6 +137,19 @@ class Advice(ProfileTest):
                                     r".*DEBUGINFOD_URLS\n +\S+  (.*)\n",
                                     self.deltac("profile", *args).stderr)
                 self.assertEqual(advice, [("100.00%", file["path"]) for file in files])
+
+
+class InKernel(ProfileTest):
+    def test_frames_have_the_names_of_kallsyms(self):
+        """It is not read, since that takes longer than the rest of a short profile."""
+        _, stacks = self.profile("--", deep(), "syscall", "200", wrapper=traced(self, "openat"))
+        self.assertNotIn("/proc/kallsyms", opened(self))
+        with open("/proc/kallsyms") as lines:
+            known = {line.split()[2] for line in lines}
+        names = {name for stack in stacks for name in re.findall(r"([^;]*)_\[k\]", stack)}
+        self.assertIn("vfs_read", names)
+        self.assertEqual({name for name in names - known if not name.startswith("bpf_prog_")},
+                         set())
 
 
 class OffCpu(ProfileTest):
