@@ -50,6 +50,7 @@ static enum exit_status run(const struct options *options)
 		.context = &totals,
 	};
 	struct deltac_error err;
+	size_t sidecars;
 	bool ok;
 
 	if (!options->package)
@@ -59,14 +60,15 @@ static enum exit_status run(const struct options *options)
 	if (options->json)
 		report_begin("files");
 	ok = package_write_sidecars(&package, &err) || print_error(package.root, &err);
+	sidecars = counts[PACKAGE_WROTE] + counts[PACKAGE_CURRENT];
 	if (options->json)
-		report_end(json_pack("{s:I, s:I, s:I}", "built", counts[PACKAGE_WROTE], "removed",
+		report_end(json_pack("{s:I, s:I, s:I, s:I}", "built", counts[PACKAGE_WROTE],
+				     "current", counts[PACKAGE_CURRENT], "removed",
 				     counts[PACKAGE_DROPPED], "failed", counts[PACKAGE_UNUSABLE]));
 	else if (ok && !options->quiet)
 		print_line("%s: %zu sidecar%s, %zu removed, %zu unusable file%s", package.name,
-			   counts[PACKAGE_WROTE], plural(counts[PACKAGE_WROTE]),
-			   counts[PACKAGE_DROPPED], counts[PACKAGE_UNUSABLE],
-			   plural(counts[PACKAGE_UNUSABLE]));
+			   sidecars, plural(sidecars), counts[PACKAGE_DROPPED],
+			   counts[PACKAGE_UNUSABLE], plural(counts[PACKAGE_UNUSABLE]));
 	return status_of(ok && !(options->strict && counts[PACKAGE_UNUSABLE]));
 }
 
@@ -76,7 +78,7 @@ const struct command command_sidecar = {
 	.summary = "Add blobs to a package that is being built",
 	.details =
 		"Compiles each executable and library under ROOT into ROOT" SIDECAR_DIR
-		"/NAME, and removes the blobs there that match no file. Run it after the last step that rewrites a binary, such as strip. Debug files come only from ROOT and --debug-dir. A file that cannot be used is a warning, or with --strict an error.",
+		"/NAME, unless its blob there is up to date, and removes those that match no file. Run it after the last step that rewrites a binary, such as strip. Debug files come only from ROOT and --debug-dir. A file that cannot be used is a warning, or with --strict an error.",
 	.min_args = 1,
 	.max_args = 1,
 	.options = { OPT_PACKAGE, OPT_DEBUG_DIR, OPT_EXCLUDE, OPT_NO_INFER, OPT_STRICT, OPT_JOBS,

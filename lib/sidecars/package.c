@@ -1,7 +1,8 @@
 /*
  * Writes a package's sidecars. The files of the staging tree are compiled in parallel, and
  * their blobs are written in the order of the paths, so that the result is reproducible.
- * Sidecars left from an earlier run that match no file are removed at the end.
+ * A sidecar from an earlier run is kept if it is what compiling would give, and is removed at the
+ * end if it matches no file.
  */
 #include "sidecars/package.h"
 
@@ -16,6 +17,8 @@
 struct member {
 	bool ok;
 	bool is_skipped; /* excluded, or a hard link to an earlier member */
+	bool is_current; /* the sidecar under its ID has its rules, so it was not compiled */
+	bool is_named;	 /* and that sidecar has its path */
 	struct blob_info info;
 	byte_vec bytes;
 	struct deltac_error *err; /* why it failed; NULL if it is simply not an ELF file */
@@ -47,15 +50,55 @@ bool package_name_is_valid(const char *name)
 	return *name && *name != '.' && !strchr(name, '/') && strlen(name) <= NAME_MAX;
 }
 
-static bool compile_member(const struct run *run, const char *path, struct member *member,
-			   struct deltac_error *err)
+static void sidecar_path(const struct run *run, const struct identity *identity, char *path)
+{
+	path_format(path, "%s/" KEY_FORMAT BLOB_SUFFIX, run->dir, file_key(&identity->id));
+}
+
+/* Was it made by this revision, with the same debug file or none, and the same choice to infer? */
+static bool is_as_compiled_now(const struct run *run, const struct input *input,
+			       const struct blob_info *info)
+{
+	const unsigned int foreseen =
+		SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) | SOURCE_BIT(DELTAC_FROM_INFERENCE);
+	const struct blob_info now = compile_forecast(input, &run->compile);
+
+	return info->revision == now.revision && !((info->sources ^ now.sources) & foreseen);
+}
+
+static bool find_current(const struct run *run, struct input *input, struct member *member)
+{
+	scoped(stored_free) struct stored old = { 0 };
+	scoped_free char *installed = NULL;
+	char path[PATH_MAX];
+	struct stat status;
+
+	sidecar_path(run, &input->identity, path);
+	if (lstat(path, &status) != 0 || status.st_mode != (S_IFREG | 0644))
+		return false;
+	stored_consider(path, NAMED_BY_USER, input, NULL, &old);
+	if (!old.bytes.len || !is_as_compiled_now(run, input, &old.info))
+		return false;
+	installed = blob_decode_path(&old.bytes);
+	member->is_named = installed && strcmp(installed, input->binary.image.file->path +
+								  run->root_length) == 0;
+	member->info = old.info;
+	return true;
+}
+
+static bool read_member(const struct run *run, const char *path, bool may_keep,
+			struct member *member, struct deltac_error *err)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	scoped(input_close) struct input input = { 0 };
 	scoped(blob_free) struct blob blob = { 0 };
 
-	if (!file_open(&file, path, err) || !input_open(&input, &file, err) ||
-	    !compile(&input, &run->compile, &blob, err))
+	if (!file_open(&file, path, err) || !input_open(&input, &file, err))
+		return false;
+	member->is_current = may_keep && find_current(run, &input, member);
+	if (member->is_current)
+		return true;
+	if (!compile(&input, &run->compile, &blob, err))
 		return false;
 	blob.path = strdup(path + run->root_length);
 	if (!blob.path)
@@ -66,18 +109,22 @@ static bool compile_member(const struct run *run, const char *path, struct membe
 	return true;
 }
 
+static void prepare_member(const struct run *run, size_t index, bool may_keep)
+{
+	struct member *member = &run->members[index];
+	struct deltac_error err;
+
+	member->ok = read_member(run, run->paths.at[index], may_keep, member, &err);
+	if (!member->ok && err.code != DELTAC_WRONG_TYPE && (member->err = malloc(sizeof(err))))
+		*member->err = err;
+}
+
 static void work(void *context, size_t index)
 {
 	const struct run *run = context;
-	struct member *member = &run->members[index];
-	const char *path = run->paths.at[index];
-	struct deltac_error err;
 
-	if (member->is_skipped)
-		return;
-	member->ok = compile_member(run, path, member, &err);
-	if (!member->ok && err.code != DELTAC_WRONG_TYPE && (member->err = malloc(sizeof(err))))
-		*member->err = err;
+	if (!run->members[index].is_skipped)
+		prepare_member(run, index, true);
 }
 
 /*
@@ -130,6 +177,8 @@ static void write_or_share(struct run *run, size_t index, struct package_report 
 		*report = (struct package_report){ PACKAGE_UNUSABLE, report->path, .err = clash };
 	} else if (number == INTERN_NONE || !vec_push(&run->owners, index)) {
 		run->failed = !fail_memory(run->err);
+	} else if (member->is_current) {
+		report->event = PACKAGE_CURRENT;
 	} else {
 		run->failed = !write_sidecar(run, member, report->blob_path);
 	}
@@ -139,14 +188,19 @@ static void finish(void *context, size_t index)
 {
 	struct run *run = context;
 	struct member *member = &run->members[index];
-	struct package_report report = { PACKAGE_UNUSABLE, run->paths.at[index],
-					 .err = member->err };
+	struct package_report report;
 	char blob_path[PATH_MAX];
 	struct deltac_error clash;
 
+	/* Of identical files the first gives the sidecar its path, and only now is that known. */
+	if (member->is_current && !member->is_named &&
+	    intern_find(&run->keys, &(uint64_t){ file_key(&member->info.identity.id) }) ==
+		    INTERN_NONE)
+		prepare_member(run, index, false);
+	report = (struct package_report){ PACKAGE_UNUSABLE, run->paths.at[index],
+					  .err = member->err };
 	if (member->ok && !run->failed) {
-		path_format(blob_path, "%s/" KEY_FORMAT BLOB_SUFFIX, run->dir,
-			    file_key(&member->info.identity.id));
+		sidecar_path(run, &member->info.identity, blob_path);
 		report = (struct package_report){ PACKAGE_WROTE, report.path, blob_path,
 						  &member->info, NULL };
 		write_or_share(run, index, &report, &clash);
@@ -187,6 +241,7 @@ static bool mark_skipped(struct run *run)
 static bool drop_stale(struct run *run)
 {
 	scoped(strings_free) string_vec blobs = { 0 };
+	struct stat status;
 
 	if (!list_blobs(run->dir, &blobs, run->err))
 		return false;
@@ -206,7 +261,8 @@ static bool drop_stale(struct run *run)
 	 * 0755, whatever they had before.
 	 */
 	for (int depth = 0; depth < 2; depth++, dirname(run->dir))
-		if (rmdir(run->dir) != 0 && errno != ENOENT)
+		if (rmdir(run->dir) != 0 && stat(run->dir, &status) == 0 &&
+		    (status.st_mode & ALLPERMS) != 0755)
 			chmod(run->dir, 0755);
 	return true;
 }

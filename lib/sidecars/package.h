@@ -9,6 +9,7 @@
 
 enum package_event {
 	PACKAGE_WROTE,
+	PACKAGE_CURRENT,  /* its sidecar was there already */
 	PACKAGE_SHARED,	  /* it is the same as an earlier file, whose sidecar serves both */
 	PACKAGE_UNUSABLE, /* err says why */
 	PACKAGE_DROPPED,  /* a sidecar that no file matches any more */

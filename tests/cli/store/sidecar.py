@@ -7,6 +7,7 @@ import shutil
 import subprocess
 
 from harness.command import CommandTest
+from harness.consumers import twins
 from harness.inputs import ARM_LIBC, assemble, symbols
 from harness.kernel import AS_NOBODY
 from harness.loaded import NOBODY, frames
@@ -97,6 +98,50 @@ class Sidecar(CommandTest):
         self.one.unlink()
         self.sidecar()
         self.assertFalse(self.folder.parent.exists())
+
+    def statuses(self, *args):
+        """Also checks that the sidecars are those of a first run."""
+        report = json.loads(self.sidecar("--json", *args).stdout)
+        kept = contents(self.root)
+        fresh = shutil.copytree(self.root, self.dir / "fresh", ignore=lambda *_: ["deltac"])
+        self.deltac("sidecar", "--package", "toy", *args, fresh)
+        self.assertEqual(kept, contents(fresh))
+        shutil.rmtree(fresh)
+        return report["built"], report["current"]
+
+    def test_an_unchanged_tree_is_left_alone(self):
+        def stamps():
+            return {path: path.stat().st_ctime_ns for path in self.root.rglob("*")}
+
+        self.add("usr/bin/two", frames(24))
+        self.add("usr/bin/two-again", frames(24))
+        self.sidecar()
+        before = stamps()
+        self.assertEqual(self.statuses(), (0, 2))
+        self.assertRegex(self.sidecar().stdout, r"\A(.*: up to date in .*\n){3}toy: 2 sidecars, 0 ")
+        self.assertEqual(stamps(), before)
+
+    def test_a_sidecar_that_would_differ_is_written_again(self):
+        blob = self.blob(self.one)
+        self.assertEqual(self.statuses("--no-infer"), (1, 0))
+        self.assertEqual(self.statuses("--no-infer"), (0, 1))
+        for name, change in {
+            "inferred": lambda: None,
+            "damaged": lambda: blob.write_bytes(blob.read_bytes()[:-1]),
+            "mode": lambda: blob.chmod(0o600),
+            "link": lambda: blob.symlink_to(blob.rename(self.dir / "elsewhere")),
+            "moved": lambda: self.one.rename(self.root / "usr/bin/moved"),
+            "an earlier copy": lambda: self.add("usr/bin/first", frames(16)),
+        }.items():
+            with self.subTest(name):
+                change()
+                self.assertEqual([self.statuses(), self.statuses()], [(1, 0), (0, 1)])
+        self.assertEqual(self.statuses("--no-infer"), (1, 0))
+
+    def test_another_file_with_the_same_id(self):
+        for twin in twins():
+            self.add(self.one, twin)
+            self.assertEqual(self.statuses(), (1, 0))
 
     def test_unusable_file_fails_only_with_strict(self):
         self.write(self.root / "cut", self.one.read_bytes()[:200])
