@@ -11,22 +11,12 @@ bool open_store(const struct options *options, struct store *store)
 	return store_open(store, options->store, print_warning, &err) || print_error(NULL, &err);
 }
 
-bool read_target(struct store *store, const struct options *options, const char *path,
+bool read_target(struct store *store, const struct target_options *options, const char *path,
 		 struct blob *blob, struct deltac_error *err)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 
-	return file_open(&file, path, err) &&
-	       target_open(store, &file, &options->target, blob, err);
-}
-
-bool open_target(const struct options *options, const char *path, struct blob *blob)
-{
-	scoped(store_close) struct store store = { 0 };
-	struct deltac_error err;
-
-	return open_store(options, &store) &&
-	       (read_target(&store, options, path, blob, &err) || print_error(path, &err));
+	return file_open(&file, path, err) && target_open(store, &file, options, blob, err);
 }
 
 bool expand_folders(const struct options *options, operand_vec *operands)

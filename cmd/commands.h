@@ -20,8 +20,6 @@ static inline enum exit_status status_of(bool ok)
 }
 
 bool open_store(const struct options *options, struct store *store);
-/* Reads one target's blob, opening and closing the store for it. The caller frees the blob. */
-bool open_target(const struct options *options, const char *path, struct blob *blob);
 
 /* A file to work on. One that was found in a folder, not named, is skipped if it is no program. */
 struct operand {
@@ -35,8 +33,8 @@ typedef VEC(struct operand) operand_vec;
 bool expand_folders(const struct options *options, operand_vec *operands);
 void operands_free(operand_vec *operands);
 
-/* Like open_target, with a store that is open already. */
-bool read_target(struct store *store, const struct options *options, const char *path,
+/* Opens the path for target_open. The caller frees the blob. */
+bool read_target(struct store *store, const struct target_options *options, const char *path,
 		 struct blob *blob, struct deltac_error *err);
 
 /* Reports a file whose blob was written, or was there already. details may be NULL. */

@@ -9,15 +9,27 @@
 #define LOW_COVERAGE_PERCENT 80
 #define LOW_COVERAGE_MIN_BYTES 1024
 
-void print_rule(const struct arch *arch, const struct deltac_rule *rule, bool long_form)
+static void PRINTF_LIKE(2, 3) append(struct long_text *out, const char *format, ...)
 {
-	fputs(rule_format(arch, rule).text, stdout);
+	size_t used = strlen(out->text);
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(out->text + used, sizeof(out->text) - used, format, args);
+	va_end(args);
+}
+
+struct long_text rule_line(const struct arch *arch, const struct deltac_rule *rule, bool long_form)
+{
+	struct long_text out = { "" };
+
+	append(&out, "%s", rule_format(arch, rule).text);
 	if (long_form && rule->extra.place != DELTAC_UNTRACKED)
-		printf(" %s=%s", arch->registers[arch->extra],
+		append(&out, " %s=%s", arch->registers[arch->extra],
 		       saved_format(arch, rule->extra).text);
 	if (rule->source == DELTAC_FROM_INFERENCE || (long_form && rule->source))
-		printf(" %s", source_name(rule->source));
-	putchar('\n');
+		append(&out, " %s", source_name(rule->source));
+	return out;
 }
 
 json_t *json_rule(const struct arch *arch, const struct deltac_rule *rule)
@@ -29,16 +41,6 @@ json_t *json_rule(const struct arch *arch, const struct deltac_rule *rule)
 		json_object_set_new(object, arch->registers[arch->extra],
 				    json_string(saved_format(arch, rule->extra).text));
 	return object;
-}
-
-static void PRINTF_LIKE(2, 3) append(struct long_text *out, const char *format, ...)
-{
-	size_t used = strlen(out->text);
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(out->text + used, sizeof(out->text) - used, format, args);
-	va_end(args);
 }
 
 static uint64_t none_bytes(const struct blob_info *info)

@@ -13,7 +13,7 @@
  * Prints a rule and a newline. long_form adds the extra register and the rule's source; the
  * source of an inferred rule is always shown.
  */
-void print_rule(const struct arch *arch, const struct deltac_rule *rule, bool long_form);
+struct long_text rule_line(const struct arch *arch, const struct deltac_rule *rule, bool long_form);
 json_t *json_rule(const struct arch *arch, const struct deltac_rule *rule);
 
 struct long_text {

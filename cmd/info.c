@@ -35,12 +35,13 @@ static void print_text(const char *path, const struct blob *blob)
 
 static bool print_info(struct store *store, const struct options *options, const char *path)
 {
+	const struct target_options target = { options->target.compile, .save = true };
 	scoped(blob_free) struct blob blob = { 0 };
 	scoped_free byte_vec bytes = { 0 };
 	struct deltac_error err;
 
-	/* A blob that was compiled just now has no size until it is encoded. */
-	if (!read_target(store, options, path, &blob, &err) ||
+	/* A blob that was compiled just now and not saved has no size until it is encoded. */
+	if (!read_target(store, &target, path, &blob, &err) ||
 	    (!blob.info.size && !blob_encode(&blob, 0, &bytes, &err)))
 		return report_failure(options, path, &err);
 	if (options->json)
@@ -74,7 +75,7 @@ const struct command command_info = {
 	.name = "info",
 	.arguments = "TARGET...",
 	.summary = "Print a blob's header and coverage",
-	.details = TARGET_HELP,
+	.details = TARGET_HELP KEEP_HELP,
 	.min_args = 1,
 	.max_args = ANY_NUMBER,
 	.options = { TARGET_OPTIONS, OPT_JSON },

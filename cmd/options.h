@@ -61,6 +61,7 @@ enum option_key {
 #define TARGET_OPTIONS OPT_STORE, OPT_DEBUG_DIR, OPT_NO_INFER
 #define TARGET_HELP \
 	"A TARGET is a blob or an ELF file. For an ELF file, deltac takes a matching blob from the store or a package, or else compiles it."
+#define KEEP_HELP " What it compiles is kept in the store, if that can be written."
 #define URLS_HELP \
 	" Before it compiles a file, it asks the folders of blobs that $DELTAC_URLS lists, if any."
 #define PIN_OPTIONS OPT_PIN_DIR, OPT_LAYOUT

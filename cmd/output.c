@@ -183,10 +183,18 @@ void report_begin_answers(const char *list_name)
 	ends_lines_at_once = true;
 }
 
-void report_item(json_t *item)
+void report_next(void)
 {
 	end_progress();
-	printf("%s%s", items_printed++ ? "," : "", ends_lines_at_once ? "" : "\n");
+	if (items_printed++)
+		putchar(',');
+	if (!ends_lines_at_once)
+		putchar('\n');
+}
+
+void report_item(json_t *item)
+{
+	report_next();
 	json_dumpf(item ? item : json_null(), stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII);
 	if (ends_lines_at_once)
 		putchar('\n');

@@ -63,6 +63,8 @@ void report_begin(const char *list_name);
 /* For a reader that awaits each item: its line ends at once, and so its comma stands before it. */
 void report_begin_answers(const char *list_name);
 void report_item(json_t *item);
+/* After report_begin, for an item that the caller prints itself. */
+void report_next(void);
 /* rest holds the object's other members, or is NULL. */
 void report_end(json_t *rest);
 

@@ -55,6 +55,35 @@ class Privacy(StackTest):
         self.deltac("info", self.public)
         self.check()
 
+    def test_info_and_lookup_keep_what_they_compile(self):
+        theirs = self.write("bin/theirs", program("deep.c", "-O3").read_bytes())
+        os.chown(theirs, 1001, 1001)
+        for command, *rest in ("info",), ("lookup", "0x1000"):
+            with self.subTest(command):
+                shutil.rmtree(self.store, ignore_errors=True)
+                self.deltac(command, "--no-infer", self.public, *rest)
+                self.assertFalse(self.store.exists())
+                for elf in self.public, self.secret, theirs:
+                    first = self.deltac(command, elf, *rest)
+                    self.assertEqual(self.deltac(command, elf, *rest).stdout, first.stdout)
+                self.check()
+                self.assertEqual({blob: blob.stat().st_mode & 0o777
+                                  for blob in self.store.glob("*.deltac")},
+                                 {self.stored_blob(self.public): 0o644,
+                                  self.stored_blob(self.secret): 0o600})
+                [kept] = self.store.glob("watched/uid-1001/*")
+                self.assertEqual(kept.read_bytes(), self.build(theirs).read_bytes())
+
+    def test_info_and_lookup_need_no_store_that_they_can_write(self):
+        self.deltac("build", self.secret)
+        before = sorted(self.store.iterdir())
+        for store in self.store, self.store / "new", self.public / "no-folder":
+            for words in ("info", self.public), ("lookup", self.public, "0x1000"):
+                done = subprocess.run([*NOBODY, self.command, *words, "--store", store],
+                                      env=self.env, capture_output=True, text=True)
+                self.assertEqual((done.returncode, done.stderr), (0, ""), store)
+        self.assertEqual(sorted(self.store.iterdir()), before)
+
     def test_blobs(self):
         def mode(elf):
             return self.stored_blob(Path(elf)).stat().st_mode & 0o777
