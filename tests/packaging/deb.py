@@ -2,8 +2,11 @@
 # Needs: debhelper lintian systemd systemd-dev
 
 import re
+import shutil
 import subprocess
 
+from harness.command import ROOT
+from harness.consumers import bpf_object
 from harness.packaging import (DEBUG_FRAME, JOBS, LIBRARY, PROGRAM, TOY_FILES, WORK,
                                ScratchRootTest, copy_toy, once, release_tree, run, version)
 
@@ -54,6 +57,16 @@ class OwnPackages(DebianTest):
         self.inside("dpkg", "--purge", "deltac", "dh-deltac")
         for gone in ("/var/cache/deltac", "/etc/deltac.conf", "/usr/bin/deltac"):
             self.assertFalse(self.path(gone).exists(), gone)
+
+    def test_installed_command_wraps_a_tool(self):
+        programs = ROOT / "tests/guest/programs"
+        run("gcc", "-O2", programs / "stock.c", "-lbpf", "-o", self.path("/run/stock"))
+        shutil.copy(bpf_object(programs / "stock.bpf.c"), self.path("/run/stock.bpf.o"))
+        alone = (*NEW_PIDS, "sh", "-ec", 'mount --bind /proc "$0/proc"; '
+                 'mount --bind /sys "$0/sys"; "$@"; exit', self.root)
+        self.assertIn("deltac: 7 of 7 user stacks were whole\n",
+                      self.inside("deltac", "wrap", "/run/stock", "/run/stock.bpf.o",
+                                  wrapper=alone))
 
     def test_passwords_in_the_configuration_stay_private(self):
         config = self.path("/etc/deltac.conf")

@@ -81,6 +81,33 @@ int tail_calling(void *ctx)
 	return 0;
 }
 
+struct timed {
+	struct bpf_timer timer;
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct timed);
+} timers SEC(".maps");
+
+static int on_timer(void *map, __u32 *key, struct timed *value)
+{
+	return 0;
+}
+
+/* It is never attached. The verifier takes a timer only from a program whose BTF is right. */
+SEC("tp_btf/sys_enter")
+int with_timer(void *ctx)
+{
+	struct timed *value = bpf_map_lookup_elem(&timers, &(__u32){ 0 });
+
+	if (value && bpf_get_stackid(ctx, &first, BPF_F_USER_STACK) >= 0)
+		bpf_timer_set_callback(&value->timer, on_timer);
+	return 0;
+}
+
 /* Its second stack finds the map full. */
 SEC("?raw_tp")
 int crowded(void *ctx)
