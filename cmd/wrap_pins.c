@@ -127,6 +127,8 @@ bool wrap_pins_open(struct wrap_pins *pins, const struct options *options,
 	if (is_watched ||
 	    (mount_private_bpffs(&err) && create_pins(&err) && start_watcher(pins, options, &err)))
 		pins->object = walker_code_load(&shared->code, dir, &err);
+	if (pins->object)
+		shared_announce(&shared->state, WRAP_HAS_WALKER);
 	if (pins->object && prefetcher_start(&prefetcher, dir, &err))
 		return true;
 	warn_about(print_warning, options->args[0], "it keeps the kernel's stacks: %s", err.cause);
@@ -151,8 +153,9 @@ void wrap_pins_check(struct wrap_pins *pins)
 void wrap_pins_close(struct wrap_pins *pins)
 {
 	/* A watcher that stays would complain of a library that has vanished before it was read. */
-	while (pins->shared && !pins->watcher && shared_read(&pins->shared->state) == WRAP_STARTING)
-		shared_await_change(&pins->shared->state, WRAP_STARTING, NULL);
+	while (pins->shared && !pins->watcher &&
+	       shared_read(&pins->shared->state) == WRAP_HAS_WALKER)
+		shared_await_change(&pins->shared->state, WRAP_HAS_WALKER, NULL);
 	if (pins->shared)
 		shared_announce(&pins->shared->state, WRAP_ABSENT);
 	if (pins->watcher) {

@@ -73,15 +73,25 @@ static void show_with_libraries(struct batch *batch, const char *path, const cha
 		needed_visit(&file, root_fd, show, batch);
 }
 
-static void load_from_backlog(struct prefetcher *p)
+static void show_from_backlog(struct batch *batch)
 {
-	scoped(finish_batch) struct batch batch = { .prefetcher = p };
+	struct prefetcher *p = batch->prefetcher;
 
 	for (int i = 0; i < BACKLOG_BATCH && p->backlog.len; i++) {
 		scoped_free char *path = p->backlog.at[--p->backlog.len];
 
-		show_with_libraries(&batch, path, "/");
+		show_with_libraries(batch, path, "/");
 	}
+}
+
+/* The probe is slow to load, and does so here while the watcher starts. */
+static void load_from_backlog(struct prefetcher *p)
+{
+	scoped(finish_batch) struct batch batch = { .prefetcher = p };
+
+	show_from_backlog(&batch);
+	while (!shared_read(&p->shared->watcher_is_ready))
+		shared_await_change(&p->shared->watcher_is_ready, false, NULL);
 }
 
 static void load_requested(struct prefetcher *p, uint32_t pid, uint32_t fd)
@@ -98,10 +108,8 @@ static void *serve(void *context)
 	struct prefetcher *p = context;
 	struct wrap_shared *shared = p->shared;
 
-	while (!shared_read(&shared->watcher_is_ready))
-		shared_await_change(&shared->watcher_is_ready, false, NULL);
 	load_from_backlog(p);
-	__sync_bool_compare_and_swap(&shared->state, WRAP_STARTING, WRAP_READY);
+	__sync_bool_compare_and_swap(&shared->state, WRAP_HAS_WALKER, WRAP_READY);
 	shared_wake(&shared->state);
 	for (;;) {
 		const uint32_t asked = shared_read(&shared->asked);

@@ -53,8 +53,9 @@ struct walker_code {
 
 enum wrap_state {
 	WRAP_STARTING,
-	WRAP_READY,  /* `code` is complete, and what was running has rules */
-	WRAP_ABSENT, /* wrap could not set up, or has ended */
+	WRAP_HAS_WALKER, /* `code` is complete */
+	WRAP_READY,	 /* and what was running has rules */
+	WRAP_ABSENT,	 /* wrap could not set up, or has ended */
 };
 
 struct wrap_shared {

@@ -102,6 +102,11 @@ class StockTool(WrapTest):
         self.assertEqual(errors, "deltac: 7 of 7 user stacks were whole; "
                                  "1 did not fit in the tool's stack map\n")
 
+    def test_a_watcher_that_cannot_start(self):
+        printed, errors = self.wrap("--max-memory", "1M", *self.stock)
+        self.assertRegex(errors, r"too low.*\n.*the tool keeps the kernel's stacks\n")
+        self.assertEqual(printed, self.finish(self.start(*self.stock))[0])
+
     def test_a_stopped_watcher_only_delays_it(self):
         with self.watch().stopped():
             printed, errors = self.wrap("--pin-dir", self.pin_dir, *self.stock)

@@ -49,8 +49,8 @@ struct load_attr {
 /* From exec.c. NULL if wrap's memory could not be mapped. */
 extern struct wrap_shared *shared;
 
-/* From requests.c. False if wrap has no walker to give. */
-bool await_walker(void);
+/* From requests.c. Waits for that state or a later one. False if that is WRAP_ABSENT. */
+bool await_state(enum wrap_state wanted);
 /* Waits for rules for a file that is about to be probed or run, and for its libraries. */
 void await_rules(const char *path);
 

@@ -85,13 +85,14 @@ bool program_replace(int fd, const void *attr, size_t size)
 {
 	struct linked linked = { 0 };
 	struct load_attr tool = { 0 };
+	bool is_replaced = false;
 	char *log = NULL;
 	int result;
 
 	size = size < sizeof(tool) ? size : sizeof(tool);
 	memcpy(&tool, attr, size);
 	result = link_survey(&linked, &tool);
-	if (!result || !await_walker()) {
+	if (!result || !await_state(WRAP_HAS_WALKER)) {
 		result = NOTHING_TO_DO;
 	} else if (result > 0) {
 		/* An old loader passes no more than it knows of, which may not include BTF. */
@@ -102,7 +103,8 @@ bool program_replace(int fd, const void *attr, size_t size)
 		result = log ? rewrite(&tool, size, &linked, log) : -ENOMEM;
 	}
 	if (result >= 0) {
-		dup3(result, fd, O_CLOEXEC);
+		/* The verifier has run while the watcher started. */
+		is_replaced = await_state(WRAP_READY) && dup3(result, fd, O_CLOEXEC) == fd;
 		close(result);
 	} else if (result != NOTHING_TO_DO) {
 		if (log && getenv("DELTAC_LIBBPF_LOG"))
@@ -113,5 +115,5 @@ bool program_replace(int fd, const void *attr, size_t size)
 	free(linked.insns);
 	free(linked.places);
 	free(linked.roles);
-	return result >= 0;
+	return is_replaced;
 }

@@ -13,16 +13,17 @@
 
 static const struct timespec nap = { .tv_nsec = NS_PER_SECOND / 10 };
 
-bool await_walker(void)
+bool await_state(enum wrap_state wanted)
 {
 	const uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + START_TIMEOUT_NS;
+	uint32_t state;
 
-	while (shared_read(&shared->state) == WRAP_STARTING) {
+	while ((state = shared_read(&shared->state)) < wanted) {
 		if (clock_ns(CLOCK_MONOTONIC) > end_ns)
 			shared_announce(&shared->state, WRAP_ABSENT);
-		shared_await_change(&shared->state, WRAP_STARTING, &nap);
+		shared_await_change(&shared->state, state, &nap);
 	}
-	return shared_read(&shared->state) == WRAP_READY;
+	return state != WRAP_ABSENT;
 }
 
 /* NULL if all slots are taken. */
