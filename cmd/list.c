@@ -168,7 +168,7 @@ static enum exit_status run(const struct options *options)
 
 	if (!open_registry(options, PINS_READ, registry))
 		return EXIT_FAILED;
-	if (!inodes_list(&registry->pins, &inodes, &err) ||
+	if (!registry_read_slots(registry, &err) || !inodes_list(&registry->pins, &inodes, &err) ||
 	    !watch_status_read(&registry->pins, &listing.watch, &err))
 		return status_of(print_error(registry->pins.dir, &err));
 	vec_each (inode, &inodes)

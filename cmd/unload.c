@@ -29,16 +29,24 @@ static bool choose(struct choice *choice, const struct loaded_file *file, struct
 	       vec_push(&choice->files, *file) || fail_memory(err);
 }
 
-/* A path also names all that was loaded from it, though another file may lie there now. */
-static bool choose_named(struct choice *choice, const struct registry *registry, const char *name,
+/*
+ * A path also names all that was loaded from it, though another file may lie there now. `names` has
+ * the last components of all such paths, which spares resolving most of those in a folder.
+ */
+static bool choose_named(struct choice *choice, const struct registry *registry,
+			 const struct operand *operand, const struct intern *names,
 			 struct deltac_error *err)
 {
-	scoped_free char *real = realpath(name, NULL);
+	const char *name = operand->path;
+	scoped_free char *real = NULL;
 	struct loaded_file file;
 	bool found = find_named(registry, name, &file, err);
 
 	if (found && !choose(choice, &file, err))
 		return false;
+	if (!operand->was_named && intern_find_string(names, basename(name)) == INTERN_NONE)
+		return found;
+	real = realpath(name, NULL);
 	vec_each (loaded, &registry->files) {
 		if (strcmp(loaded->path, real ?: name) != 0)
 			continue;
@@ -55,10 +63,14 @@ static bool choose_operands(const struct options *options, const struct registry
 {
 	scoped(operands_free) operand_vec operands = { 0 };
 	bool ok = expand_folders(options, &operands);
+	scoped(intern_free) struct intern names = { 0 };
 	struct deltac_error err;
 
+	vec_each (file, &registry->files)
+		if (intern_add_string(&names, basename(file->path)) == INTERN_NONE)
+			return print_no_memory();
 	vec_each (operand, &operands)
-		if (!choose_named(choice, registry, operand->path, &err) && operand->was_named)
+		if (!choose_named(choice, registry, operand, &names, &err) && operand->was_named)
 			ok = report_failure(options, operand->path, &err);
 	return ok;
 }

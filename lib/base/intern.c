@@ -60,6 +60,13 @@ uint32_t intern_add_string(struct intern *set, const char *text)
 	return intern_add(set, &hash);
 }
 
+uint32_t intern_find_string(const struct intern *set, const char *text)
+{
+	XXH128_hash_t hash = XXH3_128bits(text, strlen(text));
+
+	return intern_find(set, &hash);
+}
+
 void intern_free(struct intern *set)
 {
 	free(set->items.at);

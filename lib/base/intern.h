@@ -26,6 +26,7 @@ uint32_t intern_add(struct intern *set, const void *item);
 uint32_t intern_find(const struct intern *set, const void *item);
 /* intern_add for a set of strings, which may begin zeroed. Its items are their 128-bit hashes. */
 uint32_t intern_add_string(struct intern *set, const char *text);
+uint32_t intern_find_string(const struct intern *set, const char *text);
 void intern_free(struct intern *set);
 
 /* The pointer is valid until the next intern_add. */

@@ -103,6 +103,15 @@ static bool read_core_segments(struct image *image, const Elf64_Ehdr *header,
 	return true;
 }
 
+bool file_may_be_elf(const struct file *file)
+{
+	char magic[SELFMAG];
+
+	return file_size(file) >= SELFMAG &&
+	       (!file_read(file, 0, magic, SELFMAG, &(struct deltac_error){ 0 }) ||
+		memcmp(magic, ELFMAG, SELFMAG) == 0);
+}
+
 /* Reads the file's head, and sets `header` and `arch` if it is of the kind that is wanted. */
 static bool check_header(struct image *image, bool is_core, struct deltac_error *err)
 {

@@ -50,6 +50,9 @@ struct image {
 	uint64_t code_bytes;
 };
 
+/* True unless its first bytes can be read, and are not ELF's magic number. */
+bool file_may_be_elf(const struct file *file);
+
 /*
  * Fails with DELTAC_WRONG_TYPE for a file that is not ELF, and DELTAC_UNSUITABLE
  * for one that is not a program or library of a machine that we handle.

@@ -147,7 +147,7 @@ static bool write_records(struct inode_batch *batch, struct registry *registry,
 {
 	struct inode_maps maps;
 
-	if (!registry_relock(registry, err))
+	if (!registry_relock_unlisted(registry, err))
 		return false;
 	inode_probe_pin(&batch->probe, &registry->pins);
 	maps = inode_maps_of(&registry->pins, batch->private);

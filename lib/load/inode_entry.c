@@ -176,7 +176,7 @@ bool inode_entry_put_vdso(struct loader *loader, const struct compile_options *o
 	if (!lowered.entries)
 		return true;
 	entry.flags = DELTAC_INODE_HAS_TABLE | DELTAC_INODE_IS_VDSO;
-	ok = registry_relock(&loader->registry, err) &&
+	ok = registry_relock_unlisted(&loader->registry, err) &&
 	     (!pins->arch || !pins_have(pins, MAP_VDSO) ||
 	      write_vdso(pins, &lowered, &entry, options->no_infer, err));
 	pins_unlock(pins);

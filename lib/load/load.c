@@ -324,6 +324,16 @@ static bool prepare_sidecar(struct load_run *run, struct load_item *item)
 	return prepare_elf(run, item, &file);
 }
 
+/* Most files in a folder are no programs, and are not worth asking the kernel about. */
+static bool prepare_file(struct load_run *run, struct load_item *item, const struct file *file)
+{
+	if (file_may_be_elf(file))
+		return prepare_elf(run, item, file);
+	if (file_is_blob(file))
+		return prepare_blob(run, item);
+	return target_refuse(file, &item->job->err);
+}
+
 static bool prepare(struct load_run *run, struct load_item *item)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
@@ -339,9 +349,7 @@ static bool prepare(struct load_run *run, struct load_item *item)
 	case ORIGIN_VDSO:
 		return vdso_open(&file, err) && prepare_elf(run, item, &file);
 	default:
-		return file_open(&file, item->path, err) &&
-		       (file_is_blob(&file) ? prepare_blob(run, item)
-					    : prepare_elf(run, item, &file));
+		return file_open(&file, item->path, err) && prepare_file(run, item, &file);
 	}
 }
 

@@ -416,7 +416,8 @@ void loader_flush(struct loader *loader)
 
 	if (!loader->waiting.len)
 		return;
-	is_locked = registry_relock(&loader->registry, &err);
+	is_locked = registry_relock(&loader->registry, &err) &&
+		    registry_read_slots(&loader->registry, &err);
 	count_use(loader);
 	loader_write(loader, loader->waiting.at, is_locked ? loader->waiting.len : 0);
 	for (size_t i = 0; !is_locked && i < loader->waiting.len; i++) {
@@ -441,12 +442,27 @@ void loader_add(struct loader *loader, struct load_job *job)
 		loader_flush(loader);
 }
 
+/* Like loader_refresh, but afterwards no other file is known. */
+static bool refresh_one(struct loader *loader, uint64_t key, struct deltac_error *err)
+{
+	struct registry *registry = &loader->registry;
+	struct loaded_file file;
+	bool ok = registry_relock_unlisted(registry, err);
+
+	loader->layout = registry->pins.layout;
+	loader->known.len = 0;
+	ok = ok && (!registry_find(registry, key, &file) || vec_push(&loader->known, file) ||
+		    fail_memory(err));
+	pins_unlock(&registry->pins);
+	return ok;
+}
+
 bool loader_load_blob(struct loader *loader, const struct blob *blob, const char *path,
 		      struct deltac_error *err)
 {
 	struct load_job job;
 
-	if (!loader_refresh(loader, NULL, err))
+	if (!refresh_one(loader, file_key(&blob->info.identity.id), err))
 		return false;
 	loader_describe(loader, &job, &blob->info, path);
 	loader_lower(loader, &job, blob);

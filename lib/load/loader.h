@@ -73,7 +73,7 @@ void loader_flush(struct loader *loader);
 /* Settles these jobs at once, for a caller that holds the lock and keeps `used` up to date. */
 void loader_write(struct loader *loader, struct load_job *const *jobs, size_t count);
 
-/* All of the above for one blob, after a refresh. */
+/* All of the above for one blob. Refresh the loader before it is used in another way. */
 bool loader_load_blob(struct loader *loader, const struct blob *blob, const char *path,
 		      struct deltac_error *err);
 

@@ -14,45 +14,60 @@ static bool check_record(struct loaded_file *file)
 	return file->is_whole && file->outer < MAX_OUTERS;
 }
 
-/* Lists the whole files; *has_broken says whether there are others. */
-static bool refresh(struct registry *registry, bool *has_broken, struct deltac_error *err)
+struct listing {
+	loaded_vec *files;
+	bool has_broken;
+};
+
+static bool list_if_whole(void *context, const void *key, void *value)
 {
-	scoped(map_entries_free) struct map_entries entries = { 0 };
+	struct listing *listing = context;
 
-	registry->files.len = 0;
-	if (!map_read(&registry->pins.maps[MAP_FILES], &entries, err))
-		return false;
-	if (!vec_reserve(&registry->files, entries.count))
-		return fail_memory(err);
-	for (size_t i = 0; i < entries.count; i++) {
-		struct loaded_file *file = (struct loaded_file *)entries.values.at + i;
-
-		if (check_record(file))
-			registry->files.at[registry->files.len++] = *file;
-	}
-	vec_sort(&registry->files, compare_u64);
-	*has_broken = registry->files.len < entries.count;
+	(void)key;
+	if (check_record(value))
+		return vec_push(listing->files, *(struct loaded_file *)value);
+	listing->has_broken = true;
 	return true;
 }
 
-static bool read_slots(struct registry *registry, struct deltac_error *err)
+/* Lists the whole files; *has_broken says whether there are others. */
+static bool refresh(struct registry *registry, bool *has_broken, struct deltac_error *err)
 {
-	return !pins_have(&registry->pins, MAP_RULES) ||
-	       slots_read(&registry->slots, &registry->pins.maps[MAP_RULES], err);
+	struct listing listing = { .files = &registry->files };
+
+	registry->files.len = 0;
+	if (!map_visit(&registry->pins.maps[MAP_FILES], list_if_whole, &listing, err))
+		return false;
+	vec_sort(&registry->files, compare_u64);
+	*has_broken = listing.has_broken;
+	return true;
+}
+
+/* Also repairs the pins, if they are locked. */
+static bool list_files(struct registry *registry, struct deltac_error *err)
+{
+	bool has_broken;
+
+	return !registry->pins.arch ||
+	       (refresh(registry, &has_broken, err) &&
+		(!has_broken || !registry->pins.is_locked || registry_sweep(registry, NULL, err)));
+}
+
+bool registry_read_slots(struct registry *registry, struct deltac_error *err)
+{
+	if (!registry->pins.arch || !pins_have(&registry->pins, MAP_RULES) || registry->slots.map ||
+	    slots_read(&registry->slots, &registry->pins.maps[MAP_RULES], err))
+		return true;
+	slots_free(&registry->slots);
+	registry->slots.map = NULL;
+	return false;
 }
 
 bool registry_open(struct registry *registry, const struct pins_options *options,
 		   enum pins_access access, struct deltac_error *err)
 {
-	bool has_broken;
-
 	*registry = (struct registry){ 0 };
-	if (!pins_open(&registry->pins, options, access, err))
-		return false;
-	if (!registry->pins.arch)
-		return true;
-	return read_slots(registry, err) && refresh(registry, &has_broken, err) &&
-	       (!has_broken || !registry->pins.is_locked || registry_sweep(registry, NULL, err));
+	return pins_open(&registry->pins, options, access, err) && list_files(registry, err);
 }
 
 void registry_close(struct registry *registry)
@@ -62,24 +77,29 @@ void registry_close(struct registry *registry)
 	pins_close(&registry->pins);
 }
 
-bool registry_relock(struct registry *registry, struct deltac_error *err)
+bool registry_relock_unlisted(struct registry *registry, struct deltac_error *err)
 {
 	struct pins_options options = registry->pins.options;
 	enum pins_access access = registry->pins.access;
 	char dir[PATH_MAX];
-	bool has_broken;
 
 	if (access == PINS_PRIVATE)
-		return !registry->pins.arch || refresh(registry, &has_broken, err);
+		return true;
 	options.dir = memcpy(dir, registry->pins.dir, sizeof(dir));
 	registry_close(registry);
-	return registry_open(registry, &options, access, err);
+	*registry = (struct registry){ 0 };
+	return pins_open(&registry->pins, &options, access, err);
+}
+
+bool registry_relock(struct registry *registry, struct deltac_error *err)
+{
+	return registry_relock_unlisted(registry, err) && list_files(registry, err);
 }
 
 bool registry_create(struct registry *registry, const struct arch *arch, struct deltac_error *err)
 {
 	/* Adopted maps may hold what an interrupted `unload --destroy` left. */
-	return pins_create(&registry->pins, arch, err) && read_slots(registry, err) &&
+	return pins_create(&registry->pins, arch, err) && registry_read_slots(registry, err) &&
 	       (!registry->pins.maps[MAP_OUTER].is_public || registry_sweep(registry, NULL, err));
 }
 
@@ -160,7 +180,8 @@ bool registry_sweep(struct registry *registry, const struct slot_bitmap *claimed
 		/* A running unwinder that has found a page may still read the rule slots. */
 		if (has_broken)
 			wait_for_readers();
-		if (!sweep_map(registry, MAP_SLOTS, &kept, err) ||
+		if (!registry_read_slots(registry, err) ||
+		    !sweep_map(registry, MAP_SLOTS, &kept, err) ||
 		    !slots_release(&registry->slots, &kept, err))
 			return false;
 	}

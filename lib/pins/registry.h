@@ -19,7 +19,7 @@ struct registry {
 	struct pins pins;
 	/* The whole files, sorted by key, as of the last refresh or sweep. */
 	loaded_vec files;
-	struct slots slots;
+	struct slots slots; /* from registry_read_slots until the next relock */
 };
 
 /* Repairs what a dead loader left, if it holds the lock. A zeroed value may be closed. */
@@ -33,6 +33,10 @@ void registry_close(struct registry *registry);
  * can block for ever, and would stall every other loader.
  */
 bool registry_relock(struct registry *registry, struct deltac_error *err);
+/* The same for a caller that needs only registry_find: it neither lists the files nor repairs. */
+bool registry_relock_unlisted(struct registry *registry, struct deltac_error *err);
+/* Reads the rule slots unless that is done, or the layout has none. It takes milliseconds. */
+bool registry_read_slots(struct registry *registry, struct deltac_error *err);
 
 /* Makes the maps, in a registry that has none. */
 bool registry_create(struct registry *registry, const struct arch *arch, struct deltac_error *err);
@@ -62,7 +66,7 @@ bool registry_unload(struct registry *registry, loaded_vec *files, struct deltac
 /* The kernel memory of the maps that all files share, and of the loader's own. */
 uint64_t registry_fixed_bytes(const struct registry *registry, size_t inodes);
 
-/* How many entries of a map the loaded files use. Their inodes are not counted. */
+/* How many entries of a map the loaded files use. Inodes are not counted, nor unread slots. */
 size_t registry_use(const struct registry *registry, enum map_role role);
 
 struct identity loaded_identity(const struct loaded_file *file);

@@ -228,12 +228,14 @@ bool target_open_view(struct store *store, const struct file *file,
 	return target_follow_plan(&plan, store, options, &view->blob, err);
 }
 
+bool target_refuse(const struct file *file, struct deltac_error *err)
+{
+	return fail(err, DELTAC_WRONG_TYPE, "%snot an ELF file or a deltac blob",
+		    file_size(file) ? "" : "empty file, ");
+}
+
 bool target_open_input(struct input *input, const struct file *file, struct deltac_error *err)
 {
-	if (input_open(input, file, err))
-		return true;
-	if (err->code == DELTAC_WRONG_TYPE)
-		error_set(err, DELTAC_WRONG_TYPE, 0, "%snot an ELF file or a deltac blob",
-			  file_size(file) ? "" : "empty file, ");
-	return false;
+	return input_open(input, file, err) ||
+	       (err->code == DELTAC_WRONG_TYPE && target_refuse(file, err));
 }

@@ -26,6 +26,9 @@ bool target_open_view(struct store *store, const struct file *file,
 		      const struct target_options *options, bool needs_starts,
 		      struct blob_view *view, struct deltac_error *err);
 
+/* Fails, with the error for a file that is neither. */
+bool target_refuse(const struct file *file, struct deltac_error *err);
+
 /* Where an ELF file's rules will come from. It borrows the input. */
 struct plan {
 	struct input *input;

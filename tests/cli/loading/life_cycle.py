@@ -68,6 +68,13 @@ class Unload(LoaderTest):
         self.on_pins("unload", "a")
         self.assert_holds(B)
 
+    def test_folder_of_an_upgraded_file(self):
+        self.load(self.install("folder/a", A), self.install("other/a", B))
+        self.install("folder/a", C)
+        (self.dir / "link").symlink_to("folder")
+        self.on_pins("unload", "link")
+        self.assert_holds(B)
+
     def test_file_that_is_not_loaded_does_not_stop_the_others(self):
         self.load(A, B)
         self.assert_refused(["unload", "--pin-dir", self.pin_dir, C, A], C, "not loaded")
