@@ -52,6 +52,10 @@ AC_CHECK_LIB([xxhash], [XXH3_64bits_withSeed_dispatch], [AC_CHECK_HEADER([xxh_x8
 AC_CHECK_HEADER([Zydis/Zydis.h], [], [AC_MSG_ERROR([Zydis 4 is needed])])
 AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeOperands], [CORE_LIBS="$CORE_LIBS -lZydis"],
 	[AC_MSG_ERROR([Zydis 4 is needed])])
+dnl The command opens it at run time, and each minor release has a soname of its own.
+AC_COMPUTE_INT([zydis_series], [ZYDIS_VERSION >> 32], [#include <Zydis/Zydis.h>])
+AC_DEFINE_UNQUOTED([ZYDIS_SONAME], ["libZydis.so.$((zydis_series >> 16)).$((zydis_series & 65535))"],
+	[Define to the soname of the Zydis whose headers are used.])
 AC_CHECK_LIB([iberty], [rust_demangle_callback], [CORE_LIBS="$CORE_LIBS -liberty"],
 	[AC_MSG_ERROR([libiberty from binutils 2.36 or later is needed, for its demanglers])])
 AC_CHECK_HEADER([elfutils/debuginfod.h], [], [AC_MSG_ERROR([libdebuginfod's header is needed])],

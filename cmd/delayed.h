@@ -1,18 +1,25 @@
 /*
- * libdw and libbpf are loaded at the first call of one of their functions. With the libraries that
- * they bring, loading them would add a seventh to the time that `build` takes for python3.
+ * Libraries that most runs of `build` do not need are loaded at the first call of one of their
+ * functions. Loading them all would add a third to the time that it takes for python3.
  *
  * The command defines each function that it uses, to load the library and forward the call, and
  * --as-needed then drops the library from the link. A function that is not listed brings it back,
- * which tests/cli/usage/start_up.py notices. libdeltac links both in the usual way.
+ * which tests/cli/usage/start_up.py notices. libdeltac links its libraries in the usual way.
  */
 #ifndef CMD_DELAYED_H
 #define CMD_DELAYED_H
 
 #include "base/lazy.h"
 
-/* Loads libdw now. Like the first call, it ends the process with a message if that fails. */
+/* These load a library now. Like the first call, they end the process with a message on failure. */
+void delayed_load_jansson(void);
 void delayed_load_libdw(void);
+void delayed_load_libelf(void);
+void delayed_load_zlib(void);
+void delayed_load_zydis(void);
+
+/* Loads all that compiling a file may need, for a process that may later be unable to. */
+void delayed_load_for_compiler(void);
 
 /* For the files that list functions. */
 void delayed_open_or_exit(struct lazy_library *library);
@@ -33,6 +40,20 @@ void delayed_open_or_exit(struct lazy_library *library);
 	(F, __VA_ARGS__)
 #define AS_PARAMETER(type, name) type name
 #define AS_ARGUMENT(type, name) name
+
+/* Defines a LAZY_LIBRARY, and delayed_load_TABLE. */
+#define DELAYED_LIBRARY(table, file_name, FUNCTIONS) \
+	LAZY_LIBRARY(table, file_name, FUNCTIONS); \
+	static void load_once(void) \
+	{ \
+		delayed_open_or_exit(&table##_library); \
+	} \
+	void delayed_load_##table(void) \
+	{ \
+		static pthread_once_t once = PTHREAD_ONCE_INIT; \
+ \
+		pthread_once(&once, load_once); \
+	}
 
 /* Defines a function that calls load(), and then its namesake in a LAZY_LIBRARY's table. */
 #define DELAYED_FUNCTION(load, table, name, result, ...)                     \

@@ -62,19 +62,7 @@ typedef int removal_callback(Dwfl_Module *, void *, const char *, Dwarf_Addr, vo
 	X(dwfl_report_end, int, Dwfl *, removal_callback *, void *)
 /* clang-format on */
 
-LAZY_LIBRARY(libdw, "libdw.so.1", FUNCTIONS);
-
-static void load_once(void)
-{
-	delayed_open_or_exit(&libdw_library);
-}
-
-void delayed_load_libdw(void)
-{
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-	pthread_once(&once, load_once);
-}
+DELAYED_LIBRARY(libdw, "libdw.so.1", FUNCTIONS)
 
 #define FORWARD(...) DELAYED_FUNCTION(delayed_load_libdw, libdw, __VA_ARGS__)
 FUNCTIONS(FORWARD)

@@ -9,6 +9,7 @@
 
 #include "base/clock.h"
 #include "commands.h"
+#include "delayed.h"
 
 #define DEFAULT_MAX_STORE (256U << 20)
 #define DEFAULT_TIME_LIMIT_NS (20 * NS_PER_SECOND)
@@ -98,6 +99,8 @@ bool run_watcher(const struct options *options, int inference_policy,
 	};
 
 	how.pins.layout = &layout_native;
+	/* The children that compile cannot open files. */
+	delayed_load_for_compiler();
 	return open_store(options, &store) && watch(&store, &how, polled);
 }
 

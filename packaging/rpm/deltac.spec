@@ -35,8 +35,10 @@ BuildRequires:  pkgconfig(check)
 Requires:       coreutils
 Requires:       elfutils-libs%{?_isa}
 Requires:       grep
+Requires:       jansson%{?_isa}
 Requires:       libbpf%{?_isa}
 Requires:       util-linux
+Requires:       zydis%{?_isa}
 Recommends:     libarchive%{?_isa}
 Recommends:     libcurl%{?_isa}
 Recommends:     elfutils-debuginfod-client
