@@ -3,6 +3,7 @@ ACLOCAL_AMFLAGS = -I m4
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir)/lib -I$(top_srcdir)/tools -I$(top_srcdir)/include \
 	-I$(top_builddir) $(CORE_CFLAGS) $(JANSSON_CFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden -fno-strict-aliasing -ftree-vectorize \
+	-fno-tree-slp-vectorize \
 	$(JUMP_CFLAGS) \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla -Wno-pointer-sign
 AM_LDFLAGS = -Wl,--as-needed

@@ -1,6 +1,6 @@
 /*
  * Runs a section's FDEs through the interpreter, in parallel, and handles what instructions
- * alone do not tell: signal trampolines, stack switches and FDEs that fail.
+ * alone do not tell: signal trampolines and stack switches.
  */
 #include "ehframe/ehframe.h"
 
@@ -10,7 +10,7 @@
 #include "deltas/combine.h"
 #include "deltas/hints.h"
 #include "ehframe/expression.h"
-#include "ehframe/shortcut.h"
+#include "ehframe/interpret.h"
 
 #define MIN_FDES_PER_THREAD 8192
 #define MAX_PARTS 16
@@ -111,9 +111,11 @@ static bool is_trampoline(struct part *job, const struct fde *fde)
 	const struct arch *arch = job->table.arch;
 	bool marked = job->records->cies.at[fde->cie].is_signal;
 
+	if (likely(!marked) && !(fde_has_size_in(fde, job->trampoline_sizes) && has_no_instructions(job, fde)))
+		return false;
 	if (marked && describes_signal_frame(job, fde))
 		return true;
-	if (fde->size > TRAMPOLINE_MAX_BYTES || !(marked || has_no_instructions(job, fde)))
+	if (fde->size > TRAMPOLINE_MAX_BYTES)
 		return false;
 	for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++) {
 		const uint8_t *code;
@@ -127,74 +129,29 @@ static bool is_trampoline(struct part *job, const struct fde *fde)
 	return false;
 }
 
-static void compile_fde(struct part *job, struct interpreter *in, const struct fde *fde,
-			const struct cie_result *cie)
-{
-	static const struct {
-		const char *cause;
-		enum deltac_reason why;
-	} failures[] = {
-		[OUTCOME_DAMAGED] = { "its instructions are damaged", 0 },
-		[OUTCOME_FOREIGN_OPCODE] = { "it has an unknown opcode", DELTAC_WHY_OPCODE },
-		[OUTCOME_TOO_DEEP] = { "its state nesting is past the limit of 1024",
-				       DELTAC_WHY_NESTING },
-	};
-	enum deltac_source source = job->request->source;
-	struct table_mark mark = table_mark(&job->table);
-	enum outcome outcome = cie->outcome;
-	uint64_t end = fde->start + fde->size;
-
-	if (is_trampoline(job, fde)) {
-		table_add_rule(&job->table, fde->start, end, rule_of_kind(DELTAC_SIGNAL, source));
-		return;
-	}
-	if (outcome == OUTCOME_OK)
-		outcome = interpret_fde(in, fde, &cie->state);
-	if (outcome == OUTCOME_OK)
-		return;
-	/* Instructions may be misread long before one fails, so none of the FDE's rows are kept. */
-	table_undo(&job->table, mark);
-	record_fault(&job->faults, fde->program_off, failures[outcome].cause);
-	if (outcome != OUTCOME_DAMAGED)
-		table_add_rule(&job->table, fde->start, end,
-			       rule_unsupported(failures[outcome].why, source));
-}
-
-static void drop_interpreter(struct interpreter **in)
-{
-	if (*in)
-		row_writer_free(&(*in)->writer);
-	free(*in);
-}
-
 static void compile_part(void *context, size_t index)
 {
 	struct part *job = (struct part *)context + index;
-	const struct records *records = job->records;
-	const struct arch *arch = job->request->image->arch;
-	scoped_free struct cie_result *cies = calloc(records->cies.len + 1, sizeof(*cies));
-	scoped(drop_interpreter) struct interpreter *in = cies ? malloc(sizeof(*in)) : NULL;
+	const enum deltac_source source = job->request->source;
+	scoped(interpreter_drop) struct interpreter *in =
+		interpreter_new(job->records, &job->table, source, job->tracks_extra, &job->faults);
+	size_t done = job->first;
 
 	if (!in) {
 		job->table.failure = DELTAC_SYSTEM;
 		return;
 	}
-	in->records = records;
-	in->extra = job->tracks_extra ? arch->extra : UINT64_MAX;
-	in->tracked =
-		1ULL << arch->sp | 1ULL << arch->fp | (job->tracks_extra ? 1ULL << arch->extra : 0);
-	in->writer = (struct row_writer){ .table = &job->table, .source = job->request->source };
-	in->trampoline_sizes = job->trampoline_sizes = trampoline_sizes(arch);
-	for (size_t i = 0; i < records->cies.len; i++) {
-		cies[i] = interpret_cie(in, &records->cies.at[i]);
-		shortcut_prepare(in, &records->cies.at[i], &cies[i]);
+	job->trampoline_sizes = trampoline_sizes(job->table.arch);
+	for (size_t i = job->first; i < job->end; i++) {
+		const struct fde *fde = &job->records->fdes.at[i];
+
+		if (!is_trampoline(job, fde))
+			continue;
+		interpret_fdes(in, done, i);
+		table_add_rule(&job->table, fde->start, fde->start + fde->size, rule_of_kind(DELTAC_SIGNAL, source));
+		done = i + 1;
 	}
-	if (job->first == job->end)
-		return;
-	for (const struct fde *fde = records->fdes.at + job->first,
-			      *end = records->fdes.at + job->end;
-	     !job->table.failure && (fde = shortcut_fdes(in, cies, fde, end)) < end; fde++)
-		compile_fde(job, in, fde, &cies[fde->cie]);
+	interpret_fdes(in, done, job->end);
 }
 
 /* Each thread compiles consecutive FDEs into its own table, and the tables are then joined. */

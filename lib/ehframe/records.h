@@ -37,10 +37,10 @@ struct usual_header {
 	uint8_t augmentation_size;
 } __attribute__((packed));
 
-/* `sizes` has a bit for each size. */
+/* `sizes` has a bit for each size under 63. */
 static inline bool fde_has_size_in(const struct fde *fde, uint64_t sizes)
 {
-	return fde->size < 64 && sizes >> fde->size & 1;
+	return sizes >> MIN(fde->size, 63) & 1;
 }
 
 /* The CIEs and FDEs that could not be used, summed up for one warning. */

@@ -1,7 +1,10 @@
 /*
  * The interpreter's state, which is one row of the DWARF table with only the columns that
- * unwinding needs, and the row writer, which turns states into rules. The writer owns its
- * caches, and the caller owns the table.
+ * unwinding needs, and the row writer, which turns states into rules.
+ *
+ * Functions lead through the same few states. So the writer numbers each set of register rules
+ * that it meets, and a state is only that number and the CFA's offset. It memoises what a change
+ * of one column leads to, and which rule a state gives.
  */
 #ifndef EHFRAME_STATE_H
 #define EHFRAME_STATE_H
@@ -9,8 +12,9 @@
 #include "base/cursor.h"
 #include "deltas/table.h"
 
-/* The registers whose rules are tracked. */
+/* The CFA's register, and the registers whose rules are tracked. */
 enum column {
+	COLUMN_CFA,
 	COLUMN_RA,
 	COLUMN_FP,
 	COLUMN_SP,
@@ -21,41 +25,11 @@ enum column {
 /* An addition to enum deltac_place, for a valid DWARF register rule that no place can express. */
 #define PLACE_OTHER 0xff
 
-/* A state without the CFA's offset. Most instructions change the offset and leave this alone. */
-struct register_rules {
-	uint64_t cfa_reg;
-	uint64_t columns[COLUMN_COUNT]; /* each a struct deltac_saved, from column_pack */
-};
-
-#define CACHED_OFFSETS 256
-#define CACHED_CHANGE_BITS 5
-
-/* What an instruction of up to two bytes was found to do to some register rules. */
-struct rule_change {
-	uint64_t key; /* the CIE's index, and then the instruction in 16 bits; 0: unused */
-	struct rule_cache *result;
-};
-
-/*
- * The IDs of the rules that have these register rules, indexed by the CFA's offset / 8. With
- * it, most rows need neither a struct deltac_rule nor a look-up in the table's hash of rules.
- */
-struct rule_cache {
-	struct rule_cache *older; /* all of a writer's caches form a list */
-	struct register_rules regs;
-	uint32_t rule_ids[CACHED_OFFSETS];		      /* 0: not cached yet */
-	struct rule_change changes[1U << CACHED_CHANGE_BITS]; /* by the hash of their keys */
-};
-
 /* The current row of the DWARF table. */
 struct frame_state {
-	struct register_rules regs;
+	uint32_t regs; /* the number of its register rules; 0 only if the table has failed */
+	/* An expression leaves this alone, for a later DW_CFA_def_cfa_register. */
 	uint64_t cfa_offset;
-	/* The cache for `regs`, or NULL. Whoever changes regs or sets an expression clears it. */
-	struct rule_cache *cache;
-	/* If set, it defines the CFA. cfa_offset is kept for a later DW_CFA_def_cfa_register. */
-	const uint8_t *cfa_expression;
-	size_t cfa_expression_size;
 };
 
 /* Columns are kept as words so that they are cheap to copy, hash and compare. */
@@ -67,34 +41,75 @@ static inline uint64_t column_pack(struct deltac_saved saved)
 	return word;
 }
 
-#define CACHE_HASH_BITS 10
+/* The word of COLUMN_CFA. All the numbers that no machine has are alike. */
+static inline uint64_t column_pack_cfa(uint64_t reg)
+{
+	return MIN(reg, ARCH_REGISTERS);
+}
 
-/* Set `table` and `source`, and zero the rest. */
+#define CACHED_REGS 1024U
+#define CACHED_OFFSETS 256
+#define CACHED_CHANGE_BITS 8
+
+/* The IDs of the rules that have one set of register rules, by the CFA's offset / 8. */
+struct rule_cache {
+	uint32_t rule_ids[CACHED_OFFSETS]; /* 0: not cached */
+};
+
+/* The caller owns the table. */
 struct row_writer {
 	struct table *table;
 	enum deltac_source source;
-	struct rule_cache *caches[1U << CACHE_HASH_BITS];
-	struct rule_cache *newest;
+	struct intern register_rules;
+	/* By the rules' number. Those with nothing cached, such as the last, share an empty one. */
+	struct rule_cache *caches[CACHED_REGS + 1];
+	/* A direct-mapped cache. A zeroed entry matches nothing that a sound state asks for. */
+	struct cached_change {
+		uint64_t word;
+		uint32_t key; /* the rules' number and the column */
+		uint32_t result;
+	} changes[1U << CACHED_CHANGE_BITS];
 };
 
+/* The functions below record any failure in the table. */
+void row_writer_init(struct row_writer *writer, struct table *table, enum deltac_source source);
 void row_writer_free(struct row_writer *writer);
 
-/*
- * Finds or makes the cache for state->regs, and sets state->cache. It does nothing if the CFA
- * is an expression, or if there is no room: a state without a cache is only slower.
- */
-void row_writer_find_cache(struct row_writer *writer, struct frame_state *state);
-/* The ID of the rule of a state whose CFA is no expression. RULE_NONE if the table has failed. */
-uint32_t row_writer_rule(struct row_writer *writer, const struct frame_state *state);
-/* Adds the state's rule for [start, end). A failure is recorded in the table. */
-void row_writer_add(struct row_writer *writer, struct frame_state *state, uint64_t start,
-		    uint64_t end);
+/* The number of the register rules that have these COLUMN_COUNT words. */
+uint32_t regs_of_columns(struct row_writer *writer, const uint64_t *columns);
+uint64_t regs_column(const struct row_writer *writer, uint32_t regs, enum column column);
+/* The number of the rules that differ from `regs` in that this expression defines the CFA. */
+uint32_t regs_with_expression(struct row_writer *writer, uint32_t regs, struct cursor expression);
+/* Only for regs_with. */
+uint32_t regs_change(struct row_writer *writer, uint32_t regs, enum column column, uint64_t word);
 
-/* Returns NULL for an offset that is negative, too large or not a multiple of 8. */
-static inline uint32_t *rule_cache_slot(struct rule_cache *cache, uint64_t cfa_offset)
+/* The number of the rules that differ from `regs` in that the column has this word. */
+static inline uint32_t regs_with(struct row_writer *writer, uint32_t regs, enum column column,
+				 uint64_t word)
 {
-	return cfa_offset & ~(8ULL * (CACHED_OFFSETS - 1)) ? NULL
-							   : &cache->rule_ids[cfa_offset / 8];
+	const uint32_t key = regs * COLUMN_COUNT + column;
+	struct cached_change *known =
+		&writer->changes[hash_to_bits(word ^ (uint64_t)key << 16, CACHED_CHANGE_BITS)];
+
+	if (unlikely(known->key != key || known->word != word))
+		*known = (struct cached_change){ word, key, regs_change(writer, regs, column, word) };
+	return known->result;
 }
+
+/* row_writer_add may put another in its place. */
+static inline const struct rule_cache *row_writer_cache(const struct row_writer *writer, uint32_t regs)
+{
+	return writer->caches[MIN(regs, CACHED_REGS)];
+}
+
+/* The rotation puts an offset that is no multiple of 8 past the cache's end, like a large one. */
+static inline uint64_t rule_cache_index(uint64_t cfa_offset)
+{
+	return cfa_offset >> 3 | cfa_offset << 61;
+}
+
+/* Adds the state's rows for [start, end). If it has one rule throughout, that is cached. */
+void row_writer_add(struct row_writer *writer, struct frame_state state, uint64_t start,
+		    uint64_t end);
 
 #endif
