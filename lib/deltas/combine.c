@@ -1,52 +1,14 @@
-/* Merges and filters tables, and finds their gaps, each in one pass in address order. */
+/* Joins and filters tables, and finds their gaps, each in one pass in address order. */
 #include "deltas/combine.h"
 
+#include "base/bounds.h"
 #include "base/clones.h"
 
-/* Copies rows of one table to another, which numbers its rules differently. */
-struct copier {
-	struct row row;
-	bool has_row;
-	uint32_t *new_ids; /* by the rule's old ID; 0 until it is first copied */
-};
-
-static bool copier_start(struct copier *copier, const struct table *from)
-{
-	copier->row = table_rows(from);
-	copier->has_row = row_next(&copier->row);
-	copier->new_ids = calloc(from->rules.count + 1, sizeof(*copier->new_ids));
-	return copier->new_ids;
-}
-
-static void copier_free(struct copier *copier)
-{
-	free(copier->new_ids);
-}
-
-/* Copies the rules in [start, end). Successive calls must go up in address. */
-static void copy_range(struct copier *copier, uint64_t start, uint64_t end, struct table *to)
-{
-	struct row *row = &copier->row;
-
-	for (; copier->has_row && row->start < end; copier->has_row = row_next(row)) {
-		uint32_t *id = &copier->new_ids[row->rule_id];
-
-		if (row->end > start && row->rule_id != RULE_NONE) {
-			if (!*id)
-				*id = table_intern(to, row_rule(row));
-			table_add(to, MAX(row->start, start), MIN(row->end, end), *id);
-		}
-		if (row->end > end)
-			break;
-	}
-}
-
-/* Appends the rows [first, end) of one page in bulk. new_ids, if not NULL, renumbers the rules. */
+/* Appends the rows [first, end) of one page in bulk. new_ids renumbers the rules. */
 static void push_rows(struct table *table, const struct table *from, size_t page, size_t first,
 		      size_t end, const uint32_t *new_ids)
 {
 	size_t count = end - first;
-	uint32_t *rule_ids;
 
 	if (first >= end || !table_prepare_row(table, from->pages.at[page].base))
 		return;
@@ -56,86 +18,11 @@ static void push_rows(struct table *table, const struct table *from, size_t page
 		table->failure = table->room == LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
 		return;
 	}
-	memmove(table->lows + table->rows, from->lows + first, count * sizeof(*from->lows));
-	rule_ids = memmove(table->rule_ids + table->rows, from->rule_ids + first,
-			   count * sizeof(*rule_ids));
-	for (size_t i = 0; new_ids && i < count; i++)
-		rule_ids[i] = new_ids[rule_ids[i]];
+	memcpy(table->lows + table->rows, from->lows + first, count * sizeof(*from->lows));
+	for (size_t i = 0; i < count; i++)
+		table->rule_ids[table->rows + i] = new_ids[from->rule_ids[first + i]];
 	table->rows += count;
-	table->last_rule = rule_ids[count - 1];
-}
-
-/*
- * Moves the rows up by `slack` places, and leaves them in `old` to be read while the table is
- * written anew from its start. That spares a large table a copy in fresh memory. `old` owns only
- * its pages.
- */
-static bool set_rows_aside(struct table *table, size_t slack, struct table *old,
-			   struct deltac_error *err)
-{
-	table_reserve(table, slack);
-	if (table->room - table->rows < slack) {
-		table->failure =
-			table->rows + slack > LIMIT_ROWS ? DELTAC_TOO_LARGE : DELTAC_SYSTEM;
-		return table_finish(table, err);
-	}
-	*old = *table;
-	old->lows = memmove(table->lows + slack, table->lows, table->rows * sizeof(*table->lows));
-	old->rule_ids = memmove(table->rule_ids + slack, table->rule_ids,
-				table->rows * sizeof(*table->rule_ids));
-	table->pages.at = NULL;
-	table->pages.len = table->pages.room = 0;
-	table_undo(table, (struct table_mark){ 0 });
-	return true;
-}
-
-static void drop_pages(struct table *table)
-{
-	vec_free(&table->pages);
-}
-
-bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err)
-{
-	scoped(table_free) struct table spent = { 0 };
-	scoped(drop_pages) struct table old = { 0 };
-	scoped(copier_free) struct copier copier = { 0 };
-	uint64_t covered_to = 0;
-
-	table_swap(&spent, filler);
-	if (!spent.rows)
-		return true;
-	if (!table->rows) {
-		table_swap(table, &spent);
-		return true;
-	}
-	if (!copier_start(&copier, &spent))
-		return fail_memory(err);
-	/* A new row begins where one of either table does, so writing never overtakes reading. */
-	if (!set_rows_aside(table, spent.rows, &old, err))
-		return false;
-	for (struct row row = table_rows(&old); row_next(&row);) {
-		if (row.rule_id == RULE_NONE)
-			continue;
-		if (covered_to < row.start)
-			copy_range(&copier, covered_to, row.start, table);
-		table_add(table, row.start, row.end, row.rule_id);
-		while (copier.has_row && copier.row.rule_id == RULE_NONE)
-			copier.has_row = row_next(&copier.row);
-		/* Fillers are sparse. If it has no more in this page, copy the rest at once. */
-		if (!copier.has_row || copier.row.start > (row.end | PAGE_LOW_MASK)) {
-			size_t last = table_page_end(&old, row.page) - 1;
-
-			/* Leave a trailing gap to table_add, which writes a gap's row itself. */
-			last -= last > row.index && old.rule_ids[last - 1] == RULE_NONE;
-			push_rows(table, &old, row.page, row.index, last, NULL);
-			row_skip_to(&row, last);
-			table->end = row.end;
-		}
-		covered_to = row.end;
-	}
-	if (covered_to < UINT64_MAX)
-		copy_range(&copier, covered_to, UINT64_MAX, table);
-	return table_finish(table, err);
+	table->last_rule = table->rule_ids[table->rows - 1];
 }
 
 bool table_append(struct table *table, const struct table *later, struct deltac_error *err)

@@ -10,7 +10,11 @@
 #include "deltas/table.h"
 #include "elf/image.h"
 
-/* Wherever `table` has "none", gives it the rule of `filler`. Frees and zeroes the filler. */
+/*
+ * Wherever `table` has "none", gives it the rule of `filler`. Frees and zeroes the filler. Either
+ * table's rules may get other IDs. It takes time for the rows of the smaller table, and for a bulk
+ * move of some of the larger's.
+ */
 bool table_fill_gaps(struct table *table, struct table *filler, struct deltac_error *err);
 
 /*

@@ -4,6 +4,7 @@
 #include "base/bounds.h"
 
 #define NO_PAGE 1 /* a value of last_base that matches no page, since bases are aligned */
+#define ROWS_PER_HEADROOM 64
 
 static const struct deltac_rule no_rule;
 
@@ -25,12 +26,29 @@ void table_init_like(struct table *table, const struct table *model, size_t rows
 	table_reserve(table, rows);
 }
 
+static void *allocation_of(void *array, size_t headroom_bytes)
+{
+	return array ? (char *)array - headroom_bytes : NULL;
+}
+
+/* Resizes one of the table's arrays, given the address of its pointer. */
+static bool resize(const struct table *table, void *array, size_t room, size_t item_size)
+{
+	const size_t headroom_bytes = table->headroom * item_size;
+	char *grown = reallocarray(allocation_of(*(void **)array, headroom_bytes),
+				   table->headroom + room, item_size);
+
+	if (grown)
+		*(void **)array = grown + headroom_bytes;
+	return grown;
+}
+
 void table_free(struct table *table)
 {
 	intern_free(&table->rules);
 	free(table->pages.at);
-	free(table->lows);
-	free(table->rule_ids);
+	free(allocation_of(table->lows, table->headroom * sizeof(*table->lows)));
+	free(allocation_of(table->rule_ids, table->headroom * sizeof(*table->rule_ids)));
 	*table = (struct table){ 0 };
 }
 
@@ -47,20 +65,14 @@ uint32_t table_intern(struct table *table, const struct deltac_rule *rule)
 void table_reserve(struct table *table, size_t rows)
 {
 	size_t room = MIN(table->rows + rows, LIMIT_ROWS);
-	uint16_t *lows;
-	uint32_t *rule_ids;
 
 	if (room <= table->room)
 		return;
-	lows = reallocarray(table->lows, room, sizeof(*lows));
-	if (!lows)
-		return;
-	table->lows = lows;
-	rule_ids = reallocarray(table->rule_ids, room, sizeof(*rule_ids));
-	if (!rule_ids)
-		return;
-	table->rule_ids = rule_ids;
-	table->room = room;
+	if (!table->lows)
+		table->headroom = room / ROWS_PER_HEADROOM;
+	if (resize(table, &table->lows, room, sizeof(*table->lows)) &&
+	    resize(table, &table->rule_ids, room, sizeof(*table->rule_ids)))
+		table->room = room;
 }
 
 bool table_prepare_row(struct table *table, uint64_t vaddr)

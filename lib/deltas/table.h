@@ -23,13 +23,16 @@ struct table_page {
 	size_t first_row;
 };
 
+typedef VEC(struct table_page) page_vec;
+
 struct table {
 	const struct arch *arch;
 	struct intern rules; /* the distinct rules, by ID */
-	VEC(struct table_page) pages;
+	page_vec pages;
 	uint16_t *lows;	    /* for each row, the low 16 bits of its address */
 	uint32_t *rule_ids; /* for each row, its rule */
 	size_t rows, room;  /* the length and the capacity of those two arrays */
+	size_t headroom;    /* the unused items before each, which spare table_fill_gaps a move */
 
 	/* These matter only while rows are being added. */
 	uint64_t end;	    /* of the last range; the row that ends it is added later */

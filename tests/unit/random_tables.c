@@ -1,6 +1,6 @@
 /*
  * Random tables survive encoding and decoding, and their bytes depend neither on the number of
- * threads nor on the order in which the rules were interned.
+ * threads nor on the order in which the rules were interned. They also fill each other's gaps.
  */
 #include "deltas/format.h"
 #include "random.h"
@@ -8,6 +8,7 @@
 
 #define SMALL_TABLES 40 /* for each seed */
 #define LARGE_RANGES 280000
+#define WINDOW 2048 /* units of address in which tables are laid over each other */
 
 struct ruled_range {
 	struct range range;
@@ -75,6 +76,14 @@ static struct model random_model(struct rng *rng, const struct arch *arch, size_
 	return model;
 }
 
+static void fill(struct table *table, const struct model *model)
+{
+	vec_each (next, &model->ranges)
+		table_add_rule(table, next->range.start, next->range.end,
+			       model->rules.at[next->rule]);
+	assert_ok(table_finish(table, &err));
+}
+
 /* With `reversed`, all rules are interned first, in reverse order, even those no row uses. */
 static byte_vec encode(const struct model *model, unsigned int threads, bool reversed)
 {
@@ -86,11 +95,8 @@ static byte_vec encode(const struct model *model, unsigned int threads, bool rev
 	table_init(&blob.table, model->arch);
 	for (size_t i = model->rules.len; reversed && i--;)
 		table_intern(&blob.table, &model->rules.at[i]);
-	vec_each (next, &model->ranges)
-		table_add_rule(&blob.table, next->range.start, next->range.end,
-			       model->rules.at[next->rule]);
-	assert_ok(table_finish(&blob.table, &err) && blob_count(&blob, &err) &&
-		  blob_encode(&blob, threads, &bytes, &err));
+	fill(&blob.table, model);
+	assert_ok(blob_count(&blob, &err) && blob_encode(&blob, threads, &bytes, &err));
 	return bytes;
 }
 
@@ -165,8 +171,93 @@ START_TEST(large_tables_survive_with_any_threads)
 }
 END_TEST
 
+/* A few rules in a small window of addresses, so that ranges of two models often meet. */
+static struct model crowded_model(struct rng *rng, uint64_t base, uint64_t unit)
+{
+	const uint64_t gap_bits = random_below(rng, 9);
+	struct model model = { .arch = &arch_x86_64 };
+	uint64_t at = random_bits(rng, 10);
+
+	for (int i = 0; i < 4; i++) {
+		struct deltac_rule rule = rule_at_entry(model.arch, DELTAC_FROM_EH_FRAME);
+
+		rule.cfa.offset += 8 * (int)random_below(rng, 5);
+		ck_assert(vec_push(&model.rules, rule));
+	}
+	for (uint64_t left = random_bits(rng, 10), end;
+	     left-- && (end = at + 1 + random_bits(rng, 3)) <= WINDOW;
+	     at = end + (random_one_in(rng, 3) ? random_bits(rng, gap_bits) : 0))
+		require(vec_push(&model.ranges,
+				 (struct ruled_range){ { base + unit * at, base + unit * end },
+						       random_below(rng, 4) }),
+			0U);
+	return model;
+}
+
+/* Gives the model's rules to the units of the window that have none. */
+static void paint(struct deltac_rule *window, const struct model *model, uint64_t base,
+		  uint64_t unit)
+{
+	vec_each (next, &model->ranges)
+		for (uint64_t at = (next->range.start - base) / unit;
+		     at < (next->range.end - base) / unit; at++)
+			if (window[at].kind == DELTAC_NONE)
+				window[at] = model->rules.at[next->rule];
+}
+
+static void assert_shows(const struct table *table, const struct deltac_rule *window, uint64_t base,
+			 uint64_t unit, unsigned int seed)
+{
+	scoped(table_free) struct table want = { 0 };
+
+	table_init(&want, table->arch);
+	for (uint64_t at = 0; at < WINDOW; at++)
+		if (window[at].kind != DELTAC_NONE)
+			table_add_rule(&want, base + unit * at, base + unit * (at + 1), window[at]);
+	require(table_finish(&want, &(struct deltac_error){ 0 }), seed);
+	require(table->rows == want.rows && table->pages.len == want.pages.len, seed);
+	for (size_t i = 0; i < want.pages.len; i++)
+		require(table->pages.at[i].base == want.pages.at[i].base &&
+				table->pages.at[i].first_row == want.pages.at[i].first_row,
+			seed);
+	for (size_t i = 0; i < want.rows; i++)
+		require(table->lows[i] == want.lows[i] &&
+				rule_equal(table_rule(table, table->rule_ids[i]),
+					   table_rule(&want, want.rule_ids[i])),
+			seed);
+}
+
+START_TEST(earlier_tables_keep_their_rules_as_gaps_are_filled)
+{
+	static const uint64_t units[] = { 1, 100, 4096, 65536, 1ULL << 33 };
+
+	for (unsigned int seed = _i * 100; seed < (_i + 1U) * 100; seed++) {
+		struct rng rng = rng_seeded(seed);
+		const uint64_t unit = random_among(&rng, units);
+		const uint64_t bases[] = { 0, 0x3fff00, UINT64_MAX - unit * WINDOW };
+		const uint64_t base = random_among(&rng, bases);
+		scoped_free struct deltac_rule *window = calloc(WINDOW, sizeof(*window));
+		scoped(table_free) struct table table = { 0 };
+
+		table_init(&table, &arch_x86_64);
+		for (int i = 0; i < 6; i++) {
+			scoped(model_free) struct model model = crowded_model(&rng, base, unit);
+			struct table filler;
+
+			table_init(&filler, model.arch);
+			table_reserve(&filler, random_bits(&rng, 14));
+			fill(&filler, &model);
+			assert_ok(table_fill_gaps(&table, &filler, &err));
+			paint(window, &model, base, unit);
+			assert_shows(&table, window, base, unit, seed);
+		}
+	}
+}
+END_TEST
+
 UNIT_TESTS(random_tables)
 {
+	tcase_add_loop_test(tc, earlier_tables_keep_their_rules_as_gaps_are_filled, 0, 8);
 	tcase_add_loop_test(tc, small_tables_survive, 0, 8);
 	tcase_add_loop_test(tc, large_tables_survive_with_any_threads, 0, 4);
 }
