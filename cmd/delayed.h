@@ -42,17 +42,17 @@ void delayed_open_or_exit(struct lazy_library *library);
 #define AS_ARGUMENT(type, name) name
 
 /* Defines a LAZY_LIBRARY, and delayed_load_TABLE. */
-#define DELAYED_LIBRARY(table, file_name, FUNCTIONS) \
-	LAZY_LIBRARY(table, file_name, FUNCTIONS); \
-	static void load_once(void) \
-	{ \
-		delayed_open_or_exit(&table##_library); \
-	} \
-	void delayed_load_##table(void) \
-	{ \
+#define DELAYED_LIBRARY(table, file_name, FUNCTIONS)            \
+	LAZY_LIBRARY(table, file_name, FUNCTIONS);              \
+	static void load_once(void)                             \
+	{                                                       \
+		delayed_open_or_exit(&table##_library);         \
+	}                                                       \
+	void delayed_load_##table(void)                         \
+	{                                                       \
 		static pthread_once_t once = PTHREAD_ONCE_INIT; \
- \
-		pthread_once(&once, load_once); \
+                                                                \
+		pthread_once(&once, load_once);                 \
 	}
 
 /* Defines a function that calls load(), and then its namesake in a LAZY_LIBRARY's table. */

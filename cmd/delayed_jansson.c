@@ -32,11 +32,11 @@ DELAYED_LIBRARY(jansson, "libjansson.so.4", ALL_FUNCTIONS)
 #define FORWARD(...) DELAYED_FUNCTION(delayed_load_jansson, jansson, __VA_ARGS__)
 FUNCTIONS(FORWARD)
 
-#define FORWARD_CONSTRUCTOR(name) \
-	json_t *name(void) \
-	{ \
+#define FORWARD_CONSTRUCTOR(name)       \
+	json_t *name(void)              \
+	{                               \
 		delayed_load_jansson(); \
-		return jansson.name(); \
+		return jansson.name();  \
 	}
 CONSTRUCTORS(FORWARD_CONSTRUCTOR)
 

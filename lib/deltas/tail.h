@@ -34,9 +34,14 @@ static inline struct table_mark tail_mark(const struct tail *tail)
 static inline struct tail tail_take(const struct table *table, uint64_t end)
 {
 	const uint64_t base = table->end & ~PAGE_LOW_MASK, at = table->end - base;
-	const uint64_t reach = base == table->last_base ? MIN(PAGE_LOW_MASK + 1, at + table->room - table->rows) : 0;
+	const uint64_t reach = base == table->last_base
+				       ? MIN(PAGE_LOW_MASK + 1, at + table->room - table->rows)
+				       : 0;
 
-	return (struct tail){ table->lows, table->rule_ids, table->rows, table->last_rule, base, at, MIN(end - base, reach), reach };
+	return (struct tail){
+		table->lows, table->rule_ids,	     table->rows, table->last_rule, base,
+		at,	     MIN(end - base, reach), reach
+	};
 }
 
 static inline void tail_give_back(const struct tail *tail, struct table *table)
@@ -56,7 +61,8 @@ static inline void tail_put(struct tail *tail, uint32_t rule_id)
 }
 
 /* Goes on to ranges in [start, end), which is not empty. A gap before it gets the rule "none". */
-static inline void tail_skip_to(struct tail *tail, struct table *table, uint64_t start, uint64_t end)
+static inline void tail_skip_to(struct tail *tail, struct table *table, uint64_t start,
+				uint64_t end)
 {
 	if (likely(end - tail->base <= tail->reach)) {
 		tail_put(tail, tail->last_rule & -(uint32_t)(start == tail_address(tail)));

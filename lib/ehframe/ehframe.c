@@ -111,7 +111,8 @@ static bool is_trampoline(struct part *job, const struct fde *fde)
 	const struct arch *arch = job->table.arch;
 	bool marked = job->records->cies.at[fde->cie].is_signal;
 
-	if (likely(!marked) && !(fde_has_size_in(fde, job->trampoline_sizes) && has_no_instructions(job, fde)))
+	if (likely(!marked) &&
+	    !(fde_has_size_in(fde, job->trampoline_sizes) && has_no_instructions(job, fde)))
 		return false;
 	if (marked && describes_signal_frame(job, fde))
 		return true;
@@ -148,7 +149,8 @@ static void compile_part(void *context, size_t index)
 		if (!is_trampoline(job, fde))
 			continue;
 		interpret_fdes(in, done, i);
-		table_add_rule(&job->table, fde->start, fde->start + fde->size, rule_of_kind(DELTAC_SIGNAL, source));
+		table_add_rule(&job->table, fde->start, fde->start + fde->size,
+			       rule_of_kind(DELTAC_SIGNAL, source));
 		done = i + 1;
 	}
 	interpret_fdes(in, done, job->end);

@@ -62,9 +62,9 @@ struct run {
 	const struct cie_result *initial; /* what DW_CFA_restore goes back to */
 	struct frame_state state;
 	const struct rule_cache *cache; /* that of state.regs */
-	size_t depth;	  /* states in in->remembered */
-	struct tail tail; /* its address is the current location */
-	uint64_t end;	  /* of the FDE. In a CIE, it and the tail are 0 */
+	size_t depth;			/* states in in->remembered */
+	struct tail tail;		/* its address is the current location */
+	uint64_t end;			/* of the FDE. In a CIE, it and the tail are 0 */
 };
 
 /* Returns COLUMN_COUNT for a register that is not tracked. */
@@ -103,7 +103,8 @@ static ALWAYS_INLINE void restore_saved(struct run *run, uint64_t reg)
 	enum column column = column_of(run, reg);
 
 	if (column != COLUMN_COUNT)
-		set_column(run, column, regs_column(&run->in->writer, run->initial->state.regs, column));
+		set_column(run, column,
+			   regs_column(&run->in->writer, run->initial->state.regs, column));
 }
 
 /*
@@ -114,7 +115,8 @@ static inline int64_t factored(const struct run *run, int64_t units)
 {
 	int64_t bytes;
 
-	return __builtin_mul_overflow(units, run->initial->cie->data_align, &bytes) ? INT64_MAX : bytes;
+	return __builtin_mul_overflow(units, run->initial->cie->data_align, &bytes) ? INT64_MAX
+										    : bytes;
 }
 
 static inline struct deltac_saved at_offset(const struct run *run, int64_t units)
@@ -257,7 +259,7 @@ static NOINLINE enum outcome run_rare(struct run *run, uint8_t op, struct cursor
 		break;
 	case DW_CFA_def_cfa_expression:
 		set_regs(run, regs_with_expression(&run->in->writer, run->state.regs,
-						       cursor_cut(c, cursor_uleb(c))));
+						   cursor_cut(c, cursor_uleb(c))));
 		break;
 	case DW_CFA_offset_extended:
 	case DW_CFA_offset_extended_sf:
@@ -311,7 +313,8 @@ static ALWAYS_INLINE enum outcome run_program(struct run *run, struct cursor c)
 
 		if (op - DW_CFA_advance_loc < 64) {
 			advance(run, (op - DW_CFA_advance_loc) * code_align);
-			if (likely(cursor_left(&c) >= 2 && c.at[0] == DW_CFA_def_cfa_offset && c.at[1] < 0x80)) {
+			if (likely(cursor_left(&c) >= 2 && c.at[0] == DW_CFA_def_cfa_offset &&
+				   c.at[1] < 0x80)) {
 				run->state.cfa_offset = c.at[1];
 				c.at += 2;
 			}
@@ -344,7 +347,8 @@ static ALWAYS_INLINE enum outcome run_program(struct run *run, struct cursor c)
 			 */
 			const uint64_t reg = cursor_uleb(&c);
 
-			define_cfa(run, reg, op == DW_CFA_def_cfa ? cursor_uleb(&c) : run->state.cfa_offset);
+			define_cfa(run, reg,
+				   op == DW_CFA_def_cfa ? cursor_uleb(&c) : run->state.cfa_offset);
 		} else {
 			struct run copy = *run;
 			struct cursor operands = c;
@@ -368,7 +372,8 @@ static struct cie_result interpret_cie(struct interpreter *in, const struct cie 
 		[COLUMN_RA] = column_pack(in_register(arch, cie->ra_column)),
 		[COLUMN_FP] = column_pack(saved_as(DELTAC_SAME)),
 		[COLUMN_SP] = column_pack(saved_as(DELTAC_SAME)),
-		[COLUMN_EXTRA] = column_pack(saved_as(tracks_extra ? DELTAC_SAME : DELTAC_UNTRACKED)),
+		[COLUMN_EXTRA] =
+			column_pack(saved_as(tracks_extra ? DELTAC_SAME : DELTAC_UNTRACKED)),
 	};
 	struct cie_result result = {
 		.cie = cie,
@@ -387,7 +392,8 @@ static struct cie_result interpret_cie(struct interpreter *in, const struct cie 
 }
 
 struct interpreter *interpreter_new(const struct records *records, struct table *table,
-				    enum deltac_source source, bool tracks_extra, struct record_faults *faults)
+				    enum deltac_source source, bool tracks_extra,
+				    struct record_faults *faults)
 {
 	struct interpreter *in = malloc(sizeof(*in) + records->cies.len * sizeof(*in->cies));
 
@@ -411,7 +417,8 @@ void interpreter_drop(struct interpreter **in)
 }
 
 /* Instructions may be misread long before one fails, so none of the FDE's rows are kept. */
-static NOINLINE void reject_fde(struct interpreter *in, const struct fde *fde, struct table_mark before, enum outcome outcome)
+static NOINLINE void reject_fde(struct interpreter *in, const struct fde *fde,
+				struct table_mark before, enum outcome outcome)
 {
 	static const struct {
 		const char *cause;
@@ -450,7 +457,10 @@ CPU_CLONES void interpret_fdes(struct interpreter *in, size_t first, size_t end)
 		run.end = fde->start + fde->size;
 		set_state(&run, run.initial->state);
 		tail_skip_to(&run.tail, table, fde->start, run.end);
-		outcome = run.initial->outcome ?: run_program(&run, (struct cursor){ program, program + fde->program_size, false });
+		outcome = run.initial->outcome
+				  ?: run_program(&run, (struct cursor){ program,
+									program + fde->program_size,
+									false });
 		if (likely(outcome == OUTCOME_OK)) {
 			/* The last state holds to the end of the FDE. */
 			advance(&run, run.end - tail_address(&run.tail));

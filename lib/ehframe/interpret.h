@@ -12,7 +12,8 @@ struct interpreter;
 
 /* Runs the CIEs' instructions. NULL if memory runs out. Faults of FDEs will go to `faults`. */
 struct interpreter *interpreter_new(const struct records *records, struct table *table,
-				    enum deltac_source source, bool tracks_extra, struct record_faults *faults);
+				    enum deltac_source source, bool tracks_extra,
+				    struct record_faults *faults);
 void interpreter_drop(struct interpreter **in);
 
 /*

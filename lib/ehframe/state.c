@@ -22,7 +22,8 @@ struct register_rules {
 	} expression;
 };
 
-_Static_assert(sizeof(struct register_rules) == 64, "they are compared as bytes, so have no padding");
+_Static_assert(sizeof(struct register_rules) == 64,
+	       "they are compared as bytes, so have no padding");
 
 static const struct register_rules *regs_at(const struct row_writer *writer, uint32_t regs)
 {
@@ -145,7 +146,8 @@ static struct deltac_rule make_rule(const struct row_writer *writer,
  * x86-64 PLT gets one row of kind DELTAC_PLT. Any other gets two plain rows for each entry,
  * before and after its push.
  */
-static void add_plt(struct row_writer *writer, const struct register_rules *regs, uint64_t start, uint64_t end)
+static void add_plt(struct row_writer *writer, const struct register_rules *regs, uint64_t start,
+		    uint64_t end)
 {
 	const struct plt_expression plt = regs->expression.plt;
 	struct table *table = writer->table;
@@ -177,7 +179,8 @@ static const struct rule_cache empty_cache;
 
 void row_writer_init(struct row_writer *writer, struct table *table, enum deltac_source source)
 {
-	*writer = (struct row_writer){ .table = table, .source = source,
+	*writer = (struct row_writer){ .table = table,
+				       .source = source,
 				       .register_rules = INTERN_OF(struct register_rules) };
 	for (size_t regs = 0; regs <= CACHED_REGS; regs++)
 		writer->caches[regs] = (struct rule_cache *)&empty_cache;
@@ -191,12 +194,13 @@ void row_writer_free(struct row_writer *writer)
 	intern_free(&writer->register_rules);
 }
 
-static struct deltac_rule rule_of(const struct row_writer *writer, const struct register_rules *regs,
-				  uint64_t cfa_offset)
+static struct deltac_rule rule_of(const struct row_writer *writer,
+				  const struct register_rules *regs, uint64_t cfa_offset)
 {
 	const uint64_t reg = regs->columns[COLUMN_CFA];
 	const struct deltac_cfa cfa = { .reg = reg, .offset = (int32_t)cfa_offset };
-	const bool has_form = arch_has_register(writer->table->arch, reg) && fits_s32((int64_t)cfa_offset);
+	const bool has_form =
+		arch_has_register(writer->table->arch, reg) && fits_s32((int64_t)cfa_offset);
 
 	if (reg == CFA_BY_FORM)
 		return make_rule(writer, regs, &regs->expression.cfa, 0);

@@ -92,12 +92,14 @@ static inline uint32_t regs_with(struct row_writer *writer, uint32_t regs, enum 
 		&writer->changes[hash_to_bits(word ^ (uint64_t)key << 16, CACHED_CHANGE_BITS)];
 
 	if (unlikely(known->key != key || known->word != word))
-		*known = (struct cached_change){ word, key, regs_change(writer, regs, column, word) };
+		*known = (struct cached_change){ word, key,
+						 regs_change(writer, regs, column, word) };
 	return known->result;
 }
 
 /* row_writer_add may put another in its place. */
-static inline const struct rule_cache *row_writer_cache(const struct row_writer *writer, uint32_t regs)
+static inline const struct rule_cache *row_writer_cache(const struct row_writer *writer,
+							uint32_t regs)
 {
 	return writer->caches[MIN(regs, CACHED_REGS)];
 }

@@ -52,6 +52,11 @@ class OwnPackages(DebianTest):
         self.assertIn(f"_{version()}_", changes.name)
         self.assertNotRegex(run("lintian", "--fail-on", "error,warning", changes), r"(?m)^[EW]: ")
 
+    def test_command_depends_on_the_libraries_that_it_opens_later(self):
+        depends = run("dpkg-deb", "--field", deb(own_packages(), "deltac"), "Depends")
+        for library in ("libbpf", "libdw", "libelf", "libjansson", "libzydis", "zlib"):
+            self.assertIn(library, depends)
+
     def test_installed_command_works(self):
         self.assert_builds_python()
         self.inside("dpkg", "--purge", "deltac", "dh-deltac")

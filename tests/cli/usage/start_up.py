@@ -12,7 +12,7 @@ class StartUp(CommandTest):
         self.env["LD_LIBRARY_PATH"] = str(self.dir / "spoilt")
 
     def test_build_needs_no_library_of_other_commands(self):
-        elf = make("gcc hello.c")
+        elf = make("gcc -s hello.c")
         usual = self.build(elf, "usual.deltac").read_bytes()
         self.spoil("libdw.so.1", "libbpf.so.1", "libdebuginfod.so.1", "libelf.so.1", "libz.so.1",
                    "libjansson.so.4", "libZydis.so.4.0", "libZydis.so.4.1")
