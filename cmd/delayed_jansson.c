@@ -10,6 +10,7 @@
 	X(json_array_size, size_t, const json_t *) \
 	X(json_delete, void, json_t *) \
 	X(json_dumpf, int, const json_t *, FILE *, size_t) \
+	X(json_dumps, char *, const json_t *, size_t) \
 	X(json_integer, json_t *, json_int_t) \
 	X(json_loadb, json_t *, const char *, size_t, size_t, json_error_t *) \
 	X(json_object_get, json_t *, const json_t *, const char *) \
