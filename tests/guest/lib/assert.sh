@@ -75,5 +75,5 @@ layouts() {
 
 # table_entries PIN_DIR: the kernel's own count of pages, inner maps and file records.
 table_entries() {
-	find "$1" -type f ! -name 'deltac_inode*' -exec pinned count {} +
+	find "$1" -maxdepth 1 -type f ! -name 'deltac_inode*' -exec pinned count {} +
 }
