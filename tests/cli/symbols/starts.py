@@ -138,6 +138,15 @@ class Starts(NamesTest, StackTest):
         self.assert_named(full, stripped)
         self.assertEqual(self.stored_blob(stripped).read_bytes(), data)
 
+        asked = [hex(addresses(full)[name]) for name in ("main", "handler")]
+        answers = self.deltac("lookup", self.stored_blob(stripped), *asked).stdout
+        self.write(self.stored_blob(stripped), damaged)
+        self.assert_refused(["lookup", self.stored_blob(stripped), *asked],
+                            self.stored_blob(stripped), "damaged blob")
+        done = self.deltac("lookup", stripped, *asked)
+        self.assertRegex(done.stderr, r"\A.*ignored: damaged blob.*\n\Z")
+        self.assertEqual((done.stdout, self.stored_blob(stripped).read_bytes()), (answers, data))
+
         shutil.rmtree(self.store)
         self.write(self.stored_blob(stripped), damaged)
         done = self.deltac("stack", str(self.start(stripped, "sleep").pid))
