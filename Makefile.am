@@ -49,6 +49,7 @@ internal_HEADERS = \
 	include/deltac/internal/scratch.bpf.h \
 	include/deltac/internal/stack_id.bpf.h \
 	include/deltac/internal/step.h \
+	include/deltac/internal/step_call.h \
 	include/deltac/internal/step_clone.h \
 	include/deltac/internal/step_frame.h \
 	include/deltac/internal/step_go.h \

@@ -27,6 +27,7 @@ enum deltac_end {
 	DELTAC_END_TOO_DEEP,
 	DELTAC_END_BUSY,	 /* other walks on this CPU hold all the scratch space */
 	DELTAC_END_RETURN_PROBE, /* a uprobe's trampoline hides the true address */
+	DELTAC_END_NO_CALL, /* an interrupted frame's rule gives an address that follows no call */
 	DELTAC_END_COUNT,
 };
 
@@ -39,9 +40,10 @@ DELTAC_INLINE int deltac_end_is_whole(__u32 end)
 static inline const char *deltac_end_name(__u32 end)
 {
 	static const char *const names[DELTAC_END_COUNT] = {
-		"other",       "root",	      "kernel",	     "no-process",  "no-mapping",
-		"not-loaded",  "no-rule",     "unsupported", "no-register", "unreadable",
-		"no-progress", "bad-address", "too-deep",    "busy",	    "return-probe",
+		"other",       "root",	     "kernel",	     "no-process",
+		"no-mapping",  "not-loaded", "no-rule",	     "unsupported",
+		"no-register", "unreadable", "no-progress",  "bad-address",
+		"too-deep",    "busy",	     "return-probe", "no-call",
 	};
 
 	return names[end < DELTAC_END_COUNT ? end : 0];

@@ -10,12 +10,31 @@
 /* The file's rules are not read yet. No guess gets past this, and the caller repeats the walk. */
 #define END_RULES_WANTED DELTAC_END_COUNT
 
+/*
+ * Cores and copies of stacks lack the code before a return address, so that is read from its file.
+ * A nop there says nothing, since tracers patch calls over nops.
+ */
+static bool read_code_from_file(const struct walker *walker, uint64_t address, void *to)
+{
+	const struct place place = space_locate(walker->space, address);
+	uint64_t code;
+
+	if (!place.object || !place.object->is_usable || place.object->file.fd < 0 ||
+	    !image_peek(&place.object->image, place.vaddr, &code, sizeof(code)) ||
+	    !file_is_as_opened(&place.object->file) ||
+	    DELTAC_ARCH_CALL(walker->walk.arch, padding_at_end, code))
+		return false;
+	memcpy(to, &code, sizeof(code));
+	return true;
+}
+
 /* The walk is the first member of its walker, so the two have one address. */
 int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
 {
 	const struct walker *walker = (const struct walker *)walk;
 
-	if (walker->read(walker->context, address, to, size))
+	if (walker->read(walker->context, address, to, size) ||
+	    (size == sizeof(uint64_t) && read_code_from_file(walker, address, to)))
 		return 0;
 	memset(to, 0, size);
 	return 1;
@@ -30,8 +49,11 @@ int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 	walk->rule = (struct deltac_rule){ 0 };
 	if (!region)
 		return DELTAC_END_NO_MAPPING;
-	if (walker->find_jit_rule && region_is_generated(region))
+	if (walker->find_jit_rule && region_is_generated(region)) {
 		walker->find_jit_rule(walker->context, address, &walk->rule);
+		/* To deoptimise a function, a JIT changes the address at which it goes on. */
+		walk->is_unchecked = false;
+	}
 	if (!region->object || walk->rule.kind != DELTAC_NONE)
 		return region->is_probe_page ? DELTAC_END_RETURN_PROBE : 0;
 	if (walker->wanted && !object_rule_is_ready(region->object, address - region->bias)) {

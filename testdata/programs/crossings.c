@@ -13,12 +13,19 @@
  *   coroutine   a first frame from makecontext
  *   planted     one made as Boost.Context does
  *   damaged     one whose return address is the start of an ordinary function
+ *   false-cfi   in forever's return address is a pointer into the middle of a function
+ *   false-entry or to a function's start
+ *   pushed      a call that is made by setting the return address and jumping
+ *   handler     forever is itself a signal handler
+ *   context     or is what makecontext starts
+ *   generated   anonymous code with a frame pointer has set a return address that follows no call
  *   vfork       waits in clone for a child that shares its memory, and does not loop
  */
 #include <err.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <ucontext.h>
 
@@ -45,6 +52,11 @@ void looping(callee *function, void *top);
 void plant(void *slot);
 /* Enters the function on a stack with that top, with this return address. */
 void enter(callee *function, void *top, void *return_address);
+/* Goes to forever, whose rule then takes this word for its return address. */
+void mislead(const char *word);
+/* Each calls the function by a jump. The second is to be copied, up to its end. */
+void by_jump(callee *function);
+extern const char unexplained[], unexplained_end[], in_bystander[];
 
 #ifdef __x86_64__
 #define SWITCH                                                                  \
@@ -69,6 +81,13 @@ DESCRIBED(looping, ".cfi_signal_frame; sub $72, %rsp; lea 1f(%rip), %rax; lea 24
 FUNCTION(plant, "lea 1f(%rip), %rcx; mov %rcx, (%rdi); ret; push %rbp; jmp *%rbx;"
 		"1: xor %edi, %edi; call _exit@plt; hlt; .fill 8, 1, 0xf4");
 FUNCTION(enter, "mov %rsi, %rsp; xor %ebp, %ebp; push %rdx; jmp *%rdi");
+DESCRIBED(mislead, "push %rdi; jmp forever");
+DESCRIBED(bystander, "push %rbp; .cfi_def_cfa_offset 16; mov %rdi, %rax; in_bystander: ud2");
+DESCRIBED(by_jump, "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16; mov %rsp, %rbp;"
+		   ".cfi_def_cfa_register %rbp; lea 1f(%rip), %rax; push %rax; jmp *%rdi;"
+		   ".p2align 4; 1: ud2");
+FUNCTION(unexplained, "push %rbp; mov %rsp, %rbp; lea 1f(%rip), %rax; push %rax; jmp *%rdi;"
+		      ".fill 4, 3, 0xf88948; 1: ud2; unexplained_end:");
 #else
 #define SWITCH                                                                   \
 	"stp x29, x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset x30, -8;" \
@@ -91,6 +110,11 @@ DESCRIBED(looping, ".cfi_signal_frame; sub sp, sp, 96; adr x2, 1f; add x3, sp, 1
 		   ".cfi_offset x30, -8; blr x0; 1: brk 0");
 FUNCTION(plant, "mov x2, x0; nop; adr x1, 1f; str x1, [x2]; ret; 1: mov x0, 0; bl _exit");
 FUNCTION(enter, "mov sp, x1; mov x29, 0; mov x30, x2; br x0");
+DESCRIBED(mislead, "mov x30, x0; b forever");
+DESCRIBED(bystander, SAVE_LINK "mov x1, x0; in_bystander: brk 0");
+DESCRIBED(by_jump, SAVE_LINK "adr x30, 1f; br x0; nop; 1: brk 0");
+FUNCTION(unexplained, "stp x29, x30, [sp, -16]!; mov x29, sp; adr x30, 1f; br x0; mov x1, x0;"
+		      "1: brk 0; unexplained_end:");
 #endif
 
 static _Alignas(16) char low_stack[STACK_BYTES];
@@ -132,14 +156,26 @@ FRAME void with_stale_frame(void)
 	STAY;
 }
 
-FRAME void in_coroutine(void)
+FRAME void in_coroutine(callee *function)
 {
 	static ucontext_t context;
 
 	getcontext(&context);
 	context.uc_stack = (stack_t){ .ss_sp = low_stack, .ss_size = STACK_BYTES };
-	makecontext(&context, (void (*)(void))body, 0);
+	makecontext(&context, (void (*)(void))function, 0);
 	setcontext(&context);
+}
+
+FRAME void from_generated_code(void)
+{
+	const size_t size = unexplained_end - unexplained;
+	char *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	memcpy(code, unexplained, size);
+	__builtin___clear_cache(code, code + size);
+	((void (*)(callee *))code)(forever);
+	STAY;
 }
 
 FRAME int wait_for_parent(void *unused)
@@ -177,10 +213,22 @@ int main(int argc, char **argv)
 	else if (strcmp(scene, "loop") == 0)
 		looping(forever, NULL);
 	else if (strcmp(scene, "coroutine") == 0)
-		in_coroutine();
+		in_coroutine(body);
 	else if (strcmp(scene, "planted") == 0)
 		enter(body, top, trampoline);
 	else if (strcmp(scene, "damaged") == 0)
 		enter(body, top, (void *)relay);
+	else if (strcmp(scene, "false-cfi") == 0)
+		mislead(in_bystander);
+	else if (strcmp(scene, "false-entry") == 0)
+		mislead((const char *)relay);
+	else if (strcmp(scene, "pushed") == 0)
+		by_jump(forever);
+	else if (strcmp(scene, "handler") == 0 && signal(SIGUSR1, (void *)forever) != SIG_ERR)
+		raise(SIGUSR1);
+	else if (strcmp(scene, "context") == 0)
+		in_coroutine(forever);
+	else if (strcmp(scene, "generated") == 0)
+		from_generated_code();
 	errx(2, "usage: crossings SCENE");
 }

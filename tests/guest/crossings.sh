@@ -35,6 +35,11 @@ scene loop "no-progress" '\[incomplete: no-progress\](;looping){2,8}'
 scene coroutine "reached the root" '[^;[]+;body'
 scene planted "reached the root" 'plant;body'
 scene damaged "incomplete" '\[incomplete: [a-z-]+\];[^;]+;body'
+scene false-cfi "no-call" '\[incomplete: no-call\]'
+scene false-entry "no-call" '\[incomplete: no-call\]'
+scene pushed "reached the root" "$main;by_jump"
+scene handler "reached the root" "$main(;[^;]+)+"
+scene context "reached the root" '[^;[]+'
 
 # Such a thread cannot be stopped, and on aarch64 /proc does not give its link register.
 subject=vfork

@@ -71,13 +71,15 @@ DELTAC_GLOBAL int deltac_begin_run(struct deltac_scratch *s)
 	s->fast.sp = *deltac_register(w, DELTAC_HOST(sp));
 	s->fast.fp = *deltac_register(w, DELTAC_HOST(fp));
 	s->fast.extra = *deltac_register(w, DELTAC_HOST(extra));
+	s->fast.unchecked_at = w->is_exact > w->has_returned ? 1 : w->is_unchecked ? 0 : 2;
 	s->fast.knows_extra = w->known & deltac_register_bit(DELTAC_HOST(extra));
 	return DELTAC_NEED_NOTHING;
 }
 
 /* Takes one frame into s->run, and moves s->fast to its caller. Returns an enum deltac_need. */
 DELTAC_INLINE int deltac_fast_step(struct deltac_scratch *s, struct deltac_rule_cache *cache,
-				   const struct deltac_cached_mapping *cached, __u64 *address)
+				   const struct deltac_cached_mapping *cached, __u64 *address,
+				   __u64 index)
 {
 	__u64 rule = deltac_cached_rule(cache, deltac_rule_key(cached, *address));
 	__u64 slot, at, pc, words;
@@ -87,6 +89,8 @@ DELTAC_INLINE int deltac_fast_step(struct deltac_scratch *s, struct deltac_rule_
 			s->walk.end = DELTAC_END_ROOT;
 		return DELTAC_NEED_RULE;
 	}
+	if (index < 2 && index == s->fast.unchecked_at && !(rule & DELTAC_PACKED_AFTER_CALL))
+		return DELTAC_NEED_RULE;
 	slot = (rule & DELTAC_PACKED_ON_FP ? s->fast.fp : s->fast.sp) + (rule >> 32);
 	at = slot - s->block_start;
 	if (at >= s->block_size) {
@@ -131,7 +135,7 @@ DELTAC_GLOBAL int deltac_take_run(struct deltac_scratch *s)
 		}
 		s->run[i].frame = address + 1;
 		s->run[i].mapping = s->current_mapping;
-		need = cached->stamp ? deltac_fast_step(s, cache, cached, &address)
+		need = cached->stamp ? deltac_fast_step(s, cache, cached, &address, i)
 				     : DELTAC_NEED_STEP;
 		if (need)
 			break;
@@ -151,6 +155,7 @@ DELTAC_GLOBAL int deltac_end_run(struct deltac_scratch *s)
 	w = &s->walk;
 	w->frame = s->run[0].frame = deltac_current_frame(w);
 	w->pc = s->fast.address + 1;
+	w->is_unchecked = w->frame & DELTAC_FRAME_EXACT && s->run_length == 1;
 	w->is_exact = w->guessed = 0;
 	w->known = deltac_register_bit(DELTAC_HOST(sp)) | deltac_register_bit(DELTAC_HOST(fp));
 	*deltac_register(w, DELTAC_HOST(sp)) = s->fast.sp;

@@ -16,12 +16,13 @@
 
 /*
  * From its lowest byte, a packed rule has: the words from the return address up to the CFA; those
- * from the saved fp, and from the saved extra register, up to the return address; a flag for a CFA
- * that rests on fp; and in 4 bytes the return address's offset from sp or fp. A register that
- * stays the same has 0 words. A root has only DELTAC_PACKED_LOST for its extra register.
+ * from the saved fp, and from the saved extra register, up to the return address; two flags; and in
+ * 4 bytes the return address's offset from sp or fp. A register that stays the same has 0 words.
+ * A root has only DELTAC_PACKED_LOST for its extra register.
  */
 #define DELTAC_PACKED_LOST 0xff
-#define DELTAC_PACKED_ON_FP (1ULL << 31)
+#define DELTAC_PACKED_AFTER_CALL (1ULL << 30) /* a call is known to end with this byte */
+#define DELTAC_PACKED_ON_FP (1ULL << 31)      /* the CFA rests on fp */
 #define DELTAC_PACKED_ROOT (DELTAC_PACKED_LOST << 16)
 
 struct deltac_rule_cache {
@@ -99,22 +100,33 @@ DELTAC_INLINE __u64 deltac_pack_rule(const struct deltac_walk *w)
 	       (rule->cfa.offset - ra_below) << 32;
 }
 
+DELTAC_INLINE __u64 deltac_current_rule_key(struct deltac_scratch *s)
+{
+	return deltac_rule_key(deltac_cached_mapping_at(s, s->current_mapping),
+			       deltac_rule_address(&s->walk));
+}
+
+DELTAC_INLINE void deltac_store_rule(struct deltac_rule_cache *cache, __u64 key, __u64 rule)
+{
+	volatile struct deltac_rule_set *set = deltac_rule_set_of(cache, key);
+
+	/* An entry that is only updated pushes out no other. */
+	if ((set->ways[0].check ^ set->ways[0].rule) != key) {
+		set->ways[1].check = set->ways[0].check;
+		set->ways[1].rule = set->ways[0].rule;
+	}
+	set->ways[0].check = key ^ rule;
+	set->ways[0].rule = rule;
+}
+
 /* Caches s->walk.rule, which deltac_find_rule has just found at the walk's pc, if it is plain. */
 DELTAC_GLOBAL int deltac_cache_rule(struct deltac_scratch *s)
 {
 	struct deltac_rule_cache *cache = deltac_get_rule_cache();
-	volatile struct deltac_rule_set *set;
-	__u64 key, rule;
+	__u64 rule;
 
-	if (!s || !cache || !(rule = deltac_pack_rule(&s->walk)))
-		return 0;
-	key = deltac_rule_key(deltac_cached_mapping_at(s, s->current_mapping),
-			      deltac_rule_address(&s->walk));
-	set = deltac_rule_set_of(cache, key);
-	set->ways[1].check = set->ways[0].check;
-	set->ways[1].rule = set->ways[0].rule;
-	set->ways[0].check = key ^ rule;
-	set->ways[0].rule = rule;
+	if (s && cache && (rule = deltac_pack_rule(&s->walk)))
+		deltac_store_rule(cache, deltac_current_rule_key(s), rule);
 	return 0;
 }
 
@@ -128,6 +140,26 @@ DELTAC_INLINE __u64 deltac_cached_rule(struct deltac_rule_cache *cache, __u64 ke
 		return rule;
 	rule = set->ways[1].rule;
 	return (set->ways[1].check ^ rule) == key ? rule : 0;
+}
+
+/*
+ * Returns 1 if the rule at the walk's pc is cached. It then notes there if the pc follows a call,
+ * so that later walks need not read the code for step_call.h's check.
+ */
+DELTAC_GLOBAL int deltac_note_call(struct deltac_scratch *s)
+{
+	struct deltac_rule_cache *cache = deltac_get_rule_cache();
+	__u64 key, rule;
+
+	if (!s || !cache)
+		return 0;
+	key = deltac_current_rule_key(s);
+	rule = deltac_cached_rule(cache, key);
+	if (rule && !(s->walk.pc & (DELTAC_HOST(instruction_align) - 1)) &&
+	    DELTAC_ARCH_CALL(deltac_host_arch(), ends_in_call,
+			     deltac_peek(&s->walk, s->walk.pc - 8)))
+		deltac_store_rule(cache, key, rule | DELTAC_PACKED_AFTER_CALL);
+	return rule != 0;
 }
 
 #endif

@@ -46,6 +46,7 @@ struct deltac_scratch {
 	/* For fast_path.bpf.h: a run's registers, and a copy of the stack from block_start on. */
 	struct {
 		__u64 address, sp, fp, extra, knows_extra;
+		__u64 unchecked_at; /* 0 or 1: the frame of the run that step_call.h must pass */
 	} fast;
 	__u64 need; /* enum deltac_need */
 	__u64 block_start, block_size;

@@ -11,6 +11,7 @@
 #ifndef DELTAC_STEP_H
 #define DELTAC_STEP_H
 
+#include <deltac/internal/step_call.h>
 #include <deltac/internal/step_clone.h>
 #include <deltac/internal/step_frame.h>
 #include <deltac/internal/step_go.h>
@@ -118,13 +119,19 @@ DELTAC_INLINE int deltac_rule_for_frame(struct deltac_walk *w)
 
 	if (!end && w->is_exact)
 		end = deltac_rule_after_clone(w);
-	if (end || w->rule.kind != DELTAC_NONE)
+	if (end)
 		return end;
+	if (w->rule.kind != DELTAC_NONE) {
+		deltac_excuse_by_rule(w);
+		return 0;
+	}
 	/*
 	 * A signal trampoline may lie on the other side of that byte. A handler returns
 	 * to its first instruction, and a thread in rt_sigreturn is just past its last.
 	 */
-	if (deltac_find_rule(w, w->pc - w->is_exact) || w->rule.kind != DELTAC_SIGNAL) {
+	end = deltac_find_rule(w, w->pc - w->is_exact);
+	deltac_excuse_by_rule(w);
+	if (end || w->rule.kind != DELTAC_SIGNAL) {
 		__builtin_memset(&w->rule, 0, sizeof(w->rule));
 		deltac_rule_in_trampoline(w);
 	}
@@ -162,10 +169,16 @@ DELTAC_INLINE int deltac_step(struct deltac_walk *w)
 
 	if (end < 0)
 		return 0;
+	if (!end && w->is_unchecked > w->is_exact && deltac_is_false_return(w)) {
+		w->end = DELTAC_END_NO_CALL;
+		return 0;
+	}
 	if (!end)
 		end = deltac_apply_rule(w);
-	if (end && end != DELTAC_END_ROOT)
-		end = deltac_step_by_fallback(w, end);
+	if (!end)
+		w->is_unchecked = w->frame & DELTAC_FRAME_EXACT && !w->is_exact;
+	else if (end != DELTAC_END_ROOT && !(end = deltac_step_by_fallback(w, end)))
+		w->is_unchecked = 0;
 	w->end = end;
 	return 1;
 }

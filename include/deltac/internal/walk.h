@@ -122,7 +122,7 @@ DELTAC_INLINE __u64 deltac_current_frame(const struct deltac_walk *w)
 DELTAC_INLINE void deltac_take_registers(struct deltac_walk *w, int from_signal)
 {
 	w->is_exact = 1;
-	w->guessed = w->has_returned = 0;
+	w->guessed = w->has_returned = w->is_unchecked = 0;
 	if (!from_signal) {
 		w->assumed = 0;
 		w->descents = 0;

@@ -54,6 +54,19 @@ DELTAC_INLINE void deltac_enter_mapping(struct deltac_scratch *s)
 	deltac_on_new_mapping(s);
 }
 
+/* Caches the rule at the walk's pc, and for an unchecked frame whether that follows a call. */
+DELTAC_INLINE void deltac_fetch_rule(struct deltac_scratch *s)
+{
+	struct deltac_walk *w = &s->walk;
+
+	if ((w->is_unchecked > w->is_exact && deltac_note_call(s)) ||
+	    deltac_find_rule(w, deltac_rule_address(w)))
+		return;
+	deltac_cache_rule(s);
+	if (w->is_unchecked > w->is_exact)
+		deltac_note_call(s);
+}
+
 /*
  * frames.h asks for these two. The walk is the first member of its scratch space. This one fetches
  * what the fast path last needed, and takes a run of frames; or one full step if that has not
@@ -66,8 +79,8 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *w)
 
 	if (had_needed == DELTAC_NEED_MAPPING)
 		deltac_enter_mapping(s);
-	else if (had_needed == DELTAC_NEED_RULE && !deltac_find_rule(w, deltac_rule_address(w)))
-		deltac_cache_rule(s);
+	else if (had_needed == DELTAC_NEED_RULE)
+		deltac_fetch_rule(s);
 	else if (had_needed == DELTAC_NEED_BLOCK)
 		deltac_load_block(s);
 	if (had_needed != DELTAC_NEED_STEP) {

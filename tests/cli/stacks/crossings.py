@@ -39,7 +39,12 @@ SCENES = {
     "coroutine": ("root", f"{ANY}body"),
     "planted": ("root", "plant;body"),
     "damaged": ("no-rule", f"{ANY}body"),
+    # Here the interrupted frame's own return address follows no call.
+    "pushed": ("root", f"{MAIN};by_jump"),
+    "handler": ("root", f"{MAIN}(?:;[^;]+)+"),
+    "context": ("root", "[^;]+"),
 }
+FALSE_SCENES = ("false-cfi", "false-entry")
 
 
 def crossings(compiler="gcc", flags=""):
@@ -58,11 +63,12 @@ def switches():
 
 
 class Stack(StackTest):
-    def in_leaf(self, *command):
+    def in_leaf(self, *command, options=()):
         """The only thread, once it has come to forever()."""
         child = self.start(*command, states="R")
-        thread = wait_until(lambda: next((thread for thread in self.stacks(child.pid)
-                                          if functions(thread)[0] == "forever"), None))
+        wait_until(lambda: functions(self.stacks(*options, child.pid)[0])[0] == "forever")
+        # That run may have read the mappings before the last was made.
+        [thread] = self.stacks(*options, child.pid)
         child.kill()
         return thread
 
@@ -78,6 +84,16 @@ class Stack(StackTest):
         for scene in SCENES:
             with self.subTest(scene):
                 self.check(crossings(), scene)
+
+    def test_false_return_address_gives_no_caller(self):
+        for scene in FALSE_SCENES:
+            with self.subTest(scene):
+                thread = self.in_leaf(crossings(), scene, options=["--no-infer"])
+                self.assertEqual((thread["end"], functions(thread)), ("no-call", ["forever"]))
+
+    def test_generated_code_may_set_any_return_address(self):
+        thread = self.in_leaf(crossings(), "generated")
+        self.assertEqual(functions(thread)[:3], ["forever", None, "from_generated_code"])
 
     def test_coroutine_in_a_static_program(self):
         self.check(crossings(flags="-static"), "coroutine")
@@ -185,9 +201,19 @@ class Profile(ProfileTest):
             with self.subTest(scene):
                 self.check(scene, end, callers)
 
+    def test_false_return_address_gives_no_caller(self):
+        for scene in FALSE_SCENES:
+            with self.subTest(scene):
+                stacks = self.sample([crossings(), scene], "forever$", "--no-infer")
+                self.assert_stacks(stacks, "forever$", r"crossings;\[incomplete: no-call\];forever")
+
+    def test_generated_code_may_set_any_return_address(self):
+        self.assert_stacks(self.sample([crossings(), "generated"], "forever$"), "forever$",
+                           rf"crossings;.*from_generated_code{GUESS};\[unknown\];forever")
+
     def test_opentelemetry_layouts(self):
         for layout in LAYOUTS[1:]:
-            for scene in ("kept", "clobbered", "coroutine", "planted"):
+            for scene in ("kept", "clobbered", "coroutine", "planted", "context"):
                 with self.subTest(f"{layout} {scene}"):
                     self.check(scene, *SCENES[scene], "--layout", layout)
             # They hold no hints, so a step down the stack is a guess.

@@ -47,6 +47,28 @@ DELTAC_INLINE int deltac_aarch64_ends_in_call(__u64 code)
 	return last >> 26 == 0x25 || (last & 0xfefff000) == 0xd63f0000;
 }
 
+/* brk takes the place of the whole instruction. Debuggers give it 0, and uprobes 5. */
+DELTAC_INLINE int deltac_aarch64_ends_in_probed_call(__u64 code)
+{
+	return code >> 32 == 0xd4200000 || code >> 32 == 0xd42000a0;
+}
+
+/* b; or br or ret, with or without pointer authentication. The function must have saved x30. */
+DELTAC_INLINE int deltac_aarch64_ends_in_jump(__u64 code, int has_frame)
+{
+	__u32 last = code >> 32;
+
+	return has_frame && (last >> 26 == 0x05 || (last & 0xfebff000) == 0xd61f0000);
+}
+
+/* nop, udf or brk. */
+DELTAC_INLINE int deltac_aarch64_padding_at_end(__u64 code)
+{
+	__u32 last = code >> 32;
+
+	return last == 0xd503201f || !(last >> 16) || (last & 0xffe0001f) == 0xd4200000 ? 4 : 0;
+}
+
 /* brk leaves the pc at itself. */
 DELTAC_INLINE int deltac_aarch64_ends_in_breakpoint(__u16 code)
 {

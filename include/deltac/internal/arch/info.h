@@ -8,6 +8,13 @@
  *	pt_regs or the registers of a signal frame. Returns 0.
  * int deltac_NAME_ends_in_call(__u64 code)
  *	Do these 8 bytes of code, read as a little-endian number, end with a call?
+ * int deltac_NAME_ends_in_probed_call(__u64 code)
+ *	Or with what may be a call that a breakpoint has been written over?
+ * int deltac_NAME_ends_in_jump(__u64 code, int has_frame)
+ *	Or with a jump that can stand for a call, once its function has set a return address?
+ *	has_frame is 0 if that function keeps nothing on the stack.
+ * int deltac_NAME_padding_at_end(__u64 code)
+ *	How many bytes a nop or a trap takes at their end; or 0.
  * int deltac_NAME_ends_in_breakpoint(__u16 code)
  *	May these 2 bytes end with a uprobe's breakpoint, which leaves the pc after itself?
  * __u64 deltac_NAME_after_clone(const struct deltac_walk *)
@@ -45,6 +52,7 @@ struct deltac_walk {
 	__u8 assumed;	    /* the rest of the walk rests on an assumed register */
 	__u8 descents;	    /* steps that did not go up the stack; it wraps */
 	__u8 end;	    /* enum deltac_end; 0 while the walk goes on */
+	__u8 is_unchecked;  /* pc is the return address of an interrupted frame; see step_call.h */
 	struct deltac_rule rule;
 	__u64 cycle_sp;	 /* the state of deltac_closes_loop */
 	__u64 words[33]; /* for reading memory */

@@ -45,15 +45,53 @@ DELTAC_INLINE int deltac_x86_64_take_registers(struct deltac_walk *w, int from_s
 	return 0;
 }
 
-DELTAC_INLINE int deltac_x86_64_ends_in_call(__u64 code)
+/* Does the code end in an instruction of these two bytes, less ModRM's mod and r/m, and an operand?
+ */
+DELTAC_INLINE int deltac_x86_64_ends_in_indirect(__u64 code, __u64 opcode)
 {
-	/* An indirect call is ff /2. This has a bit for each length that it can have. */
+	/* A bit for each length that it can have, without its prefixes. */
 	const __u32 lengths = 1 << 2 | 1 << 3 | 1 << 4 | 1 << 6 | 1 << 7;
 
 	for (int length = 2; length < 8; length++)
-		if (lengths >> length & 1 && (code >> (64 - 8 * length) & 0x38ff) == 0x10ff)
+		if (lengths >> length & 1 && (code >> (64 - 8 * length) & 0x38ff) == opcode)
 			return 1;
-	return (code >> 24 & 0xff) == 0xe8;
+	return 0;
+}
+
+/* e8, or ff /2. */
+DELTAC_INLINE int deltac_x86_64_ends_in_call(__u64 code)
+{
+	return (code >> 24 & 0xff) == 0xe8 || deltac_x86_64_ends_in_indirect(code, 0x10ff);
+}
+
+/* int3, which is cc, takes the place of the first byte. Linkers also pad with it. */
+DELTAC_INLINE int deltac_x86_64_ends_in_probed_call(__u64 code)
+{
+	return code >> 56 != 0xcc &&
+	       ((code >> 24 & 0xff) == 0xcc || deltac_x86_64_ends_in_indirect(code, 0x10cc));
+}
+
+/* e9, eb or ff /4. After two pushes a ret serves too, but without a frame it ends a function. */
+DELTAC_INLINE int deltac_x86_64_ends_in_jump(__u64 code, int has_frame)
+{
+	return (code >> 24 & 0xff) == 0xe9 || (code >> 48 & 0xff) == 0xeb ||
+	       deltac_x86_64_ends_in_indirect(code, 0x20ff) || (has_frame && code >> 56 == 0xc3);
+}
+
+/* nop, int3, ud2, the long nops, and their prefixes. */
+DELTAC_INLINE int deltac_x86_64_padding_at_end(__u64 code)
+{
+	const __u64 last = code >> 56;
+
+	if (last == 0x90 || last == 0xcc || last == 0x66 || last == 0x2e)
+		return 1;
+	return code >> 48 == 0x0b0f	? 2
+	       : code >> 40 == 0x1f0f	? 3
+	       : code >> 32 == 0x401f0f ? 4
+	       : code >> 24 == 0x441f0f ? 5
+	       : code >> 8 == 0x801f0f	? 7
+	       : code == 0x841f0f	? 8
+					: 0;
 }
 
 /* int3 is cc. After eb or 6a that byte is the operand of a jump or of a push. */
