@@ -4,13 +4,18 @@
 
 #include "deltas/format.h"
 
-/* A faster setting saves a quarter of zstd's time, but makes blobs 2.4% larger. */
+/*
+ * Faster levels leave literals uncompressed, and blobs half as large again. Passing over short
+ * matches, with a hash table that fits the first cache, saves a fifth of the time for 1.3% in size.
+ */
 #define ZSTD_LEVEL 1
+#define ZSTD_MIN_MATCH 7
+#define ZSTD_HASH_LOG 12
 /*
  * zstd keeps entropy tables for each block, and columns differ in their statistics. So a block
  * ends after a column, once it has enough bytes to pay for the tables.
  */
-#define OWN_BLOCK_BYTES 384
+#define OWN_BLOCK_BYTES 1024
 #define SPARE_CONTEXTS 4
 
 void put_bytes(struct output *out, const void *data, size_t size)
@@ -77,6 +82,8 @@ static bool compress(const struct output *columns, size_t count, size_t total, b
 	to = (ZSTD_outBuffer){ bytes->at, bytes->room, bytes->len };
 	ZSTD_CCtx_reset(zstd, ZSTD_reset_session_only);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_minMatch, ZSTD_MIN_MATCH);
+	ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, ZSTD_HASH_LOG);
 	ZSTD_CCtx_setPledgedSrcSize(zstd, total);
 	for (size_t i = 0; i < count; i++) {
 		ZSTD_inBuffer from = { columns[i].bytes.at, columns[i].bytes.len, 0 };
