@@ -56,17 +56,41 @@ static bool set_field(struct deltac_rule *rule, const struct field *field, int64
 	return get_field(rule, field) == value;
 }
 
-static int compare_rules(const void *a, const void *b)
+/* A rule's fields as one big-endian number, which sorts as they do. */
+#define KEY_WORDS 5
+struct sort_key {
+	uint64_t words[KEY_WORDS];
+	uint32_t rule_id;
+};
+
+static struct sort_key sort_key_of(const struct table *table, uint32_t rule_id)
 {
+	struct sort_key key = { .rule_id = rule_id };
+	size_t word = 0, bits = 0;
+
 #pragma GCC unroll 32
 	for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
-		int64_t first = get_field(*(const struct deltac_rule *const *)a, &fields[i]);
-		int64_t second = get_field(*(const struct deltac_rule *const *)b, &fields[i]);
+		const size_t width = 8 * fields[i].size;
+		const int64_t value = get_field(table_rule(table, rule_id), &fields[i]);
 
-		if (first != second)
-			return COMPARE(first, second);
+		if (bits + width > 64)
+		{ word++; bits = 0; }
+		key.words[word] = key.words[word] << width | (fields[i].size == 1 ? value : value - INT32_MIN);
+		bits += width;
 	}
-	return 0;
+	return key;
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+	const struct sort_key *first = a, *second = b;
+	size_t i = 0;
+
+#pragma GCC unroll 8
+	for (; i < KEY_WORDS - 1; i++)
+		if (first->words[i] != second->words[i])
+			break;
+	return COMPARE(first->words[i], second->words[i]);
 }
 
 /*
@@ -93,35 +117,50 @@ static CPU_CLONES void mark_used(const struct table *table, uint32_t *is_used)
 	}
 }
 
+/* Sets each bit of `all` that is set in the rule. */
+static void add_bits(struct deltac_rule *all, const struct deltac_rule *rule)
+{
+	for (size_t i = 0; i < sizeof(*rule); i++)
+		((uint8_t *)all)[i] |= ((const uint8_t *)rule)[i];
+}
+
 void rules_encode(const struct table *table, uint32_t *numbers, struct output *out)
 {
-	scoped_free VEC(const struct deltac_rule *) used = { 0 };
+	scoped_free VEC(struct sort_key) used = { 0 };
+	struct deltac_rule all = { 0 };
 	struct output column = { 0 };
 	uint32_t present = 0;
 
+	if (!vec_reserve(&used, table->rules.count) ||
+	    !vec_reserve(&column.bytes, ARRAY_LEN(fields) * table->rules.count)) {
+		out->failed = true;
+		return;
+	}
 	mark_used(table, numbers);
 	numbers[RULE_NONE] = 0;
-	for (uint32_t id = 1; id < table->rules.count; id++)
-		if (numbers[id] && !vec_push(&used, table_rule(table, id)))
-			out->failed = true;
-	vec_sort(&used, compare_rules);
+	for (uint32_t id = 1; id < table->rules.count; id++) {
+		if (!numbers[id])
+			continue;
+		used.at[used.len++] = sort_key_of(table, id);
+		add_bits(&all, table_rule(table, id));
+	}
+	vec_sort(&used, compare_keys);
 	for (size_t i = 0; i < used.len; i++)
-		numbers[used.at[i] - table_rule(table, 0)] = i + 1;
+		numbers[used.at[i].rule_id] = i + 1;
 
 	for (size_t i = 0; i < ARRAY_LEN(fields); i++) {
-		size_t start = column.bytes.len;
 		int64_t before = 0;
 
-		vec_each (rule, &used) {
-			int64_t value = get_field(*rule, &fields[i]);
+		/* A field that is 0 in every rule is not stored. */
+		if (!get_field(&all, &fields[i]))
+			continue;
+		present |= 1U << i;
+		vec_each (key, &used) {
+			int64_t value = get_field(table_rule(table, key->rule_id), &fields[i]);
 
 			put_uleb(&column, zigzag(value - before));
-			present |= (value != 0) << i;
 			before = value;
 		}
-		/* A field that is 0 in every rule is not stored. */
-		if (!(present >> i))
-			column.bytes.len = start;
 	}
 	put_uleb(out, used.len);
 	put_uleb(out, present);
