@@ -106,17 +106,14 @@ static const uint8_t *peek_code(struct part *job, const struct fde *fde)
  * ordinary CIE and an empty FDE, which give a false rule. So unless the FDE describes the
  * kernel's signal frame, look for the rt_sigreturn system call in the code.
  */
-static bool is_trampoline(struct part *job, const struct fde *fde)
+static NOINLINE bool is_trampoline(struct part *job, const struct fde *fde)
 {
 	const struct arch *arch = job->table.arch;
 	bool marked = job->records->cies.at[fde->cie].is_signal;
 
-	if (likely(!marked) &&
-	    !(fde_has_size_in(fde, job->trampoline_sizes) && has_no_instructions(job, fde)))
-		return false;
 	if (marked && describes_signal_frame(job, fde))
 		return true;
-	if (fde->size > TRAMPOLINE_MAX_BYTES)
+	if (fde->size > TRAMPOLINE_MAX_BYTES || !(marked || has_no_instructions(job, fde)))
 		return false;
 	for (const struct code_pattern *pattern = arch->sigreturn; pattern->size; pattern++) {
 		const uint8_t *code;
@@ -130,30 +127,40 @@ static bool is_trampoline(struct part *job, const struct fde *fde)
 	return false;
 }
 
+static bool has_signal_cie(const struct records *records)
+{
+	vec_each (cie, &records->cies)
+		if (cie->is_signal)
+			return true;
+	return false;
+}
+
 static void compile_part(void *context, size_t index)
 {
 	struct part *job = (struct part *)context + index;
+	const struct records *records = job->records;
 	const enum deltac_source source = job->request->source;
+	const uint64_t sizes = job->trampoline_sizes = trampoline_sizes(job->table.arch);
+	const uint64_t suspect_sizes = has_signal_cie(records) ? UINT64_MAX : sizes;
 	scoped(interpreter_drop) struct interpreter *in =
-		interpreter_new(job->records, &job->table, source, job->tracks_extra, &job->faults);
-	size_t done = job->first;
+		interpreter_new(records, &job->table, source, job->tracks_extra, &job->faults);
+	const struct fde *done, *end;
 
-	if (!in) {
+	if (!in)
 		job->table.failure = DELTAC_SYSTEM;
+	if (!in || job->first == job->end)
 		return;
-	}
-	job->trampoline_sizes = trampoline_sizes(job->table.arch);
-	for (size_t i = job->first; i < job->end; i++) {
-		const struct fde *fde = &job->records->fdes.at[i];
-
-		if (!is_trampoline(job, fde))
+	done = records->fdes.at + job->first;
+	end = records->fdes.at + job->end;
+	for (const struct fde *fde = done; fde < end; fde++) {
+		if (!fde_has_size_in(fde, suspect_sizes) || !is_trampoline(job, fde))
 			continue;
-		interpret_fdes(in, done, i);
+		interpret_fdes(in, done, fde);
 		table_add_rule(&job->table, fde->start, fde->start + fde->size,
 			       rule_of_kind(DELTAC_SIGNAL, source));
-		done = i + 1;
+		done = fde + 1;
 	}
-	interpret_fdes(in, done, job->end);
+	interpret_fdes(in, done, end);
 }
 
 /* Each thread compiles consecutive FDEs into its own table, and the tables are then joined. */
@@ -220,11 +227,8 @@ static bool hint_stack_switches(const struct records *records, struct table *tab
 				struct deltac_error *err)
 {
 	scoped_free hint_vec hints = { 0 };
-	bool has_any = false;
 
-	vec_each (cie, &records->cies)
-		has_any |= cie->is_signal;
-	if (!has_any)
+	if (!has_signal_cie(records))
 		return true;
 	vec_each (fde, &records->fdes)
 		if (records->cies.at[fde->cie].is_signal &&

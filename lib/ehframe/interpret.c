@@ -302,6 +302,23 @@ static ALWAYS_INLINE size_t trailing_zeros(struct cursor program)
 	return __builtin_clzll(le64toh(word) | 1) / 8;
 }
 
+/* Nearly every advance is followed by this one, with an operand of one byte. */
+static ALWAYS_INLINE void run_short_cfa_offset(struct run *run, struct cursor *c)
+{
+	if (likely(cursor_left(c) >= 2 && c->at[0] == DW_CFA_def_cfa_offset && c->at[1] < 0x80))
+		run->state.cfa_offset = cursor_take(c, 2)[1];
+}
+
+/* Clang lists a prologue's DW_CFA_offset instructions together, and most are of no interest. */
+static ALWAYS_INLINE void skip_untracked_saves(const struct run *run, struct cursor *c)
+{
+	const uint64_t tracked = run->initial->tracked;
+
+	while (cursor_left(c) >= 2 && (c->at[0] & 0xc0) == DW_CFA_offset && c->at[1] < 0x80 &&
+	       !(tracked >> c->at[0] % 64 & 1))
+		cursor_take(c, 2);
+}
+
 /* The instructions that compilers write most come first. */
 static ALWAYS_INLINE enum outcome run_program(struct run *run, struct cursor c)
 {
@@ -313,17 +330,14 @@ static ALWAYS_INLINE enum outcome run_program(struct run *run, struct cursor c)
 
 		if (op - DW_CFA_advance_loc < 64) {
 			advance(run, (op - DW_CFA_advance_loc) * code_align);
-			if (likely(cursor_left(&c) >= 2 && c.at[0] == DW_CFA_def_cfa_offset &&
-				   c.at[1] < 0x80)) {
-				run->state.cfa_offset = c.at[1];
-				c.at += 2;
-			}
+			run_short_cfa_offset(run, &c);
 		} else if (op - DW_CFA_offset < 64) {
 			const enum column column = column_of(run, op - DW_CFA_offset);
 			const int64_t units = (int64_t)cursor_uleb(&c);
 
 			if (column != COLUMN_COUNT)
 				set_column(run, column, column_pack(at_offset(run, units)));
+			skip_untracked_saves(run, &c);
 		} else if (op == DW_CFA_def_cfa_offset) {
 			run->state.cfa_offset = cursor_uleb(&c);
 		} else if (op == DW_CFA_advance_loc1) {
@@ -437,20 +451,19 @@ static NOINLINE void reject_fde(struct interpreter *in, const struct fde *fde,
 			       rule_unsupported(failures[outcome].why, in->writer.source));
 }
 
-CPU_CLONES void interpret_fdes(struct interpreter *in, size_t first, size_t end)
+CPU_CLONES void interpret_fdes(struct interpreter *in, const struct fde *fde, const struct fde *end)
 {
 	const uint8_t *const bytes = in->records->section->bytes.at;
 	struct table *table = in->writer.table;
 	struct run run = { .in = in, .tail = tail_take(table, table->end) };
 
-	for (size_t i = first; i < end; i++) {
-		const struct fde *fde = &in->records->fdes.at[i];
+	for (; fde < end; fde++) {
 		const struct table_mark before = tail_mark(&run.tail);
 		const uint8_t *program = bytes + fde->program_off;
 		enum outcome outcome;
 
 		/* In address order, the FDEs' instructions are scattered over the section. */
-		if (end - i > PREFETCH_FDES)
+		if (end - fde > PREFETCH_FDES)
 			__builtin_prefetch(bytes + fde[PREFETCH_FDES].program_off);
 		run.initial = &in->cies[fde->cie];
 		run.depth = 0;

@@ -17,9 +17,9 @@ struct interpreter *interpreter_new(const struct records *records, struct table 
 void interpreter_drop(struct interpreter **in);
 
 /*
- * Adds the rows of the records' FDEs [first, end) to the table, after any that it has. One that is
+ * Adds the rows of the records' FDEs [fde, end) to the table, after any that it has. One that is
  * damaged gets no rows, and one that we cannot run gets the rule "unsupported".
  */
-void interpret_fdes(struct interpreter *in, size_t first, size_t end);
+void interpret_fdes(struct interpreter *in, const struct fde *fde, const struct fde *end);
 
 #endif

@@ -37,7 +37,7 @@ struct usual_header {
 	uint8_t augmentation_size;
 } __attribute__((packed));
 
-/* `sizes` has a bit for each size under 63. */
+/* `sizes` has a bit for each size, and its last stands for all from 63 up. */
 static inline bool fde_has_size_in(const struct fde *fde, uint64_t sizes)
 {
 	return sizes >> MIN(fde->size, 63) & 1;
