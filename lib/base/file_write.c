@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
+#include <sys/syscall.h>
 
 #include "base/file.h"
 
@@ -40,17 +41,17 @@ static bool write_and_close(int fd, const void *data, size_t size)
 static int create_beside(const char *path, mode_t mode, char *temporary)
 {
 	const char *slash = strrchr(path, '/');
-	uint32_t unique;
-	int fd;
+	/* A name that is used again is quicker, since its part of the folder stays in the cache. */
+	uint32_t unique = syscall(SYS_gettid);
 
-	do {
-		if (getrandom(&unique, sizeof(unique), 0) < 0 ||
-		    !path_format(temporary, "%.*s" FILE_TEMPORARY_PREFIX "%06x",
-				 slash ? (int)(slash - path + 1) : 0, path, unique >> 8))
-			return -1;
-		fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	} while (fd < 0 && errno == EEXIST);
-	return fd;
+	while (path_format(temporary, "%.*s" FILE_TEMPORARY_PREFIX "%06x",
+			   slash ? (int)(slash - path + 1) : 0, path, unique & 0xffffff)) {
+		int fd = open(temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+
+		if (fd >= 0 || errno != EEXIST || getrandom(&unique, sizeof(unique), 0) < 0)
+			return fd;
+	}
+	return -1;
 }
 
 /* Like rename, but fails with EEXIST. NFS has no RENAME_NOREPLACE, so this makes a link. */

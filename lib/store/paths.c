@@ -127,16 +127,17 @@ void paths_add(struct path_list *list, uint64_t key, const char *path)
 static bool open_own(struct file *file, const char *dir, const char *name, mode_t mode,
 		     struct deltac_error *err)
 {
-	scoped_fd int created = -1;
 	char path[PATH_MAX];
+	int created = -1;
 
 	if (path_format(path, "%s/%s", dir, name))
-		created = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+		created = open(path, O_WRONLY | O_APPEND | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	if (created < 0 && errno != EEXIST)
 		return fail_errno(err, "cannot write in %s", dir);
 	if (created >= 0)
 		(void)fchmod(created, mode);
-	if (!file_open_for(file, path, O_WRONLY | O_APPEND | O_NOFOLLOW, err))
+	if (created >= 0 ? !file_adopt(file, created, path, err)
+			 : !file_open_for(file, path, O_WRONLY | O_APPEND | O_NOFOLLOW, err))
 		return fail_in(err, path);
 	file->path = name;
 	return true;

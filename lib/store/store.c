@@ -101,7 +101,8 @@ void store_record(struct store *store, u64_vec *keys, uint64_t key)
 	pthread_mutex_unlock(&store->lock);
 }
 
-static void note(struct store *store, uint64_t key, const char *path)
+/* `verdict` is that of path_is_public, or NULL if the caller does not have it. */
+static void note(struct store *store, uint64_t key, const char *path, const bool *verdict)
 {
 	const struct path_list *known = store_paths(store);
 	bool is_public;
@@ -111,7 +112,7 @@ static void note(struct store *store, uint64_t key, const char *path)
 		return;
 	if (!paths_of(known, key, &count))
 		store_record(store, &store->changes.first_noted, key);
-	is_public = path_is_public(path);
+	is_public = verdict ? *verdict : path_is_public(path);
 	pthread_mutex_lock(&store->lock);
 	paths_add(&store->paths, key, path);
 	if (is_public)
@@ -130,10 +131,10 @@ static void note_link(struct store *store, uint64_t key, const char *link)
 	if (path_format(folder, "%.*s.", (int)(basename(link) - link), link) &&
 	    realpath(folder, real) &&
 	    path_format(folder, "%s/%s", real[1] ? real : "", basename(link)))
-		note(store, key, folder);
+		note(store, key, folder, NULL);
 }
 
-void store_note_path(struct store *store, const struct input *input)
+static void note_input(struct store *store, const struct input *input, const bool *is_public)
 {
 	const struct file *file = input->binary.image.file;
 	uint64_t key = file_key(&input->identity.id);
@@ -141,13 +142,18 @@ void store_note_path(struct store *store, const struct input *input)
 
 	/* A memfd or a deleted file has no real path. Its name is recorded only for display. */
 	if (!real) {
-		note(store, key, file->path);
+		note(store, key, file->path, NULL);
 		return;
 	}
-	note(store, key, real);
+	note(store, key, real, is_public);
 	if (strcmp(basename(real), basename(file->path)) != 0 &&
 	    strncmp(file->path, "/proc/", 6) != 0 && strncmp(file->path, "/dev/", 5) != 0)
 		note_link(store, key, file->path);
+}
+
+void store_note_path(struct store *store, const struct input *input)
+{
+	note_input(store, input, NULL);
 }
 
 const char *store_name_of(struct store *store, uint64_t key)
@@ -266,14 +272,15 @@ bool store_save(struct store *store, const struct input *input, struct stored *s
 {
 	pthread_mutex_t *lock =
 		&store->saving[input->identity.id.bytes[0] % ARRAY_LEN(store->saving)];
+	const bool is_public = input_is_public(input);
 	bool ok;
 
 	if (!store_prepare(store, file_key(&input->identity.id), stored->path, err))
 		return false;
 	pthread_mutex_lock(lock);
-	ok = save_locked(store, input, stored, force, input_is_public(input), err);
+	ok = save_locked(store, input, stored, force, is_public, err);
 	pthread_mutex_unlock(lock);
 	if (ok)
-		store_note_path(store, input);
+		note_input(store, input, &is_public);
 	return ok;
 }
