@@ -201,7 +201,7 @@ class Asking(FetchingTest):
                      ["gc", *load[1:]], ["list", *load[1:]]):
             with self.subTest(args):
                 libraries = self.libraries_of(*args)
-                self.assertIn("libelf", libraries)
+                self.assertIn("libzstd", libraries)
                 self.assertEqual({"libcurl", "libarchive"} & libraries, set())
         with self.subTest("a file that is loaded, and no longer in the store"):
             shutil.rmtree(self.store)
