@@ -44,7 +44,8 @@ struct key {
 struct phrase {
 	uint64_t words[2];
 	uint32_t context;
-	uint32_t choice; /* its index in its context's list: three bytes of LEB128, and how many count */
+	uint32_t choice; /* its index in its context's list: three bytes of LEB128, and how many
+			    count */
 };
 
 _Static_assert(SECTION_ROWS_MAX < 1U << 21, "an index has at most three bytes");
@@ -67,14 +68,15 @@ struct encoder {
 
 	/* The page. Its rows are counted from its first. */
 	const uint32_t *rule_ids;
-	uint32_t context; /* of its first row */
-	uint16_t *codes, *jumps; /* for each row, with room for a group's worth after */
+	uint32_t context;	   /* of its first row */
+	uint16_t *codes, *jumps;   /* for each row, with room for a group's worth after */
 	uint32_t *cuts, *last_cut; /* the rows at which its phrases begin, and then its end */
 };
 
 static inline size_t first_slot(struct key key, unsigned int slot_bits)
 {
-	return hash_to_bits(key.words[0] * 0xd1342543de82ef95ULL + (key.words[1] ^ key.context), slot_bits);
+	return hash_to_bits(key.words[0] * 0xd1342543de82ef95ULL + (key.words[1] ^ key.context),
+			    slot_bits);
 }
 
 static bool make_slots(struct encoder *e, unsigned int bits)
@@ -84,7 +86,9 @@ static bool make_slots(struct encoder *e, unsigned int bits)
 	e->slot_bits = bits;
 	for (size_t i = 1; e->slots && i < e->phrases.len; i++) {
 		const struct phrase *phrase = &e->phrases.at[i];
-		const struct key key = { { phrase->words[0], phrase->context & HASHED_KEY ? 0 : phrase->words[1] }, phrase->context };
+		const struct key key = { { phrase->words[0],
+					   phrase->context & HASHED_KEY ? 0 : phrase->words[1] },
+					 phrase->context };
 		size_t at = first_slot(key, bits);
 
 		while (e->slots[at])
@@ -103,7 +107,8 @@ static inline uint32_t pack_choice(uint32_t index)
 {
 	const uint32_t size = 1 + (index >= 1U << 7) + (index >= 1U << 14);
 
-	return (index & 0x7f) | (size > 1) << 7 | (index >> 7 & 0x7f) << 8 | (size > 2) << 15 | index >> 14 << 16 | size << 24;
+	return (index & 0x7f) | (size > 1) << 7 | (index >> 7 & 0x7f) << 8 | (size > 2) << 15 |
+	       index >> 14 << 16 | size << 24;
 }
 
 /* The caller has made room for the whole word. Returns the end of the bytes that count. */
@@ -143,16 +148,20 @@ static bool write_out_phrase(struct encoder *e, size_t first, size_t rows)
 }
 
 /* Enters a phrase in an empty slot, and writes it out in full. */
-static NOINLINE bool add_phrase(struct encoder *e, size_t slot, struct key key, size_t first, size_t rows)
+static NOINLINE bool add_phrase(struct encoder *e, size_t slot, struct key key, size_t first,
+				size_t rows)
 {
 	byte_vec *choices = &e->columns[ROWS_CHOICES].bytes;
 	const uint32_t index = ++e->list_sizes[context_of(e, first)];
 
 	choices->at[choices->len++] = 0;
 	e->slots[slot] = e->phrases.len;
-	return vec_push(&e->phrases, (struct phrase){ { key.words[0], key.words[1] }, key.context, pack_choice(index) }) &&
+	return vec_push(&e->phrases, (struct phrase){ { key.words[0], key.words[1] },
+						      key.context,
+						      pack_choice(index) }) &&
 	       write_out_phrase(e, first, rows) &&
-	       (SLOTS_PER_PHRASE * e->phrases.len >> e->slot_bits == 0 || make_slots(e, e->slot_bits + 2));
+	       (SLOTS_PER_PHRASE * e->phrases.len >> e->slot_bits == 0 ||
+		make_slots(e, e->slot_bits + 2));
 }
 
 static bool put_hashed_phrase(struct encoder *e, size_t first, size_t rows)
@@ -171,12 +180,14 @@ static bool put_hashed_phrase(struct encoder *e, size_t first, size_t rows)
 	for (size_t i = 0; i < rows; i++)
 		tokens[1 + i] = TOKEN(e->rule_ids[first + i], e->codes[first + i] & STEP_MASK);
 	key.words[0] = XXH3_64bits(tokens, size);
-	for (slot = first_slot(key, e->slot_bits); e->slots[slot]; slot = (slot + 1) % (1ULL << e->slot_bits)) {
+	for (slot = first_slot(key, e->slot_bits); e->slots[slot];
+	     slot = (slot + 1) % (1ULL << e->slot_bits)) {
 		const struct phrase *known = &e->phrases.at[e->slots[slot]];
 
 		if (known->words[0] == key.words[0] && known->context == key.context &&
 		    memcmp(e->tokens.at + known->words[1], tokens, size) == 0) {
-			choices->len = put_choice(choices->at + choices->len, known->choice) - choices->at;
+			choices->len =
+				put_choice(choices->at + choices->len, known->choice) - choices->at;
 			return true;
 		}
 	}
@@ -207,14 +218,16 @@ static inline struct key key_of(const uint16_t *codes, size_t rows)
 
 static ALWAYS_INLINE bool has_key(const struct phrase *phrase, struct key key)
 {
-	return phrase->words[0] == key.words[0] && phrase->words[1] == key.words[1] && phrase->context == key.context;
+	return phrase->words[0] == key.words[0] && phrase->words[1] == key.words[1] &&
+	       phrase->context == key.context;
 }
 
 /*
  * Writes the choices of the phrases from `cut` on, up to one that is new or does not fit in a key.
  * Returns its cut, and sets *empty_slot for a new one.
  */
-static ALWAYS_INLINE const uint32_t *put_known_phrases(struct encoder *e, const uint32_t *cut, size_t *empty_slot)
+static ALWAYS_INLINE const uint32_t *put_known_phrases(struct encoder *e, const uint32_t *cut,
+						       size_t *empty_slot)
 {
 	byte_vec *choices = &e->columns[ROWS_CHOICES].bytes;
 	const uint32_t *const slots = e->slots, *const last = e->last_cut;
@@ -249,11 +262,13 @@ static bool put_phrases(struct encoder *e)
 	/* A choice takes up to three bytes, and no phrase is empty. */
 	if (!vec_reserve(&e->columns[ROWS_CHOICES].bytes, 3 * (size_t)*e->last_cut + 1))
 		return false;
-	for (const uint32_t *cut = e->cuts; (cut = put_known_phrases(e, cut, &slot)) < e->last_cut; cut++) {
+	for (const uint32_t *cut = e->cuts; (cut = put_known_phrases(e, cut, &slot)) < e->last_cut;
+	     cut++) {
 		const size_t row = cut[0], rows = cut[1] - row;
 
-		if (rows <= e->keyed_rows ? !add_phrase(e, slot, key_of(e->codes + row, rows), row, rows)
-					  : !put_long_run(e, row, row + rows))
+		if (rows <= e->keyed_rows
+			    ? !add_phrase(e, slot, key_of(e->codes + row, rows), row, rows)
+			    : !put_long_run(e, row, row + rows))
 			return false;
 	}
 	return true;
@@ -264,7 +279,8 @@ static bool put_phrases(struct encoder *e)
  * distance. All is in 16 bits, so that the compiler can do many rows at once.
  */
 static inline void make_codes(const uint16_t *restrict lows, const uint32_t *restrict rule_ids,
-			      size_t rows, unsigned int shift, uint16_t *restrict codes, uint16_t *restrict jumps)
+			      size_t rows, unsigned int shift, uint16_t *restrict codes,
+			      uint16_t *restrict jumps)
 {
 	for (size_t row = 1; row < rows; row++) {
 		const uint16_t distance = (uint16_t)(lows[row] - lows[row - 1]) >> shift;
@@ -345,7 +361,8 @@ static bool put_jumps(struct encoder *e, const uint16_t *lows, uint64_t distance
 }
 
 /* A page begins with a phrase. `distance` is from the row before it. */
-static CPU_CLONES bool put_page(struct encoder *e, const uint16_t *lows, size_t rows, uint64_t distance)
+static CPU_CLONES bool put_page(struct encoder *e, const uint16_t *lows, size_t rows,
+				uint64_t distance)
 {
 	e->codes[-1] = CODE(e->context, STEP_JUMP);
 	e->codes[0] = CODE(e->rule_ids[0], STEP_JUMP);
@@ -370,7 +387,8 @@ static bool encoder_allocate(struct encoder *e, size_t rules, size_t rows, size_
 	e->codes = e->jumps ? e->jumps + page_rows + 1 : NULL;
 	return e->list_sizes && e->cuts && e->jumps &&
 	       vec_reserve(&e->phrases, (1U << slot_bits) / SLOTS_PER_PHRASE) &&
-	       vec_push(&e->phrases, (struct phrase){ .context = HASHED_KEY }) && make_slots(e, slot_bits) &&
+	       vec_push(&e->phrases, (struct phrase){ .context = HASHED_KEY }) &&
+	       make_slots(e, slot_bits) &&
 	       vec_reserve(&e->columns[ROWS_PHRASES].bytes, 1U << slot_bits);
 }
 
@@ -399,7 +417,8 @@ void rows_encode(const struct table *table, const uint32_t *numbers, size_t firs
 	bool ok;
 
 	for (size_t page = first_page; page < end_page; page++)
-		page_rows = MAX(page_rows, table_page_end(table, page) - table->pages.at[page].first_row);
+		page_rows = MAX(page_rows,
+				table_page_end(table, page) - table->pages.at[page].first_row);
 	ok = encoder_allocate(&e, table->rules.count, rows, page_rows);
 	/* If all addresses are multiples of 4, as on aarch64, distances are stored divided by 4. */
 	for (size_t row = first; row < first + rows && !(low_bits & 3); row++)

@@ -73,9 +73,12 @@ static struct sort_key sort_key_of(const struct table *table, uint32_t rule_id)
 		const size_t width = 8 * fields[i].size;
 		const int64_t value = get_field(table_rule(table, rule_id), &fields[i]);
 
-		if (bits + width > 64)
-		{ word++; bits = 0; }
-		key.words[word] = key.words[word] << width | (fields[i].size == 1 ? value : value - INT32_MIN);
+		if (bits + width > 64) {
+			word++;
+			bits = 0;
+		}
+		key.words[word] = key.words[word] << width |
+				  (fields[i].size == 1 ? value : value - INT32_MIN);
 		bits += width;
 	}
 	return key;

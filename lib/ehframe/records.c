@@ -296,9 +296,11 @@ static bool merge_strays(fde_vec *fdes, const fde_vec *strays)
 	fdes->len += strays->len;
 	for (size_t i = strays->len; i--;) {
 		if (left && fdes->at[left - 1].start > strays->at[i].start) {
-			size_t stay = count_up_to(fdes->at, left, sizeof(*fdes->at), strays->at[i].start);
+			size_t stay =
+				count_up_to(fdes->at, left, sizeof(*fdes->at), strays->at[i].start);
 
-			memmove(fdes->at + stay + i + 1, fdes->at + stay, (left - stay) * sizeof(*fdes->at));
+			memmove(fdes->at + stay + i + 1, fdes->at + stay,
+				(left - stay) * sizeof(*fdes->at));
 			left = stay;
 		}
 		fdes->at[left + i] = strays->at[i];
