@@ -1,5 +1,6 @@
 /* `deltac audit FILE|DIR...`: surveys files in parallel, and prints the findings in order. */
 #include "audit.h"
+#include "audit_files/false_cfi.h"
 #include "audit_files/survey.h"
 #include "base/parallel.h"
 
@@ -14,6 +15,7 @@ struct audited_file {
 	struct blob_info info;
 	struct coverage details;
 	struct survey survey;
+	false_cfi_vec false_cfi;
 	struct symbols symbols;
 	bool ok;
 	struct deltac_error err;
@@ -25,7 +27,7 @@ struct audit {
 	struct store *store;
 	operand_vec operands;
 	struct audited_file **files;
-	size_t audited, failed, below_minimum, contradictions;
+	size_t audited, failed, below_minimum, contradictions, repaired;
 	struct skipped skipped;
 };
 
@@ -36,11 +38,12 @@ static bool examine(const struct audit *audit, const char *path, struct audited_
 
 	if (!file_open(&f->file, path, &f->err) || !image_open(&f->image, &f->file, &f->err) ||
 	    !target_open(audit->store, &f->file, &audit->target, &blob, &f->err) ||
-	    !survey_file(&f->survey, &f->image, &blob.table, &f->err))
+	    !survey_file(&f->survey, &f->image, &blob.table, &f->err) ||
+	    !false_cfi_find(&f->false_cfi, &f->file, &audit->target.compile, &blob.table, &f->err))
 		return false;
 	f->info = blob.info;
 	f->details = blob.details;
-	if (survey->gaps.len || survey->unsupported.len || survey->contradictions.len)
+	if (survey->gaps.len || survey->unsupported.len || f->false_cfi.len)
 		symbols_read(&f->symbols, &f->image, &audit->target.compile.debug);
 	return true;
 }
@@ -81,19 +84,47 @@ static json_t *json_place(const struct audited_file *f, uint64_t vaddr)
 
 static struct long_text fault_text(const struct contradiction *c)
 {
+	static const char *const texts[] = {
+		[CONTRADICTS_BASE] = "it changes the register from which the CFI finds the frame",
+		[CONTRADICTS_CALL] = "it calls code to which the CFI gives the caller's frame",
+		[CONTRADICTS_RETURN] = "it returns while the CFI has a frame",
+		[CONTRADICTS_ENTRY] = "the CFI leaves out the frame with which it is entered",
+		[CONTRADICTS_FP] =
+			"it changes the frame pointer, which the CFI says is the caller's",
+		[CONTRADICTS_LINK] =
+			"it changes the link register, which the CFI says has the return address",
+	};
 	struct long_text out;
 
-	if (c->kind == CONTRADICTS_SP)
+	if (c->kind == CONTRADICTS_SP || c->kind == CONTRADICTS_JUMP)
 		snprintf(out.text, sizeof(out.text),
 			 "the frame changes by %+" PRId64 " bytes, but by %+" PRId64 " in the CFI",
 			 c->by_code, c->by_rules);
 	else
-		snprintf(
-			out.text, sizeof(out.text), "%s",
-			c->kind == CONTRADICTS_RETURN
-				? "it returns while the CFI has a frame"
-				: "it changes the frame pointer, which the CFI says is the caller's");
+		snprintf(out.text, sizeof(out.text), "%s", texts[c->kind]);
 	return out;
+}
+
+static const char *repair_text(const struct false_cfi *found)
+{
+	const bool is_rule = found->rule.kind == DELTAC_FRAME;
+
+	if (found->status == REPAIR_NONE)
+		return "not repaired";
+	if (found->status == REPAIR_MADE)
+		return is_rule ? "repaired" : "marked unsupported";
+	return is_rule ? "repaired with --thorough" : "marked unsupported with --thorough";
+}
+
+static json_t *json_false_cfi(const struct audited_file *f, const struct false_cfi *found)
+{
+	const struct contradiction *c = &found->contradiction;
+	const struct arch *arch = f->info.arch;
+
+	return json_merged(json_merged(json_place(f, c->vaddr), json_rule(arch, &c->rule)),
+			   json_pack("{s:s, s:b, s:s?}", "fault", fault_text(c).text, "repaired",
+				     found->status == REPAIR_MADE, "repair",
+				     found->status ? rule_format(arch, &found->rule).text : NULL));
 }
 
 static json_t *json_file(const struct audited_file *f, bool is_enough)
@@ -111,11 +142,8 @@ static json_t *json_file(const struct audited_file *f, bool is_enough)
 						  json_pack("{s:I, s:s}", "bytes",
 							    row->range.end - row->range.start,
 							    "reason", reason_name(row->reason))));
-	vec_each (c, &f->survey.contradictions)
-		json_array_append_new(contradictions,
-				      json_merged(json_merged(json_place(f, c->vaddr),
-							      json_rule(f->info.arch, &c->rule)),
-						  json_pack("{s:s}", "fault", fault_text(c).text)));
+	vec_each (found, &f->false_cfi)
+		json_array_append_new(contradictions, json_false_cfi(f, found));
 	return json_merged(json_pack("{s:o, s:s, s:I, s:o, s:o, s:o}", "path",
 				     json_name(f->file.path), "status", is_enough ? "ok" : "failed",
 				     "padding_bytes", f->survey.padding_bytes, "gaps", gaps,
@@ -157,13 +185,15 @@ static void print_file(const struct options *options, const struct audited_file 
 			   row->range.start, place_text(f, row->range.start).text,
 			   row->range.end - row->range.start, reason_name(row->reason));
 	}
-	for (size_t i = 0, n = print_title(options, "the CFI contradicts the code",
-					   survey->contradictions.len);
+	for (size_t i = 0,
+		    n = print_title(options, "the CFI contradicts the code", f->false_cfi.len);
 	     i < n; i++) {
-		const struct contradiction *c = &survey->contradictions.at[i];
+		const struct contradiction *c = &f->false_cfi.at[i].contradiction;
 
-		print_line("    0x%" PRIx64 " %s: %s (%s)", c->vaddr, place_text(f, c->vaddr).text,
-			   fault_text(c).text, rule_format(f->info.arch, &c->rule).text);
+		print_line("    0x%" PRIx64 " %s: %s (%s); %s", c->vaddr,
+			   place_text(f, c->vaddr).text, fault_text(c).text,
+			   rule_format(f->info.arch, &c->rule).text,
+			   repair_text(&f->false_cfi.at[i]));
 	}
 }
 
@@ -174,7 +204,9 @@ static void report_file(struct audit *audit, struct audited_file *f)
 			 options->min_coverage * (double)real_code_bytes(f);
 
 	audit->audited++;
-	audit->contradictions += f->survey.contradictions.len;
+	audit->contradictions += f->false_cfi.len;
+	vec_each (found, &f->false_cfi)
+		audit->repaired += found->status == REPAIR_MADE;
 	audit->below_minimum += !is_enough;
 	if (options->json)
 		report_item(json_file(f, is_enough));
@@ -202,6 +234,7 @@ static void finish(void *context, size_t index)
 	if (f) {
 		symbols_free(&f->symbols);
 		survey_free(&f->survey);
+		vec_free(&f->false_cfi);
 		image_close(&f->image);
 		file_close(&f->file);
 	}
@@ -231,13 +264,15 @@ bool audit_files(const struct options *options, struct store *store)
 	skipped_print(&audit.skipped, options->long_form);
 	skipped_free(&audit.skipped);
 	if (options->json)
-		report_end(json_pack("{s:I, s:I, s:I, s:I}", "audited", audit.audited, "failed",
-				     audit.failed, "below_minimum", audit.below_minimum,
-				     "contradictions", audit.contradictions));
+		report_end(json_pack("{s:I, s:I, s:I, s:I, s:I}", "audited", audit.audited,
+				     "failed", audit.failed, "below_minimum", audit.below_minimum,
+				     "contradictions", audit.contradictions, "repaired",
+				     audit.repaired));
 	else if (operands.len > 1)
-		print_line("%zu audited, %zu failed, %zu below the minimum; %zu contradiction%s",
-			   audit.audited, audit.failed, audit.below_minimum, audit.contradictions,
-			   plural(audit.contradictions));
+		print_line(
+			"%zu audited, %zu failed, %zu below the minimum; %zu contradiction%s, %zu repaired",
+			audit.audited, audit.failed, audit.below_minimum, audit.contradictions,
+			plural(audit.contradictions), audit.repaired);
 	return listed && !audit.failed && !audit.below_minimum &&
 	       !(options->strict && audit.contradictions);
 }

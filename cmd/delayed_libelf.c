@@ -14,7 +14,6 @@
 	X(elf_getdata, Elf_Data *, Elf_Scn *, Elf_Data *) \
 	X(elf_getscn, Elf_Scn *, Elf *, size_t) \
 	X(elf_getshdrstrndx, int, Elf *, size_t *) \
-	X(elf_gnu_hash, unsigned long, const char *) \
 	X(elf_hash, unsigned long, const char *) \
 	X(elf_memory, Elf *, char *, size_t) \
 	X(elf_nextscn, Elf_Scn *, Elf *, Elf_Scn *) \

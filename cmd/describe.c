@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "base/text.h"
+#include "compile/compile.h"
 
 /* Start-up code alone leaves a few hundred bytes of any small file without CFI. */
 #define LOW_COVERAGE_PERCENT 80
@@ -27,7 +28,7 @@ struct long_text rule_line(const struct arch *arch, const struct deltac_rule *ru
 	if (long_form && rule->extra.place != DELTAC_UNTRACKED)
 		append(&out, " %s=%s", arch->registers[arch->extra],
 		       saved_format(arch, rule->extra).text);
-	if (rule->source == DELTAC_FROM_INFERENCE || (long_form && rule->source))
+	if (SOURCE_BIT(rule->source) & SOURCES_OF_CODE || (long_form && rule->source))
 		append(&out, " %s", source_name(rule->source));
 	return out;
 }
@@ -84,6 +85,16 @@ static json_t *json_counts(const uint64_t *bytes, unsigned int count,
 	return object;
 }
 
+const char *checked_text(const struct blob_info *info)
+{
+	if (info->sources & SOURCES_THOROUGH)
+		return "all";
+	return info->sources & SOURCE_BIT(DELTAC_FROM_INFERENCE) &&
+			       info->revision >= FIRST_REPAIRING_REVISION
+		       ? "assembly"
+		       : "none";
+}
+
 json_t *json_blob_info(const struct blob_info *info, const struct coverage *details)
 {
 	const struct identity *identity = &info->identity;
@@ -101,14 +112,14 @@ json_t *json_blob_info(const struct blob_info *info, const struct coverage *deta
 	}
 	text_hex(id, identity->id.bytes, sizeof(identity->id.bytes));
 	text_hex(build_id, identity->build_id.bytes, identity->build_id.size);
-	return json_pack("{s:o, s:s, s:s?, s:o, s:o?, s:s, s:i, s:i, s:o, s:i, s:i, s:i, s:o}",
-			 "id", json_key(file_key(&identity->id)), "full_id", id, "build_id",
-			 *build_id ? build_id : NULL, "digest", json_key(identity->digest),
-			 "code_digest",
-			 identity->code_digest ? json_key(identity->code_digest) : NULL, "machine",
-			 info->arch->name, "version", info->version, "revision", info->revision,
-			 "sources", json_sources(info->sources), "rows", info->rows, "pages",
-			 info->pages, "blob_bytes", info->size, "coverage", coverage);
+	return json_pack(
+		"{s:o, s:s, s:s?, s:o, s:o?, s:s, s:i, s:i, s:o, s:s, s:i, s:i, s:i, s:o}", "id",
+		json_key(file_key(&identity->id)), "full_id", id, "build_id",
+		*build_id ? build_id : NULL, "digest", json_key(identity->digest), "code_digest",
+		identity->code_digest ? json_key(identity->code_digest) : NULL, "machine",
+		info->arch->name, "version", info->version, "revision", info->revision, "sources",
+		json_sources(info->sources), "cfi_checked", checked_text(info), "rows", info->rows,
+		"pages", info->pages, "blob_bytes", info->size, "coverage", coverage);
 }
 
 struct long_text sources_text(unsigned int sources)

@@ -25,6 +25,8 @@ struct long_text coverage_text(const struct blob_info *info, const struct covera
 json_t *json_blob_info(const struct blob_info *info, const struct coverage *details);
 
 struct long_text sources_text(unsigned int sources);
+/* How much of the CFI was checked against the code: "all", "assembly" or "none". */
+const char *checked_text(const struct blob_info *info);
 json_t *json_sources(unsigned int sources);
 
 /* Warns, and suggests a remedy, if much of the file's code has no unwind table. */

@@ -23,6 +23,7 @@ static void print_text(const char *path, const struct blob *blob)
 	printf("  blob:        %u bytes, format version %u, compiler revision %u\n", info->size,
 	       info->version, info->revision);
 	printf("  sources:     %s\n", sources_text(info->sources).text);
+	printf("  CFI checked: %s\n", checked_text(info));
 	printf("  rows:        %u\n", info->rows);
 	printf("  pages:       %u\n", info->pages);
 	printf("  code:        %" PRIu64 " bytes\n", info->code_bytes);

@@ -59,7 +59,8 @@ static const struct argp_option every_option[] = {
 	       "fail if less of a file's code has a rule; padding does not count"),
 	OPTION("mode", OPT_MODE, "OCTAL",
 	       "the mode of new pins (default: 600, or 640 with --group)"),
-	OPTION("no-infer", OPT_NO_INFER, NULL, "use no rules that are inferred from machine code"),
+	OPTION("no-infer", OPT_NO_INFER, NULL,
+	       "use no rules that come from machine code: neither inferred nor repaired ones"),
 	OPTION("no-inline", OPT_NO_INLINE, NULL, "leave out the functions that were inlined"),
 	OPTION("off-cpu", OPT_OFF_CPU, NULL,
 	       "take a stack whenever a thread blocks, weighted by the microseconds until it wakes"),
@@ -78,6 +79,8 @@ static const struct argp_option every_option[] = {
 	OPTION("store", OPT_STORE, "DIR",
 	       "the folder of blobs (default: $DELTAC_STORE, else /var/cache/deltac for root, else deltac in $XDG_CACHE_HOME or ~/.cache)"),
 	OPTION("strict", OPT_STRICT, NULL, "fail for what would otherwise only be reported"),
+	OPTION("thorough", OPT_THOROUGH, NULL,
+	       "check all CFI against the code, and not only what looks hand-written"),
 	OPTION("time-limit", OPT_TIME_LIMIT, "SECONDS",
 	       "put a file off for later after this long (default: 20)"),
 	OPTION("vdso", OPT_VDSO, NULL, "also take the running kernel's vDSO"),
@@ -215,6 +218,7 @@ static bool *flag_for(struct options *options, int key)
 		{ OPT_NO_INFER, &options->target.compile.no_infer },
 		{ OPT_QUIET, &options->quiet },
 		{ OPT_STRICT, &options->strict },
+		{ OPT_THOROUGH, &options->target.compile.is_thorough },
 		{ OPT_VDSO, &options->vdso },
 	};
 

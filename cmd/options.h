@@ -53,12 +53,13 @@ enum option_key {
 	OPT_RUN,
 	OPT_STORE,
 	OPT_STRICT,
+	OPT_THOROUGH,
 	OPT_TIME_LIMIT,
 	OPT_VDSO,
 };
 
 /* For every command that takes a TARGET. */
-#define TARGET_OPTIONS OPT_STORE, OPT_DEBUG_DIR, OPT_NO_INFER
+#define TARGET_OPTIONS OPT_STORE, OPT_DEBUG_DIR, OPT_NO_INFER, OPT_THOROUGH
 #define TARGET_HELP \
 	"A TARGET is a blob or an ELF file. For an ELF file, deltac takes a matching blob from the store or a package, or else compiles it."
 #define KEEP_HELP " What it compiles is kept in the store, if that can be written."

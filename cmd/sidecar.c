@@ -57,6 +57,7 @@ static enum exit_status run(const struct options *options)
 		return usage_error("expected --package NAME");
 	if (!package_name_is_valid(options->package))
 		return usage_error("'%s' cannot name a folder of sidecars", options->package);
+	package.compile.is_thorough = true;
 	if (options->json)
 		report_begin("files");
 	ok = package_write_sidecars(&package, &err) || print_error(package.root, &err);

@@ -28,10 +28,11 @@ static json_t *json_verdict(const struct verdict *verdict)
 						json_address(verdict->first[i].vaddr), "rule",
 						verdict->first[i].ours.text, "witness",
 						verdict->first[i].theirs.text));
-	counts = json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "exact_bytes", verdict->exact,
-			   "none_bytes", verdict->gaps, "unsupported_bytes", verdict->unsupported,
-			   "unchecked_bytes", verdict->unchecked, "wrong_bytes", verdict->wrong,
-			   "differences", differences);
+	counts = json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "exact_bytes", verdict->exact,
+			   "repaired_bytes", verdict->repaired, "none_bytes", verdict->gaps,
+			   "unsupported_bytes", verdict->unsupported, "unchecked_bytes",
+			   verdict->unchecked, "wrong_bytes", verdict->wrong, "differences",
+			   differences);
 	return !verdict->has_inodes
 		       ? counts
 		       : json_merged(counts, json_pack("{s:I, s:I}", "inodes", verdict->inodes,
@@ -43,9 +44,12 @@ static void print_verdict(const struct comparison *comparison)
 	const struct verdict *verdict = &comparison->verdict;
 
 	printf("  against %s: %" PRIu64 " bytes exact, %" PRIu64 " none, %" PRIu64
-	       " unsupported, %" PRIu64 " unchecked, %" PRIu64 " wrong\n",
+	       " unsupported, %" PRIu64 " unchecked, %" PRIu64 " wrong",
 	       comparison->witness, verdict->exact, verdict->gaps, verdict->unsupported,
 	       verdict->unchecked, verdict->wrong);
+	if (verdict->repaired)
+		printf("; %" PRIu64 " repaired", verdict->repaired);
+	putchar('\n');
 	for (const struct difference *d = verdict->first; d < verdict->first + verdict->first_count;
 	     d++)
 		printf("    0x%" PRIx64 ": blob: %s; %s: %s\n", d->vaddr, d->ours.text,

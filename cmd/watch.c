@@ -117,7 +117,7 @@ const struct command command_watch = {
 	.details =
 		"Loads what the processes of its PID namespace and of those below it have mapped, prints one line, and then loads each new program and library as it is run. Blobs come from the store or a package, or are compiled by a child without privileges and kept in the store's folder `watched`. To stay within --max-memory it evicts what it has loaded itself, first what no process maps. It runs until a signal ends it, and the pins stay." URLS_HELP
 		" Needs root.",
-	.options = { PIN_OPTIONS, TARGET_OPTIONS, OPT_MAX_MEMORY, OPT_MAX_STORE, OPT_METRICS,
-		     OPT_TIME_LIMIT, OPT_MODE, OPT_GROUP },
+	.options = { PIN_OPTIONS, OPT_STORE, OPT_DEBUG_DIR, OPT_NO_INFER, OPT_MAX_MEMORY,
+		     OPT_MAX_STORE, OPT_METRICS, OPT_TIME_LIMIT, OPT_MODE, OPT_GROUP },
 	.run = run,
 };

@@ -47,6 +47,7 @@ enum deltac_source {
 	DELTAC_FROM_DEBUG_FILE,
 	DELTAC_FROM_GO,
 	DELTAC_FROM_INFERENCE,
+	DELTAC_FROM_REPAIR, /* in the place of CFI that the code contradicts */
 };
 
 /* Later releases may add reasons. */
@@ -60,6 +61,7 @@ enum deltac_reason {
 	DELTAC_WHY_OPCODE,	 /* a call-frame instruction of another vendor */
 	DELTAC_WHY_NESTING,	 /* too many remembered states */
 	DELTAC_WHY_STACK_SWITCH, /* the code runs on another stack than its caller */
+	DELTAC_WHY_FALSE_CFI,	 /* the code contradicts the CFI, and shows no true rule */
 };
 
 /*

@@ -112,6 +112,6 @@ int deltac_rule_format(unsigned int machine, const struct deltac_rule *rule, cha
 
 	if (!arch || !rule_is_valid(arch, rule))
 		return -1;
-	return snprintf(text, size, "%s%s", rule_format(arch, rule).text,
-			rule->source == DELTAC_FROM_INFERENCE ? " inferred" : "");
+	return snprintf(text, size, SOURCE_BIT(rule->source) & SOURCES_OF_CODE ? "%s %s" : "%s",
+			rule_format(arch, rule).text, source_name(rule->source));
 }

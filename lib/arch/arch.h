@@ -102,6 +102,9 @@ struct arch {
 	/* Optional, for instructions that compute an address from pc and do not set uses_pc. */
 	enum pc_relative (*pc_relative)(const uint8_t *code);
 
+	/* OCaml allocates fp like any other register. */
+	bool ocaml_takes_fp;
+
 	/* The byte with which Go's prologues push fp. Used only if there is no link register. */
 	uint8_t go_push_fp;
 	/* From this frame size, Go fills a frame through a scratch register before it sets sp. */

@@ -156,6 +156,14 @@ static inline bool effect_writes(const struct effect *effect, unsigned int reg)
 	       effect->operation != OP_COMPARE;
 }
 
+static inline bool insn_writes(const struct insn *insn, unsigned int reg)
+{
+	for (size_t i = 0; i < insn->effect_count; i++)
+		if (effect_writes(&insn->effects[i], reg))
+			return true;
+	return insn->clobbers >> reg & 1;
+}
+
 /* Is the sum just a register plus a number? */
 static inline bool effect_is_based_on(const struct effect *effect, unsigned int reg)
 {

@@ -81,7 +81,7 @@ bool rule_is_valid(const struct arch *arch, const struct deltac_rule *rule)
 const char *source_name(unsigned int source)
 {
 	static const char *const names[SOURCE_COUNT] = {
-		"none", "eh_frame", "debug_frame", "debug_file", "go", "inferred",
+		"none", "eh_frame", "debug_frame", "debug_file", "go", "inferred", "repaired",
 	};
 
 	return source < SOURCE_COUNT ? names[source] : "other";
@@ -90,7 +90,7 @@ const char *source_name(unsigned int source)
 const char *reason_name(unsigned int reason)
 {
 	static const char *const names[REASON_COUNT] = {
-		"other", "cfa", "ra", "fp", "sp", "sve", "opcode", "nesting", "switch",
+		"other", "cfa", "ra", "fp", "sp", "sve", "opcode", "nesting", "switch", "false-cfi",
 	};
 
 	return names[reason < REASON_COUNT ? reason : DELTAC_WHY_OTHER];

@@ -12,14 +12,19 @@
 
 _Static_assert(sizeof(struct deltac_rule) == 40, "rules have no padding");
 
-#define SOURCE_COUNT (DELTAC_FROM_INFERENCE + 1)
-#define REASON_COUNT (DELTAC_WHY_STACK_SWITCH + 1)
+#define SOURCE_COUNT (DELTAC_FROM_REPAIR + 1)
+#define REASON_COUNT (DELTAC_WHY_FALSE_CFI + 1)
 
 /* Sources that later releases add are all counted under this number, and named "other". */
 #define SOURCE_OTHER SOURCE_COUNT
 
 /* A source's bit in an 8-bit mask of sources. Those from 7 up share the last bit. */
 #define SOURCE_BIT(source) (1U << ((source) < 7 ? (source) : 7))
+
+/* Sources whose rules come from machine code. They say so in print, and --no-infer has none. */
+#define SOURCES_OF_CODE (SOURCE_BIT(DELTAC_FROM_INFERENCE) | SOURCE_BIT(DELTAC_FROM_REPAIR))
+/* In a blob's mask, the bit that no source has: the CFI of every function was checked. */
+#define SOURCES_THOROUGH SOURCE_BIT(DELTAC_FROM_NOWHERE)
 
 /* Tests a mask of SOURCE_BITs. SOURCE_OTHER matches the bit of any unknown source. */
 static inline bool sources_include(unsigned int mask, unsigned int source)
@@ -45,6 +50,11 @@ static inline struct deltac_saved saved_as(enum deltac_place place)
 static inline bool saved_equal(struct deltac_saved a, struct deltac_saved b)
 {
 	return memcmp(&a, &b, sizeof(a)) == 0;
+}
+
+static inline bool cfas_equal(const struct deltac_cfa *a, const struct deltac_cfa *b)
+{
+	return memcmp(a, b, sizeof(*a)) == 0;
 }
 
 static inline bool rule_equal(const struct deltac_rule *a, const struct deltac_rule *b)

@@ -209,5 +209,6 @@ const struct arch arch_x86_64 = {
 	.find_label_reference = find_label_reference,
 	.confuses_uprobes = confuses_uprobes,
 	.find_context_trampoline = find_context_trampoline,
+	.ocaml_takes_fp = true,
 	.go_push_fp = PUSH_RBP,
 };

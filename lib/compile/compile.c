@@ -1,6 +1,7 @@
 /*
  * Runs the sources of rules in order of precedence: .eh_frame, Go's table, .debug_frame, a
  * separate debug file, and inference. Each fills only the gaps that those before it have left.
+ * Before inference, the CFI is repaired where the code contradicts it.
  */
 #include "compile/compile.h"
 
@@ -13,6 +14,7 @@
 #include "golang/golang.h"
 #include "infer/coroutines.h"
 #include "infer/infer.h"
+#include "repair/repair.h"
 
 bool input_open(struct input *input, const struct file *file, struct deltac_error *err)
 {
@@ -49,6 +51,13 @@ static bool is_supplied(const struct input *input, const struct compile_options 
 	return options->supplier && options->supplier->has(options->supplier, input);
 }
 
+unsigned int compile_wanted_sources(const struct compile_options *options)
+{
+	return options->no_infer ? 0
+				 : SOURCE_BIT(DELTAC_FROM_INFERENCE) |
+					   (options->is_thorough ? SOURCES_THOROUGH : 0);
+}
+
 struct blob_info compile_forecast(const struct input *input, const struct compile_options *options)
 {
 	scoped(debug_file_close) struct debug_file debug;
@@ -62,7 +71,7 @@ struct blob_info compile_forecast(const struct input *input, const struct compil
 		.sources = (has_debug_file || is_supplied(input, options)
 				    ? SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
 				    : 0) |
-			   (options->no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE)),
+			   compile_wanted_sources(options),
 		.is_untrusted = has_debug_file && debug.is_from_container,
 	};
 }
@@ -121,9 +130,16 @@ struct merge {
 	const struct compile_options *options;
 	struct blob *blob;
 	struct deltac_error *err;
-	bool has_go_table; /* a sound one */
-	u64_vec *starts;   /* of the functions that the file's own tables do not describe */
+	bool has_go_table;	/* a sound one */
+	u64_vec starts;		/* of the functions that the file's own tables do not describe */
+	frame_vec debug_frames; /* those of the debug file, once they have been read */
 };
+
+static void merge_free(struct merge *m)
+{
+	vec_free(&m->starts);
+	frames_free(&m->debug_frames);
+}
 
 /* Makes Go's rules from the rows of its .debug_frame. */
 static bool add_go_by_cfi(const struct merge *m, const struct frame_section *section,
@@ -180,27 +196,26 @@ static bool add_go(const struct merge *m)
  * Keeps the earlier blob's rows from a debug file. A package's sidecar often has such rows,
  * while the debug file itself is not installed.
  */
-static bool add_earlier_debug_rows(const struct merge *m, struct blob *earlier)
+static bool add_earlier_debug_rows(struct merge *m, struct blob *earlier)
 {
 	if (!earlier || !(earlier->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)))
 		return true;
 	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_DEBUG_FILE);
 	m->blob->info.is_untrusted = earlier->info.is_untrusted;
-	return starts_add_earlier(m->input, m->options, m->starts, m->err) &&
+	return starts_add_earlier(m->input, m->options, &m->starts, m->err) &&
 	       table_keep_sources(&earlier->table, SOURCE_BIT(DELTAC_FROM_DEBUG_FILE), m->err) &&
 	       table_fill_gaps(&m->blob->table, &earlier->table, m->err);
 }
 
-static bool add_debug_file(const struct merge *m)
+static bool add_debug_file(struct merge *m)
 {
-	scoped(frames_free) frame_vec frames = { 0 };
-
-	if (!read_debug_frames(m->input, m->options, &frames, &m->blob->info.is_untrusted, m->err))
+	if (!read_debug_frames(m->input, m->options, &m->debug_frames, &m->blob->info.is_untrusted,
+			       m->err))
 		return false;
-	return frames.len ? add_frames(m, &frames, DELTAC_FROM_DEBUG_FILE) &&
-				    starts_add_fdes(&m->input->binary.image, &frames, m->starts,
-						    m->err)
-			  : add_earlier_debug_rows(m, m->options->earlier);
+	return m->debug_frames.len ? add_frames(m, &m->debug_frames, DELTAC_FROM_DEBUG_FILE) &&
+					     starts_add_fdes(&m->input->binary.image,
+							     &m->debug_frames, &m->starts, m->err)
+				   : add_earlier_debug_rows(m, m->options->earlier);
 }
 
 static bool warn_of_lost_go(const struct merge *m)
@@ -214,27 +229,21 @@ static bool warn_of_lost_go(const struct merge *m)
 	return true;
 }
 
-/* Adds all that the file's own unwind tables, and those of its debug file, say. */
-static bool add_tables(const struct merge *m)
+static bool repair(const struct merge *m, bool is_thorough, contradiction_vec *contradictions)
 {
-	const frame_vec *frames = &m->input->binary.frames;
+	const struct binary *binary = &m->input->binary;
+	const struct repair_request request = {
+		&binary->image, { &binary->frames, &m->debug_frames }, is_thorough, contradictions
+	};
+	bool has_repaired;
 
-	if (m->options->resumes) {
-		m->blob->info.sources = m->options->earlier->info.sources;
-		if (m->options->earlier->has_starts &&
-		    !blob_list_starts(m->options->earlier, m->starts, m->err))
-			return false;
-		table_swap(&m->blob->table, &m->options->earlier->table);
-		return m->blob->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) ||
-		       add_debug_file(m);
-	}
-	/* .eh_frame comes first, since tools that rewrite code leave .debug_frame stale. */
-	return add_frames(m, frames, DELTAC_FROM_EH_FRAME) && add_go(m) &&
-	       add_frames(m, frames, DELTAC_FROM_DEBUG_FRAME) && add_debug_file(m) &&
-	       warn_of_lost_go(m);
+	if (!repair_table(&request, &m->blob->table, &has_repaired, m->err))
+		return false;
+	m->blob->info.sources |= has_repaired ? SOURCE_BIT(DELTAC_FROM_REPAIR) : 0;
+	return true;
 }
 
-static bool add_inferred(const struct merge *m)
+static bool add_inferred(struct merge *m)
 {
 	const struct image *image = &m->input->binary.image;
 	scoped(table_free) struct table table = { 0 };
@@ -242,45 +251,78 @@ static bool add_inferred(const struct merge *m)
 	scoped_free u64_vec trampolines = { 0 };
 	struct gap_reader reader;
 
-	if (m->options->no_infer)
-		return true;
-	m->blob->info.sources |= SOURCE_BIT(DELTAC_FROM_INFERENCE);
+	m->blob->info.sources |= compile_wanted_sources(m->options);
 	reader = gaps_begin(&gaps, image, &m->blob->table);
 	/* Inferred rules hold only for this very code. One pass hashes it and copies its gaps. */
 	return code_digest_of(image, m->options->threads, gaps_take_code, &reader,
 			      &m->blob->info.identity.code_digest, m->err) &&
 	       coroutines_find(image, &m->blob->table, &gaps, &trampolines, m->err) &&
-	       infer_rules(image, &m->blob->table, &gaps, &table, m->starts, m->err) &&
+	       infer_rules(image, &m->blob->table, &gaps, &table, &m->starts, m->err) &&
 	       table_fill_gaps(&m->blob->table, &table, m->err) &&
 	       coroutines_mark(&m->blob->table, &trampolines, m->err);
 }
 
+static bool resume(struct merge *m)
+{
+	struct blob *earlier = m->options->earlier;
+
+	m->blob->info.sources = earlier->info.sources;
+	if (earlier->has_starts && !blob_list_starts(earlier, &m->starts, m->err))
+		return false;
+	table_swap(&m->blob->table, &earlier->table);
+	/* The check of the CFI needs the FDEs behind the rows. */
+	return earlier->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE)
+		       ? input_read_debug_frames(m->input, m->options, &m->debug_frames, m->err)
+		       : add_debug_file(m);
+}
+
+/* Starts the blob, with the rules of the file's tables and of its debug file's. */
+static bool add_tables(struct merge *m)
+{
+	const struct binary *binary = &m->input->binary;
+
+	*m->blob = (struct blob){ .info = {
+					  .arch = binary->image.arch,
+					  .identity = m->input->identity,
+					  .version = BLOB_VERSION,
+					  .revision = COMPILER_REVISION,
+					  .code_bytes = binary->image.code_bytes,
+				  } };
+	m->blob->info.identity.code_digest = 0;
+	m->has_go_table = go_table_is_sound(&binary->image, &binary->go);
+	table_init(&m->blob->table, binary->image.arch);
+	if (m->options->resumes)
+		return resume(m);
+	/* .eh_frame comes first, since tools that rewrite code leave .debug_frame stale. */
+	return add_frames(m, &binary->frames, DELTAC_FROM_EH_FRAME) && add_go(m) &&
+	       add_frames(m, &binary->frames, DELTAC_FROM_DEBUG_FRAME) && add_debug_file(m) &&
+	       warn_of_lost_go(m);
+}
+
 /* The rows must be final, since they predict the starts. */
-static bool add_starts(const struct merge *m)
+static bool add_starts(struct merge *m)
 {
 	return !(m->blob->info.sources &
 		 (SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) | SOURCE_BIT(DELTAC_FROM_INFERENCE))) ||
-	       blob_set_starts(m->blob, m->starts, m->err);
+	       blob_set_starts(m->blob, &m->starts, m->err);
 }
 
 bool compile(struct input *input, const struct compile_options *options, struct blob *blob,
 	     struct deltac_error *err)
 {
-	const struct binary *binary = &input->binary;
-	scoped_free u64_vec starts = { 0 };
-	const struct merge m = {
-		input, options, blob, err, go_table_is_sound(&binary->image, &binary->go), &starts
-	};
+	scoped(merge_free) struct merge m = { input, options, blob, err, .has_go_table = false };
 
-	*blob = (struct blob){ .info = {
-				       .arch = binary->image.arch,
-				       .identity = input->identity,
-				       .version = BLOB_VERSION,
-				       .revision = COMPILER_REVISION,
-				       .code_bytes = binary->image.code_bytes,
-			       } };
-	blob->info.identity.code_digest = 0;
-	table_init(&blob->table, binary->image.arch);
-	return add_tables(&m) && add_inferred(&m) && add_starts(&m) &&
-	       file_check_unchanged(binary->image.file, err) && blob_count(blob, err);
+	return add_tables(&m) &&
+	       (options->no_infer ||
+		(repair(&m, options->is_thorough, NULL) && add_inferred(&m))) &&
+	       add_starts(&m) && file_check_unchanged(input->binary.image.file, err) &&
+	       blob_count(blob, err);
+}
+
+bool compile_check(struct input *input, const struct compile_options *options, struct blob *blob,
+		   contradiction_vec *contradictions, struct deltac_error *err)
+{
+	scoped(merge_free) struct merge m = { input, options, blob, err, .has_go_table = false };
+
+	return add_tables(&m) && repair(&m, true, contradictions);
 }

@@ -8,9 +8,11 @@
 #include "deltas/blob.h"
 #include "elf/code_layout.h"
 #include "elf/debugfile.h"
+#include "repair/contradiction.h"
 
 /* Raise it whenever some file would get other rules. Stores then recompile their older blobs. */
 #define COMPILER_REVISION 4
+#define FIRST_REPAIRING_REVISION 4
 
 struct input;
 
@@ -26,8 +28,9 @@ struct debug_supplier {
 struct compile_options {
 	struct debug_supplier *supplier; /* asked before `debug` is searched; may be NULL */
 	struct debug_search debug;	 /* where to look for a separate debug file */
-	bool no_infer;
-	unsigned int threads; /* for one file; 0: all cores */
+	bool no_infer;			 /* neither infer nor repair */
+	bool is_thorough;		 /* check the CFI of every function */
+	unsigned int threads;		 /* for one file; 0: all cores */
 	warning_sink *warn;
 	/*
 	 * An earlier blob of the same file, or NULL. If it has rows from a debug file that
@@ -58,9 +61,12 @@ void input_close(struct input *input);
 bool input_check_match(struct input *input, const struct identity *identity,
 		       struct deltac_error *err);
 
+/* The bits that a blob must have among its sources to be all that the options ask for. */
+unsigned int compile_wanted_sources(const struct compile_options *options);
+
 /*
  * Predicts the header that compile would give, without compiling. The counts are left 0, and
- * `sources` has only the debug file and inference.
+ * `sources` has only the debug file and the wanted ones.
  */
 struct blob_info compile_forecast(const struct input *input, const struct compile_options *options);
 
@@ -74,5 +80,8 @@ bool input_read_debug_frames(const struct input *input, const struct compile_opt
 /* The caller frees the blob even after a failure. */
 bool compile(struct input *input, const struct compile_options *options, struct blob *blob,
 	     struct deltac_error *err);
+/* Makes only the rules of the file's tables, checked thoroughly, and lists what the check finds. */
+bool compile_check(struct input *input, const struct compile_options *options, struct blob *blob,
+		   contradiction_vec *contradictions, struct deltac_error *err);
 
 #endif

@@ -43,12 +43,17 @@ void blob_free(struct blob *blob);
 /* Sets `details` and the counts in `info` from the table. Call it after the table changes. */
 bool blob_count(struct blob *blob, struct deltac_error *err);
 
-/* Removes the inferred rules and the code digest, as if inference had not been run. */
+/*
+ * Removes the rules that come from machine code, and the code digest. Where CFI was repaired that
+ * leaves no rule, since the blob does not have the false one.
+ */
 bool blob_drop_inferred(struct blob *blob, struct deltac_error *err);
+/* The header's sources as they will be after that. */
+void blob_info_drop_inferred(struct blob_info *info);
 
 /*
  * Of two blobs for one file, the one with the higher rank is the better. Rules from a debug
- * file count most, then inferred rules, and then the compiler's revision.
+ * file count most, then inferred rules, then the compiler's revision, and then a thorough check.
  */
 uint32_t blob_rank(unsigned int sources, unsigned int revision);
 

@@ -53,6 +53,16 @@ static uint32_t table_word(const struct image *image, uint64_t table, uint64_t i
 	return image_peek(image, table + 4 * index, &word, sizeof(word)) ? word : 0;
 }
 
+/* Every build looks up symbols, and loading libelf for this would slow the small ones. */
+static uint32_t gnu_hash(const char *name)
+{
+	uint32_t hash = 5381;
+
+	while (*name)
+		hash = 33 * hash + (uint8_t)*name++;
+	return hash;
+}
+
 /* DT_GNU_HASH: a header, a Bloom filter, buckets, and hashes whose low bit ends a chain. */
 static bool find_by_gnu_hash(const struct image *image, uint64_t table, const char *name,
 			     Elf64_Sym *symbol)
@@ -60,7 +70,7 @@ static bool find_by_gnu_hash(const struct image *image, uint64_t table, const ch
 	struct {
 		uint32_t buckets, first_symbol, bloom_words, bloom_shift;
 	} header;
-	uint32_t hash = elf_gnu_hash(name), index, held = 0;
+	uint32_t hash = gnu_hash(name), index, held = 0;
 
 	if (!image_peek(image, table, &header, sizeof(header)) || !header.buckets)
 		return false;
@@ -135,4 +145,14 @@ bool dynamic_all_relocations(const struct image *image, rela_vec *all, struct de
 		return fail_memory(err);
 	all->len = count;
 	return file_read(image->file, section->sh_offset, all->at, count * sizeof(*all->at), err);
+}
+
+bool dynamic_soname_begins(const struct image *image, const char *prefix)
+{
+	const uint64_t soname = dynamic_value(image, DT_SONAME);
+	char name[16];
+	const size_t size = strnlen(prefix, sizeof(name));
+
+	return soname && image_peek(image, dynamic_value(image, DT_STRTAB) + soname, name, size) &&
+	       memcmp(name, prefix, size) == 0;
 }

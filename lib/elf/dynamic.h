@@ -10,6 +10,9 @@
 /* The value of the first entry with this DT_* tag, or 0 if there is none. */
 uint64_t dynamic_value(const struct image *image, int64_t tag);
 
+/* Does the file have a DT_SONAME that begins so? The prefix has at most 16 bytes. */
+bool dynamic_soname_begins(const struct image *image, const char *prefix);
+
 /* Finds an exported symbol by the hash table, in a few reads. The name has at most 62 bytes. */
 bool dynamic_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
 

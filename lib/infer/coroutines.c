@@ -114,8 +114,7 @@ static void find_glibc_trampoline(struct window *w)
 		if (at < 4 || vaddr % arch->instruction_align)
 			continue;
 		rule = table_lookup(w->known, vaddr);
-		if (rule->kind != DELTAC_FRAME ||
-		    memcmp(&rule->cfa, &entry.cfa, sizeof(entry.cfa)) != 0)
+		if (rule->kind != DELTAC_FRAME || !cfas_equal(&rule->cfa, &entry.cfa))
 			continue;
 		/* It may open with endbr64 or bti, or with the nop that stands in for that. */
 		decode_at(w, at - 4, &before);
@@ -130,18 +129,12 @@ static void find_glibc_trampoline(struct window *w)
 /* Does some of the range have rules from CFI? Most of a static Go or Pascal program has none. */
 static bool has_cfi(const struct table *known, struct range range)
 {
-	struct row row = table_rows(known);
-	size_t pages_before = vec_count_up_to(&known->pages, range.start & ~PAGE_LOW_MASK);
+	struct row row = table_row_at(known, range.start);
 
-	/* The row in force at the start of the range may begin in the page before. */
-	if (pages_before > 1) {
-		row.page = pages_before - 2;
-		row_skip_to(&row, table_page_end(known, row.page) - 1);
-	}
-	while (row_next(&row) && row.start < range.end)
-		if (row.end > range.start && row.rule_id != RULE_NONE &&
-		    row_rule(&row)->source != DELTAC_FROM_GO)
+	do {
+		if (row.rule_id != RULE_NONE && row_rule(&row)->source != DELTAC_FROM_GO)
 			return true;
+	} while (row.end < range.end && row_next(&row));
 	return false;
 }
 
@@ -167,14 +160,7 @@ static bool search_for_glibc(struct window *w, struct range code, struct deltac_
 /* glibc's trampoline can only be in libc itself, or in a statically linked file. */
 static bool may_hold_libc(const struct image *image)
 {
-	static const char libc[] = "libc.so";
-	uint64_t soname = dynamic_value(image, DT_SONAME);
-	char name[sizeof(libc) - 1];
-
-	return !dynamic_value(image, DT_NEEDED) ||
-	       (soname &&
-		image_peek(image, dynamic_value(image, DT_STRTAB) + soname, name, sizeof(name)) &&
-		memcmp(name, libc, sizeof(name)) == 0);
+	return !dynamic_value(image, DT_NEEDED) || dynamic_soname_begins(image, "libc.so");
 }
 
 bool coroutines_find(const struct image *image, const struct table *known, const struct gaps *gaps,

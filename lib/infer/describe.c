@@ -3,12 +3,6 @@
 
 #define KEY_IN_PLACE UINT16_MAX
 
-static struct value return_address(const struct arch *arch)
-{
-	return value_of(VALUE_ENTRY,
-			arch->link == ARCH_NO_REGISTER ? ENTRY_RETURN_ADDRESS : arch->link);
-}
-
 static bool cfa_from_register(const struct state *state, uint32_t reg, struct deltac_cfa *cfa)
 {
 	*cfa = (struct deltac_cfa){ .reg = reg, .offset = (int32_t)-state->regs[reg].number };
@@ -79,6 +73,12 @@ static bool find_saved(const struct arch *arch, const struct state *state, struc
 			return true;
 	}
 	return false;
+}
+
+bool state_find_saved(const struct arch *arch, const struct state *state, unsigned int reg,
+		      struct deltac_saved *saved)
+{
+	return find_saved(arch, state, value_of(VALUE_ENTRY, reg), saved);
 }
 
 bool state_rule(const struct arch *arch, const struct state *state, struct deltac_rule *rule)
@@ -160,15 +160,21 @@ static bool holds(const struct state *state, struct deltac_saved saved, struct v
 	}
 }
 
+enum truth state_judge_cfa(const struct state *state, const struct deltac_cfa *cfa)
+{
+	struct value value = offset_by(state->regs[cfa->reg], cfa->offset);
+
+	if (cfa->form == DELTAC_CFA_LOADED)
+		value = offset_by(slot_at(state, value), cfa->addend);
+	if (cfa->scale || value.kind == VALUE_UNKNOWN)
+		return IS_UNKNOWN;
+	return value_equal(value, value_of(VALUE_STACK, 0)) ? IS_TRUE : IS_FALSE;
+}
+
 bool state_satisfies(const struct arch *arch, const struct state *state,
 		     const struct deltac_rule *rule)
 {
-	struct value cfa = offset_by(state->regs[rule->cfa.reg], rule->cfa.offset);
-
-	if (rule->cfa.form == DELTAC_CFA_LOADED)
-		cfa = offset_by(slot_at(state, cfa), rule->cfa.addend);
-	return rule->kind == DELTAC_FRAME && !rule->cfa.scale &&
-	       value_equal(cfa, value_of(VALUE_STACK, 0)) &&
+	return rule->kind == DELTAC_FRAME && state_judge_cfa(state, &rule->cfa) == IS_TRUE &&
 	       holds(state, rule->ra, return_address(arch)) &&
 	       holds(state, rule->fp, value_of(VALUE_ENTRY, arch->fp));
 }

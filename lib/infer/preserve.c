@@ -20,14 +20,6 @@ static bool add_block(struct blocks *blocks, uint64_t start)
 	return true;
 }
 
-static bool writes(const struct insn *insn, unsigned int reg)
-{
-	for (size_t i = 0; i < insn->effect_count; i++)
-		if (effect_writes(&insn->effects[i], reg))
-			return true;
-	return insn->clobbers >> reg & 1;
-}
-
 static bool block_preserves(struct inference *in, struct blocks *blocks, uint64_t vaddr,
 			    unsigned int reg)
 {
@@ -35,7 +27,7 @@ static bool block_preserves(struct inference *in, struct blocks *blocks, uint64_
 		if (!gaps_find(&in->gaps, vaddr) || in->budget-- < 0)
 			return false;
 		gaps_decode(&in->gaps, vaddr, &insn);
-		if (writes(&insn, reg))
+		if (insn_writes(&insn, reg))
 			return false;
 		switch (insn.flow) {
 		case FLOW_NEXT:

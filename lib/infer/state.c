@@ -64,18 +64,23 @@ static ALWAYS_INLINE unsigned int store(const struct arch *arch, struct state *s
 	return STATE_CHANGED;
 }
 
+/* Names a new place on the stack. Addresses relative to an earlier such place are lost. */
+static struct value realign(struct state *state)
+{
+	drop_slots(state, value_of(VALUE_ALIGNED, INT32_MIN), UINT32_MAX);
+	for (int reg = 0; reg < ARCH_REGISTERS; reg++)
+		if (state->regs[reg].kind == VALUE_ALIGNED)
+			state->regs[reg] = UNKNOWN_VALUE;
+	return value_of(VALUE_ALIGNED, 0);
+}
+
 static NOINLINE unsigned int set_sp(const struct arch *arch, struct state *state,
 				    const struct effect *e, struct value value)
 {
 	struct value old = state->regs[arch->sp];
 
 	if (e && e->operation == OP_AND && old.kind == VALUE_STACK && e->base == arch->sp) {
-		/* sp is realigned, so addresses relative to an earlier realignment are lost. */
-		drop_slots(state, value_of(VALUE_ALIGNED, INT32_MIN), UINT32_MAX);
-		for (int reg = 0; reg < ARCH_REGISTERS; reg++)
-			if (state->regs[reg].kind == VALUE_ALIGNED)
-				state->regs[reg] = UNKNOWN_VALUE;
-		value = value_of(VALUE_ALIGNED, 0);
+		value = realign(state);
 	}
 	if (value.kind == old.kind && is_on_stack(old) && value.number > old.number &&
 	    may_hit_slot(state, old, value.number - old.number))
@@ -187,4 +192,72 @@ bool state_after_branch(const struct arch *arch, struct state *state, enum condi
 struct value state_destination(struct state *state, const struct insn *insn)
 {
 	return insn->effect_count ? load(state, insn->effects) : state->regs[insn->via];
+}
+
+void state_assume_cfa(struct state *state, const struct deltac_cfa *cfa)
+{
+	struct value *base = &state->regs[cfa->reg], address;
+
+	if (cfa->form == DELTAC_CFA_REGISTER)
+		*base = value_of(VALUE_STACK, -(int64_t)cfa->offset);
+	if (cfa->form == DELTAC_CFA_REGISTER || cfa->scale)
+		return;
+	if (!is_on_stack(*base))
+		*base = realign(state);
+	address = add_offset(*base, cfa->offset);
+	drop_slots(state, address, 8);
+	if (state->slot_count < MAX_SLOTS)
+		add_slot(state, address, value_of(VALUE_STACK, -(int64_t)cfa->addend));
+}
+
+/* Puts a value from function entry where a rule says that it is. */
+static void place_saved(const struct arch *arch, struct state *state, struct deltac_saved saved,
+			struct value value)
+{
+	if (saved.place == DELTAC_SAME)
+		state->regs[value.number] = value;
+	else if (saved.place == DELTAC_IN_REG && saved.reg != arch->sp)
+		state->regs[saved.reg] = value;
+	else if (saved.place == DELTAC_AT_CFA)
+		add_slot(state, value_of(VALUE_STACK, saved.offset), value);
+}
+
+void state_from_rule(const struct arch *arch, const struct deltac_rule *rule, struct state *state)
+{
+	state_at_entry(arch, state);
+	state->slot_count = 0;
+	state->regs[arch->sp] = state->regs[arch->fp] = UNKNOWN_VALUE;
+	if (arch->link != ARCH_NO_REGISTER)
+		state->regs[arch->link] = UNKNOWN_VALUE;
+	place_saved(arch, state, rule->ra, return_address(arch));
+	place_saved(arch, state, rule->fp, value_of(VALUE_ENTRY, arch->fp));
+	state_assume_cfa(state, &rule->cfa);
+}
+
+static bool has_slot(const struct state *state, const struct slot *wanted)
+{
+	for (const struct slot *slot = state->slots; slot < state->slots + state->slot_count;
+	     slot++)
+		if (value_equal(slot->address, wanted->address))
+			return value_equal(slot->value, wanted->value);
+	return false;
+}
+
+bool state_meet(struct state *state, const struct state *other)
+{
+	const size_t slot_count = state->slot_count;
+	bool has_changed = false;
+
+	for (int reg = 0; reg < ARCH_REGISTERS; reg++)
+		if (state->regs[reg].kind != VALUE_UNKNOWN &&
+		    !value_equal(state->regs[reg], other->regs[reg])) {
+			state->regs[reg] = UNKNOWN_VALUE;
+			has_changed = true;
+		}
+	state->slot_count = 0;
+	for (size_t i = 0; i < slot_count; i++)
+		if (has_slot(other, &state->slots[i]))
+			state->slots[state->slot_count++] = state->slots[i];
+	state->has_compared = state->has_bounded = false;
+	return has_changed || state->slot_count < slot_count;
 }

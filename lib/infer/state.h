@@ -101,7 +101,19 @@ static inline bool value_equal(struct value a, struct value b)
 	return a.bits == b.bits;
 }
 
+static inline struct value return_address(const struct arch *arch)
+{
+	return value_of(VALUE_ENTRY,
+			arch->link == ARCH_NO_REGISTER ? ENTRY_RETURN_ADDRESS : arch->link);
+}
+
 void state_at_entry(const struct arch *arch, struct state *state);
+/* The state in which a rule of kind DELTAC_FRAME is true, and nothing else is known. */
+void state_from_rule(const struct arch *arch, const struct deltac_rule *rule, struct state *state);
+/* Makes this the CFA, if it is a form that a state can hold. */
+void state_assume_cfa(struct state *state, const struct deltac_cfa *cfa);
+/* Keeps only what also holds in `other`. True if a register or a slot was given up. */
+bool state_meet(struct state *state, const struct state *other);
 
 /* The slow path of state_apply. */
 unsigned int state_apply_writes(const struct arch *arch, struct state *state,
@@ -140,6 +152,18 @@ uint64_t state_rule_key(const struct arch *arch, const struct state *state);
 /* Is the rule true in this state? It need not be the one that state_rule would give. */
 bool state_satisfies(const struct arch *arch, const struct state *state,
 		     const struct deltac_rule *rule);
+
+enum truth {
+	IS_UNKNOWN,
+	IS_TRUE,
+	IS_FALSE
+};
+
+/* Is this the CFA? It is false only if it leads to another place on the stack. */
+enum truth state_judge_cfa(const struct state *state, const struct deltac_cfa *cfa);
+/* Locates what a register held on entry. False if that is lost. */
+bool state_find_saved(const struct arch *arch, const struct state *state, unsigned int reg,
+		      struct deltac_saved *saved);
 
 /* Are sp and the return address as on entry? */
 bool state_is_balanced(const struct arch *arch, const struct state *state);

@@ -119,7 +119,7 @@ static void describe_stored(const struct load_run *run, struct load_job *job,
 	struct blob_info info = stored->info;
 
 	if (run->target.compile.no_infer)
-		info.sources &= ~SOURCE_BIT(DELTAC_FROM_INFERENCE);
+		blob_info_drop_inferred(&info);
 	loader_describe(run->loader, job, &info, path);
 }
 
@@ -160,6 +160,7 @@ static void imitate_loaded(const struct load_run *run, const struct input *input
 		return;
 	if (!(loaded->flags & LOADED_BY_WATCH))
 		options->no_infer = !(loaded->sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
+	options->is_thorough = loaded->sources & SOURCES_THOROUGH;
 	options->debug.host_only = loaded->rank;
 }
 
@@ -264,7 +265,7 @@ static bool prepare_blob(struct load_run *run, struct load_item *item)
 			    stored.info.arch->name);
 	if (scanned)
 		enter_copies(run, file_key(&stored.info.identity.id));
-	if (scanned && blob_is_outdated(&stored.info, &run->target.compile) &&
+	if (scanned && !blob_can_serve(&stored.info, &run->target.compile) &&
 	    open_origin(run->store, &stored, &origin))
 		return prepare_elf(run, item, &origin);
 	name = installed = blob_decode_path(&stored.bytes);

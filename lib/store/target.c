@@ -32,14 +32,20 @@ static void try_to_save(struct store *store, const struct plan *plan, unsigned i
 static struct blob_info as_served(struct blob_info info, const struct compile_options *options)
 {
 	if (options->no_infer)
-		info.sources &= ~SOURCE_BIT(DELTAC_FROM_INFERENCE);
+		blob_info_drop_inferred(&info);
 	return info;
 }
 
 bool blob_is_outdated(const struct blob_info *info, const struct compile_options *options)
 {
 	return info->revision < COMPILER_REVISION ||
-	       !(options->no_infer || info->sources & SOURCE_BIT(DELTAC_FROM_INFERENCE));
+	       compile_wanted_sources(options) & ~info->sources;
+}
+
+bool blob_can_serve(const struct blob_info *info, const struct compile_options *options)
+{
+	return !blob_is_outdated(info, options) &&
+	       !(options->no_infer && info->sources & SOURCE_BIT(DELTAC_FROM_REPAIR));
 }
 
 /* A container's debug files are untrusted, so they are not used if the host has a blob. */
@@ -162,13 +168,14 @@ bool target_follow_plan(struct plan *plan, struct store *store,
 	scoped(blob_free) struct blob earlier = { 0 };
 
 	*blob = (struct blob){ 0 };
-	if (!plan->must_compile && decode_found(plan, how.warn, blob)) {
+	if (!plan->must_compile && blob_can_serve(&plan->found.info, &how) &&
+	    decode_found(plan, how.warn, blob)) {
 		if (will_copy_found(plan, store, options))
 			store_save(store, plan->input, &plan->found, false,
 				   &(struct deltac_error){ 0 });
 		return !how.no_infer || blob_drop_inferred(blob, err);
 	}
-	if (fetch(plan, store, options, &fetched)) {
+	if (fetch(plan, store, options, &fetched) && blob_can_serve(&fetched.blob.info, &how)) {
 		*blob = fetched.blob;
 		fetched.blob = (struct blob){ 0 };
 		return !how.no_infer || blob_drop_inferred(blob, err);
@@ -214,8 +221,8 @@ bool target_open_view(struct store *store, const struct file *file,
 		return false;
 	target_plan(&plan, store, &input, &options->compile);
 	/* Only a blob that has been checked whole is copied. */
-	if (!plan.must_compile && !will_copy_found(&plan, store, options) &&
-	    view_open(view, &plan.found.bytes, err)) {
+	if (!plan.must_compile && blob_can_serve(&plan.found.info, &options->compile) &&
+	    !will_copy_found(&plan, store, options) && view_open(view, &plan.found.bytes, err)) {
 		view->blob.info = plan.found.info;
 		view->hides_inferred = options->compile.no_infer;
 		if (view->blob.has_starts || !needs_starts)

@@ -63,5 +63,7 @@ bool target_will_save(const struct store *store, const struct input *input,
 
 /* True if the blob is from an older compiler revision, or lacks inference that is wanted. */
 bool blob_is_outdated(const struct blob_info *info, const struct compile_options *options);
+/* It is up to date, and with no_infer has no repairs, in whose place that wants the CFI. */
+bool blob_can_serve(const struct blob_info *info, const struct compile_options *options);
 
 #endif

@@ -15,16 +15,15 @@ succeeds "no rule is wrong" deltac audit --run --long --max-steps 100000 -- flow
 equal "the program succeeds" "$(echo "$output" | grep warning)" ""
 matches "its calls are checked" "$(row landed)" '^[1-9][0-9]* 0 0 0$'
 
-exits 1 "a short frame" deltac audit --run --max-steps 100000 -- claims short_frame
+exits 1 "a short frame" deltac audit --run --no-infer --max-steps 100000 -- claims short_frame
 equal "its function is named" "$(row short_frame)" "5 1 0 0"
 matches "its fault is told" "$output" "from eh_frame: the CFA is 8 bytes too low"
-exits 1 "a forgotten frame pointer" deltac audit --run --max-steps 100000 -- claims forgets_fp
+exits 1 "a forgotten frame pointer" deltac audit --run --no-infer --max-steps 100000 -- claims forgets_fp
 equal "that function is named" "$(row forgets_fp)" "3 3 0 0"
 
+succeeds "with repairs" deltac audit --run --long --thorough --max-steps 100000 -- claims forgets_fp
+equal "that function is right" "$(row forgets_fp)" "6 0 0 0"
+
 # The PLT pushes 16 bytes before it jumps to ld.so's resolver, whose CFI in glibc leaves them out.
-# That is the only fault in a dynamic program's start-up.
-exits 1 "lazy binding" deltac audit --run --long --max-steps 30000 -- /fixtures/lazy
+succeeds "lazy binding" deltac audit --run --long --max-steps 30000 -- /fixtures/lazy
 equal "that program runs to its end" "$(echo "$output" | grep warning)" ""
-equal "glibc's resolver forgets the PLT's push" \
-	"$(echo "$output" | sed -n 's/^ *0x.*, from //p' | sort -u)" \
-	"eh_frame: the CFA is 16 bytes too low"

@@ -15,8 +15,9 @@ PATH, RULES, ROWS, HINTS, STARTS, IGNORABLE = 0x81, 0x01, 0x02, 0x82, 0x83, 0x80
 FRAME, STOP, SIGNAL, PLT, UNSUPPORTED = range(1, 6)
 DEBUG_FILE, INFERRED = 3, 5
 
-SOURCES = {1: "eh_frame", 2: "debug_frame", 3: "debug_file", 4: "go", 5: "inferred"}
-REASONS = dict(enumerate("cfa ra fp sp sve opcode nesting switch".split(), 1))
+SOURCES = {1: "eh_frame", 2: "debug_frame", 3: "debug_file", 4: "go", 5: "inferred",
+           6: "repaired"}
+REASONS = dict(enumerate("cfa ra fp sp sve opcode nesting switch false-cfi".split(), 1))
 REGISTERS = {
     62: "rax rdx rcx rbx rsi rdi rbp rsp".split() + [f"r{n}" for n in range(8, 16)],
     183: [f"x{n}" for n in range(31)] + ["sp"],

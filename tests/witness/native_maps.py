@@ -13,8 +13,8 @@ from .readelf import Machine
 TABLES = "deltac_tables"
 CHUNK, BUCKET, RULE_BYTES, RULES_PER_CHUNK = 4096, 1024, 40, 102
 KINDS = ("none", "frame", "stop", "signal", "plt", "unsupported")
-REASONS = ("other", "cfa", "ra", "fp", "sp", "sve", "opcode", "nesting", "switch")
-INFERENCE = 5
+REASONS = ("other", "cfa", "ra", "fp", "sp", "sve", "opcode", "nesting", "switch", "false-cfi")
+SOURCES_OF_CODE = {5: " inferred", 6: " repaired"}
 
 
 def place_text(machine: Machine, record: bytes) -> str:
@@ -39,7 +39,7 @@ def rule_text(machine: Machine, record: bytes) -> str:
             cfa = f"[{cfa}]{addend:+}"
         text = (f"cfa={cfa} ra={place_text(machine, record[16:24])} "
                 f"fp={place_text(machine, record[24:32])}")
-    return f"{text} inferred" if source == INFERENCE else text
+    return text + SOURCES_OF_CODE.get(source, "")
 
 
 class Table:

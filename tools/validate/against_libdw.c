@@ -142,6 +142,11 @@ static uint64_t check_step(struct check *check, const struct deltac_rule *rule, 
 	enum finding finding = rule->kind == DELTAC_NONE ? AGREES : DIFFERS;
 	scoped_free Dwarf_Frame *frame = NULL;
 
+	/* A repair differs from the CFI on purpose. */
+	if (rule->source == DELTAC_FROM_REPAIR) {
+		check->verdict->repaired += until - vaddr;
+		return until;
+	}
 	if (has_no_witness)
 		finding = CANNOT_TELL;
 	for (size_t i = 0; i < check->count; i++) {

@@ -18,6 +18,7 @@ struct verdict {
 	uint64_t gaps;	      /* neither side has a rule */
 	uint64_t unsupported; /* "unsupported", and the witness does not refute that */
 	uint64_t unchecked;   /* the witness has no answer */
+	uint64_t repaired;    /* the rule takes the place of false CFI */
 	uint64_t wrong;
 	struct difference first[5];
 	size_t first_count;

@@ -155,6 +155,8 @@ static bool enter_inode(struct budget *budget, struct admission *a)
 	}
 	a->is_provisional =
 		a->may_improve && registry_find(registry, record.entry.file, &loaded) &&
+		!(a->has_servers && loaded.revision >= COMPILER_REVISION &&
+		  loaded.sources & SOURCE_BIT(DELTAC_FROM_INFERENCE)) &&
 		can_improve(&loaded, &record.entry, prepared->trust, record.origin.author);
 	record.entry.flags = a->is_provisional ? DELTAC_INODE_PROVISIONAL : 0;
 	record.entry.flags |= DELTAC_INODE_BY_WATCH;

@@ -20,7 +20,8 @@ struct admission {
 	struct prepared prepared;
 	struct load_job job; /* the caller sets job.lowered, and frees it in the end */
 	bool is_scan_fresh;  /* one began after the file was prepared */
-	bool may_improve;    /* inferred rules could follow */
+	bool may_improve;    /* inferred rules, or a check of all the CFI, could follow */
+	bool has_servers;    /* they are there to spare the host that check too */
 
 	enum admit_status status;
 	bool is_writing;

@@ -86,10 +86,10 @@ static inline enum resolution resolve_conflict(const struct loaded_file *loaded,
 	return RESOLVE_REUSE;
 }
 
-/* The table that this release would compile with inference, in the place of the loaded one. */
+/* The table that this release would compile when idle, in the place of the loaded one. */
 static inline struct loaded_file full_table(const struct loaded_file *loaded, uint64_t author)
 {
-	uint8_t sources = loaded->sources | SOURCE_BIT(DELTAC_FROM_INFERENCE);
+	uint8_t sources = loaded->sources | SOURCE_BIT(DELTAC_FROM_INFERENCE) | SOURCES_THOROUGH;
 
 	return (struct loaded_file){ .rank = blob_rank(sources, COMPILER_REVISION),
 				     .revision = COMPILER_REVISION,

@@ -16,6 +16,7 @@
 struct work {
 	const struct preparation *how;
 	bool infers, skips_debug_file;
+	bool is_thorough; /* if it infers, it checks the CFI of every function too */
 	bool is_worth_saving;
 	bool is_from_container; /* the blob is a container's sidecar */
 	bool must_match;	/* `loaded` is another author's */
@@ -84,6 +85,8 @@ static bool find_blob(struct work *w)
 	/* With the code digest known, matching a blob needs nothing more from the file. */
 	struct input input = { .binary.image = { .file = &w->file, .arch = arch_of_host() },
 			       .identity = w->description.identity };
+	const struct compile_options wanted = { .no_infer = w->how->compile.no_infer,
+						.is_thorough = w->is_thorough };
 	uint64_t key = w->description.entry.file;
 	struct store *store = w->how->store;
 	struct deltac_error err;
@@ -100,7 +103,9 @@ static bool find_blob(struct work *w)
 		return false;
 	}
 	w->is_from_container = w->stored.info.is_untrusted;
-	if (w->infers && blob_is_outdated(&w->stored.info, &w->how->compile)) {
+	if (w->infers
+		    ? blob_is_outdated(&w->stored.info, &wanted)
+		    : wanted.no_infer && w->stored.info.sources & SOURCE_BIT(DELTAC_FROM_REPAIR)) {
 		keep_as_first(w);
 		return false;
 	}
@@ -110,10 +115,9 @@ static bool find_blob(struct work *w)
 /* A server's blob is taken only if it is final, so no second job follows it. */
 static enum fetch_result fetch_blob(struct work *w)
 {
-	bool no_infer = w->how->compile.no_infer;
+	const struct compile_options options = { .no_infer = w->how->compile.no_infer };
 	const struct wanted_blob wanted = { arch_of_host(), w->description.identity,
-					    file_size(&w->file),
-					    no_infer ? 0 : SOURCE_BIT(DELTAC_FROM_INFERENCE) };
+					    file_size(&w->file), compile_wanted_sources(&options) };
 	enum fetch_result result = fetcher_ask(w->how->fetcher, &wanted, w->how->may_wait,
 					       &w->stored.bytes, &w->result->fetches);
 	struct deltac_error ignored;
@@ -121,8 +125,9 @@ static enum fetch_result fetch_blob(struct work *w)
 	if (result != FETCH_BLOB)
 		return result;
 	w->is_from_container = false;
-	w->is_worth_saving =
-		check_blob(w, &ignored) && (!no_infer || blob_drop_inferred(&w->blob, &ignored));
+	w->is_worth_saving = check_blob(w, &ignored) &&
+			     (!options.no_infer || (blob_can_serve(&w->blob.info, &options) &&
+						    blob_drop_inferred(&w->blob, &ignored)));
 	return w->is_worth_saving ? FETCH_BLOB : FETCH_NOTHING;
 }
 
@@ -136,6 +141,7 @@ static bool compile_blob(struct work *w, struct deltac_error *err)
 {
 	scoped(file_close) struct file debug_file = FILE_CLOSED;
 	const struct compile_options options = { .no_infer = !w->infers,
+						 .is_thorough = w->is_thorough,
 						 .earlier = can_resume(w) ? &w->first : NULL,
 						 .resumes = can_resume(w) };
 
@@ -153,7 +159,7 @@ static bool compile_blob(struct work *w, struct deltac_error *err)
 	/* A file without CFI has nothing to go in first. */
 	if (w->blob.table.rows || w->infers || w->how->compile.no_infer)
 		return true;
-	w->infers = true;
+	w->infers = w->is_thorough = true;
 	keep_as_first(w);
 	return compile_blob(w, err);
 }
@@ -201,11 +207,13 @@ static bool needs_table(struct work *w)
 	w->must_match = needs_same_rules(&w->loaded, entry, own.origin.author);
 	if (w->must_match) {
 		w->infers |= loaded_has_inference(w);
+		w->is_thorough |= w->loaded.sources & SOURCES_THOROUGH;
 		return true;
 	}
 	/* No inferred rules would follow in the place of a table that was loaded by hand. */
 	w->infers |= !(w->loaded.flags & LOADED_BY_WATCH) &&
 		     !loaded_serves(&w->loaded, &own.origin) && loaded_has_inference(w);
+	w->is_thorough = w->infers;
 	if (w->infers)
 		own = full_table(&w->loaded, own.origin.author);
 	resolution = resolve_conflict(&w->loaded, entry, w->result->trust, &own);
@@ -222,6 +230,7 @@ static bool match_loaded(struct work *w, struct deltac_error *err)
 	    (result->was_compiled && result->file.sources == w->loaded.sources))
 		return true;
 	w->infers = loaded_has_inference(w);
+	w->is_thorough = w->loaded.sources & SOURCES_THOROUGH;
 	w->skips_debug_file = !(w->loaded.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE));
 	return compile_blob(w, err) && describe_table(w, err);
 }
@@ -308,6 +317,7 @@ static bool try_request(const struct preparation *how, const struct request *req
 	scoped(work_free) struct work w = {
 		.how = how,
 		.infers = request->urgency == URGENCY_IDLE,
+		.is_thorough = request->urgency == URGENCY_IDLE,
 		.file = FILE_CLOSED,
 		.confinement.cpu_seconds = how->cpu_seconds,
 		.result = result,

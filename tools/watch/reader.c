@@ -39,6 +39,7 @@ static bool compile_and_encode(const struct task *task, struct input *input, byt
 {
 	const struct compile_options options = { .debug.only = &task->debug_file,
 						 .no_infer = task->options->no_infer,
+						 .is_thorough = task->options->is_thorough,
 						 .earlier = task->options->earlier,
 						 .resumes = task->options->resumes,
 						 .threads = 1 };

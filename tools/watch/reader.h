@@ -28,7 +28,7 @@ bool reader_describe(struct file *file, uint64_t mapped_off, const struct confin
 
 /*
  * Sets the encoded blob, which is not yet checked. The debug file's fd may be -1. Of the options
- * only no_infer, earlier and resumes count, and the earlier blob stays as it is.
+ * only no_infer, is_thorough, earlier and resumes count, and the earlier blob stays as it is.
  */
 bool reader_compile(const struct file *file, const struct file *debug_file,
 		    const struct compile_options *options, const struct confinement *confinement,

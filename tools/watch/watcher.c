@@ -257,6 +257,7 @@ static bool update_pins(struct watcher *w, bool was_changed, struct deltac_error
 		if (!awaits_admission(w, job))
 			continue;
 		job->admission.is_scan_fresh = w->scan.last_started_ns >= job->done_ns;
+		job->admission.has_servers = w->fetcher.fd >= 0;
 		job->admission.may_improve =
 			job->request.urgency != URGENCY_IDLE && !w->options.compile.no_infer;
 		admissions[count++] = &job->admission;

@@ -93,6 +93,9 @@ DELTAC_GLOBAL int deltac_check_cfa(struct deltac_walk *w, int is_guess)
 	/* A frame is empty only while its return address is in a register. */
 	if (cfa == sp && w->rule.ra.place == DELTAC_IN_REG)
 		return is_guess && deltac_closes_loop(w, cfa) ? DELTAC_END_NO_PROGRESS : 0;
+	/* Or for a moment in the red zone, as in OCaml's calls into C. */
+	if (cfa == sp && w->is_exact && !is_guess)
+		return 0;
 	return cfa < sp && deltac_may_descend(w, is_guess) && !deltac_closes_loop(w, cfa)
 		       ? 0
 		       : DELTAC_END_NO_PROGRESS;

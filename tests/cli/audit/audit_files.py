@@ -74,7 +74,7 @@ class AuditFiles(CommandTest):
                     for compiler in ("gcc", "clang", "aarch64-linux-gnu-gcc")]
         self.assertEqual(self.audit("--strict", LIBSTDCXX, *programs) | {"files": None},
                          {"files": None, "audited": 4, "failed": 0, "below_minimum": 0,
-                          "contradictions": 0})
+                          "contradictions": 0, "repaired": 0})
 
     def test_minimum_counts_inferred_rules_but_no_padding(self):
         elf = assemble(SOUND + function("bare", "push %rax; pop %rax; ret", False))

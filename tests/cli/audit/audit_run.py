@@ -54,7 +54,8 @@ class Claims(AuditTest):
 
     def test_frame_8_bytes_short(self):
         claims = static("claims.c")
-        text = self.deltac("audit", "--run", "--", claims, "short_frame", status=1).stdout
+        text = self.deltac("audit", "--run", "--no-infer", "--", claims, "short_frame",
+                           status=1).stdout
         self.assertEqual([line.split() for line in text.splitlines()[:3]], [
             "RIGHT WRONG NO RULE UNCHECKED FUNCTION".split(),
             ["5", "1", "0", "0", "short_frame", f"({claims})"],
@@ -63,10 +64,15 @@ class Claims(AuditTest):
         self.assertRegex(text, r"\d+ instructions: \d+ right, 1 wrong, \d+ without a rule")
 
     def test_forgotten_rbp(self):
-        function = self.function("forgets_fp", 1)
+        function = self.function("forgets_fp", 1, ["--no-infer"])
         self.assertEqual(counts(function), [3, 3, 0, 0])
         self.assertEqual({(fault["fault"], fault["source"]) for fault in function["faults"]},
                          {("the caller's frame pointer is wrong", "eh_frame")})
+
+    def test_repaired_rules_are_right(self):
+        for name in "short_frame", "forgets_fp":
+            with self.subTest(name):
+                self.assertEqual(counts(self.function(name, 0, ["--thorough"])), [6, 0, 0, 0])
 
     def test_false_root(self):
         self.assertEqual([fault["fault"] for fault in self.function("false_root", 1)["faults"]],
@@ -74,7 +80,7 @@ class Claims(AuditTest):
 
     def test_fault_in_a_child(self):
         report = self.audit(static("flows.c"), "--spawn", static("claims.c"), "short_frame",
-                            status=1)
+                            status=1, options=["--no-infer"])
         self.assertEqual(counts(report["functions"]["short_frame"]), [5, 1, 0, 0])
 
 

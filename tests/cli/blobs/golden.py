@@ -16,7 +16,7 @@ from witness import blob as reader
 from witness.file_id import file_id
 
 GOLDEN = TESTDATA / "golden"
-NAMES = ["aarch64", "empty", "example", "hints", "sections", "x86_64"]
+NAMES = ["aarch64", "empty", "example", "hints", "repaired", "sections", "x86_64"]
 MACHINES = {62: "x86_64", 183: "aarch64"}
 
 
@@ -99,8 +99,9 @@ class Golden(CommandTest):
         for field, values in zip(reader.Rule._fields, zip(*rules)):
             self.assertGreater(len(set(values)), 1, field)
         self.assertEqual({rule.kind for rule in rules}, {1, 2, 3, 4, 5})
-        self.assertEqual({rule.source for rule in rules}, set(reader.SOURCES))
-        self.assertGreater({rule.reason for rule in rules}, set(reader.REASONS))
+        both = rules + reader.read(golden("repaired").read_bytes()).rules[1:]
+        self.assertEqual({rule.source for rule in both}, set(reader.SOURCES))
+        self.assertGreater({rule.reason for rule in both}, set(reader.REASONS))
         self.assertEqual({rule.ra_place for rule in frames}, {3, 4, 5})
         self.assertEqual({rule.fp_place for rule in frames}, {1, 2, 3, 4, 5})
         self.assertEqual({rule.extra_place for rule in frames}, {0, 1, 2, 3, 4, 5})
@@ -148,7 +149,7 @@ class LaterRelease(CommandTest):
         self.dump = (GOLDEN / "example.dump").read_text()
 
     def test_unknown_source_gives_an_ordinary_rule(self):
-        for source in (6, 7, 37, 255):
+        for source in (7, 37, 255):
             with self.subTest(source):
                 data = example_with({1: {"source": source}}, sources=0b10 | 1 << min(source, 7))
                 info = self.check(data, self.dump.replace(f"{BODY} eh_frame", f"{BODY} other"))
@@ -165,7 +166,7 @@ class LaterRelease(CommandTest):
                          self.dump.replace(f"{BODY} eh_frame", f"{BODY} other"))
 
     def test_other_unknowns_make_one_rule_unsupported(self):
-        for change in ({"kind": 6}, {"kind": 255}, {"kind": 5, "reason": 9}, {"cfa_form": 2},
+        for change in ({"kind": 6}, {"kind": 255}, {"kind": 5, "reason": 10}, {"cfa_form": 2},
                        {"ra_place": 6}, {"fp_place": 6}, {"extra_place": 6}, {18: 1},
                        {31: -2**31}, {"cfa_form": 2, "cfa_reg": 200}):
             with self.subTest(change):

@@ -41,6 +41,13 @@ def rows_in_one_page(count):
 
 
 class ReadBack:
+    options = ()
+
+    def load_cfi(self, *elves):
+        """Without repairs, so that readelf is a witness of every rule."""
+        self.options = ("--no-infer",)
+        self.load(*self.options, *elves)
+
     def check(self, pins, elf):
         tally = pins.compare(file_key(elf), rules_of(elf))
         self.assertEqual(tally.counts[Verdict.WRONG], 0, tally)
@@ -49,7 +56,7 @@ class ReadBack:
         return tally
 
     def test_debian_files(self):
-        self.load(*X86_64_FILES)
+        self.load_cfi(*X86_64_FILES)
         pins = self.pins()
         for elf in X86_64_FILES:
             with self.subTest(str(elf)):
@@ -59,7 +66,7 @@ class ReadBack:
 
     def test_foreign_debian_files(self):
         """otel-2024 restores x29 only from a frame record at the bottom of the frame."""
-        self.load(*AARCH64_FILES)
+        self.load_cfi(*AARCH64_FILES)
         pins = self.pins(AARCH64)
         for elf in AARCH64_FILES:
             with self.subTest(str(elf)):
@@ -84,7 +91,7 @@ class ReadBack:
     def test_later_load_keeps_earlier_files(self):
         elves = [fixture(FRAMES), LIBC, fixture("x86_64/expressions.s")]
         for elf in elves:
-            self.load(elf)
+            self.load_cfi(elf)
         pins = self.pins()
         for elf in elves:
             self.check(pins, elf)
@@ -126,13 +133,19 @@ class ReadBack2026(ReadBack2024):
 class ReadBackNative(ReadBack, KernelTest):
     layout = "native"
 
-    def check(self, pins, elf):
-        """The maps also say all that the blob does."""
-        rows = parse_dump(self.deltac("dump", elf).stdout)
+    def assert_is_blob(self, pins, elf):
+        rows = parse_dump(self.deltac("dump", *self.options, elf).stdout)
         tally = compare([row for row in rows if row[2] != "none"], pins.ranges(file_key(elf)),
                         lambda want, got: Verdict.EXACT if want == got else Verdict.WRONG)
         self.assertEqual(tally.exact_share, 1, tally)
+
+    def check(self, pins, elf):
+        self.assert_is_blob(pins, elf)
         return super().check(pins, elf)
+
+    def test_inferred_and_repaired_rules(self):
+        self.load(LIBC)
+        self.assert_is_blob(self.pins(), LIBC)
 
     def test_a_row_for_every_byte(self):
         self.load(elf := rows_in_one_page(65536))

@@ -1,5 +1,5 @@
 """deltac profile finds the right stacks, and says why where it cannot."""
-# Needs: golang-go
+# Needs: golang-go luajit
 
 import re
 
@@ -31,6 +31,11 @@ class RealPrograms(ProfileTest):
     def test_python(self):
         _, stacks = self.check(PYTHON, "-c", SCRIPT)
         self.assert_stacks(stacks, "^python3;[^[].*_PyEval_", "python3;_start;.*;Py_BytesMain;.*")
+
+    def test_luajit(self):
+        """One FDE covers its interpreter, and the helpers for % and floor that it calls."""
+        self.check("luajit", "-joff", "-e", "local sum = 0 while os.clock() < 0.5 do "
+                   "for i = 1, 1e5 do sum = (sum + i) % 97 + math.floor(i / 3) end end")
 
     def test_cxx(self):
         # libgcc overwrites its own frame as it installs a handler, so a walk may end in any way.

@@ -9,7 +9,7 @@ from witness.readelf import expected_ranges
 
 class Exactness(CommandTest):
     def check(self, elf):
-        blob = self.build(elf)
+        blob = self.build(elf, options=["--no-infer"])
         expected = expected_ranges(elf)
         tally = compare(expected, parse_dump(self.deltac("dump", blob).stdout))
         inexpressible = sum(end - start for start, end, want in expected if want == "unsupported")
@@ -18,6 +18,10 @@ class Exactness(CommandTest):
         self.assertEqual(tally.counts[Verdict.MISSING], 0, tally)
         self.assertEqual(tally.counts[Verdict.UNSUPPORTED], inexpressible, tally)
         self.deltac("validate", blob, "--against", elf)
+        # By default, only the rules that say so are not the CFI's.
+        rows = parse_dump(self.deltac("dump", self.build(elf)).stdout)
+        kept = [row for row in rows if not row[2].endswith(" repaired")]
+        self.assertEqual(compare(expected, kept).counts[Verdict.WRONG], 0)
         return tally
 
     def test_debian_files(self):

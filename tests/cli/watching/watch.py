@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness.consumers import twins
 from harness.fuse import FuseMount
-from harness.inputs import LIBC, fixture, fixture_names
+from harness.inputs import LIBC, assemble, fixture, fixture_names, symbols
 from harness.loaded import key_text
 from harness.programs import FLAGS, SOURCES, named, plugin
 from harness.recipes import make
@@ -269,7 +269,8 @@ class Blobs(WatchTest):
         [trace] = self.consumer.traces()
         self.assertEqual(trace.end, "root")
         self.assertIn(file_key(mixed), dict(trace.frames))
-        self.assertEqual(self.watched(mixed).read_bytes(), self.build(mixed).read_bytes())
+        self.assertEqual(self.watched(mixed).read_bytes(),
+                         self.build(mixed, options=["--thorough"]).read_bytes())
 
     def test_inference_on_top_of_the_first_blob_gives_what_build_gives(self):
         files = [self.library(f"{elf.name}.so", like=elf)
@@ -278,9 +279,22 @@ class Blobs(WatchTest):
         self.map_files(*files)
         counted = watcher.settle()["store_bytes"]
         for file in files:
-            self.assertEqual(self.watched(file).read_bytes(), self.build(file).read_bytes(), file)
+            self.assertEqual(self.watched(file).read_bytes(),
+                             self.build(file, options=["--thorough"]).read_bytes(), file)
         self.assertEqual(counted, sum(-(-blob.stat().st_size // 4096) * 4096
                                       for blob in self.store.glob("watched/**/*.deltac")))
+
+    def test_the_idle_pass_checks_all_cfi_of_a_stored_blob(self):
+        elf = assemble(".cfi_startproc; push %rbx; .cfi_adjust_cfa_offset 8; pushf; a: popf; "
+                       "pop %rbx; .cfi_adjust_cfa_offset -8; ret; .cfi_endproc\n")
+        inline, at = self.library("inline.so", like=elf), hex(symbols(elf)["a"])
+        self.deltac("build", inline)
+        self.assertIn("cfa=rsp+16 ", self.deltac("lookup", inline, at).stdout)
+        watcher = self.watch(infers=True)
+        self.map_files(inline)
+        watcher.settle()
+        self.assertIn("cfa=rsp+24 ra=[cfa-8] fp=same repaired",
+                      self.on_pins("lookup", inline, at).stdout)
 
     def test_the_idle_pass_takes_the_cfi_rules_from_the_first_blob(self):
         """Here they cannot be made again, since their debug file is out of the watcher's reach."""
@@ -289,8 +303,8 @@ class Blobs(WatchTest):
                    "strip a.out; objcopy --add-gnu-debuglink=split.debug a.out")
         split = self.library("split.so", like=elf)
         debug = ("--debug-dir", elf.parent)
-        wanted = self.build(split, options=debug).read_bytes()
-        self.assertNotEqual(wanted, self.build(split).read_bytes())
+        wanted = self.build(split, options=("--thorough", *debug)).read_bytes()
+        self.assertNotEqual(wanted, self.build(split, options=["--thorough"]).read_bytes())
         self.deltac("build", "--no-infer", *debug, split)
         watcher = self.watch(infers=True)
         self.map_files(split)

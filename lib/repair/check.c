@@ -1,0 +1,194 @@
+/* Decodes each instruction of a function, and compares its effects with the rules around it. */
+#include "repair/check.h"
+
+#include "arch/rule.h"
+
+#define MAX_FRAME_AT_ENTRY 256
+
+/* Sets *growth to how far the instruction lowers a register. False if that is not a constant. */
+static bool constant_growth(const struct insn *insn, unsigned int reg, int64_t *growth)
+{
+	*growth = 0;
+	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
+		if (!effect_writes(e, reg))
+			continue;
+		if (e->operation != OP_SET || !effect_is_based_on(e, reg))
+			return false;
+		*growth -= e->number;
+	}
+	return !(insn->clobbers >> reg & 1);
+}
+
+bool insn_moves_cfa(const struct arch *arch, const struct insn *insn, const struct deltac_cfa *cfa)
+{
+	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++)
+		if (effect_writes(e, cfa->reg) &&
+		    (cfa->reg != arch->sp || (e->operation != OP_LOAD && e->base == arch->sp)))
+			return true;
+	return insn->clobbers >> cfa->reg & 1 && cfa->reg != arch->sp;
+}
+
+/* A load from the stack does not count, since it may be the epilogue restoring the register. */
+static bool overwrites(const struct arch *arch, const struct insn *insn, unsigned int reg)
+{
+	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++)
+		if (effect_writes(e, reg) && !(e->operation == OP_LOAD && e->base == arch->sp))
+			return true;
+	return insn->clobbers >> reg & 1;
+}
+
+/* A return after this is a jump, as in a retpoline. */
+static bool writes_top_of_stack(const struct arch *arch, const struct insn *insn)
+{
+	const struct effect *e = insn->effects;
+
+	return insn->effect_count && e->operation == OP_STORE && effect_is_based_on(e, arch->sp) &&
+	       e->number <= 0 && e->number >= -8;
+}
+
+bool find_frame_at_entry(const struct cfi_function *f, struct deltac_rule *whole)
+{
+	const struct function_row *row = f->rows.at;
+	const struct deltac_rule entry = rule_at_entry(f->arch, 0);
+
+	/* A landing pad, or the nop in its place, may come before the CFI says so. */
+	if (f->rows.len > 1 && row[1].start - row->start == 4 &&
+	    row->rule->ra.place == DELTAC_IN_REG)
+		row++;
+	*whole = *row->rule;
+	if (!rule_is_plain_cfi(whole) || !cfas_equal(&whole->cfa, &entry.cfa) ||
+	    whole->fp.place != DELTAC_SAME || whole->ra.place != DELTAC_AT_CFA ||
+	    whole->ra.offset < 0 || whole->ra.offset > MAX_FRAME_AT_ENTRY)
+		return false;
+	whole->cfa.offset += whole->ra.offset + 8;
+	whole->ra.offset = -8;
+	return true;
+}
+
+struct checker {
+	const struct cfi_function *f;
+	const struct deltac_rule *rule; /* of the row that is being checked */
+	unsigned int reported;		/* a bit for each kind that this row has had */
+	contradiction_vec *found;
+	bool lacked_memory;
+};
+
+static NOINLINE void report(struct checker *c, struct contradiction found)
+{
+	found.rule = *c->rule;
+	if (!(c->reported >> found.kind & 1))
+		c->lacked_memory |= !vec_push(c->found, found);
+	c->reported |= 1U << found.kind;
+}
+
+static void check_cfa(struct checker *c, uint64_t at, const struct insn *insn,
+		      const struct deltac_cfa *after)
+{
+	const struct deltac_cfa *before = &c->rule->cfa;
+	const int64_t by_rules = (int64_t)after->offset - before->offset;
+	int64_t by_code;
+
+	if (!cfas_share_base(before, after) || !constant_growth(insn, before->reg, &by_code)) {
+		if (cfas_equal(before, after) && insn_moves_cfa(c->f->arch, insn, before))
+			report(c, (struct contradiction){ at, at + insn->size,
+							  .kind = CONTRADICTS_BASE });
+	} else if (by_code != by_rules) {
+		report(c, (struct contradiction){ at, at + insn->size, .kind = CONTRADICTS_SP,
+						  by_code, by_rules });
+	}
+}
+
+/* For an instruction that goes on to the next, whose rule is `after`. */
+static void check_step(struct checker *c, uint64_t at, const struct insn *insn,
+		       const struct deltac_rule *after)
+{
+	const struct arch *arch = c->f->arch;
+	const struct deltac_rule *rule = c->rule;
+
+	if (!rule_is_plain_cfi(after))
+		return;
+	check_cfa(c, at, insn, &after->cfa);
+	if (rule->fp.place == DELTAC_SAME && after->fp.place == DELTAC_SAME &&
+	    overwrites(arch, insn, arch->fp))
+		report(c, (struct contradiction){ at, at + insn->size, .kind = CONTRADICTS_FP });
+	if (arch->link != ARCH_NO_REGISTER && saved_equal(rule->ra, saved_in_reg(arch->link)) &&
+	    saved_equal(after->ra, rule->ra) && overwrites(arch, insn, arch->link))
+		report(c, (struct contradiction){ at, at + insn->size, .kind = CONTRADICTS_LINK });
+}
+
+static void check_jump(struct checker *c, uint64_t at, uint64_t target)
+{
+	const struct deltac_rule *after = function_rule_at(c->f, target);
+
+	if (rule_is_plain_cfi(after) && cfas_share_base(&c->rule->cfa, &after->cfa) &&
+	    after->cfa.offset != c->rule->cfa.offset)
+		report(c,
+		       (struct contradiction){ at, target, .kind = CONTRADICTS_JUMP, 0,
+					       (int64_t)after->cfa.offset - c->rule->cfa.offset });
+}
+
+static void check_call(struct checker *c, uint64_t at, uint64_t target)
+{
+	const struct deltac_rule entry = rule_at_entry(c->f->arch, 0);
+
+	if (function_rule_at(c->f, target) == c->rule && !cfas_equal(&c->rule->cfa, &entry.cfa))
+		report(c, (struct contradiction){ at, target, .kind = CONTRADICTS_CALL });
+}
+
+/*
+ * A row begins at an instruction boundary, so decoding can start there. Bytes that do not decode
+ * are taken for data, and end the row's check.
+ */
+static void check_row(struct checker *c, struct range row, u64_vec *callees)
+{
+	const struct cfi_function *f = c->f;
+	const struct arch *arch = f->arch;
+	const struct deltac_rule *rule = c->rule, entry = rule_at_entry(arch, 0);
+	bool is_jump_by_return = false;
+	struct insn insn;
+
+	for (uint64_t at = row.start; at < row.end; at += insn.size) {
+		function_decode(f, at, row.end, &insn);
+		if (insn.flow == FLOW_INVALID)
+			return;
+		if (insn.flow == FLOW_RETURN && !is_jump_by_return &&
+		    cfas_share_base(&rule->cfa, &entry.cfa) && rule->cfa.offset != entry.cfa.offset)
+			report(c, (struct contradiction){ at, at, .kind = CONTRADICTS_RETURN });
+		if (insn_is_call(&insn) && arch->link != ARCH_NO_REGISTER &&
+		    saved_equal(rule->ra, entry.ra))
+			report(c, (struct contradiction){ at, at, .kind = CONTRADICTS_LINK });
+		if (insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH || insn.flow == FLOW_CALL) {
+			if (!function_holds(f, insn.target))
+				c->lacked_memory |= rule->fp.place == DELTAC_SAME &&
+						    !vec_push(callees, insn.target);
+			else if (insn.flow == FLOW_CALL)
+				check_call(c, at, insn.target);
+			else if ((insn.target < row.start || insn.target >= row.end))
+				check_jump(c, at, insn.target);
+		}
+		/* What follows a call or padding may be reached only from elsewhere. */
+		if ((insn.flow == FLOW_NEXT || insn.flow == FLOW_BRANCH) && !insn.is_padding &&
+		    at + insn.size < f->range.end)
+			check_step(c, at, &insn,
+				   at + insn.size < row.end ? rule : function_rule_at(f, row.end));
+		is_jump_by_return = writes_top_of_stack(arch, &insn);
+	}
+}
+
+bool check_function(const struct cfi_function *f, contradiction_vec *found, u64_vec *callees)
+{
+	struct checker c = { f, .found = found };
+
+	c.rule = f->rows.at->rule;
+	if (find_frame_at_entry(f, &(struct deltac_rule){ 0 }))
+		report(&c, (struct contradiction){ f->range.start, f->range.start,
+						   .kind = CONTRADICTS_ENTRY });
+	vec_each (row, &f->rows) {
+		c.rule = row->rule;
+		c.reported = 0;
+		if (rule_is_plain_cfi(row->rule))
+			check_row(&c, (struct range){ row->start, function_row_end(f, row) },
+				  callees);
+	}
+	return !c.lacked_memory;
+}
