@@ -104,8 +104,9 @@ class StockTool(WrapTest):
 
     def test_a_watcher_that_cannot_start(self):
         printed, errors = self.wrap("--max-memory", "1M", *self.stock)
-        self.assertRegex(errors, r"too low.*\n.*the tool keeps the kernel's stacks\n")
-        self.assertEqual(printed, self.finish(self.start(*self.stock))[0])
+        self.assertRegex(errors, r"too low.*\n.*the tool keeps the kernel's stacks\n"
+                                 r"deltac: 0 of 0 user stacks")
+        self.assertEqual(self.facts(printed)["first map"], "cut")
 
     def test_a_stopped_watcher_only_delays_it(self):
         with self.watch().stopped():
@@ -182,7 +183,9 @@ class Process(WrapTest):
         self.assertRegex(self.wrap(tool)[1], UNREACHED % "took stacks without BPF")
 
     def test_nothing_is_inherited(self):
-        for env in {}, {"LD_PRELOAD": ""}, {"LD_PRELOAD": "libm.so.6"}:
+        # A deltac that is built with ASan must start beside that library too.
+        asan = {"ASAN_OPTIONS": self.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
+        for env in {}, {"LD_PRELOAD": ""}, {"LD_PRELOAD": "libm.so.6", **asan}:
             self.assert_as_unwrapped("env", *INHERITANCE, env=env)
         self.assert_as_unwrapped("timeout", HANG_SECONDS, *INHERITANCE)
 
