@@ -8,6 +8,7 @@
 
 #include "archive/manifest.h"
 #include "base/parallel.h"
+#include "delayed.h"
 #include "process/procfs.h"
 
 struct task {
@@ -297,13 +298,21 @@ static void build_free(struct build *build)
 	store_close(&build->store);
 }
 
+static bool read_archives(struct build *build)
+{
+	/* Their members may use up our descriptors. */
+	if (build->batch.inputs.len)
+		delayed_load_for_compiler();
+	return batch_read(&build->batch);
+}
+
 static bool begin_archives(struct build *build)
 {
 	const struct options *options = build->options;
 
 	batch_init(&build->batch, &build->store, &build->how, options->force);
 	build->batch.progress = show_progress;
-	if (!check_images(build) || !add_evident_archives(build) || !batch_read(&build->batch))
+	if (!check_images(build) || !add_evident_archives(build) || !read_archives(build))
 		return false;
 	if (build->batch.ctx.debug.offers.len)
 		build->how.supplier = &build->batch.ctx.debug.supplier;
@@ -312,7 +321,7 @@ static bool begin_archives(struct build *build)
 
 static bool finish_archives(struct build *build)
 {
-	if (!batch_read(&build->batch) || !batch_catch_up(&build->batch))
+	if (!read_archives(build) || !batch_catch_up(&build->batch))
 		return print_no_memory();
 	for (size_t i = 0; i < build->operands.len; i++)
 		if (build->inputs[i])

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "commands.h"
 #include "config.h"
+#include "delayed.h"
 
 static const struct command *const commands[] = {
 	&command_build,	    &command_id,    &command_info,    &command_dump,	&command_lookup,
@@ -49,6 +50,9 @@ static enum exit_status dispatch(int argc, char **argv)
 		if (commands[i]->refusal)
 			return status_of(print_error(name, commands[i]->refusal));
 		options_parse(commands[i], argc - 1, argv + 1, &options);
+		/* A report must not fail at the end, when no descriptor may be left. */
+		if (options.json)
+			delayed_load_jansson();
 		return commands[i]->run(&options);
 	}
 	fputs("deltac: unknown command '", stderr);

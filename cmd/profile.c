@@ -271,8 +271,6 @@ static enum exit_status run(const struct options *options)
 	delayed_load_libdw();
 	/* A profile of many processes may use up its descriptors. */
 	delayed_load_for_compiler();
-	if (options->json)
-		delayed_load_jansson();
 	if (!open_store(options, &store))
 		return EXIT_FAILED;
 	store_use_servers(&store, 0);
