@@ -274,9 +274,14 @@ static bool put_phrases(struct encoder *e)
 	return true;
 }
 
+static inline uint16_t mask_of(bool condition)
+{
+	return -(uint16_t)condition;
+}
+
 /*
  * Codes the rows of a page but the first. A phrase begins after a "none" row and at a long
- * distance. All is in 16 bits, so that the compiler can do many rows at once.
+ * distance. All is in 16 bits and without branches, so that the compiler can do many rows at once.
  */
 static inline void make_codes(const uint16_t *restrict lows, const uint32_t *restrict rule_ids,
 			      size_t rows, unsigned int shift, uint16_t *restrict codes,
@@ -285,15 +290,16 @@ static inline void make_codes(const uint16_t *restrict lows, const uint32_t *res
 	for (size_t row = 1; row < rows; row++) {
 		const uint16_t distance = (uint16_t)(lows[row] - lows[row - 1]) >> shift;
 		const uint16_t aligned = (lows[row - 1] | 15) + 1;
-		const uint16_t after_gap = lows[row] == aligned ? STEP_ALIGN : STEP_JUMP;
-		const uint16_t after_rule = distance <= SHORT_STEP_MAX ? distance + 1 : STEP_JUMP;
-		const uint16_t step = rule_ids[row - 1] == RULE_NONE ? after_gap : after_rule;
-		const uint16_t capped = MIN(distance, LONG_JUMP);
-		const uint16_t split = (uint16_t)(capped + (capped & 0xff80)) | JUMP_HAS_HIGH;
-		const uint16_t jump = distance < 0x80 ? distance : split;
+		const uint16_t after_gap = mask_of(rule_ids[row - 1] == RULE_NONE);
+		const uint16_t capped = MIN(distance, (uint16_t)LONG_JUMP);
+		const uint16_t step =
+			(after_gap & mask_of(lows[row] == aligned) & STEP_ALIGN) |
+			(~after_gap & mask_of((int16_t)capped <= SHORT_STEP_MAX) & (capped + 1));
+		const uint16_t jump = (capped + (capped & 0xff80)) |
+				      (mask_of((int16_t)capped >= 0x80) & JUMP_HAS_HIGH);
 
 		codes[row] = CODE(rule_ids[row], step);
-		jumps[row] = step == STEP_JUMP ? jump : 0;
+		jumps[row] = jump & mask_of(step == STEP_JUMP);
 	}
 }
 
