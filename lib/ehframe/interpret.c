@@ -54,8 +54,8 @@ struct interpreter {
 };
 
 /*
- * The execution of instructions. All that takes its address is inlined, so that
- * it can live in registers.
+ * The execution of instructions. So that it can live in registers, a function that takes its
+ * address is either inlined or given a copy.
  */
 struct run {
 	struct interpreter *in;
