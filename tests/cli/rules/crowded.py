@@ -18,8 +18,13 @@ CIE = bytes.fromhex("14000000 ffffffff 01 00 01 78 10 0c0708 9001 000000000000")
 SIGRETURN = bytes.fromhex("48c7c00f000000 0f05")
 
 
-def fde(start, size):
-    return struct.pack("<IIQQ", 20, 0, start, size)
+def fde(start, size, program=b""):
+    return struct.pack("<IIQQ", 20 + len(program), 0, start, size) + program
+
+
+def save_rbp(slot):
+    """DW_CFA_offset, with an operand of three bytes."""
+    return bytes([0x86, slot & 0x7f | 0x80, slot >> 7 & 0x7f | 0x80, slot >> 14])
 
 
 def load(flags, offset, vaddr, size):
@@ -69,3 +74,18 @@ class Crowded(RulesTest):
         data = elf(b"\xc3", [load(PF_RX, 0, CODE, 1)], CIE + fde(CODE, 1),
                    names=NAMES + b"x" * (8 << 20), empty_sections=MOST)
         self.assertEqual(self.rows(self.write("crowded", data)), [(CODE, CODE + 1, AT_ENTRY)])
+
+    def one_function(self, size, program):
+        return self.write("crowded", elf(bytes(size), [load(PF_RX, 0, CODE, size)],
+                                         CIE + fde(CODE, size, program)))
+
+    def test_more_sets_of_register_rules_than_are_cached(self):
+        slots = [*range(2, 3000)] * 2
+        file = self.one_function(len(slots), b"".join(save_rbp(slot) + b"\x41" for slot in slots))
+        self.assertEqual(self.rows(file),
+                         [(CODE + i, CODE + i + 1, f"cfa=rsp+8 ra=[cfa-8] fp=[cfa-{8 * slot}]")
+                          for i, slot in enumerate(slots)])
+
+    def test_sets_of_register_rules_have_a_limit(self):
+        file = self.one_function(1, b"".join(map(save_rbp, range(1 << 20))))
+        self.assert_refused(["build", file], file, "past the limit")
