@@ -8,8 +8,12 @@
 #define NO_START UINT64_MAX
 #define FUNCTION_ALIGN 16
 
-static bool is_from_own_tables(const struct deltac_rule *rule)
+/* A repaired rule replaces one from CFI, which can be a debug file's only if there is such a file.
+ */
+static bool is_from_own_tables(const struct blob *blob, const struct deltac_rule *rule)
 {
+	if (rule->source == DELTAC_FROM_REPAIR)
+		return !(blob->info.sources & SOURCE_BIT(DELTAC_FROM_DEBUG_FILE));
 	return rule->source == DELTAC_FROM_EH_FRAME || rule->source == DELTAC_FROM_DEBUG_FRAME ||
 	       rule->source == DELTAC_FROM_GO;
 }
@@ -124,7 +128,7 @@ bool blob_set_starts(struct blob *blob, u64_vec *starts, struct deltac_error *er
 	vec_each (vaddr, exceptions) {
 		const struct deltac_rule *rule = table_lookup(&blob->table, *vaddr);
 
-		if (rule->kind != DELTAC_NONE && !is_from_own_tables(rule))
+		if (rule->kind != DELTAC_NONE && !is_from_own_tables(blob, rule))
 			exceptions->at[kept++] = *vaddr;
 	}
 	exceptions->len = kept;
@@ -163,7 +167,7 @@ static uint64_t last_start(struct blob_view *view, uint64_t vaddr)
 		struct view_row row = view_row_at(view, at);
 		uint64_t predicted = NO_START;
 
-		if (is_from_own_tables(&row.rule))
+		if (is_from_own_tables(&view->blob, &row.rule))
 			return NO_START;
 		if (entry_source(view->blob.info.arch, row.rule))
 			predicted = predict_around(view, &row);

@@ -42,8 +42,7 @@ bool symbolizer_is_current(const struct symbolizer *s)
 {
 	struct deltac_error ignored;
 
-	return file_check_unchanged(s->image->file, &ignored) &&
-	       (!s->debug.file.is_open || file_check_unchanged(&s->debug.file.file, &ignored));
+	return !s->debug.file.is_open || file_check_unchanged(&s->debug.file.file, &ignored);
 }
 
 static bool name_by_symbol(struct symbolizer *s, uint64_t vaddr, const struct start_finder *finder,

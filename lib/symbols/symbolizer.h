@@ -42,8 +42,8 @@ struct symbolizer *symbolizer_new(const struct image *image, const char *path,
 void symbolizer_free(struct symbolizer *symbolizer);
 
 /*
- * False if the file or its debug file has been written to. libdw maps them, so the symbolizer
- * must then only be freed: a read past a new end would raise SIGBUS.
+ * False if the debug file has been written to; the caller checks the file itself. libdw maps both,
+ * so the symbolizer must then only be freed: a read past a new end would raise SIGBUS.
  */
 bool symbolizer_is_current(const struct symbolizer *symbolizer);
 

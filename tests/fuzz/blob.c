@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "deltas/format.h"
+#include "deltas/starts.h"
 #include "fuzz.h"
 #include "layout/layout.h"
 
@@ -78,14 +79,38 @@ static void check_lowering(const struct layout *layout, const struct blob *blob)
 	layout->fill(&lowered, slots, memory);
 }
 
+/* A view accepts some blobs that blob_decode refuses, and must still give only valid rules. */
+static void check_view(const byte_vec *sealed)
+{
+	scoped_free byte_vec bytes = fuzz_copy(cursor_over(sealed->at, sealed->len));
+	scoped(view_free) struct blob_view view = { 0 };
+	struct deltac_error err;
+
+	if (!view_open(&view, &bytes, &err))
+		return;
+	vec_each (part, &view.parts) {
+		for (uint64_t into = 0; into <= PAGE_LOW_MASK; into = 4 * into + 1) {
+			const struct deltac_rule rule = view_lookup(&view, part->base + into);
+			uint64_t start;
+
+			require(rule_is_valid(view.blob.info.arch, &rule));
+			require(!view_find_start(&view, part->base + into, &start) ||
+				start <= part->base + into);
+		}
+	}
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	scoped_free byte_vec bytes = fuzz_copy(cursor_over(data, size));
 	scoped(blob_free) struct blob blob = { 0 };
 	struct deltac_error err;
+	bool is_whole;
 
 	free(blob_decode_path(&bytes));
-	if (!seal_and_decode(&bytes, &blob) && !decode_with_true_totals(&bytes, &blob))
+	is_whole = seal_and_decode(&bytes, &blob) || decode_with_true_totals(&bytes, &blob);
+	check_view(&bytes);
+	if (!is_whole)
 		return 0;
 	check_table(&blob.table, NULL);
 	check_round_trip(&blob);

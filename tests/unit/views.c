@@ -22,10 +22,11 @@ static void model_free(struct model *model)
 	vec_free(&model->starts);
 }
 
-static bool is_own(const struct deltac_rule *rule)
+static bool is_own(const struct model *model, const struct deltac_rule *rule)
 {
 	return rule->kind && rule->source != DELTAC_FROM_INFERENCE &&
-	       rule->source != DELTAC_FROM_DEBUG_FILE && rule->source <= DELTAC_FROM_INFERENCE;
+	       rule->source != DELTAC_FROM_DEBUG_FILE &&
+	       !(rule->source == DELTAC_FROM_REPAIR && model->blob.info.sources);
 }
 
 /* Mostly the rules by which starts are predicted. */
@@ -48,6 +49,7 @@ static struct model random_model(struct rng *rng, const struct arch *arch, size_
 	scoped_free u64_vec given = { 0 };
 	uint64_t at = model.all.start = random_one_in(rng, 4) ? 0 : random_bits(rng, 40);
 
+	model.blob.info.sources = random_one_in(rng, 2) ? SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) : 0;
 	table_init(table, arch);
 	for (uint64_t end; ranges--; at = end) {
 		const struct deltac_rule rule = likely_rule(rng, arch);
@@ -60,7 +62,8 @@ static struct model random_model(struct rng *rng, const struct arch *arch, size_
 			uint64_t start = at + random_below(rng, 2) * random_below(rng, end - at);
 
 			require(vec_push(&given, start) && vec_push(&given, start), 0);
-			require(is_gap || is_own(&rule) || vec_push(&model.starts, start), 0);
+			require(is_gap || is_own(&model, &rule) || vec_push(&model.starts, start),
+				0);
 		}
 		if (random_one_in(rng, 20))
 			require(vec_push(&hints, (struct hinted){ at + random_below(rng, end - at),
@@ -90,7 +93,7 @@ static uint64_t start_in_model(const struct model *model, uint64_t vaddr)
 	for (uint64_t at = before ? model->starts.at[before - 1] : next; at < next; at++) {
 		const struct deltac_rule *rule = table_lookup(table, at);
 
-		if (is_own(rule))
+		if (is_own(model, rule))
 			break;
 		if (at >= vaddr && rule->kind)
 			return model->starts.at[before - 1];

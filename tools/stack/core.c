@@ -23,6 +23,7 @@
 #define INFO_PID_AT 24
 #define INFO_NAME_AT 40
 #define HEAD_BYTES 4096 /* a core keeps the first page of each mapped ELF file */
+#define BLOCK_BYTES 4096
 
 /* The part of a VMA whose contents are in the core file. */
 struct dumped {
@@ -51,6 +52,9 @@ struct core {
 	struct file file;
 	struct image image;
 	VEC(struct dumped) memory; /* sorted */
+	/* The memory that was read last, since a stack walk reads neighbouring words. */
+	struct dumped block;
+	uint8_t block_bytes[BLOCK_BYTES];
 	byte_vec notes;
 	struct intern names; /* the hash of each path in NT_FILE, numbered as in `named` */
 	VEC(struct named) named;
@@ -71,15 +75,40 @@ static void core_free(struct core *core)
 	file_close(&core->file);
 }
 
+static bool holds(const struct dumped *part, uint64_t address, size_t size)
+{
+	return lies_within(address - part->start, size, part->size);
+}
+
+/* Reads the aligned block around an address, as far as the part has it. */
+static void read_block(struct core *core, const struct dumped *part, uint64_t address)
+{
+	const uint64_t into = address - part->start - (address - part->start) % BLOCK_BYTES;
+	struct deltac_error ignored;
+
+	core->block = (struct dumped){ part->start + into, MIN(part->size - into, BLOCK_BYTES),
+				       part->file_off + into };
+	if (!file_read(&core->file, core->block.file_off, core->block_bytes, core->block.size,
+		       &ignored))
+		core->block.size = 0;
+}
+
 static bool read_memory(void *context, uint64_t address, void *to, size_t size)
 {
-	const struct core *core = context;
+	struct core *core = context;
 	size_t before = vec_count_up_to(&core->memory, address);
 	const struct dumped *part = before ? &core->memory.at[before - 1] : NULL;
 	struct deltac_error ignored;
 
-	return part && lies_within(address - part->start, size, part->size) &&
-	       file_read(&core->file, part->file_off + (address - part->start), to, size, &ignored);
+	if (!part || !holds(part, address, size))
+		return false;
+	if (size < BLOCK_BYTES && !holds(&core->block, address, size))
+		read_block(core, part, address);
+	if (!holds(&core->block, address, size))
+		return file_read(&core->file, part->file_off + (address - part->start), to, size,
+				 &ignored);
+	memcpy(to, core->block_bytes + (address - core->block.start), size);
+	return true;
 }
 
 static bool read_segments(struct core *core, struct deltac_error *err)
