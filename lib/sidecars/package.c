@@ -55,12 +55,12 @@ static void sidecar_path(const struct run *run, const struct identity *identity,
 	path_format(path, "%s/" KEY_FORMAT BLOB_SUFFIX, run->dir, file_key(&identity->id));
 }
 
-/* Was it made by this revision, with the same debug file or none, and the same choice to infer? */
+/* Was it made by this revision, with the same debug file or none, and the same work on the code? */
 static bool is_as_compiled_now(const struct run *run, const struct input *input,
 			       const struct blob_info *info)
 {
-	const unsigned int foreseen =
-		SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) | SOURCE_BIT(DELTAC_FROM_INFERENCE);
+	const unsigned int foreseen = SOURCE_BIT(DELTAC_FROM_DEBUG_FILE) |
+				      SOURCE_BIT(DELTAC_FROM_INFERENCE) | SOURCES_THOROUGH;
 	const struct blob_info now = compile_forecast(input, &run->compile);
 
 	return info->revision == now.revision && !((info->sources ^ now.sources) & foreseen);
