@@ -4,7 +4,6 @@
 #include <stdarg.h>
 
 #include "base/text.h"
-#include "compile/compile.h"
 
 /* Start-up code alone leaves a few hundred bytes of any small file without CFI. */
 #define LOW_COVERAGE_PERCENT 80
@@ -113,13 +112,15 @@ json_t *json_blob_info(const struct blob_info *info, const struct coverage *deta
 	text_hex(id, identity->id.bytes, sizeof(identity->id.bytes));
 	text_hex(build_id, identity->build_id.bytes, identity->build_id.size);
 	return json_pack(
-		"{s:o, s:s, s:s?, s:o, s:o?, s:s, s:i, s:i, s:o, s:s, s:i, s:i, s:i, s:o}", "id",
-		json_key(file_key(&identity->id)), "full_id", id, "build_id",
+		"{s:o, s:s, s:s?, s:o, s:o?, s:o?, s:s, s:i, s:i, s:o, s:s, s:i, s:i, s:i, s:o}",
+		"id", json_key(file_key(&identity->id)), "full_id", id, "build_id",
 		*build_id ? build_id : NULL, "digest", json_key(identity->digest), "code_digest",
-		identity->code_digest ? json_key(identity->code_digest) : NULL, "machine",
-		info->arch->name, "version", info->version, "revision", info->revision, "sources",
-		json_sources(info->sources), "cfi_checked", checked_text(info), "rows", info->rows,
-		"pages", info->pages, "blob_bytes", info->size, "coverage", coverage);
+		identity->code_digest ? json_key(identity->code_digest) : NULL, "excerpt_digest",
+		identity->excerpt_digest ? json_sprintf("%08" PRIx32, identity->excerpt_digest)
+					 : NULL,
+		"machine", info->arch->name, "version", info->version, "revision", info->revision,
+		"sources", json_sources(info->sources), "cfi_checked", checked_text(info), "rows",
+		info->rows, "pages", info->pages, "blob_bytes", info->size, "coverage", coverage);
 }
 
 struct long_text sources_text(unsigned int sources)

@@ -17,6 +17,8 @@ static void print_text(const char *path, const struct blob *blob)
 	printf("  digest:      %016" PRIx64 "\n", identity->digest);
 	if (identity->code_digest)
 		printf("  code digest: %016" PRIx64 "\n", identity->code_digest);
+	if (identity->excerpt_digest)
+		printf("  excerpt:     %08" PRIx32 "\n", identity->excerpt_digest);
 	if (blob->path)
 		print_line("  installed:   %s", blob->path);
 	printf("  machine:     %s\n", info->arch->name);

@@ -26,8 +26,7 @@ static bool read_identity(const char *path, struct identity *identity, struct de
 		*identity = stored.info.identity;
 		return true;
 	}
-	if (!target_open_input(&input, &file, err) ||
-	    !identity_add_code(&input.binary.image, &input.identity, err))
+	if (!target_open_input(&input, &file, err) || !input_add_digests(&input, ALL_DIGESTS, err))
 		return false;
 	*identity = input.identity;
 	return true;

@@ -30,14 +30,24 @@ struct deltac_native_header {
 };
 
 /*
- * Was the table made for a file with these digests?
- * One with no inferred rules may lack the second.
+ * A word has the digest of a file's excerpt in its high half, and that of all its code in its low
+ * one. A half is 0 where it is not known. The file must have each that the table has, but the first
+ * can stand in for the second.
  */
+DELTAC_INLINE int deltac_code_digests_match(__u64 table, __u64 file)
+{
+	__u64 compared = (table >> 32 ? ~0ULL << 32 : 0) |
+			 ((__u32)table && ((__u32)file || !(table >> 32)) ? ~0U : 0);
+
+	return !((table ^ file) & compared);
+}
+
+/* Was the table made for a file with these digests? */
 DELTAC_INLINE int deltac_native_has_digests(const struct deltac_native_header *header, __u64 digest,
 					    __u64 code_digest)
 {
 	return header->digest == digest &&
-	       (!header->code_digest || header->code_digest == code_digest);
+	       deltac_code_digests_match(header->code_digest, code_digest);
 }
 
 DELTAC_INLINE __u32 deltac_native_rule_at(__u32 slot)

@@ -17,6 +17,7 @@
 #define ARCH_NEAR_LABEL_BYTES 255
 
 struct insn;
+struct skim;
 
 struct code_pattern {
 	const char *bytes;
@@ -74,6 +75,9 @@ struct arch {
 	bool zeros_are_valid;
 	void (*decode)(const uint8_t *code, size_t size, uint64_t vaddr, struct insn *insn);
 	size_t (*padding_size)(const uint8_t *code, size_t size);
+	/* Optional; see skim.h. */
+	uint64_t (*skim_filter)(uint32_t registers, uint32_t bases);
+	size_t (*skim)(const uint8_t *code, size_t size, uint64_t filter, struct skim *out);
 	bool may_begin_padding[256]; /* by the first byte of a whole instruction */
 
 	/*

@@ -2,7 +2,7 @@
 #include <elf.h>
 #include <string.h>
 
-#include "arch/decode.h"
+#include "arch/skim.h"
 #include "base/bytes16.h"
 #include "base/cursor.h"
 
@@ -209,6 +209,8 @@ const struct arch arch_x86_64 = {
 	.find_label_reference = find_label_reference,
 	.confuses_uprobes = confuses_uprobes,
 	.find_context_trampoline = find_context_trampoline,
+	.skim_filter = skim_filter_x86_64,
+	.skim = skim_x86_64,
 	.ocaml_takes_fp = true,
 	.go_push_fp = PUSH_RBP,
 };

@@ -110,7 +110,7 @@ bool file_identify(const struct file *file, struct identity *identity, struct de
 		return false;
 	*identity = (struct identity){ .build_id = image_build_id(&image) };
 	if (!identity->build_id.size && input_open(&input, file, err) &&
-	    identity_add_code(&input.binary.image, &input.identity, err))
+	    input_add_digests(&input, ALL_DIGESTS, err))
 		*identity = input.identity;
 	return file_id_of(file, &identity->id, err);
 }
@@ -121,7 +121,7 @@ bool file_has_identity(const struct file *file, const struct identity *identity,
 	scoped(input_close) struct input input = { 0 };
 	struct identity own;
 
-	if (identity->digest || identity->code_digest)
+	if (identity->digest || identity_code_digests(identity))
 		return input_open(&input, file, err) && input_check_match(&input, identity, err);
 	return file_identify(file, &own, err) &&
 	       ((memcmp(&own.id, &identity->id, sizeof(own.id)) == 0 &&

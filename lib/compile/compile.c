@@ -5,16 +5,15 @@
  */
 #include "compile/compile.h"
 
+#include "compile/from_code.h"
 #include "compile/starts.h"
 #include "deltas/combine.h"
 #include "deltas/starts.h"
 #include "ehframe/ehframe.h"
 #include "ehframe/records.h"
+#include "fileid/code_digest.h"
 #include "golang/functions.h"
 #include "golang/golang.h"
-#include "infer/coroutines.h"
-#include "infer/infer.h"
-#include "repair/repair.h"
 
 bool input_open(struct input *input, const struct file *file, struct deltac_error *err)
 {
@@ -28,6 +27,28 @@ void input_close(struct input *input)
 	binary_close(&input->binary);
 }
 
+static bool add_excerpt_digest(struct input *input, struct deltac_error *err)
+{
+	const struct binary *binary = &input->binary;
+	scoped(outline_free) struct outline outline = { 0 };
+	uint64_t digest;
+
+	if (!outline_of_section(&binary->image, frames_first_eh(&binary->frames), &outline, err) ||
+	    !code_digest_of(&(struct code_pass){ &binary->image, &outline.excerpt, .threads = 1 },
+			    &digest, err))
+		return false;
+	input->identity.excerpt_digest = digest;
+	return true;
+}
+
+bool input_add_digests(struct input *input, const struct identity *like, struct deltac_error *err)
+{
+	return (!like->excerpt_digest || input->identity.excerpt_digest ||
+		add_excerpt_digest(input, err)) &&
+	       (!like->code_digest ||
+		identity_add_code(&input->binary.image, &input->identity, err));
+}
+
 bool input_check_match(struct input *input, const struct identity *identity,
 		       struct deltac_error *err)
 {
@@ -38,8 +59,7 @@ bool input_check_match(struct input *input, const struct identity *identity,
 			    "the blob is for file ID " KEY_FORMAT
 			    ", and this file's is " KEY_FORMAT,
 			    file_key(&identity->id), file_key(&own->id));
-	if (identity->code_digest && identity->digest == own->digest &&
-	    !identity_add_code(&input->binary.image, &input->identity, err))
+	if (identity->digest == own->digest && !input_add_digests(input, identity, err))
 		return false;
 	return identity_matches(own, identity) ||
 	       fail(err, DELTAC_MISMATCH,
@@ -130,14 +150,17 @@ struct merge {
 	const struct compile_options *options;
 	struct blob *blob;
 	struct deltac_error *err;
-	bool has_go_table;	/* a sound one */
-	u64_vec starts;		/* of the functions that the file's own tables do not describe */
+	bool has_go_table; /* a sound one */
+	u64_vec starts;	   /* of the functions that the file's own tables do not describe */
+	struct outline outline;
+	bool has_outline;
 	frame_vec debug_frames; /* those of the debug file, once they have been read */
 };
 
 static void merge_free(struct merge *m)
 {
 	vec_free(&m->starts);
+	outline_free(&m->outline);
 	frames_free(&m->debug_frames);
 }
 
@@ -156,7 +179,7 @@ static bool add_go_by_cfi(const struct merge *m, const struct frame_section *sec
 }
 
 /* Adds the .eh_frame sections for DELTAC_FROM_EH_FRAME, and .debug_frame for the other sources. */
-static bool add_frames(const struct merge *m, const frame_vec *frames, enum deltac_source source)
+static bool add_frames(struct merge *m, const frame_vec *frames, enum deltac_source source)
 {
 	vec_each (section, frames) {
 		struct ehframe_request request = {
@@ -171,6 +194,10 @@ static bool add_frames(const struct merge *m, const frame_vec *frames, enum delt
 		if (section->is_eh != (source == DELTAC_FROM_EH_FRAME))
 			continue;
 		m->blob->info.sources |= SOURCE_BIT(source);
+		if (section == frames_first_eh(frames) && !m->options->no_infer) {
+			request.outline = &m->outline;
+			m->has_outline = true;
+		}
 		if (!ehframe_compile(&request, &table, m->err) ||
 		    (!section->is_eh && m->input->binary.go.is_go && !m->has_go_table &&
 		     !add_go_by_cfi(m, section, &table)) ||
@@ -229,37 +256,30 @@ static bool warn_of_lost_go(const struct merge *m)
 	return true;
 }
 
-static bool repair(const struct merge *m, bool is_thorough, contradiction_vec *contradictions)
+static struct repair_request repair_request_for(const struct merge *m)
 {
 	const struct binary *binary = &m->input->binary;
-	const struct repair_request request = {
-		&binary->image, { &binary->frames, &m->debug_frames }, is_thorough, contradictions
-	};
-	bool has_repaired;
 
-	if (!repair_table(&request, &m->blob->table, &has_repaired, m->err))
-		return false;
-	m->blob->info.sources |= has_repaired ? SOURCE_BIT(DELTAC_FROM_REPAIR) : 0;
-	return true;
+	return (struct repair_request){ &binary->image,
+					{ &binary->frames, &m->debug_frames },
+					.is_thorough = m->options->is_thorough };
 }
 
-static bool add_inferred(struct merge *m)
+static bool add_from_code(struct merge *m)
 {
-	const struct image *image = &m->input->binary.image;
-	scoped(table_free) struct table table = { 0 };
-	scoped(gaps_free) struct gaps gaps = { 0 };
-	scoped_free u64_vec trampolines = { 0 };
-	struct gap_reader reader;
+	const struct binary *binary = &m->input->binary;
+	const struct code_request request = { repair_request_for(m), &m->outline,
+					      m->options->threads, &m->starts };
 
 	m->blob->info.sources |= compile_wanted_sources(m->options);
-	reader = gaps_begin(&gaps, image, &m->blob->table);
-	/* Inferred rules hold only for this very code. One pass hashes it and copies its gaps. */
-	return code_digest_of(image, m->options->threads, gaps_take_code, &reader,
-			      &m->blob->info.identity.code_digest, m->err) &&
-	       coroutines_find(image, &m->blob->table, &gaps, &trampolines, m->err) &&
-	       infer_rules(image, &m->blob->table, &gaps, &table, &m->starts, m->err) &&
-	       table_fill_gaps(&m->blob->table, &table, m->err) &&
-	       coroutines_mark(&m->blob->table, &trampolines, m->err);
+	if (!m->has_outline) {
+		/* An earlier blob does not say whether all its FDEs have given rules. */
+		m->outline.has_faults = m->options->resumes;
+		if (!outline_of_section(&binary->image, frames_first_eh(&binary->frames),
+					&m->outline, m->err))
+			return false;
+	}
+	return add_rules_from_code(&request, m->blob, m->err);
 }
 
 static bool resume(struct merge *m)
@@ -288,7 +308,7 @@ static bool add_tables(struct merge *m)
 					  .revision = COMPILER_REVISION,
 					  .code_bytes = binary->image.code_bytes,
 				  } };
-	m->blob->info.identity.code_digest = 0;
+	m->blob->info.identity.code_digest = m->blob->info.identity.excerpt_digest = 0;
 	m->has_go_table = go_table_is_sound(&binary->image, &binary->go);
 	table_init(&m->blob->table, binary->image.arch);
 	if (m->options->resumes)
@@ -312,17 +332,18 @@ bool compile(struct input *input, const struct compile_options *options, struct 
 {
 	scoped(merge_free) struct merge m = { input, options, blob, err, .has_go_table = false };
 
-	return add_tables(&m) &&
-	       (options->no_infer ||
-		(repair(&m, options->is_thorough, NULL) && add_inferred(&m))) &&
-	       add_starts(&m) && file_check_unchanged(input->binary.image.file, err) &&
-	       blob_count(blob, err);
+	return add_tables(&m) && (options->no_infer || add_from_code(&m)) && add_starts(&m) &&
+	       file_check_unchanged(input->binary.image.file, err) && blob_count(blob, err);
 }
 
 bool compile_check(struct input *input, const struct compile_options *options, struct blob *blob,
 		   contradiction_vec *contradictions, struct deltac_error *err)
 {
 	scoped(merge_free) struct merge m = { input, options, blob, err, .has_go_table = false };
+	struct repair_request request = repair_request_for(&m);
+	bool has_repaired;
 
-	return add_tables(&m) && repair(&m, true, contradictions);
+	request.is_thorough = true;
+	request.contradictions = contradictions;
+	return add_tables(&m) && repair_table(&request, &blob->table, &has_repaired, err);
 }

@@ -12,7 +12,6 @@
 
 /* Raise it whenever some file would get other rules. Stores then recompile their older blobs. */
 #define COMPILER_REVISION 4
-#define FIRST_REPAIRING_REVISION 4
 
 struct input;
 
@@ -54,9 +53,14 @@ struct input {
 bool input_open(struct input *input, const struct file *file, struct deltac_error *err);
 void input_close(struct input *input);
 
+/* Computes each digest of the code that `like` has, unless the input has it already. */
+bool input_add_digests(struct input *input, const struct identity *like, struct deltac_error *err);
+#define EXCERPT_DIGEST (&(const struct identity){ .excerpt_digest = 1 })
+#define ALL_DIGESTS (&(const struct identity){ .code_digest = 1, .excerpt_digest = 1 })
+
 /*
  * Checks that a blob with this identity belongs to the input, and fails with DELTAC_MISMATCH if
- * not. It may read all the input's code, to compare code digests.
+ * not. It reads as much of the input's code as the blob's digests need.
  */
 bool input_check_match(struct input *input, const struct identity *identity,
 		       struct deltac_error *err);

@@ -11,6 +11,8 @@
 #include "fileid/fileid.h"
 
 #define BLOB_VERSION 1
+/* From this revision of the compiler on, CFI is checked, and blobs have the excerpt's digest. */
+#define FIRST_REPAIRING_REVISION 4
 #define BLOB_SUFFIX ".deltac"
 
 /* The header's fields. */

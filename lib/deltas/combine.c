@@ -2,7 +2,6 @@
 #include "deltas/combine.h"
 
 #include "base/bounds.h"
-#include "base/clones.h"
 
 /* Appends the rows [first, end) of one page in bulk. new_ids renumbers the rules. */
 static void push_rows(struct table *table, const struct table *from, size_t page, size_t first,
@@ -63,64 +62,24 @@ bool table_keep_sources(struct table *table, unsigned int sources, struct deltac
 
 struct gap_walk table_gaps(const struct table *table, const range_vec *code)
 {
-	return (struct gap_walk){ .code = code->at,
-				  .code_end = code->len ? code->at + code->len : code->at,
-				  .none = { 0,
-					    table->rows ? table_page_start(table, 0) : UINT64_MAX },
-				  .table = table };
-}
-
-/* Lists the "none" ranges of the next group of rows. The last row of all is one, without an end. */
-static CPU_CLONES void list_nones(struct gap_walk *walk)
-{
-	const struct table *table = walk->table;
-	const size_t first = walk->row,
-		     count = MIN(table_page_end(table, walk->page) - first, FLAG_GROUP);
-	const uint64_t base = table->pages.at[walk->page].base;
-	const uint32_t *rule_ids = table->rule_ids + first;
-	const uint16_t *lows = table->lows + first;
-	struct range *none = walk->listed;
-	uint8_t is_none[FLAG_GROUP] = { 0 };
-
-	for (size_t i = 0; i < count; i++)
-		is_none[i] = rule_ids[i] == RULE_NONE;
-	/* The group's last row may end in another page. */
-	is_none[count - 1] = false;
-	for (uint64_t bits = flags_to_bits(is_none); bits; bits &= bits - 1)
-		*none++ = (struct range){ base | lows[__builtin_ctzll(bits)],
-					  base | lows[__builtin_ctzll(bits) + 1] };
-	walk->row += count;
-	walk->page += walk->row == table_page_end(table, walk->page);
-	if (rule_ids[count - 1] == RULE_NONE)
-		*none++ = (struct range){ base | lows[count - 1],
-					  walk->row < table->rows
-						  ? table->pages.at[walk->page].base | lows[count]
-						  : UINT64_MAX };
-	walk->taken = 0;
-	walk->count = none - walk->listed;
-}
-
-static inline void next_none(struct gap_walk *walk)
-{
-	while (walk->taken == walk->count)
-		list_nones(walk);
-	walk->none = walk->listed[walk->taken++];
+	return (struct gap_walk){ .code = code, .row.table = table };
 }
 
 bool gap_next(struct gap_walk *walk)
 {
-	while (walk->code != walk->code_end) {
-		const uint64_t start = MAX(MAX(walk->none.start, walk->code->start), walk->gap.end);
-		const uint64_t end = MIN(walk->none.end, walk->code->end);
+	struct row *row = &walk->row;
 
-		if (start < end) {
-			walk->gap = (struct range){ start, end };
-			return true;
+	for (; walk->index < walk->code->len; walk->index++) {
+		const struct range code = walk->code->at[walk->index];
+
+		for (uint64_t at = MAX(code.start, walk->gap.end); at < code.end; at = row->end) {
+			if (at > row->end || (at == row->end && !(row->index && row_next(row))))
+				*row = table_row_at(row->table, at);
+			if (row->rule_id == RULE_NONE) {
+				walk->gap = (struct range){ at, MIN(row->end, code.end) };
+				return true;
+			}
 		}
-		if (walk->none.end < walk->code->end)
-			next_none(walk);
-		else
-			walk->code++;
 	}
 	return false;
 }

@@ -6,7 +6,6 @@
 #ifndef DELTAS_COMBINE_H
 #define DELTAS_COMBINE_H
 
-#include "base/flags.h"
 #include "deltas/table.h"
 #include "elf/image.h"
 
@@ -29,18 +28,14 @@ bool table_keep_sources(struct table *table, unsigned int sources, struct deltac
 /* An iterator over the gaps: the ranges of code for which a table has "none". */
 struct gap_walk {
 	struct range gap;
-	const struct range *code; /* the range of code that holds the gap */
 
-	const struct range *code_end;
-	struct range none; /* the current range without a rule, whether it is code or not */
-	struct range listed[FLAG_GROUP]; /* more such ranges: those from `taken` to `count` */
-	size_t taken, count;
-	const struct table *table;
-	size_t row, page; /* where to look for more */
+	const range_vec *code;
+	size_t index; /* of the range of code that holds the gap */
+	struct row row;
 };
 
 struct gap_walk table_gaps(const struct table *table, const range_vec *code);
-/* Sets walk->gap and walk->code. Returns false after the last gap. */
+/* Sets walk->gap. Returns false after the last gap. */
 bool gap_next(struct gap_walk *walk);
 
 #endif

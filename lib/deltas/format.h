@@ -22,6 +22,7 @@ enum section_tag {
 	SECTION_PATH = 0x81,
 	SECTION_HINTS = 0x82,
 	SECTION_STARTS = 0x83,
+	SECTION_EXCERPT = 0x84,
 };
 
 /* A buffer being written. Running out of memory sets `failed`, which is checked once at the end. */

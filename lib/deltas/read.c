@@ -40,6 +40,31 @@ static bool check_common_header(const byte_vec *bytes, struct deltac_error *err)
 	return true;
 }
 
+/* The sections follow the build ID, whose length is the last byte of the fixed header. */
+static struct cursor sections_of(const byte_vec *bytes)
+{
+	struct cursor c = cursor_from(cursor_over(bytes->at, bytes->len), HEADER_BYTES - 1);
+	uint8_t build_id_size = cursor_u8(&c);
+
+	return cursor_from(c, build_id_size);
+}
+
+static uint8_t next_section(struct cursor *sections, struct cursor *contents)
+{
+	uint8_t tag = cursor_u8(sections);
+
+	*contents = cursor_cut(sections, cursor_uleb(sections));
+	return tag;
+}
+
+static uint32_t excerpt_digest_of(const byte_vec *bytes)
+{
+	for (struct cursor c = sections_of(bytes), contents; cursor_left(&c);)
+		if (next_section(&c, &contents) == SECTION_EXCERPT)
+			return cursor_u32(&contents);
+	return 0;
+}
+
 bool blob_decode_info(const byte_vec *bytes, struct blob_info *info, struct deltac_error *err)
 {
 	struct cursor c = cursor_from(cursor_over(bytes->at, bytes->len), CHECKED_FROM);
@@ -79,24 +104,8 @@ bool blob_decode_info(const byte_vec *bytes, struct blob_info *info, struct delt
 		return fail_damaged(err, "its header is impossible");
 	memcpy(identity->id.bytes, id, sizeof(identity->id.bytes));
 	memcpy(identity->build_id.bytes, build_id, identity->build_id.size);
+	identity->excerpt_digest = excerpt_digest_of(bytes);
 	return true;
-}
-
-/* The sections follow the build ID, whose length is the last byte of the fixed header. */
-static struct cursor sections_of(const byte_vec *bytes)
-{
-	struct cursor c = cursor_from(cursor_over(bytes->at, bytes->len), HEADER_BYTES - 1);
-	uint8_t build_id_size = cursor_u8(&c);
-
-	return cursor_from(c, build_id_size);
-}
-
-static uint8_t next_section(struct cursor *sections, struct cursor *contents)
-{
-	uint8_t tag = cursor_u8(sections);
-
-	*contents = cursor_cut(sections, cursor_uleb(sections));
-	return tag;
 }
 
 char *blob_decode_path(const byte_vec *bytes)

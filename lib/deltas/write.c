@@ -125,6 +125,10 @@ static bool encode(struct blob *blob, const hint_vec *hints, unsigned int thread
 		put_bytes(&contents, blob->path, strlen(blob->path));
 		put_section(&writer.out, SECTION_PATH, &contents);
 	}
+	if (blob->info.identity.excerpt_digest) {
+		put_uint(&contents, blob->info.identity.excerpt_digest, 4);
+		put_section(&writer.out, SECTION_EXCERPT, &contents);
+	}
 	if (blob->table.rows) {
 		rules_encode(&blob->table, numbers, &contents);
 		put_section(&writer.out, SECTION_RULES, &contents);

@@ -255,7 +255,10 @@ bool ehframe_compile(const struct ehframe_request *request, struct table *table,
 	     compile_fdes(request, &records, false, table, &faults, err) &&
 	     (!has_cfa_in_extra(table) ||
 	      compile_fdes(request, &records, true, table, &faults, err)) &&
-	     hint_stack_switches(&records, table, err);
+	     hint_stack_switches(&records, table, err) &&
+	     (!request->outline || outline_of(request->image, &records, request->outline, err));
+	if (ok && request->outline)
+		request->outline->has_faults = faults.count > records.faults.count;
 	if (ok && faults.count)
 		warn_about(request->warn, request->image->file->path,
 			   "%zu unusable record%s in .%s; the first, at offset 0x%zx: %s",

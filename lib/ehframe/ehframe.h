@@ -7,14 +7,15 @@
 #define EHFRAME_EHFRAME_H
 
 #include "deltas/table.h"
-#include "elf/frames.h"
+#include "ehframe/outline.h"
 
 struct ehframe_request {
 	const struct image *image; /* the code that the section describes */
 	const struct frame_section *section;
 	enum deltac_source source;
-	warning_sink *warn;   /* hears of records that had to be left out */
-	unsigned int threads; /* 0: all cores */
+	warning_sink *warn;	 /* hears of records that had to be left out */
+	unsigned int threads;	 /* 0: all cores */
+	struct outline *outline; /* if set, this zeroed one is filled too */
 };
 
 /*

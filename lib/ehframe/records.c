@@ -368,26 +368,3 @@ bool records_list_ranges(const struct image *image, const struct frame_section *
 			return fail_memory(err);
 	return true;
 }
-
-static bool is_flat(const struct records *records, const struct fde *fde)
-{
-	const uint8_t first = fde->program_size ? records->section->bytes.at[fde->program_off] : 0;
-
-	return first == DW_CFA_nop ? fde->size >= 64
-				   : (first == DW_CFA_def_cfa_offset || first == DW_CFA_def_cfa) &&
-					     fde->size >= 4096 && fde->program_size < 32;
-}
-
-bool records_list_flat(const struct image *image, const struct frame_section *section,
-		       range_vec *ranges, struct deltac_error *err)
-{
-	scoped(records_free) struct records records = { 0 };
-
-	if (!records_find(&records, image, section, err))
-		return false;
-	vec_each (fde, &records.fdes)
-		if (is_flat(&records, fde) &&
-		    !vec_push(ranges, (struct range){ fde->start, fde->start + fde->size }))
-			return fail_memory(err);
-	return true;
-}

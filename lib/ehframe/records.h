@@ -70,10 +70,6 @@ void records_free(struct records *records);
 bool records_list_ranges(const struct image *image, const struct frame_section *section,
 			 range_vec *ranges, struct deltac_error *err);
 
-/* The same for the FDEs of some size that keep one rule throughout, as assembly's often do. */
-bool records_list_flat(const struct image *image, const struct frame_section *section,
-		       range_vec *ranges, struct deltac_error *err);
-
 /* The address of a byte of the section, which pc-relative pointers are measured from. */
 static inline uint64_t records_vaddr_of(const struct records *records, const uint8_t *at)
 {

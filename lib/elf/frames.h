@@ -28,5 +28,10 @@ const Elf64_Shdr *frames_debug_section(const struct image *image);
 bool frames_read_debug(const struct image *image, frame_vec *frames, struct deltac_error *err);
 
 void frames_free(frame_vec *frames);
+/* The first .eh_frame, or NULL. */
+static inline const struct frame_section *frames_first_eh(const frame_vec *frames)
+{
+	return frames->len && frames->at->is_eh ? frames->at : NULL;
+}
 
 #endif

@@ -468,25 +468,36 @@ bool image_peek(const struct image *image, uint64_t vaddr, void *to, size_t size
 	       image_read_at(image, file_off, to, size, &ignored);
 }
 
+bool image_read_to(const struct image *image, uint64_t vaddr, uint8_t *to, size_t size,
+		   struct deltac_error *err)
+{
+	for (size_t part; size; vaddr += part, to += part, size -= part) {
+		uint64_t file_off;
+
+		part = image_locate(image, vaddr, &file_off);
+		part = MIN(part, size);
+		if (!part)
+			return fail(err, DELTAC_CORRUPT, "no segment holds address 0x%" PRIx64,
+				    vaddr);
+		if (!image_read_at(image, file_off, to, part, err))
+			return false;
+	}
+	return true;
+}
+
 bool image_read(const struct image *image, struct range range, byte_vec *bytes,
 		struct deltac_error *err)
 {
-	bytes->len = 0;
-	while (range.start < range.end) {
-		uint64_t file_off;
-		uint64_t size = image_locate(image, range.start, &file_off);
+	const uint64_t size = range.end - range.start;
 
-		size = MIN(size, range.end - range.start);
-		if (!size)
-			return fail(err, DELTAC_CORRUPT, "no segment holds address 0x%" PRIx64,
-				    range.start);
-		if (!vec_reserve(bytes, size))
-			return fail_memory(err);
-		if (!image_read_at(image, file_off, bytes->at + bytes->len, size, err))
-			return false;
-		bytes->len += size;
-		range.start += size;
-	}
+	bytes->len = 0;
+	if (size > file_size(image->file))
+		return fail(err, DELTAC_CORRUPT, "its code is larger than the file");
+	if (!vec_reserve(bytes, size))
+		return fail_memory(err);
+	if (!image_read_to(image, range.start, bytes->at, size, err))
+		return false;
+	bytes->len = size;
 	return true;
 }
 

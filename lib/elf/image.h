@@ -123,7 +123,10 @@ bool image_read_vec_at(const struct image *image, uint64_t file_off, uint64_t si
 uint64_t image_locate(const struct image *image, uint64_t vaddr, uint64_t *file_off);
 /* Reads bytes that lie within one segment. False if the file has no such bytes. */
 bool image_peek(const struct image *image, uint64_t vaddr, void *to, size_t size);
-/* Replaces `bytes` with the contents of a range, which may span adjacent segments. */
+/* The same for bytes that may span adjacent segments. */
+bool image_read_to(const struct image *image, uint64_t vaddr, uint8_t *to, size_t size,
+		   struct deltac_error *err);
+/* The same into `bytes`, whose contents it replaces. */
 bool image_read(const struct image *image, struct range range, byte_vec *bytes,
 		struct deltac_error *err);
 

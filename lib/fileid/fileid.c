@@ -3,20 +3,12 @@
 
 #include <endian.h>
 #include <nettle/sha2.h>
-#include <stdatomic.h>
 #include <string.h>
 
 #include "base/hash.h"
-#include "base/parallel.h"
+#include "fileid/code_digest.h"
 
 #define END_BYTES 4096
-#define HASH_BLOCK_BYTES (64U << 10)
-
-/* Reading takes about three times as long as hashing, which must be done in order. */
-#define MAX_READERS 4
-#define MIN_PARALLEL_CODE_BYTES (4U << 20)
-#define PARALLEL_READ_BYTES (4 * HASH_BLOCK_BYTES) /* which is worth taking a lock for */
-#define CHUNKS_AHEAD 6
 
 /* `ends` has the file's first and last MIN(size, END_BYTES) bytes. */
 static void hash_ends(const uint8_t *ends, uint64_t size, struct file_id *id)
@@ -100,96 +92,23 @@ bool identity_add_code(const struct image *image, struct identity *identity,
 		       struct deltac_error *err)
 {
 	return identity->code_digest ||
-	       code_digest_of(image, 1, NULL, NULL, &identity->code_digest, err);
+	       code_digest_of(&(struct code_pass){ image, &image->code, .threads = 1 },
+			      &identity->code_digest, err);
 }
 
-/* Chunks of the code are read on any thread, and then hashed in order. */
-struct code_pass {
-	const struct image *image;
-	code_visitor *visit;
-	void *context;
-	range_vec chunks;
-	size_t window;
-	struct chunk_buffer {
-		byte_vec bytes;
-		bool is_read;
-		struct deltac_error err;
-	} buffers[CHUNKS_AHEAD];
-	uint64_t digest;
-	atomic_bool has_failed;
-	struct deltac_error *err;
-};
-
-static void code_pass_free(struct code_pass *pass)
+void identity_merge(struct identity *identity, const struct identity *other)
 {
-	vec_free(&pass->chunks);
-	for (size_t i = 0; i < pass->window; i++)
-		vec_free(&pass->buffers[i].bytes);
+	identity->code_digest = identity->code_digest ?: other->code_digest;
+	identity->excerpt_digest = identity->excerpt_digest ?: other->excerpt_digest;
 }
 
-static void read_chunk(void *context, size_t index)
+static bool agree(uint32_t a, uint32_t b)
 {
-	struct code_pass *pass = context;
-	struct chunk_buffer *buffer = &pass->buffers[index % pass->window];
-
-	buffer->is_read = !pass->has_failed && image_read(pass->image, pass->chunks.at[index],
-							  &buffer->bytes, &buffer->err);
-}
-
-static void hash_chunk(void *context, size_t index)
-{
-	struct code_pass *pass = context;
-	const struct chunk_buffer *buffer = &pass->buffers[index % pass->window];
-	const byte_vec *bytes = &buffer->bytes;
-
-	if (pass->has_failed)
-		return;
-	if (!buffer->is_read) {
-		*pass->err = buffer->err;
-		pass->has_failed = true;
-		return;
-	}
-	for (size_t at = 0; at < bytes->len; at += HASH_BLOCK_BYTES)
-		pass->digest = XXH3_64bits_withSeed(
-			bytes->at + at, MIN(bytes->len - at, HASH_BLOCK_BYTES), pass->digest);
-	if (pass->visit && !pass->visit(pass->context, pass->chunks.at[index], bytes->at))
-		pass->has_failed = !fail_memory(pass->err);
-}
-
-bool code_digest_of(const struct image *image, unsigned int threads, code_visitor *visit,
-		    void *context, uint64_t *result, struct deltac_error *err)
-{
-	const unsigned int readers = image->code_bytes < MIN_PARALLEL_CODE_BYTES
-					     ? 1
-					     : MIN(threads ?: usable_cores(), MAX_READERS);
-	const uint64_t chunk_bytes = readers > 1 ? PARALLEL_READ_BYTES : HASH_BLOCK_BYTES;
-	scoped(code_pass_free) struct code_pass pass = { image, visit, context,
-							 .window = readers > 1 ? CHUNKS_AHEAD : 1,
-							 .err = err };
-
-	vec_each (code, &image->code) {
-		for (struct range chunk = { 0, code->start }; chunk.end < code->end;) {
-			chunk.start = chunk.end;
-			chunk.end += MIN(code->end - chunk.end, chunk_bytes);
-			if (!vec_push(&pass.chunks, chunk))
-				return fail_memory(err);
-		}
-	}
-	parallel_run(&(struct parallel){ .count = pass.chunks.len,
-					 .threads = readers,
-					 .context = &pass,
-					 .work = read_chunk,
-					 .finish = hash_chunk,
-					 .window = pass.window });
-	if (pass.has_failed)
-		return false;
-	/* 0 is reserved for a digest that was not computed. */
-	*result = pass.digest | 1;
-	return true;
+	return !a || !b || a == b;
 }
 
 bool identity_matches(const struct identity *a, const struct identity *b)
 {
 	return memcmp(&a->id, &b->id, sizeof(a->id)) == 0 && a->digest == b->digest &&
-	       (!a->code_digest || !b->code_digest || a->code_digest == b->code_digest);
+	       agree(a->code_digest, b->code_digest) && agree(a->excerpt_digest, b->excerpt_digest);
 }

@@ -17,8 +17,10 @@ struct file_id {
 struct identity {
 	struct file_id id;
 	struct build_id build_id;
-	uint64_t digest;      /* of the file's own unwind tables */
-	uint64_t code_digest; /* of its executable bytes; 0: not computed */
+	uint64_t digest; /* of the file's own unwind tables */
+	/* These are 0 where they are not known. */
+	uint64_t code_digest;	 /* of all its code */
+	uint32_t excerpt_digest; /* of that which every build reads; see ehframe/outline.h */
 };
 
 /* OpenTelemetry's file ID: half the SHA-256 of the first and last 4 KiB and the size. */
@@ -35,24 +37,22 @@ bool file_has_key(const struct file *file, uint64_t key);
 /* Parses a key of 16 hex digits, or takes it from an ID of 32. A leading 0x is allowed. */
 bool file_key_parse(const char *text, uint64_t *key);
 
-/* Computes everything but the code digest, which would mean reading all the code. */
+/* Computes everything but the digests of the code. */
 bool identity_of(const struct binary *binary, struct identity *identity, struct deltac_error *err);
 /* Computes the code digest, unless the identity has it already. */
 bool identity_add_code(const struct image *image, struct identity *identity,
 		       struct deltac_error *err);
 
-/*
- * Is called with each chunk of the code as it is hashed, so that a caller who needs the bytes
- * does not read them twice. Calls come in order and one at a time, but on any thread. It returns
- * false for lack of memory.
- */
-typedef bool code_visitor(void *context, struct range chunk, const uint8_t *bytes);
+/* Takes those digests of the code that only `other` has. */
+void identity_merge(struct identity *identity, const struct identity *other);
 
-/* The result is never 0. `threads` is as in struct parallel, and `visit` may be NULL. */
-bool code_digest_of(const struct image *image, unsigned int threads, code_visitor *visit,
-		    void *context, uint64_t *result, struct deltac_error *err);
+/* Both digests of the code in one word, as the pins hold them; see deltac_code_digests_match. */
+static inline uint64_t identity_code_digests(const struct identity *identity)
+{
+	return (uint64_t)identity->excerpt_digest << 32 | (uint32_t)identity->code_digest;
+}
 
-/* Compares the IDs and the digests, and also the code digests if both sides have one. */
+/* Compares the IDs and the digests; of those of the code, 32 bits of each that both sides have. */
 bool identity_matches(const struct identity *a, const struct identity *b);
 
 #endif

@@ -5,8 +5,10 @@
 #ifndef INFER_ANALYSIS_H
 #define INFER_ANALYSIS_H
 
+#include "infer/frames.h"
 #include "infer/gaps.h"
 #include "infer/imports.h"
+#include "infer/infer.h"
 #include "infer/marks.h"
 #include "infer/state.h"
 
@@ -55,7 +57,14 @@ struct run {
 };
 
 #define RECENT_RULE_BITS 8
-#define RETURNING_BITS 10
+#define CALLEE_BITS 12
+
+/* A path of an ordinary function that is still to be followed. */
+struct branch {
+	uint64_t target;
+	uint32_t frame;
+	bool had_frame;
+};
 
 /* A result of state_rule_key, and the ID of its rule. */
 struct keyed_rule {
@@ -85,12 +94,21 @@ struct inference {
 	unsigned int depth;	   /* the number of analyses in progress */
 	u64_vec deferred; /* entries to analyse later: symbols, and callees nested too deeply */
 
+	uint64_t swept_to; /* the sweep will come to any entry that is noted from here on */
+
+	/* For ordinary functions. Small gaps do without, since frames pay off only by reuse. */
+	struct frames frames;
+	VEC(struct branch) branches;
+	size_t failures_in_a_row;
+	bool only_notes_callees; /* analyse_function gives RETURN_UNTRIED instead of beginning one
+				  */
+
 	struct path at_entry; /* the state with which every function begins */
-	/* Two caches, by the hash of the key: of rules, and of callees that are known to return. */
+	/* Two caches, by the hash of the key: of rules, and of verdicts on callees. */
 	struct keyed_rule recent_rules[1U << RECENT_RULE_BITS];
-	uint64_t returning[1U << RETURNING_BITS];
+	uint64_t callees[1U << CALLEE_BITS];
 	u64_vec signal_returns; /* where the rt_sigreturn trampolines begin */
-	u64_vec *entries;	/* if set, gets the functions' first addresses */
+	struct inference_request *request;
 
 	int64_t budget; /* instructions that may still be looked at */
 	bool lacked_memory;
@@ -98,12 +116,31 @@ struct inference {
 
 static inline void list_entry(struct inference *in, uint64_t vaddr)
 {
-	in->lacked_memory |= in->entries && !vec_push(in->entries, vaddr);
+	in->lacked_memory |= !vec_push(in->request->entries, vaddr);
 }
 
-static inline uint64_t *returning_slot(struct inference *in, uint64_t callee)
+/* Something leads to an address outside the gaps, which may lie in one that was not read. */
+void note_lead(struct inference *in, uint64_t vaddr);
+
+static inline uint64_t *callee_slot(struct inference *in, uint64_t callee)
 {
-	return &in->returning[hash_to_bits(callee, RETURNING_BITS)];
+	return &in->callees[hash_to_bits(callee, CALLEE_BITS)];
+}
+
+static inline uint64_t callee_entry(uint64_t callee, enum return_verdict verdict)
+{
+	return ~callee << 2 | verdict;
+}
+
+static inline bool is_known_to_return(struct inference *in, uint64_t callee)
+{
+	return *callee_slot(in, callee) == callee_entry(callee, RETURN_DOES);
+}
+
+/* Not `ret $N`, which pops arguments, nor a return through any register but the link register. */
+static inline bool is_plain_return(const struct arch *arch, const struct insn *insn)
+{
+	return arch->link == ARCH_NO_REGISTER ? insn->size < 3 : insn->via == arch->link;
 }
 
 /* One function being analysed. */
@@ -142,6 +179,24 @@ struct function {
  */
 enum return_verdict analyse_function(struct inference *in, uint64_t vaddr, enum evidence evidence);
 
+/* The same for any address. A function with CFI is assumed to return, unless it is a PLT stub. */
+enum return_verdict verdict_on_callee(struct inference *in, uint64_t vaddr, enum evidence evidence);
+/* The same for the target of a direct call. It fills the cache. */
+enum return_verdict look_up_callee(struct inference *in, uint64_t callee);
+/* The same for that of an indirect one, which is assumed to return unless it is in a GOT slot. */
+enum return_verdict verdict_on_pointer(struct inference *in, struct value destination);
+
+/* The short path. True if the function is an ordinary one, which returns; its code is then owned.
+ */
+bool analyse_ordinary(struct function *f);
+
+/*
+ * Fills an empty list with the distinct targets of a jump table. The bound on the index can exceed
+ * its length, so reading stops at the first target outside the gaps. True if all were taken.
+ */
+bool read_jump_table(struct inference *in, const struct jump_table *table, uint64_t base,
+		     u64_vec *targets);
+
 /*
  * Follows a path and all its branches, and claims their instructions. Speculative paths are
  * only queued, in in->cases, in->after_calls and in->unresolved_jumps. False if some path is
@@ -173,6 +228,23 @@ bool add_path(struct inference *in, path_vec *paths, uint64_t vaddr, uint64_t la
  * overlaps claimed code or a known function entry, or the budget is used up.
  */
 bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id);
+
+/* Claims a run whose starts are marked, unless it is empty. */
+static ALWAYS_INLINE void claim_run(struct inference *in, const struct run *run, uint32_t rule_id,
+				    bool is_guess)
+{
+	if (!run->instructions)
+		return;
+	marks_set_claim(
+		&in->marks, run->at, run->at + (run->end - run->start),
+		(union claim){ .rule_id = rule_id, .depth = in->depth, .is_guess = is_guess });
+	/* Without memory the file gets no rules, so it is enough to stop the work. */
+	if (!vec_push(&in->runs, *run)) {
+		in->lacked_memory = true;
+		in->budget = -1;
+	}
+}
+
 /* Pops the runs from index `first` on, and gives their bytes this status. */
 void release_runs(struct inference *in, size_t first, enum byte_status status);
 

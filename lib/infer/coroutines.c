@@ -157,25 +157,25 @@ static bool search_for_glibc(struct window *w, struct range code, struct deltac_
 	}
 }
 
-/* glibc's trampoline can only be in libc itself, or in a statically linked file. */
-static bool may_hold_libc(const struct image *image)
+bool image_may_hold_libc(const struct image *image)
 {
 	return !dynamic_value(image, DT_NEEDED) || dynamic_soname_begins(image, "libc.so");
 }
 
-bool coroutines_find(const struct image *image, const struct table *known, const struct gaps *gaps,
+bool coroutines_find(const struct image *image, const struct table *known, struct gaps *gaps,
 		     u64_vec *trampolines, struct deltac_error *err)
 {
 	struct window w = { .image = image, .known = known, .found = trampolines };
 
-	vec_each (gap, &gaps->list) {
-		w.start = gap->start;
-		w.bytes = gaps_bytes(gaps, gap, gap->start);
-		w.size = gap->end - gap->start;
-		if (w.size >= MIN_GAP_BYTES)
+	vec_each (gap, &gaps->list)
+		for (struct range part = { 0 };
+		     gap->end - gap->start >= MIN_GAP_BYTES && gap_next_window(gaps, gap, &part);) {
+			w.start = part.start;
+			w.bytes = gaps_bytes(gaps, gap, part.start);
+			w.size = part.end - part.start;
 			find_boost_trampolines(&w);
-	}
-	if (may_hold_libc(image))
+		}
+	if (image_may_hold_libc(image))
 		vec_each (code, &image->code)
 			if (!search_for_glibc(&w, *code, err))
 				return false;

@@ -9,8 +9,12 @@
 
 #include "infer/gaps.h"
 
+/* Is it libc itself, or statically linked? Then all its code is searched, for glibc's trampoline.
+ */
+bool image_may_hold_libc(const struct image *image);
+
 /* Lists the trampolines' addresses in rising order. `known` has the rules of the file's tables. */
-bool coroutines_find(const struct image *image, const struct table *known, const struct gaps *gaps,
+bool coroutines_find(const struct image *image, const struct table *known, struct gaps *gaps,
 		     u64_vec *trampolines, struct deltac_error *err);
 
 /*

@@ -68,9 +68,12 @@ static bool find_saved(const struct arch *arch, const struct state *state, struc
 		    name_slot(arch, state, slot->address, saved))
 			return true;
 	for (uint32_t i = 0; i < ARCH_REGISTERS; i++) {
-		*saved = saved_in_reg((wanted.number + i) % ARCH_REGISTERS);
-		if (value_equal(state->regs[saved->reg], wanted))
+		const uint32_t reg = ((uint32_t)wanted.number + i) % ARCH_REGISTERS;
+
+		if (value_equal(state->regs[reg], wanted)) {
+			*saved = saved_in_reg(reg);
 			return true;
+		}
 	}
 	return false;
 }

@@ -46,9 +46,7 @@ static enum return_verdict verdict_on_import(struct inference *in, struct import
 	return import.kind == IMPORT_MAY_NOT_RETURN ? RETURN_UNKNOWN : RETURN_DOES;
 }
 
-/* Does the function at vaddr return? One with CFI is assumed to, unless it is a PLT stub. */
-static enum return_verdict verdict_on_callee(struct inference *in, uint64_t vaddr,
-					     enum evidence evidence)
+enum return_verdict verdict_on_callee(struct inference *in, uint64_t vaddr, enum evidence evidence)
 {
 	size_t at = gaps_index(&in->gaps, vaddr);
 	enum return_verdict verdict = RETURN_DOES;
@@ -58,6 +56,8 @@ static enum return_verdict verdict_on_callee(struct inference *in, uint64_t vadd
 	if (at != NOT_IN_GAPS) {
 		verdict = analyse_function(in, vaddr, evidence);
 		note = marks_note(&in->marks, at);
+	} else {
+		note_lead(in, vaddr);
 	}
 	if (note.is_no_stub || !in->imports.has_symbols)
 		return verdict;
@@ -131,8 +131,10 @@ static enum result arrive(struct function *f, const struct path *path)
 	size_t at = gaps_index(&in->gaps, path->vaddr);
 	union claim claim;
 
-	if (at == NOT_IN_GAPS)
+	if (at == NOT_IN_GAPS) {
+		note_lead(in, path->vaddr);
 		return join_other(f, path, table_lookup(in->known, path->vaddr));
+	}
 	if (!marks_is_claimed(&in->marks, at)) {
 		enum evidence evidence = marks_note(&in->marks, at).evidence;
 
@@ -205,24 +207,20 @@ static void apply_call(struct inference *in, const struct insn *insn, struct pat
 	derive_rule(in, path);
 }
 
-/* Does the callee return? If so, that is final. */
-static enum return_verdict verdict_on_call(struct inference *in, struct path *path,
-					   const struct insn *insn)
+enum return_verdict verdict_on_pointer(struct inference *in, struct value destination)
 {
-	enum return_verdict verdict;
-	struct value destination;
-
-	if (insn->flow == FLOW_CALL) {
-		verdict = verdict_on_callee(in, insn->target, EVIDENCE_CALL);
-		if (verdict == RETURN_DOES)
-			*returning_slot(in, insn->target) = insn->target;
-		return verdict;
-	}
-	destination = state_destination(&path->state, insn);
 	return destination.kind != VALUE_FETCHED
 		       ? RETURN_DOES
 		       : verdict_on_import(
 				 in, imports_resolve(&in->imports, destination.number, false));
+}
+
+enum return_verdict look_up_callee(struct inference *in, uint64_t callee)
+{
+	const enum return_verdict verdict = verdict_on_callee(in, callee, EVIDENCE_CALL);
+
+	*callee_slot(in, callee) = callee_entry(callee, verdict);
+	return verdict;
 }
 
 /* Decides whether the path continues after a call: for certain, speculatively, or not at all. */
@@ -232,7 +230,7 @@ static enum result take_call(struct function *f, struct path *path, const struct
 	const struct gap *gap = gaps_find(&in->gaps, path->vaddr);
 	const uint64_t next = path->vaddr + insn->size;
 	const bool is_direct = insn->flow == FLOW_CALL;
-	const bool is_known = is_direct && *returning_slot(in, insn->target) == insn->target;
+	const bool is_known = is_direct && is_known_to_return(in, insn->target);
 	enum return_verdict verdict;
 	enum evidence evidence;
 	struct insn after;
@@ -248,7 +246,9 @@ static enum result take_call(struct function *f, struct path *path, const struct
 		return FAILS;
 	if (!note_alignment(f, &path->state))
 		return FAILS;
-	verdict = is_known ? RETURN_DOES : verdict_on_call(in, path, insn);
+	verdict = is_known    ? RETURN_DOES
+		  : is_direct ? look_up_callee(in, insn->target)
+			      : verdict_on_pointer(in, state_destination(&path->state, insn));
 	apply_call(in, insn, path, gap_index(gap, path->vaddr));
 	if (verdict == RETURN_NEVER || next == gap->end || path->rule_id == RULE_NONE ||
 	    marks_note(&in->marks, gap_index(gap, next)).follows_noreturn)
@@ -293,35 +293,38 @@ static uint64_t table_target(const struct jump_table *table, const uint8_t *entr
 	return base + entry * table->scale;
 }
 
-/*
- * Queues the cases of a jump table. The bound on the index can exceed the table's length, so
- * reading stops at the first target outside the gaps. True if all entries were taken.
- */
-static bool take_table(struct function *f, const struct path *path, uint64_t base)
+bool read_jump_table(struct inference *in, const struct jump_table *table, uint64_t base,
+		     u64_vec *targets)
 {
-	const struct jump_table *table = &path->state.table;
-	size_t size = (size_t)table->count * table->entry_size;
-	struct inference *in = f->in;
+	size_t size = (size_t)table->count * table->entry_size, count = 0;
 	scoped_free uint8_t *entries = malloc(size);
-	scoped_free u64_vec targets = { 0 };
 
 	in->budget -= table->count;
-	if (!entries || !vec_reserve(&targets, table->count) ||
+	if (!entries || !vec_reserve(targets, table->count) ||
 	    !image_peek(in->image, table->vaddr, entries, size))
 		return false;
-	for (size_t i = 0; i < table->count; i++) {
-		uint64_t target = table_target(table, entries, i, base);
-
-		if (!gaps_find(&in->gaps, target))
+	for (; count < table->count; count++) {
+		targets->at[count] = table_target(table, entries, count, base);
+		if (!gaps_find(&in->gaps, targets->at[count]))
 			break;
-		targets.at[targets.len++] = target;
 	}
-	vec_sort(&targets, compare_u64);
+	qsort(targets->at, count, sizeof(*targets->at), compare_u64);
+	for (size_t i = 0; i < count; i++)
+		if (!i || targets->at[i] != *vec_last(targets))
+			targets->at[targets->len++] = targets->at[i];
+	return count == table->count;
+}
+
+/* Queues the cases of a jump table. True if all its entries were taken. */
+static bool take_table(struct inference *in, const struct path *path, uint64_t base)
+{
+	scoped_free u64_vec targets = { 0 };
+	const bool is_whole = read_jump_table(in, &path->state.table, base, &targets);
+
 	vec_each (target, &targets)
-		if ((target == targets.at || target[-1] != *target) &&
-		    !add_path(in, &in->cases, *target, 0, path))
+		if (!add_path(in, &in->cases, *target, 0, path))
 			return false;
-	return targets.len == table->count;
+	return is_whole;
 }
 
 /*
@@ -337,12 +340,10 @@ static enum result take_indirect_jump(struct function *f, struct path *path,
 	/* The bytes pushed since the entry, without the return address that a call pushes. */
 	int64_t pushed = (in->arch->link == ARCH_NO_REGISTER ? -8 : 0) - sp.number;
 
-	if (destination.kind == VALUE_TABLE && take_table(f, path, destination.number))
+	if (destination.kind == VALUE_TABLE && take_table(in, path, destination.number))
 		return PATH_ENDS;
 	if (destination.kind == VALUE_FETCHED && may_leave(f, &path->state))
-		return leave(f, &path->state,
-			     verdict_on_import(in, imports_resolve(&in->imports, destination.number,
-								   false)) != RETURN_NEVER);
+		return leave(f, &path->state, verdict_on_pointer(in, destination) != RETURN_NEVER);
 	f->progress.returns = true;
 	f->progress.unresolved_jumps += !state_is_balanced(in->arch, &path->state);
 	if (destination.kind == VALUE_FETCHED && sp.kind == VALUE_STACK &&
@@ -401,14 +402,7 @@ static enum result transfer(struct function *f, struct path *path, const struct 
 		path->vaddr = insn->target;
 		return path->state.had_frame ? try_tail_call(f, path) : GO_ON;
 	case FLOW_RETURN:
-		/*
-		 * Refuse `ret $N`, which pops arguments, and a return through any register but
-		 * the link register.
-		 */
-		return (f->in->arch->link == ARCH_NO_REGISTER ? insn->size < 3
-							      : insn->via == f->in->arch->link)
-			       ? leave(f, &path->state, true)
-			       : FAILS;
+		return is_plain_return(f->in->arch, insn) ? leave(f, &path->state, true) : FAILS;
 	case FLOW_TRAP:
 		return PATH_ENDS;
 	case FLOW_JUMP_INDIRECT:

@@ -15,6 +15,7 @@
 #define MAX_DEPTH ((1U << CLAIM_DEPTH_BITS) - 1)
 #define MAX_SPECULATION_DEPTH 24
 #define MAX_HOLE_ROUNDS 4
+#define MAX_FAILURES_IN_A_ROW 4
 
 /* The heights of in->cases and in->after_calls at some moment. */
 struct pending {
@@ -337,9 +338,13 @@ static enum return_verdict find_verdict(struct inference *in, uint64_t vaddr,
 	bool ok;
 
 	in->depth++;
-	ok = analyse(&f);
+	/* Data, or code with another convention, fails at one guess after another. */
+	ok = (in->frames.list.len && in->failures_in_a_row < MAX_FAILURES_IN_A_ROW &&
+	      analyse_ordinary(&f)) ||
+	     analyse(&f);
+	in->failures_in_a_row = ok ? 0 : in->failures_in_a_row + 1;
 	in->depth--;
-	if (ok)
+	if (ok && evidence != EVIDENCE_CALL)
 		list_entry(in, vaddr);
 	if (ok && f.progress.returns)
 		return RETURN_DOES;
@@ -366,6 +371,10 @@ enum return_verdict analyse_function(struct inference *in, uint64_t vaddr, enum 
 		return note.verdict;
 	if (marks_is_claimed(&in->marks, at))
 		return marks_status(&in->marks, at) == BYTE_OWNED ? RETURN_DOES : RETURN_UNKNOWN;
+	if (in->only_notes_callees) {
+		in->lacked_memory |= vaddr < in->swept_to && !vec_push(&in->deferred, vaddr);
+		return RETURN_UNTRIED;
+	}
 	if (in->depth == MAX_DEPTH) {
 		in->lacked_memory |= !vec_push(&in->deferred, vaddr);
 		return RETURN_UNKNOWN;

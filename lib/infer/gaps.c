@@ -1,89 +1,123 @@
 /* Reads the gaps into memory, and decodes their instructions. */
 #include "infer/gaps.h"
 
-#define SMALL_BUFFER_BYTES (256U << 10)
+#define MAX_COPIED_BYTES (32U << 20)
+#define BLOCK_BYTES ((size_t)1 << GAP_BLOCK_BITS)
+#define SLOT_BYTES (BLOCK_BYTES + 2UL * GAP_MARGIN_BYTES)
+#define SLOTS 512
 
-/*
- * A toolchain pads to 16 bytes with the same nops every time, so most need no decoding. `room`
- * bytes may be read.
- */
-static inline bool is_padding(struct gap_reader *r, const uint8_t *code, size_t size, size_t room)
+bool gaps_begin(struct gaps *gaps, const struct image *image, const struct table *known,
+		const range_vec *ranges)
 {
-	const bytes16 indices = { 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15 };
-	bytes16 bytes;
+	size_t most = 0;
 
-	if (size >= sizeof(bytes) || room < sizeof(bytes))
-		return skip_padding(r->gaps->arch, code, size) == size;
-	bytes = bytes16_at(code) & (indices < (uint8_t)size);
-	if (r->sizes_seen >> size & 1 && bytes16_first(bytes ^ r->paddings[size]) == sizeof(bytes))
-		return true;
-	if (skip_padding(r->gaps->arch, code, size) != size)
-		return false;
-	r->paddings[size] = bytes;
-	r->sizes_seen |= 1U << size;
-	return true;
-}
-
-/*
- * Makes room for the next `size` bytes. Doubling a large buffer would leave holes in the heap, so
- * that gets room for all the gaps that are left.
- */
-static bool make_room(struct gap_reader *r, size_t size)
-{
-	byte_vec *kept = &r->gaps->bytes;
-
-	if (kept->room - kept->len < size && kept->len + size > SMALL_BUFFER_BYTES)
-		for (struct gap_walk ahead = r->walk; gap_next(&ahead);)
-			size += ahead.gap.end - ahead.gap.start;
-	return vec_reserve(kept, size);
-}
-
-/* Keeps the bytes of each gap, unless they turn out to be only padding. */
-bool gaps_take_code(void *reader, struct range chunk, const uint8_t *bytes)
-{
-	struct gap_reader *r = reader;
-	const struct range *gap = &r->walk.gap;
-	const struct arch *arch = r->gaps->arch;
-	byte_vec *kept = &r->gaps->bytes;
-
-	for (; r->has_gap && gap->start < chunk.end; r->has_gap = gap_next(&r->walk)) {
-		uint64_t start = MAX(gap->start, chunk.start),
-			 size = MIN(gap->end, chunk.end) - start;
-		const uint8_t *part = bytes + (start - chunk.start);
-
-		/* Most gaps are the padding between two functions, and are not even copied. */
-		if (size == gap->end - gap->start && is_padding(r, part, size, chunk.end - start))
-			continue;
-		if (!make_room(r, gap->end - start))
+	*gaps = (struct gaps){ .arch = image->arch, .image = image };
+	for (struct gap_walk walk = table_gaps(known, ranges); gap_next(&walk);) {
+		if (!vec_push(&gaps->list, (struct gap){ walk.gap.start, walk.gap.end, 0 }))
 			return false;
-		memcpy(kept->at + kept->len, part, size);
-		kept->len += size;
-		if (gap->end > chunk.end)
-			break;
-		size = gap->end - gap->start;
-		if (skip_padding(arch, kept->at + r->gap_at, size) == size)
-			kept->len = r->gap_at;
-		else if (!vec_push(&r->gaps->list, (struct gap){ gap->start, gap->end, r->gap_at }))
-			return false;
-		r->gap_at = kept->len;
+		most += walk.gap.end - walk.gap.start;
 	}
-	return true;
+	if (most <= MAX_COPIED_BYTES)
+		return vec_reserve(&gaps->bytes, most + GAP_MARGIN_BYTES);
+	gaps->blocks = calloc(most / BLOCK_BYTES + 1, sizeof(*gaps->blocks));
+	gaps->slots = calloc(SLOTS, sizeof(*gaps->slots));
+	return gaps->blocks && gaps->slots && vec_reserve(&gaps->bytes, SLOTS * SLOT_BYTES);
 }
 
-struct gap_reader gaps_begin(struct gaps *gaps, const struct image *image,
-			     const struct table *known)
+void gaps_take_code(struct gaps *gaps, struct range piece, const uint8_t *bytes)
 {
-	struct gap_reader r = { .gaps = gaps, .walk = table_gaps(known, &image->code) };
+	for (; gaps->filled < gaps->list.len; gaps->filled++) {
+		const struct gap gap = gaps->list.at[gaps->filled];
+		const uint64_t start = MAX(gap.start, piece.start), size = gap.end - gap.start;
+		const uint8_t *part = bytes + (start - piece.start);
 
-	*gaps = (struct gaps){ .arch = image->arch };
-	r.has_gap = gap_next(&r.walk);
-	return r;
+		if (gap.start >= piece.end)
+			break;
+		if (start == gap.start && gap.end <= piece.end &&
+		    skip_padding(gaps->arch, part, size) == size)
+			continue;
+		if (!gaps->blocks)
+			memcpy(gaps->bytes.at + gaps->size + (start - gap.start), part,
+			       MIN(gap.end, piece.end) - start);
+		if (gap.end > piece.end)
+			break;
+		/* Padding may lie across two pieces. */
+		if (!gaps->blocks && start != gap.start &&
+		    skip_padding(gaps->arch, gaps->bytes.at + gaps->size, size) == size)
+			continue;
+		gaps->list.at[gaps->kept++] = (struct gap){ gap.start, gap.end, gaps->size };
+		gaps->size += size;
+	}
+}
+
+void gaps_end(struct gaps *gaps)
+{
+	gaps->list.len = gaps->kept;
+	if (!gaps->blocks)
+		memset(gaps->bytes.at + gaps->size, 0, GAP_MARGIN_BYTES);
+}
+
+/* The first gap that ends after the byte with this index. */
+static const struct gap *gap_from_index(const struct gaps *gaps, size_t at)
+{
+	size_t low = 0, high = gaps->list.len;
+
+	while (low < high) {
+		const size_t middle = low + (high - low) / 2;
+		const struct gap *gap = &gaps->list.at[middle];
+
+		if (gap_index(gap, gap->end) <= at)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return gaps->list.at + low;
+}
+
+/* The oldest block makes room. */
+const uint8_t *gaps_load_block(struct gaps *gaps, size_t block)
+{
+	const size_t slot = gaps->loads % SLOTS, first = block * BLOCK_BYTES;
+	const size_t from = first - MIN(first, GAP_MARGIN_BYTES),
+		     to = MIN(first + BLOCK_BYTES + GAP_MARGIN_BYTES, gaps->size);
+	uint8_t *bytes = gaps->bytes.at + slot * SLOT_BYTES + GAP_MARGIN_BYTES;
+
+	if (gaps->loads++ >= SLOTS)
+		gaps->blocks[gaps->slots[slot]] = NULL;
+	gaps->slots[slot] = block;
+	for (const struct gap *gap = gap_from_index(gaps, from);
+	     gap <= vec_last(&gaps->list) && gap->at < to && !gaps->has_failed; gap++) {
+		const size_t start = MAX(gap->at, from), end = MIN(gap_index(gap, gap->end), to);
+
+		gaps->has_failed =
+			!image_read_to(gaps->image, gap->start + (start - gap->at),
+				       bytes + (ptrdiff_t)(start - first), end - start, &gaps->err);
+	}
+	if (gaps->has_failed)
+		memset(bytes - GAP_MARGIN_BYTES, 0, SLOT_BYTES);
+	return gaps->blocks[block] = bytes;
+}
+
+bool gap_next_window(const struct gaps *gaps, const struct gap *gap, struct range *window)
+{
+	if (window->end == gap->end)
+		return false;
+	window->start = window->end ? window->end - GAP_MARGIN_BYTES : gap->start;
+	window->end = gap->end;
+	if (gaps->blocks)
+		window->end = window->start +
+			      MIN(gap->end - window->start,
+				  BLOCK_BYTES - gap_index(gap, window->start) % BLOCK_BYTES +
+					  GAP_MARGIN_BYTES);
+	return true;
 }
 
 void gaps_free(struct gaps *gaps)
 {
 	vec_free(&gaps->list);
 	vec_free(&gaps->bytes);
+	free(gaps->blocks);
+	free(gaps->slots);
 }
 
 const struct gap *gaps_search(struct gaps *gaps, uint64_t vaddr)

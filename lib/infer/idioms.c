@@ -59,19 +59,20 @@ void find_signal_returns(struct inference *in)
 {
 	const struct code_pattern *pattern = in->arch->sigreturn;
 
-	vec_each (gap, &in->gaps.list) {
-		const uint8_t *code = gaps_bytes(&in->gaps, gap, gap->start), *hit;
-		size_t size = gap->end - gap->start;
+	vec_each (gap, &in->gaps.list)
+		for (struct range window = { 0 }; gap_next_window(&in->gaps, gap, &window);) {
+			const uint8_t *code = gaps_bytes(&in->gaps, gap, window.start), *hit;
+			size_t size = window.end - window.start;
 
-		for (size_t at = 0;
-		     (hit = bytes16_find(code + at, size - at, pattern->bytes, pattern->size));) {
-			uint64_t start = gap->start + (hit - code);
+			for (size_t at = 0; (hit = bytes16_find(code + at, size - at,
+								pattern->bytes, pattern->size));) {
+				uint64_t start = window.start + (hit - code);
 
-			at = hit - code + pattern->size;
-			if (start % in->arch->instruction_align == 0)
-				in->lacked_memory |= !vec_push(&in->signal_returns, start);
+				at = hit - code + pattern->size;
+				if (start % in->arch->instruction_align == 0)
+					in->lacked_memory |= !vec_push(&in->signal_returns, start);
+			}
 		}
-	}
 }
 
 void mark_signal_returns(struct inference *in, bool with_byte_before)

@@ -105,28 +105,34 @@ static bool is_for_slot(const struct imports *imports, const Elf64_Rela *rela)
 	       ELF64_R_TYPE(rela->r_info) != imports->image->arch->word_relocation;
 }
 
-/*
- * In most files only the start-up code lacks CFI, and its few lookups are not worth a sort. The one
- * after those drops the relocations that are not for GOT slots, and sorts the rest.
- */
+void imports_drop_pointers(struct imports *imports)
+{
+	rela_vec *relocations = &imports->relocations;
+	Elf64_Rela *fewer;
+	size_t kept = 0;
+
+	vec_each (rela, relocations)
+		if (is_for_slot(imports, rela))
+			relocations->at[kept++] = *rela;
+	relocations->len = kept;
+	fewer = reallocarray(relocations->at, kept + 1, sizeof(*fewer));
+	if (fewer)
+		*relocations = (rela_vec){ fewer, kept, kept + 1 };
+}
+
+/* In most files only the start-up code lacks CFI, and its few lookups are not worth a sort. */
 static const Elf64_Rela *relocation_at(struct imports *imports, uint64_t slot)
 {
 	rela_vec *relocations = &imports->relocations;
-	size_t kept = 0;
 
 	if (++imports->lookups <= UNSORTED_LOOKUPS) {
 		vec_each (rela, relocations)
-			if (rela->r_offset == slot && is_for_slot(imports, rela))
+			if (rela->r_offset == slot)
 				return rela;
 		return NULL;
 	}
-	if (imports->lookups == UNSORTED_LOOKUPS + 1) {
-		vec_each (rela, relocations)
-			if (is_for_slot(imports, rela))
-				relocations->at[kept++] = *rela;
-		relocations->len = kept;
+	if (imports->lookups == UNSORTED_LOOKUPS + 1)
 		vec_sort(relocations, compare_u64);
-	}
 	return vec_find(relocations, &slot, compare_u64);
 }
 

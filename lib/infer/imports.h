@@ -40,10 +40,9 @@ bool imports_read(struct imports *imports, const struct image *image, struct gap
 		  size_t most_pointers, struct deltac_error *err);
 void imports_free(struct imports *imports);
 
-/*
- * The function that the GOT slot at vaddr, or with is_stub the PLT entry there, leads to. This
- * removes the relative relocations from imports->relocations, so read those first.
- */
+/* Keeps only the relocations of GOT slots. Call it before imports_resolve. */
+void imports_drop_pointers(struct imports *imports);
+/* The function that the GOT slot at vaddr, or with is_stub the PLT entry there, leads to. */
 struct import imports_resolve(struct imports *imports, uint64_t vaddr, bool is_stub);
 
 /*

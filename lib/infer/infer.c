@@ -30,6 +30,8 @@
 #define BUDGET_MIN 4096
 /* Relative relocations are read only if they number at most this plus the bytes in the gaps. */
 #define POINTERS_MIN 16384
+#define MIN_BYTES_FOR_FRAMES (16U << 10)
+#define DISCARDED_BYTES (8U << 20)
 #define MIN_GUESSED_RUN_BYTES 512
 
 static void inference_free(struct inference *in)
@@ -37,6 +39,8 @@ static void inference_free(struct inference *in)
 	gaps_free(&in->gaps);
 	imports_free(&in->imports);
 	marks_free(&in->marks);
+	frames_end(&in->frames);
+	vec_free(&in->branches);
 	vec_free(&in->runs);
 	vec_free(&in->joins);
 	vec_free(&in->paths);
@@ -47,11 +51,24 @@ static void inference_free(struct inference *in)
 	vec_free(&in->signal_returns);
 }
 
+void note_lead(struct inference *in, uint64_t vaddr)
+{
+	struct inference_request *request = in->request;
+
+	/* A gap that was not read ends at the next aligned address, and does not begin at one. */
+	if (request->outline && vaddr % 16 && image_code_at(in->image, vaddr) &&
+	    table_lookup(in->known, vaddr)->kind == DELTAC_NONE)
+		request->needs_all_gaps |=
+			!outline_holds(request->outline, (struct range){ vaddr, vaddr + 1 });
+}
+
 /* Records evidence for a function entry. Symbols are queued; pointers wait for the sweep. */
 static void note_entry(struct inference *in, uint64_t vaddr, enum evidence evidence)
 {
 	size_t at = gaps_index(&in->gaps, vaddr);
 
+	if (at == NOT_IN_GAPS)
+		note_lead(in, vaddr);
 	if (at == NOT_IN_GAPS || marks_note(&in->marks, at).evidence >= evidence ||
 	    marks_is_claimed(&in->marks, at))
 		return;
@@ -87,6 +104,8 @@ static bool note_symbols(struct inference *in, const char *section_name, struct 
 		const struct gap *gap = gaps_find(&in->gaps, symbol->st_value);
 		int type = ELF64_ST_TYPE(symbol->st_info);
 
+		if (!gap && (type == STT_FUNC || type == STT_GNU_IFUNC))
+			note_lead(in, symbol->st_value);
 		if (!gap)
 			continue;
 		if (type == STT_OBJECT)
@@ -108,11 +127,15 @@ static void note_array(struct inference *in, int64_t array_tag, int64_t size_tag
 			note_entry(in, pointers[count], EVIDENCE_SYMBOL);
 }
 
+static int highest_first(const void *a, const void *b)
+{
+	return compare_u64(b, a);
+}
+
 static bool note_entries(struct inference *in, struct deltac_error *err)
 {
 	if (!note_symbols(in, ".dynsym", err) || !note_symbols(in, ".symtab", err) ||
-	    !imports_read(&in->imports, in->image, &in->gaps, POINTERS_MIN + in->gaps.bytes.len,
-			  err))
+	    !imports_read(&in->imports, in->image, &in->gaps, POINTERS_MIN + in->gaps.size, err))
 		return false;
 	note_entry(in, dynamic_value(in->image, DT_INIT), EVIDENCE_SYMBOL);
 	note_entry(in, dynamic_value(in->image, DT_FINI), EVIDENCE_SYMBOL);
@@ -121,6 +144,10 @@ static bool note_entries(struct inference *in, struct deltac_error *err)
 	vec_each (rela, &in->imports.relocations)
 		if (relocation_is_relative(in->image, rela))
 			note_entry(in, rela->r_addend, EVIDENCE_POINTER);
+	imports_drop_pointers(&in->imports);
+	note_lead(in, in->image->header->e_entry);
+	/* They are taken from the end, and address order is the kindest to caches. */
+	vec_sort(&in->deferred, highest_first);
 	return true;
 }
 
@@ -130,7 +157,7 @@ static void analyse_deferred(struct inference *in)
 		analyse_function(in, in->deferred.at[--in->deferred.len], EVIDENCE_NONE);
 }
 
-static bool follows_function_end(const struct inference *in, const struct gap *gap, uint64_t vaddr)
+static bool follows_function_end(struct inference *in, const struct gap *gap, uint64_t vaddr)
 {
 	return in->arch->follows_function_end(gaps_bytes(&in->gaps, gap, vaddr), vaddr - gap->start,
 					      gap->end - vaddr, vaddr);
@@ -146,7 +173,7 @@ static uint64_t find_in_gap(const struct inference *in, const struct gap *gap, u
 }
 
 /* The first address from vaddr that has a mark, or that may follow the end of a function. */
-static uint64_t skip_unexplained(const struct inference *in, const struct gap *gap, uint64_t vaddr)
+static uint64_t skip_unexplained(struct inference *in, const struct gap *gap, uint64_t vaddr)
 {
 	size_t skipped = ARCH_SKIPPED_BYTES;
 
@@ -163,7 +190,7 @@ static uint64_t skip_unexplained(const struct inference *in, const struct gap *g
 }
 
 /* The next aligned address after vaddr that the sweep must look at, or one past the gap. */
-static uint64_t sweep_step(const struct inference *in, const struct gap *gap, uint64_t vaddr,
+static uint64_t sweep_step(struct inference *in, const struct gap *gap, uint64_t vaddr,
 			   bool follows_code)
 {
 	const struct arch *arch = in->arch;
@@ -203,6 +230,7 @@ static void sweep(struct inference *in, const struct gap *gap)
 				follows_code = true;
 				continue;
 			}
+			in->swept_to = vaddr;
 			analyse_function(in, vaddr, EVIDENCE_NONE);
 			analyse_deferred(in);
 		}
@@ -262,6 +290,9 @@ static void add_rows(struct inference *in, const struct gap *gap)
 		uint32_t rule_ids[CELL_BYTES];
 		uint64_t firsts = marks_split_cell(&in->marks, cell_of(&in->marks, base), rule_ids);
 
+		/* The rows can take the place of the marks in memory. */
+		if (base && base % DISCARDED_BYTES == 0)
+			marks_discard(&in->marks, base - DISCARDED_BYTES, base);
 		while (firsts) {
 			size_t first = __builtin_ctzll(firsts), from = MAX(base + first, gap->at),
 			       to;
@@ -301,21 +332,27 @@ static bool widen_known_trampolines(struct inference *in, struct deltac_error *e
 	return table_finish(&bytes, err) && table_fill_gaps(in->table, &bytes, err);
 }
 
-bool infer_rules(const struct image *image, const struct table *known, struct gaps *gaps,
-		 struct table *inferred, u64_vec *entries, struct deltac_error *err)
+bool infer_rules(struct inference_request *request, struct table *inferred,
+		 struct deltac_error *err)
 {
-	scoped(inference_free) struct inference in = {
-		image, image->arch, known, inferred, .gaps = *gaps, .entries = entries
-	};
+	const struct image *image = request->image;
+	scoped(inference_free) struct inference in = { image,
+						       image->arch,
+						       request->known,
+						       inferred,
+						       .gaps = *request->gaps,
+						       .request = request };
 
-	*gaps = (struct gaps){ 0 };
+	*request->gaps = (struct gaps){ 0 };
 	table_init(inferred, image->arch);
-	if (in.gaps.list.len) {
-		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.bytes.len;
-		if (!marks_init(&in.marks, in.gaps.bytes.len))
+	if (in.gaps.list.len || request->outline) {
+		in.budget = BUDGET_MIN + BUDGET_PER_BYTE * (int64_t)in.gaps.size;
+		if (!marks_init(&in.marks, in.gaps.size))
 			return fail_memory(err);
 		state_at_entry(in.arch, &in.at_entry.state);
 		derive_rule(&in, &in.at_entry);
+		if (in.gaps.size >= MIN_BYTES_FOR_FRAMES && !frames_init(&in))
+			return fail_memory(err);
 		find_signal_returns(&in);
 		mark_signal_returns(&in, false);
 		if (!note_entries(&in, err))
@@ -331,10 +368,13 @@ bool infer_rules(const struct image *image, const struct table *known, struct ga
 		list_entry(&in, image->header->e_entry);
 		vec_each (trampoline, &in.signal_returns)
 			list_entry(&in, *trampoline);
-		/* The rows can take the place of the code in memory. */
 		vec_free(&in.gaps.bytes);
 		vec_each (gap, &in.gaps.list)
 			add_rows(&in, gap);
+	}
+	if (in.gaps.has_failed) {
+		*err = in.gaps.err;
+		return false;
 	}
 	if (in.lacked_memory || in.marks.lacked_memory)
 		return fail_memory(err);

@@ -1,6 +1,9 @@
 /* Changes and searches the marks, a cell at a time. */
 #include "infer/marks.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 bool marks_init(struct marks *marks, size_t size)
 {
 	/* marks_ahead reads the cell after the last byte's. Share 0 ends lists, and is not used. */
@@ -27,12 +30,12 @@ static uint64_t bits_between(size_t from, size_t to)
 	return -bit_of(from) & UINT64_MAX >> (next_cell(from) - MIN(to, next_cell(from)));
 }
 
-static NOINLINE void add_share(struct marks *marks, struct labels *labels, uint64_t bytes,
+static NOINLINE void add_share(struct marks *marks, struct cell *cell, uint64_t bytes,
 			       uint32_t label)
 {
 	if (marks->shares.len < UINT32_MAX &&
-	    vec_push(&marks->shares, (struct share){ bytes, label, labels->first }))
-		labels->first = marks->shares.len - 1;
+	    vec_push(&marks->shares, (struct share){ bytes, label, cell->first }))
+		cell->first = marks->shares.len - 1;
 	else
 		marks->lacked_memory = true;
 }
@@ -41,27 +44,28 @@ static NOINLINE void add_share(struct marks *marks, struct labels *labels, uint6
  * Labels some bytes of a cell, in which those of `labelled` have had labels so far. Shares that
  * fall empty are used again, so no list is longer than the cell.
  */
-static ALWAYS_INLINE void set_label(struct marks *marks, struct labels *labels, uint64_t labelled,
+static ALWAYS_INLINE void set_label(struct marks *marks, struct cell *cell, uint64_t labelled,
 				    uint64_t bytes, uint32_t label)
 {
+	const uint32_t mask = is_note(label) ? ~CLAIM_MASK : CLAIM_MASK;
 	struct share *found = NULL;
 
 	labelled &= ~bytes;
 	if (!labelled)
-		labels->common = label;
-	for (uint32_t i = labels->first; i; i = marks->shares.at[i].next) {
+		cell->common = (cell->common & ~mask) | label;
+	for (uint32_t i = cell->first; i; i = marks->shares.at[i].next) {
 		struct share *share = &marks->shares.at[i];
 
-		share->bytes &= labelled;
+		share->bytes &= is_note(share->label) == is_note(label) ? labelled : UINT64_MAX;
 		found = !share->bytes | (share->label == label) ? share : found;
 	}
-	if (label == labels->common)
+	if (label == (cell->common & mask))
 		return;
 	if (found) {
 		found->bytes |= bytes;
 		found->label = label;
 	} else {
-		add_share(marks, labels, bytes, label);
+		add_share(marks, cell, bytes, label);
 	}
 }
 
@@ -69,7 +73,7 @@ void marks_set_note(struct marks *marks, size_t at, union note note)
 {
 	struct cell *cell = cell_of(marks, at);
 
-	set_label(marks, &cell->notes, cell->noted, bit_of(at), note.label);
+	set_label(marks, cell, cell->noted, bit_of(at), (note.label | 0x80) << NOTE_SHIFT);
 	cell->noted |= bit_of(at);
 }
 
@@ -79,7 +83,7 @@ void marks_set_claim(struct marks *marks, size_t from, size_t to, union claim cl
 		struct cell *cell = cell_of(marks, from);
 		uint64_t bytes = bits_between(from, to);
 
-		set_label(marks, &cell->claims, cell->claimed, bytes, claim.label);
+		set_label(marks, cell, cell->claimed, bytes, claim.label);
 		cell->claimed |= bytes;
 		cell->settled &= ~bytes;
 	}
@@ -119,6 +123,17 @@ size_t marks_find(const struct marks *marks, size_t from, size_t to, bool is_cla
 	return bits ? MIN(base + __builtin_ctzll(bits), to) : to;
 }
 
+void marks_discard(struct marks *marks, size_t from, size_t to)
+{
+	const size_t page = getpagesize();
+	char *start = (char *)cell_of(marks, from), *end = (char *)cell_of(marks, to);
+
+	start += -(uintptr_t)start % page;
+	end -= (uintptr_t)end % page;
+	if (start < end)
+		madvise(start, end - start, MADV_DONTNEED);
+}
+
 static uint64_t add_parts(uint64_t bytes, uint32_t label, uint32_t *rule_ids)
 {
 	uint64_t firsts = bytes & ~(bytes << 1);
@@ -132,11 +147,13 @@ uint64_t marks_split_cell(const struct marks *marks, const struct cell *cell, ui
 {
 	uint64_t firsts = add_parts(~cell->claimed, 0, rule_ids), common = cell->claimed;
 
-	for (uint32_t i = cell->claims.first; i; i = marks->shares.at[i].next) {
+	for (uint32_t i = cell->first; i; i = marks->shares.at[i].next) {
 		const struct share *share = &marks->shares.at[i];
 
+		if (is_note(share->label))
+			continue;
 		firsts |= add_parts(share->bytes & cell->claimed, share->label, rule_ids);
 		common &= ~share->bytes;
 	}
-	return firsts | add_parts(common, cell->claims.common, rule_ids);
+	return firsts | add_parts(common, cell->common, rule_ids);
 }

@@ -61,16 +61,15 @@ union note {
 
 #define CELL_BYTES 64
 
-/* Some bytes of a cell, and their label. */
+/* A label has a claim in its low bits, or a note in its high ones. */
+#define NOTE_SHIFT 24
+#define CLAIM_MASK ((1U << NOTE_SHIFT) - 1)
+
+/* Some bytes of a cell, and their claim or their note. */
 struct share {
 	uint64_t bytes;
 	uint32_t label;
 	uint32_t next; /* an index in marks.shares, or 0 at the end of the list */
-};
-
-/* A byte has the common label, unless a share in the list holds it. */
-struct labels {
-	uint32_t common, first;
 };
 
 /* The bitmaps have a bit for each of CELL_BYTES bytes of code. */
@@ -78,7 +77,8 @@ struct cell {
 	uint64_t claimed, settled;
 	uint64_t starts; /* the first bytes of claimed instructions */
 	uint64_t noted;
-	struct labels claims, notes;
+	/* A byte has the claim and the note in `common`, unless a share in the list holds it. */
+	uint32_t common, first;
 };
 
 struct marks {
@@ -101,12 +101,21 @@ static inline uint64_t bit_of(size_t at)
 	return 1ULL << at % CELL_BYTES;
 }
 
-static inline uint32_t label_of(const struct marks *marks, struct labels labels, size_t at)
+/* A note's label has its top bit set, so that it is never 0. */
+static inline bool is_note(uint32_t label)
 {
-	for (uint32_t i = labels.first; i; i = marks->shares.at[i].next)
-		if (marks->shares.at[i].bytes & bit_of(at))
+	return label >> 31;
+}
+
+static inline uint32_t label_of(const struct marks *marks, size_t at, bool of_note)
+{
+	const struct cell *cell = cell_of(marks, at);
+
+	for (uint32_t i = cell->first; i; i = marks->shares.at[i].next)
+		if (marks->shares.at[i].bytes & bit_of(at) &&
+		    is_note(marks->shares.at[i].label) == of_note)
 			return marks->shares.at[i].label;
-	return labels.common;
+	return cell->common;
 }
 
 static inline bool marks_is_claimed(const struct marks *marks, size_t at)
@@ -139,14 +148,16 @@ static inline void marks_add_starts(struct marks *marks, size_t at, uint64_t sta
 /* Only for a claimed byte. */
 static inline union claim marks_claim(const struct marks *marks, size_t at)
 {
-	return (union claim){ label_of(marks, cell_of(marks, at)->claims, at) };
+	return (union claim){ label_of(marks, at, false) & CLAIM_MASK };
 }
 
 static inline union note marks_note(const struct marks *marks, size_t at)
 {
 	const struct cell *cell = cell_of(marks, at);
 
-	return (union note){ cell->noted & bit_of(at) ? label_of(marks, cell->notes, at) : 0 };
+	return (union note){ cell->noted & bit_of(at)
+				     ? label_of(marks, at, true) >> NOTE_SHIFT & 0x7f
+				     : 0 };
 }
 
 /* A bit for each of the 64 bytes from `at` that is claimed or has a note. */
@@ -156,6 +167,12 @@ static inline uint64_t marks_ahead(const struct marks *marks, size_t at)
 
 	return (cell[0].claimed | cell[0].noted) >> at % CELL_BYTES |
 	       (cell[1].claimed | cell[1].noted) << 1 << (CELL_BYTES - 1 - at % CELL_BYTES);
+}
+
+/* The index of the first byte after `at` that is claimed or noted, or one at most 64 further. */
+static inline size_t marks_clear_up_to(const struct marks *marks, size_t at, size_t gap_end)
+{
+	return MIN(at + 1 + __builtin_ctzll(marks_ahead(marks, at + 1) | 1ULL << 63), gap_end);
 }
 
 void marks_set_note(struct marks *marks, size_t at, union note note);
@@ -170,6 +187,9 @@ void marks_set_status(struct marks *marks, size_t from, size_t to, enum byte_sta
 void marks_reserve(struct marks *marks, size_t from, size_t to, uint32_t rule_id);
 /* The first that is claimed, or that is not; `to` if there is none. */
 size_t marks_find(const struct marks *marks, size_t from, size_t to, bool is_claimed);
+
+/* Gives back the memory of the cells in [from, to), which must not be used again. */
+void marks_discard(struct marks *marks, size_t from, size_t to);
 
 /*
  * Splits a cell wherever the rule may change. Returns a bit for the first byte of each part, and

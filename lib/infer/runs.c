@@ -31,22 +31,6 @@ static bool is_obstructed(const struct marks *marks, size_t at, size_t size)
 	return false;
 }
 
-/* Claims a run whose starts are marked, unless it is empty. */
-static ALWAYS_INLINE void claim_run(struct inference *in, const struct run *run, uint32_t rule_id,
-				    bool is_guess)
-{
-	if (!run->instructions)
-		return;
-	marks_set_claim(
-		&in->marks, run->at, run->at + (run->end - run->start),
-		(union claim){ .rule_id = rule_id, .depth = in->depth, .is_guess = is_guess });
-	/* Without memory the file gets no rules, so it is enough to stop the work. */
-	if (!vec_push(&in->runs, *run)) {
-		in->lacked_memory = true;
-		in->budget = -1;
-	}
-}
-
 bool claim(struct inference *in, uint64_t vaddr, const struct insn *insn, uint32_t rule_id)
 {
 	struct run run = { vaddr, vaddr + insn->size, gaps_index(&in->gaps, vaddr), 1, insn->flow };
@@ -123,12 +107,6 @@ static bool take_branch(struct inference *in, struct path *path, const struct in
 	return true;
 }
 
-/* The index of the first byte after `at` that is claimed or noted, or one at most 64 further. */
-static inline size_t clear_up_to(const struct marks *marks, size_t at, size_t gap_end)
-{
-	return MIN(at + 1 + __builtin_ctzll(marks_ahead(marks, at + 1) | 1ULL << 63), gap_end);
-}
-
 /*
  * Passes over a call if take_call in explore.c would only let the path go on: the callee is known
  * to return, and nothing suggests that another function follows. The rule must have a key, and the
@@ -139,9 +117,8 @@ static ALWAYS_INLINE bool pass_call(struct function *f, struct path *path, const
 {
 	struct inference *in = f->in;
 
-	if (*returning_slot(in, insn->target) != insn->target || insn->target == next ||
-	    next % 16 == 0 || padding_size(in->arch, after, size) ||
-	    !is_aligned_for_call(in->arch, &path->state) ||
+	if (!is_known_to_return(in, insn->target) || insn->target == next || next % 16 == 0 ||
+	    padding_size(in->arch, after, size) || !is_aligned_for_call(in->arch, &path->state) ||
 	    call_may_change_rule(in->arch, &path->state))
 		return false;
 	f->progress.calls++;
@@ -162,7 +139,7 @@ static ALWAYS_INLINE size_t pass_quiet(struct function *f, struct path *path, st
 	struct inference *in = f->in;
 	const struct arch *arch = in->arch;
 	const uint64_t watched = watched_registers(arch);
-	const uint8_t *code = in->gaps.bytes.at + at;
+	const uint8_t *code = gaps_at(&in->gaps, at);
 	uint64_t starts = 0;
 	size_t done = 0;
 
@@ -195,7 +172,7 @@ enum run_end follow_run(struct function *f, struct path *path, struct insn *insn
 	const uint32_t run_rule = path->rule_id;
 	struct state *state = &path->state;
 	enum run_end result = RUN_FAILS;
-	size_t at = first, end = first, clear_end = clear_up_to(&in->marks, first, gap_end);
+	size_t at = first, end = first, clear_end = marks_clear_up_to(&in->marks, first, gap_end);
 	uint32_t count = 0;
 
 	if (run_rule == RULE_NONE || path->vaddr & (arch->instruction_align - 1))
@@ -208,7 +185,7 @@ enum run_end follow_run(struct function *f, struct path *path, struct insn *insn
 			end = at = pass_quiet(f, path, insn, at, clear_end, gap_end, at + to_vaddr,
 					      &count);
 		else
-			decode_code(arch, in->gaps.bytes.at + at, gap_end - at, at + to_vaddr,
+			decode_code(arch, gaps_at(&in->gaps, at), gap_end - at, at + to_vaddr,
 				    insn);
 		if (unlikely(lowers_sp_by_page(arch, insn)) &&
 		    enter_probe_loop(in, at + to_vaddr, insn, state)) {
@@ -221,7 +198,7 @@ enum run_end follow_run(struct function *f, struct path *path, struct insn *insn
 		if (insn->flow == FLOW_INVALID || count > in->budget)
 			break;
 		if (at + insn->size >= clear_end) {
-			clear_end = clear_up_to(&in->marks, at, gap_end);
+			clear_end = marks_clear_up_to(&in->marks, at, gap_end);
 			if (at + insn->size > clear_end &&
 			    is_obstructed(&in->marks, at, insn->size))
 				break;

@@ -6,26 +6,32 @@
 
 #include "infer/values.h"
 
-static void add_slot(struct state *state, struct value address, struct value value)
+void state_add_slot(struct state *state, struct value address, struct value value)
 {
 	state->slots[state->slot_count++] = (struct slot){ address, value };
 	state->slots_from = MIN(state->slots_from, (int64_t)address.number);
 	state->slots_to = MAX(state->slots_to, (int64_t)address.number + 8);
 }
 
+void state_clear(struct state *state)
+{
+	memset(state, 0, offsetof(struct state, slots));
+	state->regs[REG_ZERO] = value_of(VALUE_CONSTANT, 0);
+	state->slots_from = INT64_MAX;
+	state->slots_to = INT64_MIN;
+}
+
 void state_at_entry(const struct arch *arch, struct state *state)
 {
 	bool pushed = arch->link == ARCH_NO_REGISTER;
 
-	memset(state, 0, offsetof(struct state, slots));
+	state_clear(state);
 	for (int reg = 0; reg < ARCH_REGISTERS; reg++)
 		state->regs[reg] = value_of(VALUE_ENTRY, reg);
-	state->regs[REG_ZERO] = value_of(VALUE_CONSTANT, 0);
 	state->regs[arch->sp] = value_of(VALUE_STACK, pushed ? -8 : 0);
-	state->slots_from = INT64_MAX;
-	state->slots_to = INT64_MIN;
 	if (pushed)
-		add_slot(state, state->regs[arch->sp], value_of(VALUE_ENTRY, ENTRY_RETURN_ADDRESS));
+		state_add_slot(state, state->regs[arch->sp],
+			       value_of(VALUE_ENTRY, ENTRY_RETURN_ADDRESS));
 }
 
 static bool overlaps(const struct slot *slot, struct value from, int64_t size)
@@ -60,7 +66,7 @@ static ALWAYS_INLINE unsigned int store(const struct arch *arch, struct state *s
 		events = STATE_CHANGED;
 	if (!deserves_slot(arch, state, e, address) || state->slot_count == MAX_SLOTS)
 		return events;
-	add_slot(state, address, state->regs[e->reg]);
+	state_add_slot(state, address, state->regs[e->reg]);
 	return STATE_CHANGED;
 }
 
@@ -207,7 +213,7 @@ void state_assume_cfa(struct state *state, const struct deltac_cfa *cfa)
 	address = add_offset(*base, cfa->offset);
 	drop_slots(state, address, 8);
 	if (state->slot_count < MAX_SLOTS)
-		add_slot(state, address, value_of(VALUE_STACK, -(int64_t)cfa->addend));
+		state_add_slot(state, address, value_of(VALUE_STACK, -(int64_t)cfa->addend));
 }
 
 /* Puts a value from function entry where a rule says that it is. */
@@ -219,7 +225,7 @@ static void place_saved(const struct arch *arch, struct state *state, struct del
 	else if (saved.place == DELTAC_IN_REG && saved.reg != arch->sp)
 		state->regs[saved.reg] = value;
 	else if (saved.place == DELTAC_AT_CFA)
-		add_slot(state, value_of(VALUE_STACK, saved.offset), value);
+		state_add_slot(state, value_of(VALUE_STACK, saved.offset), value);
 }
 
 void state_from_rule(const struct arch *arch, const struct deltac_rule *rule, struct state *state)

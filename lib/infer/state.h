@@ -107,7 +107,11 @@ static inline struct value return_address(const struct arch *arch)
 			arch->link == ARCH_NO_REGISTER ? ENTRY_RETURN_ADDRESS : arch->link);
 }
 
+/* Makes everything unknown. */
+void state_clear(struct state *state);
 void state_at_entry(const struct arch *arch, struct state *state);
+/* There must be room for it. */
+void state_add_slot(struct state *state, struct value address, struct value value);
 /* The state in which a rule of kind DELTAC_FRAME is true, and nothing else is known. */
 void state_from_rule(const struct arch *arch, const struct deltac_rule *rule, struct state *state);
 /* Makes this the CFA, if it is a form that a state can hold. */

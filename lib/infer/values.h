@@ -115,6 +115,8 @@ static ALWAYS_INLINE struct value compute(struct state *state, const struct effe
 					  (int64_t)((old.number & ~(0xffffULL << e->scale)) |
 						    (uint64_t)e->number << e->scale));
 	default:
+		if (old.kind == VALUE_BOUNDED && old.number < e->number)
+			return old;
 		return e->number >= 0 ? value_of(VALUE_BOUNDED, e->number) : UNKNOWN_VALUE;
 	}
 }

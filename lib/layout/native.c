@@ -166,7 +166,7 @@ static bool lower(const struct layout *layout, const struct blob *blob, struct l
 		.table = table,
 		.header = { .file = file_key(&identity->id),
 			    .digest = identity->digest,
-			    .code_digest = identity->code_digest },
+			    .code_digest = identity_code_digests(identity) },
 		.alone = alone,
 	};
 	uint64_t index_end = table->rows ? choose_ranges(&w) : 0;

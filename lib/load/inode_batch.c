@@ -98,7 +98,7 @@ struct inode_snapshot inode_batch_snapshot(struct inode_batch *batch, const stru
 
 void inode_batch_add(struct inode_batch *batch, const struct inode_snapshot *snapshot,
 		     struct input *input, const char *path, const struct table_origin *origin,
-		     bool may_reuse)
+		     const struct identity *blob, bool may_reuse)
 {
 	const struct image *image = &input->binary.image;
 	struct inode_id id = snapshot->id;
@@ -108,7 +108,8 @@ void inode_batch_add(struct inode_batch *batch, const struct inode_snapshot *sna
 	if (!snapshot->is_wanted || image->arch != arch_of_host() ||
 	    (may_reuse && !err.code && reuse(batch, image->file, &snapshot->id, path, origin)))
 		return;
-	if (err.code || !inode_entry_describe(&entry, input, &warning, &err) ||
+	if (err.code || !input_add_digests(input, blob, &err) ||
+	    !inode_entry_describe(&entry, input, &warning, &err) ||
 	    !inode_entry_confirm(&batch->probe, image->file, &snapshot->id, &err)) {
 		note_failure(batch, path, &err);
 		return;
@@ -125,7 +126,7 @@ void inode_batch_add(struct inode_batch *batch, const struct inode_snapshot *sna
 	}
 }
 
-void inode_batch_add_path(struct inode_batch *batch, const char *path)
+void inode_batch_add_path(struct inode_batch *batch, const char *path, const struct identity *blob)
 {
 	scoped(file_close) struct file file = FILE_CLOSED;
 	scoped(input_close) struct input input = { 0 };
@@ -139,7 +140,7 @@ void inode_batch_add_path(struct inode_batch *batch, const char *path)
 	snapshot = inode_batch_snapshot(batch, &file, 0);
 	if ((snapshot.err.code || !reuse(batch, &file, &snapshot.id, path, &origin)) &&
 	    input_open(&input, &file, &ignored))
-		inode_batch_add(batch, &snapshot, &input, path, &origin, false);
+		inode_batch_add(batch, &snapshot, &input, path, &origin, blob, false);
 }
 
 static bool write_records(struct inode_batch *batch, struct registry *registry,

@@ -38,14 +38,15 @@ struct inode_snapshot {
 struct inode_snapshot inode_batch_snapshot(struct inode_batch *batch, const struct file *file,
 					   uint32_t page_offset);
 /*
- * `origin` is that of the file's own table. With may_reuse, an entry that the pins have for the
+ * `origin` is that of the file's own table, and the entry gets the digests that `blob` has. With
+ * may_reuse, an entry that the pins have for the
  * unchanged inode spares reading the code.
  */
 void inode_batch_add(struct inode_batch *batch, const struct inode_snapshot *snapshot,
 		     struct input *input, const char *path, const struct table_origin *origin,
-		     bool may_reuse);
+		     const struct identity *blob, bool may_reuse);
 /* Both steps, for a file that is not open. One that is missing or no program is passed over. */
-void inode_batch_add_path(struct inode_batch *batch, const char *path);
+void inode_batch_add_path(struct inode_batch *batch, const char *path, const struct identity *blob);
 
 /* Writes the records whose files are loaded, and the vDSO. Warns once of all failures. */
 void inode_batch_write(struct inode_batch *batch, struct loader *loader,

@@ -88,12 +88,12 @@ void inode_entry_set_segments(struct deltac_inode *entry, const struct image *im
 bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
 			  struct deltac_error *warning, struct deltac_error *err)
 {
-	if (!identity_add_code(&input->binary.image, &input->identity, err))
+	if (!input_add_digests(input, EXCERPT_DIGEST, err))
 		return false;
 	*entry = (struct deltac_inode){
 		.file = file_key(&input->identity.id),
 		.digest = input->identity.digest,
-		.code_digest = input->identity.code_digest,
+		.code_digest = identity_code_digests(&input->identity),
 	};
 	inode_entry_set_segments(entry, &input->binary.image, input->binary.image.file->base);
 	if (runtime_find(&input->binary.image, &entry->runtime, warning))

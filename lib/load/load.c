@@ -164,6 +164,17 @@ static void imitate_loaded(const struct load_run *run, const struct input *input
 	options->debug.host_only = loaded->rank;
 }
 
+/* A loaded table may stay, and the file's entry must then have the digests that it has. */
+static bool add_digests_of_loaded(const struct load_run *run, struct input *input,
+				  struct deltac_error *err)
+{
+	const struct loaded_file *loaded = vec_find(
+		&run->loader->known, &(uint64_t){ file_key(&input->identity.id) }, compare_u64);
+	const struct identity theirs = loaded ? loaded_identity(loaded) : (struct identity){ 0 };
+
+	return input_add_digests(input, &theirs, err);
+}
+
 static bool lower_input(struct load_run *run, struct load_item *item, struct input *input,
 			const char *path)
 {
@@ -178,26 +189,21 @@ static bool lower_input(struct load_run *run, struct load_item *item, struct inp
 	if (options.save && run->store->trusted)
 		store_note_path(run->store, input);
 	imitate_loaded(run, input, &options.compile);
+	if (!add_digests_of_loaded(run, input, &job->err))
+		return false;
 	target_plan(&plan, run->store, input, &options.compile);
 	/* Unless the maps need it, a blob is never fetched, and is compiled only to be saved. */
 	if (!plan.must_compile || run->store->remote ||
 	    !target_will_save(run->store, input, &options)) {
 		struct blob_info info = target_expect(&plan, &options.compile);
 
-		if (plan.must_compile && !options.compile.no_infer &&
-		    vec_find(&run->loader->known, &(uint64_t){ file_key(&input->identity.id) },
-			     compare_u64) &&
-		    !identity_add_code(&input->binary.image, &info.identity, &job->err))
-			return false;
-		input->identity.code_digest =
-			input->identity.code_digest ?: info.identity.code_digest;
 		loader_describe(run->loader, job, &info, path);
 		if (job->outcome != LOAD_PENDING)
 			return true;
 	}
 	if (!target_follow_plan(&plan, run->store, &options, &blob, &job->err))
 		return false;
-	input->identity.code_digest = input->identity.code_digest ?: blob.info.identity.code_digest;
+	identity_merge(&input->identity, &blob.info.identity);
 	lower_blob(run, job, &blob, path);
 	return true;
 }
@@ -216,18 +222,19 @@ static bool prepare_elf(struct load_run *run, struct load_item *item, const stru
 	    !lower_input(run, item, &input, path))
 		return false;
 	inode_batch_add(&run->inodes, &snapshot, &input, path, &item->job->file.origin,
-			origin_is_scan(item->origin));
+			&input.identity, origin_is_scan(item->origin));
 	return true;
 }
 
 /* Enters each file that the store knows under a key. */
-static void enter_copies(struct load_run *run, uint64_t key)
+static void enter_copies(struct load_run *run, const struct identity *identity)
 {
 	size_t count;
-	const struct path_entry *known = paths_of(store_paths(run->store), key, &count);
+	const struct path_entry *known =
+		paths_of(store_paths(run->store), file_key(&identity->id), &count);
 
 	for (size_t i = 0; i < count; i++)
-		inode_batch_add_path(&run->inodes, known[i].path);
+		inode_batch_add_path(&run->inodes, known[i].path, identity);
 }
 
 /*
@@ -264,13 +271,13 @@ static bool prepare_blob(struct load_run *run, struct load_item *item)
 		return fail(&item->job->err, DELTAC_UNSUITABLE, "it is for %s",
 			    stored.info.arch->name);
 	if (scanned)
-		enter_copies(run, file_key(&stored.info.identity.id));
+		enter_copies(run, &stored.info.identity);
 	if (scanned && !blob_can_serve(&stored.info, &run->target.compile) &&
 	    open_origin(run->store, &stored, &origin))
 		return prepare_elf(run, item, &origin);
 	name = installed = blob_decode_path(&stored.bytes);
 	if (installed)
-		inode_batch_add_path(&run->inodes, installed);
+		inode_batch_add_path(&run->inodes, installed, &stored.info.identity);
 	else if (scanned)
 		name = store_name_of(run->store, file_key(&stored.info.identity.id));
 	return lower_stored(run, item->job, &stored, name ?: lasting_path(item->path, buffer));
@@ -286,14 +293,15 @@ static bool use_sidecar(struct load_run *run, struct load_job *job, const struct
 	/* Rescans mostly meet files that are loaded; their code need not be read again. */
 	describe_stored(run, job, stored, file->path);
 	if (job->outcome == LOAD_KEPT)
-		identity.code_digest = 0;
+		identity.code_digest = identity.excerpt_digest = 0;
 	if (!input_open(&input, file, &job->err) ||
 	    !input_check_match(&input, &identity, &job->err))
 		return fail_in(&job->err, "stale");
 	/* Should an upgrade drop the sidecar, the path still leads to the new file. */
 	if (run->store->trusted)
 		store_note_path(run->store, &input);
-	inode_batch_add(&run->inodes, &snapshot, &input, file->path, &job->file.origin, true);
+	inode_batch_add(&run->inodes, &snapshot, &input, file->path, &job->file.origin,
+			&stored->info.identity, true);
 	return lower_stored(run, job, stored, file->path);
 }
 

@@ -142,7 +142,7 @@ void loader_describe(const struct loader *loader, struct load_job *job,
 		.file = {
 			.key = file_key(&info->identity.id),
 			.digest = info->identity.digest,
-			.code_digest = info->identity.code_digest,
+			.code_digest = identity_code_digests(&info->identity),
 			.id = info->identity.id,
 			.rows = info->rows,
 			.rank = info->is_untrusted ? 0 : blob_rank(info->sources, info->revision),

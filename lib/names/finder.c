@@ -60,8 +60,7 @@ static void note_blob(struct search *s, const char *path)
 	if (!stored_read(&stored, path, false, &ignored))
 		return;
 	if (!s->has_identity || identity_matches(&s->identity, &stored.info.identity)) {
-		stored.info.identity.code_digest =
-			stored.info.identity.code_digest ?: s->identity.code_digest;
+		identity_merge(&stored.info.identity, &s->identity);
 		s->identity = stored.info.identity;
 	}
 	s->has_identity = true;

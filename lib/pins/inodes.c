@@ -1,6 +1,8 @@
 /* Reads and writes deltac_inodes, and the paths that go with its entries. */
 #include "pins/inodes.h"
 
+#include <deltac/native.h>
+
 #include <stdio.h>
 
 static const struct deltac_inode_key vdso_key;
@@ -95,7 +97,7 @@ void inodes_remove(struct inode_maps maps, const struct deltac_inode_key *key, u
 bool inode_matches(const struct deltac_inode *entry, const struct loaded_file *file)
 {
 	return entry->file == file->key && entry->digest == file->digest &&
-	       (!file->code_digest || entry->code_digest == file->code_digest);
+	       deltac_code_digests_match(file->code_digest, entry->code_digest);
 }
 
 struct gathering {

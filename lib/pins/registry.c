@@ -248,7 +248,10 @@ struct identity loaded_identity(const struct loaded_file *file)
 	return (struct identity){
 		.id = file->id,
 		.digest = file->digest,
-		.code_digest = file->code_digest,
+		.code_digest = (uint32_t)file->code_digest,
+		/* Before that revision, the word was all the digest of the code. */
+		.excerpt_digest =
+			file->revision >= FIRST_REPAIRING_REVISION ? file->code_digest >> 32 : 0,
 	};
 }
 

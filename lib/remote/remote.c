@@ -309,7 +309,8 @@ static bool check_header(struct query *q)
 	    memcmp(&info->identity.id, &q->wanted->identity.id, sizeof(info->identity.id)) != 0)
 		return fail(&q->err, DELTAC_MISMATCH, "it is the blob of another file");
 	/* Without the digest, nothing would tie inferred rules to this file's code. */
-	if ((info->sources & FROM_INFERENCE || info->inferred_bytes) && !info->identity.code_digest)
+	if ((info->sources & FROM_INFERENCE || info->inferred_bytes) &&
+	    !identity_code_digests(&info->identity))
 		return fail(&q->err, DELTAC_CORRUPT, "it has inferred rules but no code digest");
 	return info->rows <= size_limit(q->wanted) ||
 	       fail(&q->err, DELTAC_TOO_LARGE, "it has more rows than the file can have");
@@ -352,8 +353,9 @@ static enum answer check_blob(struct query *q)
 static uint64_t hash_of(const struct server *server, const struct wanted_blob *wanted)
 {
 	const struct identity *identity = &wanted->identity;
-	const uint64_t words[] = { file_key(&identity->id), identity->digest, identity->code_digest,
-				   wanted->sources, COMPILER_REVISION };
+	const uint64_t words[] = { file_key(&identity->id), identity->digest,
+				   identity_code_digests(identity), wanted->sources,
+				   COMPILER_REVISION };
 
 	return hash_url(server, XXH3_64bits(words, sizeof(words)));
 }

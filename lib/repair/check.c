@@ -2,7 +2,9 @@
 #include "repair/check.h"
 
 #include "arch/rule.h"
+#include "arch/skim.h"
 
+#define MIN_SKIMMED_BYTES 8
 #define MAX_FRAME_AT_ENTRY 256
 
 /* Sets *growth to how far the instruction lowers a register. False if that is not a constant. */
@@ -70,6 +72,7 @@ struct checker {
 	const struct deltac_rule *rule; /* of the row that is being checked */
 	unsigned int reported;		/* a bit for each kind that this row has had */
 	contradiction_vec *found;
+	u64_vec *callees;
 	bool lacked_memory;
 };
 
@@ -135,19 +138,71 @@ static void check_call(struct checker *c, uint64_t at, uint64_t target)
 		report(c, (struct contradiction){ at, target, .kind = CONTRADICTS_CALL });
 }
 
+static inline void check_target(struct checker *c, struct range row, uint64_t at, uint64_t target,
+				bool is_call)
+{
+	if (!function_holds(c->f, target))
+		c->lacked_memory |=
+			c->rule->fp.place == DELTAC_SAME && !vec_push(c->callees, target);
+	else if (is_call)
+		check_call(c, at, target);
+	else if (target < row.start || target >= row.end)
+		check_jump(c, at, target);
+}
+
+/* Skims from `at`, and returns where that has stopped: at the row's last instruction at the latest.
+ */
+static uint64_t skim_row(struct checker *c, struct range row, uint64_t at,
+			 struct skim_filter filter)
+{
+	const struct cfi_function *f = c->f;
+	struct skim found;
+	size_t size;
+
+	do {
+		const size_t offset = at - f->range.start;
+
+		if (offset + SKIM_MAX_BYTES + SKIM_MARGIN_BYTES > f->readable)
+			break;
+		size = skim(f->arch, f->code + offset, MIN(row.end - 1 - at, SKIM_MAX_BYTES),
+			    filter, &found);
+		for (const struct skimmed_transfer *t = found.transfers;
+		     t < found.transfers + found.count; t++) {
+			const uint64_t target = skimmed_target(t, at);
+			const uint64_t before = found.starts & UINT64_MAX >> (64 - t->end);
+
+			/* Leave a call that only pushes the pc to the decoder. */
+			if (t->kind == SKIMMED_CALL && target == at + t->end)
+				return at + 63 - __builtin_clzll(before);
+			check_target(c, row, at + 63 - __builtin_clzll(before), target,
+				     t->kind == SKIMMED_CALL);
+		}
+		at += size;
+	} while (size + f->arch->max_instruction_bytes > SKIM_MAX_BYTES);
+	return at;
+}
+
 /*
  * A row begins at an instruction boundary, so decoding can start there. Bytes that do not decode
  * are taken for data, and end the row's check.
  */
-static void check_row(struct checker *c, struct range row, u64_vec *callees)
+static void check_row(struct checker *c, struct range row)
 {
 	const struct cfi_function *f = c->f;
 	const struct arch *arch = f->arch;
 	const struct deltac_rule *rule = c->rule, entry = rule_at_entry(arch, 0);
+	const struct skim_filter filter = skim_filter_for(
+		arch,
+		1U << rule->cfa.reg | 1U << arch->sp | (rule->fp.place == DELTAC_SAME) << arch->fp,
+		0);
+	/* A skimmer does not see the registers that an instruction only implies. */
+	const bool may_skim = rule->cfa.reg == arch->sp || rule->cfa.reg == arch->fp;
 	bool is_jump_by_return = false;
 	struct insn insn;
 
 	for (uint64_t at = row.start; at < row.end; at += insn.size) {
+		if (may_skim && !is_jump_by_return && row.end - at > MIN_SKIMMED_BYTES)
+			at = skim_row(c, row, at, filter);
 		function_decode(f, at, row.end, &insn);
 		if (insn.flow == FLOW_INVALID)
 			return;
@@ -157,15 +212,8 @@ static void check_row(struct checker *c, struct range row, u64_vec *callees)
 		if (insn_is_call(&insn) && arch->link != ARCH_NO_REGISTER &&
 		    saved_equal(rule->ra, entry.ra))
 			report(c, (struct contradiction){ at, at, .kind = CONTRADICTS_LINK });
-		if (insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH || insn.flow == FLOW_CALL) {
-			if (!function_holds(f, insn.target))
-				c->lacked_memory |= rule->fp.place == DELTAC_SAME &&
-						    !vec_push(callees, insn.target);
-			else if (insn.flow == FLOW_CALL)
-				check_call(c, at, insn.target);
-			else if ((insn.target < row.start || insn.target >= row.end))
-				check_jump(c, at, insn.target);
-		}
+		if (insn.flow == FLOW_JUMP || insn.flow == FLOW_BRANCH || insn.flow == FLOW_CALL)
+			check_target(c, row, at, insn.target, insn.flow == FLOW_CALL);
 		/* What follows a call or padding may be reached only from elsewhere. */
 		if ((insn.flow == FLOW_NEXT || insn.flow == FLOW_BRANCH) && !insn.is_padding &&
 		    at + insn.size < f->range.end)
@@ -177,7 +225,7 @@ static void check_row(struct checker *c, struct range row, u64_vec *callees)
 
 bool check_function(const struct cfi_function *f, contradiction_vec *found, u64_vec *callees)
 {
-	struct checker c = { f, .found = found };
+	struct checker c = { f, .found = found, .callees = callees };
 
 	c.rule = f->rows.at->rule;
 	if (find_frame_at_entry(f, &(struct deltac_rule){ 0 }))
@@ -187,8 +235,7 @@ bool check_function(const struct cfi_function *f, contradiction_vec *found, u64_
 		c.rule = row->rule;
 		c.reported = 0;
 		if (rule_is_plain_cfi(row->rule))
-			check_row(&c, (struct range){ row->start, function_row_end(f, row) },
-				  callees);
+			check_row(&c, (struct range){ row->start, function_row_end(f, row) });
 	}
 	return !c.lacked_memory;
 }

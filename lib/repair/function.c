@@ -2,7 +2,7 @@
 #include "repair/function.h"
 
 #define WINDOW_BYTES (128U << 10)
-#define MARGIN_BYTES 32
+#define MARGIN_BYTES 80 /* for decoders, which read ahead */
 /* Copying this much costs about as much as another system call. */
 #define MAX_SKIPPED_BYTES 2048
 

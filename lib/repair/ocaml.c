@@ -1,7 +1,6 @@
 /* Pairs the symbols camlMODULE__code_begin and camlMODULE__code_end. */
 #include "repair/ocaml.h"
 
-#include <fnmatch.h>
 #include <string.h>
 
 #include "elf/dynamic.h"
@@ -23,6 +22,15 @@ static const char *table_with_ocaml(const struct image *image)
 	return symtab && symtab->sh_size >= MIN_SYMBOLS * sizeof(symbol) ? ".symtab" : NULL;
 }
 
+/* Releases differ in the separator before the word. */
+static bool ends_in(const char *name, const char *word)
+{
+	const size_t size = strlen(name), word_size = strlen(word);
+
+	return size > word_size && strcmp(name + size - word_size, word) == 0 &&
+	       strchr("_.$", name[size - word_size - 1]);
+}
+
 bool ocaml_find(const struct image *image, struct ocaml_code *code, struct deltac_error *err)
 {
 	const char *table = image->arch->ocaml_takes_fp ? table_with_ocaml(image) : NULL;
@@ -40,14 +48,13 @@ bool ocaml_find(const struct image *image, struct ocaml_code *code, struct delta
 
 		if (strncmp(name, "caml", 4) != 0)
 			continue;
-		/* Releases differ in the separator. */
-		if (fnmatch("*[_.$]code_begin", name, 0) == 0) {
+		if (ends_in(name, "code_begin")) {
 			if (is_runtime)
 				code->runtime.start = symbol->st_value;
 			else
 				ok = vec_push(&code->modules,
 					      (struct range){ symbol->st_value, 0 });
-		} else if (fnmatch("*[_.$]code_end", name, 0) == 0) {
+		} else if (ends_in(name, "code_end")) {
 			if (is_runtime)
 				code->runtime.end = symbol->st_value;
 			else

@@ -12,13 +12,14 @@
 #include "repair/repair.h"
 
 #include "deltas/combine.h"
-#include "ehframe/records.h"
+#include "ehframe/outline.h"
 #include "elf/dynamic.h"
 #include "repair/check.h"
 #include "repair/ocaml.h"
 #include "repair/trace.h"
 
-#define NEARBY_BYTES (2U << 20)
+#define MAX_WHOLE_BYTES (4U << 20) /* in so little code, all is near */
+#define NEARBY_BYTES (256U << 10)
 #define MAX_ROUNDS 8
 
 /* A function that has been checked, and that may need a repair. */
@@ -59,6 +60,20 @@ static bool ranges_hold(const range_vec *ranges, uint64_t vaddr)
 	return before && vaddr < ranges->at[before - 1].end;
 }
 
+static bool list_flat(const struct repairer *r, const struct frame_section *section,
+		      range_vec *ranges)
+{
+	scoped(outline_free) struct outline outline = { 0 };
+	const bool is_screened = section == frames_first_eh(r->request->frames[0]);
+
+	if (!is_screened && !outline_of_section(r->request->image, section, &outline, r->err))
+		return false;
+	vec_each (range, is_screened ? r->request->suspects : &outline.flat)
+		if (!vec_push(ranges, *range))
+			return fail_memory(r->err);
+	return true;
+}
+
 /* Lists the FDEs of all sections. Where two describe the same code, the one that begins first
  * counts. */
 static bool list_functions(const struct repairer *r, bool only_flat, range_vec *ranges)
@@ -69,8 +84,9 @@ static bool list_functions(const struct repairer *r, bool only_flat, range_vec *
 	for (size_t i = 0; i < ARRAY_LEN(request->frames); i++)
 		vec_each (section, request->frames[i]) {
 			sections++;
-			if (!(only_flat ? records_list_flat : records_list_ranges)(
-				    request->image, section, ranges, r->err))
+			if (!(only_flat ? list_flat(r, section, ranges)
+					: records_list_ranges(request->image, section, ranges,
+							      r->err)))
 				return false;
 		}
 	if (sections < 2)
@@ -177,15 +193,16 @@ static bool trace_callers_of_fp_losers(struct repairer *r)
 /* Lists the functions that are flat or in OCaml's runtime, or lie near one that was corrected. */
 static bool list_nearby(const struct repairer *r, const range_vec *flat, range_vec *functions)
 {
+	const uint64_t near =
+		r->request->image->code_bytes <= MAX_WHOLE_BYTES ? UINT32_MAX : NEARBY_BYTES;
 	size_t kept = 0;
 
 	if (!list_functions(r, false, functions))
 		return false;
 	vec_each (range, functions) {
-		const size_t before = vec_count_up_to(&r->corrections, range->start + NEARBY_BYTES);
+		const size_t before = vec_count_up_to(&r->corrections, range->start + near);
 
-		if ((before &&
-		     r->corrections.at[before - 1].range.end + NEARBY_BYTES > range->start &&
+		if ((before && r->corrections.at[before - 1].range.end + near > range->start &&
 		     !ranges_hold(&r->ocaml.modules, range->start)) ||
 		    is_ocaml_runtime(r, *range) || ranges_hold(flat, range->start))
 			functions->at[kept++] = *range;
@@ -223,22 +240,36 @@ static bool apply(struct table *table, struct table *patch, bool *has_repaired,
 	return table_fill_gaps(table, patch, err);
 }
 
+/* RULE_NONE if the rule stays. */
+static uint32_t id_without_fp(struct table *patch, struct deltac_rule rule)
+{
+	if (!rule_is_plain_cfi(&rule) || rule.fp.place != DELTAC_SAME)
+		return RULE_NONE;
+	rule.fp = saved_as(DELTAC_UNDEFINED);
+	rule.source = DELTAC_FROM_REPAIR;
+	return table_intern(patch, &rule);
+}
+
 static bool drop_ocaml_fp(const struct repairer *r, struct table *table, bool *has_repaired)
 {
+	/* By a rule's ID in the table: 1 more than that in the patch, once it has been met. */
+	scoped_free uint32_t *new_ids = calloc(table->rules.count, sizeof(*new_ids));
 	scoped(table_free) struct table patch = { 0 };
 
+	if (!new_ids)
+		return fail_memory(r->err);
 	table_init(&patch, table->arch);
 	vec_each (module, &r->ocaml.modules) {
-		for (uint64_t at = MAX(module->start, patch.end); at < module->end;) {
-			const struct row row = table_row_at(table, at);
-			struct deltac_rule rule = *row_rule(&row);
+		uint64_t at = MAX(module->start, patch.end);
 
-			if (rule_is_plain_cfi(&rule) && rule.fp.place == DELTAC_SAME) {
-				rule.fp = saved_as(DELTAC_UNDEFINED);
-				rule.source = DELTAC_FROM_REPAIR;
-				table_add_rule(&patch, at, MIN(row.end, module->end), rule);
-			}
-			at = row.end;
+		for (struct row row = table_row_at(table, at); at < module->end; at = row.end) {
+			if (at == row.end && !row_next(&row))
+				break;
+			if (!new_ids[row.rule_id])
+				new_ids[row.rule_id] = 1 + id_without_fp(&patch, *row_rule(&row));
+			if (new_ids[row.rule_id] - 1 != RULE_NONE)
+				table_add(&patch, at, MIN(row.end, module->end),
+					  new_ids[row.rule_id] - 1);
 		}
 	}
 	return apply(table, &patch, has_repaired, r->err);

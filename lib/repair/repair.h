@@ -15,6 +15,8 @@ struct repair_request {
 	 * code around any that needs a repair.
 	 */
 	bool is_thorough;
+	const range_vec
+		*suspects; /* unless thorough: what screen.h has left of the first .eh_frame */
 	contradiction_vec *contradictions; /* if set, gets them in address order */
 };
 

@@ -136,7 +136,7 @@ static bool fetch(const struct plan *plan, struct store *store,
 
 	/* The vDSO is in no package. */
 	if (!store->remote || *image->file->path == '[' ||
-	    !identity_add_code(image, &input->identity, &ignored))
+	    !input_add_digests(input, ALL_DIGESTS, &ignored))
 		return false;
 	expected = plan->must_compile ? target_expect(plan, &options->compile)
 				      : forecast(plan, &options->compile);

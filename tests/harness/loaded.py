@@ -23,7 +23,8 @@ SMALL_MAPS = ("--max-files", "16", "--max-pages", "64", "--max-rules", "256")
 
 # Offsets in a blob's header.
 CHECKSUM, CHECKED, MACHINE, SIZE, IDENTITY, COVERAGE, REVISION = 8, 16, 18, 20, 24, 56, 96
-SECTION_PATH = 0x81
+BUILD_ID = 100
+SECTION_PATH, SECTION_EXCERPT = 0x81, 0x84
 
 rules_of = cache(expected_ranges)
 
@@ -50,6 +51,13 @@ def frames(*sizes, step=32, name=None):
 
 def key_text(elf):
     return f"{file_key(elf):016x}"
+
+
+def excerpt_at(blob):
+    """Where the digest of the excerpt is, in a blob that has no path."""
+    at = BUILD_ID + blob[BUILD_ID - 1]
+    assert blob[at:at + 2] == bytes([SECTION_EXCERPT, 4])
+    return at + 2
 
 
 def sealed(blob):
@@ -96,6 +104,7 @@ class LoaderTest(KernelTest):
         own = self.blob(elf)
         revision, = struct.unpack_from("<H", own, REVISION)
         blob = patched(self.blob(rules_from), IDENTITY, own[IDENTITY:COVERAGE])
+        blob = patched(blob, excerpt_at(blob), own[excerpt_at(own):][:4])
         return sealed(patched(blob, REVISION, struct.pack("<H", revision + newer_by)))
 
     def cover_sidecars(self):

@@ -1,6 +1,8 @@
-/* The quick decoder of x86-64 against Zydis: every opcode, with seeded prefixes and operands. */
+/* The quick decoder and the skimmer of x86-64 against Zydis: every opcode, with seeded prefixes and
+ * operands. */
 #include <stdio.h>
 
+#include "arch/skim.h"
 #include "decoders.h"
 #include "random.h"
 #include "run.h"
@@ -72,7 +74,55 @@ START_TEST(quick_agrees_with_full)
 }
 END_TEST
 
+static bool skims_rightly(const uint8_t *code, const struct skim *found, size_t size,
+			  uint32_t watched)
+{
+	struct insn insn = { .via = REG_UNKNOWN };
+
+	x86_64_decode_fully(code, X86_64_QUICK_BYTES, 0x1000, &insn);
+	/* A skimmer does not check that an encoding exists. */
+	if (insn.flow == FLOW_INVALID)
+		return true;
+	for (unsigned int reg = 0; reg < 16; reg++)
+		if (watched >> reg & 1 && insn_writes(&insn, reg))
+			return false;
+	if (!found->count || found->transfers->end != size)
+		return insn.size == size && insn.flow == FLOW_NEXT;
+	return insn.size == size && insn.target == skimmed_target(found->transfers, 0x1000) &&
+	       insn.flow == (found->transfers->kind == SKIMMED_CALL ? FLOW_CALL : FLOW_BRANCH);
+}
+
+START_TEST(skimmer_agrees_with_full)
+{
+	const struct arch *arch = &arch_x86_64;
+	/* Without REX, bh has a number that a skimmer takes for rdi's. */
+	const uint32_t watched = 1U << arch->sp | (arch->callee_saved & ~(1U << arch->extra));
+	const struct skim_filter filter = skim_filter_for(arch, watched, 0);
+	struct rng rng = rng_seeded(_i);
+	size_t skimmed = 0;
+
+	for (unsigned int i = 0; i < 256 * TRIES_PER_OPCODE; i++) {
+		uint8_t code[X86_64_QUICK_BYTES];
+		struct skim found;
+		size_t size;
+
+		draw(&rng, escapes[_i], i % 256, code);
+		size = skim(arch, code, arch->max_instruction_bytes, filter, &found);
+		if (!size)
+			continue;
+		skimmed++;
+		size = __builtin_ctzll((found.starts & ~1ULL) | 1ULL << size);
+		ck_assert_msg(skims_rightly(code, &found, size, watched),
+			      "%02x %02x %02x %02x %02x %02x", code[0], code[1], code[2], code[3],
+			      code[4], code[5]);
+	}
+	/* It leaves SSE's two longer escapes to the decoder. */
+	ck_assert(skimmed > 10 || _i == 2 || _i == 3);
+}
+END_TEST
+
 UNIT_TESTS(x86_64_decoders)
 {
 	add_table_test(tc, quick_agrees_with_full, escapes);
+	add_table_test(tc, skimmer_agrees_with_full, escapes);
 }

@@ -11,7 +11,7 @@ import xxhash
 import zstandard
 
 MAGIC = b"\x7fdeltac\n"
-PATH, RULES, ROWS, HINTS, STARTS, IGNORABLE = 0x81, 0x01, 0x02, 0x82, 0x83, 0x80
+PATH, RULES, ROWS, HINTS, STARTS, EXCERPT, IGNORABLE = 0x81, 0x01, 0x02, 0x82, 0x83, 0x84, 0x80
 FRAME, STOP, SIGNAL, PLT, UNSUPPORTED = range(1, 6)
 DEBUG_FILE, INFERRED = 3, 5
 
@@ -130,6 +130,7 @@ class Blob:
     rules: list[Rule] = field(default_factory=lambda: [Rule()])
     rows: list[tuple[int, int]] = field(default_factory=list)
     hints: list[tuple[int, int, int]] = field(default_factory=list)
+    excerpt_digest: int = 0
     exceptions: list[int] | None = None  # those of the starts section, if there is one
     # The numbers of the rules that are not understood. `rules` has them as they are stored.
     unknown: set[int] = field(default_factory=set)
@@ -283,6 +284,8 @@ def read(data: bytes) -> Blob:
             blob.rows += read_rows(section)
         elif tag == HINTS:
             blob.hints += read_hints(section)
+        elif tag == EXCERPT:
+            blob.excerpt_digest = int.from_bytes(section.take(4), "little")
         elif tag == STARTS:
             require(blob.exceptions is None, "two starts sections")
             blob.exceptions = read_exceptions(section)

@@ -151,7 +151,8 @@ static void compile_unwinding(const struct jit_source *source, struct jit_unwind
 	const struct image image = { .file = &source->file, .arch = arch, .code = { &code, 1, 1 } };
 	struct frame_section section = { .vaddr = code.start + roundup(code_size, 8ULL),
 					 .is_eh = true };
-	const struct ehframe_request request = { &image, &section, DELTAC_FROM_EH_FRAME, NULL, 1 };
+	const struct ehframe_request request = { &image, &section, DELTAC_FROM_EH_FRAME,
+						 .threads = 1 };
 	struct deltac_error ignored;
 
 	if (!file_read_vec(&source->file, unwinding->file_off, unwinding->size, &section.bytes,

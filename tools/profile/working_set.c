@@ -84,7 +84,7 @@ static bool load_table(struct working_set *set, struct object *object, struct de
 		return false;
 	entry->file = object->loaded_key = file_key(&blob->info.identity.id);
 	entry->digest = blob->info.identity.digest;
-	entry->code_digest = blob->info.identity.code_digest;
+	entry->code_digest = identity_code_digests(&blob->info.identity);
 	entry->flags = blob->table.rows ? DELTAC_INODE_HAS_TABLE : 0;
 	return true;
 }

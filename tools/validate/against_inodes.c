@@ -1,6 +1,8 @@
 /* Makes each entry again from the file at its path, and compares the two. */
 #include "validate/against_inodes.h"
 
+#include <deltac/native.h>
+
 #include "load/inode_entry.h"
 #include "load/inode_survey.h"
 
@@ -18,9 +20,16 @@ static bool check_entry(struct inode_probe *probe, const struct inode_record *re
 		return fail(err, DELTAC_CORRUPT, "its inode's entry is damaged: load it again");
 	if (!inode_open_by_path(probe, record, &file))
 		return true;
-	if (!input_open(&input, &file, err) || !inode_entry_describe(&fresh, &input, &ignored, err))
+	if (!input_open(&input, &file, err) ||
+	    !input_add_digests(&input,
+			       (uint32_t)record->entry.code_digest ? ALL_DIGESTS : EXCERPT_DIGEST,
+			       err) ||
+	    !inode_entry_describe(&fresh, &input, &ignored, err))
 		return false;
 	verdict->checked_inodes++;
+	/* The profiler enters only the digests that the blob has. */
+	if (deltac_code_digests_match(record->entry.code_digest, fresh.code_digest))
+		fresh.code_digest = record->entry.code_digest;
 	fresh.state = record->entry.state;
 	fresh.cookie = record->entry.cookie;
 	fresh.flags = (record->entry.flags & ~DELTAC_INODE_HAS_TABLE) |

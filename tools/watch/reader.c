@@ -28,7 +28,9 @@ static bool describe(const struct task *task, struct input *input, byte_vec *ans
 
 	if (input->binary.image.arch != arch_of_host())
 		return fail(err, DELTAC_UNSUITABLE, "it is for %s", input->binary.image.arch->name);
-	if (!inode_entry_describe(&description.entry, input, &description.warning, err))
+	/* Any blob may come to serve the file, and a thorough one often rests on all its code. */
+	if (!input_add_digests(input, ALL_DIGESTS, err) ||
+	    !inode_entry_describe(&description.entry, input, &description.warning, err))
 		return false;
 	description.identity = input->identity;
 	return bytes_append(answer, &description, sizeof(description)) || fail_memory(err);
@@ -140,14 +142,14 @@ bool reader_describe(struct file *file, uint64_t mapped_off, const struct confin
 		memcpy(description, answer.at, answer.len);
 	if (answer.len != sizeof(*description) || entry->segment_count > DELTAC_MAX_SEGMENTS ||
 	    identity->build_id.size > LIMIT_BUILD_ID_BYTES || !identity->code_digest ||
-	    description->base > mapped_off ||
+	    !identity->excerpt_digest || description->base > mapped_off ||
 	    !lies_within(description->base, description->embedded_size, file_size(file)))
 		return fail(err, DELTAC_CORRUPT, "its reader gave an impossible answer");
 	file->base = description->base;
 	file->embedded_size = description->embedded_size;
 	entry->file = file_key(&identity->id);
 	entry->digest = identity->digest;
-	entry->code_digest = identity->code_digest;
+	entry->code_digest = identity_code_digests(identity);
 	entry->flags = entry->zero = 0;
 	description->warning.cause[sizeof(description->warning.cause) - 1] = '\0';
 	return true;

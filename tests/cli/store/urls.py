@@ -15,8 +15,8 @@ from pathlib import Path
 
 from harness.command import DELTAC
 from harness.inputs import patched
-from harness.loaded import (CHECKED, MACHINE, REVISION, SMALL_MAPS, LoaderTest, frames, sealed,
-                            with_path)
+from harness.loaded import (CHECKED, MACHINE, REVISION, SMALL_MAPS, LoaderTest, excerpt_at,
+                            frames, sealed, with_path)
 from harness.recipes import make
 from harness.servers import HTTP, HTTPS, Mock, Nginx, WithServers, blob_name, certificate, response
 from witness.file_id import file_key
@@ -309,7 +309,7 @@ class Failing(FetchingTest):
             ("rows that do not decode", sealed(true + bytes([2, 3, 0, 1, 0])), "damaged"),
             ("another file's", self.published(TWO), "blob of another file"),
             ("another machine's", sealed(patched(true, MACHINE, b"\xb7")), "of another file"),
-            ("no code digest", sealed(patched(true, CODE_DIGEST, bytes(8))), "no code digest"),
+            ("no code digest", sealed(patched(true, excerpt_at(true), bytes(4))), "no code digest"),
             ("too many rows", sealed(patched(true, ROWS, b"\0\0\0\1")), "more rows"),
             ("a later format", sealed(patched(true, CHECKED, b"\2")), "upgrade deltac"),
         ])

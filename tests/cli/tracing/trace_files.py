@@ -199,7 +199,8 @@ class Commands(TraceTest):
 
     def test_entries(self):
         [info] = json.loads(self.deltac("info", "--json", self.copies[0]).stdout)["files"]
-        key, digests = int(info["id"], 16), (int(info["digest"], 16), int(info["code_digest"], 16))
+        key = int(info["id"], 16)
+        digests = int(info["digest"], 16), int(info["excerpt_digest"], 16) << 32
         self.assertEqual(self.pins().tables[key].digests, digests)
         listing = subprocess.check_output(["readelf", "-lW", self.copies[0]], text=True)
         segments = [(int(offset, 16), int(size, 16), int(address, 16)) for offset, address, size

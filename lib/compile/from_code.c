@@ -1,0 +1,121 @@
+/*
+ * Most files need only their excerpt read (ehframe/outline.h): one pass hashes it, copies its gaps
+ * and screens its flat FDEs. All the code is read where that shows a fault in the CFI, or where
+ * something leads outside it. Only if that changes the rules does the blob get the digest of all
+ * the code, which every later match with the file then has to compute.
+ */
+#include "compile/from_code.h"
+
+#include "fileid/code_digest.h"
+#include "infer/coroutines.h"
+#include "infer/infer.h"
+#include "repair/screen.h"
+
+struct reading {
+	const struct code_request *request;
+	const struct image *image;
+	struct blob *blob;
+	struct gaps gaps;
+	struct screen screen;
+	uint64_t code_digest; /* 0 until all the code has been read */
+	struct deltac_error *err;
+};
+
+static void reading_free(struct reading *r)
+{
+	gaps_free(&r->gaps);
+	vec_free(&r->screen.suspects);
+}
+
+static bool take_code(void *context, struct range piece, const uint8_t *bytes)
+{
+	struct reading *r = context;
+
+	gaps_take_code(&r->gaps, piece, bytes);
+	return screen_take_code(&r->screen, piece, bytes);
+}
+
+static bool read_code(struct reading *r, const range_vec *ranges, uint64_t *digest)
+{
+	gaps_free(&r->gaps);
+	if (!gaps_begin(&r->gaps, r->image, &r->blob->table, ranges))
+		return fail_memory(r->err);
+	if (!code_digest_of(
+		    &(struct code_pass){ r->image, ranges, r->request->threads, take_code, r },
+		    digest, r->err))
+		return false;
+	gaps_end(&r->gaps);
+	return true;
+}
+
+static bool read_all_code(struct reading *r, uint64_t excerpt_digest)
+{
+	const range_vec *excerpt = &r->request->outline->excerpt, *code = &r->image->code;
+
+	if (!r->gaps.image || excerpt->len != code->len ||
+	    (code->len && memcmp(excerpt->at, code->at, code->len * sizeof(*code->at)) != 0))
+		return read_code(r, code, &r->code_digest);
+	r->code_digest = excerpt_digest;
+	return true;
+}
+
+static bool has_gaps_outside_excerpt(const struct reading *r)
+{
+	vec_each (gap, &r->gaps.list)
+		if (!outline_holds(r->request->outline, (struct range){ gap->start, gap->end }))
+			return true;
+	return false;
+}
+
+/* Leaves the blob as it is, and clears *is_done, if some code leads to a gap that was not read. */
+static bool infer(struct reading *r, bool *is_done)
+{
+	struct table *table = &r->blob->table;
+	scoped(table_free) struct table inferred = { 0 };
+	scoped_free u64_vec trampolines = { 0 };
+	struct inference_request request = { r->image, table, &r->gaps, r->request->starts,
+					     .outline =
+						     r->code_digest ? NULL : r->request->outline };
+	const size_t starts = request.entries->len;
+
+	if (!coroutines_find(r->image, table, &r->gaps, &trampolines, r->err))
+		return false;
+	if (r->code_digest && (trampolines.len || has_gaps_outside_excerpt(r)))
+		r->blob->info.identity.code_digest = r->code_digest;
+	if (!infer_rules(&request, &inferred, r->err))
+		return false;
+	*is_done = !request.needs_all_gaps;
+	if (!*is_done)
+		request.entries->len = starts;
+	return !*is_done || (table_fill_gaps(table, &inferred, r->err) &&
+			     coroutines_mark(table, &trampolines, r->err));
+}
+
+bool add_rules_from_code(const struct code_request *request, struct blob *blob,
+			 struct deltac_error *err)
+{
+	const struct outline *outline = request->outline;
+	const struct image *image = request->repair.image;
+	scoped(reading_free) struct reading r = { request, image, blob,
+						  .screen = { image->arch, &outline->flat },
+						  .err = err };
+	struct repair_request repair = request->repair;
+	bool has_repaired, is_done = false;
+	uint64_t digest;
+
+	repair.suspects = &r.screen.suspects;
+	if (!read_code(&r, &outline->excerpt, &digest) ||
+	    !repair_table(&repair, &blob->table, &has_repaired, err))
+		return false;
+	blob->info.identity.excerpt_digest = digest;
+	if (!has_repaired && !repair.is_thorough && !outline->has_faults &&
+	    !image_may_hold_libc(image) && !infer(&r, &is_done))
+		return false;
+	if (!is_done && !(read_all_code(&r, digest) && infer(&r, &is_done)))
+		return false;
+	if (has_repaired) {
+		blob->info.sources |= SOURCE_BIT(DELTAC_FROM_REPAIR);
+		blob->info.identity.code_digest = r.code_digest;
+	}
+	return true;
+}
