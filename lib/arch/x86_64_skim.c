@@ -1,7 +1,6 @@
 /*
  * Skims x86-64 code: finds the lengths of the commonest instructions, and the registers that they
- * name, without a branch that depends on the opcode. Mispredicting those is most of what a decoder
- * costs.
+ * name, from tables and with few branches. Mispredicting those is most of what a decoder costs.
  */
 #include <endian.h>
 
@@ -149,14 +148,18 @@ struct core {
 	const struct skimmed_opcode *op;
 };
 
+/* Each instruction waits for the length of the one before, so here branches beat arithmetic. */
 static ALWAYS_INLINE struct core plain_core(uint64_t word)
 {
-	const unsigned int has_rex = (word & 0xf0) == 0x40;
-	const unsigned int is_escaped = (uint8_t)(word >> 8 * has_rex) == 0x0f;
-	const uint64_t bytes = word >> 8 * (has_rex + is_escaped);
+	struct core core = { word, .op = opcodes };
 
-	return (struct core){ bytes, has_rex + is_escaped, word & -has_rex & 15,
-			      &opcodes[is_escaped * ESCAPED + (uint8_t)bytes] };
+	if ((word & 0xf0) == 0x40)
+		core = (struct core){ word >> 8, 1, word & 15, opcodes };
+	if (unlikely((uint8_t)core.bytes == 0x0f))
+		core = (struct core){ core.bytes >> 8, core.skipped + 1, core.rex,
+				      opcodes + ESCAPED };
+	core.op += (uint8_t)core.bytes;
+	return core;
 }
 
 /* VEX and EVEX have the bits of REX inverted. Few of their opcodes write a general register. */
