@@ -1,8 +1,8 @@
 /*
  * Most files need only their excerpt read (ehframe/outline.h): one pass hashes it, copies its gaps
  * and screens its flat FDEs. All the code is read where that shows a fault in the CFI, or where
- * something leads outside it. Only if that changes the rules does the blob get the digest of all
- * the code, which every later match with the file then has to compute.
+ * something leads outside it. Only if that changes the rules, or all was checked, does the blob get
+ * the digest of all the code, which every later match with the file then has to compute.
  */
 #include "compile/from_code.h"
 
@@ -11,7 +11,7 @@
 #include "infer/infer.h"
 #include "repair/screen.h"
 
-struct reading {
+struct code_job {
 	const struct code_request *request;
 	const struct image *image;
 	struct blob *blob;
@@ -21,7 +21,7 @@ struct reading {
 	struct deltac_error *err;
 };
 
-static void reading_free(struct reading *r)
+static void code_job_free(struct code_job *r)
 {
 	gaps_free(&r->gaps);
 	vec_free(&r->screen.suspects);
@@ -29,13 +29,13 @@ static void reading_free(struct reading *r)
 
 static bool take_code(void *context, struct range piece, const uint8_t *bytes)
 {
-	struct reading *r = context;
+	struct code_job *r = context;
 
 	gaps_take_code(&r->gaps, piece, bytes);
 	return screen_take_code(&r->screen, piece, bytes);
 }
 
-static bool read_code(struct reading *r, const range_vec *ranges, uint64_t *digest)
+static bool read_code(struct code_job *r, const range_vec *ranges, uint64_t *digest)
 {
 	gaps_free(&r->gaps);
 	if (!gaps_begin(&r->gaps, r->image, &r->blob->table, ranges))
@@ -48,7 +48,7 @@ static bool read_code(struct reading *r, const range_vec *ranges, uint64_t *dige
 	return true;
 }
 
-static bool read_all_code(struct reading *r, uint64_t excerpt_digest)
+static bool read_all_code(struct code_job *r, uint64_t excerpt_digest)
 {
 	const range_vec *excerpt = &r->request->outline->excerpt, *code = &r->image->code;
 
@@ -59,7 +59,7 @@ static bool read_all_code(struct reading *r, uint64_t excerpt_digest)
 	return true;
 }
 
-static bool has_gaps_outside_excerpt(const struct reading *r)
+static bool has_gaps_outside_excerpt(const struct code_job *r)
 {
 	vec_each (gap, &r->gaps.list)
 		if (!outline_holds(r->request->outline, (struct range){ gap->start, gap->end }))
@@ -68,7 +68,7 @@ static bool has_gaps_outside_excerpt(const struct reading *r)
 }
 
 /* Leaves the blob as it is, and clears *is_done, if some code leads to a gap that was not read. */
-static bool infer(struct reading *r, bool *is_done)
+static bool infer(struct code_job *r, bool *is_done)
 {
 	struct table *table = &r->blob->table;
 	scoped(table_free) struct table inferred = { 0 };
@@ -96,9 +96,9 @@ bool add_rules_from_code(const struct code_request *request, struct blob *blob,
 {
 	const struct outline *outline = request->outline;
 	const struct image *image = request->repair.image;
-	scoped(reading_free) struct reading r = { request, image, blob,
-						  .screen = { image->arch, &outline->flat },
-						  .err = err };
+	scoped(code_job_free) struct code_job r = { request, image, blob,
+						    .screen = { image->arch, &outline->flat },
+						    .err = err };
 	struct repair_request repair = request->repair;
 	bool has_repaired, is_done = false;
 	uint64_t digest;
@@ -113,9 +113,9 @@ bool add_rules_from_code(const struct code_request *request, struct blob *blob,
 		return false;
 	if (!is_done && !(read_all_code(&r, digest) && infer(&r, &is_done)))
 		return false;
-	if (has_repaired) {
+	if (has_repaired)
 		blob->info.sources |= SOURCE_BIT(DELTAC_FROM_REPAIR);
+	if (has_repaired || repair.is_thorough)
 		blob->info.identity.code_digest = r.code_digest;
-	}
 	return true;
 }

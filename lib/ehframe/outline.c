@@ -82,7 +82,7 @@ void outline_free(struct outline *outline)
 
 bool outline_holds(const struct outline *outline, struct range range)
 {
-	const size_t before = vec_count_up_to(&outline->excerpt, range.start);
+	const struct range *found = ranges_find(&outline->excerpt, range.start);
 
-	return before && range.end <= outline->excerpt.at[before - 1].end;
+	return found && range.end <= found->end;
 }

@@ -503,8 +503,5 @@ bool image_read(const struct image *image, struct range range, byte_vec *bytes,
 
 const struct range *image_code_at(const struct image *image, uint64_t vaddr)
 {
-	size_t before = vec_count_up_to(&image->code, vaddr);
-
-	return before && vaddr < image->code.at[before - 1].end ? &image->code.at[before - 1]
-								: NULL;
+	return ranges_find(&image->code, vaddr);
 }

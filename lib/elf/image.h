@@ -18,6 +18,14 @@ struct range {
 
 typedef VEC(struct range) range_vec;
 
+/* The one of some sorted and disjoint ranges that holds an address, or NULL. */
+static inline const struct range *ranges_find(const range_vec *ranges, uint64_t vaddr)
+{
+	const size_t before = vec_count_up_to(ranges, vaddr);
+
+	return before && vaddr < ranges->at[before - 1].end ? &ranges->at[before - 1] : NULL;
+}
+
 /* The part of a PT_LOAD segment that has bytes in the file. */
 struct load {
 	struct range range;

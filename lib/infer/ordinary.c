@@ -148,9 +148,9 @@ static NOINLINE bool is_foreign(struct walk *w, const struct gap *gap, uint64_t 
 }
 
 /* `callee` is 0 for an indirect call. is_marked says that a mark may lie at `next`. */
-static ALWAYS_INLINE enum outcome pass_call(struct walk *w, const struct gap *gap, uint64_t callee,
-					    enum return_verdict verdict, uint64_t next,
-					    bool is_marked)
+static ALWAYS_INLINE enum outcome resume_after_call(struct walk *w, const struct gap *gap,
+						    uint64_t callee, enum return_verdict verdict,
+						    uint64_t next, bool is_marked)
 {
 	struct inference *in = w->in;
 	uint64_t resumes = next;
@@ -178,7 +178,7 @@ static ALWAYS_INLINE enum outcome take_call(struct walk *w, const struct gap *ga
 			return IS_NOT_ORDINARY;
 		verdict = look_up_callee(in, callee);
 	}
-	return pass_call(w, gap, callee, verdict, next, is_marked);
+	return resume_after_call(w, gap, callee, verdict, next, is_marked);
 }
 
 /* What a jump or call through memory at a fixed address leads to. */
@@ -289,13 +289,16 @@ static ALWAYS_INLINE enum outcome skim_run(struct walk *w, const struct gap *gap
 	return outcome;
 }
 
-/* Claims the bytes from the path's address up to `at`, and moves the path there. */
+/*
+ * Claims the bytes from the path's address up to `at`, and moves the path there. Code that builds a
+ * frame and takes it down does not pass by chance, so it is no guess.
+ */
 static ALWAYS_INLINE void end_run(struct walk *w, const struct gap *gap, size_t at)
 {
 	const size_t first = gap_index(gap, w->vaddr), size = at - first;
 
 	claim_run(w->in, &(struct run){ w->vaddr, w->vaddr + size, first, size != 0, FLOW_NEXT },
-		  frame_of(w)->rule_id, w->f->evidence < EVIDENCE_SYMBOL);
+		  frame_of(w)->rule_id, w->f->evidence < EVIDENCE_SYMBOL && !w->had_frame);
 	w->in->budget -= (int64_t)size / 4 + 1;
 	w->vaddr += size;
 }
@@ -339,8 +342,8 @@ static ALWAYS_INLINE enum outcome take_instruction(struct walk *w, const struct 
 	if (insn->flow == FLOW_CALL)
 		return take_call(w, gap, insn->target, next, true);
 	if (insn->flow == FLOW_CALL_INDIRECT)
-		return pass_call(w, gap, 0, verdict_on_pointer(in, fixed_destination(insn)), next,
-				 marks_ahead(&in->marks, at) & 1);
+		return resume_after_call(w, gap, 0, verdict_on_pointer(in, fixed_destination(insn)),
+					 next, marks_ahead(&in->marks, at) & 1);
 	/* Another function may begin here, after a call that has not returned. */
 	w->needs_confirming |= insn->is_landing && w->had_frame;
 	if (!insn_meets_filter(insn, frame_of(w)->filter))

@@ -13,7 +13,7 @@ bool insn_replaces_sp(const struct arch *arch, const struct insn *insn)
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++)
 		if (effect_writes(e, arch->sp) && (e->operation == OP_LOAD || e->base != arch->sp))
 			return true;
-	return insn->clobbers >> arch->sp & 1;
+	return false;
 }
 
 static bool has_target(const struct cfi_function *f, const struct insn *insn)
@@ -64,7 +64,11 @@ static void link_block(const struct cfi_function *f, block_vec *blocks, struct b
 	     at += insn.size) {
 		function_decode(f, at, block->range.end, &insn);
 		block->is_padding &= insn.is_padding;
+		if (f->arch->link != ARCH_NO_REGISTER && insn_writes(&insn, f->arch->link))
+			block->link_restored_at = at;
 	}
+	if (insn.flow != FLOW_RETURN && (insn.flow != FLOW_JUMP || has_target(f, &insn)))
+		block->link_restored_at = 0;
 	block->flow = insn.flow;
 	block->next = insn_falls_through(&insn) && block != vec_last(blocks)
 			      ? block - blocks->at + 1

@@ -16,6 +16,8 @@ struct block {
 	uint8_t flow;
 	uint32_t next;	 /* the block that it falls through to, or NO_BLOCK */
 	uint32_t target; /* that of its direct jump or branch, if inside the function */
+	/* If it leaves the function: its last instruction that writes the link register, or 0. */
+	uint64_t link_restored_at;
 	bool is_padding;
 	bool is_entered; /* some block that is no padding jumps or falls through to it */
 	bool is_called;	 /* by the function itself */
@@ -26,7 +28,7 @@ typedef VEC(struct block) block_vec;
 /* Fills an empty list, in address order. False for lack of memory. */
 bool blocks_find(const struct cfi_function *f, block_vec *blocks);
 
-/* Does the instruction give sp a value that does not come from sp? */
+/* Does the instruction give sp a value from memory or from another register? */
 bool insn_replaces_sp(const struct arch *arch, const struct insn *insn);
 
 #endif

@@ -27,16 +27,14 @@ bool insn_moves_cfa(const struct arch *arch, const struct insn *insn, const stru
 		if (effect_writes(e, cfa->reg) &&
 		    (cfa->reg != arch->sp || (e->operation != OP_LOAD && e->base == arch->sp)))
 			return true;
-	return insn->clobbers >> cfa->reg & 1 && cfa->reg != arch->sp;
+	return insn->clobbers >> cfa->reg & 1;
 }
 
-/* A load from the stack does not count, since it may be the epilogue restoring the register. */
-static bool overwrites(const struct arch *arch, const struct insn *insn, unsigned int reg)
+/* It may be the epilogue, restoring a register. */
+static bool loads_from_stack(const struct arch *arch, const struct insn *insn)
 {
-	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++)
-		if (effect_writes(e, reg) && !(e->operation == OP_LOAD && e->base == arch->sp))
-			return true;
-	return insn->clobbers >> reg & 1;
+	return insn->effect_count && insn->effects->operation == OP_LOAD &&
+	       insn->effects->base == arch->sp;
 }
 
 /* A return after this is a jump, as in a retpoline. */
@@ -92,7 +90,7 @@ static void check_cfa(struct checker *c, uint64_t at, const struct insn *insn,
 	int64_t by_code;
 
 	if (!cfas_share_base(before, after) || !constant_growth(insn, before->reg, &by_code)) {
-		if (cfas_equal(before, after) && insn_moves_cfa(c->f->arch, insn, before))
+		if (cfas_equal(before, after) && insn_writes(insn, before->reg))
 			report(c, (struct contradiction){ at, at + insn->size,
 							  .kind = CONTRADICTS_BASE });
 	} else if (by_code != by_rules) {
@@ -112,11 +110,13 @@ static void check_step(struct checker *c, uint64_t at, const struct insn *insn,
 		return;
 	check_cfa(c, at, insn, &after->cfa);
 	if (rule->fp.place == DELTAC_SAME && after->fp.place == DELTAC_SAME &&
-	    overwrites(arch, insn, arch->fp))
-		report(c, (struct contradiction){ at, at + insn->size, .kind = CONTRADICTS_FP });
+	    insn_writes(insn, arch->fp))
+		report(c, (struct contradiction){ at, at + insn->size, .kind = CONTRADICTS_FP,
+						  .may_restore = loads_from_stack(arch, insn) });
 	if (arch->link != ARCH_NO_REGISTER && saved_equal(rule->ra, saved_in_reg(arch->link)) &&
-	    saved_equal(after->ra, rule->ra) && overwrites(arch, insn, arch->link))
-		report(c, (struct contradiction){ at, at + insn->size, .kind = CONTRADICTS_LINK });
+	    saved_equal(after->ra, rule->ra) && insn_writes(insn, arch->link))
+		report(c, (struct contradiction){ at, at + insn->size, .kind = CONTRADICTS_LINK,
+						  .may_restore = true });
 }
 
 static void check_jump(struct checker *c, uint64_t at, uint64_t target)

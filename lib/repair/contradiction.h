@@ -22,6 +22,7 @@ struct contradiction {
 	uint64_t next; /* the address of the rule that it was compared with */
 	enum contradiction_kind kind;
 	int64_t by_code, by_rules; /* for SP and JUMP: the frame's growth in bytes */
+	bool may_restore;	   /* for FP and LINK: the value may be the caller's */
 	struct deltac_rule rule;
 };
 
@@ -33,7 +34,7 @@ typedef VEC(struct contradiction) contradiction_vec;
  */
 static inline bool contradiction_is_doubtful(const struct contradiction *c)
 {
-	return c->kind == CONTRADICTS_BASE || c->kind == CONTRADICTS_JUMP ||
+	return c->may_restore || c->kind == CONTRADICTS_BASE || c->kind == CONTRADICTS_JUMP ||
 	       c->kind == CONTRADICTS_ENTRY || (c->kind == CONTRADICTS_SP && !c->by_code);
 }
 

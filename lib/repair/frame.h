@@ -17,6 +17,7 @@ struct frame {
 	bool is_certain;
 	bool follows_syscall; /* which may have started a thread on another stack */
 	bool has_switched;    /* sp was replaced, and is only assumed to be what the CFI says */
+	uint32_t from_sp;     /* a bit for each register whose value was computed from sp */
 	uint32_t resumed_at;  /* the block after the path's latest call, or 0 */
 	struct state state;
 };
@@ -24,9 +25,15 @@ struct frame {
 /* The frame in which a rule is true. */
 void frame_assume(struct frame *frame, const struct arch *arch, const struct deltac_rule *rule);
 
-/* Applies an instruction whose rule is `rule`. A callee may leave fp changed if loses_fp is set. */
+/* Applies an instruction. For a call, loses_fp says that the callee may leave fp changed. */
 void frame_apply(struct frame *frame, const struct arch *arch, const struct insn *insn,
 		 bool loses_fp);
+
+/* The link register has been written for the last time before the function leaves through it. */
+void frame_restore_link(struct frame *frame, const struct arch *arch);
+/* At a return through the link register, or a tail call after its load, takes sp and that register
+ * to be as the ABI wants. */
+void frame_reach_return(struct frame *frame, const struct arch *arch);
 
 /* Moves on from the rule `before` to the rule `after`, once `insn` has been applied. */
 void frame_cross(struct frame *frame, const struct arch *arch, const struct insn *insn,

@@ -6,8 +6,8 @@
  * typically keeps one rule throughout, so by default only such flat FDEs are checked. Assembly
  * comes in groups, so a repair among them has all functions nearby checked too.
  *
- * Hand-written helpers may leave fp changed. Their callers, where they claim to keep it, are
- * traced as well, until no more such functions turn up.
+ * Hand-written helpers may leave fp changed. Their hand-written callers, where they claim to keep
+ * it, are traced as well, until no more such functions turn up.
  */
 #include "repair/repair.h"
 
@@ -18,12 +18,12 @@
 #include "repair/ocaml.h"
 #include "repair/trace.h"
 
-#define MAX_WHOLE_BYTES (4U << 20) /* in so little code, all is near */
+#define MAX_ALL_NEAR_BYTES (4U << 20) /* in so little code, all is near */
 #define NEARBY_BYTES (256U << 10)
 #define MAX_ROUNDS 8
 
 /* A function that has been checked, and that may need a repair. */
-struct suspect {
+struct checked {
 	struct range range;
 	size_t first_callee, end_callee;	 /* in repairer.callees */
 	size_t first_correction, end_correction; /* in repairer.corrections */
@@ -34,7 +34,7 @@ struct repairer {
 	const struct repair_request *request;
 	struct function_reader reader;
 	struct ocaml_code ocaml;
-	VEC(struct suspect) suspects;
+	VEC(struct checked) checked;
 	u64_vec callees;
 	correction_vec corrections;
 	contradiction_vec found;
@@ -46,18 +46,11 @@ static void repairer_free(struct repairer *r)
 {
 	function_reader_free(&r->reader);
 	vec_free(&r->ocaml.modules);
-	vec_free(&r->suspects);
+	vec_free(&r->checked);
 	vec_free(&r->callees);
 	vec_free(&r->corrections);
 	vec_free(&r->found);
 	vec_free(&r->fp_losers);
-}
-
-static bool ranges_hold(const range_vec *ranges, uint64_t vaddr)
-{
-	size_t before = vec_count_up_to(ranges, vaddr);
-
-	return before && vaddr < ranges->at[before - 1].end;
 }
 
 static bool list_flat(const struct repairer *r, const struct frame_section *section,
@@ -105,20 +98,20 @@ static bool is_ocaml_runtime(const struct repairer *r, struct range range)
 }
 
 /* Traces the function that the reader holds. */
-static bool trace(struct repairer *r, struct suspect *suspect)
+static bool trace(struct repairer *r, struct checked *checked)
 {
-	const struct fp_losers losers = { &r->fp_losers, is_ocaml_runtime(r, suspect->range) };
+	const struct fp_losers losers = { &r->fp_losers, is_ocaml_runtime(r, checked->range) };
 
-	suspect->first_correction = r->corrections.len;
-	if (!trace_function(&r->reader.function, losers, &r->corrections, &suspect->loses_fp))
+	checked->first_correction = r->corrections.len;
+	if (!trace_function(&r->reader.function, losers, &r->corrections, &checked->loses_fp))
 		return fail_memory(r->err);
-	suspect->end_correction = r->corrections.len;
+	checked->end_correction = r->corrections.len;
 	return true;
 }
 
-static bool is_corrected(const struct repairer *r, const struct suspect *suspect, uint64_t vaddr)
+static bool is_corrected(const struct repairer *r, const struct checked *checked, uint64_t vaddr)
 {
-	for (size_t i = suspect->first_correction; i < suspect->end_correction; i++)
+	for (size_t i = checked->first_correction; i < checked->end_correction; i++)
 		if (vaddr >= r->corrections.at[i].range.start &&
 		    vaddr < r->corrections.at[i].range.end)
 			return true;
@@ -128,28 +121,32 @@ static bool is_corrected(const struct repairer *r, const struct suspect *suspect
 static bool check(struct repairer *r, struct range range)
 {
 	contradiction_vec *reported = r->request->contradictions;
-	struct suspect suspect = { range, .first_callee = r->callees.len };
+	struct checked checked = { range, .first_callee = r->callees.len };
 
 	r->found.len = 0;
 	if (!check_function(&r->reader.function, &r->found, &r->callees))
 		return fail_memory(r->err);
-	suspect.end_callee = r->callees.len;
-	if ((r->found.len || is_ocaml_runtime(r, range)) && !trace(r, &suspect))
+	/* A compiler's function with a frame relies on the ABI, so its callees do restore fp. */
+	if (!r->found.len && r->reader.function.rows.len > 1)
+		r->callees.len = checked.first_callee;
+	checked.end_callee = r->callees.len;
+	if ((r->found.len || is_ocaml_runtime(r, range)) && !trace(r, &checked))
 		return false;
 	vec_each (c, &r->found)
 		if (reported &&
-		    (!contradiction_is_doubtful(c) || is_corrected(r, &suspect, c->vaddr) ||
-		     is_corrected(r, &suspect, c->next)) &&
+		    (!contradiction_is_doubtful(c) ||
+		     (!c->may_restore && is_corrected(r, &checked, c->vaddr)) ||
+		     is_corrected(r, &checked, c->next)) &&
 		    !vec_push(reported, *c))
 			return fail_memory(r->err);
-	return (suspect.first_callee == suspect.end_callee &&
-		suspect.first_correction == suspect.end_correction) ||
-	       vec_push(&r->suspects, suspect) || fail_memory(r->err);
+	return (checked.first_callee == checked.end_callee &&
+		checked.first_correction == checked.end_correction) ||
+	       vec_push(&r->checked, checked) || fail_memory(r->err);
 }
 
 static bool check_all(struct repairer *r, const range_vec *functions)
 {
-	r->suspects.len = r->callees.len = r->corrections.len = 0;
+	r->checked.len = r->callees.len = r->corrections.len = 0;
 	for (size_t i = 0; i < functions->len; i++)
 		if (!function_read(&r->reader, functions->at + i, functions->len - i, r->err) ||
 		    !check(r, functions->at[i]))
@@ -157,11 +154,11 @@ static bool check_all(struct repairer *r, const range_vec *functions)
 	return true;
 }
 
-static bool calls_any(const struct repairer *r, const struct suspect *suspect,
+static bool calls_any(const struct repairer *r, const struct checked *checked,
 		      const range_vec *functions)
 {
-	for (size_t i = suspect->first_callee; i < suspect->end_callee; i++)
-		if (ranges_hold(functions, r->callees.at[i]))
+	for (size_t i = checked->first_callee; i < checked->end_callee; i++)
+		if (ranges_find(functions, r->callees.at[i]))
 			return true;
 	return false;
 }
@@ -172,19 +169,19 @@ static bool trace_callers_of_fp_losers(struct repairer *r)
 
 	for (int round = 0; round < MAX_ROUNDS; round++) {
 		fresh.len = 0;
-		vec_each (suspect, &r->suspects)
-			if (suspect->loses_fp &&
-			    !ranges_hold(&r->fp_losers, suspect->range.start) &&
-			    !vec_push(&fresh, suspect->range))
+		vec_each (checked, &r->checked)
+			if (checked->loses_fp &&
+			    !ranges_find(&r->fp_losers, checked->range.start) &&
+			    !vec_push(&fresh, checked->range))
 				return fail_memory(r->err);
 		vec_each (range, &fresh)
 			if (!vec_push(&r->fp_losers, *range))
 				return fail_memory(r->err);
 		vec_sort(&r->fp_losers, compare_u64);
-		vec_each (suspect, &r->suspects)
-			if (fresh.len && calls_any(r, suspect, &fresh) &&
-			    !(function_read(&r->reader, &suspect->range, 1, r->err) &&
-			      trace(r, suspect)))
+		vec_each (checked, &r->checked)
+			if (fresh.len && calls_any(r, checked, &fresh) &&
+			    !(function_read(&r->reader, &checked->range, 1, r->err) &&
+			      trace(r, checked)))
 				return false;
 	}
 	return true;
@@ -194,7 +191,7 @@ static bool trace_callers_of_fp_losers(struct repairer *r)
 static bool list_nearby(const struct repairer *r, const range_vec *flat, range_vec *functions)
 {
 	const uint64_t near =
-		r->request->image->code_bytes <= MAX_WHOLE_BYTES ? UINT32_MAX : NEARBY_BYTES;
+		r->request->image->code_bytes <= MAX_ALL_NEAR_BYTES ? UINT32_MAX : NEARBY_BYTES;
 	size_t kept = 0;
 
 	if (!list_functions(r, false, functions))
@@ -203,8 +200,8 @@ static bool list_nearby(const struct repairer *r, const range_vec *flat, range_v
 		const size_t before = vec_count_up_to(&r->corrections, range->start + near);
 
 		if ((before && r->corrections.at[before - 1].range.end + near > range->start &&
-		     !ranges_hold(&r->ocaml.modules, range->start)) ||
-		    is_ocaml_runtime(r, *range) || ranges_hold(flat, range->start))
+		     !ranges_find(&r->ocaml.modules, range->start)) ||
+		    is_ocaml_runtime(r, *range) || ranges_find(flat, range->start))
 			functions->at[kept++] = *range;
 	}
 	functions->len = kept;
@@ -293,8 +290,8 @@ bool repair_table(const struct repair_request *request, struct table *table, boo
 	    !find_corrections(&r))
 		return false;
 	table_init(&patch, table->arch);
-	vec_each (suspect, &r.suspects)
-		for (size_t i = suspect->first_correction; i < suspect->end_correction; i++)
+	vec_each (checked, &r.checked)
+		for (size_t i = checked->first_correction; i < checked->end_correction; i++)
 			table_add_rule(&patch, r.corrections.at[i].range.start,
 				       r.corrections.at[i].range.end, r.corrections.at[i].rule);
 	return apply(table, &patch, has_repaired, err);

@@ -88,13 +88,8 @@ static void tracer_free(struct tracer *t)
 
 static bool callee_loses_fp(const struct tracer *t, const struct insn *insn)
 {
-	const range_vec *functions = t->losers.functions;
-	size_t before;
-
-	if (t->losers.all || insn->flow == FLOW_CALL_INDIRECT)
-		return t->losers.all;
-	before = vec_count_up_to(functions, insn->target);
-	return before && insn->target < functions->at[before - 1].end;
+	return t->losers.all ||
+	       (insn->flow != FLOW_CALL_INDIRECT && ranges_find(t->losers.functions, insn->target));
 }
 
 static void correct(struct tracer *t, correction_vec *out, struct range range,
@@ -124,6 +119,9 @@ static void run_block(struct tracer *t, uint32_t index, struct frame *frame, str
 		function_decode(t->f, at, block->range.end, insn);
 		if (insn->flow == FLOW_INVALID)
 			return;
+		if (insn->flow == FLOW_RETURN ||
+		    (insn->flow == FLOW_JUMP && block->link_restored_at))
+			frame_reach_return(frame, t->arch);
 		if (insn_is_call(insn))
 			frame_apply(frame, t->arch, insn, callee_loses_fp(t, insn));
 		if (out)
@@ -134,6 +132,8 @@ static void run_block(struct tracer *t, uint32_t index, struct frame *frame, str
 			correct(t, out, (struct range){ at, at + insn->size }, rule);
 		if (!insn_is_call(insn))
 			frame_apply(frame, t->arch, insn, false);
+		if (at == block->link_restored_at)
+			frame_restore_link(frame, t->arch);
 		at += insn->size;
 		if (at == block->range.end)
 			return;
@@ -175,6 +175,8 @@ static void arrive(struct tracer *t, uint32_t from, uint32_t to, const struct fr
 
 	if (node->stage == UNREACHED) {
 		enter(t, to, frame);
+	} else if (may_not_exist && frame->refutes_cfa && !node->frame.refutes_cfa) {
+		return;
 	} else if ((frame->refutes_cfa || node->frame.refutes_cfa) &&
 		   frames_conflict(t->arch, frame, &node->frame)) {
 		if (!may_not_exist)
@@ -260,7 +262,8 @@ static void take_exit(struct tracer *t, uint32_t index, const struct insn *insn,
 
 	if (frame->has_switched)
 		return;
-	t->trial.has_balanced_exit |= is_balanced;
+	t->trial.has_balanced_exit |=
+		is_balanced && (insn->flow != FLOW_JUMP_INDIRECT || frame->is_certain);
 	if (insn->flow == FLOW_RETURN) {
 		node->is_confirmed = is_balanced;
 		if (!is_balanced && state->regs[arch->sp].kind == VALUE_STACK &&
@@ -388,13 +391,12 @@ static enum fit run_trial(struct tracer *t, uint32_t root, const struct frame *f
 	return t->assumed.len ? MIN(fit, FIT_PARTLY) : fit;
 }
 
-static void settle(struct tracer *t, uint32_t root, enum fit fit)
+static void settle(struct tracer *t, enum fit fit, bool is_void)
 {
-	const bool is_void = fit == FIT_NOT && root && t->f->rows.len == 1;
-
 	t->has_true_jump |= t->trial.has_true_jump;
 	if (t->trial.has_refuted_jump && fit != FIT_NOT && !t->at_jump) {
 		t->settled_at_jump = t->trial_at_jump;
+		t->settled_at_jump.is_certain = false;
 		t->at_jump = &t->settled_at_jump;
 	}
 	vec_each (index, &t->on_trial) {
@@ -417,7 +419,7 @@ static bool take_if_fits(struct tracer *t, uint32_t root, const struct frame *fr
 	const enum fit fit = frame ? run_trial(t, root, frame) : FIT_NOT;
 
 	if (fit >= least)
-		settle(t, root, fit);
+		settle(t, fit, false);
 	return fit >= least;
 }
 
@@ -433,8 +435,34 @@ static bool take_if_entered_with_frame(struct tracer *t)
 	frame.is_certain = true;
 	if (run_trial(t, 0, &frame) != FIT_FULLY || !t->trial.has_balanced_exit)
 		return false;
-	settle(t, 0, FIT_FULLY);
+	settle(t, FIT_FULLY, false);
 	return true;
+}
+
+/*
+ * The CFI is false at the function's indirect jumps. A root may be a target of those, or another
+ * function under the same FDE, and has no rule unless its own code tells which.
+ */
+static void trace_beside_false_jumps(struct tracer *t, uint32_t root, const struct frame *claimed)
+{
+	enum fit fit;
+
+	if (take_if_fits(t, root, t->at_jump, FIT_PARTLY))
+		return;
+	fit = run_trial(t, root, claimed);
+	settle(t, t->trial.has_balanced_exit ? fit : FIT_NOT, !t->trial.has_balanced_exit);
+}
+
+/* The CFI's own frame does not fit fully. True if another that fits better has been taken. */
+static bool take_better(struct tracer *t, uint32_t root, enum fit fit, const struct frame *entry)
+{
+	const enum fit better = MAX(fit, FIT_UNKNOWN) + 1;
+
+	if (take_if_fits(t, root, t->nodes[root].left_out, better))
+		return true;
+	/* A jump that is never taken would confirm any frame that suits its target. */
+	return fit != FIT_NEARLY &&
+	       (take_if_fits(t, root, t->at_jump, better) || take_if_fits(t, root, entry, better));
 }
 
 static void trace_root(struct tracer *t, uint32_t root)
@@ -443,25 +471,27 @@ static void trace_root(struct tracer *t, uint32_t root)
 	const struct deltac_rule at_entry = rule_at_entry(t->arch, 0);
 	const bool claims_entry = cfas_equal(&block->rule->cfa, &at_entry.cfa);
 	struct frame claimed, entry;
-	enum fit fit, better;
+	enum fit fit;
 
-	if (!root && take_if_entered_with_frame(t))
-		return;
 	frame_assume(&claimed, t->arch, block->rule);
 	frame_assume(&entry, t->arch, &at_entry);
 	claimed.is_certain = claims_entry && (!root || block->is_called);
 	entry.is_certain = block->is_called;
-	if (block->is_called ? !claims_entry && take_if_fits(t, root, &entry, FIT_UNKNOWN)
-			     : !t->has_true_jump && take_if_fits(t, root, t->at_jump, FIT_UNKNOWN))
+	if (!root && take_if_entered_with_frame(t))
 		return;
+	if (block->is_called && !claims_entry && take_if_fits(t, root, &entry, FIT_UNKNOWN))
+		return;
+	if (!block->is_called && t->at_jump && !t->has_true_jump) {
+		trace_beside_false_jumps(t, root, &claimed);
+		return;
+	}
 	fit = run_trial(t, root, &claimed);
-	better = MAX(fit, FIT_UNKNOWN) + 1;
-	if (fit == FIT_FULLY)
-		settle(t, root, fit);
-	else if (!take_if_fits(t, root, t->nodes[root].left_out, better) &&
-		 (fit == FIT_NEARLY || !(take_if_fits(t, root, t->at_jump, better) ||
-					 (!claims_entry && take_if_fits(t, root, &entry, better)))))
-		take_if_fits(t, root, &claimed, FIT_NOT);
+	if (fit != FIT_FULLY) {
+		if (take_better(t, root, fit, claims_entry ? NULL : &entry))
+			return;
+		run_trial(t, root, &claimed);
+	}
+	settle(t, fit, fit == FIT_NOT && root && t->f->rows.len == 1);
 }
 
 /* The start comes first, then blocks that nothing falls or jumps to, and then any that are left. */

@@ -82,6 +82,14 @@ class Excerpt(RulesTest):
                 answer, = self.answers(asked, [symbols(asked)["a"]], ())
                 self.assertIn(f"cfa={frame} ", answer)
 
+    def test_a_thorough_blob_rests_on_all_the_code(self):
+        plain, pushing = (library(f".cfi_startproc; {first}; a: {last}; ret; .cfi_endproc")
+                          for first, last in [("cld", "cld"), ("push %rax", "pop %rax")])
+        self.assertEqual(file_id(plain), file_id(pushing))
+        self.deltac("build", "--thorough", plain)
+        self.assert_answers(pushing, symbols(pushing), {"a": f"{AFTER_PUSH} repaired"},
+                            ["--thorough"])
+
     def test_a_short_gap_is_read_if_something_leads_to_it(self):
         tiny = "tiny: push %rbx; a: .fill 4, 1, 0xfc; pop %rbx; ret\n"
         for lead, text in {

@@ -20,6 +20,8 @@ CASES = {
     # The code after the call would pass for the caller's, if the callee were taken to return.
     "no return": ("test %al, %al; jz 1f; ret; 1: push %rbx; call stop; a: hlt; "
                   "stop: push %rbx; b: call quit", {"a": None, "b": AFTER_PUSH}),
+    "dead code": ("push %rbx; jz a; hlt; .fill 9, 1, 0x06; a: jz b; hlt; .fill 9, 1, 0x06; "
+                  "b: pop %rbx; ret", {"a": AFTER_PUSH}),
     "unbalanced": ("push %rbx; a: ret", {"a": None}),
     "push in a loop": ("1: push %rax; a: jnz 1b; pop %rax; ret", {"a": None}),
 }

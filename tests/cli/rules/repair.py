@@ -51,8 +51,20 @@ X86_64 = {
         "mov %rsp, %rax; .cfi_def_cfa rax, 8; sub %rdi, %rsp; mov %rax, 8(%rsp); "
         ".cfi_escape 0x0f, 5, 0x77, 8, 0x06, 0x23, 8; pushf; a: popf; b: mov 8(%rsp), %rsp; "
         ".cfi_def_cfa rsp, 8; ret", {"a": "cfa=[rsp+16]+8 ra=[cfa-8] fp=same", "b": CFI}),
-    "computed jump": ("push %rbx; jmp *%rax; a: cld; jmp *%rcx; b: pop %rbx; ret",
-                      {"a": x86(16), "b": x86(16)}),
+    "computed jump": ("push %rbx; jmp *%rax; a: cld; jmp *%rcx; b: pop %rbx; ret; "
+                      "c: cld; jmp other", {"a": NO_RULE, "b": x86(16), "c": CFI}),
+    "realigned through rax": ("mov %rsp, %r11; lea -256(%rsp), %rax; and $-64, %rax; "
+                              "mov %rax, %rsp; a: mov %r11, %rsp; b: ret",
+                              {"a": "cfa=r11+8 ra=[cfa-8] fp=same", "b": CFI}),
+    "enter": ("enter $16, $0; a: leave; ret", {"a": NO_RULE}),
+    "fp popped": (f"{PUSH}; pop %rbp; .cfi_adjust_cfa_offset -8; a: ret",
+                  {"a": x86(8, "undefined")}),
+    "fp kept in a vector register": (
+        f"{PUSH}; a: call 1f; b: {POP}; ret; .cfi_endproc; .cfi_startproc; "
+        "1: movq %rbp, %xmm5; xor %ebp, %ebp; movq %xmm5, %rbp; ret", {"a": CFI, "b": CFI}),
+    "exit of clone's child": (f"{PUSH}; syscall; test %eax, %eax; jnz b; pop %rax; pop %rdi; "
+                              f"a: call *%rax; syscall; b: {POP}; c: ret",
+                              {"a": NO_RULE, "b": CFI, "c": CFI}),
     "helper of an interpreter": (f"{INTERPRETER}; a: call b; jmp *%rax; b: jmp other",
                                  {"a": CFI, "b": x86(8)}),
     "entries of an interpreter": (
@@ -82,6 +94,10 @@ AARCH64 = {
     "link in a scratch register": ("mov x9, x30; a: bl other; mov x30, x9; b: ret",
                                    {"a": NO_RULE, "b": CFI}),
     "fp as a counter": ("mov x29, 0; a: ret", {"a": "cfa=sp+0 ra=x30 fp=undefined"}),
+    "link as a counter": ("fmov d7, x30; mov x30, 8; a: cbz x30, a; fmov x30, d7; b: ret",
+                          {"a": NO_RULE, "b": CFI}),
+    "shadow call stack": ("stp x29, x30, [sp, -16]!; bl other; ldp x29, x30, [sp], 16; "
+                          "ldr x30, [x18, -8]!; a: ret", {"a": CFI}),
     "entered with a frame": (".cfi_offset x30, 8; a: bl other; ldp x17, x30, [sp], 16; br x16",
                              {"a": "cfa=sp+16 ra=[cfa-8] fp=same"}),
 }
