@@ -221,7 +221,7 @@ class Library(FromClone, CommandTest):
 
     def test_command_does_not_load_the_library(self):
         needed = run("readelf", "--dynamic", PREFIX / "bin/deltac")
-        self.assertIn("libelf", needed)
+        self.assertIn("libzstd", needed)
         self.assertNotIn("libdeltac", needed)
 
 

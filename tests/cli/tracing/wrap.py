@@ -190,7 +190,9 @@ class Process(WrapTest):
         self.assert_as_unwrapped("timeout", HANG_SECONDS, *INHERITANCE)
 
     def start_waiting(self, script):
-        process = self.start(DELTAC, "wrap", "sh", "-c", f"{script}; echo ready; read line")
+        # In a script's background SIGINT is ignored, and a shell that starts so cannot trap it.
+        process = self.start(DELTAC, "wrap", "sh", "-c", f"{script}; echo ready; read line",
+                             wrapper=("env", "--default-signal=INT"))
         self.assertEqual(process.stdout.readline(), "ready\n")
         return process, children(process.pid)[0]
 
