@@ -1,8 +1,8 @@
 /*
  * Most files need only their excerpt read (ehframe/outline.h): one pass hashes it, copies its gaps
  * and screens its flat FDEs. All the code is read where that shows a fault in the CFI, or where
- * something leads outside it. Only if that changes the rules, or all was checked, does the blob get
- * the digest of all the code, which every later match with the file then has to compute.
+ * something leads outside it. Then the rules rest on all of it, also on padding being padding, so
+ * the blob gets the digest of all the code, which every later match with the file has to compute.
  */
 #include "compile/from_code.h"
 
@@ -52,19 +52,15 @@ static bool read_all_code(struct code_job *r, uint64_t excerpt_digest)
 {
 	const range_vec *excerpt = &r->request->outline->excerpt, *code = &r->image->code;
 
-	if (!r->gaps.image || excerpt->len != code->len ||
-	    (code->len && memcmp(excerpt->at, code->at, code->len * sizeof(*code->at)) != 0))
-		return read_code(r, code, &r->code_digest);
-	r->code_digest = excerpt_digest;
+	if (r->gaps.image && excerpt->len == code->len &&
+	    (!code->len || memcmp(excerpt->at, code->at, code->len * sizeof(*code->at)) == 0)) {
+		r->code_digest = excerpt_digest;
+		return true;
+	}
+	if (!read_code(r, code, &r->code_digest))
+		return false;
+	r->blob->info.identity.code_digest = r->code_digest;
 	return true;
-}
-
-static bool has_gaps_outside_excerpt(const struct code_job *r)
-{
-	vec_each (gap, &r->gaps.list)
-		if (!outline_holds(r->request->outline, (struct range){ gap->start, gap->end }))
-			return true;
-	return false;
 }
 
 /* Leaves the blob as it is, and clears *is_done, if some code leads to a gap that was not read. */
@@ -78,11 +74,8 @@ static bool infer(struct code_job *r, bool *is_done)
 						     r->code_digest ? NULL : r->request->outline };
 	const size_t starts = request.entries->len;
 
-	if (!coroutines_find(r->image, table, &r->gaps, &trampolines, r->err))
-		return false;
-	if (r->code_digest && (trampolines.len || has_gaps_outside_excerpt(r)))
-		r->blob->info.identity.code_digest = r->code_digest;
-	if (!infer_rules(&request, &inferred, r->err))
+	if (!coroutines_find(r->image, table, &r->gaps, &trampolines, r->err) ||
+	    !infer_rules(&request, &inferred, r->err))
 		return false;
 	*is_done = !request.needs_all_gaps;
 	if (!*is_done)

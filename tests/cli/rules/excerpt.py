@@ -20,9 +20,9 @@ BULK = (".p2align 4; .rept 10000; .cfi_startproc; push %rbx; .cfi_def_cfa_offset
 SHORT = ".cfi_startproc; .fill 8, 1, 0xfc; ret; .cfi_endproc\n"
 
 
-def library(text):
+def library(text, needed=(LIBC,)):
     """With enough on both sides that its ID does not depend on the text."""
-    return assemble(f"{BULK}{text}\n{BULK}.data; .fill 8192\n", link_flags=("-shared", LIBC))
+    return assemble(f"{BULK}{text}\n{BULK}.data; .fill 8192\n", link_flags=("-shared", *needed))
 
 
 def digest(*ranges):
@@ -102,6 +102,17 @@ class Excerpt(RulesTest):
                 self.assert_answers(elf, symbols(elf), {"tiny": f"{AT_ENTRY} inferred",
                                                         "a": f"{AFTER_PUSH} inferred"}, ())
                 self.assertIsNotNone(self.header(elf)["code_digest"])
+
+    def test_padding_that_was_read_is_digested(self):
+        """A file that needs no library may hold libc, so all its gaps are read."""
+        padded, filled = (library(SHORT + gap, needed=()) for gap in
+                          [".fill 7, 1, 0xcc", "push %rbx; .fill 4, 1, 0xfc; pop %rbx; ret"])
+        self.assertEqual(file_id(padded), file_id(filled))
+        after_push = section_bounds(filled, ".text")[0] + 10000 * 96 + 10
+        for stored, asked, rule in [(padded, filled, f"{AFTER_PUSH} inferred"),
+                                    (filled, padded, "none")]:
+            self.deltac("build", "--force", stored)
+            self.assert_answers(asked, {"a": after_push}, {"a": rule}, ())
 
     def test_the_code_of_a_damaged_fde_is_inferred(self):
         elf = library(".type f, @function; f: .cfi_startproc; push %rbx; .cfi_escape 0x0b; "
