@@ -57,6 +57,7 @@ internal_HEADERS = \
 	include/deltac/internal/tables.bpf.h \
 	include/deltac/internal/task.bpf.h \
 	include/deltac/internal/uprobe.bpf.h \
+	include/deltac/internal/uprobe_code.bpf.h \
 	include/deltac/internal/vma.bpf.h \
 	include/deltac/internal/walk.h \
 	include/deltac/internal/walker.bpf.h

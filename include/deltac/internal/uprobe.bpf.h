@@ -1,206 +1,50 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Takes a walk out of the code that the kernel runs on behalf of uprobes, anyone's, and
- * back into the probed program. Such code never gets a frame of its own. There are three kinds:
- *
- *  - The return trampoline, whose address a uretprobe puts in place of a return address.
- *    It begins the process's XOL page.
- *  - The other slots of that page, where probed instructions are executed out of line.
- *  - From Linux 6.18 on x86-64, the entry trampoline, which a probed nop is made to call.
+ * Corrects a walk's first registers for what uprobes, anyone's, do to them. The kernel changes a
+ * probed thread's pc and sp one at a time, and a sample can come in between. The rule at that pc
+ * would then give a false caller.
  *
  * Include vmlinux.h or linux/bpf.h first.
  */
 #ifndef DELTAC_UPROBE_BPF_H
 #define DELTAC_UPROBE_BPF_H
 
-#include <deltac/internal/step_frame.h>
-#include <deltac/internal/task.bpf.h>
+#include <deltac/internal/uprobe_code.bpf.h>
 
-#define DELTAC_XOL_SLOT_BYTES 128 /* at most */
+#define DELTAC_X86_64_INT3 0xcc
+#define DELTAC_UPROBE_FIX_CALL 2 /* in defparam.fixups */
 
-/*
- * x86-64's two trampolines push three registers in their first 4 bytes, make a system call
- * that ends at byte 13, pop registers and return. These are their first 8 bytes.
- */
-#define DELTAC_RETURN_TRAMPOLINE_CODE 0x4fc0c74853415150ULL
-#define DELTAC_ENTRY_TRAMPOLINE_CODE 0x50c0c74850534151ULL
-#define DELTAC_TRAMPOLINE_SYSCALL_END 13
-#define DELTAC_TRAMPOLINE_BYTES 18
-#define DELTAC_X86_64_R11 11
-#define DELTAC_X86_64_SYSCALL_CLOBBERS (1U | 1U << DELTAC_X86_64_CX | 1U << DELTAC_X86_64_R11)
-/* `lea -128(%rsp), %rsp`, with which a nop of 10 bytes skips the red zone before its call. */
-#define DELTAC_SKIP_RED_ZONE_CODE 0x8024648d48ULL
-
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct return_instance___deltac {
-	unsigned long stack, orig_ret_vaddr;
-	struct return_instance___deltac *next;
-};
-
-struct uprobe_task___deltac {
-	struct return_instance___deltac *return_instances;
-	unsigned long vaddr, xol_vaddr;
-	void *auprobe;
-};
-
-struct task_struct___deltac_uprobe {
-	struct uprobe_task___deltac *utask;
-};
-#pragma clang attribute pop
-
-/* NULL until the current thread has hit a uprobe. The verifier allows direct loads through it. */
-DELTAC_INLINE struct uprobe_task___deltac *deltac_uprobe_task(void)
+/* From Linux 6.12 auprobe is set while the programs of an entry probe run. */
+DELTAC_INLINE int deltac_is_in_entry_probe(const struct uprobe_task___deltac *utask)
 {
-	struct task_struct___deltac_uprobe *task = (void *)bpf_get_current_task_btf();
-
-	return bpf_core_field_exists(task->utask) ? task->utask : NULL;
+	return bpf_core_field_exists(utask->auprobe) && utask->auprobe;
 }
 
-/* The kernel's record of the innermost return address that a uretprobe has replaced, or 0. */
-DELTAC_INLINE __u64 deltac_first_probed_return(void)
+/* Do the three words at an address hold these registers of x86-64, as a trampoline pushes them? */
+DELTAC_INLINE int deltac_holds_pushes(struct deltac_walk *w, __u64 address, int is_entry)
 {
-	struct uprobe_task___deltac *utask = deltac_uprobe_task();
+	return !deltac_read(w, w->words, 24, address) && w->words[is_entry ? 0 : 2] == w->regs[0] &&
+	       w->words[is_entry] == w->regs[DELTAC_X86_64_R11] &&
+	       w->words[is_entry + 1] == w->regs[DELTAC_X86_64_CX];
+}
 
-	return utask ? (__u64)BPF_CORE_READ(utask, return_instances) : 0;
+/* Does a call of the entry trampoline end at this address? */
+DELTAC_INLINE int deltac_called_trampoline(struct deltac_walk *w, __u64 end)
+{
+	__u64 call = deltac_peek(w, end - 8);
+
+	return (call >> 24 & 0xff) == 0xe8 &&
+	       deltac_peek(w, end + ((__s64)call >> 32)) == DELTAC_ENTRY_TRAMPOLINE_CODE;
 }
 
 /*
- * Copies the record at *next and moves that to the following one. Returns 0 if there is none.
- *
- * Linux 6.1 verifies the body of bpf_loop for its first pass only, and removes the branches
- * that this pass cannot take. A loop's state must therefore never start as a constant.
- */
-DELTAC_INLINE int deltac_next_probed_return(__u64 *next, struct deltac_probed_return *found)
-{
-	struct return_instance___deltac *instance = (void *)*next;
-
-	if (!bpf_core_type_exists(struct return_instance___deltac) || !instance)
-		return 0;
-	found->sp = BPF_CORE_READ(instance, stack);
-	found->address = BPF_CORE_READ(instance, orig_ret_vaddr);
-	*next = (__u64)BPF_CORE_READ(instance, next);
-	return 1;
-}
-
-struct deltac_return_search {
-	struct deltac_walk *walk;
-	__u64 instance;
-};
-
-/* The body of bpf_loop; 1 ends the loop. */
-static long deltac_try_probed_return(__u32 index, struct deltac_return_search *search)
-{
-	struct deltac_probed_return found = { 0 };
-
-	return !deltac_next_probed_return(&search->instance, &found) ||
-	       deltac_take_probed_return(search->walk, &found);
-}
-
-/* The bytes that an x86-64 trampoline has pushed before its instruction at this offset. */
-DELTAC_INLINE __u64 deltac_trampoline_depth(__u64 offset, int is_entry)
-{
-	/* One pushes rcx, r11 and rax, and pops them. The other rax, rcx and r11, and pops two. */
-	if (offset <= 4)
-		return offset < 2 ? 8 * offset : offset < 4 ? 16 : 24;
-	if (offset <= DELTAC_TRAMPOLINE_SYSCALL_END)
-		return 24;
-	if (is_entry)
-		return offset == 14 ? 16 : offset == 16 ? 8 : 0;
-	return offset == 15 ? 16 : 8;
-}
-
-/* Moves to the true return address if it can, and else stays at the trampoline's start. */
-DELTAC_INLINE void deltac_leave_return_trampoline(struct deltac_walk *w, __u64 page)
-{
-	struct deltac_return_search search = { w, deltac_first_probed_return() };
-	__u64 *sp = deltac_register(w, deltac_sp_number(w));
-	__u64 offset = w->pc - page, pc;
-
-	if (offset && deltac_peek(w, page) == DELTAC_RETURN_TRAMPOLINE_CODE) {
-		*sp += deltac_trampoline_depth(offset, 0);
-		w->known &= ~DELTAC_X86_64_SYSCALL_CLOBBERS;
-	}
-	/* Should the search fail, the byte before the trampoline belongs to another VMA. */
-	w->pc = page;
-	w->is_exact = 1;
-	bpf_loop(DELTAC_MAX_PROBED_RETURNS, deltac_try_probed_return, &search, 0);
-	if (w->pc != page || offset < DELTAC_TRAMPOLINE_SYSCALL_END)
-		return;
-	/* The system call has dropped the record, and put the address back on the stack. */
-	pc = deltac_peek(w, *sp - 8);
-	if (deltac_peek(w, pc - 8) && DELTAC_ARCH_CALL(w->arch, ends_in_call, w->words[0])) {
-		w->pc = pc;
-		w->is_exact = 0;
-	}
-}
-
-/* Moves to the probed nop, from the call that has replaced it. Returns 1 if the pc was there. */
-DELTAC_GLOBAL int deltac_leave_entry_trampoline(struct deltac_walk *w)
-{
-	__u64 slot, after, call;
-
-	if (!w || w->arch != DELTAC_ARCH_X86_64 || !w->is_exact ||
-	    w->pc % 4096 >= DELTAC_TRAMPOLINE_BYTES ||
-	    deltac_peek(w, w->pc & -4096ULL) != DELTAC_ENTRY_TRAMPOLINE_CODE)
-		return 0;
-	slot = w->regs[DELTAC_X86_64_SP] + deltac_trampoline_depth(w->pc % 4096, 1);
-	after = deltac_peek(w, slot);
-	call = deltac_peek(w, after - 8);
-	if ((call >> 24 & 0xff) != 0xe8 || after + ((__s64)call >> 32) != (w->pc & -4096ULL))
-		return 0;
-	w->regs[DELTAC_X86_64_SP] = slot + 8;
-	w->pc = after - 5;
-	w->known &= ~DELTAC_X86_64_SYSCALL_CLOBBERS;
-	if (deltac_peek(w, after - 13) >> 24 == DELTAC_SKIP_RED_ZONE_CODE) {
-		w->regs[DELTAC_X86_64_SP] += 128;
-		w->pc -= 5;
-	}
-	return 1;
-}
-
-/*
- * Call this for a walk whose pc is in no file, or begins a page.
- * Returns 1 if the pc was in the kernel's code for uprobes.
- */
-DELTAC_GLOBAL int deltac_leave_uprobe(struct deltac_walk *w)
-{
-	struct uprobe_task___deltac *utask;
-	__u64 page, slot;
-
-	if (!w || !w->pc)
-		return 0;
-	if (deltac_leave_entry_trampoline(w))
-		return 1;
-	page = deltac_xol_page();
-	if (!page)
-		return 0;
-	/* A call that is executed out of line pushes an address in the slot, too. */
-	utask = deltac_uprobe_task();
-	slot = utask ? utask->xol_vaddr : 0;
-	if (slot && w->pc - slot < DELTAC_XOL_SLOT_BYTES) {
-		w->pc += utask->vaddr - slot;
-		return 1;
-	}
-	if (w->pc - page >= DELTAC_TRAMPOLINE_BYTES)
-		return 0;
-	deltac_leave_return_trampoline(w, page);
-	return 1;
-}
-
-/*
- * Call this before the first step, with the 8 bytes before the pc. If the thread is between the
- * two instructions that have replaced a probed nop of 10 bytes, it moves the walk back to the
- * first.
+ * If the thread is between the two instructions that have replaced a probed nop of 10 bytes, this
+ * moves the walk back to the first. `code` is the 8 bytes before the pc.
  */
 DELTAC_INLINE void deltac_rewind_red_zone_skip(struct deltac_walk *w, __u64 code)
 {
-	__u64 call, target;
-
-	if (w->arch != DELTAC_ARCH_X86_64 || code >> 24 != DELTAC_SKIP_RED_ZONE_CODE)
-		return;
-	call = deltac_peek(w, w->pc - 3);
-	target = w->pc + 5 + ((__s64)call >> 32);
-	if ((call >> 24 & 0xff) == 0xe8 && deltac_peek(w, target) == DELTAC_ENTRY_TRAMPOLINE_CODE) {
+	if (w->arch == DELTAC_ARCH_X86_64 && code >> 24 == DELTAC_SKIP_RED_ZONE_CODE &&
+	    deltac_called_trampoline(w, w->pc + 5)) {
 		*deltac_register(w, DELTAC_X86_64_SP) += 128;
 		w->pc -= 5;
 	}
@@ -216,20 +60,74 @@ DELTAC_GLOBAL int deltac_is_in_uretprobe(struct deltac_walk *w)
 	struct return_instance___deltac *instance;
 	__u64 sp;
 
-	/* From Linux 6.12 auprobe is set while the programs of an entry probe run. */
-	if (!w || !utask || (bpf_core_field_exists(utask->auprobe) && utask->auprobe))
+	if (!w || !utask || deltac_is_in_entry_probe(utask))
 		return 0;
 	/* Before Linux 6.11 the kernel still has its record of this return. */
 	sp = *deltac_register(w, deltac_sp_number(w));
-	instance = utask->return_instances;
-	if (instance && instance->stack + deltac_pushed_by_call(w) == sp)
+	instance = deltac_pending_return(w, sp);
+	if (instance)
 		return (instance->orig_ret_vaddr & w->address_mask) == w->pc;
 	/* Later, a link register still leads to the trampoline, or else its pushes lie below sp. */
 	if (DELTAC_ARCH(w->arch, link) != DELTAC_NO_REGISTER)
 		return *deltac_register(w, DELTAC_ARCH(w->arch, link)) == deltac_xol_page();
-	return deltac_xol_page() && !deltac_read(w, w->words, 24, sp - 24) &&
-	       w->words[0] == w->regs[DELTAC_X86_64_R11] &&
-	       w->words[1] == w->regs[DELTAC_X86_64_CX] && w->words[2] == w->regs[0];
+	return deltac_xol_page() && deltac_holds_pushes(w, sp - 24, 0);
+}
+
+/*
+ * In a trampoline's system call the pc can be the program's while sp is the trampoline's. If so,
+ * this takes the pushes off the stack, and returns 1.
+ */
+DELTAC_GLOBAL int deltac_pop_trampoline(struct deltac_walk *w)
+{
+	__u64 sp, length;
+
+	if (!w)
+		return 0;
+	sp = w->regs[DELTAC_X86_64_SP];
+	if (deltac_dropped_return(w, sp + 24) == w->pc && deltac_holds_pushes(w, sp, 0)) {
+		w->regs[DELTAC_X86_64_SP] += 24;
+		return 1;
+	}
+	/* Above the entry trampoline's pushes lies the address of the probed nop's end. */
+	length = deltac_peek(w, sp + 24) - w->pc;
+	if ((length != 5 && length != 10) || !deltac_holds_pushes(w, sp, 1) ||
+	    !deltac_called_trampoline(w, w->pc + length))
+		return 0;
+	w->regs[DELTAC_X86_64_SP] += length == 10 ? 32 + 128 : 32;
+	return 1;
+}
+
+/*
+ * If the kernel is midway through a probed call, this moves back to the call, and returns 1.
+ * `code` is the 8 bytes before the pc.
+ */
+DELTAC_GLOBAL int deltac_rewind_call(struct deltac_walk *w, __u64 code)
+{
+	struct uprobe_task___deltac *utask = deltac_uprobe_task();
+	struct uprobe___deltac *uprobe;
+	__u64 top;
+
+	if (!w || !utask)
+		return 0;
+	top = deltac_peek(w, w->regs[DELTAC_X86_64_SP]);
+	/* To emulate a direct call, it moves the pc past the call, pushes that, and then jumps. */
+	if (top == w->pc && (code >> 24 & 0xff) == DELTAC_X86_64_INT3) {
+		w->regs[DELTAC_X86_64_SP] += 8;
+		w->pc -= 5;
+		return 1;
+	}
+	/* After a call that ran out of line, it pops the slot's address, and pushes the true one.
+	 */
+	uprobe = utask->active_uprobe;
+	if (!bpf_core_field_exists(uprobe->arch.defparam.fixups) || !uprobe ||
+	    !(uprobe->arch.defparam.fixups & DELTAC_UPROBE_FIX_CALL) ||
+	    w->pc - utask->xol_vaddr < DELTAC_XOL_SLOT_BYTES)
+		return 0;
+	top -= uprobe->arch.defparam.ilen;
+	if (top == utask->xol_vaddr || top == utask->vaddr)
+		return 0;
+	w->pc = utask->vaddr;
+	return 1;
 }
 
 /* How far the CFA is above sp at an address near the pc; 0 for any other rule. */
@@ -262,6 +160,8 @@ DELTAC_GLOBAL int deltac_may_have_pushed(struct deltac_walk *w)
  */
 DELTAC_GLOBAL int deltac_correct_first_frame(struct deltac_walk *w)
 {
+	struct uprobe_task___deltac *utask = deltac_uprobe_task();
+	int may_be_midway;
 	__u64 code;
 
 	if (!w)
@@ -270,25 +170,52 @@ DELTAC_GLOBAL int deltac_correct_first_frame(struct deltac_walk *w)
 	deltac_rewind_red_zone_skip(w, code);
 	w->has_returned =
 		DELTAC_ARCH_CALL(w->arch, ends_in_call, code) && deltac_is_in_uretprobe(w);
-	return !w->has_returned && DELTAC_ARCH_CALL(w->arch, ends_in_breakpoint, code >> 48) &&
-	       !deltac_may_have_pushed(w);
+	if (w->has_returned)
+		return 0;
+	may_be_midway = w->arch == DELTAC_ARCH_X86_64 && utask && !deltac_is_in_entry_probe(utask);
+	if (may_be_midway && (deltac_pop_trampoline(w) || deltac_rewind_call(w, code)))
+		return 0;
+	if (DELTAC_ARCH_CALL(w->arch, ends_in_breakpoint, code >> 48) && !deltac_may_have_pushed(w))
+		return 1;
+	return may_be_midway && (__u8)deltac_peek(w, w->pc) == DELTAC_X86_64_INT3 &&
+	       deltac_may_have_pushed(w);
+}
+
+/* Is the word this far above sp a return address, or a uretprobe's stand-in for one? */
+DELTAC_GLOBAL int deltac_has_return_at(struct deltac_walk *w, int offset)
+{
+	__u64 pc, code;
+
+	if (!w || !(pc = deltac_peek(w, *deltac_register(w, deltac_sp_number(w)) + offset)))
+		return 0;
+	code = deltac_peek(w, pc - 8);
+	return pc == deltac_xol_page() || DELTAC_ARCH_CALL(w->arch, ends_in_call, code) ||
+	       DELTAC_ARCH_CALL(w->arch, ends_in_probed_call, code);
 }
 
 /*
- * A sample can come between a uprobe's int3 and the moment when the kernel moves the pc back
- * to it. If the int3 has replaced a push of one byte, the rule at the pc counts on a push that
- * has not run, and would give a false caller. The pc is the same once the kernel has emulated
- * the push, so the stack must tell the two apart.
+ * Moves back to before a probed push, where only one of the pc and sp is past it. Both states
+ * have a pc that is also right at another moment, so the stack must tell them apart.
  */
 DELTAC_GLOBAL int deltac_rewind_breakpoint(struct deltac_walk *w)
 {
-	int before;
+	int size;
 
 	if (!w)
 		return 0;
-	before = deltac_frame_size(w, w->pc - 1);
-	if (before && deltac_frame_size(w, w->pc) == before + 8)
-		w->pc--;
+	size = deltac_frame_size(w, w->pc);
+	if (!size)
+		return 0;
+	if (!deltac_may_have_pushed(w)) {
+		/* The int3 has run, and the kernel has yet to move the pc back to it. */
+		if (size > 8 && deltac_frame_size(w, w->pc - 1) == size - 8)
+			w->pc--;
+	} else if ((deltac_frame_size(w, w->pc + 1) == size + 8 ||
+		    deltac_frame_size(w, w->pc + 2) == size + 8) &&
+		   !deltac_has_return_at(w, size - 8) && deltac_has_return_at(w, size)) {
+		/* The kernel has emulated a push of 1 or 2 bytes, and not yet moved the pc. */
+		*deltac_register(w, deltac_sp_number(w)) += 8;
+	}
 	return 0;
 }
 

@@ -8,16 +8,36 @@ import json
 import os
 import subprocess
 import time
-from collections import Counter
+from bisect import bisect
+from functools import cache
+from itertools import dropwhile
+from pathlib import Path
 
 from harness.consumers import EXACT, TraceTest, consumer_object, shared_page, witnessed
-from harness.programs import FLAGS, SOURCES, named, plugin
+from harness.programs import FLAGS, SOURCES, named, pages_migrated, plugin
 from harness.recipes import addresses
 from witness.file_id import file_key
+
+PROBED = "short_nop", "long_nop", "moves", "calls", "pushes", "pushes_r12", "calls_leaf"
+# Each function of probes.c has one caller.
+CALLERS = {**dict.fromkeys(PROBED, "one_round"), "empty": "calls", "leaf": "calls_leaf",
+           "one_round": "rounds", "rounds": "enter", "enter": "main"}
 
 
 def probes():
     return named("probes", f"gcc {FLAGS} {SOURCES}/probes.c")
+
+
+@cache
+def keeps_dropped_returns():
+    """Does the kernel pool its records of probed returns, as Linux does from 6.14?"""
+    return b"\0ri_pool\0" in Path("/sys/kernel/btf/vmlinux").read_bytes()
+
+
+def readable(traces, migrated):
+    """BPF cannot read a page while the kernel migrates it. `migrated` is the count beforehand."""
+    is_disturbed = pages_migrated() > migrated
+    return [trace for trace in traces if not (is_disturbed and trace.end == "unreadable")]
 
 
 class Hooks(TraceTest):
@@ -87,21 +107,43 @@ class Hooks(TraceTest):
         self.program = self.install_program("probes", probes())
         self.load_program()
         key, at = file_key(self.program), addresses(self.program)
-        for kind, name in (("uprobe", "short_nop"), ("uprobe", "long_nop"), ("uprobe", "moves"),
-                           ("uprobe", "calls"), ("uretprobe", "moves")):
+        symbols = sorted((address, name) for name, address in at.items()
+                         if name not in ("after", "in_main"))
+
+        def name_of(frame, flags):
+            if frame[0] != key:
+                return "elsewhere" if frame[0] else "unknown"
+            return symbols[bisect(symbols, (frame[1] + bool(flags & EXACT),)) - 1][1]
+
+        sampler = self.consume("perf:9999", name="probes")
+        for kind, name in (*(("uprobe", name) for name in PROBED), ("uretprobe", "moves"),
+                           ("uretprobe", "pushes")):
             with self.subTest(f"{kind} {name}"):
                 prober = self.consume(f"{kind}:{self.program}:{name}", name="nobody")
-                sampler = self.consume("perf:1999", name="probes")
+                migrated = pages_migrated()
                 subprocess.run([self.program, "0"], check=True)
                 traces = sampler.traces()
-                prober.stop(), sampler.stop()
+                prober.stop()
                 first, *_, last = (i for i, trace in enumerate(traces)
                                    if (key, at["in_main"]) in trace.frames)
-                ends = Counter((trace.end, (key, at["in_main"]) in trace.frames,
-                                all(file for file, _ in trace.frames))
-                               for trace in traces[first:last])
-                # For a few of its instructions, the kernel has changed only one of sp and pc.
-                self.assertGreater(ends["root", True, True], 0.99 * ends.total(), ends)
+                traces, cut = readable(traces[first:last], migrated), 0
+                for trace in traces:
+                    names = list(map(name_of, trace.frames, trace.flags))
+                    if (kind, trace.end) == ("uretprobe", "return-probe"):
+                        # The kernel replaces the return address before it makes its record.
+                        if names != ["unknown"] or keeps_dropped_returns():
+                            self.assertEqual((trace.frames[0], names[1:]),
+                                             ((key, at[name]), ["unknown"]))
+                        cut += 1
+                        continue
+                    # Only rounds() calls anything else, which is the clock.
+                    ours = list(dropwhile(lambda name: name not in CALLERS, names))
+                    stack = ["rounds" if ours != names else names[0]]
+                    while stack[-1] in CALLERS:
+                        stack.append(CALLERS[stack[-1]])
+                    self.assertEqual((trace.end, ours),
+                                     ("root", [*stack, "elsewhere", "elsewhere", "_start"]), trace)
+                self.assertLess(cut, len(traces) / 4)
 
     def interrupted_walks(self, **options):
         """Traces up to some samples that came amid a uprobe's walk, and libgcc's stack."""
@@ -122,13 +164,12 @@ class Hooks(TraceTest):
     def test_samples_just_after_a_breakpoint(self):
         self.consume(self.at_probed, name="nobody")
         consumer = self.consume("perf:1999")
+        migrated = pages_migrated()
         stack = self.run_program("call", 100000)
         key, probed = file_key(self.program), addresses(self.program)["probed"]
         inside = [trace for trace in consumer.traces()
                   if trace.frames[:1] in ([(key, probed)], [(key, probed + 1)])]
-        # For a few instructions of the kernel's, the push is done and the pc is not yet past it.
-        right = [trace for trace in inside if (trace.end, trace.frames[2:]) == ("root", stack)]
-        self.assertGreater(len(right), 0.95 * len(inside))
+        self.assert_whole(readable(inside, migrated), stack)
 
     def test_busy(self):
         nested, stack = self.interrupted_walks(bpf_object=consumer_object("-DDELTAC_LANES=1"))
