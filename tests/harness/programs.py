@@ -126,11 +126,11 @@ class ProfileTest(KernelTest):
         self.assertEqual(summary["samples"] - summary["whole"], samples_in(stacks, r"\[incomplete"))
         return summary, stacks
 
-    def attach(self, child, *args):
+    def attach(self, child, *args, **options):
         """Returns once the profiler waits for samples."""
         profiler = subprocess.Popen(
             [DELTAC, "profile", "--json", "-o", "out.folded", "--pid", str(child.pid), *args],
-            cwd=self.dir, env=self.env, stdout=subprocess.PIPE, text=True)
+            cwd=self.dir, env=self.env, stdout=subprocess.PIPE, text=True, **options)
         self.addCleanup(profiler.communicate)
         self.addCleanup(profiler.send_signal, signal.SIGCONT)
         self.addCleanup(profiler.terminate)
@@ -139,9 +139,9 @@ class ProfileTest(KernelTest):
 
     await_sleep = staticmethod(await_epoll)
 
-    def finish(self, profiler):
+    def finish(self, profiler, status=0):
         printed = profiler.stdout.read()
-        self.assertEqual(profiler.wait(HANG_SECONDS), 0)
+        self.assertEqual(profiler.wait(HANG_SECONDS), status)
         return self.results(printed)
 
     def results(self, printed):

@@ -30,6 +30,16 @@ def wait_until(condition):
     return result
 
 
+def await_cpu_time(*children, ms=150):
+    """Returns once each process has run for that much longer, however busy the machine is."""
+    def used_ms(child):
+        fields = Path(f"/proc/{child.pid}/stat").read_text().rpartition(")")[2].split()
+        return 10 * (int(fields[11]) + int(fields[12]))
+
+    goals = {child: used_ms(child) + ms for child in children}
+    wait_until(lambda: all(used_ms(child) >= goal for child, goal in goals.items()))
+
+
 def wait_for_state(pid, states):
     wait_until(lambda: all(status_of(task.name, "State") in states
                            for task in Path(f"/proc/{pid}/task").iterdir()))

@@ -12,7 +12,7 @@ from harness.inputs import LIBC
 from harness.kernel import AS_NOBODY
 from harness.programs import ANY, DEEP, MAIN, QUIET_RATE, ProfileTest, deep, plugin, scenes
 from harness.recipes import addresses
-from harness.targets import program
+from harness.targets import await_cpu_time, program
 from witness.file_id import file_key
 
 
@@ -48,11 +48,12 @@ class Running(ProfileTest):
 
     def test_samples_of_each_process_that_exists(self):
         spinning, reading = self.start(deep(), "spin"), self.start(deep(), "syscall")
-        done = self.assert_refused(
-            ["profile", "--json", "-o", "out.folded", *QUIET_RATE, "--duration", "0.5", "--pid",
-             str(spinning.pid), "--pid", "2147483647", "--pid", str(reading.pid)],
-            "2147483647", "no such process")
-        _, stacks = self.results(done.stdout)
+        profiler = self.attach(spinning, *QUIET_RATE, "--pid", "2147483647", "--pid",
+                               str(reading.pid), stderr=subprocess.PIPE)
+        await_cpu_time(spinning, reading, ms=350)
+        profiler.send_signal(signal.SIGINT)
+        _, stacks = self.finish(profiler, status=1)
+        self.assertRegex(profiler.stderr.read(), r"\A.*2147483647.*no such process.*\n\Z")
         self.assert_stacks(stacks, "spin$", f"deep;{DEEP};spin")
         self.assert_stacks(stacks, "read_zeros", f"deep;{DEEP};read_zeros.*")
 

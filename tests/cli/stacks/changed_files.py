@@ -13,7 +13,7 @@ from harness.loaded import LoaderTest
 from harness.names import NamesTest
 from harness.programs import FLAGS, MAIN, SOURCES, ProfileTest, named
 from harness.recipes import addresses, make
-from harness.targets import StackTest, functions, wait_until
+from harness.targets import StackTest, await_cpu_time, functions, wait_until
 from harness.watching import WatchTest
 from witness.file_id import file_id
 
@@ -196,20 +196,14 @@ class WrittenInPlace(ProfileTest, StackTest):
         """A second process loads the library after the change, so the kernel has its rules."""
         first, second = self.run_host(), self.start(self.host, self.path, "later")
         profiler = self.attach(first, f"--pid={second.pid}")
-        self.await_cpu_time(first)
+        await_cpu_time(first)
         change()
         second.stdin.write(b"\n")
-        self.await_cpu_time(second)
-        self.await_cpu_time(first)
+        await_cpu_time(second)
+        await_cpu_time(first)
         first.kill()
         second.kill()
         return "\n".join(self.finish(profiler)[1])
-
-    def await_cpu_time(self, child):
-        def ticks():
-            return int(Path(f"/proc/{child.pid}/stat").read_text().split()[13])
-        before = ticks()
-        wait_until(lambda: ticks() >= before + 15)
 
     def test_write_during_a_profile(self):
         for data, mode in (self.longer, "wb"), (self.twin, "r+b"):
