@@ -72,6 +72,13 @@ struct effect {
 	int64_t number;
 };
 
+/* Does it load an element of an array of numbers, as from a jump table? */
+static inline bool effect_loads_element(const struct effect *e)
+{
+	return e->operation == OP_LOAD && e->index != REG_ZERO && e->scale == e->size &&
+	       e->size <= 8;
+}
+
 struct insn {
 	uint8_t size;
 	uint8_t flow;

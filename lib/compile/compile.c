@@ -5,13 +5,13 @@
  */
 #include "compile/compile.h"
 
+#include "compile/excerpt.h"
 #include "compile/from_code.h"
 #include "compile/starts.h"
 #include "deltas/combine.h"
 #include "deltas/starts.h"
 #include "ehframe/ehframe.h"
 #include "ehframe/records.h"
-#include "fileid/code_digest.h"
 #include "golang/functions.h"
 #include "golang/golang.h"
 
@@ -31,13 +31,14 @@ static bool add_excerpt_digest(struct input *input, struct deltac_error *err)
 {
 	const struct binary *binary = &input->binary;
 	scoped(outline_free) struct outline outline = { 0 };
-	uint64_t digest;
+	struct excerpt excerpt;
 
 	if (!outline_of_section(&binary->image, frames_first_eh(&binary->frames), &outline, err) ||
-	    !code_digest_of(&(struct code_pass){ &binary->image, &outline.excerpt, .threads = 1 },
-			    &digest, err))
+	    !excerpt_read(binary, &outline,
+			  &(struct code_pass){ &binary->image, &outline.excerpt, .threads = 1 },
+			  &excerpt, err))
 		return false;
-	input->identity.excerpt_digest = digest;
+	input->identity.excerpt_digest = excerpt.digest;
 	return true;
 }
 
@@ -268,7 +269,7 @@ static struct repair_request repair_request_for(const struct merge *m)
 static bool add_from_code(struct merge *m)
 {
 	const struct binary *binary = &m->input->binary;
-	const struct code_request request = { repair_request_for(m), &m->outline,
+	const struct code_request request = { repair_request_for(m), binary, &m->outline,
 					      m->options->threads, &m->starts };
 
 	m->blob->info.sources |= compile_wanted_sources(m->options);

@@ -3,13 +3,19 @@
  * and screens its flat FDEs. All the code is read where that shows a fault in the CFI, or where
  * something leads outside it. Then the rules rest on all of it, also on padding being padding, so
  * the blob gets the digest of all the code, which every later match with the file has to compute.
+ *
+ * Only decoding all code would show a call from code with CFI into a short gap. Where it costs
+ * little, those gaps are therefore looked at, and count as read if any is more than padding.
  */
 #include "compile/from_code.h"
 
-#include "fileid/code_digest.h"
+#include "compile/excerpt.h"
 #include "infer/coroutines.h"
 #include "infer/infer.h"
 #include "repair/screen.h"
+
+/* Reading more would add over a tenth to the time of a build. */
+#define MAX_SEARCHED_BYTES (1U << 20)
 
 struct code_job {
 	const struct code_request *request;
@@ -17,6 +23,7 @@ struct code_job {
 	struct blob *blob;
 	struct gaps gaps;
 	struct screen screen;
+	struct excerpt excerpt;
 	uint64_t code_digest; /* 0 until all the code has been read */
 	struct deltac_error *err;
 };
@@ -35,31 +42,51 @@ static bool take_code(void *context, struct range piece, const uint8_t *bytes)
 	return screen_take_code(&r->screen, piece, bytes);
 }
 
-static bool read_code(struct code_job *r, const range_vec *ranges, uint64_t *digest)
+/* The ranges are the excerpt's, or else all the code. */
+static bool read_code(struct code_job *r, const range_vec *ranges)
 {
+	const struct code_request *request = r->request;
+	const struct code_pass pass = { r->image, ranges, request->threads, take_code, r };
+
 	gaps_free(&r->gaps);
 	if (!gaps_begin(&r->gaps, r->image, &r->blob->table, ranges))
 		return fail_memory(r->err);
-	if (!code_digest_of(
-		    &(struct code_pass){ r->image, ranges, r->request->threads, take_code, r },
-		    digest, r->err))
+	if (!(ranges == &request->outline->excerpt
+		      ? excerpt_read(request->binary, request->outline, &pass, &r->excerpt, r->err)
+		      : code_digest_of(&pass, &r->code_digest, r->err)))
 		return false;
 	gaps_end(&r->gaps);
 	return true;
 }
 
-static bool read_all_code(struct code_job *r, uint64_t excerpt_digest)
+static bool excerpt_is_all_code(const struct code_job *r)
 {
-	const range_vec *excerpt = &r->request->outline->excerpt, *code = &r->image->code;
+	return ranges_size(&r->request->outline->excerpt) == r->image->code_bytes;
+}
 
-	if (r->gaps.image && excerpt->len == code->len &&
-	    (!code->len || memcmp(excerpt->at, code->at, code->len * sizeof(*code->at)) == 0)) {
-		r->code_digest = excerpt_digest;
+static bool read_all_code(struct code_job *r)
+{
+	if (r->gaps.image && excerpt_is_all_code(r)) {
+		r->code_digest = r->excerpt.code_digest;
 		return true;
 	}
-	if (!read_code(r, code, &r->code_digest))
+	if (!read_code(r, &r->image->code))
 		return false;
 	r->blob->info.identity.code_digest = r->code_digest;
+	return true;
+}
+
+/* If the short gaps are all padding, no rule rests on them, and the code digest is dropped. */
+static bool search_short_gaps(struct code_job *r)
+{
+	const size_t in_excerpt = r->gaps.size;
+
+	if (r->image->code_bytes > MAX_SEARCHED_BYTES || excerpt_is_all_code(r))
+		return true;
+	if (!read_all_code(r))
+		return false;
+	if (r->gaps.size == in_excerpt)
+		r->blob->info.identity.code_digest = r->code_digest = 0;
 	return true;
 }
 
@@ -69,7 +96,11 @@ static bool infer(struct code_job *r, bool *is_done)
 	struct table *table = &r->blob->table;
 	scoped(table_free) struct table inferred = { 0 };
 	scoped_free u64_vec trampolines = { 0 };
-	struct inference_request request = { r->image, table, &r->gaps, r->request->starts,
+	struct inference_request request = { r->image,
+					     table,
+					     &r->gaps,
+					     r->request->starts,
+					     .may_read_data = r->excerpt.has_all_data,
 					     .outline =
 						     r->code_digest ? NULL : r->request->outline };
 	const size_t starts = request.entries->len;
@@ -94,17 +125,16 @@ bool add_rules_from_code(const struct code_request *request, struct blob *blob,
 						    .err = err };
 	struct repair_request repair = request->repair;
 	bool has_repaired, is_done = false;
-	uint64_t digest;
 
 	repair.suspects = &r.screen.suspects;
-	if (!read_code(&r, &outline->excerpt, &digest) ||
+	if (!read_code(&r, &outline->excerpt) ||
 	    !repair_table(&repair, &blob->table, &has_repaired, err))
 		return false;
-	blob->info.identity.excerpt_digest = digest;
+	blob->info.identity.excerpt_digest = r.excerpt.digest;
 	if (!has_repaired && !repair.is_thorough && !outline->has_faults &&
-	    !image_may_hold_libc(image) && !infer(&r, &is_done))
+	    !image_may_hold_libc(image) && !(search_short_gaps(&r) && infer(&r, &is_done)))
 		return false;
-	if (!is_done && !(read_all_code(&r, digest) && infer(&r, &is_done)))
+	if (!is_done && !(read_all_code(&r) && infer(&r, &is_done)))
 		return false;
 	if (has_repaired)
 		blob->info.sources |= SOURCE_BIT(DELTAC_FROM_REPAIR);

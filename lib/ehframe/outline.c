@@ -46,20 +46,21 @@ bool outline_of(const struct image *image, const struct records *records, struct
 
 		for (; left && fde->start < code->end; fde++, left--) {
 			const struct range range = { fde->start, fde->start + fde->size };
-			const uint64_t gap = range.start - at;
+			const struct range gap = { at, range.start };
 			/* Padding is shorter than the alignment that it gives. */
-			const bool is_read =
-				gap >= MIN(range.start & -range.start, MAX_PADDING_BYTES + 1);
+			const bool is_read = gap.end - at >=
+					     MIN(range.start & -range.start, MAX_PADDING_BYTES + 1);
 
-			if (unlikely(is_read && !is_whole))
-				ok &= add_range(&outline->excerpt,
-						(struct range){ at, range.start });
+			if (unlikely(is_read))
+				ok &= add_range(&outline->gaps, gap) &&
+				      (is_whole || add_range(&outline->excerpt, gap));
 			if (unlikely(is_flat(records->section->bytes.at, fde)))
 				ok &= vec_push(&outline->flat, range) &&
 				      (is_whole || add_range(&outline->excerpt, range));
 			at = range.end;
 		}
-		ok &= add_range(&outline->excerpt,
+		ok &= add_range(&outline->gaps, (struct range){ at, code->end }) &&
+		      add_range(&outline->excerpt,
 				(struct range){ is_whole ? code->start : at, code->end });
 	}
 	return ok || fail_memory(err);
@@ -77,6 +78,7 @@ bool outline_of_section(const struct image *image, const struct frame_section *s
 void outline_free(struct outline *outline)
 {
 	vec_free(&outline->flat);
+	vec_free(&outline->gaps);
 	vec_free(&outline->excerpt);
 }
 

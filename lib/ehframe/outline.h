@@ -9,10 +9,10 @@
 #include "ehframe/records.h"
 
 struct outline {
-	range_vec flat; /* the FDEs of some size that keep one rule throughout */
-	range_vec
-		excerpt; /* those, and the gaps that may be more than padding; sorted and joined */
-	bool has_faults; /* some FDE has given no rules, although it is no gap here */
+	range_vec flat;	   /* the FDEs of some size that keep one rule throughout */
+	range_vec gaps;	   /* those that may be more than padding */
+	range_vec excerpt; /* both, sorted and joined; or all of a little code */
+	bool has_faults;   /* some FDE has given no rules, although it is no gap here */
 };
 
 /* Fills a zeroed outline. Without records, all the code is a gap. */

@@ -10,6 +10,8 @@
 #define END_BYTES 4096
 /* Copying this much costs about as much as the scattered reads that it saves. */
 #define SMALL_FILE_BYTES (64U << 10)
+/* Copying this much costs about as much as another system call. */
+#define MAX_SKIPPED_BYTES 4096
 
 /* The copy of these bytes of the file that the image holds, or NULL. */
 static const uint8_t *find_held(const struct image *image, uint64_t file_off, uint64_t size)
@@ -361,8 +363,7 @@ bool image_open(struct image *image, const struct file *file, struct deltac_erro
 			"a separate debug file, which holds no code: name its binary, and its folder with --debug-dir");
 	if (!find_code_segments(image, err) || !narrow_to_sections(image, err))
 		return false;
-	vec_each (range, &image->code)
-		image->code_bytes += range->end - range->start;
+	image->code_bytes = ranges_size(&image->code);
 	return true;
 }
 
@@ -504,4 +505,17 @@ bool image_read(const struct image *image, struct range range, byte_vec *bytes,
 const struct range *image_code_at(const struct image *image, uint64_t vaddr)
 {
 	return ranges_find(&image->code, vaddr);
+}
+
+size_t image_ranges_per_read(const struct image *image, const struct range *ranges, size_t count,
+			     uint64_t max_bytes)
+{
+	const struct range *code = image_code_at(image, ranges->start);
+	size_t taken = 1;
+
+	while (taken < count && code && ranges[taken].end <= code->end &&
+	       ranges[taken].start - ranges[taken - 1].end <= MAX_SKIPPED_BYTES &&
+	       ranges[taken].end - ranges->start <= max_bytes)
+		taken++;
+	return taken;
 }

@@ -26,6 +26,15 @@ static inline const struct range *ranges_find(const range_vec *ranges, uint64_t 
 	return before && vaddr < ranges->at[before - 1].end ? &ranges->at[before - 1] : NULL;
 }
 
+static inline uint64_t ranges_size(const range_vec *ranges)
+{
+	uint64_t size = 0;
+
+	vec_each (range, ranges)
+		size += range->end - range->start;
+	return size;
+}
+
 /* The part of a PT_LOAD segment that has bytes in the file. */
 struct load {
 	struct range range;
@@ -140,6 +149,13 @@ bool image_read(const struct image *image, struct range range, byte_vec *bytes,
 
 /* The range of code that holds an address, or NULL. */
 const struct range *image_code_at(const struct image *image, uint64_t vaddr);
+
+/*
+ * How many of these sorted ranges of code, from the first on, are best taken with one read of at
+ * most max_bytes. The answer is at least 1.
+ */
+size_t image_ranges_per_read(const struct image *image, const struct range *ranges, size_t count,
+			     uint64_t max_bytes);
 
 struct build_id image_build_id(const struct image *image);
 

@@ -7,14 +7,10 @@
 #include "base/hash.h"
 #include "base/parallel.h"
 
-#define PIECE_BYTES (64U << 10)
-/* Copying this much costs about as much as another system call. */
-#define MAX_SKIPPED_BYTES 4096
-
 /* Reading takes about three times as long as hashing, which must be done in order. */
 #define MAX_READERS 4
 #define MIN_PARALLEL_BYTES (4U << 20)
-#define PARALLEL_CHUNK_BYTES (4 * PIECE_BYTES) /* which is worth taking a lock for */
+#define PARALLEL_CHUNK_BYTES (4 * DIGEST_PIECE_BYTES) /* which is worth taking a lock for */
 #define CHUNKS_AHEAD 6
 
 /* Pieces that are close enough for one read. */
@@ -82,19 +78,25 @@ static void hash_chunk(void *context, size_t index)
 	}
 }
 
-static bool add_piece(struct reading *r, struct range piece, uint64_t chunk_bytes)
+static bool list_chunks(struct reading *r, uint64_t chunk_bytes)
 {
-	struct chunk *last = r->chunks.len ? vec_last(&r->chunks) : NULL;
+	vec_each (range, r->pass->ranges)
+		for (struct range piece = { 0, range->start }; piece.end < range->end;) {
+			piece.start = piece.end;
+			piece.end += MIN(range->end - piece.end, DIGEST_PIECE_BYTES);
+			if (!vec_push(&r->pieces, piece))
+				return false;
+		}
+	for (size_t first = 0, end; first < r->pieces.len; first = end) {
+		const struct range *pieces = r->pieces.at;
 
-	if (!vec_push(&r->pieces, piece))
-		return false;
-	if (!last || piece.start - last->range.end > MAX_SKIPPED_BYTES ||
-	    piece.end - last->range.start > chunk_bytes ||
-	    image_code_at(r->pass->image, piece.start)->start > last->range.start)
-		return vec_push(&r->chunks,
-				(struct chunk){ piece, r->pieces.len - 1, r->pieces.len });
-	last->range.end = piece.end;
-	last->end_piece++;
+		end = first + image_ranges_per_read(r->pass->image, pieces + first,
+						    r->pieces.len - first, chunk_bytes);
+		if (!vec_push(&r->chunks,
+			      (struct chunk){
+				      { pieces[first].start, pieces[end - 1].end }, first, end }))
+			return false;
+	}
 	return true;
 }
 
@@ -102,20 +104,12 @@ bool code_digest_of(const struct code_pass *pass, uint64_t *digest, struct delta
 {
 	scoped(reading_free) struct reading r = { pass, .err = err };
 	unsigned int readers = 1;
-	uint64_t total = 0;
 
-	vec_each (range, pass->ranges)
-		total += range->end - range->start;
-	if (total >= MIN_PARALLEL_BYTES)
+	if (ranges_size(pass->ranges) >= MIN_PARALLEL_BYTES)
 		readers = MIN(pass->threads ?: usable_cores(), MAX_READERS);
 	r.window = readers > 1 ? CHUNKS_AHEAD : 1;
-	vec_each (range, pass->ranges)
-		for (struct range piece = { 0, range->start }; piece.end < range->end;) {
-			piece.start = piece.end;
-			piece.end += MIN(range->end - piece.end, PIECE_BYTES);
-			if (!add_piece(&r, piece, readers > 1 ? PARALLEL_CHUNK_BYTES : PIECE_BYTES))
-				return fail_memory(err);
-		}
+	if (!list_chunks(&r, readers > 1 ? PARALLEL_CHUNK_BYTES : DIGEST_PIECE_BYTES))
+		return fail_memory(err);
 	parallel_run(&(struct parallel){ .count = r.chunks.len,
 					 .threads = readers,
 					 .context = &r,

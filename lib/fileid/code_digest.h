@@ -4,6 +4,7 @@
 
 #include "elf/image.h"
 
+#define DIGEST_PIECE_BYTES (64U << 10)
 /* So many bytes past those of a piece may be read, though they mean nothing. */
 #define CODE_MARGIN_BYTES 32
 

@@ -1,7 +1,7 @@
 /*
  * Identifying a file. Its ID hashes only its two ends, so two different files can share one;
- * digests of the unwind tables and of the code tell those apart. All of these are plain values
- * that own nothing.
+ * digests of the unwind tables, the code and the data tell those apart. All of these are plain
+ * values that own nothing.
  */
 #ifndef FILEID_FILEID_H
 #define FILEID_FILEID_H
@@ -20,7 +20,7 @@ struct identity {
 	uint64_t digest; /* of the file's own unwind tables */
 	/* These are 0 where they are not known. */
 	uint64_t code_digest;	 /* of all its code */
-	uint32_t excerpt_digest; /* of that which every build reads; see ehframe/outline.h */
+	uint32_t excerpt_digest; /* of that which every build reads; see compile/excerpt.h */
 };
 
 /* OpenTelemetry's file ID: half the SHA-256 of the first and last 4 KiB and the size. */

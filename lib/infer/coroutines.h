@@ -9,8 +9,7 @@
 
 #include "infer/gaps.h"
 
-/* Is it libc itself, or statically linked? Then all its code is searched, for glibc's trampoline.
- */
+/* True for libc and static programs, whose code is all searched for glibc's trampoline. */
 bool image_may_hold_libc(const struct image *image);
 
 /* Lists the trampolines' addresses in rising order. `known` has the rules of the file's tables. */

@@ -293,6 +293,15 @@ static uint64_t table_target(const struct jump_table *table, const uint8_t *entr
 	return base + entry * table->scale;
 }
 
+/* No rule may rest on bytes that the digests leave out, such as those under an FDE. */
+static bool is_digested(struct inference *in, uint64_t vaddr, size_t size)
+{
+	const struct gap *gap = gaps_find(&in->gaps, vaddr);
+
+	return gap ? size <= gap->end - vaddr
+		   : in->request->may_read_data && !image_code_at(in->image, vaddr);
+}
+
 bool read_jump_table(struct inference *in, const struct jump_table *table, uint64_t base,
 		     u64_vec *targets)
 {
@@ -301,6 +310,7 @@ bool read_jump_table(struct inference *in, const struct jump_table *table, uint6
 
 	in->budget -= table->count;
 	if (!entries || !vec_reserve(targets, table->count) ||
+	    !is_digested(in, table->vaddr, size) ||
 	    !image_peek(in->image, table->vaddr, entries, size))
 		return false;
 	for (; count < table->count; count++) {

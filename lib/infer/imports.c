@@ -3,6 +3,7 @@
 
 #include <fnmatch.h>
 
+#include "fileid/data_digest.h"
 #include "infer/state.h"
 
 #define STUB_BYTES 24
@@ -178,10 +179,13 @@ static struct import resolve_stub(struct imports *imports, uint64_t vaddr)
 	uint64_t file_off, slot, end;
 	size_t size = MIN(image_locate(imports->image, vaddr, &file_off), sizeof(code));
 
-	if (gap && gap->end - vaddr >= size)
+	if (gap) {
+		size = MIN(size, gap->end - vaddr);
 		memcpy(code, gaps_bytes(imports->gaps, gap, vaddr), size);
-	else if (!image_peek(imports->image, vaddr, code, size))
+	} else if (!plt_is_digested(imports->image, vaddr) ||
+		   !image_peek(imports->image, vaddr, code, size)) {
 		size = 0;
+	}
 	slot = plt_decode(imports->image->arch, code, size, vaddr, &end);
 	return slot ? resolve_slot(imports, slot) : (struct import){ IMPORT_NONE, 0 };
 }

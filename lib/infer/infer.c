@@ -23,13 +23,12 @@
 
 #include "deltas/combine.h"
 #include "elf/symtab.h"
+#include "fileid/data_digest.h"
 #include "infer/analysis.h"
 
 /* The budget, in instructions, lets each be decoded a few times. */
 #define BUDGET_PER_BYTE 3
 #define BUDGET_MIN 4096
-/* Relative relocations are read only if they number at most this plus the bytes in the gaps. */
-#define POINTERS_MIN 16384
 #define MIN_BYTES_FOR_FRAMES (16U << 10)
 #define DISCARDED_BYTES (8U << 20)
 #define MIN_GUESSED_RUN_BYTES 512
@@ -134,8 +133,12 @@ static int highest_first(const void *a, const void *b)
 
 static bool note_entries(struct inference *in, struct deltac_error *err)
 {
+	/* Many relative relocations are worth reading only for large gaps. */
+	const size_t most_pointers =
+		MAX_DIGESTED_POINTERS + (in->request->may_read_data ? in->gaps.size : 0);
+
 	if (!note_symbols(in, ".dynsym", err) || !note_symbols(in, ".symtab", err) ||
-	    !imports_read(&in->imports, in->image, &in->gaps, POINTERS_MIN + in->gaps.size, err))
+	    !imports_read(&in->imports, in->image, &in->gaps, most_pointers, err))
 		return false;
 	note_entry(in, dynamic_value(in->image, DT_INIT), EVIDENCE_SYMBOL);
 	note_entry(in, dynamic_value(in->image, DT_FINI), EVIDENCE_SYMBOL);

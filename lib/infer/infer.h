@@ -11,6 +11,9 @@ struct inference_request {
 	struct gaps *gaps; /* those that `known` leaves. They are taken over, and left zeroed */
 	/* Gets the addresses at which functions seem to begin: unsorted, and some without rules. */
 	u64_vec *entries;
+	/* The digest covers all data. Otherwise only what fileid/data_digest.h always hashes is
+	 * read. */
+	bool may_read_data;
 	const struct outline *outline; /* set it if only the gaps in its excerpt were read */
 	bool needs_all_gaps;	       /* is then set if something leads to another */
 };

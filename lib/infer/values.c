@@ -54,8 +54,8 @@ struct value load_entry(struct state *state, const struct effect *e)
 		base = index;
 		index = bounded;
 	}
-	if (base.kind != VALUE_CONSTANT || index.kind != VALUE_BOUNDED || e->scale != e->size ||
-	    e->size > 8 || index.number >= MAX_TABLE_ENTRIES)
+	if (base.kind != VALUE_CONSTANT || index.kind != VALUE_BOUNDED ||
+	    !effect_loads_element(e) || index.number >= MAX_TABLE_ENTRIES)
 		return UNKNOWN_VALUE;
 	for (int reg = 0; reg < ARCH_REGISTERS; reg++)
 		if (state->regs[reg].kind == VALUE_TABLE)

@@ -3,8 +3,6 @@
 
 #define WINDOW_BYTES (128U << 10)
 #define MARGIN_BYTES 80 /* for decoders, which read ahead */
-/* Copying this much costs about as much as another system call. */
-#define MAX_SKIPPED_BYTES 2048
 
 struct function_reader function_reader_for(const struct image *image, const struct table *table)
 {
@@ -29,14 +27,9 @@ static uint64_t with_margin(const struct image *image, struct range range)
 static bool move_window(struct function_reader *reader, const struct range *ranges, size_t count,
 			struct deltac_error *err)
 {
-	const struct range *code = image_code_at(reader->image, ranges->start);
-	struct range window = *ranges;
+	const size_t taken = image_ranges_per_read(reader->image, ranges, count, WINDOW_BYTES);
+	struct range window = { ranges->start, ranges[taken - 1].end };
 
-	for (size_t i = 1; i < count && code && ranges[i].end <= code->end &&
-			   ranges[i].start - window.end <= MAX_SKIPPED_BYTES &&
-			   ranges[i].end - window.start <= WINDOW_BYTES;
-	     i++)
-		window.end = ranges[i].end;
 	window.end = with_margin(reader->image, window);
 	reader->window = (struct range){ 0 };
 	if (!image_read(reader->image, window, &reader->bytes, err))

@@ -10,6 +10,7 @@ FRAMES = "x86_64/frames.s"
 
 # Offsets in a blob's header.
 CHECKSUM, VERSION, FILE_ID, AFTER_DIGEST = 8, 16, 24, 48
+BUILD_ID = 100  # the section of the excerpt digest follows it
 
 # (name, a line of the fixture, what replaces it, the label of the first difference)
 WRONG_RULES = [
@@ -55,13 +56,15 @@ class Validate(CommandTest):
                 self.assertEqual(done.stderr, "")
 
     def test_well_formed_blob_with_one_wrong_rule(self):
-        """The rows of a slightly different file, under this file's ID and digest."""
+        """The rows of a slightly different file, under this file's ID and digests."""
         source = (TESTDATA / FRAMES).read_text()
         for name, line, replacement, label in WRONG_RULES:
             with self.subTest(name):
                 other = self.build(assemble(source.replace(line, replacement)), "other.deltac")
+                forged = patched(other.read_bytes(), FILE_ID, self.good[FILE_ID:AFTER_DIGEST])
+                excerpt = BUILD_ID + self.good[BUILD_ID - 1]
                 wrong = self.write("wrong.deltac", sealed(
-                    patched(other.read_bytes(), FILE_ID, self.good[FILE_ID:AFTER_DIGEST])))
+                    patched(forged, excerpt, self.good[excerpt:excerpt + 6])))
                 self.deltac("validate", wrong)
                 self.assert_refused(["validate", wrong, "--against", self.elf], wrong,
                                     f"first at {symbols(self.elf)[label]:#x}$")
