@@ -320,6 +320,17 @@ static bool add_tables(struct merge *m)
 	       warn_of_lost_go(m);
 }
 
+/* Go's rules rest on its code too, and perhaps on a table that only this digest covers. */
+static bool add_digest_for_go(struct merge *m)
+{
+	if (!(m->blob->info.sources & SOURCE_BIT(DELTAC_FROM_GO)))
+		return true;
+	if (!input_add_digests(m->input, EXCERPT_DIGEST, m->err))
+		return false;
+	m->blob->info.identity.excerpt_digest = m->input->identity.excerpt_digest;
+	return true;
+}
+
 /* The rows must be final, since they predict the starts. */
 static bool add_starts(struct merge *m)
 {
@@ -333,8 +344,9 @@ bool compile(struct input *input, const struct compile_options *options, struct 
 {
 	scoped(merge_free) struct merge m = { input, options, blob, err, .has_go_table = false };
 
-	return add_tables(&m) && (options->no_infer || add_from_code(&m)) && add_starts(&m) &&
-	       file_check_unchanged(input->binary.image.file, err) && blob_count(blob, err);
+	return add_tables(&m) && (options->no_infer ? add_digest_for_go(&m) : add_from_code(&m)) &&
+	       add_starts(&m) && file_check_unchanged(input->binary.image.file, err) &&
+	       blob_count(blob, err);
 }
 
 bool compile_check(struct input *input, const struct compile_options *options, struct blob *blob,

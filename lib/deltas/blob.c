@@ -41,7 +41,9 @@ bool blob_drop_inferred(struct blob *blob, struct deltac_error *err)
 	blob->has_starts = false;
 	vec_free(&blob->start_exceptions);
 	blob_info_drop_inferred(&blob->info);
-	blob->info.identity.code_digest = blob->info.identity.excerpt_digest = 0;
+	blob->info.identity.code_digest = 0;
+	if (!(blob->info.sources & SOURCE_BIT(DELTAC_FROM_GO)))
+		blob->info.identity.excerpt_digest = 0;
 	blob->info.size = 0;
 	return table_keep_sources(&blob->table, ~SOURCES_OF_CODE, err) &&
 	       (!keeps_starts || blob_set_starts(blob, &starts, err)) && blob_count(blob, err);

@@ -1,5 +1,5 @@
 """A build reads only the excerpt of a file's code, unless the rules need more."""
-# Needs: strace
+# Needs: golang-go strace
 
 import json
 import re
@@ -10,6 +10,7 @@ import xxhash
 
 from harness.command import DELTAC
 from harness.inputs import LIBC, assemble, section_bounds, symbols
+from harness.names import go
 from harness.recipes import AFTER_PUSH, AT_ENTRY, RulesTest
 from witness.file_id import file_id
 
@@ -162,6 +163,19 @@ class Excerpt(RulesTest):
         other = patched(one, b"Monday", b"Friday", self.dir / "other")
         self.assertEqual(file_id(one), file_id(other))
         self.deltac("build", one, other)
+
+    def test_go_is_told_apart_by_its_code_without_inference(self):
+        one = go()
+        # The push of rbp in Go's prologues, old and new, becomes one of rbx.
+        data = bytearray(one.read_bytes())
+        start, size = section_bounds(one, ".text")
+        prologue = re.compile(rb"\x48\x89(\x6c)\x24|(\x55)\x48\x89\xe5")
+        found = prologue.search(data, start + size // 2)
+        data[found.start(found.lastindex)] = 0x5c if found[1] else 0x53
+        other = self.write("other", data)
+        self.assertEqual(file_id(one), file_id(other))
+        self.assert_refused(["validate", self.build(one, "one.deltac", ["--no-infer"]), "--against",
+                             other], other, "their digests differ")
 
     def test_a_short_gap_that_only_code_with_cfi_leads_to(self):
         for transfer in "call", "jmp":
