@@ -34,11 +34,12 @@ pkginclude_HEADERS = \
 internaldir = $(pkgincludedir)/internal
 internal_HEADERS = \
 	include/deltac/internal/arch.h \
+	include/deltac/internal/attach.bpf.h \
 	include/deltac/internal/config.h \
 	include/deltac/internal/fast_path.bpf.h \
 	include/deltac/internal/fill.bpf.h \
 	include/deltac/internal/frames.h \
-	include/deltac/internal/interpreter.h \
+	include/deltac/internal/groups.h \
 	include/deltac/internal/mapping.bpf.h \
 	include/deltac/internal/mapping_cache.bpf.h \
 	include/deltac/internal/misses.bpf.h \
@@ -46,6 +47,7 @@ internal_HEADERS = \
 	include/deltac/internal/native.bpf.h \
 	include/deltac/internal/otel.bpf.h \
 	include/deltac/internal/rule_cache.bpf.h \
+	include/deltac/internal/runtimes.h \
 	include/deltac/internal/scratch.bpf.h \
 	include/deltac/internal/stack_id.bpf.h \
 	include/deltac/internal/step.h \
@@ -53,7 +55,6 @@ internal_HEADERS = \
 	include/deltac/internal/step_clone.h \
 	include/deltac/internal/step_frame.h \
 	include/deltac/internal/step_go.h \
-	include/deltac/internal/step_trampoline.h \
 	include/deltac/internal/tables.bpf.h \
 	include/deltac/internal/task.bpf.h \
 	include/deltac/internal/uprobe.bpf.h \
@@ -66,11 +67,14 @@ arch_HEADERS = \
 	include/deltac/internal/arch/aarch64.h \
 	include/deltac/internal/arch/info.h \
 	include/deltac/internal/arch/x86_64.h
-interpreterdir = $(internaldir)/interpreter
-interpreter_HEADERS = \
-	include/deltac/internal/interpreter/iter.h \
-	include/deltac/internal/interpreter/python.h \
-	include/deltac/internal/interpreter/python_lines.h
+runtimesdir = $(internaldir)/runtimes
+runtimes_HEADERS = \
+	include/deltac/internal/runtimes/iter.h \
+	include/deltac/internal/runtimes/memo.h \
+	include/deltac/internal/runtimes/text.h \
+	include/deltac/internal/runtimes/tls.h
+# Each runtime's NAME.am adds its own.
+runtime_headers = $(runtimes_HEADERS)
 
 # One object serves x86-64 and aarch64. m4/clang.m4 works out BPF_CPPFLAGS.
 BPF_COMPILE = $(CLANG) -target $(BPF_TARGET) -mcpu=v3 -O2 -g -Wall $(BPF_WERROR) \
@@ -95,7 +99,7 @@ bpf_objects = \
 	tools/watch/watch.bpf.o \
 	tools/wrap/wrap.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(internal_HEADERS) \
-	$(arch_HEADERS) $(interpreter_HEADERS) lib/load/inode_id.h tools/profile/filter.bpf.h \
+	$(arch_HEADERS) $(runtime_headers) lib/load/inode_id.h tools/profile/filter.bpf.h \
 	tools/profile/output.bpf.h tools/profile/records.h tools/profile/interpreted.bpf.h \
 	tools/watch/records.h tools/wrap/counters.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@
@@ -114,6 +118,7 @@ include bench/bench.am
 include cmd/cmd.am
 include examples/examples.am
 include lib/lib.am
+include lib/runtimes/python/python.am
 include packaging/packaging.am
 include tests/tests.am
 include tools/tools.am

@@ -77,7 +77,7 @@ struct deltac_inode {
 	};
 	/* The first 8 bytes of the file's build ID, and their ELF address; or zeros. */
 	__u64 build_id, build_id_address;
-	struct deltac_runtime runtime; /* zeros, unless the file holds an interpreter */
+	struct deltac_runtime runtime; /* zeros, unless the file holds one */
 };
 
 struct deltac_pid {
@@ -137,12 +137,7 @@ DELTAC_INLINE __u64 deltac_inode_check(const struct deltac_inode_key *key,
 					     entry->segments[i].size),
 				  entry->segments[i].address);
 	hash = deltac_mix(deltac_mix(hash, entry->build_id), entry->build_id_address);
-	if (!entry->runtime.interpreter)
-		return hash;
-	words = (const __u64 *)&entry->runtime;
-	for (unsigned long i = 0; i < sizeof(entry->runtime) / 8; i++)
-		hash = deltac_mix(hash, words[i]);
-	return hash;
+	return entry->runtime.digest ? deltac_mix(hash, entry->runtime.digest) : hash;
 }
 
 /* Do these pages of the file miss all of its code? They may then hold an embedded image. */

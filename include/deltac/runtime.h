@@ -1,68 +1,96 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What a walk must know about a file that holds an interpreter, and the names of
- * interpreted functions. Both are in pinned maps, so no size here may ever change.
+ * A runtime is an interpreter or a virtual machine whose frames a walk can give. This header has
+ * their list, what a walk must know about a file that holds one, and the names of their frames.
+ * format-spec/maps.md explains the records.
  */
 #ifndef DELTAC_RUNTIME_H
 #define DELTAC_RUNTIME_H
 
 #include <deltac/rule.h>
 
-/* Append only. A walk passes over one that it does not know. */
-enum deltac_interpreter {
-	DELTAC_INTERPRETER_NONE,
-	DELTAC_INTERPRETER_PYTHON,
+/* Each entry has the suffix of its constants, the name of its folders, and its number. */
+/* clang-format off */
+#define DELTAC_EACH_RUNTIME(X, ...)       \
+	X(PYTHON, python, 1, __VA_ARGS__) \
+	/* The numbers are in the pins, so none may change. */
+/* clang-format on */
+
+#define DELTAC_RUNTIME_NUMBERS 8
+
+/* DELTAC_PYTHON and so on are the bits of DELTAC_LANGUAGES; see deltac/trace.bpf.h. */
+#define DELTAC_LANGUAGE_ITEM(NAME, name, number, ...) DELTAC_##NAME = 1 << (number),
+enum deltac_language {
+	DELTAC_EACH_RUNTIME(DELTAC_LANGUAGE_ITEM, 0)
 };
 
-/* Offsets in CPython's structs, each named for its struct and then its field; 0 if it has none. */
-struct deltac_python_offsets {
-	__u16 runtime_interpreters;
-	__u16 interpreter_next, interpreter_threads;
-	__u16 thread_next, thread_id, thread_frame, thread_cframe;
-	__u16 cframe_previous, cframe_frame;
-	__u16 frame_previous, frame_code, frame_instruction, frame_owner;
-	__u16 code_name, code_file, code_lines, code_first_line, code_first_traceable;
-	/* Sizes. From 3.11 on, a code object's instructions follow its fixed part. */
-	__u16 code_bytes, ascii_bytes, compact_bytes;
-};
+#define DELTAC_LOOP_RANGES 4
 
-/* Its addresses are those of the ELF file. */
+/* A descriptor: all that can be learnt from the file. Its addresses are the ELF file's. */
 struct deltac_runtime {
-	__u32 interpreter; /* enum deltac_interpreter */
-	__u32 version;	   /* for Python, the 9 to 14 of 3.9 to 3.14 */
-	__u64 state;	   /* the interpreter's global variables */
-	/* The code of the function that runs interpreted frames: its hot part and its cold one. */
+	__u64 digest; /* of the rest; 0 for a file that holds no runtime */
+	__u32 number;
+	__u32 version; /* in a form of the runtime's own */
+	/* The code of the function that runs a group of frames, with its cold parts. */
 	struct {
 		__u64 start, end;
-	} loops[2];
-	__extension__ union {
-		__u64 room[10];
-		struct deltac_python_offsets python;
-	};
+	} loops[DELTAC_LOOP_RANGES];
+	__u64 own[54]; /* a struct of the runtime's header */
 };
 
-enum deltac_name_flag {
-	DELTAC_FUNCTION_IS_CUT = 1, /* it lacks its end */
-	DELTAC_SOURCE_IS_CUT = 2,   /* it lacks its beginning */
+/* A name is made of these parts, of which a runtime uses those that it needs. */
+enum deltac_part {
+	DELTAC_FUNCTION,
+	DELTAC_SCOPE, /* a class or a package */
+	DELTAC_EXTRA,
+	DELTAC_SOURCE,
+	DELTAC_PARTS,
 };
 
-/*
- * Each text is an array of Unicode code points, of its width in bytes, and padded with
- * zeros. A text that could not be read has width 0.
- */
+enum deltac_text_flag {
+	/* The bytes in each Unicode code point. With none, the text is taken as it is. */
+	DELTAC_TEXT_LATIN1 = 1,
+	DELTAC_TEXT_UCS2 = 2,
+	DELTAC_TEXT_UCS4 = 4,
+	DELTAC_TEXT_WIDTH = 7,
+	DELTAC_TEXT_IS_SET = 8,
+	DELTAC_TEXT_LACKS_START = 16,
+	DELTAC_TEXT_LACKS_END = 32,
+};
+
+#define DELTAC_MAX_TEXT 192
+#define DELTAC_MAX_SOURCE 368
+#define DELTAC_NAME_WORDS ((3 * DELTAC_MAX_TEXT + DELTAC_MAX_SOURCE) / 8)
+
+/* A frame's texts as its runtime holds them. User space puts them together. */
 struct deltac_name {
-	__u64 key; /* deltac_name_key */
-	__u8 interpreter;
-	__u8 flags; /* enum deltac_name_flag */
-	__u8 function_width, source_width;
-	__u32 used; /* in deltac_names, when a walk last met it: ktime in units of 2^30 ns */
-	__u8 function[128];
-	__u8 source[368];
+	__u64 key;     /* deltac_name_key */
+	__u16 runtime; /* its number */
+	__u16 words;   /* of `data` that are in use; no others are stored or sent */
+	__u32 detail;  /* for the runtime, such as the kind of frame */
+	struct {
+		__u16 size;
+		__u8 first_word; /* in `data`; the last word is padded with zeros */
+		__u8 flags;	 /* enum deltac_text_flag */
+	} parts[DELTAC_PARTS];
+	__u64 data[DELTAC_NAME_WORDS];
 };
 
-/* deltac_names is an ARRAY. A name is in one of a run of slots, which begins at its key. */
-#define DELTAC_NAME_SLOTS 4096
-#define DELTAC_NAME_PROBES 8
+#define DELTAC_NAME_HEAD_WORDS 4
+
+#define DELTAC_NAME_RING_WORDS (1U << 20)
+#define DELTAC_NAME_SLOTS (1U << 18)
+#define DELTAC_NAME_PROBES 32
+
+/* The one value of the map deltac_names: a ring of names, and a hash table that leads into it. */
+struct deltac_name_ring {
+	__u64 written; /* words, ever */
+	/* The high half of a name's key, and below it the low half of `written` before that name.
+	 */
+	__u64 slots[DELTAC_NAME_SLOTS];
+	/* A name that begins near the ring's end runs on past it. */
+	__u64 words[DELTAC_NAME_RING_WORDS + sizeof(struct deltac_name) / 8];
+};
 
 /* A bijection in each argument, so two lists that differ in one word never have the same hash. */
 DELTAC_INLINE __u64 deltac_mix(__u64 hash, __u64 word)
@@ -72,19 +100,18 @@ DELTAC_INLINE __u64 deltac_mix(__u64 hash, __u64 word)
 }
 
 /*
- * A key depends on the texts alone. So it means the same in every process and at any
+ * A key depends on the name's contents alone. So it means the same in every process and at any
  * time, whatever has become of the object that had the name, and it shows up a torn copy.
  */
 DELTAC_INLINE __u64 deltac_name_key(const struct deltac_name *name)
 {
 	const __u64 *words = (const __u64 *)name;
-	__u64 even = (__u32)words[1], odd = 0;
+	__u64 hash = 1;
 
-	for (unsigned long i = 2; i < sizeof(*name) / 8; i += 2) {
-		even = deltac_mix(even, words[i]);
-		odd = deltac_mix(odd, words[i + 1]);
-	}
-	return deltac_mix(deltac_mix(1, even), odd) | 1ULL << 63;
+	for (unsigned long i = 1;
+	     i < sizeof(*name) / 8 && i < DELTAC_NAME_HEAD_WORDS + (unsigned long)name->words; i++)
+		hash = deltac_mix(hash, words[i]);
+	return hash | 1ULL << 63;
 }
 
 #endif

@@ -72,7 +72,7 @@ enum deltac_walk_flag {
 	DELTAC_FOLLOW_FP = 1,
 	/* Also where no mapping is found. */
 	DELTAC_FOLLOW_UNMAPPED = 2,
-	/* For deltac_trace: also give an interpreter's frames, such as Python's. */
+	/* For deltac_trace: also give the frames of runtimes, such as Python's. */
 	DELTAC_INTERPRETED = 4,
 };
 

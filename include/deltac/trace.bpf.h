@@ -17,6 +17,10 @@
  * them. With DELTAC_NO_PINNING defined, it must hand over the four maps by itself:
  * deltac_tables, deltac_inodes, deltac_vdso and deltac_misses; and for the flag
  * DELTAC_INTERPRETED also deltac_names.
+ *
+ * That flag adds the frames of all the runtimes that deltac knows. To load the code of only some,
+ * define DELTAC_LANGUAGES before this header, as (DELTAC_PYTHON | DELTAC_RUBY). Every call of the
+ * program then also gets through the code that those generate, with or without the flag.
  */
 #ifndef DELTAC_TRACE_BPF_H
 #define DELTAC_TRACE_BPF_H
@@ -109,7 +113,7 @@ DELTAC_INLINE long deltac_get_stackid(void *ctx, void *map, __u64 flags)
 /*
  * Fills the trace, which need not be initialised, and is too large for a BPF stack. flags are of
  * enum deltac_walk_flag. Returns an enum deltac_end, as trace->end holds. If the flags are a
- * constant without DELTAC_INTERPRETED, none of the code for interpreters is loaded.
+ * constant without DELTAC_INTERPRETED, no code for runtimes' frames is loaded.
  */
 DELTAC_INLINE int deltac_trace(struct deltac_trace *trace, int flags)
 {

@@ -82,6 +82,7 @@ const struct arch arch_aarch64 = {
 	.relative_relocation = R_AARCH64_RELATIVE,
 	.word_relocation = R_AARCH64_ABS64,
 	.ifunc_relocation = R_AARCH64_IRELATIVE,
+	.tls_relocations = { R_AARCH64_TLS_TPREL, R_AARCH64_TLSDESC, R_AARCH64_TLS_DTPMOD },
 	.sp = DELTAC_AARCH64_SP,
 	.fp = DELTAC_AARCH64_FP,
 	.link = DELTAC_AARCH64_LR,

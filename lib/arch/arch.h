@@ -46,6 +46,8 @@ struct arch {
 	uint32_t relative_relocation; /* the type that stores load bias + addend */
 	uint32_t word_relocation;     /* the type that stores symbol + addend */
 	uint32_t ifunc_relocation;    /* the type that stores what the resolver at addend returns */
+	/* Those that fill the GOT for TLS, from DELTAC_TLS_INITIAL_EXEC on. */
+	uint32_t tls_relocations[3];
 
 	/* DWARF register numbers, or ARCH_NO_REGISTER. */
 	uint32_t sp, fp;

@@ -181,6 +181,7 @@ const struct arch arch_x86_64 = {
 	.relative_relocation = R_X86_64_RELATIVE,
 	.word_relocation = R_X86_64_64,
 	.ifunc_relocation = R_X86_64_IRELATIVE,
+	.tls_relocations = { R_X86_64_TPOFF64, R_X86_64_TLSDESC, R_X86_64_DTPMOD64 },
 	.sp = DELTAC_X86_64_SP,
 	.fp = DELTAC_X86_64_FP,
 	.link = ARCH_NO_REGISTER,

@@ -156,3 +156,10 @@ bool dynamic_soname_begins(const struct image *image, const char *prefix)
 	return soname && image_peek(image, dynamic_value(image, DT_STRTAB) + soname, name, size) &&
 	       memcmp(name, prefix, size) == 0;
 }
+
+/* A library may be runnable too, as glibc is, but then it has a soname. */
+bool image_is_program(const struct image *image)
+{
+	return image->header->e_type == ET_EXEC || dynamic_value(image, DT_FLAGS_1) & DF_1_PIE ||
+	       (image_segment(image, PT_INTERP) && !dynamic_value(image, DT_SONAME));
+}

@@ -10,6 +10,9 @@
 /* The value of the first entry with this DT_* tag, or 0 if there is none. */
 uint64_t dynamic_value(const struct image *image, int64_t tag);
 
+/* Is it a main program, and not a library? */
+bool image_is_program(const struct image *image);
+
 /* Does the file have a DT_SONAME that begins so? The prefix has at most 16 bytes. */
 bool dynamic_soname_begins(const struct image *image, const char *prefix);
 

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "layout/array_view.h"
 
 struct map_shape {
 	enum bpf_map_type type;
@@ -72,12 +73,6 @@ bool map_write(const struct map *map, const void *keys, const void *values, size
 	       struct deltac_error *err);
 /* Fails at the first key that is not in the map. */
 bool map_delete(const struct map *map, const void *keys, size_t count, struct deltac_error *err);
-
-/* An ARRAY with BPF_F_MMAPABLE, mapped into this process. Each value is padded to 8 bytes. */
-struct array_view {
-	uint8_t *at;
-	size_t size;
-};
 
 /* Maps the first size bytes. A zeroed view may be closed. */
 bool array_view_open(struct array_view *view, const struct map *array, size_t size, bool writable,

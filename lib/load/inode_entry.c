@@ -4,9 +4,9 @@
 #include <deltac/native.h>
 
 #include "elf/notes.h"
-#include "interp/runtime.h"
 #include "pins/origin.h"
 #include "process/procfs.h"
+#include "runtimes/runtime.h"
 
 bool inode_entry_identify(struct inode_probe *probe, const struct file *file, uint32_t page_offset,
 			  struct inode_id *id, struct deltac_error *err)

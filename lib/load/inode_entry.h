@@ -35,7 +35,7 @@ bool inode_entry_confirm(struct inode_probe *probe, const struct file *file,
 void inode_entry_set_segments(struct deltac_inode *entry, const struct image *image, uint64_t base);
 /*
  * Sets all that comes from the file's contents, and clears the rest. It may read all the code.
- * `warning` has a code only for an interpreter whose frames cannot be read, and says why.
+ * `warning` has a code only for a runtime whose frames cannot be read, and says why.
  */
 bool inode_entry_describe(struct deltac_inode *entry, struct input *input,
 			  struct deltac_error *warning, struct deltac_error *err);

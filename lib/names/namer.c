@@ -3,8 +3,8 @@
 
 #include "base/clock.h"
 #include "config.h"
-#include "interp/frame_names.h"
 #include "process/space.h"
+#include "runtimes/frame_names.h"
 #ifdef HAVE_BPF
 #include "pins/names.h"
 #endif
@@ -30,8 +30,9 @@ void namer_close(struct namer *namer)
 	vec_free(&namer->files);
 	vec_free(&namer->late.segments);
 	string_pool_free(&namer->texts);
-	if (namer->has_names)
-		close(namer->names_fd);
+#ifdef HAVE_BPF
+	array_view_close(&namer->names);
+#endif
 	finder_close(&namer->finder);
 	objects_free(&namer->objects);
 	store_close(&namer->store);
@@ -177,16 +178,14 @@ bool namer_find(struct namer *namer, uint64_t key, uint64_t vaddr, bool inlines,
 static bool read_name(struct namer *namer, uint64_t key, struct deltac_name *name,
 		      struct deltac_error *err)
 {
-	if (namer->has_names && names_find(namer->names_fd, key, name))
+	if (names_find(&namer->names, key, name))
 		return true;
-	if (namer->has_names)
-		close(namer->names_fd);
-	namer->has_names = names_open(&namer->names_fd, &namer->finder.pins, err);
-	return namer->has_names &&
-	       (names_find(namer->names_fd, key, name) ||
+	array_view_close(&namer->names);
+	return names_open(&namer->names, &namer->finder.pins, err) &&
+	       (names_find(&namer->names, key, name) ||
 		fail(err, DELTAC_MISMATCH,
-		     "the pins do not have this name: they keep the latest %u, and only on the host of the trace",
-		     DELTAC_NAME_SLOTS));
+		     "the pins do not have this name: they keep the latest %u MiB of names, and only on the host of the trace",
+		     DELTAC_NAME_RING_WORDS / 2 * 8 >> 20));
 }
 #else
 static bool read_name(struct namer *namer, uint64_t key, struct deltac_name *name,

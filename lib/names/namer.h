@@ -6,6 +6,7 @@
 #ifndef NAMES_NAMER_H
 #define NAMES_NAMER_H
 
+#include "layout/array_view.h"
 #include "names/finder.h"
 #include "names/late.h"
 
@@ -23,10 +24,9 @@ struct namer {
 	struct finder finder;
 	VEC(struct named_file) files; /* sorted by key */
 	struct naming naming;
-	const char *path; /* of the file that `naming` is for */
-	uint64_t vaddr;	  /* the ELF address that it is for */
-	int names_fd;	  /* of the pins' deltac_names, if has_names */
-	bool has_names;
+	const char *path;	 /* of the file that `naming` is for */
+	uint64_t vaddr;		 /* the ELF address that it is for */
+	struct array_view names; /* of the pins' deltac_names, or zeroed */
 	struct late_files late;
 	struct string_pool texts; /* of an interpreted frame */
 };

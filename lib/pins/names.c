@@ -3,34 +3,37 @@
 
 #include <deltac/trace.h>
 
-/* A name that is in use is written again each second, so a copy can be torn. */
-#define READ_TRIES 3
-
-bool names_open(int *fd, const struct pins_options *options, struct deltac_error *err)
+bool names_open(struct array_view *view, const struct pins_options *options,
+		struct deltac_error *err)
 {
 	const char *dir = options->dir ?: DELTAC_PIN_DIR;
 	struct map maps[MAP_ROLES] = { 0 }, names;
 	char path[PATH_MAX] = "";
+	scoped_fd int fd = -1;
 
 	pins_describe_trace_maps(maps);
 	names = maps[MAP_NAMES];
 	path_format(path, "%s/%s", dir, names.name);
-	if (!map_open(&names, path, true, err))
+	/* The kernel maps no descriptor that is read-only. */
+	if (!map_open(&names, path, false, err))
 		return fail_in(err, dir);
-	*fd = names.fd;
-	if (memcmp(&names.shape, &maps[MAP_NAMES].shape, sizeof(names.shape)) == 0)
-		return true;
-	drop_fd(fd);
-	return fail(err, DELTAC_MISMATCH, "%s is not the map that deltac made", path);
+	fd = names.fd;
+	if (memcmp(&names.shape, &maps[MAP_NAMES].shape, sizeof(names.shape)) != 0)
+		return fail(err, DELTAC_MISMATCH, "%s is not the map that deltac made", path);
+	return array_view_open(view, &names, sizeof(struct deltac_name_ring), false, err);
 }
 
-bool names_find(int fd, uint64_t key, struct deltac_name *name)
+bool names_find(const struct array_view *view, uint64_t key, struct deltac_name *name)
 {
-	for (uint32_t i = 0; i < DELTAC_NAME_PROBES * READ_TRIES; i++) {
-		uint32_t slot = (key + i % DELTAC_NAME_PROBES) % DELTAC_NAME_SLOTS;
+	const struct deltac_name_ring *ring = (const void *)view->at;
 
-		if (bpf_map_lookup_elem(fd, &slot, name) == 0 && name->key == key &&
-		    deltac_name_key(name) == key)
+	for (uint64_t i = 0; ring && i < DELTAC_NAME_PROBES; i++) {
+		uint64_t entry = ring->slots[(key + i) % DELTAC_NAME_SLOTS];
+
+		if (entry >> 32 != key >> 32)
+			continue;
+		memcpy(name, &ring->words[entry % DELTAC_NAME_RING_WORDS], sizeof(*name));
+		if (name->key == key && deltac_name_key(name) == key)
 			return true;
 	}
 	return false;

@@ -39,8 +39,8 @@ void pins_describe_trace_maps(struct map maps[MAP_ROLES])
 	};
 	maps[MAP_NAMES] = (struct map){
 		.name = "deltac_names",
-		.shape = { BPF_MAP_TYPE_ARRAY, 4, sizeof(struct deltac_name), DELTAC_NAME_SLOTS,
-			   0 },
+		.shape = { BPF_MAP_TYPE_ARRAY, 4, sizeof(struct deltac_name_ring), 1,
+			   BPF_F_MMAPABLE },
 	};
 	maps[MAP_WATCH] = (struct map){
 		.name = "deltac_watch",

@@ -9,8 +9,8 @@
 #include <sys/vfs.h>
 
 #include "base/embedded.h"
-#include "interp/runtime.h"
 #include "process/object_file.h"
+#include "runtimes/runtime.h"
 
 /* In the place of a device number, for objects that are not a whole mapped file. */
 #define KEY_ADOPTED UINT64_MAX
@@ -267,7 +267,7 @@ const struct deltac_runtime *object_runtime(struct objects *objects, struct obje
 	    !runtime_find(&object->image, &object->runtime, &err))
 		warn_about(objects->target.compile.warn, object->path, "%s", err.cause);
 	object->tried_runtime = true;
-	return object->runtime.interpreter ? &object->runtime : NULL;
+	return object->runtime.digest ? &object->runtime : NULL;
 }
 
 static void warn_if_lost(const struct objects *objects, struct object *object)

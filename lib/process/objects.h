@@ -127,7 +127,7 @@ const struct arch *object_rule_at(struct objects *objects, struct object *object
 				  struct deltac_rule *rule);
 /* True if object_rule_at would not have to read or decode anything. */
 bool object_rule_is_ready(const struct object *object, uint64_t vaddr);
-/* NULL if it holds no interpreter; or, after one warning, if that one's frames cannot be read. */
+/* NULL if it holds no runtime; or, after one warning, if that one's frames cannot be read. */
 const struct deltac_runtime *object_runtime(struct objects *objects, struct object *object);
 struct symbols *object_symbols(struct objects *objects, struct object *object);
 /*

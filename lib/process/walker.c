@@ -10,6 +10,15 @@
 /* The file's rules are not read yet. No guess gets past this, and the caller repeats the walk. */
 #define END_RULES_WANTED DELTAC_END_COUNT
 
+/* The state of walker_run. */
+struct interleaving {
+	struct deltac_run run;
+	struct deltac_runtimes runtimes;
+	size_t searched;			       /* regions */
+	const uint64_t *recorded[DELTAC_MAX_RUNTIMES]; /* each iterator's next, or NULL */
+	uint64_t site;				       /* the runtime's frame that was given last */
+};
+
 /*
  * Cores and copies of stacks lack the code before a return address, so that is read from its file.
  * A nop there says nothing, since tracers patch calls over nops.
@@ -28,6 +37,28 @@ static bool read_code_from_file(const struct walker *walker, uint64_t address, v
 	return true;
 }
 
+/* A core lacks the read-only parts of a runtime's file, in which many names lie. */
+static bool read_constant(const struct walker *walker, const struct deltac_iter *it,
+			  uint64_t address, void *to, size_t size)
+{
+	vec_each (region, &walker->space->regions) {
+		const struct object *object = region->object;
+
+		if (!object || region->bias != it->bias || !object->runtime.digest ||
+		    object->file.fd < 0)
+			continue;
+		for (size_t i = 0; i < object->image.segment_count; i++) {
+			const Elf64_Phdr *segment = &object->image.segments[i];
+
+			if (segment->p_type == PT_LOAD && !(segment->p_flags & PF_W) &&
+			    address - it->bias - segment->p_vaddr < segment->p_filesz)
+				return image_peek(&object->image, address - it->bias, to, size) &&
+				       file_is_as_opened(&object->file);
+		}
+	}
+	return false;
+}
+
 /* The walk is the first member of its walker, so the two have one address. */
 int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
 {
@@ -35,6 +66,18 @@ int deltac_read(struct deltac_walk *walk, void *to, __u32 size, __u64 address)
 
 	if (walker->read(walker->context, address, to, size) ||
 	    (size == sizeof(uint64_t) && read_code_from_file(walker, address, to)))
+		return 0;
+	memset(to, 0, size);
+	return 1;
+}
+
+int deltac_fetch(struct deltac_iter *it, void *to, __u32 size, __u64 address)
+{
+	const struct walker *walker = it->reader;
+
+	if (walker->read(walker->context, address, to, size) ||
+	    (walker->read_runtime && walker->read_runtime(walker->context, address, to, size)) ||
+	    read_constant(walker, it, address, to, size))
 		return 0;
 	memset(to, 0, size);
 	return 1;
@@ -95,66 +138,142 @@ static void undo_return_probe(struct walker *walker)
 			break;
 }
 
-DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk)
+void space_find_runtimes(const struct space *space, struct objects *objects)
+{
+	vec_each (region, &space->regions)
+		if (region->object)
+			object_runtime(objects, region->object);
+}
+
+/* Adds an iterator, and returns true, if the region has a runtime that the walk has not met. */
+static bool attach_runtime(struct walker *walker, const struct region *region)
+{
+	struct deltac_runtimes *all = &walker->interleaving->runtimes;
+	const struct deltac_runtime *runtime;
+	struct deltac_iter *it;
+
+	/* A walk that may not read files will be repeated. */
+	if (!region || !region->object || (walker->wanted && !region->object->tried_runtime) ||
+	    !(runtime = object_runtime(walker->objects, region->object)) ||
+	    !(it = deltac_new_iter(all, &walker->walk, region->bias)))
+		return false;
+	it->runtime = *runtime;
+	it->thread_pointer = walker->thread_pointer;
+	it->reader = walker;
+	it->memo = walker->memo;
+	all->count++;
+	return walker->has_met_runtime = true;
+}
+
+DELTAC_INLINE int deltac_search_runtimes(struct deltac_walk *walk)
 {
 	struct walker *walker = (struct walker *)walk;
-	const struct deltac_runtime *runtime;
+	size_t *searched = &walker->interleaving->searched;
+
+	while (*searched < walker->space->regions.len && walk->end != END_RULES_WANTED) {
+		const struct region *region = &walker->space->regions.at[(*searched)++];
+
+		if (attach_runtime(walker, region))
+			return 1;
+		walker->wants_runtimes |= region->object && !region->object->tried_runtime;
+	}
+	return 0;
+}
+
+DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk, int mode)
+{
+	struct walker *walker = (struct walker *)walk;
+	struct deltac_run *run = &walker->interleaving->run;
 	const struct region *region;
 
+	(void)mode;
 	if (deltac_may_be_trampoline(walk->pc))
 		undo_return_probe(walker);
-	if (!deltac_step(walk))
+	region = space_find(walker->space, deltac_rule_address(walk));
+	if (attach_runtime(walker, region) ||
+	    (region && region_is_generated(region) &&
+	     deltac_ask_runtimes(walk, &walker->interleaving->runtimes)))
 		return 0;
-	region =
-		walker->iter->has_begun ? NULL : space_find(walker->space, frame_site(walk->frame));
-	/* A wanted file may not be read yet, and this walk will be repeated. */
-	if (!region || !region->object || (walker->wanted && walker->wanted->object) ||
-	    !(runtime = object_runtime(walker->objects, region->object)))
-		return 1;
-	if (!walker->has_met_interpreter || walker->iter->bias != region->bias)
-		deltac_note_runtime(walker->iter, runtime, region->bias);
-	walker->has_met_interpreter = true;
-	return 1;
+	walker->wants_runtimes |=
+		region && region->object && !region->object->tried_runtime &&
+		object_rule_is_ready(region->object, deltac_rule_address(walk) - region->bias);
+	run->sp = walk->regs[deltac_sp_number(walk)];
+	run->length = deltac_step(walk);
+	run->at[0].frame = walk->frame;
+	run->at[0].cfa = walk->regs[deltac_sp_number(walk)];
+	return (int)run->length;
 }
 
-/* Makes the iterator show the next of the recorded frames. */
-static void seek_recorded(struct walker *walker)
+/*
+ * Makes the iterator show the first of its recorded frames from `at` on. One runtime's frames are
+ * consecutive. `is_own` says whether the last anchor before `at` was this iterator's.
+ */
+static const uint64_t *seek_recorded(const struct walker *walker, struct deltac_iter *it,
+				     const uint64_t *at, bool is_own)
 {
-	for (; walker->recorded != walker->recorded_end &&
-	       (*walker->recorded & DELTAC_FRAME_ENTRY) == DELTAC_FRAME_ENTRY;
-	     walker->recorded++)
-		walker->iter->entry_frame = deltac_frame_address(*walker->recorded);
-	walker->iter->frame = walker->recorded != walker->recorded_end;
+	for (; at != walker->recorded.end; at++) {
+		const size_t index = deltac_frame_address(*at) >> DELTAC_ANCHOR_BITS;
+
+		if ((*at & DELTAC_FRAME_ANCHOR) == DELTAC_FRAME_ANCHOR) {
+			is_own = index < DELTAC_MAX_RUNTIMES &&
+				 walker->recorded.biases[index] == it->bias;
+			it->anchor = *at % (1ULL << DELTAC_ANCHOR_BITS);
+		} else if (is_own) {
+			break;
+		}
+	}
+	it->frame = at != walker->recorded.end;
+	return it->frame ? at : NULL;
 }
 
-DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *walk, struct deltac_interp_iter *iter)
+DELTAC_INLINE void deltac_begin_interpreted(struct deltac_walk *walk, struct deltac_iter *it)
 {
 	struct walker *walker = (struct walker *)walk;
+	struct interleaving *state = walker->interleaving;
+	const uint64_t **next = &state->recorded[it - state->runtimes.iters];
+	uint64_t last = 0;
 
-	if (!walker->thread_pointer) {
-		walker->interpreted = *walker->recorded++;
-		seek_recorded(walker);
+	if (walker->thread_pointer) {
+		(void)DELTAC_RUNTIME_CALL(begin, it, walk);
+		return;
+	}
+	for (*next = seek_recorded(walker, it, walker->recorded.start, false); *next;
+	     *next = seek_recorded(walker, it, *next + 1, true)) {
+		it->groups += deltac_has_numbered_group(it) && it->anchor != last;
+		last = it->anchor;
+	}
+	*next = seek_recorded(walker, it, walker->recorded.start, false);
+}
+
+DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *walk, struct deltac_iter *it)
+{
+	struct walker *walker = (struct walker *)walk;
+	struct interleaving *state = walker->interleaving;
+	const uint64_t **next = &state->recorded[it - state->runtimes.iters];
+
+	if (*next) {
+		state->site = **next;
+		*next = seek_recorded(walker, it, *next + 1, true);
 		return 1;
 	}
-	if (!deltac_interp_next(walk, iter))
+	if (!deltac_iter_next(it))
 		return 0;
-	walker->interpreted = deltac_interp_site(iter);
+	state->site = deltac_iter_site(it);
 	/* Without memory for its name, the frame is "[unknown]". */
-	if (!iter->is_repeat)
-		frame_names_add(walker->names, walker->interpreted, &iter->name, iter->line);
+	if (!it->is_repeat)
+		frame_names_add(walker->names, state->site, &it->name, it->line);
 	return 1;
 }
 
 void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames)
 {
-	struct deltac_interp_iter iter = { .thread_pointer = walker->thread_pointer };
+	struct interleaving state = { 0 };
 
-	walker->iter = &iter;
-	seek_recorded(walker);
+	walker->interleaving = &state;
 	for (size_t passes = DELTAC_PASSES(max_frames);; passes--) {
-		int found = deltac_next_frame(&walker->walk, &iter);
-		uint64_t frame =
-			found == DELTAC_FOUND_NATIVE ? walker->walk.frame : walker->interpreted;
+		int found = deltac_next_frame(&walker->walk, &state.run, &state.runtimes,
+					      max_frames, DELTAC_WITH_FRAMES);
+		uint64_t frame = found == DELTAC_FOUND_NATIVE ? state.run.at[0].frame : state.site;
 
 		if (found == DELTAC_FOUND_END)
 			break;
@@ -164,7 +283,7 @@ void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames)
 			break;
 		}
 	}
-	walker->iter = NULL;
+	walker->interleaving = NULL;
 }
 
 int walker_step_by_rule(struct walker *walker)

@@ -2,10 +2,18 @@
 #ifndef PROCESS_WALKER_H
 #define PROCESS_WALKER_H
 
-#include <deltac/internal/interpreter.h>
+#include <deltac/internal/runtimes/memo.h>
 
-#include "interp/frame_names.h"
 #include "process/space.h"
+#include "runtimes/frame_names.h"
+
+/* Runtimes' frames that a BPF program has read, as deltac_iter_site and DELTAC_FRAME_ANCHOR. */
+struct recorded_frames {
+	const uint64_t *start, *end;
+	const __u64 *biases; /* of the runtimes' files, by the index in an anchor */
+};
+
+struct interleaving;
 
 struct walker {
 	struct deltac_walk walk;
@@ -21,24 +29,28 @@ struct walker {
 	/* If set, it gives the rule for code that is in no ELF file, or leaves it as "none". */
 	void (*find_jit_rule)(void *context, uint64_t address, struct deltac_rule *rule);
 
-	/* With a thread pointer, interpreted frames are read from memory, and named in `names`. */
+	/* With a thread pointer, runtimes' frames are read from memory, and else those recorded. */
 	uint64_t thread_pointer;
-	struct frame_names *names;
-	/* Without one, they are taken from this list, which begins with a FRAME_ENTRY. */
-	const uint64_t *recorded, *recorded_end;
+	struct recorded_frames recorded;
+	struct frame_names *names;   /* for those that are read */
+	struct deltac_memo *memo;    /* of this one process; may be NULL */
+	memory_reader *read_runtime; /* if set, runtimes get from it what `read` does not have */
 
-	/* For walker_run's own use. */
-	struct deltac_interp_iter *iter;
-	uint64_t interpreted;
-	bool has_met_interpreter; /* some native frame lies in one */
+	/* From walker_run. */
+	bool has_met_runtime;
+	bool wants_runtimes; /* with `wanted`: repeat the walk after space_find_runtimes */
+	struct interleaving *interleaving;
 };
+
+/* Reads what each of the space's files tells of a runtime in it. */
+void space_find_runtimes(const struct space *space, struct objects *objects);
 
 /* Starts from the kernel's struct user_regs_struct, of 27 words or, for aarch64, 34. */
 void walker_start(struct walker *walker, const struct arch *arch, const uint64_t *registers,
 		  uint64_t stack_top);
 /*
  * Appends frames until the walk ends, or there are max_frames; walk.end says which. An
- * interpreted frame is given as its deltac_interp_site, just before the native one that runs it.
+ * interpreted frame is given as its deltac_iter_site, just before the native one that runs it.
  */
 void walker_run(struct walker *walker, u64_vec *frames, size_t max_frames);
 /* Just one step, by a rule: 0, or an enum deltac_end. walk.rule is then the rule. */

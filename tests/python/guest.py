@@ -13,7 +13,7 @@ def point(_):
     while frame:
         frames.insert(0, f"{frame.f_code.co_name} ({os.path.basename(frame.f_code.co_filename)})")
         frame = frame.f_back
-    print(";".join(frames), flush=True)
+    print("stack", ";".join(frames), flush=True)
     return os.read(0, 1) if sys.argv[1:] else os.getppid()
 
 

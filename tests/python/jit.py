@@ -238,6 +238,11 @@ def frameless():
     call(announce(b"frameless", WITHOUT_FP), 2)
 
 
+def many_frameless():
+    while time.process_time() < 0.3:
+        call(place(WITHOUT_FP))
+
+
 def jitdump():
     global dump, marker
     dump = open(f"jit-{os.getpid()}.dump", "w+b", buffering=0)

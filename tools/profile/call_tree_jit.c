@@ -95,10 +95,14 @@ static uint64_t *counter_of(struct call_tree *tree, const struct stack_key *key)
 
 	for (uint32_t leaf = key->jit ? key->leaf : 0; leaf;) {
 		const struct call_node *node = intern_at(&tree->nodes, leaf - 1);
+		const int kind = tree->names.frames.at[tree->runs.at[node->site].first].kind;
+		const struct site site = site_of(tree, &leaf);
 
-		is_jit = site_of(tree, &leaf).jit && (leaf || !ends_outside_code(key));
-		if (is_jit &&
-		    tree->names.frames.at[tree->runs.at[node->site].first].kind != FRAME_JIT)
+		/* They may follow the native frame at which the walk has ended. */
+		if (kind == FRAME_INTERPRETED)
+			continue;
+		is_jit = site.jit && (leaf || !ends_outside_code(key));
+		if (is_jit && kind != FRAME_JIT)
 			return &tree->jit_coverage.unnamed;
 	}
 	return is_jit && !deltac_end_is_whole(key->end) ? &tree->jit_coverage.incomplete : NULL;

@@ -1,4 +1,4 @@
-/* Looks through a process's regions, and writes its hint when that has changed. */
+/* Writes a process's hint when that has changed. */
 #include "profile/hints.h"
 
 #include <bpf/bpf.h>
@@ -12,16 +12,6 @@ static struct process_hint make_hint(const struct hints *hints, const struct tra
 	struct process_hint hint = { 0 };
 	const struct jit *jit;
 
-	vec_each (region, &process->space.regions) {
-		const struct deltac_runtime *runtime =
-			region->object ? object_runtime(hints->tracker->objects, region->object)
-				       : NULL;
-
-		if (runtime && !hint.runtime.interpreter) {
-			hint.runtime = *runtime;
-			hint.bias = region->bias;
-		}
-	}
 	jit = tracked_has_jit(process)
 		      ? jits_at(hints->jits, jits_get(hints->jits, (pid_t)process->pid, false))
 		      : NULL;
@@ -41,7 +31,7 @@ void hints_update(const struct hints *hints, struct tracked *process, uint64_t s
 	process->needs_hint = false;
 	hint = make_hint(hints, process);
 	hash = XXH3_64bits(&hint, sizeof(hint));
-	if ((!hint.runtime.interpreter && !hint.has_jitdump) || hash == process->hint_hash ||
+	if (!hint.has_jitdump || hash == process->hint_hash ||
 	    (!stack_top && !process_read_start((pid_t)process->pid, &start, &ignored)))
 		return;
 	/* Amid exec it has no stack yet. */

@@ -37,45 +37,48 @@ static __always_inline void put_frame(struct record_buffer *box, __u64 index, __
 		box->body[index] = frame;
 }
 
-/* Puts the frame that s->interp shows, and sends its name unless user space has it. */
-__attribute__((noinline)) int put_interpreted_frame(struct deltac_scratch *s,
-						    struct record_buffer *box)
+/* Sends the name of the frame that an iterator shows, unless user space has it. */
+__attribute__((noinline)) int send_name(const struct deltac_iter *it, struct record_buffer *box)
 {
-	__u64 frame, *sent;
+	__u64 frame, words, *sent;
 	__u32 slot;
 
-	if (!s || !box)
+	if (!it || !box || it->is_repeat)
 		return 0;
-	frame = deltac_interp_site(&s->interp);
+	frame = deltac_iter_site(it);
 	slot = frame % SENT_SLOTS;
 	sent = bpf_map_lookup_elem(&sent_names, &slot);
-	if (sent && *sent != frame && !s->interp.is_repeat) {
-		box->name.type = RECORD_NAME;
-		box->name.line = s->interp.line;
-		box->name.frame = frame;
-		box->name.name = s->interp.name;
-		if (!bpf_ringbuf_output(&records, &box->name, sizeof(box->name), BPF_RB_NO_WAKEUP))
-			*sent = frame;
-	}
-	/* User space will come to the native frame that runs it. */
-	if (box->header.flags & SAMPLE_IS_HANDED_OVER &&
-	    box->last_entry_frame != s->interp.last_entry_frame) {
-		box->last_entry_frame = s->interp.last_entry_frame;
-		put_frame(box, s->depth++, box->last_entry_frame | DELTAC_FRAME_ENTRY);
-	}
-	put_frame(box, s->depth, frame);
+	words = DELTAC_NAME_HEAD_WORDS + it->name.words;
+	if (!sent || *sent == frame || !deltac_is_at_most(&words, sizeof(it->name) / 8))
+		return 0;
+	box->name.type = RECORD_NAME;
+	box->name.line = it->line;
+	box->name.frame = frame;
+	bpf_probe_read_kernel(&box->name.name, 8 * words, &it->name);
+	if (!bpf_ringbuf_output(&records, &box->name,
+				__builtin_offsetof(struct name_record, name) + 8 * words,
+				BPF_RB_NO_WAKEUP))
+		*sent = frame;
 	return 0;
 }
 
-/* Interpreted frames cannot be read later, as native ones can from a copy of the stack. */
-__attribute__((noinline)) int begin_by_hint(struct deltac_scratch *s)
+__attribute__((noinline)) int put_interpreted_frame(struct deltac_scratch *s,
+						    const struct deltac_iter *it,
+						    struct record_buffer *box)
 {
-	const struct process_hint *hint = s && !s->interp.has_begun ? find_hint(s) : NULL;
+	__u64 anchor;
 
-	if (hint) {
-		deltac_note_runtime(&s->interp, &hint->runtime, hint->bias);
-		deltac_interp_begin(&s->walk, &s->interp);
+	if (!s || !it || !box)
+		return 0;
+	send_name(it, box);
+	/* User space will come to the native frame that runs it. */
+	anchor = DELTAC_FRAME_ANCHOR | s->runtimes.current << DELTAC_ANCHOR_BITS |
+		 s->runtimes.current_anchor % (1ULL << DELTAC_ANCHOR_BITS);
+	if (box->header.flags & SAMPLE_IS_HANDED_OVER && box->last_anchor != anchor) {
+		box->last_anchor = anchor;
+		put_frame(box, s->depth++, anchor);
 	}
+	put_frame(box, s->depth, deltac_iter_site(it));
 	return 0;
 }
 

@@ -22,7 +22,7 @@ struct record_buffer {
 	__u64 sent_hashes[PAGE_SLOTS];
 	struct page_record page;
 	struct name_record name;
-	__u64 last_entry_frame;
+	__u64 last_anchor;
 	struct handover handover;
 	struct sample_header header;
 	__u64 body[PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct handover) / 8];

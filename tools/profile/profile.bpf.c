@@ -87,9 +87,10 @@ static __always_inline void put_native_frame(void *box, __u64 index, __u64 frame
 	put_frame(box, index, frame);
 }
 
-static __always_inline void put_interpreted(struct deltac_scratch *s, void *box)
+static __always_inline void put_interpreted(struct deltac_scratch *s, struct deltac_iter *it,
+					    void *box)
 {
-	put_interpreted_frame(s, box);
+	put_interpreted_frame(s, it, box);
 }
 
 static long sample_pass(__u32 pass, const struct deltac_loop *loop)
@@ -97,10 +98,10 @@ static long sample_pass(__u32 pass, const struct deltac_loop *loop)
 	struct deltac_scratch *s = loop->scratch;
 	struct record_buffer *box = loop->to;
 
-	if (s->walk.end == DELTAC_END_NO_PROCESS && !s->interp.holds_native && !box->header.flags) {
+	/* Runtimes' frames cannot be read later, as native ones can from a copy of the stack. */
+	if (s->walk.end == DELTAC_END_NO_PROCESS &&
+	    deltac_has_left_native(&s->walk, &s->run, &s->runtimes))
 		box->header.flags = SAMPLE_IS_HANDED_OVER;
-		begin_by_hint(s);
-	}
 	return deltac_pass(loop, put_native_frame, put_interpreted);
 }
 
@@ -127,6 +128,8 @@ static __always_inline void hand_over(struct deltac_scratch *s, struct record_bu
 
 	bpf_probe_read_kernel(&box->handover.walk, sizeof(s->walk), &s->walk);
 	box->handover.id = (struct inode_id){ s->search.vma.key, s->search.vma.state };
+	for (int i = 0; i < DELTAC_MAX_RUNTIMES; i++)
+		box->handover.biases[i] = s->runtimes.iters[i].bias;
 	box->handover.probed_count = 0;
 	bpf_loop(DELTAC_MAX_PROBED_RETURNS, take_probed_return, &sampling, 0);
 	copy_stack(box, &s->walk);
@@ -198,7 +201,7 @@ static __always_inline int take_stack(void *context, int with_kernel)
 		.slot = bpf_get_smp_processor_id() * SLOTS_PER_CPU + slot,
 	};
 	bpf_get_current_comm(header->command, sizeof(header->command));
-	box->last_entry_frame = 0;
+	box->last_anchor = 0;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
 	header->end = deltac_walk_frames(s, box, sample_pass);
 	header->depth = s->depth < PROFILE_MAX_FRAMES ? s->depth : PROFILE_MAX_FRAMES;

@@ -397,14 +397,9 @@ static bool add_counters(struct profiler *p, struct deltac_error *err)
 	return true;
 }
 
-/* A library may be runnable too, as glibc is, but then it has a soname. */
 static bool is_program(const struct object *object)
 {
-	const struct image *image = &object->image;
-
-	return object->is_usable &&
-	       (image->header->e_type == ET_EXEC || dynamic_value(image, DT_FLAGS_1) & DF_1_PIE ||
-		(image_segment(image, PT_INTERP) && !dynamic_value(image, DT_SONAME)));
+	return object->is_usable && image_is_program(&object->image);
 }
 
 /* The command may be only a wrapper, so the main program is the one in the most samples. */

@@ -2,8 +2,7 @@
 #ifndef PROFILE_RECORDS_H
 #define PROFILE_RECORDS_H
 
-#include <deltac/internal/walk.h>
-#include <deltac/runtime.h>
+#include <deltac/internal/runtimes.h>
 
 #include "load/inode_id.h"
 
@@ -68,8 +67,9 @@ struct sample_header {
 /* A walk that has come to code for which the kernel has no entry. */
 struct handover {
 	struct deltac_walk walk;
-	struct inode_id id; /* of the file that is mapped at the walk's pc */
-	__u64 probed_count; /* the record ends after that many */
+	struct inode_id id;		   /* of the file that is mapped at the walk's pc */
+	__u64 biases[DELTAC_MAX_RUNTIMES]; /* of the runtimes whose frames the sample has */
+	__u64 probed_count;		   /* the record ends after that many */
 	struct deltac_probed_return probed[DELTAC_MAX_PROBED_RETURNS];
 };
 
@@ -86,14 +86,11 @@ struct name_record {
 	__u8 zeros[3];
 	__u32 line;
 	__u64 frame;
-	struct deltac_name name;
+	struct deltac_name name; /* the record ends after the words that are in use */
 };
 
 /* What user space knows of a process. The key is its stack_top, which a fork keeps. */
 struct process_hint {
-	/* Its interpreter, for a walk that is handed over before it has come to that file. */
-	struct deltac_runtime runtime;
-	__u64 bias;
 	__u64 has_jitdump; /* which may have rules, so walks in JIT code are handed over */
 };
 

@@ -26,9 +26,9 @@ static struct site unpack_frame(uint64_t frame)
 	return site;
 }
 
-static bool is_entry_frame(uint64_t frame)
+static bool is_anchor(uint64_t frame)
 {
-	return (frame & DELTAC_FRAME_ENTRY) == DELTAC_FRAME_ENTRY;
+	return (frame & DELTAC_FRAME_ANCHOR) == DELTAC_FRAME_ANCHOR;
 }
 
 bool sites_of_walk(site_vec *sites, const struct space *space, const u64_vec *frames)
@@ -64,7 +64,12 @@ static bool catch_up(struct samples *samples, struct tracked *process, uint64_t 
 				   &handover->id);
 }
 
-/* Trampolines are known by their code, which is not in the copy but does not change. */
+/* A runtime knows its generated code by that code and by its own tables, which change slowly. */
+static bool read_process(void *context, uint64_t address, void *to, size_t size)
+{
+	return tracee_memory_read(&((struct finishing *)context)->memory, address, to, size);
+}
+
 static bool read_memory(void *context, uint64_t address, void *to, size_t size)
 {
 	struct finishing *finishing = context;
@@ -73,8 +78,7 @@ static bool read_memory(void *context, uint64_t address, void *to, size_t size)
 	if (stack_copy_read(&finishing->pending->copy, address, to, size))
 		return true;
 	region = space_find(finishing->space, address);
-	return region && region_is_generated(region) &&
-	       tracee_memory_read(&finishing->memory, address, to, size);
+	return region && region_is_generated(region) && read_process(context, address, to, size);
 }
 
 static void find_jit_rule(void *context, uint64_t address, struct deltac_rule *rule)
@@ -107,8 +111,9 @@ static bool finish_walk(struct samples *samples, struct pending *pending, struct
 		.context = &finishing,
 		.probed = handover->probed,
 		.probed_count = handover->probed_count,
-		.recorded = body + sites->len,
-		.recorded_end = body + header->depth,
+		.recorded = { body + sites->len, body + header->depth, handover->biases },
+		.read_runtime = read_process,
+		.names = &samples->tree.names.interpreted,
 		.find_jit_rule = find_jit_rule,
 	};
 	bool is_known;
@@ -160,10 +165,10 @@ bool sites_of_record(struct samples *samples, struct pending *pending, site_vec 
 	struct tracked *process;
 
 	/*
-	 * Only a walk that was handed over has entry frames, and they
+	 * Only a walk that was handed over has anchors, and they
 	 * follow its last native one.
 	 */
-	for (size_t i = 0; i < header->depth && !is_entry_frame(body[i]); i++)
+	for (size_t i = 0; i < header->depth && !is_anchor(body[i]); i++)
 		if (!vec_push(sites, unpack_frame(body[i])))
 			return false;
 	if (!sites->len)

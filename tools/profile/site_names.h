@@ -6,11 +6,11 @@
 #ifndef PROFILE_SITE_NAMES_H
 #define PROFILE_SITE_NAMES_H
 
-#include "interp/frame_names.h"
 #include "process/objects.h"
 #include "profile/jits.h"
 #include "profile/programs.h"
 #include "report/profile.h"
+#include "runtimes/frame_names.h"
 
 #define IN_NO_FILE UINT32_MAX
 #define IN_KERNEL (UINT32_MAX - 1)

@@ -146,11 +146,14 @@ void working_set_admit(struct working_set *set, struct object *object)
 void working_set_follow(struct working_set *set, struct tracker *tracker)
 {
 	vec_each (process, &tracker->all) {
-		if (!process->is_sampled || !process->has_changed)
+		if (!process->has_changed)
 			continue;
 		process->has_changed = false;
+		/* A runtime's frames cannot be read later, so even a first sample needs its file.
+		 */
 		vec_each (region, &process->space.regions)
-			if (region->object)
+			if (region->object &&
+			    (process->is_sampled || object_runtime(set->objects, region->object)))
 				working_set_admit(set, region->object);
 	}
 }

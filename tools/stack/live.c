@@ -74,7 +74,7 @@ static struct walker walker_for(struct inspection *in, pid_t tid)
 {
 	tracee_memory_reset(&in->memory, tid);
 	in->wanted.object = NULL;
-	in->wants_jit = false;
+	in->wants_jit = in->snapshot->wants_runtimes = false;
 	return (struct walker){
 		.space = &in->snapshot->space,
 		.objects = in->objects,
@@ -241,7 +241,12 @@ static bool walk_stopped(struct inspection *in, struct thread_stack *thread,
 /* Interpreted frames are found by the thread pointer, which /proc does not show. */
 static bool is_done_asleep(const struct thread_stack *thread)
 {
-	return thread->was_asleep && thread->end == DELTAC_END_ROOT && !thread->is_in_interpreter;
+	return thread->was_asleep && thread->end == DELTAC_END_ROOT && !thread->is_in_runtime;
+}
+
+static bool wants_files(const struct inspection *in)
+{
+	return in->wanted.object || in->wants_jit || in->snapshot->wants_runtimes;
 }
 
 static bool take_thread(struct inspection *in, struct thread_stack *thread,
@@ -251,8 +256,7 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 
 	do {
 		thread->was_asleep = walk_sleeping(in, thread);
-		if (!in->wanted.object && !in->wants_jit && !is_done_asleep(thread) &&
-		    !walk_stopped(in, thread, err))
+		if (!wants_files(in) && !is_done_asleep(thread) && !walk_stopped(in, thread, err))
 			return false;
 		if (in->wanted.object) {
 			object_rule_at(in->objects, in->wanted.object, in->wanted.vaddr,
@@ -265,7 +269,9 @@ static bool take_thread(struct inspection *in, struct thread_stack *thread,
 				return fail_memory(err);
 			jit_read(snapshot->jit);
 		}
-	} while (in->wanted.object || in->wants_jit);
+		if (snapshot->wants_runtimes)
+			space_find_runtimes(&snapshot->space, in->objects);
+	} while (wants_files(in));
 	return true;
 }
 

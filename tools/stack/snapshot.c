@@ -12,6 +12,7 @@ void snapshot_free(struct snapshot *snapshot)
 		thread_free(thread);
 	vec_free(&snapshot->threads);
 	frame_names_free(&snapshot->names);
+	free(snapshot->memo);
 	jit_free(snapshot->jit);
 	space_free(&snapshot->space);
 }
@@ -22,7 +23,12 @@ void thread_walk(struct snapshot *snapshot, struct thread_stack *thread, struct 
 	thread->frames.len = 0;
 	walker->thread_pointer = thread_pointer;
 	walker->names = &snapshot->names;
+	walker->memo = snapshot->memo;
 	walker_run(walker, &thread->frames, SNAPSHOT_MAX_FRAMES);
 	thread->end = walker->walk.end;
-	thread->is_in_interpreter = walker->has_met_interpreter;
+	thread->is_in_runtime = walker->has_met_runtime;
+	snapshot->wants_runtimes = walker->wants_runtimes;
+	/* It only saves time. */
+	if (walker->has_met_runtime && !snapshot->memo)
+		snapshot->memo = calloc(1, sizeof(*snapshot->memo));
 }

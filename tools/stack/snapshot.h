@@ -16,7 +16,7 @@ struct thread_stack {
 	char name[16];
 	u64_vec frames;	  /* as walker_run gives them */
 	unsigned int end; /* enum deltac_end */
-	bool was_asleep, is_in_interpreter;
+	bool was_asleep, is_in_runtime;
 };
 
 /* Whether a live process exited or called exec while its threads were read. */
@@ -31,6 +31,8 @@ struct snapshot {
 	struct space space;
 	VEC(struct thread_stack) threads;
 	struct frame_names names;
+	struct deltac_memo *memo;
+	bool wants_runtimes;	/* as the last walk has said */
 	struct jit *jit;	/* of a live process that has code in no ELF file; else NULL */
 	size_t missing_threads; /* ended before their stacks had been read */
 	enum process_status status;

@@ -62,13 +62,13 @@ DELTAC_GLOBAL int deltac_begin_run(struct deltac_scratch *s)
 	if (!s)
 		return DELTAC_NEED_STEP;
 	w = &s->walk;
-	s->run_length = 0;
+	s->run.length = 0;
 	s->fast.address = deltac_rule_address(w);
 	if (deltac_may_be_trampoline(w->pc) || !deltac_recent_mapping(s, s->fast.address))
 		return DELTAC_NEED_MAPPING;
 	if (!deltac_is_plain_frame(w))
 		return DELTAC_NEED_STEP;
-	s->fast.sp = *deltac_register(w, DELTAC_HOST(sp));
+	s->run.sp = s->fast.sp = *deltac_register(w, DELTAC_HOST(sp));
 	s->fast.fp = *deltac_register(w, DELTAC_HOST(fp));
 	s->fast.extra = *deltac_register(w, DELTAC_HOST(extra));
 	s->fast.unchecked_at = w->is_exact > w->has_returned ? 1 : w->is_unchecked ? 0 : 2;
@@ -133,14 +133,15 @@ DELTAC_GLOBAL int deltac_take_run(struct deltac_scratch *s)
 			need = DELTAC_NEED_MAPPING;
 			break;
 		}
-		s->run[i].frame = address + 1;
-		s->run[i].mapping = s->current_mapping;
+		s->run.at[i].frame = address + 1;
+		s->run.at[i].mapping = s->current_mapping;
 		need = cached->stamp ? deltac_fast_step(s, cache, cached, &address, i)
 				     : DELTAC_NEED_STEP;
+		s->run.at[i].cfa = s->fast.sp;
 		if (need)
 			break;
 	}
-	s->run_length = i + (s->walk.end != 0);
+	s->run.length = i + (s->walk.end != 0);
 	s->fast.address = address;
 	return need;
 }
@@ -153,9 +154,9 @@ DELTAC_GLOBAL int deltac_end_run(struct deltac_scratch *s)
 	if (!s)
 		return 0;
 	w = &s->walk;
-	w->frame = s->run[0].frame = deltac_current_frame(w);
+	w->frame = s->run.at[0].frame = deltac_current_frame(w);
 	w->pc = s->fast.address + 1;
-	w->is_unchecked = w->frame & DELTAC_FRAME_EXACT && s->run_length == 1;
+	w->is_unchecked = w->frame & DELTAC_FRAME_EXACT && s->run.length == 1;
 	w->is_exact = w->guessed = 0;
 	w->known = deltac_register_bit(DELTAC_HOST(sp)) | deltac_register_bit(DELTAC_HOST(fp));
 	*deltac_register(w, DELTAC_HOST(sp)) = s->fast.sp;

@@ -20,12 +20,12 @@ DELTAC_INLINE void deltac_put_native(void *trace, __u64 index, __u64 frame,
 	deltac_put_frame(trace, index, mapping->file, frame - mapping->bias);
 }
 
-DELTAC_INLINE void deltac_put_interpreted(struct deltac_scratch *s, void *trace)
+DELTAC_INLINE void deltac_put_interpreted(struct deltac_scratch *s, struct deltac_iter *it,
+					  void *trace)
 {
-	if (!s->interp.is_repeat)
-		deltac_publish_name(&s->interp.name);
-	deltac_put_frame(trace, s->depth, s->interp.name.key,
-			 DELTAC_FRAME_INTERPRETED | s->interp.line);
+	deltac_put_frame(trace, s->depth, it->name.key, DELTAC_FRAME_INTERPRETED | it->line);
+	if (!it->is_repeat)
+		deltac_publish_name(&it->name);
 }
 
 static long deltac_trace_pass(__u32 pass, const struct deltac_loop *loop)

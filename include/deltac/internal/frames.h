@@ -1,105 +1,154 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The order of a stack's frames: the native ones from the leaf to the root, and just before each
- * the interpreted ones that it runs. This is the body of both loops over frames, BPF's in
- * walker.bpf.h and user space's. Each defines the two functions that are only declared here.
+ * the frames of a runtime that it runs. This is the body of both loops over frames, BPF's in
+ * walker.bpf.h and user space's. Each defines the functions that are only declared here.
  */
 #ifndef DELTAC_FRAMES_H
 #define DELTAC_FRAMES_H
 
-#include <deltac/internal/interpreter.h>
+#include <deltac/internal/groups.h>
 
 /*
- * A pass is one turn of such a loop: one call of deltac_next_frame. Some give no frame. In BPF a
- * native frame can take one for each of the five values of enum deltac_need, and the interpreter's
- * iterator takes one for each frame that it does not show.
+ * A pass is one turn of such a loop: one call of deltac_next_frame. Most give no frame. In BPF a
+ * native frame can take one for each value of enum deltac_need and for each runtime, and may be
+ * walked twice. A search for runtimes takes one for each VMA.
  */
-#define DELTAC_PASSES_PER_FRAME 6
-#define DELTAC_PASSES(frames) (DELTAC_PASSES_PER_FRAME * ((frames) + 1))
+#define DELTAC_SEARCH_PASSES 128
+#define DELTAC_UNSHOWN_PER_FRAME 4
+#define DELTAC_PASSES(frames) (24 * ((frames) + 1) + 2 * DELTAC_SEARCH_PASSES)
+
+/* What a walk does about runtimes. In BPF it is a constant, so that the rest is left out. */
+enum deltac_mode {
+	DELTAC_NATIVE_ONLY,
+	DELTAC_WITH_RULES,  /* it asks them for the way through their generated code */
+	DELTAC_WITH_FRAMES, /* and gives their frames */
+};
 
 enum deltac_found {
 	DELTAC_FOUND_END,
-	DELTAC_FOUND_NOTHING,	  /* go on */
-	DELTAC_FOUND_NATIVE,	  /* in the walk's `frame` */
-	DELTAC_FOUND_INTERPRETED, /* in the iterator's `name` and `line` */
+	DELTAC_FOUND_NOTHING, /* go on */
+	/* The run's frames; with DELTAC_WITH_FRAMES only those from all->first to all->given. */
+	DELTAC_FOUND_NATIVE,
+	DELTAC_FOUND_INTERPRETED, /* in the `name` and `line` of the iterator all->current */
 };
 
 /*
- * As deltac_step, but it may also return 0 for a walk that goes on. At a frame in an
- * interpreter's file, it calls deltac_note_runtime.
+ * Fills the run, and returns 1; or returns 0 for a walk that goes on. Unless the mode is
+ * DELTAC_NATIVE_ONLY, it returns 0 on coming to the file of a runtime, for which it adds an
+ * iterator; and in generated code until deltac_ask_runtimes has done.
  */
-DELTAC_INLINE int deltac_step_native(struct deltac_walk *w);
-/* As deltac_interp_next. */
-DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_interp_iter *iter);
+DELTAC_INLINE int deltac_step_native(struct deltac_walk *w, int mode);
+/* Goes on looking for the process's runtimes, and may add an iterator. Returns 0 once it is done.
+ */
+DELTAC_INLINE int deltac_search_runtimes(struct deltac_walk *w);
+/* As deltac_NAME_begin and deltac_iter_next. */
+DELTAC_INLINE void deltac_begin_interpreted(struct deltac_walk *w, struct deltac_iter *it);
+DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_iter *it);
 
-DELTAC_INLINE void deltac_reset_iter(struct deltac_interp_iter *iter, __u64 thread_pointer)
+/* For a walk in generated code: asks one more runtime for a rule. Returns 0 once it is done. */
+DELTAC_INLINE int deltac_ask_runtimes(struct deltac_walk *w, struct deltac_runtimes *all)
 {
-	iter->frame = iter->has_begun = iter->may_begin = iter->holds_native = 0;
-	iter->thread_pointer = thread_pointer;
-}
-
-/* Interpreted frames are looked for only once the native walk has entered the interpreter. */
-DELTAC_INLINE void deltac_note_runtime(struct deltac_interp_iter *iter,
-				       const struct deltac_runtime *runtime, __u64 bias)
-{
-	if (iter->has_begun)
-		return;
-	iter->runtime = *runtime;
-	iter->bias = bias;
-	iter->may_begin = iter->thread_pointer != 0;
-}
-
-/* Call this after a native step from the stack pointer sp. Does that frame run the next group? */
-DELTAC_GLOBAL int deltac_match_group(struct deltac_walk *w, struct deltac_interp_iter *iter,
-				     __u64 sp)
-{
-	const struct deltac_runtime *runtime;
-	__u64 address;
-	int runs_it;
-
-	if (!w || !iter)
-		return 0;
-	if (iter->may_begin)
-		deltac_interp_begin(w, iter);
-	runtime = &iter->runtime;
-	address = deltac_frame_address(w->frame) - !(w->frame & DELTAC_FRAME_EXACT) - iter->bias;
-	if (iter->entry_frame > DELTAC_LAST_GROUP_NUMBER)
-		runs_it = sp <= iter->entry_frame &&
-			  iter->entry_frame < *deltac_register(w, deltac_sp_number(w));
-	else
-		runs_it = (address >= runtime->loops[0].start && address < runtime->loops[0].end) ||
-			  (address >= runtime->loops[1].start && address < runtime->loops[1].end);
-	iter->native_entry_frame = runs_it ? iter->entry_frame : 0;
-	iter->holds_native = 1;
+	if (all->asked < all->count) {
+		all->claimant = all->asked++;
+		__builtin_memset(&w->rule, 0, sizeof(w->rule));
+		all->claim = DELTAC_RUNTIME_CALL(rule, deltac_iter_at(all, all->claimant), w);
+		w->has_rule = all->claim & DELTAC_HAS_RULE;
+		if (!all->claim)
+			return 1;
+	} else if (deltac_search_runtimes(w)) {
+		return 1;
+	}
+	all->asked = 0;
 	return 0;
 }
 
-/*
- * Returns an enum deltac_found. `iter` is NULL for native frames alone. If the native
- * walk ends early, the interpreted frames that are left follow its last frame.
- */
-DELTAC_INLINE int deltac_next_frame(struct deltac_walk *w, struct deltac_interp_iter *iter)
+/* Have all native frames been given? */
+DELTAC_INLINE int deltac_has_left_native(const struct deltac_walk *w, const struct deltac_run *run,
+					 const struct deltac_runtimes *all)
 {
-	if (!w->end && !(iter && iter->holds_native)) {
-		__u64 sp = iter ? *deltac_register(w, deltac_sp_number(w)) : 0;
+	return w->end && all->given >= run->length && !all->frames_to_count;
+}
 
-		if (!deltac_step_native(w))
-			return DELTAC_FOUND_NOTHING;
-		if (!iter)
-			return DELTAC_FOUND_NATIVE;
-		deltac_match_group(w, iter, sp);
+/* Sets all->current to a runtime whose frame comes next, and returns 1; or returns 0. */
+DELTAC_GLOBAL int deltac_choose_runtime(struct deltac_runtimes *all)
+{
+	__u64 i;
+
+	for (i = 0; all && i < DELTAC_MAX_RUNTIMES && i < all->count; i++) {
+		if (all->is_holding ? !deltac_is_due(all, &all->iters[i]) : !all->iters[i].frame)
+			continue;
+		all->current = i;
+		all->current_anchor = all->iters[i].anchor;
+		return 1;
 	}
-	if (!iter)
-		return DELTAC_FOUND_END;
-	if (iter->frame && (!iter->holds_native || iter->entry_frame == iter->native_entry_frame)) {
-		iter->last_entry_frame = iter->entry_frame;
-		return deltac_step_interpreted(w, iter) ? DELTAC_FOUND_INTERPRETED
-							: DELTAC_FOUND_NOTHING;
+	return 0;
+}
+
+DELTAC_INLINE int deltac_give_interpreted(struct deltac_walk *w, struct deltac_runtimes *all,
+					  __u64 max_frames)
+{
+	const int is_shown = deltac_step_interpreted(w, deltac_iter_at(all, all->current));
+	struct deltac_iter *it = deltac_iter_at(all, all->current);
+
+	it->due_groups -= it->due_groups && it->anchor != all->current_anchor;
+	/* Memory that is no runtime's may lead round a circle of frames that are not shown. */
+	all->unshown += !is_shown;
+	if (all->unshown > DELTAC_UNSHOWN_PER_FRAME * (max_frames + 1))
+		it->frame = 0;
+	return is_shown ? DELTAC_FOUND_INTERPRETED : DELTAC_FOUND_NOTHING;
+}
+
+/* A pass that gives no frame, and prepares for those to come. Returns 0 if none is needed. */
+DELTAC_INLINE int deltac_advance(struct deltac_walk *w, struct deltac_run *run,
+				 struct deltac_runtimes *all, __u64 max_frames)
+{
+	if (all->begun < all->count) {
+		deltac_begin_interpreted(w, deltac_iter_at(all, all->begun));
+		if (deltac_iter_at(all, all->begun++)->groups)
+			deltac_run_ahead(all, w, max_frames);
+	} else if (all->matched < run->length) {
+		deltac_match_run(all, run);
+		if (all->frames_to_count)
+			deltac_count_run(all, w, run);
+	} else if (!w->end) {
+		all->matched = all->given = all->claim = run->length = 0;
+		if (deltac_step_native(w, DELTAC_WITH_FRAMES))
+			deltac_end_at_root(all, w, run);
+	} else if (all->frames_to_count) {
+		deltac_count_run(all, w, run);
+	} else {
+		/* A walk that was cut short may not have come to the runtime's file. */
+		return !all->count && !deltac_end_is_whole(w->end) && deltac_search_runtimes(w);
 	}
-	if (!iter->holds_native)
+	return 1;
+}
+
+/*
+ * Returns an enum deltac_found. If the native walk ends early, the runtimes' frames that are left
+ * follow its last frame.
+ */
+DELTAC_INLINE int deltac_next_frame(struct deltac_walk *w, struct deltac_run *run,
+				    struct deltac_runtimes *all, __u64 max_frames, int mode)
+{
+	if (mode != DELTAC_WITH_FRAMES)
+		return w->end			     ? DELTAC_FOUND_END
+		       : deltac_step_native(w, mode) ? DELTAC_FOUND_NATIVE
+						     : DELTAC_FOUND_NOTHING;
+	if (all->given + all->is_holding < all->matched) {
+		all->first = all->given;
+		all->given = all->matched - all->is_holding;
+		return DELTAC_FOUND_NATIVE;
+	}
+	if (!all->is_holding && deltac_advance(w, run, all, max_frames))
+		return DELTAC_FOUND_NOTHING;
+	if (deltac_choose_runtime(all))
+		return deltac_give_interpreted(w, all, max_frames);
+	if (!all->is_holding)
 		return DELTAC_FOUND_END;
-	iter->holds_native = 0;
-	return DELTAC_FOUND_NATIVE;
+	all->is_holding = 0;
+	all->given += !!(all->claim & DELTAC_IS_HIDDEN);
+	return DELTAC_FOUND_NOTHING;
 }
 
 #endif

@@ -27,6 +27,7 @@ struct {
 
 /* Beside those of enum deltac_inode_flag. */
 #define DELTAC_MAPPING_HAS_RUNTIME 0x100
+#define DELTAC_MAPPING_IS_GENERATED 0x200 /* anonymous or shared memory, as JIT compilers use */
 
 /* A range of code with one load bias: the part of a VMA that one segment covers, or all of it. */
 struct deltac_mapping {
@@ -42,8 +43,8 @@ struct deltac_mapping {
 /* The working memory of deltac_read_mapping. */
 struct deltac_mapping_search {
 	struct deltac_vma vma;
-	struct deltac_inode entry;
-	__u64 has_entry; /* with the inode's state, whether or not it fits the mapping */
+	struct deltac_inode entry; /* of its runtime, only the digest */
+	__u64 has_entry;	   /* with the inode's state, whether or not it fits the mapping */
 };
 
 DELTAC_INLINE int deltac_mapping_holds(const struct deltac_mapping *mapping, __u64 address)
@@ -66,7 +67,8 @@ DELTAC_GLOBAL int deltac_copy_entry(struct deltac_mapping_search *search)
 	key = search->vma.key;
 	entry = bpf_map_lookup_elem(&deltac_inodes, &key);
 	if (entry)
-		search->entry = *entry;
+		__builtin_memcpy(&search->entry, entry,
+				 __builtin_offsetof(struct deltac_inode, runtime.number));
 	return entry != NULL;
 }
 
@@ -136,8 +138,8 @@ DELTAC_GLOBAL int deltac_narrow_to_segment(struct deltac_mapping *mapping,
 		mapping->digest = entry->digest;
 		mapping->code_digest = entry->code_digest;
 		mapping->cookie = entry->cookie;
-		mapping->flags = entry->flags |
-				 (entry->runtime.interpreter ? DELTAC_MAPPING_HAS_RUNTIME : 0);
+		mapping->flags |=
+			entry->flags | (entry->runtime.digest ? DELTAC_MAPPING_HAS_RUNTIME : 0);
 		return 0;
 	}
 	mapping->start = address;
@@ -226,8 +228,10 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 	mapping->end = vma->end;
 	if (!vma->file && !deltac_take_vdso(vma)) {
 		mapping->failure = vma->start == deltac_xol_page() ? DELTAC_END_RETURN_PROBE : 0;
+		mapping->flags = mapping->failure ? 0 : DELTAC_MAPPING_IS_GENERATED;
 		return 0;
 	}
+	mapping->flags = vma->flags & DELTAC_VM_MAYSHARE ? DELTAC_MAPPING_IS_GENERATED : 0;
 	mapping->failure = DELTAC_END_NOT_LOADED;
 	search->has_entry = deltac_find_mapped_entry(search);
 	if (!search->has_entry ||

@@ -107,10 +107,8 @@ DELTAC_GLOBAL int deltac_use_cached_mapping(struct deltac_scratch *s)
 	if (cached->walk_number == s->walk_number)
 		return 1;
 	cached->walk_number = s->walk_number;
-	/* Only a file with a table is worth the checks. The runtime is not cached. */
+	/* Only a file with a table is worth the checks. */
 	return cached->mapping.flags & DELTAC_INODE_HAS_TABLE &&
-	       !(cached->mapping.flags & DELTAC_MAPPING_HAS_RUNTIME &&
-		 s->walk.flags & DELTAC_INTERPRETED) &&
 	       deltac_reread_state(&s->search.vma, cached->inode) &&
 	       deltac_has_same_entry(&s->search.vma, cached) && !deltac_check_table(cached);
 }

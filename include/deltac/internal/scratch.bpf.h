@@ -7,7 +7,7 @@
 #ifndef DELTAC_SCRATCH_BPF_H
 #define DELTAC_SCRATCH_BPF_H
 
-#include <deltac/internal/interpreter.h>
+#include <deltac/internal/groups.h>
 #include <deltac/internal/mapping.bpf.h>
 
 /* The number of slots on each CPU. */
@@ -16,7 +16,6 @@
 #endif
 #define DELTAC_CACHED_MAPPINGS 64
 #define DELTAC_MAPPING_HINTS 1024
-#define DELTAC_RUN_FRAMES 16
 #define DELTAC_STACK_BLOCK 2048
 /* How far below the return address a plain rule can have a register. */
 #define DELTAC_BLOCK_MARGIN 64
@@ -30,25 +29,31 @@ struct deltac_cached_mapping {
 	struct deltac_inode_key key;
 };
 
+/* attach.bpf.h explains this. */
+struct deltac_runtime_finder {
+	__u64 passes;	      /* of this walk */
+	__u64 address, start; /* the place that was looked at last, and where its VMA begins */
+	__u64 word;
+	struct deltac_cached_mapping found;
+	struct deltac_mapping_search search;
+};
+
 struct deltac_scratch {
 	struct deltac_walk walk;
 	__u64 is_busy; /* 64 bits, since BPF without -mcpu=v3 has no narrower atomics */
 	__u64 walk_number;
+	__u64 process;		/* deltac_process_key */
 	__u64 version;		/* deltac_vmas_version; or if that is 0, the walk's number */
 	__u64 depth, max_depth; /* of the frames that have been given */
 	__u64 current_mapping, next_mapping;
 
-	/* The last run (see fast_path.bpf.h): its frames, and the indices of their mappings. */
-	__u64 run_length, run_limit;
-	struct {
-		__u64 frame, mapping;
-	} run[DELTAC_RUN_FRAMES];
+	struct deltac_run run; /* its `need` is an enum deltac_need */
+	__u64 run_limit;
 	/* For fast_path.bpf.h: a run's registers, and a copy of the stack from block_start on. */
 	struct {
 		__u64 address, sp, fp, extra, knows_extra;
 		__u64 unchecked_at; /* 0 or 1: the frame of the run that step_call.h must pass */
 	} fast;
-	__u64 need; /* enum deltac_need */
 	__u64 block_start, block_size;
 	__u8 block[DELTAC_BLOCK_MARGIN + DELTAC_STACK_BLOCK];
 
@@ -56,7 +61,8 @@ struct deltac_scratch {
 	struct deltac_cached_mapping mappings[DELTAC_CACHED_MAPPINGS];
 	__u8 hints[DELTAC_MAPPING_HINTS]; /* by address: the mapping that it was last found in */
 	struct deltac_mapping_search search;
-	struct deltac_interp_iter interp;
+	struct deltac_runtime_finder finder;
+	struct deltac_runtimes runtimes;
 };
 
 struct {

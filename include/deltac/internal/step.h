@@ -15,7 +15,6 @@
 #include <deltac/internal/step_clone.h>
 #include <deltac/internal/step_frame.h>
 #include <deltac/internal/step_go.h>
-#include <deltac/internal/step_trampoline.h>
 
 /* Moves to the caller by walk->rule, of any kind. Returns 0, or an enum deltac_end. */
 DELTAC_GLOBAL int deltac_apply_rule(struct deltac_walk *w)
@@ -115,8 +114,14 @@ DELTAC_INLINE int deltac_step_by_fallback(struct deltac_walk *w, int end)
 /* Finds the rule for the current frame. Returns 0, or an enum deltac_end. */
 DELTAC_INLINE int deltac_rule_for_frame(struct deltac_walk *w)
 {
-	int end = deltac_find_rule(w, deltac_rule_address(w));
+	int end;
 
+	/* To deoptimise a function, a JIT changes the address at which it goes on. */
+	if (w->has_rule) {
+		w->has_rule = w->is_unchecked = 0;
+		return 0;
+	}
+	end = deltac_find_rule(w, deltac_rule_address(w));
 	if (!end && w->is_exact)
 		end = deltac_rule_after_clone(w);
 	if (end)
@@ -131,10 +136,8 @@ DELTAC_INLINE int deltac_rule_for_frame(struct deltac_walk *w)
 	 */
 	end = deltac_find_rule(w, w->pc - w->is_exact);
 	deltac_excuse_by_rule(w);
-	if (end || w->rule.kind != DELTAC_SIGNAL) {
+	if (end || w->rule.kind != DELTAC_SIGNAL)
 		__builtin_memset(&w->rule, 0, sizeof(w->rule));
-		deltac_rule_in_trampoline(w);
-	}
 	return 0;
 }
 

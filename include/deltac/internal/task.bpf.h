@@ -111,14 +111,28 @@ DELTAC_INLINE int deltac_pid_in(struct task_struct___deltac *task, __u32 pid_nam
 }
 
 /* The current thread's, as its C library has set it. */
+DELTAC_INLINE void deltac_read_thread_pointer(__u64 *pointer)
+{
+	bpf_probe_read_kernel(pointer, sizeof(*pointer),
+			      DELTAC_ARCH_CALL(deltac_host_arch(), thread_pointer_in,
+					       (void *)bpf_get_current_task()));
+}
+
 DELTAC_INLINE __u64 deltac_thread_pointer(void)
 {
 	__u64 pointer = 0;
 
-	bpf_probe_read_kernel(&pointer, sizeof(pointer),
-			      DELTAC_ARCH_CALL(deltac_host_arch(), thread_pointer_in,
-					       (void *)bpf_get_current_task()));
+	deltac_read_thread_pointer(&pointer);
 	return pointer;
+}
+
+/* A number that stands for the current process until it ends or calls exec. */
+DELTAC_INLINE __u64 deltac_process_key(void)
+{
+	struct task_struct___deltac *task = (void *)bpf_get_current_task_btf();
+
+	return deltac_mix(deltac_mix(task->self_exec_id, task->group_leader->start_time),
+			  task->tgid);
 }
 
 /* The current thread's mm, as a pointer through which the verifier allows direct loads. */
@@ -163,10 +177,9 @@ DELTAC_INLINE void deltac_start_walk(struct deltac_walk *w, __u32 arch, int flag
  * mm_lock_seq. That counts the releases of mmap_lock by writers. The other terms tell one mm from
  * the next at the same address.
  */
-DELTAC_INLINE __u64 deltac_vmas_version(void)
+DELTAC_INLINE __u64 deltac_vmas_version(__u64 process_key)
 {
-	struct task_struct___deltac *task = (void *)bpf_get_current_task_btf();
-	struct mm_struct___deltac *mm = task->mm;
+	struct mm_struct___deltac *mm = deltac_current_mm();
 	struct mm_struct___deltac_seqcount *later = (void *)mm;
 	__u64 version;
 
@@ -182,8 +195,7 @@ DELTAC_INLINE __u64 deltac_vmas_version(void)
 	__asm__ volatile("" : "+r"(version) : : "memory");
 	if (mm->mmap_lock.count.counter & DELTAC_RWSEM_WRITER_LOCKED)
 		return 0;
-	version = deltac_mix(deltac_mix(version, mm->start_stack), task->self_exec_id);
-	return deltac_mix(deltac_mix(version, task->group_leader->start_time), task->tgid);
+	return deltac_mix(deltac_mix(version, mm->start_stack), process_key);
 }
 
 #endif

@@ -27,8 +27,8 @@
  * result in w->words[0].
  *
  * Linux 6.1 gives a chain of calls 512 bytes of stack, and rounds each frame up to 32. So that
- * the program keeps 400, a walk without interpreters is three calls deep, its loop's body included,
- * and no function takes more than 32 bytes. tests/guest/budget.sh checks that.
+ * the program keeps 400, a walk without runtimes' frames is three calls deep, its loop's body
+ * included, and no function takes more than 32 bytes. tests/guest/budget.sh checks that.
  *
  * A loop that returns a value has its variables declared before it. Otherwise clang -O1 may copy
  * the result's register before that is set, which the verifier refuses.
@@ -122,7 +122,7 @@ DELTAC_INLINE __u64 deltac_current_frame(const struct deltac_walk *w)
 DELTAC_INLINE void deltac_take_registers(struct deltac_walk *w, int from_signal)
 {
 	w->is_exact = 1;
-	w->guessed = w->has_returned = w->is_unchecked = 0;
+	w->guessed = w->has_returned = w->is_unchecked = w->has_rule = 0;
 	if (!from_signal) {
 		w->assumed = 0;
 		w->descents = 0;

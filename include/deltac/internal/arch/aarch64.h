@@ -21,6 +21,10 @@ static const struct deltac_arch_info deltac_aarch64 = {
 	.record_ends_frame = 0,
 	/* The child's code is a function of its own, which follows after padding. */
 	.clone_child_places = 4,
+	.tcb_bytes = 16,
+	.glibc_dtv_at = 0,
+	.musl_dtv_at = -8,
+	.musl_keys_at = -88,
 	.go_g = 28,
 	.go_switch_slack = 16,
 	.go_switch_cfa = 16,
@@ -82,23 +86,6 @@ DELTAC_INLINE __u64 deltac_aarch64_after_clone(const struct deltac_walk *w)
 	const __u64 clone = 220, clone3 = 435;
 
 	return w->regs[8] == clone || w->regs[8] == clone3 ? w->pc : 0;
-}
-
-/* stp x29, x30, [sp, -16]!; mov x29, sp; blr x3; ldp x29, x30, [sp], 16; and then a return */
-DELTAC_INLINE int deltac_aarch64_pushes_at(const __u64 *window, int offset)
-{
-	return deltac_window_at(window, offset) == 0x910003fda9bf7bfdULL &&
-	       deltac_window_at(window, offset + 8) == 0xa8c17bfdd63f0060ULL;
-}
-
-DELTAC_INLINE int deltac_aarch64_trampoline_state(const __u64 *window)
-{
-	if (deltac_aarch64_pushes_at(window, -4) || deltac_aarch64_pushes_at(window, -8) ||
-	    deltac_aarch64_pushes_at(window, -12))
-		return DELTAC_TRAMPOLINE_RECORD;
-	return deltac_aarch64_pushes_at(window, 0) || deltac_aarch64_pushes_at(window, -16)
-		       ? DELTAC_TRAMPOLINE_EMPTY
-		       : DELTAC_NO_TRAMPOLINE;
 }
 
 #ifdef __bpf__

@@ -20,8 +20,6 @@
  * __u64 deltac_NAME_after_clone(const struct deltac_walk *)
  *	If the registers are those of a thread in clone or just back from it, the
  *	address after the system call instruction; else 0.
- * int deltac_NAME_trampoline_state(const __u64 *window)
- *	An enum deltac_trampoline, from a window of the code around a pc.
  *
  * For BPF programs it also defines these, by CO-RE:
  *
@@ -53,35 +51,20 @@ struct deltac_walk {
 	__u8 descents;	    /* steps that did not go up the stack; it wraps */
 	__u8 end;	    /* enum deltac_end; 0 while the walk goes on */
 	__u8 is_unchecked;  /* pc is the return address of an interrupted frame; see step_call.h */
+	__u8 has_rule;	    /* a runtime has set `rule` for the next step */
 	struct deltac_rule rule;
 	__u64 cycle_sp;	 /* the state of deltac_closes_loop */
 	__u64 words[33]; /* for reading memory */
 };
+
+/* For copying a struct word by word. */
+typedef __u64 __attribute__((may_alias)) deltac_any_word;
 
 /* No rule names this register, and no walk knows it. */
 #define DELTAC_NO_REGISTER 32
 
 /* glibc, musl and Go have the child's own code at least this far past clone's system call. */
 #define DELTAC_CLONE_CHILD_AT 12
-
-/* What a trampoline of CPython's has on the stack at one of its instructions. */
-enum deltac_trampoline {
-	DELTAC_NO_TRAMPOLINE,
-	DELTAC_TRAMPOLINE_EMPTY,  /* only what its caller's call has put there */
-	DELTAC_TRAMPOLINE_PADDED, /* 8 unused bytes, and the return address */
-	DELTAC_TRAMPOLINE_RECORD, /* the caller's fp, and the return address */
-};
-
-#define DELTAC_WINDOW_BEFORE 16 /* the pc's offset in a window */
-#define DELTAC_WINDOW_BYTES 40
-
-/* The 8 bytes at an offset from a window's pc, which is from -16 to 16. */
-DELTAC_INLINE __u64 deltac_window_at(const __u64 *window, int offset)
-{
-	__u32 at = DELTAC_WINDOW_BEFORE + offset, shift = at % 8 * 8;
-
-	return window[at / 8] >> shift | (shift ? window[at / 8 + 1] << (64 - shift) : 0);
-}
 
 /* Does the running kernel's struct have this field? The 2 is BPF_FIELD_EXISTS. */
 #define DELTAC_KERNEL_HAS(type, field) __builtin_preserve_field_info(((type *)0)->field, 2)
@@ -107,6 +90,12 @@ struct deltac_arch_info {
 	__u32 record_ends_frame;
 	/* At how many 16-byte steps from DELTAC_CLONE_CHILD_AT the child's code may begin. */
 	__u32 clone_child_places;
+
+	/* Static TLS begins this far above the thread pointer; with 0, it lies below that. */
+	__u32 tcb_bytes;
+	/* From the thread pointer to the pointers to the DTV, and to musl's values of pthread keys.
+	 */
+	__s32 glibc_dtv_at, musl_dtv_at, musl_keys_at;
 
 	/* Go's runtime. Offsets are from the sp of systemstack or asmcgocall. */
 	__u32 go_g;		   /* the register that holds the current goroutine */

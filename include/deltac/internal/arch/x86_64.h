@@ -21,6 +21,10 @@ static const struct deltac_arch_info deltac_x86_64 = {
 	.has_signed_returns = 0,
 	.record_ends_frame = 1,
 	.clone_child_places = 1,
+	.tcb_bytes = 0,
+	.glibc_dtv_at = 8,
+	.musl_dtv_at = 8,
+	.musl_keys_at = 128,
 	.go_g = 14,
 	.go_switch_slack = 80,
 	.go_switch_cfa = 8,
@@ -106,36 +110,6 @@ DELTAC_INLINE __u64 deltac_x86_64_after_clone(const struct deltac_walk *w)
 	__u64 after = w->regs[DELTAC_X86_64_CX];
 
 	return w->pc - after < DELTAC_CLONE_CHILD_AT ? after : 0;
-}
-
-/* sub $8, %rsp; call *%rcx; add $8, %rsp; ret */
-DELTAC_INLINE int deltac_x86_64_pads_at(const __u64 *window, int offset)
-{
-	return deltac_window_at(window, offset) == 0x8348d1ff08ec8348ULL &&
-	       deltac_window_at(window, offset + 3) >> 40 == 0xc308c4;
-}
-
-/* push %rbp; mov %rsp, %rbp; call *%rcx; pop %rbp; ret */
-DELTAC_INLINE int deltac_x86_64_pushes_at(const __u64 *window, int offset)
-{
-	return deltac_window_at(window, offset) == 0xc35dd1ffe5894855ULL;
-}
-
-DELTAC_INLINE int deltac_x86_64_trampoline_state(const __u64 *window)
-{
-	const __u32 endbr64 = 0xfa1e0ff3;
-
-	if (deltac_x86_64_pads_at(window, -4) || deltac_x86_64_pads_at(window, -6))
-		return DELTAC_TRAMPOLINE_PADDED;
-	if (deltac_x86_64_pushes_at(window, -1) || deltac_x86_64_pushes_at(window, -4) ||
-	    deltac_x86_64_pushes_at(window, -6))
-		return DELTAC_TRAMPOLINE_RECORD;
-	if (deltac_x86_64_pads_at(window, 0) || deltac_x86_64_pads_at(window, -10) ||
-	    deltac_x86_64_pushes_at(window, 0) || deltac_x86_64_pushes_at(window, -7) ||
-	    ((__u32)deltac_window_at(window, 0) == endbr64 &&
-	     (deltac_x86_64_pads_at(window, 4) || deltac_x86_64_pushes_at(window, 4))))
-		return DELTAC_TRAMPOLINE_EMPTY;
-	return DELTAC_NO_TRAMPOLINE;
 }
 
 #ifdef __bpf__

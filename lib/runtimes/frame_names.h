@@ -1,9 +1,9 @@
 /*
- * The names of interpreted frames, as text. The set owns its strings, which stay where they
+ * The names of runtimes' frames, as text. The set owns its strings, which stay where they
  * are until it is freed. A zeroed set is empty.
  */
-#ifndef INTERP_FRAME_NAMES_H
-#define INTERP_FRAME_NAMES_H
+#ifndef RUNTIMES_FRAME_NAMES_H
+#define RUNTIMES_FRAME_NAMES_H
 
 #include <deltac/runtime.h>
 

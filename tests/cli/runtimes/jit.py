@@ -4,10 +4,9 @@
 import json
 import subprocess
 
-from harness.command import DELTAC
+from harness.command import DELTAC, ROOT
 from harness.inputs import LIBC, PYTHON
 from harness.programs import ProfileTest, scenes
-from harness.pythons import SCRIPTS
 from harness.targets import functions, wait_for_state
 from harness.watching import children
 
@@ -25,7 +24,7 @@ while (process.cpuUsage().user < end) planted(1000000);
 
 class JitTest(ProfileTest):
     def command(self, *steps):
-        return *CONTAINED, PYTHON, "-ISc", (SCRIPTS / "jit.py").read_text(), *steps
+        return *CONTAINED, PYTHON, "-ISc", (ROOT / "tests/python/jit.py").read_text(), *steps
 
     def leaves(self, stacks):
         """The callers of getpgrp, each of which has a whole stack."""

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /* Part of python.h: from an instruction of a code object to its line, by the object's table. */
-#ifndef DELTAC_INTERPRETER_PYTHON_LINES_H
-#define DELTAC_INTERPRETER_PYTHON_LINES_H
+#ifndef DELTAC_PYTHON_LINES_H
+#define DELTAC_PYTHON_LINES_H
 
-#include <deltac/internal/interpreter/iter.h>
+#include <deltac/internal/runtimes/iter.h>
 
 /* Offsets in a bytes object. */
 #define DELTAC_PYTHON_SIZE_AT 16
@@ -11,8 +11,8 @@
 /* An instruction whose entry lies further into its table gets no line. */
 #define DELTAC_PYTHON_MAX_TABLE (1U << 16)
 
-/* It begins iter->own. */
-struct deltac_python_lines {
+/* It begins it->own. */
+struct DELTAC_OVERLAY deltac_python_lines {
 	__u64 next, end; /* the addresses of the table's unread bytes */
 	/* From the end of the entries so far to the instruction; negative once they cover it. */
 	__s32 ahead;
@@ -69,50 +69,49 @@ DELTAC_INLINE void deltac_python_take_pair(struct deltac_python_lines *t, __u32 
 		t->line += (__s8)byte;
 }
 
-static inline long deltac_python_take_byte(__u32 index, const struct deltac_interp_loop *loop)
+static inline long deltac_python_take_byte(__u32 index, const struct deltac_iter_loop *loop)
 {
-	struct deltac_interp_iter *iter = loop->iter;
-	struct deltac_python_lines *t = (struct deltac_python_lines *)iter->own;
+	struct deltac_iter *it = loop->it;
+	struct deltac_python_lines *t = (struct deltac_python_lines *)it->own;
 	__u64 left = t->end - t->next;
 	__u8 byte;
 
 	if (!left ||
-	    (index % sizeof(iter->block) == 0 &&
-	     deltac_read_block(loop->w, iter,
-			       left < sizeof(iter->block) ? left : sizeof(iter->block), t->next)))
+	    (index % sizeof(it->block) == 0 &&
+	     deltac_fetch_block(it, left < sizeof(it->block) ? left : sizeof(it->block), t->next)))
 		return 1;
 	t->next++;
-	byte = deltac_block_field(iter, index);
-	if (iter->runtime.version >= 11)
+	byte = deltac_block_field(it, index);
+	if (it->runtime.version >= 11)
 		deltac_python_take_location(t, byte);
 	else
-		deltac_python_take_pair(t, iter->runtime.version, index, byte);
+		deltac_python_take_pair(t, it->runtime.version, index, byte);
 	return t->is_found != 0;
 }
 
-/* Sets iter->line, unless it cannot be told. `offset` is in bytes. It overwrites the block. */
-DELTAC_GLOBAL int deltac_python_find_line(struct deltac_walk *w, struct deltac_interp_iter *iter,
-					  __u64 table, int first_line, int offset)
+/* Sets it->line, unless it cannot be told. `offset` is in bytes. It overwrites the block. */
+DELTAC_GLOBAL int deltac_python_find_line(struct deltac_iter *it, __u64 table, int first_line,
+					  int offset)
 {
-	struct deltac_interp_loop loop = { w, iter };
+	struct deltac_iter_loop loop = { it };
 	struct deltac_python_lines *t;
 
-	if (!w || !iter)
+	if (!it)
 		return 0;
-	t = (struct deltac_python_lines *)iter->own;
+	t = (struct deltac_python_lines *)it->own;
 	*t = (struct deltac_python_lines){ .ahead = offset, .line = first_line, .has_line = 1 };
 	t->is_found = offset < 0;
 	if (!t->is_found) {
-		if (deltac_read(w, &t->end, 8, table + DELTAC_PYTHON_SIZE_AT))
+		if (deltac_fetch(it, &t->end, 8, table + DELTAC_PYTHON_SIZE_AT))
 			return 0;
 		t->next = table + DELTAC_PYTHON_BYTES_AT;
 		t->end += t->next;
 		DELTAC_LOOP(DELTAC_PYTHON_MAX_TABLE, deltac_python_take_byte, &loop);
 	}
 	if (t->next == t->end)
-		t->is_found |= t->ahead < 0 || iter->runtime.version == 9;
+		t->is_found |= t->ahead < 0 || it->runtime.version == 9;
 	if (t->is_found && t->has_line && t->line > 0)
-		iter->line = t->line;
+		it->line = t->line;
 	return 0;
 }
 

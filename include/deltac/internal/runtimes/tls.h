@@ -1,0 +1,117 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A thread's own data: a thread-local variable of the runtime's file, and the value of a pthread
+ * key. What differs between processes is read from where their dynamic loader has put it.
+ */
+#ifndef DELTAC_RUNTIMES_TLS_H
+#define DELTAC_RUNTIMES_TLS_H
+
+#include <deltac/internal/runtimes/memo.h>
+
+enum deltac_tls_model {
+	DELTAC_TLS_NONE,
+	DELTAC_TLS_LOCAL_EXEC,	 /* `offset` is from the thread pointer */
+	DELTAC_TLS_INITIAL_EXEC, /* the GOT holds an offset from the thread pointer */
+	DELTAC_TLS_DESCRIPTOR,	 /* it holds a resolver, and that function's argument */
+	DELTAC_TLS_DYNAMIC, /* it holds the module's index in the dynamic thread vector (DTV) */
+};
+
+/* tls_locate, in user space, fills it. */
+struct deltac_tls {
+	__u64 got;    /* the ELF address of the entry */
+	__s64 offset; /* of the variable, from what that entry leads to */
+	__u32 model;
+	__u32 is_musl;
+};
+
+/* No heap lies this low, and no static TLS is this large. */
+#define DELTAC_MAX_STATIC_TLS (4LL << 20)
+
+/* The address of a module's block in this thread, or 0 if it has not been allocated. */
+DELTAC_INLINE __u64 deltac_tls_block(struct deltac_iter *it, __u64 module, __u32 is_musl)
+{
+	const __u64 entry_bytes = is_musl ? 8 : 16;
+	const __u64 dtv = deltac_word_at(
+		it, it->thread_pointer + (is_musl ? DELTAC_ARCH(it->arch, musl_dtv_at)
+						  : DELTAC_ARCH(it->arch, glibc_dtv_at)));
+
+	/* musl has the number of entries in entry 0, and glibc in the one before. */
+	if (module - 1 >= deltac_word_at(it, is_musl ? dtv : dtv - 16))
+		return 0;
+	return deltac_word_at(it, dtv + module * entry_bytes) == ~0ULL ? 0 : it->word;
+}
+
+/* Leaves the variable's address in it->word. Returns 0 if this thread does not have it yet. */
+DELTAC_GLOBAL int deltac_find_tls(struct deltac_iter *it, const struct deltac_tls *tls)
+{
+	__u64 entry = 0, base;
+
+	if (!it || !tls || !tls->model || !it->thread_pointer)
+		return 0;
+	if (tls->model != DELTAC_TLS_LOCAL_EXEC &&
+	    !(entry = deltac_word_at(it, it->bias + tls->got +
+						 (tls->model == DELTAC_TLS_DESCRIPTOR ? 8 : 0))))
+		return 0;
+	if (tls->model == DELTAC_TLS_DYNAMIC) {
+		base = deltac_tls_block(it, entry, tls->is_musl);
+	} else if (tls->model == DELTAC_TLS_DESCRIPTOR && (__s64)entry >= DELTAC_MAX_STATIC_TLS) {
+		/* For a module outside static TLS, it points to that one's index and an offset. */
+		base = deltac_tls_block(it, deltac_word_at(it, entry), tls->is_musl);
+		base += base ? deltac_word_at(it, entry + 8) : 0;
+	} else {
+		base = it->thread_pointer + entry;
+	}
+	it->word = base + tls->offset;
+	return base != 0;
+}
+
+/* glibc keeps the values of keys in blocks of 32 pairs. The first block is in struct pthread. */
+#define DELTAC_KEYS_IN_BLOCK 32
+#define DELTAC_KEY_BLOCK_BYTES (16ULL * DELTAC_KEYS_IN_BLOCK)
+#define DELTAC_MAX_KEYS 1024
+#define DELTAC_PTHREAD_WORDS 512
+
+/* Is the array of those blocks here? It follows the first, and begins with a pointer to that. */
+DELTAC_INLINE int deltac_has_key_blocks(struct deltac_iter *it, __u64 address)
+{
+	return deltac_word_at(it, address) == address - DELTAC_KEY_BLOCK_BYTES;
+}
+
+static inline long deltac_try_key_blocks(__u32 index, const struct deltac_iter_loop *loop)
+{
+	struct deltac_iter *it = loop->it;
+
+	/* struct pthread lies on the side of the thread pointer where static TLS does not. */
+	return deltac_has_key_blocks(it, DELTAC_ARCH(it->arch, tcb_bytes)
+						 ? it->thread_pointer - 8ULL * index
+						 : it->thread_pointer + 8ULL * index);
+}
+
+/*
+ * Leaves in it->word what pthread_getspecific would give, and returns 0 if that is NULL. It takes
+ * two levels of calls.
+ */
+DELTAC_GLOBAL int deltac_find_specific(struct deltac_iter *it, __u32 key, __u32 is_musl)
+{
+	struct deltac_iter_loop loop = { it };
+	__u64 blocks;
+
+	if (!it || !it->thread_pointer || key >= DELTAC_MAX_KEYS)
+		return 0;
+	if (is_musl)
+		return deltac_word_at(it,
+				      it->thread_pointer + DELTAC_ARCH(it->arch, musl_keys_at)) &&
+		       deltac_word_at(it, it->word + 8ULL * key);
+	/* The struct's size differs between releases, so the array is searched for. */
+	deltac_recall(it, DELTAC_KEY_BLOCK_BYTES);
+	if (!deltac_has_key_blocks(it, it->thread_pointer + it->word))
+		DELTAC_LOOP(DELTAC_PTHREAD_WORDS, deltac_try_key_blocks, &loop);
+	blocks = it->word + DELTAC_KEY_BLOCK_BYTES;
+	if (!deltac_has_key_blocks(it, blocks))
+		return 0;
+	deltac_remember(it, DELTAC_KEY_BLOCK_BYTES, blocks - it->thread_pointer);
+	return deltac_word_at(it, blocks + 8ULL * (key / DELTAC_KEYS_IN_BLOCK)) &&
+	       deltac_word_at(it, it->word + 16ULL * (key % DELTAC_KEYS_IN_BLOCK) + 8);
+}
+
+#endif

@@ -1,0 +1,56 @@
+/* Asks each runtime whether an image is its own. */
+#include "runtimes/runtime.h"
+
+#include <string.h>
+#include <xxhash.h>
+
+#include "elf/dynamic.h"
+#include "elf/symtab.h"
+
+#define RUNTIME_ITEM(NAME, name, number, ...) [number] = &runtime_##name,
+
+const struct runtime *runtime_by_number(unsigned int number)
+{
+	static const struct runtime *const runtimes[DELTAC_RUNTIME_NUMBERS] = { DELTAC_EACH_RUNTIME(
+		RUNTIME_ITEM, 0) };
+
+	return number < ARRAY_LEN(runtimes) ? runtimes[number] : NULL;
+}
+
+bool runtime_find(const struct image *image, struct deltac_runtime *runtime,
+		  struct deltac_error *err)
+{
+	*runtime = (struct deltac_runtime){ 0 };
+	for (unsigned int number = 0; number < DELTAC_RUNTIME_NUMBERS; number++) {
+		const struct runtime *known = runtime_by_number(number);
+		struct deltac_runtime found = { 0 };
+		struct deltac_error why;
+
+		if (known && !known->find(image, &found, &why))
+			return fail(err, why.code, "its %s frames are left out: %s",
+				    known->language, why.cause);
+		if (!found.version)
+			continue;
+		*runtime = found;
+		runtime->number = number;
+		runtime->digest = XXH3_64bits(runtime, sizeof(*runtime)) | 1;
+		break;
+	}
+	return true;
+}
+
+bool runtime_symbol(const struct image *image, const char *name, Elf64_Sym *symbol)
+{
+	scoped(symtab_free) struct symtab symtab = { 0 };
+
+	if (dynamic_symbol(image, name, symbol))
+		return true;
+	symtab_read(&symtab, image, ".symtab", &(struct deltac_error){ 0 });
+	vec_each (found, &symtab.symbols) {
+		if (strcmp(symtab_name(&symtab, found), name) == 0) {
+			*symbol = *found;
+			return true;
+		}
+	}
+	return false;
+}

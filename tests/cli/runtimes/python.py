@@ -1,0 +1,180 @@
+"""Python's frames in `profile`, `stack` and deltac_trace are those of its own tracebacks."""
+# Needs: gdb golang-go libpython3-dev
+
+import json
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from harness.command import ROOT
+from harness.inputs import LIBC, PYTHON
+from harness.programs import ProfileTest, named
+from harness.runtimes import (AT_POINTS, INTERPRETED, RuntimeProfileTest, RuntimeStackTest,
+                              RuntimeTraceTest, for_each_build)
+from harness.targets import wait_for_state
+from harness.watching import WatchTest
+
+POINTS = ROOT / "tests/python/points.py"
+LOOP = "_PyEval_EvalFrameDefault"
+
+
+@cache
+def ask(python, expression):
+    return subprocess.check_output([python, "-Ic", f"import sys, sysconfig; print({expression})"],
+                                   text=True).strip()
+
+
+def minor_version(python):
+    return int(ask(python, "sys.version_info.minor"))
+
+
+def embedder(python):
+    """A program that has this Python as a library, and its own copy of PyCode_Type."""
+    folder = Path(ask(python, "sysconfig.get_config_var('LIBDIR')"))
+    library = folder / f"libpython3.{minor_version(python)}.so.1.0"
+    source = ("int Py_BytesMain(int, char **); extern char PyCode_Type[];"
+              "int main(int n, char **v) { return PyCode_Type[99] + Py_BytesMain(n, v); }")
+    return named("embedder", f"echo '{source}' | gcc -O2 -no-pie -fno-pie -xc - -xnone "
+                             f"{library} -Wl,-rpath,{folder}")
+
+
+@for_each_build(PYTHON)
+class Profiles(RuntimeProfileTest):
+    def test_known_points(self):
+        stacks = self.check_points(self.interpreter, "-I", POINTS)
+        # Between two native frames, Python's are those that the outer one runs.
+        loop = rf"(?:{LOOP}[^;]*|python3[.\d]*\+0x\w+)"
+        self.assert_stacks(stacks, "through_ctypes",
+                           rf".*;through_ctypes \(points.py\)_\[py\];[^(]*;qsort_r;[^(]*;"
+                           rf"{loop};(?:\w+_\[i\];)*point \(points.py\)_\[py\];[^(]*;getppid")
+        self.assert_stacks(stacks, "", r".*;_start;[^(]*;<module> \(points.py\)_\[py\];.*|"
+                                       r"[^(]*;_bootstrap \(threading.py\)_\[py\];.*")
+        self.assert_stacks(stacks, "größe", r".*;größe \(a b\\x3b関.py\)_\[py\];.*")
+        if minor_version(self.interpreter) >= 12:
+            stacks = self.check_points(self.interpreter, "-IXperf", POINTS)
+            Path(f"/tmp/perf-{self.pid}.map").unlink()
+            self.assert_stacks(stacks, r";sort_key \(", r".*;py::sort_key:[^;]*points.py_\[j\];.*")
+
+    def test_libpython(self):
+        self.env["PYTHONHOME"] = ask(self.interpreter, "sys.prefix")
+        self.check_points(embedder(self.interpreter), POINTS)
+        del self.env["PYTHONHOME"]
+
+    def test_libpython_is_found_from_generated_code(self):
+        self.env["PYTHONHOME"] = ask(self.interpreter, "sys.prefix")
+        _, stacks = self.profile("--probe", f"{LIBC}:getpgrp", "--", embedder(self.interpreter),
+                                 "-I", POINTS.with_name("jit.py"), "many_frameless")
+        del self.env["PYTHONHOME"]
+        self.assertIn("embedder;[incomplete: no-rule];<module> (jit.py)_[py];"
+                      "many_frameless (jit.py)_[py];call (jit.py)_[py];[unknown];getpgrp", stacks)
+
+    def test_hottest_function_and_line(self):
+        script = self.write("slow.py", b"import time\ndef dedupe(items, seen):\n"
+                                       b"    for item in items:\n"
+                                       b"        item in seen or seen.append(item)\n"
+                                       b"end = time.process_time() + 0.05\n"
+                                       b"while time.process_time() < end: dedupe(range(999), [])\n")
+        summary, stacks = self.profile("-F", "4999", "--", self.interpreter, "-IS", script)
+        hottest = summary["interpreted"][0]
+        self.assertEqual((hottest["function"], hottest["path"], hottest["line"],
+                          hottest["language"]), ("dedupe", str(script), 4, "py"))
+        self.assertEqual(hottest["total"], self.assert_stacks(
+            stacks, "dedupe", r".*;<module> \(slow.py\)_\[py\];(.*;)?dedupe \(slow.py\)_\[py\].*"))
+        table = self.deltac("profile", "-F", "4999", "--", self.interpreter, "-IS", script).stderr
+        self.assertRegex(table, r"\A.*INTERPRETED FUNCTION.*\n.*%  dedupe \(slow.py:4\)\n")
+
+    def test_waits(self):
+        child = self.start(self.interpreter, "-ISc", "import os\ndef stuck(): os.read(0, 1)\n"
+                                            "os.write(1, b'ready\\n'); stuck()")
+        wait_for_state(child.pid, "S")
+        done = self.deltac("profile", "--json", "--off-cpu", "--duration", "0.05", "--pid",
+                           str(child.pid))
+        self.assertEqual([hot["function"] for hot in json.loads(done.stdout)["interpreted"]],
+                         ["stuck", "<module>"])
+
+
+@for_each_build(PYTHON)
+class Stacks(RuntimeStackTest):
+    def test_every_thread_live_and_in_a_core(self):
+        for threads, others in self.check_threads(self.interpreter, "-I", POINTS):
+            self.assertEqual([frame[0] for frame in others.pop(self.pid)], ["<module>"])
+            self.assertEqual(list(others.values()), [()], "a thread that runs no Python code")
+            for thread in threads:
+                for frame in thread["frames"]:
+                    if (frame["function"] or "").startswith(LOOP):
+                        self.assertTrue(frame["interpreted"], thread)
+        self.assertRegex(self.deltac("stack", str(self.pid)).stdout,
+                         rf"\n   point at {POINTS}:\d+ \[py\]\n(   .*\n)*#\d+ 0x")
+
+
+@for_each_build(PYTHON)
+class Traces(RuntimeTraceTest):
+    def test_flag_with_a_watcher(self):
+        key, line = self.check_traces("py", self.interpreter, "-I", POINTS)[0]
+        done = self.deltac("symbolize", "--frames", "--pin-dir", self.pin_dir, "-", status=1,
+                           stdin=f"{key:x} {line:x}\n1 {INTERPRETED:x}\n")
+        self.assertRegex(done.stdout, rf"\A0x\w+ point at {POINTS}:\d+ \[py\]\n0x0 \[unknown\]\n\Z")
+        self.assertIn("the pins do not have this name", done.stderr)
+
+
+def impostor(data, link_flags=""):
+    source = (f"{data} int getppid(void); long pthread_self(void);"
+              f"int {LOOP}(void) {{ return getppid() + getppid(); }} int main(void) {{"
+              "for (int i = 0; i < 99; i++) _PyRuntime[i] = (long)_PyRuntime;"
+              f"_PyRuntime[19] = pthread_self(); return !{LOOP}(); }}")
+    return named("impostor", f"echo '{source}' | gcc -rdynamic {link_flags} -xc -")
+
+
+class OtherBuilds(ProfileTest):
+    """Programs that export CPython's symbols, with the numbers of one that cannot be read."""
+
+    BUILDS = {
+        "a newer CPython": "long Py_Version = 0x036300f0, _PyRuntime[99] = { 1 };",
+        "an older CPython": "long _PyRuntime[99] = { 1 };",
+        "an alpha or beta": "long Py_Version = 0x030c00b1, _PyRuntime[99] = { 1 };",
+        "free-threaded": "long _PyRuntime[99] = { 0x7970677562656478, 0x030d01f0, 1 };",
+        "not those of CPython 3.11": "long Py_Version = 0x030b02f0, _PyRuntime[99] = { 1 }, "
+                                     "PyCode_Type[99] = { 0, 0, 0, 0, 200 };",
+    }
+    # Its every pointer leads back to itself, and its thread is ours.
+    LOOPED = "long Py_Version = 0x030b02f0, _PyRuntime[99], PyCode_Type[99] = { 0, 0, 0, 0, 184 };"
+
+    def check(self, program):
+        done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--", program)
+        _, stacks = self.results(done.stdout)
+        native = rf"impostor;_start;[^(]*;{LOOP};getppid"
+        self.assertEqual(self.assert_stacks(stacks, "", native), 2)
+        return done.stderr
+
+    def test_one_warning_and_native_stacks(self):
+        for index, (cause, data) in enumerate(self.BUILDS.items()):
+            with self.subTest(cause):
+                program = impostor(data, f"-Wl,--hash-style={('gnu', 'sysv')[index % 2]}")
+                self.assertRegex(self.check(program),
+                                 rf"\A.*impostor: warning: its Python frames .*{cause}.*\n\Z")
+
+    def test_no_frame_is_made_up(self):
+        self.assertEqual(self.check(impostor(self.LOOPED)), "")
+
+
+class OtherBuildsInThePins(WatchTest):
+    CAUSE = "warning: its Python frames are left out: it is a newer CPython"
+
+    def setUp(self):
+        super().setUp()
+        self.program = impostor(OtherBuilds.BUILDS["a newer CPython"])
+
+    def test_load_warns_and_a_rescan_does_not(self):
+        load = "load", "--pin-dir", self.pin_dir
+        self.deltac("build", self.program)
+        self.assertRegex(self.deltac(*load, self.program).stderr,
+                         rf"\A.*impostor: {self.CAUSE}.*\n\Z")
+        self.assertNotIn("Python", self.deltac(*load).stderr)
+
+    def test_watch_warns_once(self):
+        watcher = self.watch(infers=True)
+        for _ in range(2):
+            self.map_files(self.program)
+            watcher.settle()
+        watcher.await_warning(self.program, self.CAUSE)
+        watcher.stop()
