@@ -84,8 +84,9 @@ class Profiles(RuntimeProfileTest):
         self.assertRegex(table, r"\A.*INTERPRETED FUNCTION.*\n.*%  dedupe \(slow.py:4\)\n")
 
     def test_waits(self):
-        child = self.start(self.interpreter, "-ISc", "import os\ndef stuck(): os.read(0, 1)\n"
-                                            "os.write(1, b'ready\\n'); stuck()")
+        child = self.start(self.interpreter, "-ISc",
+                           "import os\ndef stuck(): os.read(0, 1)\n"
+                           "os.write(1, b'ready\\n'); stuck()")
         wait_for_state(child.pid, "S")
         done = self.deltac("profile", "--json", "--off-cpu", "--duration", "0.05", "--pid",
                            str(child.pid))
