@@ -43,6 +43,7 @@ enum option_key {
 	OPT_MODE,
 	OPT_NO_INFER,
 	OPT_NO_INLINE,
+	OPT_NO_NATIVE,
 	OPT_OFF_CPU,
 	OPT_PACKAGE,
 	OPT_PID,
@@ -79,8 +80,8 @@ struct options {
 	unsigned int frequency, max_steps;
 	uint64_t duration_ns, time_limit_ns, max_memory, max_store;
 	double min_coverage;
-	bool all, archives, destroy, dry_run, export, force, frames, json, no_inline, off_cpu,
-		long_form, quiet, run, strict, vdso;
+	bool all, archives, destroy, dry_run, export, force, frames, json, no_inline, no_native,
+		off_cpu, long_form, quiet, run, strict, vdso;
 };
 
 enum exit_status {

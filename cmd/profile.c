@@ -128,6 +128,8 @@ static bool report(const struct options *options, struct profiler *p)
 	bool ok;
 
 	warn_of_gaps(p);
+	if (options->no_native)
+		report_drop_native(&p->profile);
 	ok = write_outputs(options, &p->profile, &written);
 	if (!ok && !written.len)
 		return false;
@@ -288,8 +290,8 @@ const struct command command_profile = {
 		" Needs root, and runs COMMAND as root. As under time(1), standard output, Ctrl-C and the exit status are COMMAND's, and the summary goes to standard error. With --json, COMMAND's output goes there instead.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,
-	.options = { OPT_PID, OPT_CGROUP, OPT_ALL, OPT_OFF_CPU, OPT_NO_INLINE, OPT_FREQUENCY,
-		     OPT_DURATION, OPT_PROBE, OPT_OUTPUT, TARGET_OPTIONS, PIN_OPTIONS, OPT_QUIET,
-		     OPT_JSON },
+	.options = { OPT_PID, OPT_CGROUP, OPT_ALL, OPT_OFF_CPU, OPT_NO_INLINE, OPT_NO_NATIVE,
+		     OPT_FREQUENCY, OPT_DURATION, OPT_PROBE, OPT_OUTPUT, TARGET_OPTIONS,
+		     PIN_OPTIONS, OPT_QUIET, OPT_JSON },
 	.run = run,
 };

@@ -37,7 +37,7 @@ struct profile_frame {
 struct profile_stack {
 	const char *command;
 	const char *incomplete; /* why it did not reach its root, or NULL */
-	const uint32_t *frames; /* indices in the profile's frames, from the leaf to the root */
+	uint32_t *frames;	/* indices in the profile's frames, from the leaf to the root */
 	size_t depth;
 	uint64_t count;
 	pid_t pid, tid; /* or 0 */

@@ -16,6 +16,9 @@ struct report_format {
 /* The format of a path that ends in .svg, .folded or .pb.gz; else NULL. */
 const struct report_format *report_format_for(const char *path);
 
+/* Leaves only interpreted and JIT frames. A stack that has none keeps its innermost function. */
+void report_drop_native(struct profile *);
+
 /* The strings are borrowed from the profile, and unescaped. */
 struct hot_function {
 	const char *function, *file;

@@ -83,6 +83,16 @@ class Profiles(RuntimeProfileTest):
         table = self.deltac("profile", "-F", "4999", "--", self.interpreter, "-IS", script).stderr
         self.assertRegex(table, r"\A.*INTERPRETED FUNCTION.*\n.*%  dedupe \(slow.py:4\)\n")
 
+    def test_no_native(self):
+        self.deltac("profile", "--no-native", "-o", "out.pb.gz", *AT_POINTS, "--", self.interpreter,
+                    "-ISc", "import os\ndef key(_): os.getppid()\nsorted([1], key=key)")
+        self.assertEqual([frames for _, frames in self.pprof_stacks()],
+                         [("key <string>:2", "<module> <string>:3")])
+        _, stacks = self.profile("--no-native", *AT_POINTS, "--", "sh", "-c", '"$@"; :', "sh",
+                                 self.interpreter, "-ISc", "import os; os.getppid()")
+        self.assertEqual({stack.split(";", 1)[1]: count for stack, count in stacks.items()},
+                         {"getppid": 1, "<module> (<string>)_[py]": 1})
+
     def test_waits(self):
         child = self.start(self.interpreter, "-ISc",
                            "import os\ndef stuck(): os.read(0, 1)\n"
