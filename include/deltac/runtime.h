@@ -13,6 +13,7 @@
 /* clang-format off */
 #define DELTAC_EACH_RUNTIME(X, ...)       \
 	X(PYTHON, python, 1, __VA_ARGS__) \
+	X(PERL, perl, 4, __VA_ARGS__)     \
 	/* The numbers are in the pins, so none may change. */
 /* clang-format on */
 

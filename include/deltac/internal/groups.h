@@ -52,15 +52,53 @@ DELTAC_INLINE int deltac_is_due(const struct deltac_runtimes *all, const struct 
 						      : it->due_groups != 0);
 }
 
+/* An ELF address in the frame's instruction, if that is in the runtime's file. */
+DELTAC_INLINE __u64 deltac_address_in_runtime(const struct deltac_iter *it, __u64 frame)
+{
+	return deltac_frame_address(frame) - !(frame & DELTAC_FRAME_EXACT) - it->bias;
+}
+
 DELTAC_INLINE int deltac_is_in_loop(const struct deltac_iter *it, __u64 frame)
 {
-	const __u64 address =
-		deltac_frame_address(frame) - !(frame & DELTAC_FRAME_EXACT) - it->bias;
+	const __u64 address = deltac_address_in_runtime(it, frame);
 	int i;
 
 	for (i = 0; i < DELTAC_LOOP_RANGES; i++)
 		if (address >= it->runtime.loops[i].start && address < it->runtime.loops[i].end)
 			return 1;
+	return 0;
+}
+
+/* Settles the loops that have been counted with so many groups. */
+DELTAC_INLINE void deltac_balance_groups(struct deltac_iter *it, __u64 groups)
+{
+	it->spare_groups = groups > it->loops ? groups - it->loops : 0;
+	it->spare_loops = it->loops + it->spare_groups - groups;
+	it->has_spare_groups = it->spare_groups != 0;
+	it->groups -= groups;
+	it->loops = it->fenced_groups = 0;
+}
+
+/* Sees to the relay and the fence, at the native frame that is being matched. Returns 0. */
+DELTAC_GLOBAL int deltac_adjust_loops(struct deltac_runtimes *all, __u64 index, __u64 frame)
+{
+	struct deltac_iter *it = all ? deltac_iter_at(all, index) : 0;
+	__u64 is_relay;
+
+	if (!it)
+		return 0;
+	is_relay = it->was_loop && deltac_address_in_runtime(it, frame) - it->relay_start <
+					   it->relay_end - it->relay_start;
+	if (all->frames_to_count)
+		it->loops -= is_relay;
+	else
+		it->spare_loops += is_relay;
+	if (!deltac_is_in_held_frame(all, it->fence))
+		return 0;
+	if (!all->frames_to_count)
+		it->spare_loops += it->outer_spare_loops;
+	else if (it->groups)
+		deltac_balance_groups(it, it->fenced_groups);
 	return 0;
 }
 
@@ -73,8 +111,11 @@ DELTAC_GLOBAL int deltac_match_frame(struct deltac_runtimes *all, __u64 index, _
 
 	if (!it)
 		return 0;
+	if (it->fence | it->relay_end)
+		deltac_adjust_loops(all, index, frame);
 	claim = all->claimant == index ? all->claim : 0;
 	is_loop = claim & DELTAC_IS_LOOP || deltac_is_in_loop(it, frame);
+	it->was_loop = is_loop;
 	if (all->frames_to_count) {
 		it->loops += is_loop;
 		return 0;
@@ -161,12 +202,13 @@ DELTAC_GLOBAL int deltac_count_run(struct deltac_runtimes *all, struct deltac_wa
 	}
 	for (int i = 0; i < DELTAC_MAX_RUNTIMES; i++) {
 		struct deltac_iter *it = &all->iters[i];
+		const int has_passed_fence = it->fence && !it->fenced_groups;
 
-		if (it->groups && w->end == DELTAC_END_ROOT) {
-			it->spare_groups = it->groups > it->loops ? it->groups - it->loops : 0;
-			it->spare_loops = it->loops + it->spare_groups - it->groups;
-		}
-		it->groups = 0;
+		if (it->groups && w->end == DELTAC_END_ROOT && !has_passed_fence)
+			deltac_balance_groups(it, it->groups);
+		else if (it->groups && w->end == DELTAC_END_ROOT && it->loops > it->groups)
+			it->outer_spare_loops = it->loops - it->groups;
+		it->groups = it->was_loop = 0;
 	}
 	for (unsigned long i = 0; i < sizeof(all->saved_walk) / 8; i++)
 		((deltac_any_word *)w)[i] = all->saved_walk[i];

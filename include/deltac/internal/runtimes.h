@@ -3,6 +3,7 @@
 #ifndef DELTAC_RUNTIMES_H
 #define DELTAC_RUNTIMES_H
 
+#include <deltac/internal/runtimes/perl/perl.h>
 #include <deltac/internal/runtimes/python/python.h>
 
 /* deltac/trace.bpf.h explains it. */
@@ -76,8 +77,9 @@ DELTAC_INLINE struct deltac_iter *deltac_new_iter(struct deltac_runtimes *all,
 	it->bias = bias;
 	it->arch = w->arch;
 	it->first_sp = *deltac_register(w, deltac_sp_number(w));
-	it->frame = it->anchor = it->groups = it->root_cfa = 0;
-	it->loops = it->spare_groups = it->spare_loops = it->due_groups = 0;
+	__builtin_memset(&it->frame, 0,
+			 __builtin_offsetof(struct deltac_iter, line) -
+				 __builtin_offsetof(struct deltac_iter, frame));
 	__builtin_memset(it->own, 0, sizeof(it->own));
 	for (int i = 0; i < DELTAC_KNOWN_FRAMES; i++)
 		it->known[i].key = 0;

@@ -64,11 +64,20 @@ struct deltac_iter {
 	 * are matched from the root, which stays right while a call is half made.
 	 */
 	__u64 groups;
+	/*
+	 * An address in a native frame, or 0; and how many of those groups lie inside that frame. The
+	 * two sides are matched apart, since an exception may have left loops without groups outside.
+	 */
+	__u64 fence, fenced_groups;
+	/* A loop that is called from these ELF addresses takes over the group of the next loop. */
+	__u64 relay_start, relay_end;
 	/* A native frame with this CFA is the root, as a coroutine's first is; or 0. */
 	__u64 root_cfa;
 
 	/* For groups.h. */
-	__u64 loops, spare_groups, spare_loops, due_groups;
+	__u64 loops, spare_groups, spare_loops, due_groups, outer_spare_loops;
+	__u32 was_loop;
+	__u32 has_spare_groups; /* the first group has no loop; the runtime may read this */
 
 	/* The frame that was last described. */
 	__u32 line;
