@@ -119,6 +119,7 @@ include cmd/cmd.am
 include examples/examples.am
 include lib/lib.am
 include lib/runtimes/perl/perl.am
+include lib/runtimes/php/php.am
 include lib/runtimes/python/python.am
 include packaging/packaging.am
 include tests/tests.am

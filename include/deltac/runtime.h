@@ -14,6 +14,7 @@
 #define DELTAC_EACH_RUNTIME(X, ...)       \
 	X(PYTHON, python, 1, __VA_ARGS__) \
 	X(PERL, perl, 4, __VA_ARGS__)     \
+	X(PHP, php, 3, __VA_ARGS__)       \
 	/* The numbers are in the pins, so none may change. */
 /* clang-format on */
 

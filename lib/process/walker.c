@@ -192,7 +192,7 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk, int mode)
 	region = space_find(walker->space, deltac_rule_address(walk));
 	if (attach_runtime(walker, region) ||
 	    (region && region_is_generated(region) &&
-	     deltac_ask_runtimes(walk, &walker->interleaving->runtimes)))
+	     deltac_ask_runtimes(walk, &walker->interleaving->runtimes, region->object != NULL)))
 		return 0;
 	walker->wants_runtimes |=
 		region && region->object && !region->object->tried_runtime &&

@@ -66,7 +66,7 @@ struct source_frame frame_name_text(struct string_pool *texts, const struct delt
 						     : found.parts[DELTAC_FUNCTION];
 	return (struct source_frame){
 		.function = function ?: UNKNOWN,
-		.source = found.parts[DELTAC_SOURCE] ?: UNKNOWN,
+		.source = found.parts[DELTAC_SOURCE] ?: (runtime ? runtime->builtin_source : NULL) ?: UNKNOWN,
 		.line = line,
 		.language = runtime ? runtime->mark : UNKNOWN_MARK,
 	};

@@ -20,6 +20,7 @@ struct name_texts {
 struct runtime {
 	const char *language; /* for messages */
 	const char *mark;     /* of its frames in deltac's output, as "py" */
+	const char *builtin_source; /* optional: of a frame that has none, since it is C's */
 	/*
 	 * Is given a zeroed descriptor. For a file of its own it fills in all but the digest and
 	 * the number, with a version that is not 0; or it fails, with a cause such as "it is a

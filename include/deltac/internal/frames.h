@@ -47,9 +47,11 @@ DELTAC_INLINE void deltac_begin_interpreted(struct deltac_walk *w, struct deltac
 DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *w, struct deltac_iter *it);
 
 /* For a walk in generated code: asks one more runtime for a rule. Returns 0 once it is done. */
-DELTAC_INLINE int deltac_ask_runtimes(struct deltac_walk *w, struct deltac_runtimes *all)
+DELTAC_INLINE int deltac_ask_runtimes(struct deltac_walk *w, struct deltac_runtimes *all,
+				      int is_shared)
 {
 	if (all->asked < all->count) {
+		w->is_shared = is_shared;
 		all->claimant = all->asked++;
 		__builtin_memset(&w->rule, 0, sizeof(w->rule));
 		all->claim = DELTAC_RUNTIME_CALL(rule, deltac_iter_at(all, all->claimant), w);

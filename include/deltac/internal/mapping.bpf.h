@@ -28,6 +28,7 @@ struct {
 /* Beside those of enum deltac_inode_flag. */
 #define DELTAC_MAPPING_HAS_RUNTIME 0x100
 #define DELTAC_MAPPING_IS_GENERATED 0x200 /* anonymous or shared memory, as JIT compilers use */
+#define DELTAC_MAPPING_IS_SHARED 0x400
 
 /* A range of code with one load bias: the part of a VMA that one segment covers, or all of it. */
 struct deltac_mapping {
@@ -231,7 +232,9 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 		mapping->flags = mapping->failure ? 0 : DELTAC_MAPPING_IS_GENERATED;
 		return 0;
 	}
-	mapping->flags = vma->flags & DELTAC_VM_MAYSHARE ? DELTAC_MAPPING_IS_GENERATED : 0;
+	mapping->flags = vma->flags & DELTAC_VM_MAYSHARE
+				 ? DELTAC_MAPPING_IS_GENERATED | DELTAC_MAPPING_IS_SHARED
+				 : 0;
 	mapping->failure = DELTAC_END_NOT_LOADED;
 	search->has_entry = deltac_find_mapped_entry(search);
 	if (!search->has_entry ||

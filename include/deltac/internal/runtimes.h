@@ -4,6 +4,7 @@
 #define DELTAC_RUNTIMES_H
 
 #include <deltac/internal/runtimes/perl/perl.h>
+#include <deltac/internal/runtimes/php/php.h>
 #include <deltac/internal/runtimes/python/python.h>
 
 /* deltac/trace.bpf.h explains it. */

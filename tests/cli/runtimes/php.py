@@ -1,0 +1,166 @@
+"""PHP's frames in `profile`, `stack` and deltac_trace are those of its own backtraces."""
+# Needs: gdb golang-go libfcgi-bin libphp-embed php-cli php-fpm
+
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from harness.command import ROOT
+from harness.programs import named, samples_in
+from harness.runtimes import (AT_POINTS, RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest,
+                              for_each_build)
+
+POINTS = ROOT / "tests/php/points.php"
+BUSY = ROOT / "tests/php/busy.php"
+LOOP = r"execute_ex[^;]*;(?:\w+_\[i\];)*"
+for_each_php = for_each_build("/usr/bin/php")
+
+
+@cache
+def php(interpreter, jit=None):
+    """The command, without the system's settings."""
+    modules = subprocess.check_output([interpreter, "-nm"], text=True)
+    settings = [] if "posix" in modules else ["extension=posix"]
+    if jit:
+        settings += [] if "OPcache" in modules else ["zend_extension=opcache"]
+        settings += [f"opcache.{setting}" for setting in (
+            "enable_cli=1", "file_update_protection=0", "jit_buffer_size=16M", f"jit={jit}",
+            "jit_hot_func=2", "jit_hot_loop=2", "jit_hot_return=2", "jit_hot_side_exit=2")]
+    return interpreter, "-n", *(f"-d{setting}" for setting in settings)
+
+
+def frame(name):
+    """A pattern for one of PHP's frames in a folded stack."""
+    return rf"{re.escape(name)} \([^;]*\)_\[php\]"
+
+
+def calls_in(script):
+    """From the comments of busy.php: each line's number with what it may call."""
+    return {number: set(line.partition(" // ")[2].split())
+            for number, line in enumerate(script.read_text().split("\n"), 1)}
+
+
+class PhpProfileTest(RuntimeProfileTest):
+    def check_places(self, stacks, loop=LOOP):
+        """Each function that C has called follows the native frames that called it."""
+        for name, caller in [("{main}", "zend_execute"), ("Points\\compare", "zend_call_function"),
+                             ("Points\\Magic->__get", "zend_call_function"),
+                             ("Points\\Once->current", "zend_call_function"),
+                             ("Points\\generate", "zend_generator_resume")]:
+            mark = rf"^(?!.*Fiber->).*;{frame(name)}"
+            self.assert_stacks(stacks, mark, rf".*;{caller};(?:\w+_\[i\];)*{loop}{frame(name)};.*")
+        # A fiber's native stack ends at its own root, and the frames that resumed it follow.
+        for stack in stacks:
+            self.assertNotRegex(stack, r"_\[php\];.*_start;")
+            self.assertNotRegex(stack, r"Fiber->[^;]*;(?:[^;(]*;)?execute_ex")
+
+
+@for_each_php
+class Profiles(PhpProfileTest):
+    def test_known_points(self):
+        stacks = self.check_points(*php(self.interpreter), POINTS)
+        self.check_places(stacks)
+        self.assert_stacks(stacks, "", rf".*;{LOOP}(?:[^;]*_\[php\];)*{frame('posix_getppid')};"
+                                       r"[^(]*getppid")
+
+    def test_known_points_in_compiled_code(self):
+        for jit, rounds in ("function", "1"), ("tracing", "5"):
+            self.env["ROUNDS"] = rounds
+            stacks = self.check_points(*php(self.interpreter, jit), POINTS)
+            self.check_places(stacks, f"(?:{LOOP})?")
+            self.assertTrue(samples_in(stacks, r"^(?!.*execute_ex)"), "the JIT has run")
+
+    def test_samples_at_any_instruction(self):
+        calls = calls_in(BUSY)
+        for jit in None, "function", "tracing":
+            summary, stacks = self.profile("-o", "out.pb.gz", "-F", "9999", "--",
+                                           *php(self.interpreter, jit), BUSY, "250")
+            self.assertGreater(summary["whole"], 0.95 * summary["samples"])
+            self.assertEqual(summary["guessed"], 0)
+            for stack in stacks:
+                self.assertNotRegex(stack, r"_\[php\];.*_start;")
+                self.assertNotRegex(stack, r";execute_ex;(?!\{main\}).*;\{main\}")
+            for _, places in self.pprof_stacks():
+                frames = [re.fullmatch(r"(\S+) (.*):(\d+)", place).groups() for place in places]
+                self.assertEqual([name for name, _, _ in frames[-1:]], ["{main}"][:len(frames)])
+                for (callee, _, _), (caller, _, line) in zip(frames, frames[1:]):
+                    self.assertIn(callee, calls.get(int(line)) or
+                                  {"callback", "holds", "Mortal->__destruct"}
+                                  if line != "0" or caller == "array_map" else (), places)
+
+    def test_line_of_the_innermost_frame(self):
+        script = self.write("slow.php", b"<?php function add($n) {\n"
+                                        b"  for ($s = abs($n); $n; $n--)\n"
+                                        b"    $s = " + b"$n + " * 99 + b"1;\n"
+                                        b"} add(200000);")
+        summary, _ = self.profile("-F", "4999", "--", *php(self.interpreter), script)
+        hottest = summary["interpreted"][0]
+        self.assertEqual((hottest["function"], hottest["path"], hottest["line"],
+                          hottest["language"]), ("add", str(script), 3, "php"))
+
+
+class DebiansOtherBuilds(PhpProfileTest):
+    def test_library_in_a_program_that_has_a_copy_of_its_globals(self):
+        source = ("int php_embed_init(int, char **), zend_eval_string(char *, void *, char *);"
+                  "void php_embed_shutdown(void); extern volatile char executor_globals[];"
+                  "int main(int n, char **v) { php_embed_init(n - 1, v + 1);"
+                  'zend_eval_string(v[1], 0, "embedded"); php_embed_shutdown();'
+                  "return executor_globals[99] * 0; }")
+        library = max(Path("/usr/lib").glob("libphp8*.so"))
+        program = named("embedder", f"echo '{source}' | gcc -no-pie -fno-pie -xc - -xnone {library}")
+        _, stacks = self.profile(*AT_POINTS, "--", program,
+                                 "function f() { posix_getppid(); } array_map('f', [1]);")
+        self.assert_stacks(stacks, "", rf".*;main;.*;{LOOP}\{{main\}} \(embedded\)_\[php\];"
+                                       rf"{frame('array_map')};[^(]*;{LOOP}{frame('f')};.*;getppid")
+
+    def test_workers_of_fpm(self):
+        socket = self.dir / "socket"
+        settings = self.write("fpm.conf", f"[global]\nerror_log=/dev/null\n[test]\nlisten={socket}\n"
+                                          "pm=static\npm.max_children=2\n".encode())
+        script = self.write("page.php", f"<?php $argv = ['', 'call']; require '{POINTS}';".encode())
+        server = max(Path("/usr/sbin").glob("php-fpm8*"))
+        # The shell runs the server until one request has been answered.
+        self.check_points("sh", "-c", f"""{server} -FRy {settings} &
+            while [ ! -S {socket} ] && kill -0 $!; do sleep 0.01; done
+            SCRIPT_FILENAME={script} REQUEST_METHOD=GET cgi-fcgi -bind -connect {socket} | tail -n 1
+            kill $!; wait""")
+
+
+@for_each_php
+class Stacks(RuntimeStackTest):
+    def test_live_and_in_a_core(self):
+        for jit in None, "function":
+            self.check_threads(*php(self.interpreter, jit), POINTS)
+
+
+@for_each_php
+class Traces(RuntimeTraceTest):
+    def test_flag_with_a_watcher(self):
+        self.check_traces("php", *php(self.interpreter), POINTS)
+
+
+def impostor(data):
+    source = (f"{data} int getppid(void), zend_execute; long executor_globals[256];"
+              "int execute_ex(void) { return getppid() + getppid(); } int main(void) {"
+              "for (int i = 0; i < 256; i++) executor_globals[i] = (long)executor_globals;"
+              "return !execute_ex(); }")
+    return named("impostor", f"echo '{source}' | gcc -rdynamic -xc -")
+
+
+class OtherBuilds(RuntimeProfileTest):
+    """Programs that export PHP's symbols. Their every pointer leads back to itself."""
+
+    def check(self, api):
+        program = impostor(f'const char id[] = "API{api},NTS";')
+        done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--", program)
+        _, stacks = self.results(done.stdout)
+        self.assertEqual(self.assert_stacks(stacks, "", r"impostor;_start;[^(]*;execute_ex;getppid"), 2)
+        return done.stderr
+
+    def test_one_warning_and_native_stacks(self):
+        for api in 320190902, 420990101:
+            self.assertRegex(self.check(api), r"\A.*impostor: warning: its PHP frames .*8\.0 to.*\n\Z")
+
+    def test_no_frame_is_made_up(self):
+        self.assertEqual(self.check(420220829), "")

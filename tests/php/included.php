@@ -1,0 +1,3 @@
+<?php
+// For points.php.
+Points\point();
