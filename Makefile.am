@@ -121,6 +121,7 @@ include lib/lib.am
 include lib/runtimes/perl/perl.am
 include lib/runtimes/php/php.am
 include lib/runtimes/python/python.am
+include lib/runtimes/ruby/ruby.am
 include packaging/packaging.am
 include tests/tests.am
 include tools/tools.am

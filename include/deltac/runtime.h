@@ -15,6 +15,7 @@
 	X(PYTHON, python, 1, __VA_ARGS__) \
 	X(PERL, perl, 4, __VA_ARGS__)     \
 	X(PHP, php, 3, __VA_ARGS__)       \
+	X(RUBY, ruby, 2, __VA_ARGS__)     \
 	/* The numbers are in the pins, so none may change. */
 /* clang-format on */
 

@@ -23,11 +23,12 @@ check_stack() {
 	$command wait <input >ready &
 	pid=$!
 	exec 3<>input
-	await_line ready
+	waiting=$(head -n 1 ready | sed 's/^stack //')
+	matches "$name: it waits under its stack" "$waiting" ';'
 	until grep -qs '^\(0\|63\) 0x0 ' /proc/$pid/task/*/syscall; do sleep 0.1; done
 	succeeds "$name: stack" deltac stack $pid
 	equal "$name: one thread has those frames" "$(echo "$output" | as_folded |
-		grep -oF "$expected")" "$expected"
+		grep -oF "$waiting")" "$waiting"
 	exec 3>&-
 	wait $pid
 }

@@ -118,6 +118,7 @@ DELTAC_GLOBAL int deltac_match_frame(struct deltac_runtimes *all, __u64 index, _
 	it->was_loop = is_loop;
 	if (all->frames_to_count) {
 		it->loops += is_loop;
+		it->loop_sp = is_loop ? all->held_sp : it->loop_sp;
 		return 0;
 	}
 	if (claim & DELTAC_IS_FRAME)

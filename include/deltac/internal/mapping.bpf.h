@@ -222,8 +222,14 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 	vma = &search->vma;
 	*mapping =
 		(struct deltac_mapping){ address, address + 1, .failure = DELTAC_END_NO_MAPPING };
-	if (!deltac_find_vma(vma, address) || !(vma->flags & DELTAC_VM_EXEC) ||
-	    (vma->file && !deltac_read_inode(vma)))
+	if (!deltac_find_vma(vma, address))
+		return 0;
+	if (!(vma->flags & DELTAC_VM_EXEC)) {
+		/* A JIT's pages are not executable while it writes to them. It may still have a rule. */
+		mapping->flags = vma->file ? 0 : DELTAC_MAPPING_IS_GENERATED;
+		return 0;
+	}
+	if (vma->file && !deltac_read_inode(vma))
 		return 0;
 	mapping->start = vma->start;
 	mapping->end = vma->end;

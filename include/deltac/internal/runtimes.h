@@ -6,6 +6,7 @@
 #include <deltac/internal/runtimes/perl/perl.h>
 #include <deltac/internal/runtimes/php/php.h>
 #include <deltac/internal/runtimes/python/python.h>
+#include <deltac/internal/runtimes/ruby/ruby.h>
 
 /* deltac/trace.bpf.h explains it. */
 #ifdef DELTAC_LANGUAGES

@@ -10,8 +10,8 @@
  *	Moves `frame` and `anchor` on to the caller. Returns 1 after describing the frame that it
  *	has left, with deltac_recall_frame and text.h; or 0 if that one is not to be shown.
  * int deltac_NAME_rule(struct deltac_iter *, struct deltac_walk *)
- *	For a walk whose pc is in anonymous or shared memory. Returns 0 unless that code is surely
- *	the runtime's own. Else it sets w->rule, which was "none", and returns enum deltac_claim. It
+ *	For a walk whose pc is in no file's code. Returns 0 unless that address is surely in the
+ *	runtime's own. Else it sets w->rule, which was "none", and returns enum deltac_claim. It
  *	may be asked twice about one frame, and in walks that never call the other two.
  *
  * Each is DELTAC_GLOBAL, or inline and no more than calls of such functions. For Linux 6.1, no
@@ -71,6 +71,8 @@ struct deltac_iter {
 	__u64 fence, fenced_groups;
 	/* A loop that is called from these ELF addresses takes over the group of the next loop. */
 	__u64 relay_start, relay_end;
+	/* The sp of the outermost loop, once the walk has counted them for `groups`; or 0. */
+	__u64 loop_sp;
 	/* A native frame with this CFA is the root, as a coroutine's first is; or 0. */
 	__u64 root_cfa;
 
