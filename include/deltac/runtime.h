@@ -38,7 +38,14 @@ struct deltac_runtime {
 	struct {
 		__u64 start, end;
 	} loops[DELTAC_LOOP_RANGES];
-	__u64 own[54]; /* a struct of the runtime's header */
+	/*
+	 * For a library of coroutines: a native frame in this code is a coroutine's first, and so the
+	 * root. Such a file runs no frames of the runtime.
+	 */
+	struct {
+		__u64 start, end;
+	} root;
+	__u64 own[52]; /* a struct of the runtime's header */
 };
 
 /* A name is made of these parts, of which a runtime uses those that it needs. */

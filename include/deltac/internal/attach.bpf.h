@@ -72,7 +72,8 @@ DELTAC_GLOBAL int deltac_attach_runtime(struct deltac_scratch *s,
 		return 0;
 	it->process = s->process;
 	deltac_read_thread_pointer(&it->thread_pointer);
-	deltac_remember_search(s, it->runtime.number, cached->mapping.start);
+	if (!it->runtime.root.end)
+		deltac_remember_search(s, it->runtime.number, cached->mapping.start);
 	s->runtimes.count++;
 	return 1;
 }

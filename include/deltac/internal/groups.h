@@ -52,15 +52,15 @@ DELTAC_INLINE int deltac_is_due(const struct deltac_runtimes *all, const struct 
 						      : it->due_groups != 0);
 }
 
-/* An ELF address in the frame's instruction, if that is in the runtime's file. */
-DELTAC_INLINE __u64 deltac_address_in_runtime(const struct deltac_iter *it, __u64 frame)
+/* The address in the runtime's file of a native frame's instruction, if it lies there. */
+DELTAC_INLINE __u64 deltac_address_in_file(const struct deltac_iter *it, __u64 frame)
 {
 	return deltac_frame_address(frame) - !(frame & DELTAC_FRAME_EXACT) - it->bias;
 }
 
 DELTAC_INLINE int deltac_is_in_loop(const struct deltac_iter *it, __u64 frame)
 {
-	const __u64 address = deltac_address_in_runtime(it, frame);
+	const __u64 address = deltac_address_in_file(it, frame);
 	int i;
 
 	for (i = 0; i < DELTAC_LOOP_RANGES; i++)
@@ -87,7 +87,7 @@ DELTAC_GLOBAL int deltac_adjust_loops(struct deltac_runtimes *all, __u64 index, 
 
 	if (!it)
 		return 0;
-	is_relay = it->was_loop && deltac_address_in_runtime(it, frame) - it->relay_start <
+	is_relay = it->was_loop && deltac_address_in_file(it, frame) - it->relay_start <
 					   it->relay_end - it->relay_start;
 	if (all->frames_to_count)
 		it->loops -= is_relay;
@@ -139,16 +139,17 @@ DELTAC_GLOBAL int deltac_end_at_root(struct deltac_runtimes *all, struct deltac_
 	if (!all || !w || !run)
 		return 0;
 	for (__u64 index = 0; index < DELTAC_MAX_RUNTIMES && index < all->count; index++) {
-		const __u64 root_cfa = all->iters[index].root_cfa;
+		const struct deltac_iter *it = &all->iters[index];
+		const __u64 root_cfa = it->root_cfa;
 
-		if (!root_cfa)
+		if (!root_cfa && !it->runtime.root.end)
 			continue;
 		/* A step that finds no return address leaves the walk in its frame. */
 		if (w->end == DELTAC_END_BAD_ADDRESS && !deltac_find_cfa(w) &&
 		    w->words[0] == root_cfa)
 			w->end = DELTAC_END_ROOT;
 		for (__u64 i = 0; i < DELTAC_RUN_FRAMES && i < run->length; i++) {
-			if (run->at[i].cfa == root_cfa) {
+			if (run->at[i].cfa == root_cfa || deltac_address_in_file(it, run->at[i].frame) - it->runtime.root.start < it->runtime.root.end - it->runtime.root.start) {
 				run->length = i + 1;
 				w->end = DELTAC_END_ROOT;
 				return 0;

@@ -1,21 +1,26 @@
 """Python's frames in `profile`, `stack` and deltac_trace are those of its own tracebacks."""
-# Needs: gdb golang-go libpython3-dev
+# Needs: gdb golang-go libpython3-dev python3-greenlet strace
 
 import json
+import re
 import subprocess
 from functools import cache
 from pathlib import Path
 
-from harness.command import ROOT
+from harness.command import DELTAC, ROOT
 from harness.inputs import LIBC, PYTHON
-from harness.programs import ProfileTest, named
+from harness.programs import ProfileTest, named, samples_in
 from harness.runtimes import (AT_POINTS, INTERPRETED, RuntimeProfileTest, RuntimeStackTest,
                               RuntimeTraceTest, for_each_build)
 from harness.targets import wait_for_state
 from harness.watching import WatchTest
 
 POINTS = ROOT / "tests/python/points.py"
+SCENES, BUSY = POINTS.with_name("scenes.py"), POINTS.with_name("busy.py")
 LOOP = "_PyEval_EvalFrameDefault"
+# Patterns: a native frame of the loop, with what is inlined there; and other native frames.
+IN_LOOP = rf"(?:{LOOP}[^;]*|python3[.\dt]*\+0x\w+);(?:\w+_\[i\];)*"
+NATIVE = r"(?:(?![^;]*_\[py\])[^;]+;)*"
 
 
 @cache
@@ -28,10 +33,17 @@ def minor_version(python):
     return int(ask(python, "sys.version_info.minor"))
 
 
+def has_greenlet(python):
+    """conda-forge has none for some builds."""
+    return python == PYTHON.resolve() or not subprocess.run([python, "-Ic", "import greenlet"],
+                                                            capture_output=True).returncode
+
+
 def embedder(python):
     """A program that has this Python as a library, and its own copy of PyCode_Type."""
     folder = Path(ask(python, "sysconfig.get_config_var('LIBDIR')"))
-    library = folder / f"libpython3.{minor_version(python)}.so.1.0"
+    library = folder / "libpython3.{}{}.so.1.0".format(minor_version(python),
+                                                       ask(python, "sys.abiflags"))
     source = ("int Py_BytesMain(int, char **); extern char PyCode_Type[];"
               "int main(int n, char **v) { return PyCode_Type[99] + Py_BytesMain(n, v); }")
     return named("embedder", f"echo '{source}' | gcc -O2 -no-pie -fno-pie -xc - -xnone "
@@ -43,10 +55,9 @@ class Profiles(RuntimeProfileTest):
     def test_known_points(self):
         stacks = self.check_points(self.interpreter, "-I", POINTS)
         # Between two native frames, Python's are those that the outer one runs.
-        loop = rf"(?:{LOOP}[^;]*|python3[.\d]*\+0x\w+)"
         self.assert_stacks(stacks, "through_ctypes",
                            rf".*;through_ctypes \(points.py\)_\[py\];[^(]*;qsort_r;[^(]*;"
-                           rf"{loop};(?:\w+_\[i\];)*point \(points.py\)_\[py\];[^(]*;getppid")
+                           rf"{IN_LOOP}point \(points.py\)_\[py\];[^(]*;getppid")
         self.assert_stacks(stacks, "", r".*;_start;[^(]*;<module> \(points.py\)_\[py\];.*|"
                                        r"[^(]*;_bootstrap \(threading.py\)_\[py\];.*")
         self.assert_stacks(stacks, "größe", r".*;größe \(a b\\x3b関.py\)_\[py\];.*")
@@ -105,7 +116,83 @@ class Profiles(RuntimeProfileTest):
 
 
 @for_each_build(PYTHON)
+class Scenes(RuntimeProfileTest):
+    def check_scene(self, scene):
+        stacks = self.check_points(self.interpreter, "-I", SCENES, scene)
+        self.assert_stacks(stacks, "", rf".*;{IN_LOOP}(?:[^;]+_\[py\];)*point [^;]+;[^(]*getppid")
+        return stacks
+
+    def test_long_functions(self):
+        self.check_scene("long_functions")
+
+    def test_subinterpreters(self):
+        self.assert_stacks(self.check_scene("subinterpreters"), r"nest \(",
+                           rf".*;subinterpreters [^;]+;(?:.*<lambda> [^;]+;{NATIVE}{IN_LOOP}"
+                           r"<module> ){2}.*")
+
+    def test_the_list_of_threads_is_searched_once(self):
+        self.check_scene("broken_list")
+
+    def test_a_greenlets_first_frame_is_a_root(self):
+        if has_greenlet(self.interpreter):
+            stacks = self.check_scene("greenlets")
+            self.assertEqual(self.assert_stacks(
+                stacks, r"task \(", rf"[^;]+;[^;]*(?i:greenlet)[^;]*;{NATIVE}task .*"), 8)
+            self.assertEqual(samples_in(stacks, ";_start;"), 8)
+            self.check_busy("greenlets", rf"[^;]+;[^;]*(?i:greenlet)[^;]*;{NATIVE}<lambda>")
+
+    def test_calls_from_compiled_code(self):
+        self.env["PYTHON_JIT"] = "1"
+        self.assert_stacks(self.check_scene("compiled"), "", r"(?!.*\[unknown\]).*")
+
+    def check_busy(self, scene, root):
+        """Samples at arbitrary instructions. All that are in crunch's native frame have it."""
+        _, stacks = self.profile("-F", "4999", "--", self.interpreter, "-I", BUSY, scene)
+        self.assert_stacks(stacks, r"(?:crunch|leaf) \(",
+                           rf"{root} \(busy.py\)_\[py\];{NATIVE}outer \(busy.py\)_\[py\];"
+                           rf"{NATIVE}{IN_LOOP}crunch \(busy.py\)_\[py\](?:;{NATIVE}leaf [^;]+)?"
+                           r"(?:;(?![^;]*(?:_\[py\]|\[unknown\]))[^;]+)*")
+        self.assertGreater(samples_in(stacks, r"crunch \("), 0.95 * samples_in(stacks, r"outer \("))
+
+    def test_samples_with_and_without_the_jit(self):
+        for self.env["PYTHON_JIT"] in "01" if minor_version(self.interpreter) >= 13 else "0":
+            self.check_busy("plain", rf"[^;]+;_start;{NATIVE}<module>")
+
+
+class Private(RuntimeProfileTest):
+    def test_a_stripped_program_that_exports_none_of_its_cpython(self):
+        folder = Path(ask(PYTHON, "sysconfig.get_config_var('LIBPL')"))
+        library = f"{folder}/libpython3.{minor_version(PYTHON)}"
+        source = ("int Py_BytesMain(int, char **);"
+                  "int main(int n, char **v) { return Py_BytesMain(n, v); }")
+        self.env["PYTHONHOME"] = "/usr"
+        for flags in f"-no-pie {library}.a", f"-pie {library}-pic.a":
+            program = named("private", f"echo '{source}' | gcc -s -xc - -xnone {flags} "
+                                       "-lm -lz -l:libexpat.so.1")
+            self.assertNotIn("Py", subprocess.check_output(["readelf", "-s", program], text=True))
+            self.check_points(program, SCENES, "callbacks")
+
+
+@for_each_build(PYTHON)
 class Stacks(RuntimeStackTest):
+    def test_reads_grow_in_proportion_to_the_threads(self):
+        reads = []
+        for count in 40, 320:
+            child = subprocess.Popen(
+                [self.interpreter, "-ISc", "import os, threading\n"
+                 f"for _ in range({count}):\n"
+                 "    threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+                 "os.write(1, b'ready\\n'); os.read(0, 1); os._exit(0)"],
+                stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            self.addCleanup(child.communicate, b"\n")
+            child.stdout.readline()
+            shown = subprocess.check_output(
+                ["strace", "-o", "calls", "-e", "process_vm_readv,pread64", DELTAC, "stack", "--json",
+                 str(child.pid)], cwd=self.dir, env=self.env, text=True)
+            self.assertEqual(len(re.findall('"_bootstrap"', shown)), count)
+            reads.append((self.dir / "calls").read_text().count("\n"))
+        self.assertLess(reads[1], 9 * reads[0])
+
     def test_every_thread_live_and_in_a_core(self):
         for threads, others in self.check_threads(self.interpreter, "-I", POINTS):
             self.assertEqual([frame[0] for frame in others.pop(self.pid)], ["<module>"])
@@ -128,6 +215,12 @@ class Traces(RuntimeTraceTest):
         self.assertIn("the pins do not have this name", done.stderr)
 
 
+class Names(RuntimeTraceTest):
+    def test_thousands_stay_in_the_pins(self):
+        frames = self.check_traces("py", PYTHON, "-I", SCENES, "many_names")
+        self.assertGreater(len({key for key, _ in frames}), 3000)
+
+
 def impostor(data, link_flags=""):
     source = (f"{data} int getppid(void); long pthread_self(void);"
               f"int {LOOP}(void) {{ return getppid() + getppid(); }} int main(void) {{"
@@ -143,7 +236,7 @@ class OtherBuilds(ProfileTest):
         "a newer CPython": "long Py_Version = 0x036300f0, _PyRuntime[99] = { 1 };",
         "an older CPython": "long _PyRuntime[99] = { 1 };",
         "an alpha or beta": "long Py_Version = 0x030c00b1, _PyRuntime[99] = { 1 };",
-        "free-threaded": "long _PyRuntime[99] = { 0x7970677562656478, 0x030d01f0, 1 };",
+        "not those of CPython 3.13": "long _PyRuntime[99] = { 0x7970677562656478, 0x030d01f0, 1 };",
         "not those of CPython 3.11": "long Py_Version = 0x030b02f0, _PyRuntime[99] = { 1 }, "
                                      "PyCode_Type[99] = { 0, 0, 0, 0, 200 };",
     }

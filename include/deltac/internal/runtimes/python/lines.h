@@ -1,27 +1,20 @@
 /* SPDX-License-Identifier: MIT */
-/* Part of python.h: from an instruction of a code object to its line, by the object's table. */
+/*
+ * Part of python.h: from an instruction of a code object to its line, by the object's table. A table
+ * can only be read from its start, and a generated function's may have megabytes. So the memo keeps
+ * what each block of one adds to the instruction and the line. Its key is a hash of the block's
+ * bytes, and so no entry goes stale.
+ */
 #ifndef DELTAC_PYTHON_LINES_H
 #define DELTAC_PYTHON_LINES_H
 
-#include <deltac/internal/runtimes/iter.h>
+#include <deltac/internal/runtimes/memo.h>
+#include <deltac/internal/runtimes/python/layout.h>
 
-/* Offsets in a bytes object. */
-#define DELTAC_PYTHON_SIZE_AT 16
-#define DELTAC_PYTHON_BYTES_AT 32
-/* An instruction whose entry lies further into its table gets no line. */
-#define DELTAC_PYTHON_MAX_TABLE (1U << 16)
-
-/* It begins it->own. */
-struct DELTAC_OVERLAY deltac_python_lines {
-	__u64 next, end; /* the addresses of the table's unread bytes */
-	/* From the end of the entries so far to the instruction; negative once they cover it. */
-	__s32 ahead;
-	__s32 line;
-	__u32 varint;
-	__u8 varint_shift, is_in_varint;
-	__u8 has_line; /* the last entry gives one */
-	__u8 is_found;
-};
+/* A block counts 1 towards a walk's work, and this much more if it has to be decoded. */
+#define DELTAC_PYTHON_DECODING_WORK 15
+#define DELTAC_PYTHON_MAX_LINE_WORK (1U << 18)
+#define DELTAC_PYTHON_MAX_ENTRY_BYTES 25
 
 /*
  * co_linetable from 3.11 on. Only an entry's first byte has its top bit set. It holds a form
@@ -72,16 +65,9 @@ DELTAC_INLINE void deltac_python_take_pair(struct deltac_python_lines *t, __u32 
 static inline long deltac_python_take_byte(__u32 index, const struct deltac_iter_loop *loop)
 {
 	struct deltac_iter *it = loop->it;
-	struct deltac_python_lines *t = (struct deltac_python_lines *)it->own;
-	__u64 left = t->end - t->next;
-	__u8 byte;
+	struct deltac_python_lines *t = &deltac_python_state(it)->lines;
+	const __u8 byte = deltac_block_field(it, index);
 
-	if (!left ||
-	    (index % sizeof(it->block) == 0 &&
-	     deltac_fetch_block(it, left < sizeof(it->block) ? left : sizeof(it->block), t->next)))
-		return 1;
-	t->next++;
-	byte = deltac_block_field(it, index);
 	if (it->runtime.version >= 11)
 		deltac_python_take_location(t, byte);
 	else
@@ -89,30 +75,100 @@ static inline long deltac_python_take_byte(__u32 index, const struct deltac_iter
 	return t->is_found != 0;
 }
 
-/* Sets it->line, unless it cannot be told. `offset` is in bytes. It overwrites the block. */
-DELTAC_GLOBAL int deltac_python_find_line(struct deltac_iter *it, __u64 table, int first_line,
-					  int offset)
+/* Reads the table's next block, which ends with an entry. The last gets no key. */
+DELTAC_GLOBAL int deltac_python_read_block(struct deltac_iter *it)
+{
+	struct deltac_python_lines *t;
+	__u64 key = 1;
+
+	if (!it)
+		return 0;
+	t = &deltac_python_state(it)->lines;
+	t->block_key = 0;
+	t->block_bytes = t->end - t->next;
+	if (t->block_bytes <= sizeof(it->block))
+		return t->block_bytes && !deltac_fetch_block(it, t->block_bytes, t->next);
+	if (deltac_fetch_block(it, sizeof(it->block), t->next))
+		return 0;
+	for (int i = 0; i < DELTAC_BLOCK_WORDS; i++)
+		key = deltac_mix(key, it->block[i]);
+	t->block_key = key | 1;
+	t->block_bytes = sizeof(it->block);
+	for (int i = 0; it->runtime.version >= 11 && i < DELTAC_PYTHON_MAX_ENTRY_BYTES; i++)
+		if (deltac_block_field(it, --t->block_bytes) & 0x80)
+			break;
+	return 1;
+}
+
+DELTAC_GLOBAL int deltac_python_decode_block(struct deltac_iter *it)
+{
+	struct deltac_iter_loop loop = { it };
+
+	if (it)
+		DELTAC_LOOP(deltac_python_state(it)->lines.block_bytes, deltac_python_take_byte, &loop);
+	return 0;
+}
+
+static inline long deltac_python_take_block(__u32 index, const struct deltac_iter_loop *loop)
+{
+	struct deltac_iter *it = loop->it;
+	struct deltac_python_lines *t = &deltac_python_state(it)->lines;
+
+	(void)index;
+	if (++deltac_python_state(it)->line_work > DELTAC_PYTHON_MAX_LINE_WORK ||
+	    !deltac_python_read_block(it))
+		return 1;
+	t->next += t->block_bytes;
+	if (t->block_key && deltac_recall(it, t->block_key) && t->ahead >= (__s32)(it->word >> 32)) {
+		t->ahead -= (__s32)(it->word >> 32);
+		t->line = (__s32)(t->line + (__u32)it->word);
+		return 0;
+	}
+	deltac_python_state(it)->line_work += DELTAC_PYTHON_DECODING_WORK;
+	t->ahead_before = t->ahead;
+	t->line_before = t->line;
+	deltac_python_decode_block(it);
+	if (t->block_key && !t->is_found)
+		deltac_remember(it, t->block_key,
+				(__u64)(t->ahead_before - t->ahead) << 32 |
+					((__u32)t->line - (__u32)t->line_before));
+	return t->is_found != 0;
+}
+
+/* Says which line deltac_python_find_line is to find. `offset` is in bytes. */
+DELTAC_INLINE void deltac_python_want_line(struct deltac_iter *it, __u64 table, int first_line,
+					   int offset)
+{
+	deltac_python_state(it)->lines = (struct deltac_python_lines){
+		.next = table,
+		.ahead = offset,
+		.line = first_line,
+		.has_line = 1,
+		.is_found = offset < 0,
+	};
+}
+
+/* Sets it->line, unless it cannot be told, and returns 1. It overwrites the block. */
+DELTAC_GLOBAL int deltac_python_find_line(struct deltac_iter *it)
 {
 	struct deltac_iter_loop loop = { it };
 	struct deltac_python_lines *t;
 
-	if (!it)
-		return 0;
-	t = (struct deltac_python_lines *)it->own;
-	*t = (struct deltac_python_lines){ .ahead = offset, .line = first_line, .has_line = 1 };
-	t->is_found = offset < 0;
+	if (!it || it->is_repeat)
+		return 1;
+	t = &deltac_python_state(it)->lines;
 	if (!t->is_found) {
-		if (deltac_fetch(it, &t->end, 8, table + DELTAC_PYTHON_SIZE_AT))
-			return 0;
-		t->next = table + DELTAC_PYTHON_BYTES_AT;
+		if (deltac_fetch(it, &t->end, 8, t->next + deltac_python_past_head(it, DELTAC_PYTHON_SIZE_AT)))
+			return 1;
+		t->next += deltac_python_past_head(it, DELTAC_PYTHON_BYTES_AT);
 		t->end += t->next;
-		DELTAC_LOOP(DELTAC_PYTHON_MAX_TABLE, deltac_python_take_byte, &loop);
+		DELTAC_LOOP(DELTAC_PYTHON_MAX_LINE_WORK, deltac_python_take_block, &loop);
 	}
 	if (t->next == t->end)
 		t->is_found |= t->ahead < 0 || it->runtime.version == 9;
 	if (t->is_found && t->has_line && t->line > 0)
 		it->line = t->line;
-	return 0;
+	return 1;
 }
 
 #endif
