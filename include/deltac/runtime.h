@@ -39,8 +39,8 @@ struct deltac_runtime {
 		__u64 start, end;
 	} loops[DELTAC_LOOP_RANGES];
 	/*
-	 * For a library of coroutines: a native frame in this code is a coroutine's first, and so the
-	 * root. Such a file runs no frames of the runtime.
+	 * For a library of coroutines: a native frame in this code is a coroutine's first, and so
+	 * the root. Such a file runs no frames of the runtime.
 	 */
 	struct {
 		__u64 start, end;

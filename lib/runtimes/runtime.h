@@ -18,8 +18,8 @@ struct name_texts {
 
 /* Each NAME/NAME.c defines one, as runtime_NAME. */
 struct runtime {
-	const char *language; /* for messages */
-	const char *mark;     /* of its frames in deltac's output, as "py" */
+	const char *language;	    /* for messages */
+	const char *mark;	    /* of its frames in deltac's output, as "py" */
 	const char *builtin_source; /* optional: of a frame that has none, since it is C's */
 	/*
 	 * Is given a zeroed descriptor. For a file of its own it fills in all but the digest and

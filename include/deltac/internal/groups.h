@@ -149,7 +149,9 @@ DELTAC_GLOBAL int deltac_end_at_root(struct deltac_runtimes *all, struct deltac_
 		    w->words[0] == root_cfa)
 			w->end = DELTAC_END_ROOT;
 		for (__u64 i = 0; i < DELTAC_RUN_FRAMES && i < run->length; i++) {
-			if (run->at[i].cfa == root_cfa || deltac_address_in_file(it, run->at[i].frame) - it->runtime.root.start < it->runtime.root.end - it->runtime.root.start) {
+			if (run->at[i].cfa == root_cfa ||
+			    deltac_address_in_file(it, run->at[i].frame) - it->runtime.root.start <
+				    it->runtime.root.end - it->runtime.root.start) {
 				run->length = i + 1;
 				w->end = DELTAC_END_ROOT;
 				return 0;

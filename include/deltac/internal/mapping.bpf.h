@@ -225,7 +225,8 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 	if (!deltac_find_vma(vma, address))
 		return 0;
 	if (!(vma->flags & DELTAC_VM_EXEC)) {
-		/* A JIT's pages are not executable while it writes to them. It may still have a rule. */
+		/* A JIT's pages are not executable while it writes to them. It may still have a
+		 * rule. */
 		mapping->flags = vma->file ? 0 : DELTAC_MAPPING_IS_GENERATED;
 		return 0;
 	}

@@ -94,7 +94,8 @@ static uint64_t find_member(const struct image *image, const uint16_t *offsets, 
 	find_uses(image, variables[variable].user, is_used);
 	if (offsets[variable])
 		return is_used[offsets[variable] / 8] ? offsets[variable] : 0;
-	/* Locales and libc move the two roots. They are the first that newPROG uses two words apart. */
+	/* Locales and libc move the two roots. They are the first that newPROG uses two words
+	 * apart. */
 	for (size_t word = offsets[DELTAC_PERL_top_env] / 8; word + 2 < INTERPRETER_WORDS; word++)
 		if (is_used[word] && is_used[word + 2])
 			return 8 * (variable == DELTAC_PERL_main_root ? word : word + 2);
@@ -136,16 +137,18 @@ static struct range find_op(struct functions *functions, unsigned int op)
 			    &(struct deltac_error){ 0 });
 	vec_each (rela, &relocations)
 		if (rela->r_offset == entry)
-			address = rela->r_addend + (relocation_symbol(functions->image, rela, &symbol)
-							    ? symbol.st_value
-							    : 0);
+			address =
+				rela->r_addend + (relocation_symbol(functions->image, rela, &symbol)
+							  ? symbol.st_value
+							  : 0);
 	return functions_find(functions, address);
 }
 
 /* Does it call through a pointer, with room for a jmp_buf in its frame? */
 static bool is_docatch(struct functions *functions, struct range range)
 {
-	scoped(disassembly_free) struct disassembly listing = disassembly_of(functions->image, range);
+	scoped(disassembly_free) struct disassembly listing =
+		disassembly_of(functions->image, range);
 	bool has_room = false;
 
 	while (disassembly_next(&listing)) {
@@ -170,10 +173,10 @@ static bool find_docatch(struct functions *functions, struct deltac_perl_layout 
 
 	while (disassembly_next(&listing)) {
 		const struct insn *insn = &listing.insn;
-		const struct range callee =
-			insn->flow == FLOW_CALL || insn->flow == FLOW_JUMP || insn->flow == FLOW_BRANCH
-				? functions_find(functions, insn->target)
-				: op;
+		const struct range callee = insn->flow == FLOW_CALL || insn->flow == FLOW_JUMP ||
+							    insn->flow == FLOW_BRANCH
+						    ? functions_find(functions, insn->target)
+						    : op;
 
 		if (callee.start != op.start && is_docatch(functions, callee)) {
 			layout->docatch_start = callee.start;
@@ -192,8 +195,8 @@ static const struct perl_version *find_version(const struct image *image, struct
 	for (size_t i = 0; major == 5 && i < ARRAY_LEN(versions); i++)
 		if (versions[i].minor == minor)
 			return &versions[i];
-	fail(err, DELTAC_UNSUITABLE, "it is Perl %u.%u, and deltac knows the stable 5.%u to 5.%u", major,
-	     minor, versions[0].minor, versions[ARRAY_LEN(versions) - 1].minor);
+	fail(err, DELTAC_UNSUITABLE, "it is Perl %u.%u, and deltac knows the stable 5.%u to 5.%u",
+	     major, minor, versions[0].minor, versions[ARRAY_LEN(versions) - 1].minor);
 	return NULL;
 }
 
@@ -215,7 +218,8 @@ static bool find(const struct image *image, struct deltac_runtime *runtime,
 	if (!find_variables(image, known, layout))
 		return fail(err, DELTAC_UNSUITABLE, "its variables are not those of Perl 5.%u",
 			    known->minor);
-	if (!functions_add_loop(&functions, loop.start, runtime) || !find_docatch(&functions, layout))
+	if (!functions_add_loop(&functions, loop.start, runtime) ||
+	    !find_docatch(&functions, layout))
 		return fail(err, DELTAC_UNSUITABLE, "its run loop is not that of Perl 5.%u",
 			    known->minor);
 	/* A build with -DDEBUGGING runs this one. */

@@ -21,7 +21,8 @@ uint64_t php_find_key(const struct image *image, struct range function)
 			const struct effect *effect = &listing.insn.effects[i];
 			const bool is_known = effect->index == REG_ZERO &&
 					      (effect->base == REG_ZERO || constants[effect->base]);
-			const uint64_t sum = is_known ? constants[effect->base] + effect->number : 0;
+			const uint64_t sum =
+				is_known ? constants[effect->base] + effect->number : 0;
 
 			if (effect->operation == OP_LOAD && effect->size == 4)
 				return sum;
@@ -33,8 +34,8 @@ uint64_t php_find_key(const struct image *image, struct range function)
 }
 
 /* The instruction's load or store of a word at this displacement or that, or NULL. */
-static const struct effect *access_at(const struct insn *insn, enum operation operation, uint64_t one,
-				      uint64_t other)
+static const struct effect *access_at(const struct insn *insn, enum operation operation,
+				      uint64_t one, uint64_t other)
 {
 	for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++)
 		if (e->operation == operation && e->size == 8 &&
@@ -58,8 +59,9 @@ static uint64_t follow_to_link(const struct image *image, uint64_t start, size_t
 
 	while (disassembly_next(&listing) && !insn_writes(insn, layout->resumer_register) &&
 	       (insn->flow == FLOW_NEXT || insn->flow == FLOW_BRANCH || insn->flow == FLOW_JUMP)) {
-		const struct effect *link = access_at(insn, OP_STORE, previous_at,
-						      layout->at.generator_placeholder + previous_at);
+		const struct effect *link =
+			access_at(insn, OP_STORE, previous_at,
+				  layout->at.generator_placeholder + previous_at);
 
 		layout->unlinked[index].start = start;
 		layout->unlinked[index].end = listing.vaddr + insn->size;
@@ -70,7 +72,8 @@ static uint64_t follow_to_link(const struct image *image, uint64_t start, size_t
 	return target;
 }
 
-void php_find_unlinked(const struct image *image, struct range function, struct deltac_php_layout *layout)
+void php_find_unlinked(const struct image *image, struct range function,
+		       struct deltac_php_layout *layout)
 {
 	scoped(disassembly_free) struct disassembly listing = disassembly_of(image, function);
 	const uint64_t offset = layout->at.globals_frame, address = layout->globals + offset;
@@ -106,7 +109,8 @@ bool php_is_hybrid(const struct image *image, struct range function)
 }
 
 /* The rule is that at execute_ex's first jump to the code of an instruction. */
-void php_describe_hybrid(struct functions *functions, struct range function, struct deltac_php_layout *layout)
+void php_describe_hybrid(struct functions *functions, struct range function,
+			 struct deltac_php_layout *layout)
 {
 	const struct image *image = functions->image;
 	scoped(disassembly_free) struct disassembly listing = disassembly_of(image, function);

@@ -27,10 +27,11 @@ static struct deltac_php_layout *layout_of(struct deltac_runtime *runtime)
  */
 static bool find_symbol(const struct image *image, const char *name, Elf64_Sym *symbol)
 {
-	const Elf64_Shdr *cfi = dynamic_value(image, DT_NEEDED) ? NULL : image_section(image, ".eh_frame");
+	const Elf64_Shdr *cfi =
+		dynamic_value(image, DT_NEEDED) ? NULL : image_section(image, ".eh_frame");
 
 	return cfi && cfi->sh_size >= MIN_CFI_BYTES ? runtime_symbol(image, name, symbol)
-		       : dynamic_symbol(image, name, symbol);
+						    : dynamic_symbol(image, name, symbol);
 }
 
 /* Empty if there is no such function. */
@@ -68,11 +69,13 @@ static const struct php_version *find_version(const struct image *image)
 			rest.start = MAX(rest.start, constants->sh_addr);
 			rest.end = MIN(rest.end, constants->sh_addr + constants->sh_size);
 		}
-		for (; !found && rest.start < rest.end; rest.start += MIN(SCAN_BYTES, rest.end - rest.start)) {
-			const uint64_t size = MIN(SCAN_BYTES + sizeof(found->api), rest.end - rest.start);
+		for (; !found && rest.start < rest.end;
+		     rest.start += MIN(SCAN_BYTES, rest.end - rest.start)) {
+			const uint64_t size =
+				MIN(SCAN_BYTES + sizeof(found->api), rest.end - rest.start);
 
-			if (!image_read(image, (struct range){ rest.start, rest.start + size }, &bytes,
-					&(struct deltac_error){ 0 }))
+			if (!image_read(image, (struct range){ rest.start, rest.start + size },
+					&bytes, &(struct deltac_error){ 0 }))
 				return NULL;
 			found = version_in(bytes.at, bytes.len);
 		}
@@ -81,7 +84,8 @@ static const struct php_version *find_version(const struct image *image)
 }
 
 /* A program that embeds libphp may have its own copy of a variable, to which the GOT then leads. */
-static bool find_globals(const struct image *image, const char *name, struct deltac_php_layout *layout)
+static bool find_globals(const struct image *image, const char *name,
+			 struct deltac_php_layout *layout)
 {
 	scoped_free rela_vec all = { 0 };
 	Elf64_Sym globals, symbol;
@@ -102,14 +106,16 @@ static bool find_globals(const struct image *image, const char *name, struct del
 	return true;
 }
 
-static bool find(const struct image *image, struct deltac_runtime *runtime, struct deltac_error *err)
+static bool find(const struct image *image, struct deltac_runtime *runtime,
+		 struct deltac_error *err)
 {
 	scoped(functions_free) struct functions functions = { .image = image };
 	struct deltac_php_layout *layout = layout_of(runtime);
 	const struct php_version *known;
 	Elf64_Sym loop, symbol;
 
-	if (!find_symbol(image, "execute_ex", &loop) || !find_symbol(image, "zend_execute", &symbol))
+	if (!find_symbol(image, "execute_ex", &loop) ||
+	    !find_symbol(image, "zend_execute", &symbol))
 		return true;
 	known = find_version(image);
 	if (!known)
@@ -134,12 +140,14 @@ static bool find(const struct image *image, struct deltac_runtime *runtime, stru
 
 static const char *name_function(const struct name_texts *texts, struct string_pool *pool)
 {
-	static const char *const kinds[] = { "eval", "include", "include_once", "require", "require_once" };
+	static const char *const kinds[] = { "eval", "include", "include_once", "require",
+					     "require_once" };
 	const char *function = texts->parts[DELTAC_FUNCTION], *scope = texts->parts[DELTAC_SCOPE];
 
 	if (function && scope)
-		return string_pool_format(pool, "%s%s%s", scope,
-					  texts->detail == DELTAC_PHP_ON_OBJECT ? "->" : "::", function);
+		return string_pool_format(
+			pool, "%s%s%s", scope,
+			texts->detail == DELTAC_PHP_ON_OBJECT ? "->" : "::", function);
 	for (size_t i = 0; i < ARRAY_LEN(kinds); i++)
 		if (texts->detail == 1U << i)
 			return kinds[i];

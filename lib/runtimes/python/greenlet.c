@@ -43,10 +43,14 @@ static struct range find_call(const struct image *image, struct range code, uint
 	bool is_loaded = false;
 
 	while (disassembly_next(&listing)) {
-		for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
-			is_loaded |= e->operation == OP_LOAD && constants[e->base] + e->number == slot;
+		for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count;
+		     e++) {
+			is_loaded |=
+				e->operation == OP_LOAD && constants[e->base] + e->number == slot;
 			if (e->reg < REG_ZERO && effect_writes(e, e->reg))
-				constants[e->reg] = e->operation == OP_SET && e->base == REG_ZERO ? e->number : 0;
+				constants[e->reg] = e->operation == OP_SET && e->base == REG_ZERO
+							    ? e->number
+							    : 0;
 		}
 		if (is_loaded ? insn->flow == FLOW_CALL_INDIRECT : calls_stub(image, insn, slot))
 			return (struct range){ listing.vaddr, listing.vaddr + insn->size };

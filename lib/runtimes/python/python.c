@@ -45,17 +45,20 @@ static bool points_to_text(const struct image *image, uint64_t vaddr, const char
 	char found[8];
 
 	if (image_peek(image, vaddr, &pointer, sizeof(pointer)) && !pointer)
-		dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &relocations, &(struct deltac_error){ 0 });
+		dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &relocations,
+				    &(struct deltac_error){ 0 });
 	vec_each (rela, &relocations)
 		if (rela->r_offset == vaddr && relocation_is_relative(image, rela))
 			pointer = rela->r_addend;
-	return strlen(text) < sizeof(found) && image_peek(image, pointer, found, strlen(text) + 1) &&
+	return strlen(text) < sizeof(found) &&
+	       image_peek(image, pointer, found, strlen(text) + 1) &&
 	       memcmp(found, text, strlen(text) + 1) == 0;
 }
 
 /*
  * For a file with no symbols: the version whose code objects have the size that the file's type
- * "code" gives them, or 0. Those that have the section .PyRuntime and publish nothing all differ in it.
+ * "code" gives them, or 0. Those that have the section .PyRuntime and publish nothing all differ in
+ * it.
  */
 static uint32_t version_by_code_type(const struct image *image)
 {
@@ -63,14 +66,17 @@ static uint32_t version_by_code_type(const struct image *image)
 	scoped_free byte_vec bytes = { 0 };
 
 	if (!data || data->sh_size > MAX_DATA_BYTES || !image_section(image, ".PyRuntime") ||
-	    !image_read(image, (struct range){ data->sh_addr, data->sh_addr + data->sh_size }, &bytes,
-			&(struct deltac_error){ 0 }))
+	    !image_read(image, (struct range){ data->sh_addr, data->sh_addr + data->sh_size },
+			&bytes, &(struct deltac_error){ 0 }))
 		return 0;
-	for (const struct python_version *known = versions; known->minor < FIRST_TO_PUBLISH; known++) {
+	for (const struct python_version *known = versions; known->minor < FIRST_TO_PUBLISH;
+	     known++) {
 		/* tp_basicsize and tp_itemsize, which follow tp_name. */
-		const uint64_t sizes[] = { known->fixed.code_bytes, known->fixed.frame_owner ? 2 : 0 };
+		const uint64_t sizes[] = { known->fixed.code_bytes,
+					   known->fixed.frame_owner ? 2 : 0 };
 
-		for (size_t at = 8; known->minor >= FIRST_WITH_SECTION && at + sizeof(sizes) <= bytes.len; at += 8)
+		for (size_t at = 8;
+		     known->minor >= FIRST_WITH_SECTION && at + sizeof(sizes) <= bytes.len; at += 8)
 			if (memcmp(bytes.at + at, sizes, sizeof(sizes)) == 0 &&
 			    points_to_text(image, data->sh_addr + at - 8, "code"))
 				return FINAL_RELEASE(known->minor);
@@ -125,7 +131,8 @@ static bool has_usual_code_objects(const struct image *image, struct deltac_runt
 
 	if (!find_symbol(image, "PyCode_Type", &type))
 		return version_by_code_type(image) == FINAL_RELEASE(runtime->version);
-	return image_peek(image, type.st_value + layout->head_bytes + DELTAC_PYTHON_BASICSIZE_AT, &size, sizeof(size)) &&
+	return image_peek(image, type.st_value + layout->head_bytes + DELTAC_PYTHON_BASICSIZE_AT,
+			  &size, sizeof(size)) &&
 	       size == layout->code_bytes;
 }
 
@@ -139,9 +146,11 @@ static void find_jit_return(const struct image *image, struct deltac_python_layo
 
 	if (image->arch->number != DELTAC_ARCH_X86_64 || !find_symbol(image, "_PyJIT_Entry", &shim))
 		return;
-	listing = disassembly_of(image, (struct range){ shim.st_value, shim.st_value + shim.st_size });
+	listing = disassembly_of(image,
+				 (struct range){ shim.st_value, shim.st_value + shim.st_size });
 	while (disassembly_next(&listing) && insn->flow == FLOW_NEXT) {
-		for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count; e++) {
+		for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count;
+		     e++) {
 			if (e->operation != OP_SET || !effect_is_based_on(e, DELTAC_X86_64_SP))
 				continue;
 			if (e->reg == DELTAC_X86_64_FP)

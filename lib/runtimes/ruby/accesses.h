@@ -1,4 +1,5 @@
-/* The loads, stores and calls in a function's code, which show the offsets that it was built with. */
+/* The loads, stores and calls in a function's code, which show the offsets that it was built with.
+ */
 #ifndef RUNTIMES_RUBY_ACCESSES_H
 #define RUNTIMES_RUBY_ACCESSES_H
 
@@ -18,7 +19,11 @@ struct traced {
 };
 
 struct access {
-	enum { ACCESS_LOAD, ACCESS_STORE, ACCESS_CALL } kind; /* a jump counts as a call */
+	enum {
+		ACCESS_LOAD,
+		ACCESS_STORE,
+		ACCESS_CALL
+	} kind; /* a jump counts as a call */
 	struct traced address, stored;
 };
 

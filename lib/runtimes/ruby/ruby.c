@@ -63,7 +63,8 @@ static access_vec accesses_of_export(const struct image *image, const char *name
 
 	if (!dynamic_symbol(image, name, &symbol))
 		return (access_vec){ 0 };
-	return accesses_of(image, (struct range){ symbol.st_value, symbol.st_value + symbol.st_size });
+	return accesses_of(image,
+			   (struct range){ symbol.st_value, symbol.st_value + symbol.st_size });
 }
 
 static bool has_load(const access_vec *accesses, int64_t offset)
@@ -124,8 +125,8 @@ static bool find_symbols(const struct image *image, const struct ruby_version *k
 }
 
 /*
- * If the function begins by pushing a tag, as vm_exec does, the offset of that one's `prev`; else 0.
- * It copies the context's `tag` to its stack, and then points that at its stack.
+ * If the function begins by pushing a tag, as vm_exec does, the offset of that one's `prev`; else
+ * 0. It copies the context's `tag` to its stack, and then points that at its stack.
  */
 static uint16_t tag_pushed_by(struct functions *functions, uint64_t vaddr, int64_t context_tag)
 {

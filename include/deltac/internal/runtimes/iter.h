@@ -65,8 +65,9 @@ struct deltac_iter {
 	 */
 	__u64 groups;
 	/*
-	 * An address in a native frame, or 0; and how many of those groups lie inside that frame. The
-	 * two sides are matched apart, since an exception may have left loops without groups outside.
+	 * An address in a native frame, or 0; and how many of those groups lie inside that frame.
+	 * The two sides are matched apart, since an exception may have left loops without groups
+	 * outside.
 	 */
 	__u64 fence, fenced_groups;
 	/* A loop that is called from these ELF addresses takes over the group of the next loop. */

@@ -45,9 +45,9 @@ DELTAC_INLINE __u32 deltac_perl_role_of_eval(struct deltac_iter *it, __u8 type, 
 	if (op >> DELTAC_PERL_CX_OP_TYPE_SHIFT == deltac_perl_offsets(it)->op_entertry)
 		return DELTAC_PERL_IS_EVAL;
 	/* The compiler fakes one too, in which it runs ops to fold constants. */
-	return DELTAC_PERL_IS_EVAL | (deltac_perl_is_callback(it) ? DELTAC_PERL_JOINS_CALLBACK |
-									    DELTAC_PERL_GUARDS_CALL
-								  : DELTAC_PERL_BEGINS_LOOP);
+	return DELTAC_PERL_IS_EVAL |
+	       (deltac_perl_is_callback(it) ? DELTAC_PERL_JOINS_CALLBACK | DELTAC_PERL_GUARDS_CALL
+					    : DELTAC_PERL_BEGINS_LOOP);
 }
 
 DELTAC_INLINE __u32 deltac_perl_role_of_sub(struct deltac_iter *it, __u8 type, __u32 resumable)
@@ -88,7 +88,8 @@ DELTAC_INLINE __u32 deltac_perl_role(struct deltac_iter *it)
 	case DELTAC_PERL_CXt_FORMAT:
 		return at->index > at->sub_index ? 0 : deltac_perl_role_of_sub(it, type, resumable);
 	case DELTAC_PERL_CXt_EVAL:
-		return at->index > at->sub_index ? 0 : deltac_perl_role_of_eval(it, type, resumable);
+		return at->index > at->sub_index ? 0
+						 : deltac_perl_role_of_eval(it, type, resumable);
 	default:
 		return 0;
 	}

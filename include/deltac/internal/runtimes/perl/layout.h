@@ -180,7 +180,8 @@ DELTAC_INLINE __u64 deltac_perl_variable(struct deltac_iter *it, enum deltac_per
 DELTAC_GLOBAL int deltac_perl_read_cv(struct deltac_iter *it, __u64 cv)
 {
 	return it && !deltac_fetch_block(it, DELTAC_PERL_SV_VALUE_AT, cv) &&
-	       (__u8)(deltac_block_field(it, DELTAC_PERL_SV_FLAGS_AT) - DELTAC_PERL_SVt_PVCV) <= 1 &&
+	       (__u8)(deltac_block_field(it, DELTAC_PERL_SV_FLAGS_AT) - DELTAC_PERL_SVt_PVCV) <=
+		       1 &&
 	       !deltac_fetch_block(it, DELTAC_PERL_CV_FLAGS_AT + 4, it->block[0]);
 }
 

@@ -99,12 +99,13 @@ DELTAC_GLOBAL int deltac_perl_find_line(struct deltac_iter *it)
 	if (pl->lacks_line)
 		return 1;
 	it->line = deltac_block_field(it, DELTAC_PERL_COP_LINE_AT);
-	if (!pl->op || !(deltac_block_field(it, DELTAC_PERL_OP_BITS_AT) & DELTAC_PERL_OP_HAS_SIBLING))
+	if (!pl->op ||
+	    !(deltac_block_field(it, DELTAC_PERL_OP_BITS_AT) & DELTAC_PERL_OP_HAS_SIBLING))
 		return 1;
 	/* The sequence number tells a COP from a freed one that had its address. */
-	pl->wanted = deltac_mix(deltac_mix(pl->cop, pl->op + pl->op_is_next),
-				deltac_block_field(it, deltac_perl_offsets(it)->cop_sequence) << 32 |
-					it->line);
+	pl->wanted = deltac_mix(
+		deltac_mix(pl->cop, pl->op + pl->op_is_next),
+		deltac_block_field(it, deltac_perl_offsets(it)->cop_sequence) << 32 | it->line);
 	if (deltac_recall(it, pl->wanted)) {
 		it->line = it->word;
 		return 1;
@@ -151,7 +152,8 @@ static inline long deltac_perl_descend(__u32 pass, const struct deltac_iter_loop
 
 /*
  * PL_curcop lags behind the contexts: after a call until the first statement, and after a return,
- * a die or a goto. If it is not under `root`, which the innermost frame runs, this finds one that is.
+ * a die or a goto. If it is not under `root`, which the innermost frame runs, this finds one that
+ * is.
  */
 DELTAC_GLOBAL int deltac_perl_correct_cop(struct deltac_iter *it)
 {

@@ -65,7 +65,8 @@ DELTAC_GLOBAL int deltac_perl_find_interpreter(struct deltac_iter *it)
 		return 1;
 	if (layout->thread_key.address) {
 		deltac_perl_load(it, &layout->thread_key, 0);
-		pl->interpreter = deltac_find_specific(it, it->word, layout->is_musl) ? it->word : 0;
+		pl->interpreter =
+			deltac_find_specific(it, it->word, layout->is_musl) ? it->word : 0;
 		if (!pl->interpreter ||
 		    deltac_word_at(it, deltac_perl_variable(it, DELTAC_PERL_top_env)))
 			return pl->interpreter != 0;
@@ -188,10 +189,12 @@ DELTAC_GLOBAL int deltac_perl_describe(struct deltac_iter *it)
 	pl = deltac_perl_state(it);
 	kind = pl->at.role & DELTAC_PERL_IS_SHOWN;
 	/* A comparator has its context between its calls too, and any callback before and after. */
-	if (!kind || (!pl->has_begun && it->has_spare_groups && pl->at.role & DELTAC_PERL_BEGINS_LOOP))
+	if (!kind ||
+	    (!pl->has_begun && it->has_spare_groups && pl->at.role & DELTAC_PERL_BEGINS_LOOP))
 		return 0;
-	if (deltac_recall_frame(it, kind == DELTAC_PERL_IS_SUB ? pl->at.cv : kind,
-				deltac_mix(pl->cop, pl->op + pl->op_is_next + 2ULL * pl->lacks_line)))
+	if (deltac_recall_frame(
+		    it, kind == DELTAC_PERL_IS_SUB ? pl->at.cv : kind,
+		    deltac_mix(pl->cop, pl->op + pl->op_is_next + 2ULL * pl->lacks_line)))
 		return 1;
 	it->name.detail = kind;
 	return (kind != DELTAC_PERL_IS_SUB || deltac_perl_add_sub(it, pl->at.cv)) &&

@@ -27,8 +27,9 @@ DELTAC_INLINE const struct deltac_php_function *deltac_php_function(const struct
 /* Reads a function into the block. An internal one is shorter, and may end its mapping. */
 DELTAC_GLOBAL int deltac_php_read_function(struct deltac_iter *it, __u64 address)
 {
-	return it && (!deltac_fetch_block(it, deltac_php_layout(it)->at.function_file + 8UL, address) ||
-		      !deltac_fetch_block(it, sizeof(struct deltac_php_function), address));
+	return it &&
+	       (!deltac_fetch_block(it, deltac_php_layout(it)->at.function_file + 8UL, address) ||
+		!deltac_fetch_block(it, sizeof(struct deltac_php_function), address));
 }
 
 /* Is it an instruction of the user function in the block? */
@@ -83,8 +84,9 @@ DELTAC_INLINE void deltac_php_name_code(struct deltac_iter *it)
 	struct deltac_php_state *php = deltac_php_state(it);
 
 	deltac_fetch(it, &php->op, sizeof(php->op), deltac_word_at(it, php->frame.previous));
-	it->name.detail = php->op.opcode == DELTAC_PHP_INCLUDE_OR_EVAL ? (__u8)php->op.extended_value
-									: DELTAC_PHP_MAIN;
+	it->name.detail = php->op.opcode == DELTAC_PHP_INCLUDE_OR_EVAL
+				  ? (__u8)php->op.extended_value
+				  : DELTAC_PHP_MAIN;
 }
 
 /* Returns 1; or 0 if PHP's own backtraces leave the frame out; or -1 if it is no frame. */
@@ -96,10 +98,11 @@ DELTAC_GLOBAL int deltac_php_describe(struct deltac_iter *it, int is_innermost)
 	if (!it)
 		return -1;
 	php = deltac_php_state(it);
-	if (deltac_recall_frame(it, php->frame.function ^ (php->frame.info & DELTAC_PHP_HAS_OBJECT) << 28,
-				is_innermost ? 0
-				: php->frame.info & DELTAC_PHP_CALL_CODE ? php->frame.previous
-				: php->frame.opline))
+	if (deltac_recall_frame(
+		    it, php->frame.function ^ (php->frame.info & DELTAC_PHP_HAS_OBJECT) << 28,
+		    is_innermost			     ? 0
+		    : php->frame.info & DELTAC_PHP_CALL_CODE ? php->frame.previous
+							     : php->frame.opline))
 		return 1;
 	if (!deltac_php_read_function(it, php->frame.function))
 		return -1;
@@ -113,7 +116,8 @@ DELTAC_GLOBAL int deltac_php_describe(struct deltac_iter *it, int is_innermost)
 			return 0;
 		if (!deltac_php_name_function(it))
 			return -1;
-		it->name.detail = php->frame.info & DELTAC_PHP_HAS_OBJECT ? DELTAC_PHP_ON_OBJECT : 0;
+		it->name.detail =
+			php->frame.info & DELTAC_PHP_HAS_OBJECT ? DELTAC_PHP_ON_OBJECT : 0;
 	}
 	if (is_internal)
 		return 1;
@@ -121,8 +125,9 @@ DELTAC_GLOBAL int deltac_php_describe(struct deltac_iter *it, int is_innermost)
 	it->line = php->op.line;
 	if (php->frame.info & DELTAC_PHP_CALL_CODE)
 		deltac_php_name_code(it);
-	return deltac_php_add_string(it, DELTAC_SOURCE,
-				     deltac_block_field(it, deltac_php_layout(it)->at.function_file))
+	return deltac_php_add_string(
+		       it, DELTAC_SOURCE,
+		       deltac_block_field(it, deltac_php_layout(it)->at.function_file))
 		       ? 1
 		       : -1;
 }
@@ -139,7 +144,8 @@ DELTAC_GLOBAL int deltac_php_describe_call(struct deltac_iter *it, int is_innerm
 	if (!it)
 		return 0;
 	php = deltac_php_state(it);
-	if ((is_innermost && php->is_compiled) || !deltac_php_read_function(it, php->frame.function) ||
+	if ((is_innermost && php->is_compiled) ||
+	    !deltac_php_read_function(it, php->frame.function) ||
 	    deltac_php_function(it)->type == DELTAC_PHP_INTERNAL ||
 	    !deltac_php_read_op(it, is_innermost))
 		return 0;
@@ -148,7 +154,8 @@ DELTAC_GLOBAL int deltac_php_describe_call(struct deltac_iter *it, int is_innerm
 			it->name.detail = (__u8)php->op.extended_value;
 		return 1;
 	}
-	if (!deltac_php_layout(it)->frameless || php->op.opcode / 4 != DELTAC_PHP_FRAMELESS_CALL / 4)
+	if (!deltac_php_layout(it)->frameless ||
+	    php->op.opcode / 4 != DELTAC_PHP_FRAMELESS_CALL / 4)
 		return 0;
 	function = deltac_word_at(it, it->bias + deltac_php_layout(it)->frameless);
 	function = deltac_word_at(it, function + 8ULL * php->op.extended_value);

@@ -18,7 +18,7 @@
  * aligned the stack, and a trace's exit with all registers, before 8.4 and from then on.
  */
 #define DELTAC_PHP_STUB_DEPTHS 4
-#define DELTAC_PHP_STUB_WORDS(index) (0x22200201U >> 8 * (index) & 0xff)
+#define DELTAC_PHP_STUB_WORDS(index) (0x22200201U >> 8 * (index)&0xff)
 
 DELTAC_INLINE int deltac_php_returns_to_php(struct deltac_iter *it, struct deltac_walk *w)
 {
@@ -33,11 +33,12 @@ DELTAC_INLINE int deltac_php_returns_to_php(struct deltac_iter *it, struct delta
 }
 
 /* Makes w->rule that for the next stub. Returns 0 if there is none. */
-DELTAC_INLINE int deltac_php_try_stub(const struct deltac_iter *it, struct deltac_walk *w, int index)
+DELTAC_INLINE int deltac_php_try_stub(const struct deltac_iter *it, struct deltac_walk *w,
+				      int index)
 {
 	if (w->rule.cfa.reg == deltac_sp_number(w)) {
-		w->rule.cfa.offset =
-			deltac_php_layout(it)->loop_rule.cfa.offset + 8 * DELTAC_PHP_STUB_WORDS(index);
+		w->rule.cfa.offset = deltac_php_layout(it)->loop_rule.cfa.offset +
+				     8 * DELTAC_PHP_STUB_WORDS(index);
 		return 1;
 	}
 	/* A stub that changes fp makes a frame record first. */

@@ -41,9 +41,10 @@ DELTAC_GLOBAL int deltac_php_ends_group(struct deltac_iter *it)
 	if (frame->info & DELTAC_PHP_CALL_GENERATOR)
 		return deltac_word_at(it, frame->return_value +
 						  deltac_php_layout(it)->at.generator_flags) &
-		       DELTAC_PHP_GENERATOR_IS_RUNNING &&
-		       !(__u8)deltac_word_at(it, frame->return_value +
-						  deltac_php_layout(it)->at.generator_values_type);
+			       DELTAC_PHP_GENERATOR_IS_RUNNING &&
+		       !(__u8)deltac_word_at(
+			       it, frame->return_value +
+					   deltac_php_layout(it)->at.generator_values_type);
 	return (__u8)deltac_word_at(it, frame->function) != DELTAC_PHP_INTERNAL;
 }
 
@@ -106,7 +107,8 @@ DELTAC_GLOBAL int deltac_php_check_fiber(struct deltac_iter *it)
 	if (!at->globals_fiber || !php->innermost || php->at ||
 	    !(php->at = deltac_word_at(it, php->globals + at->globals_fiber)))
 		return 0;
-	has_its_frames = deltac_word_at(it, php->at + at->fiber_bottom) == php->fiber_bottom && it->word;
+	has_its_frames =
+		deltac_word_at(it, php->at + at->fiber_bottom) == php->fiber_bottom && it->word;
 	/* A zend_fiber_stack begins with its address and its size. */
 	if (deltac_fetch_block(it, 16, deltac_word_at(it, php->at + at->fiber_stack)))
 		return 0;
@@ -134,8 +136,8 @@ DELTAC_GLOBAL int deltac_php_take_registers(struct deltac_iter *it, struct delta
 		    deltac_knows(w, layout->resumer_register))
 			php->innermost = *deltac_register(w, layout->resumer_register);
 	/*
-	 * No rule restores these two, so they are the leaf's. A function that uses them for something
-	 * else does not leave both a frame and its own instruction there.
+	 * No rule restores these two, so they are the leaf's. A function that uses them for
+	 * something else does not leave both a frame and its own instruction there.
 	 */
 	if (layout->frame_register && *deltac_register(w, layout->frame_register) == php->innermost)
 		php->live_opline = *deltac_register(w, layout->opline_register);
@@ -157,7 +159,8 @@ DELTAC_GLOBAL int deltac_php_begin(struct deltac_iter *it, const struct deltac_w
 	if (layout->key) {
 		php->globals = deltac_word_at(it, php->globals);
 		if (!php->globals ||
-		    !deltac_find_specific(it, deltac_word_at(it, it->bias + layout->key), layout->is_musl))
+		    !deltac_find_specific(it, deltac_word_at(it, it->bias + layout->key),
+					  layout->is_musl))
 			return 0;
 		php->globals += it->word;
 	}
@@ -175,11 +178,14 @@ static inline long deltac_php_pass_delegator(__u32 index, const struct deltac_it
 {
 	struct deltac_iter *it = loop->it;
 	struct deltac_php_state *php = deltac_php_state(it);
-	const __u64 parent = deltac_word_at(it, php->at + deltac_php_layout(it)->at.generator_parent);
+	const __u64 parent =
+		deltac_word_at(it, php->at + deltac_php_layout(it)->at.generator_parent);
 
 	(void)index;
-	if (parent && (php->delegator ? parent == php->delegator
-				      : !deltac_word_at(it, parent + deltac_php_layout(it)->at.generator_parent)))
+	if (parent &&
+	    (php->delegator
+		     ? parent == php->delegator
+		     : !deltac_word_at(it, parent + deltac_php_layout(it)->at.generator_parent)))
 		return 1;
 	php->at = parent;
 	return !parent;
@@ -230,8 +236,9 @@ DELTAC_GLOBAL int deltac_php_leave_frame(struct deltac_iter *it)
 		deltac_number_group(it);
 	}
 	if (php->frame.function)
-		php->may_be_in_call = (php->frame.info & (DELTAC_PHP_CALL_TOP | DELTAC_PHP_CALL_CODE)) ==
-				      DELTAC_PHP_CALL_TOP;
+		php->may_be_in_call =
+			(php->frame.info & (DELTAC_PHP_CALL_TOP | DELTAC_PHP_CALL_CODE)) ==
+			DELTAC_PHP_CALL_TOP;
 	it->frame = php->frame.previous;
 	return 0;
 }

@@ -69,19 +69,21 @@ struct deltac_php_offsets {
 struct DELTAC_OVERLAY deltac_php_layout {
 	struct deltac_php_offsets at;
 	__u8 globals_is_in_got, is_musl;
-	/* The address of executor_globals; in a thread-safe build, of its offset in a thread's block. */
+	/* The address of executor_globals; in a thread-safe build, of its offset in a thread's
+	 * block. */
 	__u64 globals;
 	__u64 key;	 /* of the pthread key for that block; or 0 */
 	__u64 frameless; /* of the pointer to the functions that need no frame; or 0 */
 	/*
-	 * zend_generator_resume makes a generator's frame the current one before it sets its caller.
-	 * In between, on either branch, the caller is in this register.
+	 * zend_generator_resume makes a generator's frame the current one before it sets its
+	 * caller. In between, on either branch, the caller is in this register.
 	 */
 	struct {
 		__u64 start, end;
 	} unlinked[2];
 	__u64 resumer_register;
-	/* The rest is 0 except in the hybrid VM, which has every instruction's code in execute_ex. */
+	/* The rest is 0 except in the hybrid VM, which has every instruction's code in execute_ex.
+	 */
 	__u32 frame_register, opline_register;
 	struct deltac_rule loop_rule; /* between two instructions */
 	__u64 text_start, text_end;
@@ -95,8 +97,8 @@ struct DELTAC_OVERLAY deltac_php_state {
 	__u64 innermost, live_opline; /* that frame's, from its register; or 0 */
 	__u64 groups_left;	      /* on this native stack */
 	__u64 fiber_bottom;
-	__u64 delegator; /* the generator that was last shown for a placeholder */
-	__u64 at;	 /* for the searches */
+	__u64 delegator;       /* the generator that was last shown for a placeholder */
+	__u64 at;	       /* for the searches */
 	__u32 may_be_in_call;  /* the next frame may be in a call that has no frame */
 	__u32 is_compiled;     /* the innermost loop runs the JIT's code */
 	__u32 has_lost_opline; /* and was interrupted there */

@@ -28,10 +28,14 @@
  * the stack: a hex digit for each offset from its start, and for each distance from its end.
  */
 #define DELTAC_PYTHON_SHIM(it, in_13, in_14) ((it)->runtime.version == 13 ? (in_13) : (in_14))
-#define DELTAC_PYTHON_SHIM_START(it) DELTAC_PYTHON_SHIM(it, 0x4155415641574155ULL, 0x5441554156415741ULL)
-#define DELTAC_PYTHON_SHIM_END(it) DELTAC_PYTHON_SHIM(it, 0xc35d5f415e415d41ULL, 0xc35f415e415d415cULL)
-#define DELTAC_PYTHON_SHIM_PUSHES(it) DELTAC_PYTHON_SHIM(it, 0x7777765040302010ULL, 0x5555555403020100ULL)
-#define DELTAC_PYTHON_SHIM_POPS(it) DELTAC_PYTHON_SHIM(it, 0x7000650403020100ULL, 0x5555554030201000ULL)
+#define DELTAC_PYTHON_SHIM_START(it) \
+	DELTAC_PYTHON_SHIM(it, 0x4155415641574155ULL, 0x5441554156415741ULL)
+#define DELTAC_PYTHON_SHIM_END(it) \
+	DELTAC_PYTHON_SHIM(it, 0xc35d5f415e415d41ULL, 0xc35f415e415d415cULL)
+#define DELTAC_PYTHON_SHIM_PUSHES(it) \
+	DELTAC_PYTHON_SHIM(it, 0x7777765040302010ULL, 0x5555555403020100ULL)
+#define DELTAC_PYTHON_SHIM_POPS(it) \
+	DELTAC_PYTHON_SHIM(it, 0x7000650403020100ULL, 0x5555554030201000ULL)
 #define DELTAC_PYTHON_SHIM_WORDS(it) DELTAC_PYTHON_SHIM(it, 7ULL, 5ULL)
 
 DELTAC_INLINE __u64 deltac_python_digit(__u64 digits, __u64 index)
@@ -78,7 +82,8 @@ DELTAC_GLOBAL int deltac_python_rule_in_shim(struct deltac_iter *it, struct delt
 
 	if (!it || !w || w->pc % DELTAC_PYTHON_PAGE_BYTES >= DELTAC_PYTHON_MAX_SHIM_BYTES ||
 	    !deltac_python_has_shim(it, w->pc) ||
-	    deltac_fetch_block(it, DELTAC_PYTHON_MAX_SHIM_BYTES, w->pc - w->pc % DELTAC_PYTHON_PAGE_BYTES))
+	    deltac_fetch_block(it, DELTAC_PYTHON_MAX_SHIM_BYTES,
+			       w->pc - w->pc % DELTAC_PYTHON_PAGE_BYTES))
 		return 0;
 	DELTAC_LOOP(DELTAC_PYTHON_MAX_SHIM_BYTES, deltac_python_pass_shim, &loop);
 	offset = w->pc % DELTAC_PYTHON_PAGE_BYTES;
@@ -119,7 +124,8 @@ DELTAC_GLOBAL int deltac_python_find_slot(struct deltac_iter *it, struct deltac_
 
 	if (!it || !w || deltac_read(w, it->block, sizeof(it->block), w->regs[DELTAC_X86_64_SP]))
 		return 0;
-	deltac_python_state(it)->jit = (struct deltac_python_jit){ w->pc, w->regs[DELTAC_X86_64_SP], 0, 0 };
+	deltac_python_state(it)->jit =
+		(struct deltac_python_jit){ w->pc, w->regs[DELTAC_X86_64_SP], 0, 0 };
 	DELTAC_LOOP(DELTAC_PYTHON_MAX_STENCIL_WORDS, deltac_python_try_slot, &loop);
 	return deltac_python_state(it)->jit.matches == 1;
 }
@@ -156,8 +162,9 @@ DELTAC_GLOBAL int deltac_python_rule_in_stencil(struct deltac_iter *it, struct d
 	if (it->runtime.version == 13)
 		return deltac_python_set_rule(w, bytes, DELTAC_AT_CFA, -16);
 	/*
-	 * The loop's fp is still in its register, or is the stencil's first word. It matters only if
-	 * the loop keeps a frame pointer, and then it is the one of these that points into that frame.
+	 * The loop's fp is still in its register, or is the stencil's first word. It matters only
+	 * if the loop keeps a frame pointer, and then it is the one of these that points into that
+	 * frame.
 	 */
 	cfa = w->regs[DELTAC_X86_64_SP] + bytes + 8;
 	fp = w->regs[DELTAC_X86_64_FP];
@@ -175,7 +182,8 @@ DELTAC_GLOBAL int deltac_python_rule_by_fp(struct deltac_iter *it, struct deltac
 {
 	__u64 slot;
 
-	if (!it || !w || !deltac_python_layout(it)->jit_return || !deltac_knows(w, DELTAC_X86_64_FP))
+	if (!it || !w || !deltac_python_layout(it)->jit_return ||
+	    !deltac_knows(w, DELTAC_X86_64_FP))
 		return 0;
 	slot = w->regs[DELTAC_X86_64_FP] - deltac_python_layout(it)->jit_return_below_fp;
 	if (slot - w->regs[DELTAC_X86_64_SP] >= sizeof(it->block) ||
@@ -193,8 +201,8 @@ DELTAC_INLINE int deltac_python_rule_in_jit(struct deltac_iter *it, struct delta
 		return deltac_python_rule_by_fp(it, w);
 	return deltac_python_rule_in_shim(it, w)
 		       ?: deltac_python_find_slot(it, w) && deltac_python_is_in_executor(it)
-				  ? deltac_python_rule_in_stencil(it, w)
-				  : 0;
+			  ? deltac_python_rule_in_stencil(it, w)
+			  : 0;
 }
 
 #endif

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Part of python.h: from an instruction of a code object to its line, by the object's table. A table
- * can only be read from its start, and a generated function's may have megabytes. So the memo keeps
- * what each block of one adds to the instruction and the line. Its key is a hash of the block's
- * bytes, and so no entry goes stale.
+ * Part of python.h: from an instruction of a code object to its line, by the object's table. A
+ * table can only be read from its start, and a generated function's may have megabytes. So the memo
+ * keeps what each block of one adds to the instruction and the line. Its key is a hash of the
+ * block's bytes, and so no entry goes stale.
  */
 #ifndef DELTAC_PYTHON_LINES_H
 #define DELTAC_PYTHON_LINES_H
@@ -105,7 +105,8 @@ DELTAC_GLOBAL int deltac_python_decode_block(struct deltac_iter *it)
 	struct deltac_iter_loop loop = { it };
 
 	if (it)
-		DELTAC_LOOP(deltac_python_state(it)->lines.block_bytes, deltac_python_take_byte, &loop);
+		DELTAC_LOOP(deltac_python_state(it)->lines.block_bytes, deltac_python_take_byte,
+			    &loop);
 	return 0;
 }
 
@@ -119,7 +120,8 @@ static inline long deltac_python_take_block(__u32 index, const struct deltac_ite
 	    !deltac_python_read_block(it))
 		return 1;
 	t->next += t->block_bytes;
-	if (t->block_key && deltac_recall(it, t->block_key) && t->ahead >= (__s32)(it->word >> 32)) {
+	if (t->block_key && deltac_recall(it, t->block_key) &&
+	    t->ahead >= (__s32)(it->word >> 32)) {
 		t->ahead -= (__s32)(it->word >> 32);
 		t->line = (__s32)(t->line + (__u32)it->word);
 		return 0;
@@ -158,7 +160,8 @@ DELTAC_GLOBAL int deltac_python_find_line(struct deltac_iter *it)
 		return 1;
 	t = &deltac_python_state(it)->lines;
 	if (!t->is_found) {
-		if (deltac_fetch(it, &t->end, 8, t->next + deltac_python_past_head(it, DELTAC_PYTHON_SIZE_AT)))
+		if (deltac_fetch(it, &t->end, 8,
+				 t->next + deltac_python_past_head(it, DELTAC_PYTHON_SIZE_AT)))
 			return 1;
 		t->next += deltac_python_past_head(it, DELTAC_PYTHON_BYTES_AT);
 		t->end += t->next;

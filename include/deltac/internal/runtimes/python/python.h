@@ -75,15 +75,19 @@ DELTAC_GLOBAL int deltac_python_enter_group(struct deltac_iter *it, __u64 index)
 		stack->cframe = deltac_word_at(it, stack->cframe + offsets->cframe_previous);
 	if (offsets->thread_cframe && !offsets->thread_frame) {
 		if (stack->cframe)
-			stack->group_end = deltac_word_at(it, stack->cframe + offsets->cframe_frame);
+			stack->group_end =
+				deltac_word_at(it, stack->cframe + offsets->cframe_frame);
 	} else if (!offsets->frame_owner) {
 		if (stack->frame)
-			stack->group_end = deltac_word_at(it, stack->frame + offsets->frame_previous);
+			stack->group_end =
+				deltac_word_at(it, stack->frame + offsets->frame_previous);
 	} else if (deltac_python_pass_group(it, stack->frame, 0) &&
-		   (__u8)deltac_block_field(it, offsets->frame_owner) >= DELTAC_PYTHON_OWNED_BY_ENTRY) {
+		   (__u8)deltac_block_field(it, offsets->frame_owner) >=
+			   DELTAC_PYTHON_OWNED_BY_ENTRY) {
 		stack->anchor = deltac_python_state(it)->at;
 		stack->group_end = deltac_block_field(it, offsets->frame_previous);
-		/* From 3.15 the frames end in one more of that kind, which is not on the C stack. */
+		/* From 3.15 the frames end in one more of that kind, which is not on the C stack.
+		 */
 		if (stack->anchor == stack->frame && !stack->group_end)
 			stack->frame = 0;
 	}
@@ -118,13 +122,14 @@ DELTAC_GLOBAL int deltac_python_choose_stack(struct deltac_iter *it)
 
 DELTAC_GLOBAL int deltac_python_enter_stacks(struct deltac_iter *it)
 {
-	for (int i = 0; it && i < DELTAC_PYTHON_STACKS && i < (int)deltac_python_search(it)->count; i++) {
+	for (int i = 0; it && i < DELTAC_PYTHON_STACKS && i < (int)deltac_python_search(it)->count;
+	     i++) {
 		struct deltac_python_stack *stack = deltac_python_stack(it, i);
 
 		deltac_python_enter_group(it, i);
 		/*
-		 * A _PyCFrame is linked in a few instructions before its frame is set. What it holds
-		 * until then does not lead to the next group.
+		 * A _PyCFrame is linked in a few instructions before its frame is set. What it
+		 * holds until then does not lead to the next group.
 		 */
 		if (!deltac_python_layout(it)->thread_frame && stack->group_end &&
 		    (stack->frame == stack->group_end ||
@@ -148,7 +153,8 @@ DELTAC_GLOBAL int deltac_python_read_text(struct deltac_iter *it, __u64 text, __
 {
 	__u64 state, width, size, data;
 
-	if (!it || deltac_fetch_block(it, deltac_python_past_head(it, DELTAC_PYTHON_TEXT_STATE_AT + 2), text))
+	if (!it || deltac_fetch_block(
+			   it, deltac_python_past_head(it, DELTAC_PYTHON_TEXT_STATE_AT + 2), text))
 		return 0;
 	/* Three bits of width, "compact" and "ASCII". A subclass is not compact. */
 	state = deltac_block_field(it, deltac_python_past_head(it, DELTAC_PYTHON_TEXT_STATE_AT)) >>
@@ -174,9 +180,10 @@ DELTAC_GLOBAL int deltac_python_read_code(struct deltac_iter *it, __u64 code)
 	if (!it || deltac_fetch_block(it, deltac_python_layout(it)->code_bytes, code))
 		return 0;
 	type = deltac_block_field(it, deltac_python_past_head(it, DELTAC_PYTHON_TYPE_AT));
-	if (!type || (type != deltac_python_state(it)->code_type &&
-		      deltac_word_at(it, type + deltac_python_past_head(it, DELTAC_PYTHON_BASICSIZE_AT)) !=
-			      deltac_python_layout(it)->code_bytes))
+	if (!type ||
+	    (type != deltac_python_state(it)->code_type &&
+	     deltac_word_at(it, type + deltac_python_past_head(it, DELTAC_PYTHON_BASICSIZE_AT)) !=
+		     deltac_python_layout(it)->code_bytes))
 		return 0;
 	deltac_python_state(it)->code_type = type;
 	return 1;
@@ -196,13 +203,15 @@ DELTAC_GLOBAL int deltac_python_find_offset(struct deltac_iter *it, __u64 code, 
 		return -3;
 	offsets = deltac_python_layout(it);
 	if (it->runtime.version <= 10)
-		return (__s32)instruction < 0 ? -1 : (int)(instruction << (it->runtime.version == 10));
+		return (__s32)instruction < 0 ? -1
+					      : (int)(instruction << (it->runtime.version == 10));
 	/* The object's size counts its instructions, of two bytes each. */
 	size = 2 * deltac_block_field(it, deltac_python_past_head(it, DELTAC_PYTHON_SIZE_AT));
 	offset = instruction - code - offsets->code_bytes;
 	if (offset + 2 > size && offsets->code_copies)
-		offset = instruction - deltac_word_at(it, deltac_block_field(it, offsets->code_copies) +
-								  DELTAC_PYTHON_COPIES_AT + 8ULL * copy);
+		offset = instruction -
+			 deltac_word_at(it, deltac_block_field(it, offsets->code_copies) +
+						    DELTAC_PYTHON_COPIES_AT + 8ULL * copy);
 	return offset + 2 > size ? -3 : (int)offset;
 }
 
@@ -238,12 +247,13 @@ DELTAC_GLOBAL int deltac_python_describe(struct deltac_iter *it)
 	/* A frame that is moving to another copy has the new one's index first. It gets no line. */
 	if (offset < -2 && !offsets->code_copies)
 		return -1;
-	if (offset >= -2 && offsets->code_first_traceable && owner != DELTAC_PYTHON_OWNED_BY_GENERATOR &&
+	if (offset >= -2 && offsets->code_first_traceable &&
+	    owner != DELTAC_PYTHON_OWNED_BY_GENERATOR &&
 	    offset < 2LL * (__s32)deltac_block_field(it, offsets->code_first_traceable))
 		return 0;
-	deltac_python_want_line(it, deltac_block_field(it, offsets->code_lines),
-				offset < -2 ? 0 : (__s32)deltac_block_field(it, offsets->code_first_line),
-				offset);
+	deltac_python_want_line(
+		it, deltac_block_field(it, offsets->code_lines),
+		offset < -2 ? 0 : (__s32)deltac_block_field(it, offsets->code_first_line), offset);
 	source = deltac_block_field(it, offsets->code_file);
 	deltac_python_read_text(it, deltac_block_field(it, offsets->code_name), DELTAC_FUNCTION);
 	deltac_python_read_text(it, source, DELTAC_SOURCE);

@@ -76,19 +76,22 @@ DELTAC_GLOBAL int deltac_python_read_thread(struct deltac_iter *it, __u64 state)
 	s->cframe = offsets->thread_cframe ? deltac_block_field(it, offsets->thread_cframe) : 0;
 	if (offsets->thread_frame) {
 		s->frame = deltac_block_field(it, offsets->thread_frame);
-		has_frames = s->frame && (!offsets->thread_base_frame ||
-					  s->frame != deltac_block_field(it, offsets->thread_base_frame));
+		has_frames = s->frame &&
+			     (!offsets->thread_base_frame ||
+			      s->frame != deltac_block_field(it, offsets->thread_base_frame));
 	} else {
 		s->frame = deltac_word_at(it, s->cframe + offsets->cframe_frame);
 		has_frames = deltac_word_at(it, s->cframe + offsets->cframe_previous) != 0;
 	}
-	/* Up to 3.12, any thread that runs code in a subinterpreter borrows that one's first state. */
+	/* Up to 3.12, any thread that runs code in a subinterpreter borrows that one's first state.
+	 */
 	if (s->cframe && s->interpreter_serial && state == s->head)
 		return DELTAC_PYTHON_IS_STATE | DELTAC_PYTHON_MAY_CHANGE_THREAD |
 		       (has_frames && deltac_python_is_on_stack(it, s->cframe)
 				? DELTAC_PYTHON_HAS_FRAMES | DELTAC_PYTHON_IS_OWN
 				: 0);
-	/* The state of a thread that has yet to start has no ID; or, up to 3.11, that of its maker. */
+	/* The state of a thread that has yet to start has no ID; or, up to 3.11, that of its maker.
+	 */
 	id = deltac_block_field(it, offsets->thread_id);
 	if (!has_frames &&
 	    (!id || (offsets->thread_uses && !(__u32)deltac_block_field(it, offsets->thread_uses))))
@@ -123,7 +126,8 @@ DELTAC_GLOBAL int deltac_python_recall_thread(struct deltac_iter *it, __u64 thre
 		return 0;
 	/* A freed state may look the same, but it is not in the list. */
 	previous = deltac_block_field(it, DELTAC_PYTHON_THREAD_PREVIOUS_AT);
-	if (state != s->head && deltac_word_at(it, previous + DELTAC_PYTHON_THREAD_NEXT_AT) != state)
+	if (state != s->head &&
+	    deltac_word_at(it, previous + DELTAC_PYTHON_THREAD_NEXT_AT) != state)
 		return 0;
 	s->known = state;
 	if (flags & DELTAC_PYTHON_HAS_FRAMES) {
@@ -146,11 +150,11 @@ DELTAC_GLOBAL int deltac_python_enter_interpreter(struct deltac_iter *it)
 	/* These too are listed with falling numbers. The main interpreter's is 0. */
 	if (!s->interpreter_serial)
 		return 0;
-	s->interpreter = deltac_word_at(it, s->interpreter + (s->interpreter_serial == ~0ULL
-								      ? offsets->runtime_interpreters
-								      : offsets->interpreter_next));
-	if (!s->interpreter ||
-	    deltac_word_at(it, s->interpreter + offsets->interpreter_serial) >= s->interpreter_serial)
+	s->interpreter = deltac_word_at(
+		it, s->interpreter + (s->interpreter_serial == ~0ULL ? offsets->runtime_interpreters
+								     : offsets->interpreter_next));
+	if (!s->interpreter || deltac_word_at(it, s->interpreter + offsets->interpreter_serial) >=
+				       s->interpreter_serial)
 		return 0;
 	s->interpreter_serial = it->word;
 	s->at = s->head = deltac_word_at(it, s->interpreter + offsets->interpreter_threads);
@@ -180,7 +184,8 @@ DELTAC_GLOBAL int deltac_python_check_floor(struct deltac_iter *it)
 		if (deltac_recall(it, deltac_python_floor_key(it)))
 			s->floor = it->word - 1;
 		else if (s->floor)
-			s->floor = serial > DELTAC_PYTHON_NEWEST ? serial - DELTAC_PYTHON_NEWEST : 0;
+			s->floor =
+				serial > DELTAC_PYTHON_NEWEST ? serial - DELTAC_PYTHON_NEWEST : 0;
 		s->next_floor = serial > s->floor ? serial : s->floor;
 	}
 	/* The first is always read, since it may have been borrowed. */
@@ -206,12 +211,17 @@ DELTAC_GLOBAL int deltac_python_pass_thread(struct deltac_iter *it)
 	if (state != s->known) {
 		if (flags & DELTAC_PYTHON_IS_OWN && flags & DELTAC_PYTHON_HAS_FRAMES)
 			deltac_python_add_stack(it);
-		if (flags & DELTAC_PYTHON_MAY_CHANGE_THREAD || (flags & DELTAC_PYTHON_IS_OWN && s->known)) {
+		if (flags & DELTAC_PYTHON_MAY_CHANGE_THREAD ||
+		    (flags & DELTAC_PYTHON_IS_OWN && s->known)) {
 			s->next_floor = s->last_serial - 1;
 		} else if (flags & (DELTAC_PYTHON_IS_OWN | DELTAC_PYTHON_HAS_FRAMES)) {
 			s->known = flags & DELTAC_PYTHON_IS_OWN ? state : s->known;
-			deltac_remember(it, deltac_python_state_key(it, deltac_block_field(it, deltac_python_layout(it)->thread_id)),
-					state);
+			deltac_remember(
+				it,
+				deltac_python_state_key(
+					it, deltac_block_field(
+						    it, deltac_python_layout(it)->thread_id)),
+				state);
 		}
 	}
 	if (flags && !s->at)
@@ -228,7 +238,8 @@ static inline long deltac_python_search_once(__u32 index, const struct deltac_it
 		if (!deltac_python_enter_interpreter(it))
 			return 1;
 		if (!deltac_python_recall_thread(it, it->thread_pointer))
-			deltac_python_recall_thread(it, it->thread_pointer - DELTAC_PYTHON_THREAD_BYTES);
+			deltac_python_recall_thread(it, it->thread_pointer -
+								DELTAC_PYTHON_THREAD_BYTES);
 	}
 	if (deltac_python_check_floor(it))
 		deltac_python_pass_thread(it);

@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Part of ruby.h: the name of a method's class. From 3.3 on, a class has a field for its path, and a
- * singleton class has one for the object to which it is attached. Before, these are hidden instance
- * variables: in a hash table in 3.1, and in an array whose names are in a tree of shapes in 3.2.
+ * Part of ruby.h: the name of a method's class. From 3.3 on, a class has a field for its path, and
+ * a singleton class has one for the object to which it is attached. Before, these are hidden
+ * instance variables: in a hash table in 3.1, and in an array whose names are in a tree of shapes
+ * in 3.2.
  */
 #ifndef DELTAC_RUBY_CLASSES_H
 #define DELTAC_RUBY_CLASSES_H
@@ -22,7 +23,7 @@ DELTAC_INLINE int deltac_ruby_is_sought(struct deltac_iter *it, __u64 id)
 		return id == (state->key ?: state->class_path_id);
 	if (!deltac_ruby_find_id(it, id) || !deltac_ruby_find_bytes(it, it->word) ||
 	    state->size != 13 || deltac_fetch(it, it->block, 13, it->word) ||
-	    it->block[0] != 0x707373616c635f5fULL || /* "__classp" */
+	    it->block[0] != 0x707373616c635f5fULL ||	 /* "__classp" */
 	    it->block[1] << 24 != 0x5f5f687461ULL << 24) /* "ath__" */
 		return 0;
 	state->class_path_id = id;

@@ -10,7 +10,8 @@
 /* No search goes through more control frames. */
 #define DELTAC_RUBY_MAX_FRAMES 4096
 
-/* Takes the context to which this variable points, if its thread points back and its stack is sane. */
+/* Takes the context to which this variable points, if its thread points back and its stack is sane.
+ */
 DELTAC_INLINE int deltac_ruby_take_context(struct deltac_iter *it, __u64 variable)
 {
 	struct deltac_ruby_state *state = deltac_ruby_state(it);
@@ -67,7 +68,8 @@ DELTAC_GLOBAL int deltac_ruby_find_context(struct deltac_iter *it)
 	return 1;
 }
 
-/* Finds the context's native stack. A coroutine's first frame has no caller, and ends at its top. */
+/* Finds the context's native stack. A coroutine's first frame has no caller, and ends at its top.
+ */
 DELTAC_INLINE void deltac_ruby_find_stack(struct deltac_iter *it)
 {
 	struct deltac_ruby_state *state = deltac_ruby_state(it);

@@ -62,7 +62,8 @@ static inline long deltac_ruby_try_parent(__u32 index, const struct deltac_iter_
 	state->found = deltac_ruby_fetch_body(it, state->cursor);
 	type = DELTAC_RUBY_FIELD(it, body_type);
 	return !state->found || !DELTAC_RUBY_SINCE(it, 3, 4) || type < DELTAC_RUBY_RESCUE_ISEQ ||
-	       type > DELTAC_RUBY_EVAL_ISEQ || !(state->cursor = DELTAC_RUBY_FIELD(it, body_parent));
+	       type > DELTAC_RUBY_EVAL_ISEQ ||
+	       !(state->cursor = DELTAC_RUBY_FIELD(it, body_parent));
 }
 
 /* Returns 1 if the name wants a class. */

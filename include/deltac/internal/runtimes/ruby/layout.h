@@ -99,8 +99,8 @@ struct deltac_ruby_frame {
 };
 
 struct deltac_ruby_state {
-	__u64 context;	       /* the rb_execution_context_t of the thread's current fiber */
-	__u64 innermost, end;  /* of its control frames */
+	__u64 context;	      /* the rb_execution_context_t of the thread's current fiber */
+	__u64 innermost, end; /* of its control frames */
 	__u64 native_top, native_bytes;
 	__u64 outermost_entry; /* the address of that frame, or 0 */
 	struct deltac_ruby_frame read, shown;
@@ -109,7 +109,7 @@ struct deltac_ruby_state {
 	__u64 caller, last_builtin;
 	__u64 method, owner; /* the method entry of the frame that is shown, and its class */
 	__u64 cursor, key, found, variables; /* for the bodies of loops */
-	__u64 size;	   /* of the string that was found last */
+	__u64 size;			     /* of the string that was found last */
 	__u64 shapes;
 	__u32 class_path_id;
 	__u32 follows_rescue;

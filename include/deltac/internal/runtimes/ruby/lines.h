@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Part of ruby.h: from an instruction to its line. An iseq has an array of lines, and a succinct bit
- * vector with a bit set at each position where the next of them begins. So the index of a line is
- * the rank of its position: the number of bits that are set up to there.
+ * Part of ruby.h: from an instruction to its line. An iseq has an array of lines, and a succinct
+ * bit vector with a bit set at each position where the next of them begins. So the index of a line
+ * is the rank of its position: the number of bits that are set up to there.
  */
 #ifndef DELTAC_RUBY_LINES_H
 #define DELTAC_RUBY_LINES_H

@@ -3,8 +3,8 @@
  * The frames of CRuby, as its own backtrace gives them.
  *
  * Each fiber has an array of control frames, for C functions too. A call of vm_exec runs a frame
- * that is marked FINISH and all that this one calls, in the interpreter or in YJIT's code, until a C
- * function calls vm_exec again. So groups are numbered, and vm_exec is their loop.
+ * that is marked FINISH and all that this one calls, in the interpreter or in YJIT's code, until a
+ * C function calls vm_exec again. So groups are numbered, and vm_exec is their loop.
  */
 #ifndef DELTAC_RUBY_H
 #define DELTAC_RUBY_H
@@ -103,8 +103,8 @@ static inline long deltac_ruby_follow_tag(__u32 index, const struct deltac_iter_
 }
 
 /*
- * A thread or a fiber may begin with C functions, which no vm_exec runs. They go to the native frame
- * that catches its exceptions, which holds the last of the list of tags.
+ * A thread or a fiber may begin with C functions, which no vm_exec runs. They go to the native
+ * frame that catches its exceptions, which holds the last of the list of tags.
  */
 DELTAC_GLOBAL int deltac_ruby_anchor_at_root(struct deltac_iter *it)
 {
@@ -159,7 +159,8 @@ static inline long deltac_ruby_try_caller(__u32 index, const struct deltac_iter_
 	return state->read.kind == DELTAC_RUBY_PLAIN;
 }
 
-/* Makes it->frame the shown one, and finds its source. Returns 0 if Ruby's backtrace leaves it out. */
+/* Makes it->frame the shown one, and finds its source. Returns 0 if Ruby's backtrace leaves it out.
+ */
 DELTAC_GLOBAL int deltac_ruby_take_frame(struct deltac_iter *it)
 {
 	struct deltac_iter_loop loop = { it };
@@ -183,7 +184,8 @@ DELTAC_GLOBAL int deltac_ruby_take_frame(struct deltac_iter *it)
 		if (state->shown.kind != DELTAC_RUBY_PLAIN)
 			DELTAC_LOOP(DELTAC_RUBY_MAX_FRAMES, deltac_ruby_try_caller, &loop);
 	}
-	/* From 3.4 on a clause stands for its method, and from 4.0 a builtin for those that it calls. */
+	/* From 3.4 on a clause stands for its method, and from 4.0 a builtin for those that it
+	 * calls. */
 	it->word = state->follows_rescue;
 	state->follows_rescue =
 		DELTAC_RUBY_SINCE(it, 3, 4) && state->shown.magic == DELTAC_RUBY_RESCUE_FRAME;

@@ -38,7 +38,8 @@ DELTAC_GLOBAL int deltac_ruby_is_yjit(struct deltac_iter *it, __u64 pc)
 		DELTAC_LOOP(deltac_ruby_depth(it), deltac_ruby_try_jit_return, &loop);
 		deltac_remember(it, DELTAC_YJIT_PAGE_BYTES, it->word);
 	}
-	before = DELTAC_RUBY_SINCE(it, 3, 2) ? DELTAC_YJIT_PAGE_BYTES : DELTAC_YJIT_BYTES_AFTER_EXIT;
+	before =
+		DELTAC_RUBY_SINCE(it, 3, 2) ? DELTAC_YJIT_PAGE_BYTES : DELTAC_YJIT_BYTES_AFTER_EXIT;
 	return it->word && pc - (it->word - before) < before + DELTAC_YJIT_BYTES_AFTER_EXIT;
 }
 
@@ -96,8 +97,10 @@ DELTAC_GLOBAL int deltac_aarch64_yjit_rule(struct deltac_iter *it, struct deltac
 	if (w->is_exact && w->regs[DELTAC_AARCH64_LR] != it->word &&
 	    deltac_ruby_is_own_code(it, w->regs[DELTAC_AARCH64_LR])) {
 		w->rule.cfa.reg = DELTAC_AARCH64_SP;
-		w->rule.cfa.offset = (__u32)deltac_word_at(it, w->pc) == DELTAC_AARCH64_SET_FP ? 16 : 0;
-		w->rule.ra = (struct deltac_saved){ .place = DELTAC_IN_REG, .reg = DELTAC_AARCH64_LR };
+		w->rule.cfa.offset =
+			(__u32)deltac_word_at(it, w->pc) == DELTAC_AARCH64_SET_FP ? 16 : 0;
+		w->rule.ra =
+			(struct deltac_saved){ .place = DELTAC_IN_REG, .reg = DELTAC_AARCH64_LR };
 		w->rule.fp.place = DELTAC_SAME;
 		return 1;
 	}
@@ -108,7 +111,8 @@ DELTAC_GLOBAL int deltac_aarch64_yjit_rule(struct deltac_iter *it, struct deltac
 	return deltac_ruby_is_own_code(it, it->word);
 }
 
-/* Ruby 3.1's YJIT, which is for x86-64, pushes a control frame, and fills it in the next so many bytes. */
+/* Ruby 3.1's YJIT, which is for x86-64, pushes a control frame, and fills it in the next so many
+ * bytes. */
 #define DELTAC_YJIT_FILL_BYTES 48
 
 /* The pushes are `sub $64, %r13; mov %r13, 16(%r12)`, and for a C function `subq $64, 16(%r12)`. */
@@ -128,7 +132,8 @@ DELTAC_GLOBAL int deltac_ruby_skip_unfilled(struct deltac_iter *it, const struct
 {
 	struct deltac_iter_loop loop = { it };
 
-	if (!it || !w || DELTAC_RUBY_SINCE(it, 3, 2) || !w->is_exact || deltac_ruby_is_own_code(it, w->pc))
+	if (!it || !w || DELTAC_RUBY_SINCE(it, 3, 2) || !w->is_exact ||
+	    deltac_ruby_is_own_code(it, w->pc))
 		return 0;
 	deltac_ruby_state(it)->cursor = w->pc;
 	DELTAC_LOOP(DELTAC_YJIT_FILL_BYTES, deltac_ruby_try_push, &loop);
