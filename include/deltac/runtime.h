@@ -109,6 +109,12 @@ DELTAC_INLINE __u64 deltac_mix(__u64 hash, __u64 word)
 	return hash ^ hash >> 32;
 }
 
+/* For a first word that is no hash, such as a pointer: deltac_mix would see only their xor. */
+DELTAC_INLINE __u64 deltac_hash_pair(__u64 first, __u64 second)
+{
+	return deltac_mix(deltac_mix(1, first), second);
+}
+
 /*
  * A key depends on the name's contents alone. So it means the same in every process and at any
  * time, whatever has become of the object that had the name, and it shows up a torn copy.

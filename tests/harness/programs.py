@@ -92,9 +92,10 @@ def warnings_in(said):
 
 
 class ProfileTest(KernelTest):
-    def start(self, *command):
+    def start(self, *command, **options):
         """A process that has said that it is ready."""
-        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+        child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
+                                 **options)
         self.addCleanup(child.communicate)
         self.addCleanup(child.kill)
         self.assertEqual(child.stdout.readline(), b"ready\n")

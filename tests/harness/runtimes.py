@@ -15,7 +15,7 @@ from pathlib import Path
 from .command import HANG_SECONDS
 from .consumers import consumer_object
 from .inputs import LIBC
-from .programs import ProfileTest, warnings_in
+from .programs import ProfileTest, named, warnings_in
 from .targets import StackTest, wait_for_state
 from .watching import WatchTest
 
@@ -24,31 +24,47 @@ INTERPRETED = 1 << 61
 
 
 def for_each_build(system_build):
-    """A class decorator: each test becomes a subtest for each build, as self.interpreter.
+    """A class decorator: each test is run for each build, which is self.interpreter.
 
     scripts/test-runtimes lists others in place of the system's.
     """
     builds = os.environ.get("DELTAC_INTERPRETERS", str(system_build)).split()
 
-    def repeated(test):
+    def with_build(test, interpreter):
         def run(self):
-            for build in builds:
-                self.interpreter = Path(build).resolve()
-                with self.subTest(self.interpreter.parents[1].name):
-                    test(self)
+            self.interpreter = interpreter
+            test(self)
         return run
 
     def decorate(test_class):
         for name, test in list(vars(test_class).items()):
             if name.startswith("test_"):
-                setattr(test_class, name, repeated(test))
+                delattr(test_class, name)
+                for build in map(Path, builds):
+                    setattr(test_class, f"{name} [{build.parents[1].name}]",
+                            with_build(test, build.resolve()))
         return test_class
     return decorate
+
+
+def gate():
+    """A library that holds a program before its main function, until it gets a line of input."""
+    source = ("void write(int, char *, long), read(int, char *, long), unsetenv(char *);"
+              "__attribute__((constructor)) static void hold(void) { char line;"
+              'unsetenv("LD_PRELOAD"); write(1, "ready\\n", 6); read(0, &line, 1); }')
+    return named("gate.so", f"printf %s '{source}' | gcc -shared -fPIC -fno-builtin -xc -")
 
 
 def backtraces(printed):
     """What the script has seen: each thread's ID with a stack."""
     return [(tid, tuple(map(tuple, frames))) for tid, frames in json.loads(printed.split("\n")[0])]
+
+
+def assert_same(found, expected):
+    """Each counts stacks. The message has only those that differ."""
+    if found != expected:
+        raise AssertionError("".join(f"\n{side} {stack}" for side, stacks in (
+            ("found", found - expected), ("expected", expected - found)) for stack in stacks))
 
 
 def interpreted_frames(thread):
@@ -72,15 +88,26 @@ class RuntimeProfileTest(ProfileTest):
             stacks[int(tid), frames] += int(count)
         return stacks
 
+    def start_held(self, *command):
+        """A runtime's frames begin once deltac has seen its file, so this lets that come first."""
+        return self.start(*command, cwd=self.dir, env={**self.env, "LD_PRELOAD": gate()})
+
+    def attach_at_points(self, child):
+        return self.attach(child, "-o", "out.pb.gz", *AT_POINTS, stderr=subprocess.PIPE)
+
     def check_points(self, *command):
         """Runs the script with `call`. Returns the folded stacks, and sets self.pid."""
-        done = self.deltac("profile", "--json", "-o", "out.pb.gz", "-o", "out.folded", *AT_POINTS,
-                           "--", *command, "call")
-        summary, stacks = self.results(done.stdout)
-        self.assertEqual((summary["whole"], summary["guessed"], warnings_in(done.stderr)),
-                         (summary["samples"], 0, ""))
-        expected = backtraces(done.stderr)
-        self.assertEqual(self.pprof_stacks(), Counter(
+        child = self.start_held(*command, "call")
+        profiler = self.attach_at_points(child)
+        child.stdin.write(b"\n")
+        return self.check_printed(profiler, child.stdout.read().decode())
+
+    def check_printed(self, profiler, printed):
+        summary, stacks = self.finish(profiler)
+        self.assertEqual((summary["whole"], summary["guessed"],
+                          warnings_in(profiler.stderr.read())), (summary["samples"], 0, ""))
+        expected = backtraces(printed)
+        assert_same(self.pprof_stacks(), Counter(
             (tid, tuple("%s %s:%d" % frame for frame in stack)) for tid, stack in expected))
         self.pid = expected[0][0]
         return stacks
@@ -105,7 +132,8 @@ class RuntimeStackTest(StackTest):
         for subject in [child.pid], ["--core", f"core.{child.pid}"]:
             threads = self.whole_stacks(*subject)
             found = {thread["tid"]: interpreted_frames(thread) for thread in threads}
-            self.assertEqual({tid: found.pop(tid) for tid in expected}, expected)
+            assert_same(Counter((tid, found.pop(tid)) for tid in expected),
+                        Counter(expected.items()))
             self.assertEqual([thread for thread in threads if thread["interpreted"]], [],
                              "no native frame runs these")
             results.append((threads, found))

@@ -12,6 +12,9 @@ function backtrace(): array
     foreach ($calls as $index => $call) {
         $caller = $calls[$index + 1] ?? ['function' => '{main}'];
         $class = explode("\0", $caller['class'] ?? '')[0];
+        // It gives the call that this internal function makes the place of that function's own call.
+        if ($class == 'Closure' && $caller['function'] == '__invoke')
+            unset($call['file'], $call['line']);
         $frames[] = [$class . ($caller['type'] ?? '') . $caller['function'],
                      $call['file'] ?? INTERNAL, $call['line'] ?? 0];
     }

@@ -8,7 +8,7 @@ import os
 import sys
 import threading
 
-NOTES = os.memfd_create("notes")
+NOTES = os.open("notes", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
 # A subinterpreter runs this too. Its tracebacks end where it was entered, so it is told the rest.
 SHARED = f"NOTES = {NOTES}" + """
 import _thread, os, sys

@@ -28,7 +28,9 @@ def embedder(perl):
     if not library.exists():
         library = Path("/usr/lib", config(perl, "archname").split("-thread")[0],
                        config(perl, "libperl"))
-    return named("embedder", f"gcc -O2 -no-pie -fno-pie -w {config(perl, 'cppflags')} -I{core} "
+    defines = " ".join(re.findall(r"(?<!\S)-D\S+", config(perl, "cppflags")))
+    return named("embedder", f"gcc -O2 -no-pie -fno-pie -w {defines} -I{core} "
+                             f"-idirafter {perl.parents[1]}/include "
                              f"{POINTS.with_name('embedder.c')} {library} -Wl,-rpath,{core}")
 
 

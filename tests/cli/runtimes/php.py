@@ -3,6 +3,7 @@
 
 import re
 import subprocess
+import time
 from functools import cache
 from pathlib import Path
 
@@ -80,7 +81,7 @@ class Profiles(PhpProfileTest):
             self.assertEqual(summary["guessed"], 0)
             for stack in stacks:
                 self.assertNotRegex(stack, r"_\[php\];.*_start;")
-                self.assertNotRegex(stack, r";execute_ex;(?!\{main\}).*;\{main\}")
+                self.assertNotRegex(stack, r";execute_ex;.*(?<!_\[i\]);\{main\}")
             for _, places in self.pprof_stacks():
                 frames = [re.fullmatch(r"(\S+) (.*):(\d+)", place).groups() for place in places]
                 self.assertEqual([name for name, _, _ in frames[-1:]], ["{main}"][:len(frames)])
@@ -120,11 +121,17 @@ class DebiansOtherBuilds(PhpProfileTest):
                                           "pm=static\npm.max_children=2\n".encode())
         script = self.write("page.php", f"<?php $argv = ['', 'call']; require '{POINTS}';".encode())
         server = max(Path("/usr/sbin").glob("php-fpm8*"))
-        # The shell runs the server until one request has been answered.
-        self.check_points("sh", "-c", f"""{server} -FRy {settings} &
-            while [ ! -S {socket} ] && kill -0 $!; do sleep 0.01; done
-            SCRIPT_FILENAME={script} REQUEST_METHOD=GET cgi-fcgi -bind -connect {socket} | tail -n 1
-            kill $!; wait""")
+        master = subprocess.Popen([server, "-FRy", settings])
+        self.addCleanup(master.wait)
+        self.addCleanup(master.terminate)
+        while master.poll() is None and not socket.exists():
+            time.sleep(0.01)
+        profiler = self.attach_at_points(master)
+        page = subprocess.check_output(
+            ["cgi-fcgi", "-bind", "-connect", socket], text=True,
+            env={**self.env, "SCRIPT_FILENAME": script, "REQUEST_METHOD": "GET"})
+        master.terminate()
+        self.check_printed(profiler, page.splitlines()[-1])
 
 
 @for_each_php

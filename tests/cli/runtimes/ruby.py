@@ -104,14 +104,14 @@ class Profiles(RuntimeProfileTest):
         version = ask(self.interpreter, "RUBY_VERSION").encode()
         # The second has the code of one series and the number of another.
         other = b"3.1.0" if version >= b"3.2" else b"3.4.0"
-        self.env["LD_PRELOAD"] = copy = self.dir / original.name
+        copy = self.dir / original.name
         for claim, cause in (b"9.9.9", "does not know"), (other, "does not fit"):
             copy.write_bytes(original.read_bytes().replace(version + b"\0", claim + b"\0"))
             done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--",
+                               "env", f"LD_PRELOAD={copy}", f"LD_LIBRARY_PATH={original.parent}",
                                self.interpreter, "--disable-gems", "-e", "Process.ppid")
             self.assertRegex(done.stderr, rf"\A.*: warning: its Ruby frames .*{cause}.*\n\Z")
             self.assert_stacks(self.results(done.stdout)[1], "", rf"{NATIVE}+getppid")
-        del self.env["LD_PRELOAD"]
 
 
 @for_each_build(RUBY)
@@ -124,9 +124,9 @@ class Stacks(RuntimeStackTest):
                          rf"\n   Object#point at {POINTS}:\d+ \[rb\]\n(   .*\n)*#\d+ 0x")
 
     def test_core_of_a_crash(self):
-        """Ruby's handler of SIGSEGV aborts on an alternate stack."""
+        """Ruby's handler of SIGSEGV ends the process, on an alternate stack."""
         script = self.write("crash.rb", b"def fall = Process.kill(:SEGV, $$)\n[1].each { fall }\n")
-        subprocess.run(["gdb", "-nx", "-batch", "-ex", "handle SIGSEGV nostop pass", "-ex", "run",
+        subprocess.run(["gdb", "-nx", "-batch", "-ex", "run", "-ex", "continue",
                         "-ex", "gcore crash", "--args", self.interpreter, "--disable-gems", script],
                        cwd=self.dir, check=True, capture_output=True, timeout=HANG_SECONDS)
         frames = interpreted_frames(self.whole_stacks("--core", "crash")[0])

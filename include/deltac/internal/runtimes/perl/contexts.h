@@ -13,6 +13,18 @@
 /* The most loops and blocks that may lie between two frames. */
 #define DELTAC_PERL_MAX_BLOCKS 512
 
+/* Is the context before the cursor's a defer block, or a pattern's code block? */
+DELTAC_INLINE int deltac_perl_follows_block(struct deltac_iter *it)
+{
+	const struct deltac_perl_cursor *at = &deltac_perl_state(it)->at;
+	const __u8 type = deltac_word_at(
+		it, at->contexts + (at->index - 1ULL) * deltac_perl_offsets(it)->cx_bytes);
+
+	return at->index && ((type & DELTAC_PERL_CXTYPEMASK) == DELTAC_PERL_CXt_DEFER ||
+			     (type & (DELTAC_PERL_CXTYPEMASK | DELTAC_PERL_CXp_SUB_RE)) ==
+				     (DELTAC_PERL_CXt_SUB | DELTAC_PERL_CXp_SUB_RE));
+}
+
 /*
  * Was the context in the block pushed for call_sv, eval_sv or overloading? It then has no op to
  * return to. Nor has a call that ends a sort block, but those functions save PL_op just before.
@@ -27,6 +39,9 @@ DELTAC_GLOBAL int deltac_perl_is_callback(struct deltac_iter *it)
 	pl = deltac_perl_state(it);
 	saved = pl->savestack + 8ULL * (__u32)deltac_block_field(it, DELTAC_PERL_CX_SAVE_INDEX_AT);
 	if (pl->at.return_op || deltac_word_at(it, saved - 8) != deltac_perl_offsets(it)->save_op)
+		return 0;
+	/* Those save PL_op too, so a call that ends one looks the same, and is far more common. */
+	if (deltac_perl_follows_block(it))
 		return 0;
 	pl->at.caller_is_idle = !deltac_word_at(it, saved - 16);
 	return 1;

@@ -104,7 +104,7 @@ DELTAC_GLOBAL int deltac_perl_find_line(struct deltac_iter *it)
 		return 1;
 	/* The sequence number tells a COP from a freed one that had its address. */
 	pl->wanted = deltac_mix(
-		deltac_mix(pl->cop, pl->op + pl->op_is_next),
+		deltac_hash_pair(pl->cop, pl->op + pl->op_is_next),
 		deltac_block_field(it, deltac_perl_offsets(it)->cop_sequence) << 32 | it->line);
 	if (deltac_recall(it, pl->wanted)) {
 		it->line = it->word;

@@ -194,7 +194,7 @@ DELTAC_GLOBAL int deltac_perl_describe(struct deltac_iter *it)
 		return 0;
 	if (deltac_recall_frame(
 		    it, kind == DELTAC_PERL_IS_SUB ? pl->at.cv : kind,
-		    deltac_mix(pl->cop, pl->op + pl->op_is_next + 2ULL * pl->lacks_line)))
+		    deltac_hash_pair(pl->cop, pl->op + pl->op_is_next + 2ULL * pl->lacks_line)))
 		return 1;
 	it->name.detail = kind;
 	return (kind != DELTAC_PERL_IS_SUB || deltac_perl_add_sub(it, pl->at.cv)) &&

@@ -78,6 +78,13 @@ DELTAC_INLINE int deltac_php_name_function(struct deltac_iter *it)
 								 DELTAC_PHP_CLASS_NAME_AT)));
 }
 
+/* Of the user function in the block. */
+DELTAC_INLINE int deltac_php_add_source(struct deltac_iter *it)
+{
+	return deltac_php_add_string(
+		it, DELTAC_SOURCE, deltac_block_field(it, deltac_php_layout(it)->at.function_file));
+}
+
 /* A file's or eval's code is named for the instruction that runs it. */
 DELTAC_INLINE void deltac_php_name_code(struct deltac_iter *it)
 {
@@ -125,11 +132,7 @@ DELTAC_GLOBAL int deltac_php_describe(struct deltac_iter *it, int is_innermost)
 	it->line = php->op.line;
 	if (php->frame.info & DELTAC_PHP_CALL_CODE)
 		deltac_php_name_code(it);
-	return deltac_php_add_string(
-		       it, DELTAC_SOURCE,
-		       deltac_block_field(it, deltac_php_layout(it)->at.function_file))
-		       ? 1
-		       : -1;
+	return deltac_php_add_source(it) ? 1 : -1;
 }
 
 /*
@@ -150,9 +153,11 @@ DELTAC_GLOBAL int deltac_php_describe_call(struct deltac_iter *it, int is_innerm
 	    !deltac_php_read_op(it, is_innermost))
 		return 0;
 	if (php->op.opcode == DELTAC_PHP_INCLUDE_OR_EVAL && !is_innermost) {
-		if (!deltac_recall_frame(it, 0, php->op.extended_value))
-			it->name.detail = (__u8)php->op.extended_value;
-		return 1;
+		if (deltac_recall_frame(it, ~php->frame.function, php->frame.opline))
+			return 1;
+		it->name.detail = (__u8)php->op.extended_value;
+		it->line = php->op.line;
+		return deltac_php_add_source(it);
 	}
 	if (!deltac_php_layout(it)->frameless ||
 	    php->op.opcode / 4 != DELTAC_PHP_FRAMELESS_CALL / 4)

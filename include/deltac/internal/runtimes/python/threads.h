@@ -39,7 +39,7 @@ DELTAC_INLINE __u64 deltac_python_state_key(struct deltac_iter *it, __u64 thread
 {
 	const struct deltac_python_search *s = deltac_python_search(it);
 
-	return deltac_mix(deltac_mix(s->interpreter, s->interpreter_serial),
+	return deltac_mix(deltac_hash_pair(s->interpreter, s->interpreter_serial),
 			  thread / DELTAC_PYTHON_THREAD_BYTES);
 }
 

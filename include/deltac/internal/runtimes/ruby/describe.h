@@ -47,8 +47,8 @@ DELTAC_GLOBAL int deltac_ruby_find_method(struct deltac_iter *it)
 	state->cursor = state->shown.ep;
 	DELTAC_LOOP(DELTAC_RUBY_MAX_NESTING, deltac_ruby_try_environment, &loop);
 	return deltac_recall_frame(
-		it, deltac_mix(deltac_mix(state->method, state->shown.iseq), state->owner),
-		deltac_mix(state->source_iseq, state->source_pc));
+		it, deltac_mix(deltac_hash_pair(state->method, state->shown.iseq), state->owner),
+		deltac_hash_pair(state->source_iseq, state->source_pc));
 }
 
 /* From 3.4 on, a rescue or ensure clause and an eval are named as the code around them. */
