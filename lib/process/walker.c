@@ -234,7 +234,7 @@ DELTAC_INLINE void deltac_begin_interpreted(struct deltac_walk *walk, struct del
 	const uint64_t **next = &state->recorded[it - state->runtimes.iters];
 	uint64_t last = 0;
 
-	if (walker->thread_pointer) {
+	if (!walker->recorded.biases) {
 		(void)DELTAC_RUNTIME_CALL(begin, it, walk);
 		return;
 	}

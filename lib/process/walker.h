@@ -29,11 +29,10 @@ struct walker {
 	/* If set, it gives the rule for code that is in no ELF file, or leaves it as "none". */
 	void (*find_jit_rule)(void *context, uint64_t address, struct deltac_rule *rule);
 
-	/* With a thread pointer, runtimes' frames are read from memory, and else those recorded. */
-	uint64_t thread_pointer;
-	struct recorded_frames recorded;
-	struct frame_names *names;   /* for those that are read */
-	struct deltac_memo *memo;    /* of this one process; may be NULL */
+	uint64_t thread_pointer;	 /* runtimes need it, or most find nothing */
+	struct recorded_frames recorded; /* if it is set, no frames are read from memory */
+	struct frame_names *names;	 /* for those that are read */
+	struct deltac_memo *memo;	 /* of this one process; may be NULL */
 	memory_reader *read_runtime; /* if set, runtimes get from it what `read` does not have */
 
 	/* From walker_run. */

@@ -8,7 +8,8 @@ only_interpreted() {
 
 # Of the lines of `stack` and `symbolize`, which begin with the innermost.
 as_folded() {
-	sed -En "s,^(0x[^ ]*)? +(.+) at (.*/)?([^/]+):[0-9]+ \[$mark\]\$,\2 (\4),p" | tac | paste -sd';'
+	sed -En "s,(:[0-9]+)? \[$mark\]\$,,;T;s,^(0x[^ ]*)? +(.+) at (.*/)?([^/]+)\$,\2 (\4),p" |
+		tac | paste -sd';'
 }
 
 check_profile() {
@@ -25,7 +26,11 @@ check_stack() {
 	exec 3<>input
 	waiting=$(head -n 1 ready | sed 's/^stack //')
 	matches "$name: it waits under its stack" "$waiting" ';'
-	until grep -qs '^\(0\|63\) 0x0 ' /proc/$pid/task/*/syscall; do sleep 0.1; done
+	# It is in read or in ppoll, on either machine.
+	until grep -qE '^(0 0x0|63 0x0|271|73) ' /proc/$pid/task/*/syscall; do
+		kill -0 $pid
+		sleep 0.1
+	done
 	succeeds "$name: stack" deltac stack $pid
 	equal "$name: one thread has those frames" "$(echo "$output" | as_folded |
 		grep -oF "$waiting")" "$waiting"
@@ -34,7 +39,8 @@ check_stack() {
 }
 
 check_trace() {
-	deltac load -q "$program" $(LD_TRACE_LOADED_OBJECTS=1 "$program" | grep -o ' /[^ ]*')
+	deltac load -q "$program" $(LD_TRACE_LOADED_OBJECTS=1 "$program" | grep -o ' /[^ ]*') \
+		$(cd / && for file in ${files?}; do echo "/$file"; done | grep '\.so$')
 	: >traces
 	consumer /fixtures/interpreted.bpf.o /sys/fs/bpf/deltac/native "${program##*/}" \
 		uprobe:/lib/libc.so.6:getppid <input >traces &

@@ -60,6 +60,12 @@ def backtraces(printed):
     return [(tid, tuple(map(tuple, frames))) for tid, frames in json.loads(printed.split("\n")[0])]
 
 
+def calls_in(script, comment):
+    """Each line's number with the functions that it may call, which its comment names."""
+    return {number: set(line.partition(comment)[2].split())
+            for number, line in enumerate(script.read_text().split("\n"), 1)}
+
+
 def assert_same(found, expected):
     """Each counts stacks. The message has only those that differ."""
     if found != expected:
@@ -147,7 +153,7 @@ class RuntimeTraceTest(WatchTest):
         Each thread must bear the name of the command. Returns the interpreted frames.
         """
         self.enter_namespaces()
-        watcher = self.watch()
+        watcher = self.watch(infers=True)
         name = Path(command[0]).name
         command = [*self.inside, *command, "call"]
         subprocess.run(command, check=True, capture_output=True)

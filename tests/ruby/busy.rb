@@ -14,7 +14,9 @@ def b4 = send(:b5)
 def b5 = rand(8).zero? ? throw(:up) : 1
 
 def work(finish)
-  100.times { a1 && b1 } while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < finish
+  begin
+    100.times { a1 && b1 }
+  end while Process.clock_gettime(Process::CLOCK_THREAD_CPUTIME_ID) < finish
 end
 
 seconds = Float(ARGV[0])

@@ -130,6 +130,7 @@ static __always_inline void hand_over(struct deltac_scratch *s, struct record_bu
 	box->handover.id = (struct inode_id){ s->search.vma.key, s->search.vma.state };
 	for (int i = 0; i < DELTAC_MAX_RUNTIMES; i++)
 		box->handover.biases[i] = s->runtimes.iters[i].bias;
+	deltac_read_thread_pointer(&box->handover.thread_pointer);
 	box->handover.probed_count = 0;
 	bpf_loop(DELTAC_MAX_PROBED_RETURNS, take_probed_return, &sampling, 0);
 	copy_stack(box, &s->walk);

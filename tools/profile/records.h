@@ -69,7 +69,8 @@ struct handover {
 	struct deltac_walk walk;
 	struct inode_id id;		   /* of the file that is mapped at the walk's pc */
 	__u64 biases[DELTAC_MAX_RUNTIMES]; /* of the runtimes whose frames the sample has */
-	__u64 probed_count;		   /* the record ends after that many */
+	__u64 thread_pointer;
+	__u64 probed_count; /* the record ends after that many */
 	struct deltac_probed_return probed[DELTAC_MAX_PROBED_RETURNS];
 };
 

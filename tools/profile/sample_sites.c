@@ -111,6 +111,7 @@ static bool finish_walk(struct samples *samples, struct pending *pending, struct
 		.context = &finishing,
 		.probed = handover->probed,
 		.probed_count = handover->probed_count,
+		.thread_pointer = handover->thread_pointer,
 		.recorded = { body + sites->len, body + header->depth, handover->biases },
 		.read_runtime = read_process,
 		.names = &samples->tree.names.interpreted,

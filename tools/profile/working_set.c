@@ -89,8 +89,9 @@ static bool load_table(struct working_set *set, struct object *object, struct de
 	return true;
 }
 
-static bool enter(struct working_set *set, struct object *object, struct member *member,
-		  struct deltac_error *err)
+/* All of an entry but its table and its cookie. */
+static struct inode_record record_of(struct working_set *set, struct object *object,
+				     const struct member *member)
 {
 	/* The addresses of a file that is no program are its offsets. */
 	struct inode_record record = {
@@ -99,16 +100,24 @@ static bool enter(struct working_set *set, struct object *object, struct member 
 			.state = member->id.state,
 			.page_shift = __builtin_ctz(getpagesize()),
 			.segment_count = 1,
-			.cookie = object->number + 1,
 			.segments = { { 0, ADDRESS_LIMIT, 0 } },
 		},
 	};
-	struct deltac_inode *entry = &record.entry;
 
 	if (object_runtime(set->objects, object))
-		entry->runtime = object->runtime;
+		record.entry.runtime = object->runtime;
 	if (object->is_usable)
-		inode_entry_set_segments(entry, &object->image, object->base);
+		inode_entry_set_segments(&record.entry, &object->image, object->base);
+	return record;
+}
+
+static bool enter(struct working_set *set, struct object *object, struct member *member,
+		  struct deltac_error *err)
+{
+	struct inode_record record = record_of(set, object, member);
+	struct deltac_inode *entry = &record.entry;
+
+	entry->cookie = object->number + 1;
 	for (size_t i = 0; i < entry->segment_count; i++)
 		if (!lies_within(entry->segments[i].address, entry->segments[i].size,
 				 ADDRESS_LIMIT))
@@ -137,23 +146,52 @@ void working_set_admit(struct working_set *set, struct object *object)
 	    (!object->mapping.inode && !object->is_usable))
 		return;
 	object->tried_loading = true;
-	member->is_entered = enter(set, object, member, &err);
-	if (!member->is_entered)
+	if (enter(set, object, member, &err))
+		member->is_entered = true;
+	else
 		warn_about(set->objects->target.compile.warn, object->path,
 			   "its frames are unwound in user space: %s", err.cause);
 }
 
+/*
+ * A runtime's frames cannot be read later, as native ones can from a copy of the stack. So its
+ * descriptor is entered at once, before any table is built. Without a cookie, walks in the file are
+ * still handed over.
+ */
+static void announce_runtime(struct working_set *set, struct object *object)
+{
+	struct member *member;
+	struct inode_record record;
+
+	if (!object_runtime(set->objects, object) || object->runtime.root.end ||
+	    object->tried_loading || !(member = identify(set, object)) || !member->has_id ||
+	    member->is_entered)
+		return;
+	record = record_of(set, object, member);
+	/* Only user space will see all the loops, so it matches them with their frames. */
+	memset(record.entry.runtime.loops, 0, sizeof(record.entry.runtime.loops));
+	member->is_entered = inodes_put(maps_of(set), &record, &(struct deltac_error){ 0 });
+	member->check = record.entry.check;
+}
+
+static void announce_runtimes(struct working_set *set, const struct tracker *tracker)
+{
+	vec_each (process, &tracker->all)
+		if (process->has_changed)
+			vec_each (region, &process->space.regions)
+				if (region->object)
+					announce_runtime(set, region->object);
+}
+
 void working_set_follow(struct working_set *set, struct tracker *tracker)
 {
+	announce_runtimes(set, tracker);
 	vec_each (process, &tracker->all) {
 		if (!process->has_changed)
 			continue;
 		process->has_changed = false;
-		/* A runtime's frames cannot be read later, so even a first sample needs its file.
-		 */
 		vec_each (region, &process->space.regions)
-			if (region->object &&
-			    (process->is_sampled || object_runtime(set->objects, region->object)))
+			if (region->object && process->is_sampled)
 				working_set_admit(set, region->object);
 	}
 }

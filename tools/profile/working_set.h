@@ -34,7 +34,7 @@ bool working_set_confirm(struct working_set *set, const struct region *region,
 			 const struct inode_id *seen);
 /* Adds the object, unless that was tried before. It warns if it cannot. */
 void working_set_admit(struct working_set *set, struct object *object);
-/* Admits what the sampled processes have mapped since the last call, and all runtimes. */
+/* Admits what the sampled processes have mapped since the last call, and enters all runtimes. */
 void working_set_follow(struct working_set *set, struct tracker *tracker);
 /* A sample has a frame in the object. */
 void working_set_touch(struct working_set *set, uint32_t number);

@@ -132,6 +132,14 @@ DELTAC_GLOBAL int deltac_match_frame(struct deltac_runtimes *all, __u64 index, _
 	return deltac_is_due(all, it);
 }
 
+DELTAC_GLOBAL int deltac_is_root(const struct deltac_iter *it, const struct deltac_run_frame *at)
+{
+	return it && at &&
+	       ((it->root_cfa && at->cfa == it->root_cfa) ||
+		deltac_address_in_file(it, at->frame) - it->runtime.root.start <
+			it->runtime.root.end - it->runtime.root.start);
+}
+
 /* Ends the run and the walk at a frame that a runtime knows to be the root. */
 DELTAC_GLOBAL int deltac_end_at_root(struct deltac_runtimes *all, struct deltac_walk *w,
 				     struct deltac_run *run)
@@ -149,9 +157,7 @@ DELTAC_GLOBAL int deltac_end_at_root(struct deltac_runtimes *all, struct deltac_
 		    w->words[0] == root_cfa)
 			w->end = DELTAC_END_ROOT;
 		for (__u64 i = 0; i < DELTAC_RUN_FRAMES && i < run->length; i++) {
-			if (run->at[i].cfa == root_cfa ||
-			    deltac_address_in_file(it, run->at[i].frame) - it->runtime.root.start <
-				    it->runtime.root.end - it->runtime.root.start) {
+			if (deltac_is_root(it, &run->at[i])) {
 				run->length = i + 1;
 				w->end = DELTAC_END_ROOT;
 				return 0;

@@ -232,7 +232,7 @@ static bool find(const struct image *image, struct deltac_runtime *runtime,
 	if (runtime->version >= 15)
 		find_jit_return(image, layout_of(runtime));
 	/* Later versions record their entry frames, but for the deepest stacks. */
-	if (runtime->version == 9) {
+	if (runtime->version <= 10 && loop.st_value) {
 		scoped(functions_free) struct functions functions = { .image = image };
 
 		functions_add_loop(&functions, loop.st_value, runtime);

@@ -7,12 +7,13 @@ from functools import cache
 from pathlib import Path
 
 from harness.command import ROOT
-from harness.programs import ProfileTest, named
+from harness.programs import named, samples_in
 from harness.runtimes import (AT_POINTS, RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest,
-                              for_each_build)
+                              calls_in, for_each_build)
 
 PERL = Path("/usr/bin/perl")
 POINTS = ROOT / "tests/perl/points.pl"
+BUSY = ROOT / "tests/perl/busy.pl"
 LOOP = "Perl_runops_standard"
 
 
@@ -21,17 +22,11 @@ def config(perl, name):
     return subprocess.check_output([perl, "-MConfig", "-e", f"print $Config{{{name}}}"], text=True)
 
 
-def embedder(perl):
-    """A program that has this Perl as a library, and its own copy of some of its variables."""
-    core = Path(config(perl, "archlibexp"), "CORE")
-    library = core / "libperl.so"
-    if not library.exists():
-        library = Path("/usr/lib", config(perl, "archname").split("-thread")[0],
-                       config(perl, "libperl"))
-    defines = " ".join(re.findall(r"(?<!\S)-D\S+", config(perl, "cppflags")))
-    return named("embedder", f"gcc -O2 -no-pie -fno-pie -w {defines} -I{core} "
-                             f"-idirafter {perl.parents[1]}/include "
-                             f"{POINTS.with_name('embedder.c')} {library} -Wl,-rpath,{core}")
+def embedder():
+    """A program that has Perl as a library, and its own copy of some of its variables."""
+    return named("embedder", f"gcc -O2 -no-pie -fno-pie -w {config(PERL, 'cppflags')} "
+                             f"-I{config(PERL, 'archlibexp')}/CORE "
+                             f"{POINTS.with_name('embedder.c')} -l:{config(PERL, 'libperl')}")
 
 
 def outline(stack):
@@ -70,8 +65,35 @@ class Profiles(RuntimeProfileTest):
         ):
             self.assertIn(expected, outlines)
 
+    def test_samples_at_any_instruction(self):
+        calls = calls_in(BUSY, " # ")
+        summary, stacks = self.profile("-o", "out.pb.gz", "-F", "9999", "--", self.interpreter, BUSY,
+                                       "0.3")
+        self.assertGreater(summary["whole"], 0.99 * summary["samples"])
+        self.assertGreater(samples_in(stacks, "main::work "), 0.8 * summary["samples"])
+        for stack in stacks:
+            self.assertNotRegex(stack, r"_\[pl\];.*_start;")
+        for _, places in self.pprof_stacks():
+            frames = [re.fullmatch(r"(\S+) (.*):(\d+)", place).groups() for place in places]
+            names = [name.removeprefix("main::") for name, _, _ in frames]
+            if "work" in names:
+                self.assertEqual(names[-1], "(main)")
+                for callee, (_, _, line) in zip(names, frames[1:]):
+                    self.assertIn(callee, calls[int(line)], places)
+
+
+class OtherBuilds(RuntimeProfileTest):
     def test_libperl(self):
-        self.check_points(embedder(self.interpreter), POINTS)
+        self.check_points(embedder(), POINTS)
+
+    def test_an_unknown_version_gets_one_warning_and_native_stacks(self):
+        source = ("char PL_revision = 5, PL_version = 98; int getppid(void);"
+                  f"int {LOOP}(void) {{ return getppid() + getppid(); }}"
+                  f"int main(void) {{ return !{LOOP}(); }}")
+        done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--",
+                           named("impostor", f"echo '{source}' | gcc -rdynamic -xc -"))
+        self.assertRegex(done.stderr, r"\A.*impostor: warning: its Perl frames .*5\.98.*\n\Z")
+        self.assert_stacks(self.results(done.stdout)[1], "", rf"impostor;[^(]*;{LOOP};getppid")
 
 
 @for_each_build(PERL)

@@ -10,7 +10,7 @@ from pathlib import Path
 from harness.command import ROOT
 from harness.programs import named, samples_in
 from harness.runtimes import (AT_POINTS, RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest,
-                              for_each_build)
+                              calls_in, for_each_build)
 
 POINTS = ROOT / "tests/php/points.php"
 BUSY = ROOT / "tests/php/busy.php"
@@ -36,13 +36,12 @@ def frame(name):
     return rf"{re.escape(name)} \([^;]*\)_\[php\]"
 
 
-def calls_in(script):
-    """From the comments of busy.php: each line's number with what it may call."""
-    return {number: set(line.partition(" // ")[2].split())
-            for number, line in enumerate(script.read_text().split("\n"), 1)}
-
-
 class PhpProfileTest(RuntimeProfileTest):
+    def start_held(self, interpreter, *arguments):
+        """PHP opens its extensions later than the gate closes."""
+        hold = self.write("hold.php", b'<?php echo "ready\\n"; fgets(STDIN);')
+        return self.start(interpreter, f"-dauto_prepend_file={hold}", *arguments, env=self.env)
+
     def check_places(self, stacks, loop=LOOP):
         """Each function that C has called follows the native frames that called it."""
         for name, caller in [("{main}", "zend_execute"), ("Points\\compare", "zend_call_function"),
@@ -73,7 +72,7 @@ class Profiles(PhpProfileTest):
             self.assertTrue(samples_in(stacks, r"^(?!.*execute_ex)"), "the JIT has run")
 
     def test_samples_at_any_instruction(self):
-        calls = calls_in(BUSY)
+        calls = calls_in(BUSY, " // ")
         for jit in None, "function", "tracing":
             summary, stacks = self.profile("-o", "out.pb.gz", "-F", "9999", "--",
                                            *php(self.interpreter, jit), BUSY, "250")

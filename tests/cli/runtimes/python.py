@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from harness.command import DELTAC, ROOT
+from harness.command import DELTAC, ROOT, NotApplicable
 from harness.inputs import LIBC, PYTHON
 from harness.programs import ProfileTest, named, samples_in
 from harness.runtimes import (AT_POINTS, INTERPRETED, RuntimeProfileTest, RuntimeStackTest,
@@ -44,6 +44,8 @@ def embedder(python):
     folder = Path(ask(python, "sysconfig.get_config_var('LIBDIR')"))
     library = folder / "libpython3.{}{}.so.1.0".format(minor_version(python),
                                                        ask(python, "sys.abiflags"))
+    if python != PYTHON.resolve() and not library.exists():
+        raise NotApplicable("conda-forge has this build only as a program")
     source = ("int Py_BytesMain(int, char **); extern char PyCode_Type[];"
               "int main(int n, char **v) { return PyCode_Type[99] + Py_BytesMain(n, v); }")
     return named("embedder", f"echo '{source}' | gcc -O2 -no-pie -fno-pie -xc - -xnone "
@@ -69,13 +71,11 @@ class Profiles(RuntimeProfileTest):
     def test_libpython(self):
         self.env["PYTHONHOME"] = ask(self.interpreter, "sys.prefix")
         self.check_points(embedder(self.interpreter), POINTS)
-        del self.env["PYTHONHOME"]
 
     def test_libpython_is_found_from_generated_code(self):
         self.env["PYTHONHOME"] = ask(self.interpreter, "sys.prefix")
         _, stacks = self.profile("--probe", f"{LIBC}:getpgrp", "--", embedder(self.interpreter),
                                  "-I", POINTS.with_name("jit.py"), "many_frameless")
-        del self.env["PYTHONHOME"]
         self.assertIn("embedder;[incomplete: no-rule];<module> (jit.py)_[py];"
                       "many_frameless (jit.py)_[py];call (jit.py)_[py];[unknown];getpgrp", stacks)
 

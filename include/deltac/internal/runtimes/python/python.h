@@ -120,6 +120,37 @@ DELTAC_GLOBAL int deltac_python_choose_stack(struct deltac_iter *it)
 	return 0;
 }
 
+static inline long deltac_python_count_frame(__u32 index, const struct deltac_iter_loop *loop)
+{
+	struct deltac_iter *it = loop->it;
+	struct deltac_python_state *py = deltac_python_state(it);
+
+	it->groups = index + 1;
+	py->at = deltac_word_at(it, py->at + deltac_python_layout(it)->frame_previous);
+	return !py->at;
+}
+
+/*
+ * Up to 3.10 a frame is linked in and out at other moments than its call begins and ends, or its
+ * CFrame does. So the groups of a single state are counted, to be matched from the root.
+ */
+DELTAC_GLOBAL int deltac_python_count_groups(struct deltac_iter *it)
+{
+	struct deltac_iter_loop loop = { it };
+	struct deltac_python_state *py;
+
+	if (!it || it->runtime.version > 10 || !it->runtime.loops[0].end ||
+	    deltac_python_search(it)->count != 1)
+		return 0;
+	py = deltac_python_state(it);
+	py->stacks->cframe = 0;
+	py->at = py->stacks->frame;
+	DELTAC_LOOP(DELTAC_PYTHON_MAX_GROUP, deltac_python_count_frame, &loop);
+	if (py->at)
+		it->groups = 0;
+	return 0;
+}
+
 DELTAC_GLOBAL int deltac_python_enter_stacks(struct deltac_iter *it)
 {
 	for (int i = 0; it && i < DELTAC_PYTHON_STACKS && i < (int)deltac_python_search(it)->count;
@@ -145,6 +176,7 @@ DELTAC_INLINE int deltac_python_begin(struct deltac_iter *it, const struct delta
 {
 	(void)w;
 	deltac_python_find_threads(it);
+	deltac_python_count_groups(it);
 	return deltac_python_enter_stacks(it);
 }
 
