@@ -9,7 +9,7 @@
 #define DELTAC_ATTACH_BPF_H
 
 #include <deltac/internal/frames.h>
-#include <deltac/internal/runtimes/memo.h>
+#include <deltac/internal/runtimes/tls.h>
 #include <deltac/internal/scratch.bpf.h>
 
 /* Searches that find nothing become rarer, down to one in this time. */
@@ -58,6 +58,37 @@ DELTAC_GLOBAL int deltac_copy_runtime(struct deltac_iter *it,
 	       entry->check == cached->check;
 }
 
+/* Does a TCB lie here? It points to the DTV, whose first module's block follows it closely. */
+static inline long deltac_try_tcb(__u32 index, const struct deltac_iter_loop *loop)
+{
+	struct deltac_iter *it = loop->it;
+	const __u64 tcb = (it->block[0] & ~15ULL) + 16 * (index + 2ULL);
+
+	if (deltac_word_at(it, tcb + 8) ||
+	    deltac_word_at(it, deltac_word_at(it, tcb) + 16) - (tcb + 16) >= DELTAC_MAX_STATIC_TLS)
+		return 0;
+	it->thread_pointer = tcb;
+	return 1;
+}
+
+/*
+ * On aarch64 a program sets its first thread pointer without the kernel, which learns it at the
+ * next context switch. Until then it is found from the list of robust futexes, whose head glibc
+ * keeps in struct pthread, just below the TCB.
+ */
+DELTAC_GLOBAL int deltac_find_thread_pointer(struct deltac_iter *it)
+{
+	struct deltac_iter_loop loop = { it };
+
+	if (!it)
+		return 0;
+	deltac_read_thread_pointer(&it->thread_pointer);
+	if (DELTAC_HOST(tcb_bytes) && !it->thread_pointer &&
+	    !bpf_core_read(it->block, 8, &deltac_current_task()->robust_list) && it->block[0])
+		DELTAC_LOOP(DELTAC_PTHREAD_WORDS / 2, deltac_try_tcb, &loop);
+	return 0;
+}
+
 /* Adds an iterator, and returns 1, if the mapping has a runtime of these languages that is new. */
 DELTAC_GLOBAL int deltac_attach_runtime(struct deltac_scratch *s,
 					const struct deltac_cached_mapping *cached, __u32 languages)
@@ -71,7 +102,7 @@ DELTAC_GLOBAL int deltac_attach_runtime(struct deltac_scratch *s,
 	    !(languages >> (it->runtime.number & 31) & 1))
 		return 0;
 	it->process = s->process;
-	deltac_read_thread_pointer(&it->thread_pointer);
+	deltac_find_thread_pointer(it);
 	if (!it->runtime.root.end)
 		deltac_remember_search(s, it->runtime.number, cached->mapping.start);
 	s->runtimes.count++;

@@ -72,6 +72,7 @@ struct task_struct___deltac {
 	struct mm_struct___deltac *mm;
 	struct task_struct___deltac *group_leader;
 	struct pid___deltac *thread_pid;
+	void *robust_list;
 	int tgid;
 	__u64 start_time, self_exec_id;
 };
