@@ -118,6 +118,7 @@ include bench/bench.am
 include cmd/cmd.am
 include examples/examples.am
 include lib/lib.am
+include lib/runtimes/pcre2/pcre2.am
 include lib/runtimes/perl/perl.am
 include lib/runtimes/php/php.am
 include lib/runtimes/python/python.am

@@ -13,9 +13,10 @@
 /* clang-format off */
 #define DELTAC_EACH_RUNTIME(X, ...)       \
 	X(PYTHON, python, 1, __VA_ARGS__) \
-	X(PERL, perl, 4, __VA_ARGS__)     \
-	X(PHP, php, 3, __VA_ARGS__)       \
 	X(RUBY, ruby, 2, __VA_ARGS__)     \
+	X(PHP, php, 3, __VA_ARGS__)       \
+	X(PERL, perl, 4, __VA_ARGS__)     \
+	X(PCRE2, pcre2, 5, __VA_ARGS__)   \
 	/* The numbers are in the pins, so none may change. */
 /* clang-format on */
 

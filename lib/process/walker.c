@@ -193,7 +193,7 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk, int mode)
 	/* A JIT's pages are in no region while it writes to them. */
 	if (attach_runtime(walker, region) ||
 	    ((!region || region_is_generated(region)) &&
-	     deltac_ask_runtimes(walk, &walker->interleaving->runtimes, region && region->object)))
+	     deltac_ask_runtimes(walk, &walker->interleaving->runtimes, !region || region->object)))
 		return 0;
 	walker->wants_runtimes |=
 		region && region->object && !region->object->tried_runtime &&

@@ -54,3 +54,12 @@ bool runtime_symbol(const struct image *image, const char *name, Elf64_Sym *symb
 	}
 	return false;
 }
+
+struct range runtime_export(const struct image *image, const char *name)
+{
+	Elf64_Sym symbol;
+
+	return dynamic_symbol(image, name, &symbol)
+		       ? (struct range){ symbol.st_value, symbol.st_value + symbol.st_size }
+		       : (struct range){ 0 };
+}

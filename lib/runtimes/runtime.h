@@ -52,5 +52,7 @@ bool runtime_find(const struct image *image, struct deltac_runtime *runtime,
 /* Finds an exported symbol, or else one of .symtab. That may be slow, so recognise the file first.
  */
 bool runtime_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
+/* The extent of an exported symbol; empty if there is none. */
+struct range runtime_export(const struct image *image, const char *name);
 
 #endif

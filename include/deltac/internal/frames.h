@@ -107,6 +107,7 @@ DELTAC_INLINE int deltac_advance(struct deltac_walk *w, struct deltac_run *run,
 {
 	if (all->begun < all->count) {
 		deltac_begin_interpreted(w, deltac_iter_at(all, all->begun));
+		all->has_frames |= deltac_iter_at(all, all->begun)->frame;
 		if (deltac_iter_at(all, all->begun++)->groups)
 			deltac_run_ahead(all, w, max_frames);
 	} else if (all->matched < run->length) {
@@ -121,7 +122,8 @@ DELTAC_INLINE int deltac_advance(struct deltac_walk *w, struct deltac_run *run,
 		deltac_count_run(all, w, run);
 	} else {
 		/* A walk that was cut short may not have come to the runtime's file. */
-		return !all->count && !deltac_end_is_whole(w->end) && deltac_search_runtimes(w);
+		return !all->has_frames && !deltac_end_is_whole(w->end) &&
+		       deltac_search_runtimes(w);
 	}
 	return 1;
 }

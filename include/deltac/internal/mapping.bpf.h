@@ -224,12 +224,13 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 		(struct deltac_mapping){ address, address + 1, .failure = DELTAC_END_NO_MAPPING };
 	if (!deltac_find_vma(vma, address))
 		return 0;
-	if (!(vma->flags & DELTAC_VM_EXEC)) {
-		/* A JIT's pages are not executable while it writes to them. It may still have a
-		 * rule. */
-		mapping->flags = vma->file ? 0 : DELTAC_MAPPING_IS_GENERATED;
+	/* A JIT's pages are not executable while it writes to them. It may still have a rule. */
+	mapping->flags = vma->flags & DELTAC_VM_MAYSHARE
+				 ? DELTAC_MAPPING_IS_GENERATED | DELTAC_MAPPING_IS_SHARED
+			 : vma->file ? 0
+				     : DELTAC_MAPPING_IS_GENERATED;
+	if (!(vma->flags & DELTAC_VM_EXEC))
 		return 0;
-	}
 	if (vma->file && !deltac_read_inode(vma))
 		return 0;
 	mapping->start = vma->start;
@@ -239,9 +240,8 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 		mapping->flags = mapping->failure ? 0 : DELTAC_MAPPING_IS_GENERATED;
 		return 0;
 	}
-	mapping->flags = vma->flags & DELTAC_VM_MAYSHARE
-				 ? DELTAC_MAPPING_IS_GENERATED | DELTAC_MAPPING_IS_SHARED
-				 : 0;
+	if (!vma->file)
+		mapping->flags = 0;
 	mapping->failure = DELTAC_END_NOT_LOADED;
 	search->has_entry = deltac_find_mapped_entry(search);
 	if (!search->has_entry ||

@@ -3,6 +3,7 @@
 #ifndef DELTAC_RUNTIMES_H
 #define DELTAC_RUNTIMES_H
 
+#include <deltac/internal/runtimes/pcre2/pcre2.h>
 #include <deltac/internal/runtimes/perl/perl.h>
 #include <deltac/internal/runtimes/php/php.h>
 #include <deltac/internal/runtimes/python/python.h>
@@ -33,6 +34,7 @@ struct deltac_runtimes {
 	__u64 count;
 	/* For frames.h. All of these begin as 0. */
 	__u64 begun;	       /* how many have been asked for their frames */
+	__u64 has_frames;      /* one of those has any */
 	__u64 asked;	       /* how many have been asked about the walk's generated code */
 	__u64 claim, claimant; /* the answer, and the index of the one that gave it */
 	__u64 matched;	       /* how many of the run's frames have been matched with groups */

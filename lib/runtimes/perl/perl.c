@@ -34,19 +34,9 @@ static struct deltac_perl_layout *layout_of(struct deltac_runtime *runtime)
 	return (struct deltac_perl_layout *)runtime->own;
 }
 
-/* Empty if the file does not export it. */
-static struct range exported(const struct image *image, const char *name)
-{
-	Elf64_Sym symbol;
-
-	return dynamic_symbol(image, name, &symbol)
-		       ? (struct range){ symbol.st_value, symbol.st_value + symbol.st_size }
-		       : (struct range){ 0 };
-}
-
 static unsigned int exported_byte(const struct image *image, const char *name)
 {
-	const struct range range = exported(image, name);
+	const struct range range = runtime_export(image, name);
 	uint8_t value = 0;
 
 	return range.end && image_peek(image, range.start, &value, 1) ? value : 0;
@@ -72,7 +62,7 @@ static void find_uses(const struct image *image, const char *function,
 		      bool is_used[INTERPRETER_WORDS])
 {
 	scoped(disassembly_free) struct disassembly listing =
-		disassembly_of(image, exported(image, function));
+		disassembly_of(image, runtime_export(image, function));
 
 	while (disassembly_next(&listing)) {
 		for (size_t i = 0; i < listing.insn.effect_count; i++) {
@@ -112,7 +102,7 @@ static bool find_variables(const struct image *image, const struct perl_version 
 	if (!image_is_program(image))
 		dynamic_all_relocations(image, &relocations, &(struct deltac_error){ 0 });
 	layout->thread_key = find_global(image, &relocations, "PL_thr_key");
-	if (!exported(image, "PL_op").end)
+	if (!runtime_export(image, "PL_op").end)
 		layout->first_interpreter = find_global(image, &relocations, "PL_curinterp");
 	for (size_t i = 0; i < DELTAC_PERL_VARIABLES; i++) {
 		if (layout->first_interpreter.address)
@@ -127,7 +117,7 @@ static bool find_variables(const struct image *image, const struct perl_version 
 /* The code of an op, from the table that it is dispatched through; or an empty range. */
 static struct range find_op(struct functions *functions, unsigned int op)
 {
-	const uint64_t entry = exported(functions->image, "PL_ppaddr").start + 8ULL * op;
+	const uint64_t entry = runtime_export(functions->image, "PL_ppaddr").start + 8ULL * op;
 	scoped_free rela_vec relocations = { 0 };
 	uint64_t address = 0;
 	Elf64_Sym symbol;
@@ -203,7 +193,7 @@ static const struct perl_version *find_version(const struct image *image, struct
 static bool find(const struct image *image, struct deltac_runtime *runtime,
 		 struct deltac_error *err)
 {
-	const struct range loop = exported(image, "Perl_runops_standard");
+	const struct range loop = runtime_export(image, "Perl_runops_standard");
 	scoped(functions_free) struct functions functions = { .image = image };
 	struct deltac_perl_layout *layout = layout_of(runtime);
 	const struct perl_version *known;
@@ -223,7 +213,7 @@ static bool find(const struct image *image, struct deltac_runtime *runtime,
 		return fail(err, DELTAC_UNSUITABLE, "its run loop is not that of Perl 5.%u",
 			    known->minor);
 	/* A build with -DDEBUGGING runs this one. */
-	functions_add_loop(&functions, exported(image, "Perl_runops_debug").start, runtime);
+	functions_add_loop(&functions, runtime_export(image, "Perl_runops_debug").start, runtime);
 	return true;
 }
 

@@ -1,5 +1,6 @@
 /* Finds PHP's version and state in a program or in libphp, and names its frames. */
 #include "elf/dynamic.h"
+#include "runtimes/pcre2/pcre2.h"
 #include "runtimes/php/code.h"
 #include "runtimes/runtime.h"
 #include "runtimes/tls.h"
@@ -132,6 +133,7 @@ static bool find(const struct image *image, struct deltac_runtime *runtime,
 	layout->is_musl = image_uses_musl(image);
 	if (find_symbol(image, "zend_flf_functions", &symbol))
 		layout->frameless = symbol.st_value;
+	pcre2_find_calls(image, code_of(image, "php_pcre2_jit_match"), &layout->pcre2);
 	php_find_unlinked(image, code_of(image, "zend_generator_resume"), layout);
 	if (php_is_hybrid(image, code_of(image, "zend_vm_kind")))
 		php_describe_hybrid(&functions, code_of(image, "execute_ex"), layout);

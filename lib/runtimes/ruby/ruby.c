@@ -59,12 +59,7 @@ choose_version(const struct image *image, struct deltac_runtime *runtime, struct
 
 static access_vec accesses_of_export(const struct image *image, const char *name)
 {
-	Elf64_Sym symbol;
-
-	if (!dynamic_symbol(image, name, &symbol))
-		return (access_vec){ 0 };
-	return accesses_of(image,
-			   (struct range){ symbol.st_value, symbol.st_value + symbol.st_size });
+	return accesses_of(image, runtime_export(image, name));
 }
 
 static bool has_load(const access_vec *accesses, int64_t offset)

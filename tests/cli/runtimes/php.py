@@ -89,6 +89,17 @@ class Profiles(PhpProfileTest):
                                   {"callback", "holds", "Mortal->__destruct"}
                                   if line != "0" or caller == "array_map" else (), places)
 
+    def test_compiled_regular_expressions(self):
+        script = self.write("match.php", b"<?php $text = str_repeat('abc def 123,', 500);\n"
+                                         b"for ($n = 9999; $n--;) preg_match('/\\w+?\\s\\d+;/', $text . ' ;');")
+        child = self.start_held(*php(self.interpreter), script)
+        profiler = self.attach(child, "-F", "4999", "--no-inline")
+        child.stdin.write(b"\n")
+        _, stacks = self.finish(profiler)
+        self.assertGreater(samples_in(stacks, r"^php;_start;.*preg_match .*;\w*pcre2_jit_match\w*$"),
+                           0.5 * stacks.total())
+        self.assertLess(samples_in(stacks, r"\[incomplete"), 0.02 * stacks.total())
+
     def test_line_of_the_innermost_frame(self):
         script = self.write("slow.php", b"<?php function add($n) {\n"
                                         b"  for ($s = abs($n); $n; $n--)\n"

@@ -52,7 +52,7 @@ struct deltac_walk {
 	__u8 end;	    /* enum deltac_end; 0 while the walk goes on */
 	__u8 is_unchecked;  /* pc is the return address of an interrupted frame; see step_call.h */
 	__u8 has_rule;	    /* a runtime has set `rule` for the next step */
-	__u8 is_shared; /* while they are asked for one: pc is not in private anonymous memory */
+	__u8 is_shared;	    /* while they are asked for one: pc may be in shared memory */
 	struct deltac_rule rule;
 	__u64 cycle_sp;	 /* the state of deltac_closes_loop */
 	__u64 words[33]; /* for reading memory */

@@ -275,7 +275,8 @@ DELTAC_GLOBAL int deltac_php_next(struct deltac_iter *it)
 
 DELTAC_INLINE int deltac_php_rule(struct deltac_iter *it, struct deltac_walk *w)
 {
-	return deltac_php_rule_in_jit(it, w);
+	return deltac_php_rule_in_jit(it, w)
+		       ?: deltac_rule_in_pattern(it, w, &deltac_php_layout(it)->pcre2);
 }
 
 #endif

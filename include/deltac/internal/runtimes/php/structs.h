@@ -3,7 +3,7 @@
 #ifndef DELTAC_PHP_STRUCTS_H
 #define DELTAC_PHP_STRUCTS_H
 
-#include <deltac/internal/runtimes/iter.h>
+#include <deltac/internal/runtimes/pcre2/pcre2.h>
 
 /* These structs and numbers are the same in all versions, as scripts/php-offsets asserts. */
 
@@ -82,6 +82,7 @@ struct DELTAC_OVERLAY deltac_php_layout {
 		__u64 start, end;
 	} unlinked[2];
 	__u64 resumer_register;
+	struct deltac_pcre2_layout pcre2; /* if the file has its own copy */
 	/* The rest is 0 except in the hybrid VM, which has every instruction's code in execute_ex.
 	 */
 	__u32 frame_register, opline_register;
