@@ -1,5 +1,5 @@
-# A Rack application with routes, middleware, templates and JSON, which four threads send requests.
-# Usage: ruby shop.rb SECONDS [IDLE_THREADS]
+# A Rack application with routes, middleware, templates and JSON, which is sent requests.
+# Usage: ruby shop.rb SECONDS
 
 require "erb"
 require "json"
@@ -74,6 +74,5 @@ end
 
 def now = Process.clock_gettime(Process::CLOCK_PROCESS_CPUTIME_ID)
 
-Integer(ARGV[1] || 0).times { Thread.new { sleep } }
 finish = now + Float(ARGV[0])
-Array.new(4) { Thread.new { PATHS.each { |path| visit(path) } while now < finish } }.each(&:join)
+PATHS.each { |path| visit(path) } while now < finish

@@ -1,4 +1,4 @@
-"""Usage: busy.py plain|greenlets. Keeps the interpreter's loop and its JIT busy under known frames."""
+"""Usage: busy.py plain|greenlets. Keeps the interpreter and its JIT busy under known frames."""
 
 import sys
 import time

@@ -18,7 +18,6 @@ static const struct runtime_flags {
 	{ "nodejs", "node --perf-basic-prof", "--perf-basic-prof", NULL },
 	{ "libcoreclr.so", "DOTNET_PerfMapEnabled=1 dotnet", "_PerfMapEnabled=1", NULL },
 	{ "beam.smp", "erl +JPperf true", "JPperf", NULL },
-	{ "libruby*.so*", "ruby --yjit-perf", "--yjit-perf", NULL },
 };
 
 /* `entry` is a file of /proc/PID with strings that end in NUL. */

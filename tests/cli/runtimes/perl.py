@@ -67,8 +67,8 @@ class Profiles(RuntimeProfileTest):
 
     def test_samples_at_any_instruction(self):
         calls = calls_in(BUSY, " # ")
-        summary, stacks = self.profile("-o", "out.pb.gz", "-F", "9999", "--", self.interpreter, BUSY,
-                                       "0.3")
+        summary, stacks = self.profile("-o", "out.pb.gz", "-F", "9999", "--", self.interpreter,
+                                       BUSY, "0.3")
         self.assertGreater(summary["whole"], 0.99 * summary["samples"])
         self.assertGreater(samples_in(stacks, "main::work "), 0.8 * summary["samples"])
         for stack in stacks:

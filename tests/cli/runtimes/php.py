@@ -91,13 +91,14 @@ class Profiles(PhpProfileTest):
 
     def test_compiled_regular_expressions(self):
         script = self.write("match.php", b"<?php $text = str_repeat('abc def 123,', 500);\n"
-                                         b"for ($n = 9999; $n--;) preg_match('/\\w+?\\s\\d+;/', $text . ' ;');")
+                                         b"for ($n = 9999; $n--;)"
+                                         b"preg_match('/\\w+?\\s\\d+;/', $text . ' ;');")
         child = self.start_held(*php(self.interpreter), script)
         profiler = self.attach(child, "-F", "4999", "--no-inline")
         child.stdin.write(b"\n")
         _, stacks = self.finish(profiler)
-        self.assertGreater(samples_in(stacks, r"^php;_start;.*preg_match .*;\w*pcre2_jit_match\w*$"),
-                           0.5 * stacks.total())
+        matching = samples_in(stacks, r"^php;_start;.*preg_match .*;\w*pcre2_jit_match\w*$")
+        self.assertGreater(matching, 0.5 * stacks.total())
         self.assertLess(samples_in(stacks, r"\[incomplete"), 0.02 * stacks.total())
 
     def test_line_of_the_innermost_frame(self):
@@ -119,7 +120,8 @@ class DebiansOtherBuilds(PhpProfileTest):
                   'zend_eval_string(v[1], 0, "embedded"); php_embed_shutdown();'
                   "return executor_globals[99] * 0; }")
         library = max(Path("/usr/lib").glob("libphp8*.so"))
-        program = named("embedder", f"echo '{source}' | gcc -no-pie -fno-pie -xc - -xnone {library}")
+        program = named("embedder",
+                        f"echo '{source}' | gcc -no-pie -fno-pie -xc - -xnone {library}")
         _, stacks = self.profile(*AT_POINTS, "--", program,
                                  "function f() { posix_getppid(); } array_map('f', [1]);")
         self.assert_stacks(stacks, "", rf".*;main;.*;{LOOP}\{{main\}} \(embedded\)_\[php\];"
@@ -127,8 +129,8 @@ class DebiansOtherBuilds(PhpProfileTest):
 
     def test_workers_of_fpm(self):
         socket = self.dir / "socket"
-        settings = self.write("fpm.conf", f"[global]\nerror_log=/dev/null\n[test]\nlisten={socket}\n"
-                                          "pm=static\npm.max_children=2\n".encode())
+        settings = self.write("fpm.conf", f"[global]\nerror_log=/dev/null\n[test]\n"
+                                          f"listen={socket}\npm=static\npm.max_children=2\n".encode())
         script = self.write("page.php", f"<?php $argv = ['', 'call']; require '{POINTS}';".encode())
         server = max(Path("/usr/sbin").glob("php-fpm8*"))
         master = subprocess.Popen([server, "-FRy", settings])
@@ -172,12 +174,14 @@ class OtherBuilds(RuntimeProfileTest):
         program = impostor(f'const char id[] = "API{api},NTS";')
         done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--", program)
         _, stacks = self.results(done.stdout)
-        self.assertEqual(self.assert_stacks(stacks, "", r"impostor;_start;[^(]*;execute_ex;getppid"), 2)
+        self.assertEqual(
+            self.assert_stacks(stacks, "", r"impostor;_start;[^(]*;execute_ex;getppid"), 2)
         return done.stderr
 
     def test_one_warning_and_native_stacks(self):
         for api in 320190902, 420990101:
-            self.assertRegex(self.check(api), r"\A.*impostor: warning: its PHP frames .*8\.0 to.*\n\Z")
+            self.assertRegex(self.check(api),
+                             r"\A.*impostor: warning: its PHP frames .*8\.0 to.*\n\Z")
 
     def test_no_frame_is_made_up(self):
         self.assertEqual(self.check(420220829), "")

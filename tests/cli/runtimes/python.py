@@ -187,8 +187,8 @@ class Stacks(RuntimeStackTest):
             self.addCleanup(child.communicate, b"\n")
             child.stdout.readline()
             shown = subprocess.check_output(
-                ["strace", "-o", "calls", "-e", "process_vm_readv,pread64", DELTAC, "stack", "--json",
-                 str(child.pid)], cwd=self.dir, env=self.env, text=True)
+                ["strace", "-o", "calls", "-e", "process_vm_readv,pread64", DELTAC, "stack",
+                 "--json", str(child.pid)], cwd=self.dir, env=self.env, text=True)
             self.assertEqual(len(re.findall('"_bootstrap"', shown)), count)
             reads.append((self.dir / "calls").read_text().count("\n"))
         self.assertLess(reads[1], 9 * reads[0])

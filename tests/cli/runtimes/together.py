@@ -33,10 +33,10 @@ class Profiles(RuntimeProfileTest):
         profiler = self.attach_at_points(child)
         child.stdin.write(b"\n")
         [stack] = self.finish(profiler)[1]
-        self.assertEqual(re.findall(r"(?:^|;)(<module>|outer|{main}|middle|inner) \([^;]*_\[(\w+)\]",
-                                    stack),
-                         [("<module>", "py"), ("outer", "py"), ("{main}", "php"), ("middle", "php"),
-                          ("<module>", "py"), ("inner", "py")])
+        self.assertEqual(re.findall(
+            r";(<module>|outer|{main}|middle|inner) \([^;]*_\[(\w+)\]", stack),
+            [("<module>", "py"), ("outer", "py"), ("{main}", "php"), ("middle", "php"),
+             ("<module>", "py"), ("inner", "py")])
         self.assertRegex(stack, r"_start;.*;outer .*;zend_execute;.*;middle .*;ffi_call.*;inner ")
 
 
