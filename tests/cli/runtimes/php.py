@@ -130,7 +130,8 @@ class DebiansOtherBuilds(PhpProfileTest):
     def test_workers_of_fpm(self):
         socket = self.dir / "socket"
         settings = self.write("fpm.conf", f"[global]\nerror_log=/dev/null\n[test]\n"
-                                          f"listen={socket}\npm=static\npm.max_children=2\n".encode())
+                                          f"listen={socket}\npm=static\n"
+                                          "pm.max_children=2\n".encode())
         script = self.write("page.php", f"<?php $argv = ['', 'call']; require '{POINTS}';".encode())
         server = max(Path("/usr/sbin").glob("php-fpm8*"))
         master = subprocess.Popen([server, "-FRy", settings])
