@@ -98,7 +98,7 @@ class Profiles(PhpProfileTest):
         child.stdin.write(b"\n")
         _, stacks = self.finish(profiler)
         matching = samples_in(stacks, r"^php;_start;.*preg_match .*;\w*pcre2_jit_match\w*$")
-        self.assertGreater(matching, 0.5 * stacks.total())
+        self.assertGreater(matching, 0.5 * stacks.total(), stacks.most_common(2))
         self.assertLess(samples_in(stacks, r"\[incomplete"), 0.02 * stacks.total())
 
     def test_line_of_the_innermost_frame(self):

@@ -7,7 +7,7 @@ import subprocess
 from functools import cache
 from pathlib import Path
 
-from harness.command import DELTAC, ROOT, NotApplicable
+from harness.command import DELTAC, ROOT
 from harness.inputs import LIBC, PYTHON
 from harness.programs import ProfileTest, named, samples_in
 from harness.runtimes import (AT_POINTS, INTERPRETED, RuntimeProfileTest, RuntimeStackTest,
@@ -44,8 +44,9 @@ def embedder(python):
     folder = Path(ask(python, "sysconfig.get_config_var('LIBDIR')"))
     library = folder / "libpython3.{}{}.so.1.0".format(minor_version(python),
                                                        ask(python, "sys.abiflags"))
+    # conda-forge has some builds only as a program.
     if python != PYTHON.resolve() and not library.exists():
-        raise NotApplicable("conda-forge has this build only as a program")
+        return python
     source = ("int Py_BytesMain(int, char **); extern char PyCode_Type[];"
               "int main(int n, char **v) { return PyCode_Type[99] + Py_BytesMain(n, v); }")
     return named("embedder", f"echo '{source}' | gcc -O2 -no-pie -fno-pie -xc - -xnone "
@@ -76,8 +77,9 @@ class Profiles(RuntimeProfileTest):
         self.env["PYTHONHOME"] = ask(self.interpreter, "sys.prefix")
         _, stacks = self.profile("--probe", f"{LIBC}:getpgrp", "--", embedder(self.interpreter),
                                  "-I", POINTS.with_name("jit.py"), "many_frameless")
-        self.assertIn("embedder;[incomplete: no-rule];<module> (jit.py)_[py];"
-                      "many_frameless (jit.py)_[py];call (jit.py)_[py];[unknown];getpgrp", stacks)
+        self.assertIn("[incomplete: no-rule];<module> (jit.py)_[py];many_frameless (jit.py)_[py];"
+                      "call (jit.py)_[py];[unknown];getpgrp",
+                      [stack.split(";", 1)[1] for stack in stacks])
 
     def test_hottest_function_and_line(self):
         script = self.write("slow.py", b"import time\ndef dedupe(items, seen):\n"
@@ -177,6 +179,7 @@ class Private(RuntimeProfileTest):
 class Stacks(RuntimeStackTest):
     def test_reads_grow_in_proportion_to_the_threads(self):
         reads = []
+        self.env["ASAN_OPTIONS"] = self.env.get("ASAN_OPTIONS", "") + ":detect_leaks=0"
         for count in 40, 320:
             child = subprocess.Popen(
                 [self.interpreter, "-ISc", "import os, threading\n"

@@ -207,8 +207,10 @@ struct deltac_iter_loop {
 #ifdef __bpf__
 #define DELTAC_LOOP(count, body, loop) bpf_loop(count, body, loop, 0)
 #else
-#define DELTAC_LOOP(count, body, loop) \
-	for (__u32 pass_ = 0; pass_ < (count) && !body(pass_, loop); pass_++)
+#define DELTAC_LOOP(count, body, loop)                  \
+	for (__u32 pass_ = 0; pass_ < (count); pass_++) \
+		if (body(pass_, loop))                  \
+	break
 #endif
 
 #endif
