@@ -162,8 +162,9 @@ static __always_inline __u64 pack(void *context, struct record_buffer *box, int 
 static __always_inline void send(void *context, struct record_buffer *box, int with_kernel,
 				 struct sample_counters *counts)
 {
-	/* User space comes by often enough, unless it has a file to load or falls behind. */
-	__u64 wake = box->header.flags & SAMPLE_IS_HANDED_OVER ||
+	/* User space comes by often enough, unless it has a file or a page to load, or falls
+	 * behind. */
+	__u64 wake = box->header.flags & SAMPLE_IS_HANDED_OVER || box->header.unread ||
 				     bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > 1 << 20
 			     ? BPF_RB_FORCE_WAKEUP
 			     : BPF_RB_NO_WAKEUP;
@@ -205,6 +206,8 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	box->last_anchor = 0;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
 	header->end = deltac_walk_frames(s, box, sample_pass);
+	for (__u64 i = 0; i < DELTAC_MAX_RUNTIMES && i < s->runtimes.count; i++)
+		header->unread = s->runtimes.iters[i].unread ?: header->unread;
 	header->depth = s->depth < PROFILE_MAX_FRAMES ? s->depth : PROFILE_MAX_FRAMES;
 	if (header->flags & SAMPLE_IS_HANDED_OVER)
 		hand_over(s, box);

@@ -1,6 +1,8 @@
 /* Queues samples and changes, and works them off once nothing earlier can arrive. */
 #include "profile/samples.h"
 
+#include <sys/uio.h>
+
 #include "profile/sample_sites.h"
 
 void samples_init(struct samples *samples, struct tracker *tracker, struct working_set *working_set,
@@ -120,6 +122,16 @@ static bool is_wanted_hit(struct samples *samples, const site_vec *sites)
 	return true;
 }
 
+/* Reading maps the page in the process, so that later walks can read it. A text may span two. */
+static void fault_in(pid_t tid, uint64_t address)
+{
+	char text[DELTAC_MAX_SOURCE];
+
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is another process's address. */
+	process_vm_readv(tid, &(struct iovec){ text, sizeof(text) }, 1,
+			 &(struct iovec){ (void *)address, sizeof(text) }, 1, 0);
+}
+
 static bool count_sample(struct samples *samples, struct pending *pending)
 {
 	const struct sample_header *header = pending->sample;
@@ -137,6 +149,8 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	};
 	bool is_handed_over = header->flags & SAMPLE_IS_HANDED_OVER && header->depth;
 
+	if (header->unread)
+		fault_in(sample.tid, header->unread);
 	if (!sites_of_record(samples, pending, &sites, &sample.end))
 		return false;
 	vec_each (site, &sites)

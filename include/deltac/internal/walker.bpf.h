@@ -211,7 +211,8 @@ DELTAC_INLINE int deltac_walk_frames(struct deltac_scratch *s, void *to, void *b
 	struct deltac_loop loop = { s, to };
 
 	/* A walk that uses up its passes has left something out. */
-	return bpf_loop(DELTAC_PASSES(s->max_depth), body, &loop, 0) < DELTAC_PASSES(s->max_depth)
+	return (__u64)bpf_loop(DELTAC_PASSES(s->max_depth), body, &loop, 0) <
+			       DELTAC_PASSES(s->max_depth)
 		       ? s->walk.end
 		       : DELTAC_END_TOO_DEEP;
 }

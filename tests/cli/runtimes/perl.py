@@ -72,7 +72,7 @@ class Profiles(RuntimeProfileTest):
         self.assertGreater(summary["whole"], 0.99 * summary["samples"])
         self.assertGreater(samples_in(stacks, "main::work "), 0.8 * summary["samples"])
         for stack in stacks:
-            self.assertNotRegex(stack, r"_\[pl\];.*_start;")
+            self.assertNotRegex(stack, r"_\[pl\];(?:.*;)?_start;")
         for _, places in self.pprof_stacks():
             frames = [re.fullmatch(r"(\S+) (.*):(\d+)", place).groups() for place in places]
             names = [name.removeprefix("main::") for name, _, _ in frames]

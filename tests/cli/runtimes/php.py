@@ -52,7 +52,7 @@ class PhpProfileTest(RuntimeProfileTest):
             self.assert_stacks(stacks, mark, rf".*;{caller};(?:\w+_\[i\];)*{loop}{frame(name)};.*")
         # A fiber's native stack ends at its own root, and the frames that resumed it follow.
         for stack in stacks:
-            self.assertNotRegex(stack, r"_\[php\];.*_start;")
+            self.assertNotRegex(stack, r"_\[php\];(?:.*;)?_start;")
             self.assertNotRegex(stack, r"Fiber->[^;]*;(?:[^;(]*;)?execute_ex")
 
 
@@ -79,7 +79,7 @@ class Profiles(PhpProfileTest):
             self.assertGreater(summary["whole"], 0.95 * summary["samples"])
             self.assertEqual(summary["guessed"], 0)
             for stack in stacks:
-                self.assertNotRegex(stack, r"_\[php\];.*_start;")
+                self.assertNotRegex(stack, r"_\[php\];(?:.*;)?_start;")
                 self.assertNotRegex(stack, r";execute_ex;.*(?<!_\[i\]);\{main\}")
             for _, places in self.pprof_stacks():
                 frames = [re.fullmatch(r"(\S+) (.*):(\d+)", place).groups() for place in places]
@@ -97,9 +97,19 @@ class Profiles(PhpProfileTest):
         profiler = self.attach(child, "-F", "4999", "--no-inline")
         child.stdin.write(b"\n")
         _, stacks = self.finish(profiler)
-        matching = samples_in(stacks, r"^php;_start;.*preg_match .*;\w*pcre2_jit_match\w*$")
+        matching = samples_in(stacks, r"^[^;]+;_start;.*preg_match .*;\w*pcre2_jit_match\w*$")
         self.assertGreater(matching, 0.5 * stacks.total(), stacks.most_common(2))
         self.assertLess(samples_in(stacks, r"\[incomplete"), 0.02 * stacks.total())
+
+    def test_a_forked_child_has_not_mapped_opcaches_pages(self):
+        script = self.write("forks.php", b"<?php " + b"".join(
+            b"function filler_%d() { return 'text %d'; }\n" % (i, i) for i in range(3000)) +
+            b"function hot() { for ($i = 0; $i < 40000000; $i++); }"
+            b"pcntl_fork() ? pcntl_wait($status) : hot();")
+        if "pcntl" in subprocess.check_output([self.interpreter, "-nm"], text=True):
+            _, stacks = self.profile("-F", "999", "--", *php(self.interpreter, "disable"), script)
+            self.assertGreater(samples_in(stacks, frame("hot")),
+                               0.5 * samples_in(stacks, "execute_ex"))
 
     def test_line_of_the_innermost_frame(self):
         script = self.write("slow.php", b"<?php function add($n) {\n"
@@ -140,9 +150,10 @@ class DebiansOtherBuilds(PhpProfileTest):
         while master.poll() is None and not socket.exists():
             time.sleep(0.01)
         profiler = self.attach_at_points(master)
-        page = subprocess.check_output(
-            ["cgi-fcgi", "-bind", "-connect", socket], text=True,
-            env={**self.env, "SCRIPT_FILENAME": script, "REQUEST_METHOD": "GET"})
+        # Its status is an error if the worker has closed the connection without reading its end.
+        page = subprocess.run(
+            ["cgi-fcgi", "-bind", "-connect", socket], text=True, stdout=subprocess.PIPE,
+            env={**self.env, "SCRIPT_FILENAME": script, "REQUEST_METHOD": "GET"}).stdout
         master.terminate()
         self.check_printed(profiler, page.splitlines()[-1])
 

@@ -86,6 +86,13 @@ class Profiles(RuntimeProfileTest):
                     self.assertRegex(stack, rf"Kernel#catch \(busy.rb\)_\[rb\];{NATIVE}+rb_vm_exec;"
                                             r"block in Object#b2 \(busy.rb\)_\[rb\];Object#b3 ")
 
+    def test_a_forked_child_has_not_mapped_rubys_constants(self):
+        _, stacks = self.profile("-F", "999", "--", self.interpreter, "--disable-gems", "-e",
+                                 "def work = (i = 0; i += 1 while i < 20_000_000)\n"
+                                 "Process.wait fork { work }")
+        self.assertGreater(samples_in(stacks, ";<main> .*Object#work"),
+                           0.5 * samples_in(stacks, "Object#work"))
+
     def test_code_that_yjit_is_writing_to(self):
         """Its pages are then not executable."""
         for command in modes(self.interpreter)[1:]:

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * An iterator over one thread's frames in one runtime. BPF programs and user space compile the
- * same code. The header NAME/NAME.h of each runtime defines:
+ * same code. A runtime's "loop" is the native function that interprets its code, and one call of
+ *that runs a "group" of frames. The header NAME/NAME.h of each runtime defines:
  *
  * int deltac_NAME_begin(struct deltac_iter *, const struct deltac_walk *)
  *	Sets `frame`, `anchor` and perhaps `groups` for the thread's innermost frame, if it has any.
@@ -16,7 +17,7 @@
  *
  * Each is DELTAC_GLOBAL, or inline and no more than calls of such functions. For Linux 6.1, no
  * function takes over 32 bytes of stack. Calls nest at most four deep from the first two, counting
- * that function and the body of a loop, and two deep from the last.
+ * that function and the body of a DELTAC_LOOP, and three deep from the last.
  *
  * The process's memory may hold anything.
  */
@@ -65,22 +66,36 @@ struct deltac_iter {
 	 */
 	__u64 groups;
 	/*
-	 * An address in a native frame, or 0; and how many of those groups lie inside that frame.
-	 * The two sides are matched apart, since an exception may have left loops without groups
-	 * outside.
+	 * For a callback that runs while an exception is on its way, such as Perl's DESTROY.
+	 * Further out, groups have been popped whose loops are still on the native stack. So the
+	 * two sides are counted apart: `fence` is an address in the native frame between them, or
+	 * 0, and so many groups lie on its inner side.
 	 */
 	__u64 fence, fenced_groups;
-	/* A loop that is called from these ELF addresses takes over the group of the next loop. */
+	/*
+	 * The ELF addresses of a function that goes on with its caller's group in a second loop, as
+	 * Perl's docatch does. The two loops count as one.
+	 */
 	__u64 relay_start, relay_end;
 	/* The sp of the outermost loop, once the walk has counted them for `groups`; or 0. */
 	__u64 loop_sp;
 	/* A native frame with this CFA is the root, as a coroutine's first is; or 0. */
 	__u64 root_cfa;
 
+	/*
+	 * An address at which a frame's description could not be read, or 0. BPF cannot take a page
+	 * fault, and a forked child has to fault in shared and file pages again.
+	 */
+	__u64 unread;
+
 	/* For groups.h. */
-	__u64 loops, spare_groups, spare_loops, due_groups, outer_spare_loops;
-	__u32 was_loop;
-	__u32 has_spare_groups; /* the first group has no loop; the runtime may read this */
+	__u64 loops;		 /* counted so far */
+	__u64 spare_groups;	 /* innermost ones, which have no loop */
+	__u64 spare_loops;	 /* the next so many loops get no group */
+	__u64 outer_spare_loops; /* the same, from the fence on */
+	__u64 due_groups;	 /* that the native frame at hand has yet to be given */
+	__u32 was_loop;		 /* of the last native frame */
+	__u32 has_spare_groups;	 /* the first group has no loop; the runtime may read this */
 
 	/* The frame that was last described. */
 	__u32 line;
@@ -131,6 +146,14 @@ DELTAC_INLINE int deltac_fetch(struct deltac_iter *it, void *to, __u32 size, __u
 #else
 int deltac_fetch(struct deltac_iter *it, void *to, __u32 size, __u64 address);
 #endif
+
+/* For a read that a frame's description needs. Takes and returns whether it has failed. */
+DELTAC_INLINE int deltac_note_unread(struct deltac_iter *it, __u64 address, int has_failed)
+{
+	if (has_failed && address >= DELTAC_LOWEST_ADDRESS)
+		it->unread = address;
+	return has_failed;
+}
 
 /* The word at an address, or 0. It is also left in it->word. */
 DELTAC_INLINE __u64 deltac_word_at(struct deltac_iter *it, __u64 address)

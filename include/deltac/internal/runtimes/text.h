@@ -57,7 +57,8 @@ DELTAC_GLOBAL int deltac_add_text(struct deltac_iter *it, __u32 part, __u64 addr
 		size = DELTAC_MAX_TEXT;
 		flags |= DELTAC_TEXT_LACKS_END;
 	}
-	return !deltac_fetch_within(it, to, size, DELTAC_MAX_SOURCE, address) &&
+	return !deltac_note_unread(it, address,
+				   deltac_fetch_within(it, to, size, DELTAC_MAX_SOURCE, address)) &&
 	       deltac_end_part(&it->name, part, size, flags);
 }
 
@@ -87,7 +88,7 @@ DELTAC_GLOBAL int deltac_add_string(struct deltac_iter *it, __u32 part, __u64 ad
 	const long room = part == DELTAC_SOURCE ? DELTAC_MAX_SOURCE : DELTAC_MAX_TEXT;
 	const long size = to ? deltac_fetch_string(it, to, room, address) : 0;
 
-	return size > 0 &&
+	return it && !deltac_note_unread(it, address, size <= 0) &&
 	       deltac_end_part(&it->name, part, size - 1, size == room ? DELTAC_TEXT_LACKS_END : 0);
 }
 

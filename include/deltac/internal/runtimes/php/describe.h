@@ -14,9 +14,13 @@ DELTAC_GLOBAL int deltac_php_add_string(struct deltac_iter *it, __u32 part, __u6
 	if (!it)
 		return 0;
 	string = &deltac_php_state(it)->string;
-	return !deltac_fetch(it, string, sizeof(*string), address) &&
-	       (string->type & DELTAC_PHP_TYPE_MASK) == DELTAC_PHP_STRING &&
-	       deltac_add_text(it, part, address + sizeof(*string), string->size, 0);
+	/* opcache's pages may not be mapped yet. The frame is then shown without this part. */
+	if (deltac_note_unread(it, address, deltac_fetch(it, string, sizeof(*string), address)))
+		return address >= DELTAC_LOWEST_ADDRESS;
+	if ((string->type & DELTAC_PHP_TYPE_MASK) != DELTAC_PHP_STRING)
+		return 0;
+	deltac_add_text(it, part, address + sizeof(*string), string->size, 0);
+	return 1;
 }
 
 DELTAC_INLINE const struct deltac_php_function *deltac_php_function(const struct deltac_iter *it)
@@ -29,7 +33,9 @@ DELTAC_GLOBAL int deltac_php_read_function(struct deltac_iter *it, __u64 address
 {
 	return it &&
 	       (!deltac_fetch_block(it, deltac_php_layout(it)->at.function_file + 8UL, address) ||
-		!deltac_fetch_block(it, sizeof(struct deltac_php_function), address));
+		!deltac_note_unread(
+			it, address,
+			deltac_fetch_block(it, sizeof(struct deltac_php_function), address)));
 }
 
 /* Is it an instruction of the user function in the block? */

@@ -34,7 +34,8 @@ DELTAC_GLOBAL int deltac_ruby_is_yjit(struct deltac_iter *it, __u64 pc)
 
 	if (!it)
 		return 0;
-	if (!deltac_recall(it, DELTAC_YJIT_PAGE_BYTES)) {
+	if (!deltac_recall(it, DELTAC_YJIT_PAGE_BYTES) && !deltac_ruby_state(it)->has_sought_yjit) {
+		deltac_ruby_state(it)->has_sought_yjit = 1;
 		DELTAC_LOOP(deltac_ruby_depth(it), deltac_ruby_try_jit_return, &loop);
 		deltac_remember(it, DELTAC_YJIT_PAGE_BYTES, it->word);
 	}
