@@ -118,6 +118,8 @@ include bench/bench.am
 include cmd/cmd.am
 include examples/examples.am
 include lib/lib.am
+include lib/runtimes/java/java.am
+include lib/runtimes/node/node.am
 include lib/runtimes/pcre2/pcre2.am
 include lib/runtimes/perl/perl.am
 include lib/runtimes/php/php.am

@@ -31,9 +31,10 @@ def conda_prefix(prefix: Path, *packages: str) -> None:
     call_common("conda_prefix", prefix, *packages)
 
 
-def profile(*command: str | Path, hz: int = 999) -> tuple[str, Any]:
+def profile(*command: str | Path, hz: int = 999,
+            options: tuple[str, ...] = ()) -> tuple[str, Any]:
     """What the command printed, with any warnings after it, and the profile's summary."""
-    done = subprocess.run([DELTAC, "profile", "--json", "-F", str(hz), "--", *command],
+    done = subprocess.run([DELTAC, "profile", "--json", "-F", str(hz), *options, "--", *command],
                           capture_output=True, text=True, check=True)
     return done.stderr, json.loads(done.stdout)
 

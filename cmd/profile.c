@@ -286,7 +286,7 @@ const struct command command_profile = {
 	.arguments = "-- COMMAND...\n--pid PID\n--cgroup NAME\n--all",
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
-		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz), which only you may read. Stacks have the frames of Python, Ruby, PHP and Perl, and JIT code is named from perf maps and jitdumps. Without --pin-dir the maps are private, in layout native." URLS_HELP
+		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz), which only you may read. Stacks have the frames of Python, Ruby, PHP, Perl, Java, JavaScript and .NET, and other JIT code is named from perf maps and jitdumps. Without --pin-dir the maps are private, in layout native." URLS_HELP
 		" Needs root, and runs COMMAND as root. As under time(1), standard output, Ctrl-C and the exit status are COMMAND's, and the summary goes to standard error. With --json, COMMAND's output goes there instead.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,

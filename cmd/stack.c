@@ -328,7 +328,7 @@ const struct command command_stack = {
 	.arguments = "PID...\n--core FILE",
 	.summary = "Print the stack of every thread",
 	.details =
-		"A thread is stopped only while its stack is read, and most that sleep not at all. ?? stands for a missing symbol, with the address in the file; [fp] marks a guess, such as a frame that was reached by a frame pointer. Interpreted frames, marked [py], [rb], [php] or [pl], and inlined functions stand above their physical frame, and its line below it. Needs no BPF.",
+		"A thread is stopped only while its stack is read, and most that sleep not at all. ?? stands for a missing symbol, with the address in the file; [fp] marks a guess, such as a frame that was reached by a frame pointer. Interpreted frames, marked [py], [rb], [php], [pl] or [j], and inlined functions stand above their physical frame, and its line below it. Needs no BPF.",
 	.max_args = ANY_NUMBER,
 	.options = { OPT_PID, OPT_CORE, OPT_ROOT, TARGET_OPTIONS, OPT_NO_INLINE, OPT_JSON },
 	.run = run,

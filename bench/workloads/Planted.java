@@ -1,25 +1,20 @@
-// Spends three seconds, most of them in one method. Its caller stays too cold to inline it.
-import java.util.TreeMap;
+// See planted.py.
+
+import java.lang.management.ManagementFactory;
 
 public class Planted {
-	static long planted(long n) {
-		long sum = 0;
-		while (n-- > 0)
-			sum = (sum + n * n) % 999983;
-		return sum;
-	}
+    static long planted(long count) {
+        long total = 0;
+        for (long i = 0; i < count; i++)
+            total = (total + i * i) % 999983;
+        return total;
+    }
 
-	static int index() {
-		TreeMap<String, Integer> records = new TreeMap<>();
-		for (int id = 0; id < 20_000; id++)
-			records.put("item " + id, id);
-		return records.size();
-	}
+    static long descend(int depth, long count) { return depth > 0 ? descend(depth - 1, count) : planted(count); }
 
-	public static void main(String[] arguments) {
-		long end = System.nanoTime() + 3_000_000_000L, sum = 0;
-		while (System.nanoTime() < end)
-			sum += index() + planted(20_000_000);
-		System.out.println(sum);
-	}
+    public static void main(String[] arguments) {
+        long start = ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime();
+        if (descend(27, Long.parseLong(arguments[0])) >= 0)
+            System.out.println(ManagementFactory.getThreadMXBean().getCurrentThreadCpuTime() - start);
+    }
 }

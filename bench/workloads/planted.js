@@ -1,15 +1,16 @@
-// Spends three seconds, most of them in one function.
-function planted(n) {
-	let sum = 0;
-	while (n--) sum = (sum + n * n) % 999983;
-	return sum;
+// See planted.py. With a COUNT of 0, it generates and runs new code until it is killed.
+
+function planted(count) {
+  let total = 0;
+  for (let i = 0; i < count; i++) total = (total + (i & 4095) * 31) % 999983;
+  return total;
 }
 
-function serve() {
-	const records = Array.from({ length: 2000 }, (_, id) => ({ id, name: `item ${id}` }));
-	JSON.parse(JSON.stringify(records)).sort((a, b) => a.name.length - b.name.length);
-	planted(1000000);
-	if (process.cpuUsage().user < 3e6) setImmediate(serve);
-}
+function descend(depth, count) { return depth ? descend(depth - 1, count) + 1 : planted(count); }
 
-serve();
+for (let n = 0; process.argv[2] === '0'; n++)
+  new Function(`let sum = ${n}; for (let i = 0; i < 200000; i++) sum = (sum + i) % 9973; return sum;`)();
+const start = process.cpuUsage();
+descend(20, Number(process.argv[2]));
+const used = process.cpuUsage(start);
+console.log(String(1000 * (used.user + used.system)));

@@ -17,6 +17,8 @@
 	X(PHP, php, 3, __VA_ARGS__)       \
 	X(PERL, perl, 4, __VA_ARGS__)     \
 	X(PCRE2, pcre2, 5, __VA_ARGS__)   \
+	X(JAVA, java, 6, __VA_ARGS__)     \
+	X(NODE, node, 7, __VA_ARGS__)     \
 	/* The numbers are in the pins, so none may change. */
 /* clang-format on */
 
@@ -33,7 +35,9 @@ enum deltac_language {
 /* A descriptor: all that can be learnt from the file. Its addresses are the ELF file's. */
 struct deltac_runtime {
 	__u64 digest; /* of the rest; 0 for a file that holds no runtime */
-	__u32 number;
+	__u16 number;
+	/* The loops are its builtins: code without CFI, which it has rules for, and frames in. */
+	__u16 has_builtins;
 	__u32 version; /* in a form of the runtime's own */
 	/* The code of the function that runs a group of frames, with its cold parts. */
 	struct {
@@ -68,6 +72,9 @@ enum deltac_text_flag {
 	DELTAC_TEXT_LACKS_START = 16,
 	DELTAC_TEXT_LACKS_END = 32,
 };
+
+/* In any name's `detail`: a JIT has inlined the function into the next. */
+#define DELTAC_IS_INLINED 0x80000000U
 
 #define DELTAC_MAX_TEXT 192
 #define DELTAC_MAX_SOURCE 368

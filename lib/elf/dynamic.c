@@ -39,7 +39,7 @@ char *dynamic_string(const struct image *image, uint64_t offset, char *name, siz
 static bool symbol_is(const struct image *image, uint32_t index, const char *name,
 		      Elf64_Sym *symbol)
 {
-	char found[64];
+	char found[128];
 
 	return symbol_at(image, index, symbol) && symbol->st_shndx != SHN_UNDEF &&
 	       strcmp(dynamic_name(image, symbol, found, sizeof(found)), name) == 0;

@@ -16,7 +16,7 @@ bool image_is_program(const struct image *image);
 /* Does the file have a DT_SONAME that begins so? The prefix has at most 16 bytes. */
 bool dynamic_soname_begins(const struct image *image, const char *prefix);
 
-/* Finds an exported symbol by the hash table, in a few reads. The name has at most 62 bytes. */
+/* Finds an exported symbol by the hash table, in a few reads. The name has at most 126 bytes. */
 bool dynamic_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
 
 /* Copies a string of DT_STRTAB, cut to fit, and returns the copy: "" if it cannot be read. */

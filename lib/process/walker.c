@@ -192,7 +192,8 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk, int mode)
 	region = space_find(walker->space, deltac_rule_address(walk));
 	/* A JIT's pages are in no region while it writes to them. */
 	if (attach_runtime(walker, region) ||
-	    ((!region || region_is_generated(region)) &&
+	    ((!region || region_is_generated(region) ||
+	      deltac_needs_builtins_rule(walk, &walker->interleaving->runtimes)) &&
 	     deltac_ask_runtimes(walk, &walker->interleaving->runtimes, !region || region->object)))
 		return 0;
 	walker->wants_runtimes |=

@@ -68,6 +68,7 @@ struct source_frame frame_name_text(struct string_pool *texts, const struct delt
 		.function = function ?: UNKNOWN,
 		.source = found.parts[DELTAC_SOURCE] ?: (runtime ? runtime->builtin_source : NULL) ?: UNKNOWN,
 		.line = line,
+		.is_inlined = name->detail & DELTAC_IS_INLINED,
 		.language = runtime ? runtime->mark : UNKNOWN_MARK,
 	};
 }

@@ -34,6 +34,24 @@ struct range functions_find(struct functions *functions, uint64_t vaddr)
 	return fde ? (struct range){ fde->start, fde->start + fde->size } : (struct range){ 0 };
 }
 
+struct range functions_largest_gap(struct functions *functions)
+{
+	const fde_vec *fdes = &functions->records.fdes;
+	struct range largest = { 0 };
+
+	fde_at(functions, 0);
+	for (size_t i = 1; i < fdes->len; i++) {
+		const struct range gap = { fdes->at[i - 1].start + fdes->at[i - 1].size,
+					   fdes->at[i].start };
+
+		if (gap.end - gap.start > largest.end - largest.start &&
+		    image_code_at(functions->image, gap.start - 1) ==
+			    image_code_at(functions->image, gap.end))
+			largest = gap;
+	}
+	return largest;
+}
+
 struct deltac_rule functions_rule_at(struct functions *functions, uint64_t vaddr)
 {
 	const struct fde *fde = fde_at(functions, vaddr);

@@ -20,6 +20,8 @@ void functions_free(struct functions *functions);
 
 /* The code of the FDE that covers an address; or an empty range. */
 struct range functions_find(struct functions *functions, uint64_t vaddr);
+/* The longest stretch of code between two FDEs. */
+struct range functions_largest_gap(struct functions *functions);
 /* The CFI's rule at an address, which may be "none". */
 struct deltac_rule functions_rule_at(struct functions *functions, uint64_t vaddr);
 /* Adds the function at an address to the runtime's loops, with its cold part. False if it cannot.

@@ -7,6 +7,8 @@
 #include "elf/dynamic.h"
 #include "elf/symtab.h"
 
+#define SCAN_BYTES (256U << 10)
+
 #define RUNTIME_ITEM(NAME, name, number, ...) [number] = &runtime_##name,
 
 const struct runtime *runtime_by_number(unsigned int number)
@@ -62,4 +64,33 @@ struct range runtime_export(const struct image *image, const char *name)
 	return dynamic_symbol(image, name, &symbol)
 		       ? (struct range){ symbol.st_value, symbol.st_value + symbol.st_size }
 		       : (struct range){ 0 };
+}
+
+uint64_t runtime_find_constant(const struct image *image, uint64_t from, const void *wanted,
+			       size_t size)
+{
+	const Elf64_Shdr *constants = image_section(image, ".rodata");
+	scoped_free byte_vec bytes = { 0 };
+
+	vec_each (load, &image->loads) {
+		struct range rest = { MAX(load->range.start, from), load->range.end };
+
+		if (constants) {
+			rest.start = MAX(rest.start, constants->sh_addr);
+			rest.end = MIN(rest.end, constants->sh_addr + constants->sh_size);
+		}
+		for (; rest.start < rest.end;
+		     rest.start += MIN(SCAN_BYTES, rest.end - rest.start)) {
+			const struct range part = { rest.start,
+						    rest.start + MIN(SCAN_BYTES + size,
+								     rest.end - rest.start) };
+			const uint8_t *found;
+
+			if (!image_read(image, part, &bytes, &(struct deltac_error){ 0 }))
+				return 0;
+			if ((found = memmem(bytes.at, bytes.len, wanted, size)))
+				return part.start + (found - bytes.at);
+		}
+	}
+	return 0;
 }

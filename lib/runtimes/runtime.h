@@ -54,5 +54,9 @@ bool runtime_find(const struct image *image, struct deltac_runtime *runtime,
 bool runtime_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
 /* The extent of an exported symbol; empty if there is none. */
 struct range runtime_export(const struct image *image, const char *name);
+/* The address at which these bytes next lie among the file's constants; or 0. It may read them
+ * all. */
+uint64_t runtime_find_constant(const struct image *image, uint64_t from, const void *wanted,
+			       size_t size);
 
 #endif

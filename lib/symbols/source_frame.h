@@ -13,6 +13,7 @@ struct source_frame {
 	const char *source;	 /* a path, or NULL */
 	unsigned int line;	 /* 0 if it is not known; in an outer frame, that of the call */
 	const char *language;	 /* of an interpreted function, as "py"; else NULL */
+	bool is_inlined;	 /* with a language: by its JIT, into the next */
 };
 
 /* Innermost first. All but the last were inlined into the next. */

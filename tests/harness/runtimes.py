@@ -120,7 +120,7 @@ class RuntimeProfileTest(ProfileTest):
 
 
 class RuntimeStackTest(StackTest):
-    def check_threads(self, *command):
+    def check_threads(self, *command, in_core=True):
         """Runs the script with `wait`, and checks its points in the process and in a core.
 
         Sets self.pid. For each of the two, returns all threads and the frames of those at no point.
@@ -132,10 +132,11 @@ class RuntimeStackTest(StackTest):
         self.assertTrue(expected)
         self.pid = child.pid
         wait_for_state(child.pid, "S")
-        subprocess.run(["gcore", "-o", self.dir / "core", str(child.pid)], check=True,
-                       capture_output=True, timeout=HANG_SECONDS)
+        if in_core:
+            subprocess.run(["gcore", "-o", self.dir / "core", str(child.pid)], check=True,
+                           capture_output=True, timeout=HANG_SECONDS)
         results = []
-        for subject in [child.pid], ["--core", f"core.{child.pid}"]:
+        for subject in [[child.pid], ["--core", f"core.{child.pid}"]][:1 + in_core]:
             threads = self.whole_stacks(*subject)
             found = {thread["tid"]: interpreted_frames(thread) for thread in threads}
             assert_same(Counter((tid, found.pop(tid)) for tid in expected),
@@ -147,10 +148,11 @@ class RuntimeStackTest(StackTest):
 
 
 class RuntimeTraceTest(WatchTest):
-    def check_traces(self, mark, *command):
+    def check_traces(self, mark, *command, language=None):
         """Runs the script with `call` under deltac_trace, with and without DELTAC_INTERPRETED.
 
-        Each thread must bear the name of the command. Returns the interpreted frames.
+        Each thread must bear the name of the command. For a `language` that generates code, the plain
+        walk names that one. Returns the interpreted frames.
         """
         self.enter_namespaces()
         watcher = self.watch(infers=True)
@@ -160,7 +162,8 @@ class RuntimeTraceTest(WatchTest):
         watcher.settle()
         plain, asking = (self.consume(f"uprobe:{LIBC}:getppid", name=name,
                                       bpf_object=consumer_object(f"-DFLAGS={flags}"))
-                         for flags in (0, "DELTAC_INTERPRETED"))
+                         for flags in (f"0 -DDELTAC_LANGUAGES=DELTAC_{language}" if language else 0,
+                                       "DELTAC_INTERPRETED"))
         expected = backtraces(subprocess.check_output(command, text=True))
         traces, natives = asking.traces(), plain.traces()
         self.assertEqual(len(traces), len(expected))
@@ -174,6 +177,8 @@ class RuntimeTraceTest(WatchTest):
                           for frame in stack[:sum(a >> 61 for _, a in trace.frames)]])
         for trace, native, (_, stack) in zip(traces, natives, expected):
             rest = [frame for frame in trace.frames if not frame[1] & INTERPRETED]
+            # Interpreted frames take the place of generated code.
+            native = native._replace(frames=[frame for frame in native.frames if frame[0]])
             if trace.end == "too-deep":
                 self.assertEqual((len(trace.frames), rest), (512, native.frames[:len(rest)]))
             else:

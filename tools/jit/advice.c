@@ -5,19 +5,11 @@
 #include <stdio.h>
 #include <string.h>
 
-/* A runtime without a flag for frame pointers keeps them whenever it names its code. */
+/* Each keeps frame pointers whenever it names its code. */
 static const struct runtime_flags {
-	const char *file, *command;
-	const char *names_flag, *frame_pointers_flag;
+	const char *file, *command, *flag;
 } runtimes[] = {
-	{ "libjvm.so",
-	  "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit",
-	  "+DumpPerfMapAtExit", "+PreserveFramePointer" },
-	{ "libnode.so*", "node --perf-basic-prof", "--perf-basic-prof", NULL },
-	{ "node", "node --perf-basic-prof", "--perf-basic-prof", NULL },
-	{ "nodejs", "node --perf-basic-prof", "--perf-basic-prof", NULL },
-	{ "libcoreclr.so", "DOTNET_PerfMapEnabled=1 dotnet", "_PerfMapEnabled=1", NULL },
-	{ "beam.smp", "erl +JPperf true", "JPperf", NULL },
+	{ "beam.smp", "erl +JPperf true", "JPperf" },
 };
 
 /* `entry` is a file of /proc/PID with strings that end in NUL. */
@@ -36,9 +28,9 @@ static bool mentions(pid_t pid, const char *entry, const char *flag)
 	return false;
 }
 
-static const char *unless_given(pid_t pid, const struct runtime_flags *runtime, const char *flag)
+static const char *unless_given(pid_t pid, const struct runtime_flags *runtime)
 {
-	return !flag || mentions(pid, "cmdline", flag) || mentions(pid, "environ", flag)
+	return mentions(pid, "cmdline", runtime->flag) || mentions(pid, "environ", runtime->flag)
 		       ? NULL
 		       : runtime->command;
 }
@@ -50,12 +42,8 @@ struct jit_advice jit_advice_for(const struct process *process)
 			const struct runtime_flags *runtime = &runtimes[i];
 
 			if (fnmatch(runtime->file, basename(mapping->path), 0) == 0)
-				return (struct jit_advice){
-					true,
-					unless_given(process->tid, runtime, runtime->names_flag),
-					unless_given(process->tid, runtime,
-						     runtime->frame_pointers_flag),
-				};
+				return (struct jit_advice){ true,
+							    unless_given(process->tid, runtime) };
 		}
 	}
 	return (struct jit_advice){ 0 };

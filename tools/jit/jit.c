@@ -143,6 +143,8 @@ struct jit *jit_new_child(pid_t pid, warning_sink *warn, struct jit *parent, uin
 			     .tmp_fd = -1,
 			     .map = { .file = FILE_CLOSED, .read_ns = forked_ns },
 			     .dump.file = FILE_CLOSED,
+			     .events.file = FILE_CLOSED,
+			     .pipe = { .fd = -1, .stop_fd = -1 },
 			     .fork = { forked_ns, forked_ns, forked_ns != 0 } };
 	if (parent && parent->ancestors < MAX_ANCESTORS) {
 		jit->parent = parent;
@@ -153,6 +155,8 @@ struct jit *jit_new_child(pid_t pid, warning_sink *warn, struct jit *parent, uin
 		return jit;
 	memcpy(jit->users, ids.users, sizeof(jit->users));
 	name_map(jit, ids.own_pid);
+	snprintf(jit->pipe.name, sizeof(jit->pipe.name), "dotnet-diagnostic-%d-%llu-socket",
+		 ids.own_pid, (unsigned long long)process_stat_field(pid, STAT_START_TIME));
 	find_start(jit);
 	jit->tmp_fd = process_open_folder(pid, "/tmp");
 	find_ended_ancestors(jit);
@@ -177,6 +181,7 @@ static void close_files(struct jit *jit)
 	drop_fd(&jit->tmp_fd);
 	file_close(&jit->map.file);
 	file_close(&jit->dump.file);
+	eventpipe_close(&jit->pipe);
 }
 
 void jit_free(struct jit *jit)
@@ -189,6 +194,7 @@ void jit_free(struct jit *jit)
 	intern_free(&jit->compared);
 	vec_free(&jit->comparisons);
 	jit_log_free(&jit->map.log);
+	jit_log_free(&jit->events.log);
 	jit_log_free(&jit->dump.log);
 	free(jit->dump_path);
 	free(jit);
@@ -324,6 +330,18 @@ void jit_read_dump(struct jit *jit)
 	follow_source(jit, &jit->dump, jitdump_parse);
 }
 
+static void read_events(struct jit *jit)
+{
+	struct deltac_error err;
+
+	if (jit->events.has_failed || !*jit->pipe.name ||
+	    eventpipe_read(&jit->pipe, jit->tmp_fd, jit->pid, &jit->events, &err))
+		return;
+	give_up(jit, &jit->events, jit->pipe.name, err.cause);
+	cut_source(&jit->events);
+	eventpipe_close(&jit->pipe);
+}
+
 void jit_read(struct jit *jit)
 {
 	for (; jit && !jit->is_finished; jit = jit->parent) {
@@ -332,13 +350,16 @@ void jit_read(struct jit *jit)
 		follow_source(jit, &jit->map, perf_map_parse);
 		jit->map.tail_hash = hash_tail(&jit->map);
 		jit_read_dump(jit);
+		read_events(jit);
 		jit->was_read = true;
 	}
 }
 
 void jit_finish(struct jit *jit)
 {
-	jit->map.is_final = true;
+	read_events(jit);
+	eventpipe_stop(&jit->pipe, jit->tmp_fd, jit->pid);
+	jit->map.is_final = jit->events.is_final = true;
 	jit_read(jit);
 	close_files(jit);
 	jit->is_finished = true;

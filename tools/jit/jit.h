@@ -1,5 +1,5 @@
 /*
- * What one process says about its JIT code, in a perf map and in a jitdump. Those files are
+ * What one process says about its JIT code, in a perf map, a jitdump or .NET's events. Those are
  * its user's, and may hold anything. A struct jit keeps them open, and its /tmp too, so that
  * they can be read after the process and its container have gone.
  */
@@ -7,7 +7,7 @@
 #define JIT_JIT_H
 
 #include "jit/advice.h"
-#include "jit/sources.h"
+#include "jit/eventpipe.h"
 
 /* When a process was forked, by CLOCK_MONOTONIC. All is 0 if it has called exec since. */
 struct jit_fork {
@@ -25,7 +25,8 @@ struct jit {
 	uid_t users[4];
 	uint64_t started_ns; /* CLOCK_REALTIME */
 	char *dump_path;
-	struct jit_source map, dump;
+	struct jit_source map, dump, events;
+	struct eventpipe pipe; /* which feeds `events` */
 	bool was_read, is_finished;
 
 	/* For the code that it has inherited. */

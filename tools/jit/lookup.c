@@ -46,7 +46,7 @@ typedef const struct jit_block *block_finder(const struct jit_log *log, uint64_t
 static struct entry find_own(const struct jit *jit, block_finder *find, uint64_t address,
 			     uint64_t time_ns)
 {
-	const struct jit_source *sources[] = { &jit->dump, &jit->map };
+	const struct jit_source *sources[] = { &jit->events, &jit->dump, &jit->map };
 	struct entry entry = { .owner = jit };
 
 	for (size_t i = 0; !entry.block && i < ARRAY_LEN(sources); i++) {

@@ -45,6 +45,14 @@ typedef bool jit_parser(struct jit_source *source, struct cursor bytes, uint64_t
 			struct deltac_error *err);
 jit_parser perf_map_parse, jitdump_parse;
 
+struct nettrace {
+	u32_vec method_events; /* their metadata IDs */
+};
+
+/* The same for .NET's stream of events; see eventpipe.h. */
+bool nettrace_parse(struct nettrace *parser, struct jit_source *source, struct cursor bytes,
+		    struct deltac_error *err);
+
 /* Sets the rule at an address of the block, unless that has no unwinding information. */
 void jitdump_find_rule(const struct jit_source *source, const struct jit_block *block,
 		       const struct arch *arch, uint64_t address, struct deltac_rule *rule);

@@ -110,14 +110,14 @@ static uint64_t *counter_of(struct call_tree *tree, const struct stack_key *key)
 
 static void choose_advice(struct jit_coverage *coverage, const struct jit *jit)
 {
-	bool has_names = jit->map.offset || jit->dump.offset || jit->map.has_failed;
+	bool has_names =
+		jit->events.offset || jit->map.offset || jit->dump.offset || jit->map.has_failed;
 
 	if (coverage->unnamed >= coverage->incomplete) {
 		coverage->advice = has_names ? NULL : jit->advice.for_names;
 		coverage->is_set_up = !coverage->advice && (has_names || jit->advice.knows_runtime);
 	} else {
-		coverage->advice = jit->advice.for_frame_pointers;
-		coverage->is_set_up = !coverage->advice && jit->advice.knows_runtime;
+		coverage->is_set_up = jit->advice.knows_runtime;
 	}
 }
 

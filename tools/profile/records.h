@@ -59,7 +59,8 @@ struct sample_header {
 	__u32 tid;
 	char command[16];
 	__u64 unread; /* as in struct deltac_iter */
-		      /* Then the user frames, the kernel frames, and perhaps a struct handover. */
+
+	/* Then the user frames, the kernel frames, and perhaps a struct handover. */
 };
 
 /* In a handover's key, with device 0: the VMA is anonymous memory. */

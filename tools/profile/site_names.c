@@ -82,6 +82,7 @@ static bool add_in_script(struct site_names *names, struct profile_frame frame)
 
 	frame.kind = FRAME_INTERPRETED;
 	frame.language = found.language;
+	frame.is_inlined = found.is_inlined;
 	frame.address = 0;
 	frame.function = found.function;
 	frame.file = frame.source = found.source;

@@ -70,6 +70,9 @@ bool working_set_confirm(struct working_set *set, const struct region *region,
 		member->id.key.page_offset = 0;
 		member->has_id = true;
 	}
+	/* A JIT writes to its shared memory all the time. */
+	if (object_is_anonymous(region->object) && member->has_id)
+		id.state = member->id.state;
 	return member->has_id && inode_id_is_unchanged(&member->id, &id);
 }
 

@@ -57,6 +57,8 @@ static enum label_kind kind_of(const struct profile_frame *frame)
 {
 	if (frame->is_kernel)
 		return LABEL_KERNEL;
+	if (frame->is_inlined)
+		return LABEL_INLINED;
 	if (frame->kind != FRAME_NATIVE)
 		return frame->kind == FRAME_INLINED ? LABEL_INLINED
 		       : frame->kind == FRAME_JIT   ? LABEL_JIT
@@ -76,13 +78,17 @@ static bool assign_labels(struct chains *chains, const struct profile *profile, 
 
 	for (size_t i = 0; i < profile->frames.len; i++) {
 		const struct profile_frame *frame = &profile->frames.at[i];
+		const char *language = frame->is_inlined ? NULL : frame->language;
+		/* Generated methods have none. */
+		const bool has_file = language && (strcmp(language, "j") != 0 ||
+						   strcmp(frame->source, "[unknown]") != 0);
 		char with_file[2048];
 
-		if (frame->language)
+		if (has_file)
 			snprintf(with_file, sizeof(with_file), "%s (%s)", frame->function,
 				 basename(frame->source));
-		if (!add_use(&labeller, frame->language ? with_file : frame->function,
-			     kind_of(frame), frame->language, &chains->frame_labels[i]))
+		if (!add_use(&labeller, has_file ? with_file : frame->function, kind_of(frame),
+			     language, &chains->frame_labels[i]))
 			return false;
 	}
 	vec_each (chain, &chains->list)

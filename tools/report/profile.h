@@ -32,6 +32,7 @@ struct profile_frame {
 	const char *system_name, *source; /* either may be NULL */
 	unsigned int line;
 	const char *language; /* with FRAME_INTERPRETED its mark, as "py"; else NULL */
+	bool is_inlined;      /* with FRAME_INTERPRETED: by a JIT, into the next */
 };
 
 struct profile_stack {

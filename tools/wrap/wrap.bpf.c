@@ -4,6 +4,8 @@
 static void count(__u32 index);
 
 #define DELTAC_ON_END count
+/* V8 and .NET keep frame pointers. */
+#define DELTAC_LANGUAGES DELTAC_JAVA
 #include <deltac/trace.bpf.h>
 
 #include "wrap/counters.h"

@@ -65,6 +65,32 @@ DELTAC_INLINE int deltac_ask_runtimes(struct deltac_walk *w, struct deltac_runti
 	return 0;
 }
 
+/* If the walk is in a runtime's builtin, returns 1, and makes that the next runtime to be asked. */
+DELTAC_GLOBAL int deltac_find_builtin(struct deltac_walk *w, struct deltac_runtimes *all)
+{
+	__u64 i;
+
+	for (i = 0; w && all && i < DELTAC_MAX_RUNTIMES && i < all->count; i++) {
+		if (all->iters[i].runtime.has_builtins &&
+		    deltac_is_in_loop(&all->iters[i], deltac_current_frame(w))) {
+			all->asked = i;
+			return 1;
+		}
+	}
+	return 0;
+}
+
+/* A builtin's inferred rule comes first, since that knows its prologue. */
+DELTAC_INLINE int deltac_needs_builtins_rule(struct deltac_walk *w, struct deltac_runtimes *all)
+{
+	if (!deltac_find_builtin(w, all))
+		return 0;
+	if (!deltac_find_rule(w, deltac_rule_address(w)) && w->rule.kind != DELTAC_FRAME)
+		return 1;
+	all->asked = 0;
+	return 0;
+}
+
 /* Have all native frames been given? */
 DELTAC_INLINE int deltac_has_left_native(const struct deltac_walk *w, const struct deltac_run *run,
 					 const struct deltac_runtimes *all)

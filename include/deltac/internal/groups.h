@@ -121,8 +121,12 @@ DELTAC_GLOBAL int deltac_match_frame(struct deltac_runtimes *all, __u64 index, _
 		it->loop_sp = is_loop ? all->held_sp : it->loop_sp;
 		return 0;
 	}
-	if (claim & DELTAC_IS_FRAME)
+	if (claim & DELTAC_IS_FRAME || (is_loop && it->runtime.has_builtins)) {
 		it->frame = it->anchor = is_loop = 1;
+		it->native_frame = frame;
+		it->native_sp = all->held_sp;
+		it->native_cfa = all->held_cfa;
+	}
 	it->due_groups = is_loop && !it->spare_loops && deltac_has_numbered_group(it);
 	it->spare_loops -= is_loop && it->spare_loops;
 	if (deltac_is_in_held_frame(all, it->first_sp)) {
@@ -181,6 +185,9 @@ DELTAC_GLOBAL int deltac_match_run(struct deltac_runtimes *all, struct deltac_ru
 				all, index, deltac_run_frame(run, all->matched)->frame);
 		all->matched++;
 	}
+	/* A frame that was guessed must be seen to be so. */
+	if (run->at[0].frame & DELTAC_FRAME_GUESS)
+		all->claim &= ~DELTAC_IS_HIDDEN;
 	all->is_holding |= all->claim & DELTAC_IS_HIDDEN && !all->frames_to_count;
 	return 0;
 }

@@ -3,6 +3,8 @@
 #ifndef DELTAC_RUNTIMES_H
 #define DELTAC_RUNTIMES_H
 
+#include <deltac/internal/runtimes/java/java.h>
+#include <deltac/internal/runtimes/node/node.h>
 #include <deltac/internal/runtimes/pcre2/pcre2.h>
 #include <deltac/internal/runtimes/perl/perl.h>
 #include <deltac/internal/runtimes/php/php.h>

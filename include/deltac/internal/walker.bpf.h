@@ -105,7 +105,8 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *w, int mode)
 	}
 	s->run.need = DELTAC_NEED_STEP;
 	if (mode != DELTAC_NATIVE_ONLY &&
-	    deltac_current_mapping(s)->flags & DELTAC_MAPPING_IS_GENERATED &&
+	    (deltac_current_mapping(s)->flags & DELTAC_MAPPING_IS_GENERATED ||
+	     deltac_needs_builtins_rule(w, &s->runtimes)) &&
 	    deltac_ask_runtimes(w, &s->runtimes,
 				!!(deltac_current_mapping(s)->flags & DELTAC_MAPPING_IS_SHARED)))
 		return 0;

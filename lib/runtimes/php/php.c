@@ -6,7 +6,6 @@
 #include "runtimes/tls.h"
 
 #define MIN_CFI_BYTES (256U << 10)
-#define SCAN_BYTES (1U << 20)
 
 static const struct php_version {
 	unsigned int minor;
@@ -45,43 +44,17 @@ static struct range code_of(const struct image *image, const char *name)
 		       : (struct range){ 0 };
 }
 
-static const struct php_version *version_in(const uint8_t *bytes, size_t size)
-{
-	const uint8_t *end = bytes + size;
-
-	for (; (bytes = memmem(bytes, end - bytes, "API42", 5)); bytes++)
-		for (size_t i = 0; i < ARRAY_LEN(versions); i++)
-			if (memmem(bytes, MIN((size_t)(end - bytes), sizeof(versions[i].api)),
-				   versions[i].api, strlen(versions[i].api)))
-				return &versions[i];
-	return NULL;
-}
-
 static const struct php_version *find_version(const struct image *image)
 {
-	const Elf64_Shdr *constants = image_section(image, ".rodata");
-	const struct php_version *found = NULL;
-	scoped_free byte_vec bytes = { 0 };
+	char api[sizeof(versions->api)] = "";
 
-	vec_each (load, &image->loads) {
-		struct range rest = load->range;
-
-		if (constants) {
-			rest.start = MAX(rest.start, constants->sh_addr);
-			rest.end = MIN(rest.end, constants->sh_addr + constants->sh_size);
-		}
-		for (; !found && rest.start < rest.end;
-		     rest.start += MIN(SCAN_BYTES, rest.end - rest.start)) {
-			const uint64_t size =
-				MIN(SCAN_BYTES + sizeof(found->api), rest.end - rest.start);
-
-			if (!image_read(image, (struct range){ rest.start, rest.start + size },
-					&bytes, &(struct deltac_error){ 0 }))
-				return NULL;
-			found = version_in(bytes.at, bytes.len);
-		}
+	for (uint64_t at = 0; (at = runtime_find_constant(image, at + 1, "API42", 5));) {
+		image_peek(image, at, api, sizeof(api) - 1);
+		for (size_t i = 0; i < ARRAY_LEN(versions); i++)
+			if (strncmp(api, versions[i].api, strlen(versions[i].api)) == 0)
+				return &versions[i];
 	}
-	return found;
+	return NULL;
 }
 
 /* A program that embeds libphp may have its own copy of a variable, to which the GOT then leads. */

@@ -14,7 +14,6 @@ AT_CALLS = "--probe", f"{LIBC}:getpgrp"
 # With its own PIDs, and its own /tmp for a working folder.
 CONTAINED = "unshare", "-mpf", "sh", "-c", 'mount -t tmpfs tmp /tmp && cd /tmp && exec "$@"', "sh"
 FIRST = r"first <b>\x3b\x1b[1m_[j]"
-JAVA_FLAGS = "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit"
 PLANTED = """
 function planted(n) { let sum = 0; while (n--) sum = (sum + n * n) % 999983; return sum; }
 const end = process.cpuUsage().user + 500000;
@@ -161,9 +160,8 @@ class Runtimes(JitTest):
     def test_flags_that_were_given_are_not_advised(self):
         for runtime, step, flag, advice in [
                 ("beam.smp", "unannounced", "", "erl +JPperf true"),
-                ("beam.smp", "frameless", "", None),
-                ("libjvm.so", "frameless", "", JAVA_FLAGS),
-                ("libjvm.so", "frameless", "-XX:+PreserveFramePointer", None)]:
+                ("beam.smp", "unannounced", "+JPperf true", None),
+                ("beam.smp", "frameless", "", None)]:
             with self.subTest(f"{runtime} {step} {flag}"):
                 self.env.update(RUNTIME=runtime, OPTIONS=flag)
                 self.stacks_of_steps(step)
@@ -178,10 +176,9 @@ class Runtimes(JitTest):
         self.assertEqual(self.run_steps("trampolines"), {"[unknown]": 2})
         self.assertEqual(self.summary["guessed"], 0)
 
-    def test_node(self):
+    def test_nodes_own_frames_take_the_place_of_its_perf_files(self):
         for flag in "--perf-basic-prof", "--perf-prof":
             with self.subTest(flag):
-                summary, _ = self.whole_profile("--", *CONTAINED, "node", flag, "-e", PLANTED)
-                self.assertRegex(summary["functions"][0]["function"], r":\*planted ")
-        self.assertIn("run it as `node --perf-basic-prof`",
-                      self.deltac("profile", "--", "node", "-e", PLANTED).stderr)
+                summary, _ = self.profile("--", *CONTAINED, "node", flag, "-e", PLANTED)
+                self.assertGreater(summary["whole"], 0.95 * summary["samples"])
+                self.assertEqual(summary["interpreted"][0]["function"], "planted")

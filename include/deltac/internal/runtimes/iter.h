@@ -11,13 +11,13 @@
  *	Moves `frame` and `anchor` on to the caller. Returns 1 after describing the frame that it
  *	has left, with deltac_recall_frame and text.h; or 0 if that one is not to be shown.
  * int deltac_NAME_rule(struct deltac_iter *, struct deltac_walk *)
- *	For a walk whose pc is in no file's code. Returns 0 unless that address is surely in the
- *	runtime's own. Else it sets w->rule, which was "none", and returns enum deltac_claim. It
- *	may be asked twice about one frame, and in walks that never call the other two.
+ *	For a walk whose pc is in no file's code, or in a builtin. Returns 0 unless that address is
+ *surely in the runtime's own. Else it sets w->rule, which was "none", and returns enum
+ *deltac_claim. It may be asked twice about one frame, and in walks that never call the other two.
  *
  * Each is DELTAC_GLOBAL, or inline and no more than calls of such functions. For Linux 6.1, no
- * function takes over 32 bytes of stack. Calls nest at most four deep from the first two, counting
- * that function and the body of a DELTAC_LOOP, and three deep from the last.
+ * function takes over 32 bytes of stack. Calls nest at most four deep from each, counting
+ * that function and the body of a DELTAC_LOOP.
  *
  * The process's memory may hold anything.
  */
@@ -79,6 +79,9 @@ struct deltac_iter {
 	__u64 relay_start, relay_end;
 	/* The sp of the outermost loop, once the walk has counted them for `groups`; or 0. */
 	__u64 loop_sp;
+	/* The last native frame with DELTAC_IS_FRAME, or in a builtin: its address with flags, and
+	 * its extent. */
+	__u64 native_frame, native_sp, native_cfa;
 	/* A native frame with this CFA is the root, as a coroutine's first is; or 0. */
 	__u64 root_cfa;
 
@@ -105,7 +108,7 @@ struct deltac_iter {
 
 	__u64 word;			 /* what a function leaves besides its int */
 	__u64 block[DELTAC_BLOCK_WORDS]; /* bytes from the process */
-	__u64 own[32];			 /* for the runtime's header; zeros at first */
+	__u64 own[48];			 /* for the runtime's header; zeros at first */
 	/* This walk's frames, by their code and instruction. Deep stacks mostly repeat a few. */
 	struct deltac_known_frame {
 		__u64 code, instruction, key, line;
@@ -228,7 +231,17 @@ struct deltac_iter_loop {
 };
 
 #ifdef __bpf__
-#define DELTAC_LOOP(count, body, loop) bpf_loop(count, body, loop, 0)
+/* Where the verifier inlines bpf_loop it takes all 64 bits of the count, which clang may not clear.
+ */
+DELTAC_INLINE __u64 deltac_loop_count(__u32 count)
+{
+	__u64 wide = count;
+
+	DELTAC_OPAQUE(wide);
+	return wide;
+}
+
+#define DELTAC_LOOP(count, body, loop) bpf_loop(deltac_loop_count(count), body, loop, 0)
 #else
 #define DELTAC_LOOP(count, body, loop)                  \
 	for (__u32 pass_ = 0; pass_ < (count); pass_++) \

@@ -29,11 +29,11 @@ DELTAC_GLOBAL int deltac_perl_add_key(struct deltac_iter *it, __u32 part, __u64 
 }
 
 /* Leaves in it->word a package's name. It is in the auxiliary part, which may have several. */
-DELTAC_GLOBAL int deltac_perl_find_package(struct deltac_iter *it, __u64 stash)
+DELTAC_INLINE int deltac_perl_find_package(struct deltac_iter *it, __u64 stash)
 {
 	__u64 aux;
 
-	if (!it || deltac_fetch_block(it, DELTAC_PERL_SV_VALUE_AT + 8, stash) ||
+	if (deltac_fetch_block(it, DELTAC_PERL_SV_VALUE_AT + 8, stash) ||
 	    !(deltac_block_field(it, DELTAC_PERL_SV_FLAGS_AT) & DELTAC_PERL_SVf_OOK))
 		return 0;
 	aux = deltac_perl_offsets(it)->hv_aux
@@ -48,11 +48,11 @@ DELTAC_GLOBAL int deltac_perl_find_package(struct deltac_iter *it, __u64 stash)
 }
 
 /* Returns 0 if it is no sub. A sub has its own name, or that of the glob it was first put in. */
-DELTAC_GLOBAL int deltac_perl_add_sub(struct deltac_iter *it, __u64 cv)
+DELTAC_INLINE int deltac_perl_add_sub(struct deltac_iter *it, __u64 cv)
 {
 	__u64 name, stash;
 
-	if (!it || !deltac_perl_read_cv(it, cv))
+	if (!deltac_perl_read_cv(it, cv))
 		return 0;
 	if (deltac_block_field(it, DELTAC_PERL_CV_FLAGS_AT) & DELTAC_PERL_CVf_LEXICAL)
 		it->name.detail |= DELTAC_PERL_IS_LEXICAL;
@@ -72,9 +72,9 @@ DELTAC_GLOBAL int deltac_perl_add_sub(struct deltac_iter *it, __u64 cv)
 }
 
 /* With threads a COP has the path, and without them a glob. */
-DELTAC_GLOBAL int deltac_perl_add_file(struct deltac_iter *it, __u64 cop)
+DELTAC_INLINE int deltac_perl_add_file(struct deltac_iter *it, __u64 cop)
 {
-	if (!it || !deltac_word_at(it, cop + DELTAC_PERL_COP_FILE_AT))
+	if (!deltac_word_at(it, cop + DELTAC_PERL_COP_FILE_AT))
 		return 0;
 	if (deltac_perl_layout(it)->thread_key.address)
 		return deltac_add_string(it, DELTAC_SOURCE, it->word);

@@ -82,12 +82,10 @@ DELTAC_GLOBAL int deltac_perl_find_interpreter(struct deltac_iter *it)
 }
 
 /* Leaves in `root` the tree of ops that the context at the cursor runs. */
-DELTAC_GLOBAL int deltac_perl_find_root(struct deltac_iter *it)
+DELTAC_INLINE int deltac_perl_find_root(struct deltac_iter *it)
 {
 	struct deltac_perl_state *pl;
 
-	if (!it)
-		return 0;
 	pl = deltac_perl_state(it);
 	if (pl->at.role & DELTAC_PERL_IS_MAIN)
 		pl->root = deltac_perl_variable(it, DELTAC_PERL_main_root);

@@ -145,13 +145,11 @@ DELTAC_GLOBAL int deltac_php_describe(struct deltac_iter *it, int is_innermost)
  * PHP's backtraces also show two calls that have no frame: an include whose file is being opened
  * or compiled, and a frameless function. Describes one that the frame is in, and returns 1.
  */
-DELTAC_GLOBAL int deltac_php_describe_call(struct deltac_iter *it, int is_innermost)
+DELTAC_INLINE int deltac_php_describe_call(struct deltac_iter *it, int is_innermost)
 {
 	struct deltac_php_state *php;
 	__u64 function;
 
-	if (!it)
-		return 0;
 	php = deltac_php_state(it);
 	if ((is_innermost && php->is_compiled) ||
 	    !deltac_php_read_function(it, php->frame.function) ||

@@ -20,12 +20,12 @@
 #define DELTAC_PHP_STUB_DEPTHS 4
 #define DELTAC_PHP_STUB_WORDS(index) (0x2220020100ULL >> 8 * (index)&0xff)
 
-DELTAC_GLOBAL int deltac_php_returns_to_php(struct deltac_iter *it, struct deltac_walk *w)
+DELTAC_INLINE int deltac_php_returns_to_php(struct deltac_iter *it, struct deltac_walk *w)
 {
 	const struct deltac_php_layout *layout;
 	__u64 pc;
 
-	if (!it || !w || deltac_find_cfa(w))
+	if (deltac_find_cfa(w))
 		return 0;
 	layout = deltac_php_layout(it);
 	pc = deltac_peek(w, w->words[0] + w->rule.ra.offset) & w->address_mask;

@@ -94,14 +94,12 @@ DELTAC_GLOBAL int deltac_php_start_at(struct deltac_iter *it, __u64 frame)
  * A switch of fibers changes the native stack some instructions before the frames. Meanwhile they
  * must not be matched with this stack.
  */
-DELTAC_GLOBAL int deltac_php_check_fiber(struct deltac_iter *it)
+DELTAC_INLINE int deltac_php_check_fiber(struct deltac_iter *it)
 {
 	const struct deltac_php_offsets *at;
 	struct deltac_php_state *php;
 	int has_its_frames;
 
-	if (!it)
-		return 0;
 	at = &deltac_php_layout(it)->at;
 	php = deltac_php_state(it);
 	if (!at->globals_fiber || !php->innermost || php->at ||

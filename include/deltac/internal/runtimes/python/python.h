@@ -205,11 +205,11 @@ DELTAC_GLOBAL int deltac_python_read_text(struct deltac_iter *it, __u64 text, __
  * Reads a code object into the block. Its type is known by its size, since a program that
  * embeds Python may have its own copy of PyCode_Type.
  */
-DELTAC_GLOBAL int deltac_python_read_code(struct deltac_iter *it, __u64 code)
+DELTAC_INLINE int deltac_python_read_code(struct deltac_iter *it, __u64 code)
 {
 	__u64 type;
 
-	if (!it || deltac_fetch_block(it, deltac_python_layout(it)->code_bytes, code))
+	if (deltac_fetch_block(it, deltac_python_layout(it)->code_bytes, code))
 		return 0;
 	type = deltac_block_field(it, deltac_python_past_head(it, DELTAC_PYTHON_TYPE_AT));
 	if (!type ||
@@ -225,14 +225,12 @@ DELTAC_GLOBAL int deltac_python_read_code(struct deltac_iter *it, __u64 code)
  * For the code object in the block: how many bytes into its instructions this one lies, from -2 on;
  * or less if it is none of them. In a free-threaded build each thread runs a copy of its own.
  */
-DELTAC_GLOBAL int deltac_python_find_offset(struct deltac_iter *it, __u64 code, __u64 instruction,
+DELTAC_INLINE int deltac_python_find_offset(struct deltac_iter *it, __u64 code, __u64 instruction,
 					    __u32 copy)
 {
 	const struct deltac_python_layout *offsets;
 	__u64 offset, size;
 
-	if (!it)
-		return -3;
 	offsets = deltac_python_layout(it);
 	if (it->runtime.version <= 10)
 		return (__s32)instruction < 0 ? -1
@@ -251,7 +249,7 @@ DELTAC_GLOBAL int deltac_python_find_offset(struct deltac_iter *it, __u64 code, 
  * Describes the frame in the block but for its line, and returns 1; or 0 if Python's own tracebacks
  * leave it out; or -1 if it is no frame.
  */
-DELTAC_GLOBAL int deltac_python_describe(struct deltac_iter *it)
+DELTAC_INLINE int deltac_python_describe(struct deltac_iter *it)
 {
 	const struct deltac_python_layout *offsets;
 	__u64 code, instruction, source;
@@ -259,8 +257,6 @@ DELTAC_GLOBAL int deltac_python_describe(struct deltac_iter *it)
 	int offset;
 	__u8 owner;
 
-	if (!it)
-		return -1;
 	offsets = deltac_python_layout(it);
 	code = deltac_block_field(it, offsets->frame_code) & ~DELTAC_PYTHON_TAG_BITS;
 	instruction = deltac_block_field(it, offsets->frame_instruction);

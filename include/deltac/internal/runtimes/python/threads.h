@@ -138,13 +138,11 @@ DELTAC_GLOBAL int deltac_python_recall_thread(struct deltac_iter *it, __u64 thre
 }
 
 /* Begins the search of the next interpreter. Returns 0 after the last. */
-DELTAC_GLOBAL int deltac_python_enter_interpreter(struct deltac_iter *it)
+DELTAC_INLINE int deltac_python_enter_interpreter(struct deltac_iter *it)
 {
 	const struct deltac_python_layout *offsets;
 	struct deltac_python_search *s;
 
-	if (!it)
-		return 0;
 	offsets = deltac_python_layout(it);
 	s = deltac_python_search(it);
 	/* These too are listed with falling numbers. The main interpreter's is 0. */
@@ -164,13 +162,11 @@ DELTAC_GLOBAL int deltac_python_enter_interpreter(struct deltac_iter *it)
 }
 
 /* Reads the number of the state at s->at, and ends the search if that has come to the floor. */
-DELTAC_GLOBAL int deltac_python_check_floor(struct deltac_iter *it)
+DELTAC_INLINE int deltac_python_check_floor(struct deltac_iter *it)
 {
 	struct deltac_python_search *s;
 	__u64 serial;
 
-	if (!it)
-		return 0;
 	s = deltac_python_search(it);
 	serial = deltac_word_at(it, s->at + deltac_python_layout(it)->thread_id +
 					    deltac_python_layout(it)->thread_serial);
@@ -196,14 +192,12 @@ DELTAC_GLOBAL int deltac_python_check_floor(struct deltac_iter *it)
 }
 
 /* Looks at the state at s->at, and moves on to the next. */
-DELTAC_GLOBAL int deltac_python_pass_thread(struct deltac_iter *it)
+DELTAC_INLINE int deltac_python_pass_thread(struct deltac_iter *it)
 {
 	struct deltac_python_search *s;
 	__u64 state;
 	int flags;
 
-	if (!it)
-		return 0;
 	s = deltac_python_search(it);
 	state = s->at;
 	flags = deltac_python_read_thread(it, state);

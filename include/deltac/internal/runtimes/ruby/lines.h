@@ -18,12 +18,10 @@
 #define DELTAC_RUBY_RANK_BLOCK_BITS 512
 #define DELTAC_RUBY_RANK_BLOCK_BYTES 80
 
-DELTAC_GLOBAL int deltac_ruby_rank(struct deltac_iter *it, __u64 vector, __u32 position)
+DELTAC_INLINE int deltac_ruby_rank(struct deltac_iter *it, __u64 vector, __u32 position)
 {
 	__u32 bit, rank;
 
-	if (!it)
-		return 0;
 	if (position < DELTAC_RUBY_DIRECT_RANKS)
 		return deltac_word_at(it, vector + position / 9 * 8ULL) >> position % 9 * 7 & 0x7f;
 	position -= DELTAC_RUBY_DIRECT_RANKS;
@@ -41,13 +39,11 @@ DELTAC_GLOBAL int deltac_ruby_rank(struct deltac_iter *it, __u64 vector, __u32 p
  * Sets it->line for the body in it->block. A pc points past its instruction. YJIT stores it only
  * before a call that may look at it, so until then it can be anything; that gives the first line.
  */
-DELTAC_GLOBAL int deltac_ruby_find_line(struct deltac_iter *it, __u64 pc)
+DELTAC_INLINE int deltac_ruby_find_line(struct deltac_iter *it, __u64 pc)
 {
 	__u64 position, lines;
 	__u32 count, rank = 1;
 
-	if (!it)
-		return 0;
 	position = (pc - DELTAC_RUBY_FIELD(it, body_code)) / 8 - 1;
 	if (position >= (__u32)DELTAC_RUBY_FIELD(it, body_size))
 		position = 0;

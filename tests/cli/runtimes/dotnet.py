@@ -1,0 +1,66 @@
+""".NET's frames are those of its own stack traces. Only conda-forge has builds of it."""
+
+import json
+import os
+import re
+from pathlib import Path
+
+from harness.command import ROOT, NotApplicable
+from harness.programs import named
+from harness.runtimes import RuntimeProfileTest, for_each_build
+from harness.targets import wait_for_state
+
+if "DELTAC_INTERPRETERS" not in os.environ:
+    raise NotApplicable("scripts/test-runtimes runs it, with conda-forge's builds")
+
+
+def points(dotnet):
+    """The compiler is called directly, since a project would ask for packages."""
+    home = next(path.parent for path in dotnet.parents[1].glob("**/shared")
+                if (path / "Microsoft.NETCore.App").exists())
+    framework = max(home.glob("shared/Microsoft.NETCore.App/*"))
+    compiler = max(home.glob("sdk/*/Roslyn/bincore/csc.dll"))
+    references = " ".join(f"-r:{framework}/System.{name}.dll" for name in (
+        "Private.CoreLib", "Runtime", "Console", "Linq", "Diagnostics.StackTrace", "Collections"))
+    options = json.dumps({"runtimeOptions": {
+        "framework": {"name": "Microsoft.NETCore.App", "version": framework.name},
+        "configProperties": {"System.Globalization.Invariant": True}}})
+    return home / "dotnet", named(
+        "points.dll", f"echo '{options}' >points.runtimeconfig.json; "
+                      f"csc() {{ DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1 {home}/dotnet {compiler} "
+                      f"-nologo {references} -out:$2 {ROOT}/tests/dotnet/Points.cs; }}; csc")
+
+
+@for_each_build("dotnet")
+class Frames(RuntimeProfileTest):
+    def start_points(self, mode):
+        """In namespaces of its own, with its own /tmp. Returns it, and its process ID."""
+        dotnet, program = points(self.interpreter)
+        child = self.start("unshare", "-mpf", "--mount-proc", "--kill-child", "sh", "-c",
+                           f'cd {program.parent} && mount -t tmpfs none /tmp && '
+                           f'mkdir /tmp/app && cp points.* /tmp/app && exec "$@"', "sh",
+                           dotnet, "/tmp/app/points.dll", mode, env={"LC_ALL": "C.UTF-8"})
+        return child, int(Path(f"/proc/{child.pid}/task/{child.pid}/children").read_text())
+
+    def test_known_points(self):
+        child, _ = self.start_points("call")
+        profiler = self.attach_at_points(child)
+        child.stdin.write(b"\n")
+        expected = child.stdout.read().decode().split()
+        summary, stacks = self.finish(profiler)
+        self.assertEqual((summary["whole"], summary["unnamed_jit"]), (3, 0), stacks)
+        self.assertCountEqual([";".join(re.findall(r";((?:Shop|System)\.[^;]+)_\[j\]", stack))
+                               .removesuffix(";Shop.Größe.Points.getppid")
+                               for stack in stacks], expected)
+
+    def test_stack_leaves_the_process_as_it_was(self):
+        child, pid = self.start_points("wait")
+        child.stdin.write(b"\n")
+        expected = child.stdout.readline().decode().strip().split(";")
+        wait_for_state(pid, "S")
+        files = sorted(os.listdir(f"/proc/{pid}/root/tmp"))
+        for _ in range(2):
+            thread = json.loads(self.deltac("stack", "--json", str(pid)).stdout)["threads"][0]
+            names = [frame["function"] for frame in reversed(thread["frames"]) if frame["jit"]]
+            self.assertEqual((thread["whole"], names[:len(expected)]), (True, expected))
+        self.assertEqual(sorted(os.listdir(f"/proc/{pid}/root/tmp")), files)
