@@ -29,6 +29,29 @@ static char *put_utf8(char *to, uint32_t point)
 	return to;
 }
 
+/*
+ * JavaScript has a code point beyond U+FFFF as two surrogates, and Java as three bytes for each of
+ * those. Takes such a pair and returns its code point, or else takes nothing and returns 0.
+ */
+static uint32_t take_surrogates(struct cursor *c, unsigned int width)
+{
+	struct cursor ahead = *c;
+	uint32_t units[2];
+
+	for (size_t i = 0; i < ARRAY_LEN(units); i++) {
+		const uint32_t unit = cursor_uint(&ahead, width ?: 3);
+
+		units[i] = width ? unit
+			   : (unit & 0xc0c0ff) == 0x8080ed
+				   ? 0xd000 | (unit >> 2 & 0xfc0) | (unit >> 16 & 0x3f)
+				   : 0;
+	}
+	if (units[0] >> 10 != 0xd800 >> 10 || units[1] >> 10 != 0xdc00 >> 10)
+		return 0;
+	*c = ahead;
+	return 0x10000 + ((units[0] & 0x3ff) << 10 | (units[1] & 0x3ff));
+}
+
 /* NULL for a part that is not set. It ends at its first NUL. */
 static const char *keep_part(struct string_pool *texts, const struct deltac_name *name, size_t part)
 {
@@ -36,15 +59,15 @@ static const char *keep_part(struct string_pool *texts, const struct deltac_name
 	struct cursor all = cursor_over(name->data, 8 * MIN(name->words, ARRAY_LEN(name->data)));
 	char text[2 * sizeof(name->data) + 1], *end = text;
 	struct cursor c;
-	uint32_t point;
+	uint32_t pair, point = 0;
 
 	cursor_take(&all, 8UL * name->parts[part].first_word);
 	c = cursor_cut(&all, name->parts[part].size);
 	if (!(flags & DELTAC_TEXT_IS_SET) || width & (width - 1) || all.failed)
 		return NULL;
-	while ((point = cursor_uint(&c, width ?: 1))) {
-		if (width)
-			end = put_utf8(end, point);
+	while ((pair = take_surrogates(&c, width)) || (point = cursor_uint(&c, width ?: 1))) {
+		if (pair || width)
+			end = put_utf8(end, pair ?: point);
 		else
 			*end++ = (char)point;
 	}

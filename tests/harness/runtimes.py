@@ -151,8 +151,8 @@ class RuntimeTraceTest(WatchTest):
     def check_traces(self, mark, *command, language=None):
         """Runs the script with `call` under deltac_trace, with and without DELTAC_INTERPRETED.
 
-        Each thread must bear the name of the command. For a `language` that generates code, the plain
-        walk names that one. Returns the interpreted frames.
+        Each thread must bear the name of the command. For a `language` that generates code, the
+        plain walk names that one. Returns the interpreted frames.
         """
         self.enter_namespaces()
         watcher = self.watch(infers=True)

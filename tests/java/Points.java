@@ -41,7 +41,7 @@ public class Points {
     static void inner() { point(); }
     static void middle() { inner(); }
     static synchronized void locked() { middle(); }
-    static void größe() { point(); }
+    static void größe𝒳() { point(); }
     static void many(long a, long b, long c, long d, long e, long f, long g, long h, long i) { point(); }
 
     static void handlers() {
@@ -66,7 +66,7 @@ public class Points {
 
     public static void main(String[] arguments) throws Exception {
         List<Runnable> scenes = List.of(
-            () -> recursion(100), Points::locked, Points::größe, () -> many(1, 2, 3, 4, 5, 6, 7, 8, 9),
+            () -> recursion(100), Points::locked, Points::größe𝒳, () -> many(1, 2, 3, 4, 5, 6, 7, 8, 9),
             () -> callBack(() -> callBack(Points::middle)), Points::reflected,
             () -> IntStream.range(0, 1).boxed().map(n -> recursion(n)).forEach(n -> {}),
             Points::handlers);

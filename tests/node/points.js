@@ -34,7 +34,7 @@ function middle() {
   return inner() + 1;
 }
 function recursion(depth) { return depth ? recursion(depth - 1) + 1 : point(); }
-function größe関() { return point(); }
+function größe関𝒳() { return point(); }
 function* generate() { yield point(); }
 class Shape {
   constructor() { this.size = middle(); }
@@ -47,7 +47,7 @@ const evaluated = (0, eval)('(function fromEval(f) {\n\n  return f(); })');
 const scenes = [
   () => middle(),
   () => recursion(100),
-  () => größe関(),
+  () => größe関𝒳(),
   () => [...generate()],
   () => new Shape().area,
   () => holder.inferred(),
@@ -64,7 +64,7 @@ const scenes = [
 ];
 
 function run(chosen) {
-  const all = [point, inner, middle, recursion, größe関, holder.inferred, ...chosen];
+  const all = [point, inner, middle, recursion, größe関𝒳, holder.inferred, ...chosen];
   if (tier === 'optimised') all.forEach(f => %PrepareFunctionForOptimization(f));
   chosen.forEach(scene => scene());
   if (tier === 'baseline') all.forEach(f => %CompileBaseline(f));

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import threading
+import time
 
 NOTES = os.open("notes", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
 # A subinterpreter runs this too. Its tracebacks end where it was entered, so it is told the rest.
@@ -109,6 +110,8 @@ def broken_list():
 def many_names():
     for number in range(3000):
         run(f"def job_{number}(): point()\njob_{number}()", "jobs.py")
+        # The reader's ring holds only some of the traces.
+        time.sleep(0.0005)
 
 
 def compiled():

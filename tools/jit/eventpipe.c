@@ -120,6 +120,8 @@ bool eventpipe_read(struct eventpipe *pipe, int tmp_fd, pid_t pid, struct jit_so
 		begin(pipe, tmp_fd, pid);
 		wait_ms = ANSWER_MS;
 	}
+	if (source->is_final && pipe->fd >= 0 && !pipe->session)
+		return fail(err, DELTAC_UNSUITABLE, "the runtime does not answer; is it stopped?");
 	while (pipe->fd >= 0 && is_readable(pipe->fd, source->is_final ? END_MS : wait_ms)) {
 		if (!vec_reserve(&pipe->unparsed, READ_BYTES))
 			return fail_memory(err);

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 from pathlib import Path
 
 from harness.command import ROOT, NotApplicable
@@ -64,3 +65,6 @@ class Frames(RuntimeProfileTest):
             names = [frame["function"] for frame in reversed(thread["frames"]) if frame["jit"]]
             self.assertEqual((thread["whole"], names[:len(expected)]), (True, expected))
         self.assertEqual(sorted(os.listdir(f"/proc/{pid}/root/tmp")), files)
+        os.kill(pid, signal.SIGSTOP)
+        wait_for_state(pid, "T")
+        self.assertIn("does not answer", self.deltac("stack", str(pid)).stderr)

@@ -37,7 +37,7 @@ class Profiles(RuntimeProfileTest):
         for mode in MODES:
             stacks = self.check_points(*points(self.interpreter, mode))
             self.assert_stacks(stacks, "callBack", r".*;JavaMain;(?:.*;Points.callBack [^;]*;"
-                                                   r"Java_Points_callBack;.*){2};Java_Points_act;.*")
+                               r"Java_Points_callBack;.*){2};Java_Points_act;.*")
             self.assertEqual(bool(samples_in(stacks, r";Points\.\w+_\[i\];")),
                              "-Xint" not in mode)
 

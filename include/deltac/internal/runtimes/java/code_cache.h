@@ -111,7 +111,8 @@ DELTAC_INLINE int deltac_java_take_blob(struct deltac_iter *it, __u64 address)
 	vm->code = DELTAC_JAVA_FIELD(it, blob_code);
 	if (it->runtime.version >= 23)
 		vm->code = vm->blob + (__u32)vm->code;
-	return address >= vm->code && address - vm->blob < (__u32)DELTAC_JAVA_FIELD(it, blob_size);
+	vm->blob_bytes = (__u32)DELTAC_JAVA_FIELD(it, blob_size);
+	return address >= vm->code && address - vm->blob < vm->blob_bytes;
 }
 
 /* Returns 0 if the address is in no blob's code. */

@@ -68,7 +68,7 @@ struct DELTAC_OVERLAY deltac_java_state {
 	__u64 segment_shift, interpreter, interpreter_size, call_stub_return;
 
 	/* The CodeBlob that was found last. */
-	__u64 blob, code, frame_bytes;
+	__u64 blob, blob_bytes, code, frame_bytes;
 	__u32 is_nmethod, frame_complete;
 
 	/* The frame that is to be described. */

@@ -58,7 +58,7 @@ DELTAC_GLOBAL int deltac_java_returns_to_vm(struct deltac_iter *it, struct delta
 	if (!it || !w || deltac_find_cfa(w) || deltac_recover(w, &w->rule.ra, 0, w->words[0]))
 		return 0;
 	pc = w->words[0] & w->address_mask;
-	/* The interpreter pushes its return addresses, and deoptimisation and polls plant theirs.
+	/* It need not follow a call: the VM also writes return addresses, as when it deoptimises.
 	 */
 	return deltac_java_heap_of(it, pc) >= 0;
 }
@@ -72,7 +72,8 @@ DELTAC_GLOBAL int deltac_java_try_frame(struct deltac_iter *it, struct deltac_wa
 	return deltac_java_returns_to_vm(it, w);
 }
 
-/* Sets the state's method and bci. Returns 0 if fp leads to no method; 2 if bcp is in its bytecode.
+/* Sets the state's method and bci. Returns 0 if fp leads to no method; else 1, or 2 if bcp is in
+ * its bytecode.
  */
 DELTAC_GLOBAL int deltac_java_read_interpreted(struct deltac_iter *it, __u64 fp, __u64 bcp)
 {
@@ -83,9 +84,9 @@ DELTAC_GLOBAL int deltac_java_read_interpreted(struct deltac_iter *it, __u64 fp,
 	vm = deltac_java_state(it);
 	vm->method = deltac_word_at(it, fp + DELTAC_JAVA_METHOD_AT);
 	if (!deltac_java_read_method(it, vm->method) ||
-	    /* A method handle's adapter pops an argument after that sp has been noted. */
-	    deltac_word_at(it, fp + DELTAC_JAVA_CALLER_SP_AT) - fp >
-		    DELTAC_JAVA_MAX_ARGUMENT_BYTES ||
+	    deltac_word_at(it, fp + DELTAC_JAVA_CALLER_SP_AT) - fp +
+			    DELTAC_JAVA_MAX_ARGUMENT_BYTES >
+		    2 * DELTAC_JAVA_MAX_ARGUMENT_BYTES ||
 	    !DELTAC_JAVA_READ(it, DELTAC_JAVA_FIELD(it, const_pool), pool_class))
 		return 0;
 	bcp -= vm->low + deltac_java_layout(it)->const_bytes;
@@ -93,11 +94,17 @@ DELTAC_GLOBAL int deltac_java_read_interpreted(struct deltac_iter *it, __u64 fp,
 	return 1 + (vm->bci >= 0);
 }
 
+/*
+ * An interpreted caller's sp can lie inside this frame: on aarch64 it has room for all its
+ * operands, and a method handle's adapter pops one late. That caller needs only its fp.
+ */
 DELTAC_INLINE void deltac_java_set_interpreted_rule(struct deltac_walk *w)
 {
-	w->rule.cfa = (struct deltac_cfa){ .form = DELTAC_CFA_LOADED,
-					   .reg = deltac_fp_number(w),
-					   .offset = DELTAC_JAVA_CALLER_SP_AT };
+	const __s64 offset = (__s64)(deltac_peek(w, deltac_java_fp(w) + DELTAC_JAVA_CALLER_SP_AT) -
+				     deltac_java_fp(w));
+
+	w->rule.cfa = (struct deltac_cfa){ .reg = deltac_fp_number(w),
+					   .offset = offset > 16 ? (__s32)offset : 16 };
 	w->rule.ra = (struct deltac_saved){ .place = DELTAC_AT_REG,
 					    .reg = deltac_fp_number(w),
 					    .offset = 8 };
@@ -360,7 +367,11 @@ DELTAC_GLOBAL int deltac_java_rule_in_stub(struct deltac_iter *it, struct deltac
 	    (!w->is_exact || it->arch == DELTAC_ARCH_X86_64 ||
 	     deltac_peek(w, deltac_java_fp(w) + 8) == w->regs[DELTAC_AARCH64_LR]))
 		return 1;
-	return 0;
+	/* Without a frame record, lr is its return address, unless it has made a call itself. */
+	return w->is_exact && it->arch == DELTAC_ARCH_AARCH64 && bytes &&
+	       w->regs[DELTAC_AARCH64_LR] - deltac_java_state(it)->blob >=
+		       deltac_java_state(it)->blob_bytes &&
+	       deltac_java_try_frame(it, w, 0, 0);
 }
 
 #endif
