@@ -340,6 +340,14 @@ DELTAC_GLOBAL int deltac_java_rule_by_size(struct deltac_iter *it, struct deltac
 				     vm->low >= 16 && vm->low % 8 == 0);
 }
 
+/* Does lr hold a stub's return address? Not once it has called a part of its own. */
+DELTAC_INLINE int deltac_java_has_link(struct deltac_iter *it, const struct deltac_walk *w)
+{
+	return w->is_exact && it->arch == DELTAC_ARCH_AARCH64 &&
+	       w->regs[DELTAC_AARCH64_LR] - deltac_java_state(it)->blob >=
+		       deltac_java_state(it)->blob_bytes;
+}
+
 /* For any other. It has pushed nothing, or keeps a frame pointer. */
 DELTAC_GLOBAL int deltac_java_rule_in_stub(struct deltac_iter *it, struct deltac_walk *w)
 {
@@ -362,16 +370,12 @@ DELTAC_GLOBAL int deltac_java_rule_in_stub(struct deltac_iter *it, struct deltac
 		return 1;
 	/* fp may still be that of an interpreted frame further out, or of the call stub. */
 	if (bytes < DELTAC_JAVA_MAX_STUB_FRAME &&
-	    !deltac_java_read_interpreted(it, deltac_java_fp(w), 0) &&
+	    (!bytes || !deltac_java_read_interpreted(it, deltac_java_fp(w), 0)) &&
 	    deltac_java_try_frame(it, w, bytes + 16, 1) &&
-	    (!w->is_exact || it->arch == DELTAC_ARCH_X86_64 ||
+	    (!deltac_java_has_link(it, w) ||
 	     deltac_peek(w, deltac_java_fp(w) + 8) == w->regs[DELTAC_AARCH64_LR]))
 		return 1;
-	/* Without a frame record, lr is its return address, unless it has made a call itself. */
-	return w->is_exact && it->arch == DELTAC_ARCH_AARCH64 && bytes &&
-	       w->regs[DELTAC_AARCH64_LR] - deltac_java_state(it)->blob >=
-		       deltac_java_state(it)->blob_bytes &&
-	       deltac_java_try_frame(it, w, 0, 0);
+	return deltac_java_has_link(it, w) && deltac_java_try_frame(it, w, 0, 0);
 }
 
 #endif
