@@ -1,11 +1,13 @@
 """PHP's frames in `profile`, `stack` and deltac_trace are those of its own backtraces."""
-# Needs: gdb golang-go libfcgi-bin libphp-embed php-cli php-fpm
+# Needs: gdb golang-go libphp-embed php-cli php-fpm
 
 import re
+import struct
 import subprocess
 import time
 from functools import cache
 from pathlib import Path
+from socket import AF_UNIX, socket as Socket
 
 from harness.command import ROOT
 from harness.programs import named, samples_in
@@ -34,6 +36,23 @@ def php(interpreter, jit=None):
 def frame(name):
     """A pattern for one of PHP's frames in a folded stack."""
     return rf"{re.escape(name)} \([^;]*\)_\[php\]"
+
+
+def request(path, **variables):
+    """What a FastCGI server prints for one request. Each name and value has under 128 bytes."""
+    pairs = b"".join(bytes([len(name), len(value)]) + (name + value).encode()
+                     for name, value in variables.items())
+    # The request begins, for a responder; its variables and their end; the end of its input.
+    records = (1, b"\0\1" + bytes(6)), (4, pairs), (4, b""), (5, b"")
+    page = b""
+    with Socket(AF_UNIX) as connection:
+        connection.connect(str(path))
+        connection.sendall(b"".join(struct.pack(">BBHH2x", 1, kind, 1, len(body)) + body
+                                    for kind, body in records))
+        with connection.makefile("rb") as answer:
+            while (head := struct.unpack(">xB2xHBx", answer.read(8)))[0] != 3:
+                page += answer.read(head[1] + head[2])[:head[1] * (head[0] == 6)]
+    return page.decode()
 
 
 class PhpProfileTest(RuntimeProfileTest):
@@ -150,10 +169,7 @@ class DebiansOtherBuilds(PhpProfileTest):
         while master.poll() is None and not socket.exists():
             time.sleep(0.01)
         profiler = self.attach_at_points(master)
-        # Its status is an error if the worker has closed the connection without reading its end.
-        page = subprocess.run(
-            ["cgi-fcgi", "-bind", "-connect", socket], text=True, stdout=subprocess.PIPE,
-            env={**self.env, "SCRIPT_FILENAME": script, "REQUEST_METHOD": "GET"}).stdout
+        page = request(socket, SCRIPT_FILENAME=str(script), REQUEST_METHOD="GET")
         master.terminate()
         self.check_printed(profiler, page.splitlines()[-1])
 

@@ -54,6 +54,7 @@ class Languages(WatchTest):
         watcher = self.watch()
         subprocess.run([*self.inside, *command], check=True, input=b"\n", capture_output=True)
         watcher.settle()
+        watcher.stop()
 
     def test_only_those_named_are_shown(self):
         command = PYTHON, "-Ic", SCRIPT
