@@ -66,6 +66,41 @@ struct range runtime_export(const struct image *image, const char *name)
 		       : (struct range){ 0 };
 }
 
+rela_vec runtime_relocations(const struct image *image)
+{
+	rela_vec relocations = { 0 };
+
+	dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &relocations,
+			    &(struct deltac_error){ 0 });
+	vec_sort(&relocations, compare_u64);
+	return relocations;
+}
+
+uint64_t runtime_pointer_at(const struct image *image, const rela_vec *relocations, uint64_t vaddr)
+{
+	const Elf64_Rela *rela = vec_find(relocations, &vaddr, compare_u64);
+	uint64_t word = 0;
+	Elf64_Sym symbol;
+
+	if (rela && relocation_is_relative(image, rela))
+		return rela->r_addend;
+	if (rela && relocation_symbol(image, rela, &symbol))
+		return symbol.st_value + rela->r_addend;
+	return image_peek(image, vaddr, &word, sizeof(word)) ? word : 0;
+}
+
+uint64_t runtime_got_entry(const struct image *image, const rela_vec *all,
+			   const Elf64_Sym *variable)
+{
+	Elf64_Sym symbol;
+
+	vec_each (rela, all)
+		if (!rela->r_addend && ELF64_R_TYPE(rela->r_info) != image->arch->word_relocation &&
+		    relocation_symbol(image, rela, &symbol) && symbol.st_name == variable->st_name)
+			return rela->r_offset;
+	return 0;
+}
+
 uint64_t runtime_find_constant(const struct image *image, uint64_t from, const void *wanted,
 			       size_t size)
 {

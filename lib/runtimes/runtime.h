@@ -7,7 +7,7 @@
 
 #include <deltac/internal/runtimes.h>
 
-#include "elf/image.h"
+#include "elf/dynamic.h"
 #include "symbols/string_pool.h"
 
 /* A struct deltac_name as UTF-8, or as the bytes that the runtime had. */
@@ -54,6 +54,16 @@ bool runtime_find(const struct image *image, struct deltac_runtime *runtime,
 bool runtime_symbol(const struct image *image, const char *name, Elf64_Sym *symbol);
 /* The extent of an exported symbol; empty if there is none. */
 struct range runtime_export(const struct image *image, const char *name);
+/* The file's DT_RELA by address, for runtime_pointer_at. Empty if that cannot be read. */
+rela_vec runtime_relocations(const struct image *image);
+/* The pointer at an address, or 0. A linker may have left its value in a relocation alone. */
+uint64_t runtime_pointer_at(const struct image *image, const rela_vec *relocations, uint64_t vaddr);
+/*
+ * The GOT entry for an exported variable among dynamic_all_relocations, or 0. A program may have
+ * its own copy of a library's variable, to which that entry then leads.
+ */
+uint64_t runtime_got_entry(const struct image *image, const rela_vec *all,
+			   const Elf64_Sym *variable);
 /* The address at which these bytes next lie among the file's constants; or 0. It may read them
  * all. */
 uint64_t runtime_find_constant(const struct image *image, uint64_t from, const void *wanted,

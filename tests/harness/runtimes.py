@@ -108,6 +108,13 @@ class RuntimeProfileTest(ProfileTest):
         child.stdin.write(b"\n")
         return self.check_printed(profiler, child.stdout.read().decode())
 
+    def check_refusal(self, source, warning, stack=r"impostor;_start;[^(]*;main;getppid"):
+        """A program that exports a runtime's symbols gets this one warning, and native stacks."""
+        done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--", named(
+            "impostor", f"echo '{source}' | gcc -include unistd.h -rdynamic -xc -"))
+        self.assertRegex(done.stderr, rf"\A.*impostor: warning: {warning}\n\Z")
+        self.assert_stacks(self.results(done.stdout)[1], "", stack)
+
     def check_printed(self, profiler, printed):
         summary, stacks = self.finish(profiler)
         self.assertEqual((summary["whole"], summary["guessed"],

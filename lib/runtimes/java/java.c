@@ -84,15 +84,9 @@ static struct deltac_java_layout *layout_of(const struct tables *tables)
 	return (struct deltac_java_layout *)tables->runtime->own;
 }
 
-/* A linker may leave a pointer in a file as 0, with its value in a relocation alone. */
 static uint64_t word_at(const struct tables *tables, uint64_t vaddr)
 {
-	const Elf64_Rela *rela = vec_find(&tables->relocations, &vaddr, compare_u64);
-	uint64_t word = 0;
-
-	if (rela && relocation_is_relative(tables->image, rela))
-		return rela->r_addend;
-	return image_peek(tables->image, vaddr, &word, sizeof(word)) ? word : 0;
+	return runtime_pointer_at(tables->image, &tables->relocations, vaddr);
 }
 
 struct text {
@@ -190,9 +184,7 @@ static bool find(const struct image *image, struct deltac_runtime *runtime,
 
 	if (!exported.end)
 		return true;
-	if (!dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &tables.relocations, err))
-		return false;
-	vec_sort(&tables.relocations, compare_u64);
+	tables.relocations = runtime_relocations(image);
 	layout_of(&tables)->table = word_at(&tables, exported.start);
 	read_fields(&tables);
 	read_sizes(&tables);

@@ -46,15 +46,13 @@ static unsigned int exported_byte(const struct image *image, const char *name)
 static struct deltac_perl_global find_global(const struct image *image, const rela_vec *relocations,
 					     const char *name)
 {
-	Elf64_Sym wanted, symbol;
+	Elf64_Sym symbol;
+	uint64_t entry;
 
-	if (!dynamic_symbol(image, name, &wanted))
+	if (!dynamic_symbol(image, name, &symbol))
 		return (struct deltac_perl_global){ 0 };
-	vec_each (rela, relocations)
-		if (!rela->r_addend && ELF64_R_TYPE(rela->r_info) != image->arch->word_relocation &&
-		    relocation_symbol(image, rela, &symbol) && symbol.st_name == wanted.st_name)
-			return (struct deltac_perl_global){ rela->r_offset, true };
-	return (struct deltac_perl_global){ .address = wanted.st_value };
+	entry = runtime_got_entry(image, relocations, &symbol);
+	return (struct deltac_perl_global){ entry ?: symbol.st_value, entry != 0 };
 }
 
 /* Marks the words that a function addresses, as offsets from any register but sp. */
@@ -118,20 +116,9 @@ static bool find_variables(const struct image *image, const struct perl_version 
 static struct range find_op(struct functions *functions, unsigned int op)
 {
 	const uint64_t entry = runtime_export(functions->image, "PL_ppaddr").start + 8ULL * op;
-	scoped_free rela_vec relocations = { 0 };
-	uint64_t address = 0;
-	Elf64_Sym symbol;
+	scoped_free rela_vec relocations = runtime_relocations(functions->image);
 
-	image_peek(functions->image, entry, &address, sizeof(address));
-	dynamic_relocations(functions->image, DT_RELA, DT_RELASZ, 0, &relocations,
-			    &(struct deltac_error){ 0 });
-	vec_each (rela, &relocations)
-		if (rela->r_offset == entry)
-			address =
-				rela->r_addend + (relocation_symbol(functions->image, rela, &symbol)
-							  ? symbol.st_value
-							  : 0);
-	return functions_find(functions, address);
+	return functions_find(functions, runtime_pointer_at(functions->image, &relocations, entry));
 }
 
 /* Does it call through a pointer, with room for a jmp_buf in its frame? */

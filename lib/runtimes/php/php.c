@@ -62,21 +62,16 @@ static bool find_globals(const struct image *image, const char *name,
 			 struct deltac_php_layout *layout)
 {
 	scoped_free rela_vec all = { 0 };
-	Elf64_Sym globals, symbol;
+	Elf64_Sym globals;
+	uint64_t entry;
 
 	if (!find_symbol(image, name, &globals))
 		return false;
-	layout->globals = globals.st_value;
 	if (!image_is_program(image))
 		dynamic_all_relocations(image, &all, &(struct deltac_error){ 0 });
-	vec_each (rela, &all) {
-		if (!rela->r_addend && relocation_symbol(image, rela, &symbol) &&
-		    symbol.st_name == globals.st_name) {
-			layout->globals = rela->r_offset;
-			layout->globals_is_in_got = true;
-			break;
-		}
-	}
+	entry = runtime_got_entry(image, &all, &globals);
+	layout->globals = entry ?: globals.st_value;
+	layout->globals_is_in_got = entry != 0;
 	return true;
 }
 

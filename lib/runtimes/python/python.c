@@ -37,19 +37,12 @@ static bool find_symbol(const struct image *image, const char *name, Elf64_Sym *
 						  : dynamic_symbol(image, name, symbol);
 }
 
-/* A linker may leave a pointer in a file as 0, with its value in a relocation alone. */
 static bool points_to_text(const struct image *image, uint64_t vaddr, const char *text)
 {
-	scoped_free rela_vec relocations = { 0 };
-	uint64_t pointer = 0;
+	scoped_free rela_vec relocations = runtime_relocations(image);
+	const uint64_t pointer = runtime_pointer_at(image, &relocations, vaddr);
 	char found[8];
 
-	if (image_peek(image, vaddr, &pointer, sizeof(pointer)) && !pointer)
-		dynamic_relocations(image, DT_RELA, DT_RELASZ, 0, &relocations,
-				    &(struct deltac_error){ 0 });
-	vec_each (rela, &relocations)
-		if (rela->r_offset == vaddr && relocation_is_relative(image, rela))
-			pointer = rela->r_addend;
 	return strlen(text) < sizeof(found) &&
 	       image_peek(image, pointer, found, strlen(text) + 1) &&
 	       memcmp(found, text, strlen(text) + 1) == 0;

@@ -5,8 +5,8 @@ import re
 
 from harness.command import ROOT
 from harness.programs import named, samples_in
-from harness.runtimes import (AT_POINTS, RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest,
-                              calls_in, for_each_build)
+from harness.runtimes import (RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest, calls_in,
+                              for_each_build)
 
 SOURCES = ROOT / "tests/java"
 for_each_jvm = for_each_build("/usr/bin/java")
@@ -65,10 +65,7 @@ class Profiles(RuntimeProfileTest):
 class OtherBuilds(RuntimeProfileTest):
     def test_tables_that_are_not_known_get_one_warning_and_native_stacks(self):
         source = "long table[9], *gHotSpotVMStructs = table; int main(void) { return !getppid(); }"
-        done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--", named(
-            "impostor", f"echo '{source}' | gcc -include unistd.h -rdynamic -xc -"))
-        self.assertRegex(done.stderr, r"\A.*impostor: warning: its Java frames .*11 to 25\n\Z")
-        self.assert_stacks(self.results(done.stdout)[1], "", r"impostor;_start;[^(]*;main;getppid")
+        self.check_refusal(source, "its Java frames .*11 to 25")
 
 
 @for_each_jvm

@@ -4,9 +4,9 @@
 import re
 
 from harness.command import ROOT
-from harness.programs import named, samples_in
-from harness.runtimes import (AT_POINTS, RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest,
-                              calls_in, for_each_build)
+from harness.programs import samples_in
+from harness.runtimes import (RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest, calls_in,
+                              for_each_build)
 
 POINTS, BUSY = ROOT / "tests/node/points.js", ROOT / "tests/node/busy.js"
 for_each_node = for_each_build("/usr/bin/node")
@@ -72,10 +72,7 @@ class OtherBuilds(RuntimeProfileTest):
     def test_an_unknown_version_gets_one_warning_and_native_stacks(self):
         source = ("int v8dbg_SmiTagMask = 1, _ZN2v88internal7Version6major_E = 99;"
                   "int main(void) { return !getppid(); }")
-        done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--", named(
-            "impostor", f"echo '{source}' | gcc -include unistd.h -rdynamic -xc -"))
-        self.assertRegex(done.stderr, r"\A.*impostor: warning: its JavaScript frames .*V8 99.*\n\Z")
-        self.assert_stacks(self.results(done.stdout)[1], "", r"impostor;_start;[^(]*;main;getppid")
+        self.check_refusal(source, "its JavaScript frames .*V8 99.*")
 
 
 @for_each_node

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from harness.command import ROOT
 from harness.programs import named, samples_in
-from harness.runtimes import (AT_POINTS, RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest,
-                              calls_in, for_each_build)
+from harness.runtimes import (RuntimeProfileTest, RuntimeStackTest, RuntimeTraceTest, calls_in,
+                              for_each_build)
 
 PERL = Path("/usr/bin/perl")
 POINTS = ROOT / "tests/perl/points.pl"
@@ -90,10 +90,7 @@ class OtherBuilds(RuntimeProfileTest):
         source = ("char PL_revision = 5, PL_version = 98; int getppid(void);"
                   f"int {LOOP}(void) {{ return getppid() + getppid(); }}"
                   f"int main(void) {{ return !{LOOP}(); }}")
-        done = self.deltac("profile", "--json", "-o", "out.folded", *AT_POINTS, "--",
-                           named("impostor", f"echo '{source}' | gcc -rdynamic -xc -"))
-        self.assertRegex(done.stderr, r"\A.*impostor: warning: its Perl frames .*5\.98.*\n\Z")
-        self.assert_stacks(self.results(done.stdout)[1], "", rf"impostor;[^(]*;{LOOP};getppid")
+        self.check_refusal(source, r"its Perl frames .*5\.98.*", rf"impostor;[^(]*;{LOOP};getppid")
 
 
 @for_each_build(PERL)
