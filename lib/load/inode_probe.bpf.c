@@ -7,13 +7,18 @@
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-/* Each thread has its own, so any number of processes can run one pinned program. */
+/*
+ * An entry for each thread that is in the program. Task storage would not do: in Linux 6.1 it fails
+ * on a CPU for as long as another thread is preempted in the midst of allocating its own.
+ */
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, 64);
+	__type(key, __u64);
 	__type(value, struct deltac_vma);
 } scratch SEC(".maps");
+
+static const struct deltac_vma zeros;
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct btrfs_key___deltac {
@@ -30,13 +35,9 @@ struct btrfs_inode___deltac {
 };
 #pragma clang attribute pop
 
-/* Returns 1 if it could read the inode that the caller has mapped at the address. */
-SEC("syscall")
-int read_inode(struct inode_query *query)
+static __always_inline int answer(struct inode_query *query, struct deltac_vma *vma)
 {
 	const struct deltac_btrfs_offsets btrfs = query->btrfs;
-	struct deltac_vma *vma = bpf_task_storage_get(&scratch, bpf_get_current_task_btf(), NULL,
-						      BPF_LOCAL_STORAGE_GET_F_CREATE);
 
 	if (!vma || !deltac_find_vma(vma, query->address) || !vma->file || !deltac_read_inode(vma))
 		return 0;
@@ -47,6 +48,19 @@ int read_inode(struct inode_query *query)
 	query->id.key = vma->key;
 	query->id.state = vma->state;
 	return 1;
+}
+
+/* Returns 1 if it could read the inode that the caller has mapped at the address. */
+SEC("syscall")
+int read_inode(struct inode_query *query)
+{
+	const __u64 thread = bpf_get_current_pid_tgid();
+	int is_read;
+
+	bpf_map_update_elem(&scratch, &thread, &zeros, BPF_NOEXIST);
+	is_read = answer(query, bpf_map_lookup_elem(&scratch, &thread));
+	bpf_map_delete_elem(&scratch, &thread);
+	return is_read;
 }
 
 /*
