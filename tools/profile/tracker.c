@@ -57,15 +57,14 @@ bool tracker_read(struct tracker *tracker, struct tracked *process, struct delta
 	return process->is_known;
 }
 
-/* Is `object` the region's file at a later time? */
+/* Is `object` the region's file at a later time? Truncation changes the size before the ctime. */
 static bool is_later_version(const struct region *region, const struct object *object)
 {
 	const struct object *known = region->object;
 
 	return known && known != object && (known->is_usable || known->is_former) &&
 	       is_same_inode(&known->status, &object->status) &&
-	       timespec_ns(known->status.st_ctim) + !known->is_former <=
-		       timespec_ns(object->status.st_ctim);
+	       timespec_ns(known->status.st_ctim) <= timespec_ns(object->status.st_ctim);
 }
 
 /*
@@ -75,7 +74,7 @@ static bool is_later_version(const struct region *region, const struct object *o
 static bool maps_other_bytes(struct tracker *tracker, const struct region *known,
 			     struct object *later, const struct region *fresh)
 {
-	if (known->is_overwritten)
+	if (known->is_overwritten || !later->is_usable)
 		return true;
 	return known->object->has_identity
 		       ? !object_has_bytes_of(tracker->objects, later, known->object)
