@@ -43,15 +43,16 @@ def whole(summary: Any) -> str:
     return f"{summary['whole'] / summary['samples']:.2%}"
 
 
-def slowdown(*command: str | Path) -> str:
-    """For a command that first prints the CPU time of its work, in nanoseconds."""
-    rounds = [(int(output(*command)), int(profile(*command, hz=HIGH_HZ)[0].split()[0]))
+def slowdown(*command: str | Path, hz: int = HIGH_HZ) -> str:
+    """For a command that first prints the CPU time of its work, in nanoseconds. The rate must leave
+    the program most of its time."""
+    rounds = [(int(output(*command)), int(profile(*command, hz=hz)[0].split()[0]))
               for _ in range(7)]
     alone, sampled = min(ns for ns, _ in rounds), min(ns for _, ns in rounds)
     # The samples themselves take part of the time that is sampled.
     share = 1 - alone / sampled
-    return (f"{sampled / alone - 1:.1%} slower at {HIGH_HZ} Hz, "
-            f"which scales to {share * 99 / HIGH_HZ:.2%} at 99 Hz")
+    return (f"{sampled / alone - 1:.1%} slower at {hz} Hz, "
+            f"which scales to {share * 99 / hz:.2%} at 99 Hz")
 
 
 def compare_hottest(ours: Counter[str], theirs: Counter[str], peer: str) -> str:

@@ -1,13 +1,17 @@
 /* `deltac symbolize`: prints the functions and lines at addresses of a file, or of files by ID. */
 #include "commands.h"
 #include "input.h"
+#include "jit/jit.h"
 #include "names/namer.h"
+#include "pids.h"
+#include "process/space.h"
 #include "source_frames.h"
 #include "tracing/child.h"
 
 struct session {
 	const struct options *options;
 	struct namer namer;
+	struct jit *jit;	/* of --pid, or NULL */
 	const char *name;	/* of the file or ID on the command line, or NULL */
 	uint64_t key;		/* of that */
 	struct intern reported; /* the IDs whose failure has been printed */
@@ -17,6 +21,7 @@ struct session {
 static void session_close(struct session *session)
 {
 	namer_close(&session->namer);
+	jit_free(session->jit);
 	intern_free(&session->reported);
 }
 
@@ -50,6 +55,24 @@ static void print_text(const struct namer *namer, uint64_t address, bool is_foun
 	}
 }
 
+/* For a frame in no known file, whose address is the run-time one. */
+static bool find_in_jit(struct session *session, uint64_t frame)
+{
+	const uint64_t address = session->options->frames ? frame_site(frame) : frame;
+	struct naming *naming = &session->namer.naming;
+	const char *name;
+
+	if (!session->jit)
+		return false;
+	jit_check_inherited(session->jit, address, UINT64_MAX);
+	name = jit_find(session->jit, address, UINT64_MAX).name;
+	naming->frames.len = 0;
+	naming->is_in_file = true;
+	session->namer.path = "[jit]";
+	return name && vec_push(&naming->frames,
+				(struct source_frame){ .function = name, .language = "j" });
+}
+
 /* Every address gets an answer, so that a program that waits for one never waits in vain. */
 static bool answer(struct session *session, uint64_t key, uint64_t given)
 {
@@ -62,6 +85,8 @@ static bool answer(struct session *session, uint64_t key, uint64_t given)
 
 	if (options->frames && given & DELTAC_FRAME_NOT_LOADED && !is_found)
 		key = 0;
+	if (!key && !is_found)
+		is_found = find_in_jit(session, given);
 	if (options->frames)
 		given = deltac_frame_address(given);
 	if (options->json)
@@ -141,6 +166,21 @@ static bool open_named(struct session *session, const char *name)
 	       print_error(name, &err);
 }
 
+static bool open_process(struct session *session, pid_t id)
+{
+	scoped_free pid_vec pids = { 0 };
+	struct deltac_error err;
+
+	if (!add_process(&pids, id))
+		return false;
+	session->jit = jit_new(*pids.at, print_warning);
+	if (!session->jit)
+		return fail_memory(&err) || print_error(NULL, &err);
+	jit_read(session->jit);
+	jit_finish(session->jit);
+	return true;
+}
+
 static enum exit_status run(const struct options *options)
 {
 	scoped(session_close) struct session session = { options, .reported = INTERN_OF(uint64_t) };
@@ -154,11 +194,15 @@ static enum exit_status run(const struct options *options)
 		if (strcmp(options->args[i], "-") != 0 &&
 		    !parse_address(options->args[i], &address))
 			return usage_error("'%s' is not a 64-bit hex address", options->args[i]);
+	if (options->pids.len > 1)
+		return usage_error("expected at most one --pid");
 	raise_descriptor_limit();
 	if (!namer_open(&session.namer, options->store, &options->pins, &options->target.compile,
 			&err))
 		return status_of(print_error(NULL, &err));
 	if (!has_pairs && !open_named(&session, options->args[0]))
+		return EXIT_FAILED;
+	if (options->pids.len && !open_process(&session, *options->pids.at))
 		return EXIT_FAILED;
 	if (options->json)
 		report_begin_answers("addresses");
@@ -178,9 +222,10 @@ const struct command command_symbolize = {
 	.arguments = "FILE|ID ADDRESS...|-\n-",
 	.summary = "Print the functions and lines at some addresses",
 	.details =
-		"Addresses are the file's own, in hex; - reads them from standard input, and - alone reads lines of ID ADDRESS. An ID must be one that the store or the pins know. Each address gets a line for each inlined function, innermost first and marked [inlined], and then one for the physical function. Debug files are fetched only if DEBUGINFOD_URLS is set.",
+		"Addresses are the file's own, in hex; - reads them from standard input, and - alone reads lines of ID ADDRESS. An ID must be one that the store or the pins know. Each address gets a line for each inlined function, innermost first and marked [inlined], and then one for the physical function. With --pid, addresses of ID 0 are named by what that process says now of its JIT code, as .NET's are. Debug files are fetched only if DEBUGINFOD_URLS is set.",
 	.min_args = 1,
 	.max_args = ANY_NUMBER,
-	.options = { OPT_FRAMES, OPT_NO_INLINE, OPT_STORE, OPT_DEBUG_DIR, PIN_OPTIONS, OPT_JSON },
+	.options = { OPT_FRAMES, OPT_PID, OPT_NO_INLINE, OPT_STORE, OPT_DEBUG_DIR, PIN_OPTIONS,
+		     OPT_JSON },
 	.run = run,
 };

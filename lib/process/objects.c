@@ -203,6 +203,12 @@ struct object *objects_get(struct objects *objects, pid_t pid, const struct mapp
 	struct stat status;
 	bool is_open;
 
+	/* A JIT's shared memory has another status after each write, and stays what it is. */
+	if (mapping->is_shared && name_is_shared_memory(mapping->path) &&
+	    (object = find(objects, &key, mapping, NULL)) && object->was_opened &&
+	    !object->is_usable && object->err.code == DELTAC_WRONG_TYPE)
+		return object;
+	object = NULL;
 	if (!mapping->inode || mapping_stat(pid, mapping, &status))
 		object = find(objects, &key, mapping, mapping->inode ? &status : NULL);
 	if (object && !object->is_released)

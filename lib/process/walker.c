@@ -93,7 +93,7 @@ int deltac_find_rule(struct deltac_walk *walk, __u64 address)
 	if (!region)
 		return DELTAC_END_NO_MAPPING;
 	if (walker->find_jit_rule && region_is_generated(region)) {
-		walker->find_jit_rule(walker->context, address, &walk->rule);
+		walker->find_jit_rule(walker->context, address, walk->pc, &walk->rule);
 		/* To deoptimise a function, a JIT changes the address at which it goes on. */
 		walk->is_unchecked = false;
 	}

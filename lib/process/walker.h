@@ -27,7 +27,8 @@ struct walker {
 	const struct deltac_probed_return *probed;
 	size_t probed_count;
 	/* If set, it gives the rule for code that is in no ELF file, or leaves it as "none". */
-	void (*find_jit_rule)(void *context, uint64_t address, struct deltac_rule *rule);
+	void (*find_jit_rule)(void *context, uint64_t address, uint64_t pc,
+			      struct deltac_rule *rule);
 
 	uint64_t thread_pointer;	 /* runtimes need it, or most find nothing */
 	struct recorded_frames recorded; /* if it is set, no frames are read from memory */

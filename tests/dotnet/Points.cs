@@ -1,5 +1,5 @@
 // Prints the runtime's own stack trace at each point, as a line of names from the root on.
-// Usage: dotnet points.dll call|wait. It waits for a line of input first, and with `wait` at its point.
+// Usage: dotnet points.dll call|wait|busy. It waits for a line of input first, and with `wait` at its point.
 using System;
 using System.Diagnostics;
 using System.Linq;
@@ -31,11 +31,26 @@ static class Points
     [MethodImpl(MethodImplOptions.AggressiveOptimization | MethodImplOptions.NoInlining)]
     static int Optimised() => Recursion(2) + 1;
 
+    // The two inner methods are small enough to make no frame.
+    const MethodImplOptions Alone = MethodImplOptions.AggressiveOptimization | MethodImplOptions.NoInlining;
+    [MethodImpl(Alone)] static long Leaf(long n) => n * n / (n | 3) / (n | 5);
+    [MethodImpl(Alone)] static long Inner(long n) => Leaf(n) + n;
+    [MethodImpl(Alone)]
+    static long Outer()
+    {
+        long sum = 0;
+        for (long n = 0; n < 50000000; n++)
+            sum += Inner(n);
+        return sum;
+    }
+
     static void Main(string[] arguments)
     {
         waits = arguments[0] == "wait";
         Console.WriteLine("ready");
         Console.ReadLine();
+        if (arguments[0] == "busy")
+            Environment.Exit((int)Outer() * 0);
         // The library's code is precompiled.
         System.Collections.Comparer.Default.Compare(new Item(), new Item());
         if (!waits)

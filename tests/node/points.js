@@ -42,6 +42,10 @@ class Shape {
 }
 const holder = {};
 holder.inferred = function () { return point(); };
+const keyed = ['first', 'second'].map(key => ({ [key]: next => next() })[key]);
+const renamed = Object.defineProperty(function declared() { return point(); }, 'name', { value: 'given' });
+// Where one of these is inlined, only its declaration is known.
+[...keyed, renamed].forEach(f => %NeverOptimizeFunction(f));
 const evaluated = (0, eval)('(function fromEval(f) {\n\n  return f(); })');
 
 const scenes = [
@@ -53,6 +57,7 @@ const scenes = [
   () => holder.inferred(),
   () => evaluated(point),
   () => [2, 1].sort(() => 'a'.replace(/a/, point)),
+  () => keyed[0](() => keyed[1](renamed)),
   () => JSON.stringify({ toJSON: point }),
   () => {
     try {

@@ -196,6 +196,7 @@ void jit_free(struct jit *jit)
 	jit_log_free(&jit->map.log);
 	jit_log_free(&jit->events.log);
 	jit_log_free(&jit->dump.log);
+	free(jit->epilogues.entries);
 	free(jit->dump_path);
 	free(jit);
 }
@@ -340,6 +341,11 @@ static void read_events(struct jit *jit)
 	give_up(jit, &jit->events, jit->pipe.name, err.cause);
 	cut_source(&jit->events);
 	eventpipe_close(&jit->pipe);
+}
+
+bool jit_has_rules(const struct jit *jit)
+{
+	return jit->dump.file.fd >= 0 || jit->pipe.session;
 }
 
 void jit_read(struct jit *jit)

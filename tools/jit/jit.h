@@ -7,6 +7,7 @@
 #define JIT_JIT_H
 
 #include "jit/advice.h"
+#include "jit/epilogue.h"
 #include "jit/eventpipe.h"
 
 /* When a process was forked, by CLOCK_MONOTONIC. All is 0 if it has called exec since. */
@@ -27,6 +28,7 @@ struct jit {
 	char *dump_path;
 	struct jit_source map, dump, events;
 	struct eventpipe pipe; /* which feeds `events` */
+	struct epilogue_cache epilogues;
 	bool was_read, is_finished;
 
 	/* For the code that it has inherited. */
@@ -75,10 +77,13 @@ void jit_check_inherited(struct jit *jit, uint64_t address, uint64_t time_ns);
 
 /* The code that was at an address at a time of CLOCK_MONOTONIC. */
 struct jit_code jit_find(const struct jit *jit, uint64_t address, uint64_t time_ns);
+/* May jit_find_rule have rules? So it is with a jitdump, and with .NET. */
+bool jit_has_rules(const struct jit *jit);
 /*
- * Leaves the rule as it is, unless the jitdump has one or the code is a root.
- * Also checks as above.
+ * Leaves the rule as it is if it has none. `pc` is where the frame goes on, which for a caller is
+ * one byte past the address. Also checks as above.
  */
-void jit_find_rule(struct jit *jit, uint64_t address, uint64_t time_ns, struct deltac_rule *rule);
+void jit_find_rule(struct jit *jit, uint64_t address, uint64_t pc, uint64_t time_ns,
+		   struct deltac_rule *rule);
 
 #endif

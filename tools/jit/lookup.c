@@ -206,11 +206,16 @@ struct jit_code jit_find(const struct jit *jit, uint64_t address, uint64_t time_
 				  entry.block ? entry.block->start : 0, entry.since_ns };
 }
 
-void jit_find_rule(struct jit *jit, uint64_t address, uint64_t time_ns, struct deltac_rule *rule)
+void jit_find_rule(struct jit *jit, uint64_t address, uint64_t pc, uint64_t time_ns,
+		   struct deltac_rule *rule)
 {
 	struct entry entry;
 	const char *name;
 
+	if (jit->pipe.session) {
+		epilogue_find_rule(&jit->epilogues, jit->pid, pc, rule);
+		return;
+	}
 	jit_read_dump(jit);
 	jit_check_inherited(jit, address, time_ns);
 	entry = find_announced(jit, address, time_ns);

@@ -10,12 +10,14 @@
 static struct process_hint make_hint(const struct hints *hints, const struct tracked *process)
 {
 	struct process_hint hint = { 0 };
-	const struct jit *jit;
+	struct jit *jit;
 
 	jit = tracked_has_jit(process)
 		      ? jits_at(hints->jits, jits_get(hints->jits, (pid_t)process->pid, false))
 		      : NULL;
-	hint.has_jitdump = jit && jit->dump.file.fd >= 0;
+	if (jit && !jit->pipe.session)
+		jit_read(jit);
+	hint.has_jit_rules = jit && jit_has_rules(jit);
 	return hint;
 }
 
@@ -31,7 +33,7 @@ void hints_update(const struct hints *hints, struct tracked *process, uint64_t s
 	process->needs_hint = false;
 	hint = make_hint(hints, process);
 	hash = XXH3_64bits(&hint, sizeof(hint));
-	if (!hint.has_jitdump || hash == process->hint_hash ||
+	if (!hint.has_jit_rules || hash == process->hint_hash ||
 	    (!stack_top && !process_read_start((pid_t)process->pid, &start, &ignored)))
 		return;
 	/* Amid exec it has no stack yet. */

@@ -1,4 +1,4 @@
-/* Tells the BPF program which processes have a jitdump: struct process_hint. */
+/* Tells the BPF program which processes have rules for their JIT code: struct process_hint. */
 #ifndef PROFILE_HINTS_H
 #define PROFILE_HINTS_H
 

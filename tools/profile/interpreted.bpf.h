@@ -9,7 +9,15 @@
 #define SENT_SLOTS 65536
 #define MAX_HINTS 4096
 
-/* The frame whose name was last sent, among those that share a slot. */
+/* It is raised to have all names sent again: by user space, or here if one has been lost. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, __u64);
+} names_epoch SEC(".maps");
+
+/* The frame whose name was last sent, xor its epoch, among those that share a slot. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(max_entries, SENT_SLOTS);
@@ -31,6 +39,14 @@ static __always_inline const struct process_hint *find_hint(const struct deltac_
 	return bpf_map_lookup_elem(&hints, &stack_top);
 }
 
+static __always_inline __u64 current_epoch(void)
+{
+	const __u32 zero = 0;
+	const __u64 *epoch = bpf_map_lookup_elem(&names_epoch, &zero);
+
+	return epoch ? *epoch + 1 : 0;
+}
+
 static __always_inline void put_frame(struct record_buffer *box, __u64 index, __u64 frame)
 {
 	if (deltac_is_at_most(&index, PROFILE_MAX_FRAMES - 1))
@@ -40,7 +56,7 @@ static __always_inline void put_frame(struct record_buffer *box, __u64 index, __
 /* Sends the name of the frame that an iterator shows, unless user space has it. */
 __attribute__((noinline)) int send_name(const struct deltac_iter *it, struct record_buffer *box)
 {
-	__u64 frame, words, *sent;
+	__u64 frame, words, *sent, *epoch;
 	__u32 slot;
 
 	if (!it || !box || it->is_repeat)
@@ -49,7 +65,8 @@ __attribute__((noinline)) int send_name(const struct deltac_iter *it, struct rec
 	slot = frame % SENT_SLOTS;
 	sent = bpf_map_lookup_elem(&sent_names, &slot);
 	words = DELTAC_NAME_HEAD_WORDS + it->name.words;
-	if (!sent || *sent == frame || !deltac_is_at_most(&words, sizeof(it->name) / 8))
+	if (!sent || *sent == (frame ^ it->epoch) ||
+	    !deltac_is_at_most(&words, sizeof(it->name) / 8))
 		return 0;
 	box->name.type = RECORD_NAME;
 	box->name.line = it->line;
@@ -58,7 +75,9 @@ __attribute__((noinline)) int send_name(const struct deltac_iter *it, struct rec
 	if (!bpf_ringbuf_output(&records, &box->name,
 				__builtin_offsetof(struct name_record, name) + 8 * words,
 				BPF_RB_NO_WAKEUP))
-		*sent = frame;
+		*sent = frame ^ it->epoch;
+	else if (slot = 0, (epoch = bpf_map_lookup_elem(&names_epoch, &slot)))
+		++*epoch;
 	return 0;
 }
 

@@ -57,7 +57,7 @@ DELTAC_GLOBAL int deltac_on_new_mapping(struct deltac_scratch *s)
 {
 	const struct process_hint *hint;
 	struct deltac_mapping *mapping;
-	int has_jitdump;
+	int has_jit_rules;
 
 	if (!s)
 		return 0;
@@ -66,11 +66,11 @@ DELTAC_GLOBAL int deltac_on_new_mapping(struct deltac_scratch *s)
 	    (mapping->failure && mapping->failure != DELTAC_END_NOT_LOADED))
 		return 0;
 	hint = find_hint(s);
-	has_jitdump = hint && hint->has_jitdump;
-	if (mapping->cookie && !has_jitdump)
+	has_jit_rules = hint && hint->has_jit_rules;
+	if (mapping->cookie && !has_jit_rules)
 		return 0;
 	if (!mapping->cookie && !mapping->failure && !s->search.vma.file) {
-		if (!has_jitdump && !may_be_copied_text(&s->search.vma, mapping))
+		if (!has_jit_rules && !may_be_copied_text(&s->search.vma, mapping))
 			return 0;
 		s->search.vma.key = (struct deltac_inode_key){ .inode = ANONYMOUS_INODE };
 	}
@@ -205,6 +205,7 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	bpf_get_current_comm(header->command, sizeof(header->command));
 	box->last_anchor = 0;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
+	s->runtimes.epoch = current_epoch();
 	header->end = deltac_walk_frames(s, box, sample_pass);
 	for (__u64 i = 0; i < DELTAC_MAX_RUNTIMES && i < s->runtimes.count; i++)
 		header->unread = s->runtimes.iters[i].unread ?: header->unread;

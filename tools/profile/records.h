@@ -94,7 +94,7 @@ struct name_record {
 
 /* What user space knows of a process. The key is its stack_top, which a fork keeps. */
 struct process_hint {
-	__u64 has_jitdump; /* which may have rules, so walks in JIT code are handed over */
+	__u64 has_jit_rules; /* in user space, so walks in JIT code are handed over */
 };
 
 /* A page of the stack, for user space to finish the next sample of the same scratch slot. */

@@ -81,7 +81,7 @@ static bool read_memory(void *context, uint64_t address, void *to, size_t size)
 	return region && region_is_generated(region) && read_process(context, address, to, size);
 }
 
-static void find_jit_rule(void *context, uint64_t address, struct deltac_rule *rule)
+static void find_jit_rule(void *context, uint64_t address, uint64_t pc, struct deltac_rule *rule)
 {
 	const struct finishing *finishing = context;
 	struct jit *jit =
@@ -89,7 +89,7 @@ static void find_jit_rule(void *context, uint64_t address, struct deltac_rule *r
 			jits_get(finishing->jits, (pid_t)finishing->pending->sample->pid, true));
 
 	if (jit)
-		jit_find_rule(jit, address, finishing->pending->time_ns, rule);
+		jit_find_rule(jit, address, pc, finishing->pending->time_ns, rule);
 }
 
 /* Goes on from the last of the sites, at which the kernel stopped. */

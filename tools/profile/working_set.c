@@ -71,8 +71,8 @@ bool working_set_confirm(struct working_set *set, const struct region *region,
 		member->has_id = true;
 	}
 	/* A JIT writes to its shared memory all the time. */
-	if (object_is_anonymous(region->object) && member->has_id)
-		id.state = member->id.state;
+	if (object_is_anonymous(region->object))
+		return id.key.inode == region->object->mapping.inode;
 	return member->has_id && inode_id_is_unchanged(&member->id, &id);
 }
 

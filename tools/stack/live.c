@@ -60,12 +60,12 @@ static bool read_memory(void *in, uint64_t address, void *to, size_t size)
  * Like a file's rules, a JIT's files are first read while no thread is stopped. During a stop
  * only the jitdump's newest records are read, and the unwinding information of the walk's code.
  */
-static void find_jit_rule(void *context, uint64_t address, struct deltac_rule *rule)
+static void find_jit_rule(void *context, uint64_t address, uint64_t pc, struct deltac_rule *rule)
 {
 	struct inspection *in = context;
 
 	if (in->snapshot->jit)
-		jit_find_rule(in->snapshot->jit, address, UINT64_MAX, rule);
+		jit_find_rule(in->snapshot->jit, address, pc, UINT64_MAX, rule);
 	else
 		in->wants_jit = true;
 }

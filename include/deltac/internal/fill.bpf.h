@@ -42,10 +42,12 @@ DELTAC_INLINE void deltac_fill_trace(struct deltac_scratch *s, struct deltac_tra
 				     int flags, __u64 max_depth)
 {
 	deltac_begin_walk(s, flags, max_depth);
-	if (flags & DELTAC_INTERPRETED)
+	if (flags & DELTAC_INTERPRETED) {
+		s->runtimes.epoch = deltac_names_epoch();
 		trace->end = deltac_walk_frames(s, trace, deltac_interpreted_pass);
-	else
+	} else {
 		trace->end = deltac_walk_frames(s, trace, deltac_trace_pass);
+	}
 	trace->depth = s->depth;
 }
 

@@ -76,29 +76,29 @@ DELTAC_INLINE void deltac_balance_groups(struct deltac_iter *it, __u64 groups)
 	it->spare_loops = it->loops + it->spare_groups - groups;
 	it->has_spare_groups = it->spare_groups != 0;
 	it->groups -= groups;
-	it->loops = it->fenced_groups = 0;
+	it->loops = it->inner_groups = 0;
 }
 
-/* Sees to the relay and the fence, at the native frame that is being matched. Returns 0. */
+/* Allows for a nested loop or the boundary at the native frame that is being matched. Returns 0. */
 DELTAC_GLOBAL int deltac_adjust_loops(struct deltac_runtimes *all, __u64 index, __u64 frame)
 {
 	struct deltac_iter *it = all ? deltac_iter_at(all, index) : 0;
-	__u64 is_relay;
+	__u64 is_nested;
 
 	if (!it)
 		return 0;
-	is_relay = it->was_loop && deltac_address_in_file(it, frame) - it->relay_start <
-					   it->relay_end - it->relay_start;
+	is_nested = it->was_loop && deltac_address_in_file(it, frame) - it->nested_loop_start <
+					    it->nested_loop_end - it->nested_loop_start;
 	if (all->frames_to_count)
-		it->loops -= is_relay;
+		it->loops -= is_nested;
 	else
-		it->spare_loops += is_relay;
-	if (!deltac_is_in_held_frame(all, it->fence))
+		it->spare_loops += is_nested;
+	if (!deltac_is_in_held_frame(all, it->boundary))
 		return 0;
 	if (!all->frames_to_count)
 		it->spare_loops += it->outer_spare_loops;
 	else if (it->groups)
-		deltac_balance_groups(it, it->fenced_groups);
+		deltac_balance_groups(it, it->inner_groups);
 	return 0;
 }
 
@@ -111,7 +111,7 @@ DELTAC_GLOBAL int deltac_match_frame(struct deltac_runtimes *all, __u64 index, _
 
 	if (!it)
 		return 0;
-	if (it->fence | it->relay_end)
+	if (it->boundary | it->nested_loop_end)
 		deltac_adjust_loops(all, index, frame);
 	claim = all->claimant == index ? all->claim : 0;
 	is_loop = claim & DELTAC_IS_LOOP || deltac_is_in_loop(it, frame);
@@ -219,9 +219,9 @@ DELTAC_GLOBAL int deltac_count_run(struct deltac_runtimes *all, struct deltac_wa
 	}
 	for (int i = 0; i < DELTAC_MAX_RUNTIMES; i++) {
 		struct deltac_iter *it = &all->iters[i];
-		const int has_passed_fence = it->fence && !it->fenced_groups;
+		const int has_passed_boundary = it->boundary && !it->inner_groups;
 
-		if (it->groups && w->end == DELTAC_END_ROOT && !has_passed_fence)
+		if (it->groups && w->end == DELTAC_END_ROOT && !has_passed_boundary)
 			deltac_balance_groups(it, it->groups);
 		else if (it->groups && w->end == DELTAC_END_ROOT && it->loops > it->groups)
 			it->outer_spare_loops = it->loops - it->groups;

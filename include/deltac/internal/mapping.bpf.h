@@ -216,6 +216,7 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 				      struct deltac_mapping *mapping, __u64 address)
 {
 	struct deltac_vma *vma;
+	int is_anonymous;
 
 	if (!search || !mapping)
 		return 0;
@@ -224,24 +225,22 @@ DELTAC_GLOBAL int deltac_read_mapping(struct deltac_mapping_search *search,
 		(struct deltac_mapping){ address, address + 1, .failure = DELTAC_END_NO_MAPPING };
 	if (!deltac_find_vma(vma, address))
 		return 0;
+	is_anonymous = !vma->file && !deltac_take_vdso(vma);
+	if (is_anonymous && vma->start == deltac_xol_page())
+		mapping->failure = DELTAC_END_RETURN_PROBE;
+	else if (vma->flags & DELTAC_VM_MAYSHARE)
+		mapping->flags = DELTAC_MAPPING_IS_GENERATED | DELTAC_MAPPING_IS_SHARED;
+	else if (is_anonymous)
+		mapping->flags = DELTAC_MAPPING_IS_GENERATED;
 	/* A JIT's pages are not executable while it writes to them. It may still have a rule. */
-	mapping->flags = vma->flags & DELTAC_VM_MAYSHARE
-				 ? DELTAC_MAPPING_IS_GENERATED | DELTAC_MAPPING_IS_SHARED
-			 : vma->file ? 0
-				     : DELTAC_MAPPING_IS_GENERATED;
-	if (!(vma->flags & DELTAC_VM_EXEC))
-		return 0;
-	if (vma->file && !deltac_read_inode(vma))
+	if (!(vma->flags & DELTAC_VM_EXEC) || (vma->file && !deltac_read_inode(vma)))
 		return 0;
 	mapping->start = vma->start;
 	mapping->end = vma->end;
-	if (!vma->file && !deltac_take_vdso(vma)) {
-		mapping->failure = vma->start == deltac_xol_page() ? DELTAC_END_RETURN_PROBE : 0;
-		mapping->flags = mapping->failure ? 0 : DELTAC_MAPPING_IS_GENERATED;
+	if (is_anonymous) {
+		mapping->failure = mapping->flags ? 0 : mapping->failure;
 		return 0;
 	}
-	if (!vma->file)
-		mapping->flags = 0;
 	mapping->failure = DELTAC_END_NOT_LOADED;
 	search->has_entry = deltac_find_mapped_entry(search);
 	if (!search->has_entry ||

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The pinned map in which walks leave the names of runtimes' frames, for user space. A name is
- * written again when it is met in the older half of the ring. So it stays until at least half a
+ * written again when it is met in the older half of the ring. So it stays until nearly half a
  * ring of other names has been written since it was last met.
  *
  * A hash map will not do. A perf event can interrupt a uprobe's program while that holds the map's
@@ -28,6 +28,14 @@ DELTAC_INLINE struct deltac_name_ring *deltac_get_name_ring(void)
 	const __u32 zero = 0;
 
 	return bpf_map_lookup_elem(&deltac_names, &zero);
+}
+
+/* A walk need not publish a name again while this is the same. */
+DELTAC_INLINE __u64 deltac_names_epoch(void)
+{
+	const struct deltac_name_ring *ring = deltac_get_name_ring();
+
+	return ring ? ring->written / (DELTAC_NAME_RING_WORDS / 16) + 1 : 0;
 }
 
 DELTAC_INLINE __u64 *deltac_name_slot(struct deltac_name_ring *ring, __u64 index)

@@ -34,6 +34,7 @@
 
 struct deltac_runtimes {
 	__u64 count;
+	__u64 epoch; /* for the iterators; it begins as 0 */
 	/* For frames.h. All of these begin as 0. */
 	__u64 begun;	       /* how many have been asked for their frames */
 	__u64 has_frames;      /* one of those has any */
@@ -82,6 +83,7 @@ DELTAC_INLINE struct deltac_iter *deltac_new_iter(struct deltac_runtimes *all,
 		return 0;
 	it->bias = bias;
 	it->arch = w->arch;
+	it->epoch = all->epoch;
 	it->first_sp = *deltac_register(w, deltac_sp_number(w));
 	__builtin_memset(&it->frame, 0,
 			 __builtin_offsetof(struct deltac_iter, line) -
@@ -95,19 +97,27 @@ DELTAC_INLINE struct deltac_iter *deltac_new_iter(struct deltac_runtimes *all,
 /* Gives the name that a runtime has just described its key. Returns 1. */
 DELTAC_GLOBAL int deltac_finish_name(struct deltac_iter *it)
 {
-	if (!it || it->is_repeat)
+	if (!it)
 		return 1;
-	it->name.runtime = it->runtime.number;
-	it->name.key = deltac_name_key(&it->name);
-	deltac_known_frame(it)->key = it->name.key;
-	deltac_known_frame(it)->line = it->line;
+	if (!it->is_repeat) {
+		it->name.runtime = it->runtime.number;
+		it->name.key = deltac_name_key(&it->name);
+		deltac_known_frame(it)->key = it->name.key;
+		deltac_known_frame(it)->line = it->line;
+	}
+	if (it->identity && it->decoded && it->epoch && it->line && !it->unread)
+		deltac_remember_function(it);
 	return 1;
 }
 
 /* Moves it->frame to its caller. Returns 1 if it->name and it->line show the frame that it left. */
 DELTAC_INLINE int deltac_iter_next(struct deltac_iter *it)
 {
-	return DELTAC_RUNTIME_CALL(next, it) && deltac_finish_name(it);
+	const int is_shown = DELTAC_RUNTIME_CALL(next, it) && deltac_finish_name(it);
+
+	if (!it->frame)
+		it->identity = it->given = it->decoded = 0;
+	return is_shown;
 }
 
 /* For the frame that was last shown: a key for its name and its line together. */

@@ -42,6 +42,7 @@ static const struct {
 	{ DELTAC_JAVA_blob_code, "CodeBlob::_code_offset" },
 	{ DELTAC_JAVA_nmethod_method, "CompiledMethod::_method" },
 	{ DELTAC_JAVA_nmethod_method, "nmethod::_method" },
+	{ DELTAC_JAVA_nmethod_compile_id, "nmethod::_compile_id" },
 	{ DELTAC_JAVA_nmethod_original_pc, "nmethod::_orig_pc_offset" },
 	{ DELTAC_JAVA_nmethod_pcs, "nmethod::_scopes_pcs_offset" },
 	{ DELTAC_JAVA_nmethod_pcs_end, "nmethod::_dependencies_offset" },

@@ -69,6 +69,7 @@ static const struct {
 	{ "class_String__length__int32_t", DELTAC_V8_STRING_LENGTH_AT },
 	{ "class_Script__name__Object", DELTAC_V8_SCRIPT_NAME_AT },
 	{ "class_Script__line_ends__Object", DELTAC_V8_SCRIPT_ID_AT - 8 },
+	{ "bit_field3_is_dictionary_map_shift", DELTAC_V8_MAP_IS_DICTIONARY_BIT },
 	{ "off_fp_function", DELTAC_V8_FUNCTION_AT + 16 },
 	{ "off_fp_bytecode_offset", DELTAC_V8_BYTECODE_OFFSET_AT + 16 },
 };

@@ -1,5 +1,7 @@
 #include "runtimes/php/code.h"
 
+#include "runtimes/accesses.h"
+
 #define HYBRID_VM 4 /* what zend_vm_kind returns */
 #define MAX_UNLINKED_BYTES 128
 
@@ -13,23 +15,11 @@ static const struct {
 
 uint64_t php_find_key(const struct image *image, struct range function)
 {
-	scoped(disassembly_free) struct disassembly listing = disassembly_of(image, function);
-	uint64_t constants[REG_UNKNOWN + 1] = { 0 };
+	scoped_free access_vec accesses = accesses_of(image, function);
 
-	while (disassembly_next(&listing)) {
-		for (size_t i = 0; i < listing.insn.effect_count; i++) {
-			const struct effect *effect = &listing.insn.effects[i];
-			const bool is_known = effect->index == REG_ZERO &&
-					      (effect->base == REG_ZERO || constants[effect->base]);
-			const uint64_t sum =
-				is_known ? constants[effect->base] + effect->number : 0;
-
-			if (effect->operation == OP_LOAD && effect->size == 4)
-				return sum;
-			if (effect->reg < REG_ZERO && effect_writes(effect, effect->reg))
-				constants[effect->reg] = effect->operation == OP_SET ? sum : 0;
-		}
-	}
+	vec_each (access, &accesses)
+		if (access->kind == ACCESS_LOAD && access->size == 4)
+			return access->address.origin == FROM_ZERO ? access->address.number : 0;
 	return 0;
 }
 

@@ -6,7 +6,7 @@
 #include "runtimes/python/greenlet.h"
 
 #include "infer/imports.h"
-#include "runtimes/functions.h"
+#include "runtimes/accesses.h"
 
 #define MAX_STUB_BYTES 32
 
@@ -25,36 +25,30 @@ static uint64_t slot_of(const struct image *image, const char *function)
 	return 0;
 }
 
-static bool calls_stub(const struct image *image, const struct insn *insn, uint64_t slot)
+static bool is_stub_for(const struct image *image, uint64_t vaddr, uint64_t slot)
 {
 	uint8_t code[MAX_STUB_BYTES];
 	uint64_t end;
 
-	return insn->flow == FLOW_CALL && image_peek(image, insn->target, code, sizeof(code)) &&
-	       plt_decode(image->arch, code, sizeof(code), insn->target, &end) == slot;
+	return image_peek(image, vaddr, code, sizeof(code)) &&
+	       plt_decode(image->arch, code, sizeof(code), vaddr, &end) == slot;
 }
 
 /* The first call that goes through the slot, with or without a PLT. */
 static struct range find_call(const struct image *image, struct range code, uint64_t slot)
 {
-	scoped(disassembly_free) struct disassembly listing = disassembly_of(image, code);
-	const struct insn *insn = &listing.insn;
-	uint64_t constants[REG_UNKNOWN + 1] = { 0 };
-	bool is_loaded = false;
+	scoped_free access_vec accesses = accesses_of(image, code);
+	uint64_t loaded_at = 0;
 
-	while (disassembly_next(&listing)) {
-		for (const struct effect *e = insn->effects; e < insn->effects + insn->effect_count;
-		     e++) {
-			is_loaded |=
-				e->operation == OP_LOAD && constants[e->base] + e->number == slot;
-			if (e->reg < REG_ZERO && effect_writes(e, e->reg))
-				constants[e->reg] = e->operation == OP_SET && e->base == REG_ZERO
-							    ? e->number
-							    : 0;
-		}
-		if (is_loaded ? insn->flow == FLOW_CALL_INDIRECT : calls_stub(image, insn, slot))
-			return (struct range){ listing.vaddr, listing.vaddr + insn->size };
-		is_loaded &= insn_falls_through(insn);
+	vec_each (access, &accesses) {
+		if (access->kind == ACCESS_LOAD && access->address.origin == FROM_ZERO &&
+		    (uint64_t)access->address.number == slot)
+			loaded_at = access->instruction.start;
+		if (access->kind == ACCESS_INDIRECT_CALL
+			    ? loaded_at && access->instruction.start - loaded_at <= MAX_STUB_BYTES
+			    : access->kind == ACCESS_CALL &&
+				      is_stub_for(image, access->address.number, slot))
+			return access->instruction;
 	}
 	return (struct range){ 0 };
 }

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "elf/dynamic.h"
-#include "runtimes/ruby/accesses.h"
+#include "runtimes/accesses.h"
 #include "runtimes/runtime.h"
 #include "runtimes/tls.h"
 

@@ -7,7 +7,7 @@ import signal
 from pathlib import Path
 
 from harness.command import ROOT, NotApplicable
-from harness.programs import named
+from harness.programs import named, samples_in
 from harness.runtimes import RuntimeProfileTest, for_each_build
 from harness.targets import wait_for_state
 
@@ -53,6 +53,26 @@ class Frames(RuntimeProfileTest):
         self.assertCountEqual([";".join(re.findall(r";((?:Shop|System)\.[^;]+)_\[j\]", stack))
                                .removesuffix(";Shop.Größe.Points.getppid")
                                for stack in stacks], expected)
+
+    def test_methods_without_a_frame_keep_their_callers(self):
+        child, _ = self.start_points("busy")
+        profiler = self.attach(child, "-F", "4999")
+        child.stdin.write(b"\n")
+        _, stacks = self.finish(profiler)
+        chain = ";".join(rf"Shop.Größe.Points.{name}_\[j\]" for name in ("Main", "Outer", "Inner"))
+        self.assertGreater(samples_in(stacks, "Points.Leaf"), 100)
+        self.assert_stacks(stacks, "Points.Inner", rf"[^[]*;{chain}(;.*)?")
+        self.assert_stacks(stacks, "Points.Leaf", rf".*;{chain};Shop.Größe.Points.Leaf.*")
+
+    def test_symbolize_names_the_addresses_of_a_live_process(self):
+        child, pid = self.start_points("wait")
+        child.stdin.write(b"\n")
+        expected = child.stdout.readline().decode().strip().split(";")
+        wait_for_state(pid, "S")
+        thread = json.loads(self.deltac("stack", "--json", str(pid)).stdout)["threads"][0]
+        lines = "".join(f"0 {frame['address']}\n" for frame in reversed(thread["frames"]) if frame["jit"])
+        done = self.deltac("symbolize", "--frames", "--pid", str(pid), "-", stdin=lines)
+        self.assertEqual(re.findall(r" (.*) \[j\]", done.stdout)[:len(expected)], expected)
 
     def test_stack_leaves_the_process_as_it_was(self):
         child, pid = self.start_points("wait")

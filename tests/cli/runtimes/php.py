@@ -80,6 +80,10 @@ class Profiles(PhpProfileTest):
     def test_known_points(self):
         stacks = self.check_points(*php(self.interpreter), POINTS)
         self.check_places(stacks)
+        # Between array_map and a destructor lies the loop of the callback, which has no frame left.
+        self.assert_stacks(stacks, rf"{frame('array_map')};[^(]*;Points.Mortal->__destruct",
+                           rf".*;{frame('array_map')};[^(]*;{LOOP}[^(]*zend_objects_destroy_object"
+                           rf"[^(]*;{LOOP}Points.Mortal->__destruct.*")
         self.assert_stacks(stacks, "", rf".*;{LOOP}(?:[^;]*_\[php\];)*{frame('posix_getppid')};"
                                        r"[^(]*getppid")
 

@@ -51,7 +51,12 @@ struct deltac_iter {
 	__u64 thread_pointer;
 	__u64 process;	/* tells it from any other, in the keys of memo.h */
 	__u64 first_sp; /* of the frame at which the native walk has met the runtime */
-	__u64 arch;	/* enum deltac_arch */
+	/*
+	 * While this stays the same, whoever takes the frames keeps the names that it has been
+	 * given. 0 if it does not keep them.
+	 */
+	__u64 epoch;
+	__u64 arch; /* enum deltac_arch */
 
 	__u64 frame; /* the address of the next frame; 0 at the end */
 	/*
@@ -68,15 +73,15 @@ struct deltac_iter {
 	/*
 	 * For a callback that runs while an exception is on its way, such as Perl's DESTROY.
 	 * Further out, groups have been popped whose loops are still on the native stack. So the
-	 * two sides are counted apart: `fence` is an address in the native frame between them, or
-	 * 0, and so many groups lie on its inner side.
+	 * two sides are counted apart: `boundary` is an address in the native frame between them,
+	 * or 0, and so many groups lie on its inner side.
 	 */
-	__u64 fence, fenced_groups;
+	__u64 boundary, inner_groups;
 	/*
 	 * The ELF addresses of a function that goes on with its caller's group in a second loop, as
 	 * Perl's docatch does. The two loops count as one.
 	 */
-	__u64 relay_start, relay_end;
+	__u64 nested_loop_start, nested_loop_end;
 	/* The sp of the outermost loop, once the walk has counted them for `groups`; or 0. */
 	__u64 loop_sp;
 	/* The last native frame with DELTAC_IS_FRAME, or in a builtin: its address with flags, and
@@ -91,19 +96,25 @@ struct deltac_iter {
 	 */
 	__u64 unread;
 
+	/*
+	 * For a native frame that holds a function and those inlined into it. `identity` is a hash
+	 * of all that settles their names and lines, or 0; see deltac_recall_function. The others
+	 * count them from the innermost. All three are cleared after the last.
+	 */
+	__u64 identity, given, decoded;
+
 	/* For groups.h. */
 	__u64 loops;		 /* counted so far */
 	__u64 spare_groups;	 /* innermost ones, which have no loop */
 	__u64 spare_loops;	 /* the next so many loops get no group */
-	__u64 outer_spare_loops; /* the same, from the fence on */
+	__u64 outer_spare_loops; /* the same, from the boundary on */
 	__u64 due_groups;	 /* that the native frame at hand has yet to be given */
 	__u32 was_loop;		 /* of the last native frame */
 	__u32 has_spare_groups;	 /* the first group has no loop; the runtime may read this */
 
 	/* The frame that was last described. */
 	__u32 line;
-	__u32 is_repeat; /* the name has only its key, since this walk has given that frame before
-			  */
+	__u32 is_repeat; /* the name has only its key, since that frame has been given before */
 	struct deltac_name name;
 
 	__u64 word;			 /* what a function leaves besides its int */

@@ -108,4 +108,41 @@ DELTAC_GLOBAL int deltac_remember(struct deltac_iter *it, __u64 word, __u64 valu
 	return 0;
 }
 
+/*
+ * Does the work of deltac_NAME_next, and returns 1, if an earlier walk has described the next
+ * function of a frame with this identity.
+ */
+DELTAC_GLOBAL int deltac_recall_function(struct deltac_iter *it)
+{
+	if (!it || !it->identity || !it->epoch || it->decoded ||
+	    !deltac_recall(it, deltac_hash_pair(it->identity + it->given, it->epoch)))
+		return 0;
+	it->name.key = it->word;
+	if (!deltac_recall(it, deltac_hash_pair(it->identity + it->given, it->name.key)))
+		return 0;
+	it->line = it->word >> 1;
+	it->frame = it->word & 1;
+	it->is_repeat = 1;
+	it->given++;
+	return 1;
+}
+
+/* Counts a function that has been decoded. Returns 0 if it was recalled, and so has been given. */
+DELTAC_INLINE int deltac_count_decoded(struct deltac_iter *it)
+{
+	if (it->decoded++ < it->given)
+		return 0;
+	it->given++;
+	return 1;
+}
+
+/* For the function that has just been described. */
+DELTAC_INLINE void deltac_remember_function(struct deltac_iter *it)
+{
+	deltac_remember(it, deltac_hash_pair(it->identity + it->given - 1, it->name.key),
+			(__u64)it->line << 1 | (it->frame != 0));
+	deltac_remember(it, deltac_hash_pair(it->identity + it->given - 1, it->epoch),
+			it->name.key);
+}
+
 #endif

@@ -3,13 +3,14 @@
  * The frames of HotSpot 11 to 25. ../iter.h says what this header must define.
  *
  * Java's frames lie on the native stack, so the walk asks for a rule at each, and then for the
- * methods that it holds. Nothing is kept from one walk to the next, so code that has been
- * replaced cannot lend its name.
+ * methods that it holds. Those of compiled code are kept for later walks under the number of
+ * its compilation, so code that has been replaced cannot lend its name.
  */
 #ifndef DELTAC_JAVA_H
 #define DELTAC_JAVA_H
 
 #include <deltac/internal/runtimes/java/rules.h>
+#include <deltac/internal/runtimes/memo.h>
 
 DELTAC_INLINE int deltac_java_begin(struct deltac_iter *it, const struct deltac_walk *w)
 {
@@ -20,9 +21,11 @@ DELTAC_INLINE int deltac_java_begin(struct deltac_iter *it, const struct deltac_
 
 DELTAC_INLINE int deltac_java_next(struct deltac_iter *it)
 {
+	if (deltac_recall_function(it))
+		return 1;
 	deltac_java_read_scope(it);
 	it->frame = deltac_java_state(it)->scope != 0;
-	return deltac_java_describe(it, it->frame);
+	return deltac_count_decoded(it) && deltac_java_describe(it, it->frame);
 }
 
 /* Notes where the methods of an nmethod's frame are to be found. */
@@ -39,6 +42,12 @@ DELTAC_INLINE int deltac_java_enter_nmethod(struct deltac_iter *it, struct delta
 	vm->original_pc =
 		w->is_exact ? 0
 			    : deltac_word_at(it, deltac_java_sp(w) + (__s32)it->word) | !it->word;
+	it->identity = deltac_hash_pair((__u32)DELTAC_JAVA_READ(it, vm->blob, nmethod_compile_id),
+					deltac_current_frame(w));
+	/* Deoptimising leaves a pc that is the same for all calls. Until then this word holds
+	 * anything. */
+	it->identity = deltac_mix(
+		it->identity, vm->original_pc - vm->code < vm->blob_bytes ? vm->original_pc : 0);
 	return 0;
 }
 
@@ -47,7 +56,7 @@ DELTAC_GLOBAL int deltac_java_locate(struct deltac_iter *it, struct deltac_walk 
 {
 	if (!it || !w || !deltac_java_read_vm(it) || !deltac_knows(w, deltac_sp_number(w)))
 		return 0;
-	deltac_java_state(it)->pc = deltac_java_state(it)->scope = 0;
+	deltac_java_state(it)->pc = deltac_java_state(it)->scope = it->identity = 0;
 	if (deltac_java_is_interpreter(it, w->pc))
 		return 1;
 	if (!deltac_java_find_blob(it, w->pc))

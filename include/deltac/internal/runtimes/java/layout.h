@@ -27,6 +27,7 @@ enum deltac_java_field {
 	DELTAC_JAVA_blob_frame_complete,
 	DELTAC_JAVA_blob_code,
 	DELTAC_JAVA_nmethod_method,
+	DELTAC_JAVA_nmethod_compile_id,
 	DELTAC_JAVA_nmethod_original_pc,
 	DELTAC_JAVA_nmethod_pcs,
 	DELTAC_JAVA_nmethod_pcs_end,

@@ -31,9 +31,9 @@ DELTAC_GLOBAL int deltac_v8_take_code(struct deltac_iter *it, __u64 address)
 		v8->start = DELTAC_V8_READ(it, v8->code, DELTAC_V8(it, code_start));
 	}
 	v8->kind = DELTAC_V8_READ(it, v8->code, DELTAC_V8(it, code_flags)) & DELTAC_V8_KIND_MASK;
+	v8->size = DELTAC_V8_READ(it, v8->code, DELTAC_V8(it, code_size));
 	return v8->start - address <= DELTAC_V8_MAX_HEADER_BYTES &&
-	       v8->wanted - v8->start <=
-		       (__u32)DELTAC_V8_READ(it, v8->code, DELTAC_V8(it, code_size));
+	       v8->wanted - v8->start <= v8->size;
 }
 
 /* Looks at one place for a header, and moves `cursor` back. The block has the memory around it. */
@@ -64,14 +64,13 @@ DELTAC_GLOBAL int deltac_v8_find_code(struct deltac_iter *it, __u64 pc)
 		return 0;
 	v8 = deltac_node_state(it);
 	v8->wanted = (__s64)pc;
-	/* Most code is found at once. The rest is remembered, for a stretch of addresses. */
-	if (deltac_recall(it, pc / 1024) && deltac_v8_take_code(it, it->word))
+	if (deltac_recall(it, pc / 128) && deltac_v8_take_code(it, it->word))
 		return 1;
 	v8->cursor = pc - pc % 16;
 	v8->value = 0;
 	DELTAC_LOOP(16 * DELTAC_BLOCK_WORDS * 128, deltac_v8_try_header, &loop);
-	if (v8->value && pc - v8->cursor >= 1024)
-		deltac_remember(it, pc / 1024, v8->cursor);
+	if (v8->value)
+		deltac_remember(it, pc / 128, v8->cursor);
 	return v8->value != 0;
 }
 

@@ -52,18 +52,22 @@ struct DELTAC_OVERLAY deltac_node_layout {
 			       */
 };
 
+#define DELTAC_V8_KNOWN_MAPS 16
+
 struct DELTAC_OVERLAY deltac_node_state {
 	__u32 is_live; /* the heap is read at the moment of the walk */
 	__u32 work;    /* blocks that this walk has searched */
 
 	/* The generated code at the walk's pc, or 0 in a builtin. */
 	__u64 code, start;
-	__u32 kind;
+	__u32 kind, size;
 
 	/* The frame that is being described. */
-	__u32 has_entered, is_anonymous;
-	__u64 outermost; /* the SharedFunctionInfo of the frame's own function */
+	__u32 is_anonymous;
+	__u64 function;	 /* the frame's own JSFunction */
+	__u64 outermost; /* the SharedFunctionInfo of that */
 	__u64 shared;	 /* of the one that is next to be shown */
+	__u64 own_name;	 /* the property `name` of `function`, if it has one; or 0 */
 	__u64 position;	 /* a SourcePosition in that, or 0 */
 
 	/* The string that was found last. */
@@ -72,6 +76,9 @@ struct DELTAC_OVERLAY deltac_node_state {
 	/* For the searches. */
 	__u64 cursor, end, key, bytecodes;
 	__s64 offset, wanted, value;
+
+	/* The maps that this walk has met, each with its instance type in the top 16 bits. */
+	__u64 maps[DELTAC_V8_KNOWN_MAPS];
 };
 
 DELTAC_DECLARE_RUNTIME(node)
@@ -84,14 +91,21 @@ DELTAC_DECLARE_RUNTIME(node)
 /* In the midst of a collection, a moved object has its new address in place of its map. */
 DELTAC_GLOBAL int deltac_v8_type(struct deltac_iter *it, __u64 object)
 {
+	__u64 map, index, *known;
+
 	if (!it || (object & 7) != 1 || !DELTAC_V8_READ(it, object, 0))
 		return DELTAC_V8_NO_TYPE;
-	if (!(it->word & 7))
-		deltac_word_at(it, it->word);
-	return (it->word & 7) != 1 ||
-			       deltac_fetch(it, &it->word, 2, it->word - 1 + DELTAC_V8_MAP_TYPE_AT)
-		       ? DELTAC_V8_NO_TYPE
-		       : (__u16)it->word;
+	map = it->word & 7 ? it->word : deltac_word_at(it, it->word);
+	if ((map & 0xffff000000000007ULL) != 1)
+		return DELTAC_V8_NO_TYPE;
+	index = deltac_mix(0, map) >> 32;
+	DELTAC_OPAQUE(index);
+	known = &deltac_node_state(it)->maps[index % DELTAC_V8_KNOWN_MAPS];
+	if (*known << 16 != map << 16)
+		*known = DELTAC_V8_READ(it, map, DELTAC_V8_MAP_TYPE_AT)
+				 ? it->word << 48 | map
+				 : (__u64)DELTAC_V8_NO_TYPE << 48;
+	return (int)(*known >> 48);
 }
 
 /* The field of an object if that has the type, and else 0. */
@@ -147,55 +161,6 @@ DELTAC_INLINE int deltac_v8_add_string(struct deltac_iter *it, __u32 part, __u64
 
 	return deltac_v8_find_text(it, string) && v8->length &&
 	       deltac_add_text(it, part, v8->text, v8->length * v8->width, v8->width);
-}
-
-#define DELTAC_V8_MAX_PIECES 24
-
-/* Appends the first piece of the string at `cursor` to the `value` bytes in the block. */
-static inline long deltac_v8_take_piece(__u32 index, const struct deltac_iter_loop *loop)
-{
-	struct deltac_iter *it = loop->it;
-	struct deltac_node_state *v8 = deltac_node_state(it);
-	const int is_last = (deltac_v8_type(it, v8->cursor) &
-			     (DELTAC_V8_FIRST_NONSTRING | DELTAC_V8_FORM)) != DELTAC_V8_CONS;
-	__u64 used;
-
-	(void)index;
-	if (!deltac_v8_find_text(
-		    it, is_last ? v8->cursor
-				: DELTAC_V8_READ(it, v8->cursor, DELTAC_V8_STRING_DATA_AT)) ||
-	    v8->width != 1)
-		return 1;
-	used = v8->value;
-	DELTAC_OPAQUE(used);
-	if (used > sizeof(it->block) / 2 ||
-	    deltac_fetch_within(it, (char *)it->block + used, v8->length, sizeof(it->block) / 2,
-				v8->text))
-		return 1;
-	v8->value += (__s64)v8->length;
-	v8->cursor = is_last ? 0 : DELTAC_V8_READ(it, v8->cursor, DELTAC_V8_STRING_SECOND_AT);
-	return is_last;
-}
-
-/* For the name that V8 infers, as "a.b", which is a list of short pieces. Returns 0 if it is empty.
- */
-DELTAC_GLOBAL int deltac_v8_add_inferred_name(struct deltac_iter *it, __u64 string)
-{
-	struct deltac_iter_loop loop = { it };
-	struct deltac_node_state *v8;
-	__u64 *to;
-
-	if (!it)
-		return 0;
-	v8 = deltac_node_state(it);
-	v8->cursor = string;
-	v8->value = 0;
-	DELTAC_LOOP(DELTAC_V8_MAX_PIECES, deltac_v8_take_piece, &loop);
-	if (v8->cursor || !v8->value || v8->value > DELTAC_MAX_TEXT ||
-	    !(to = deltac_next_part(&it->name)))
-		return 0;
-	__builtin_memcpy(to, it->block, DELTAC_MAX_TEXT);
-	return deltac_end_part(&it->name, DELTAC_FUNCTION, v8->value, DELTAC_TEXT_LATIN1);
 }
 
 /* A walk in BPF searches so many blocks of memory. What it has found is kept for the next. */

@@ -4,13 +4,15 @@
  *
  * JavaScript's frames lie on the native stack, and hold their function. Those of compiled code are
  * met through its rule. The interpreter is one of the builtins, which lie in V8's file and are the
- * descriptor's loop. All is read at the sample, before the collector can move it.
+ * descriptor's loop. All is read at the sample, before the collector can move it. A description is
+ * kept for later walks, under its script's ID, which V8 never uses again.
  */
 #ifndef DELTAC_NODE_H
 #define DELTAC_NODE_H
 
 #include <deltac/internal/runtimes/node/code.h>
 #include <deltac/internal/runtimes/node/lines.h>
+#include <deltac/internal/runtimes/node/names.h>
 #include <deltac/internal/runtimes/node/positions.h>
 
 /* From a frame's CFA. A stub's frame has a Smi in place of the context. */
@@ -19,8 +21,6 @@
 #define DELTAC_V8_BYTECODE_AT (-48)
 #define DELTAC_V8_BYTECODE_OFFSET_AT (-56)
 #define DELTAC_V8_FUNCTION_TYPES 17
-/* A scope with more variables keeps their names in one hash table. */
-#define DELTAC_V8_MAX_LISTED_NAMES 75
 #define DELTAC_V8_INLINING_BYTES 16
 
 DELTAC_INLINE int deltac_node_begin(struct deltac_iter *it, const struct deltac_walk *w)
@@ -30,21 +30,64 @@ DELTAC_INLINE int deltac_node_begin(struct deltac_iter *it, const struct deltac_
 	return 0;
 }
 
-/* Sets `outermost` for the native frame at hand. Returns 0 if that is no JavaScript function's. */
+/* A word of the frame, which deltac_v8_find_function has left in the block. */
+#define DELTAC_V8_SLOT(it, offset) ((it)->block[((offset)-DELTAC_V8_BYTECODE_OFFSET_AT) / 8])
+/* After those it puts the start of an object. */
+#define DELTAC_V8_OBJECT_IN_BLOCK 64
+
+DELTAC_INLINE int deltac_v8_fetch_object(struct deltac_iter *it, __u64 object, __u64 last_field)
+{
+	return deltac_fetch_within(it, (char *)it->block + DELTAC_V8_OBJECT_IN_BLOCK,
+				   last_field + 8, DELTAC_V8_OBJECT_IN_BLOCK, object - 1);
+}
+
+#define DELTAC_V8_OBJECT_FIELD(it, offset) \
+	deltac_block_field(it, DELTAC_V8_OBJECT_IN_BLOCK + (offset))
+
+DELTAC_INLINE void deltac_v8_identify_by(struct deltac_iter *it, __u64 word)
+{
+	it->identity = deltac_mix(it->identity, word);
+}
+
+/*
+ * Sets `function`, `outermost` and `identity` for the native frame at hand. Returns 0 if that is
+ * surely no JavaScript function's.
+ */
 DELTAC_GLOBAL int deltac_v8_find_function(struct deltac_iter *it)
 {
-	__u64 function;
+	struct deltac_node_state *v8;
 
 	if (!it || it->native_cfa + DELTAC_V8_FUNCTION_AT < it->native_sp ||
-	    !(deltac_word_at(it, it->native_cfa + DELTAC_V8_CONTEXT_AT) & 1))
+	    deltac_fetch_block(it, DELTAC_V8_CONTEXT_AT + 8 - DELTAC_V8_BYTECODE_OFFSET_AT,
+			       it->native_cfa + DELTAC_V8_BYTECODE_OFFSET_AT) ||
+	    !(DELTAC_V8_SLOT(it, DELTAC_V8_CONTEXT_AT) & 1))
 		return 0;
-	function = deltac_word_at(it, it->native_cfa + DELTAC_V8_FUNCTION_AT);
-	if ((__u32)(deltac_v8_type(it, function) - DELTAC_V8(it, type_function)) >=
-	    DELTAC_V8_FUNCTION_TYPES)
+	v8 = deltac_node_state(it);
+	v8->function = DELTAC_V8_SLOT(it, DELTAC_V8_FUNCTION_AT);
+	if (deltac_v8_fetch_object(it, v8->function, DELTAC_V8(it, function_shared)))
 		return 0;
-	deltac_node_state(it)->outermost = deltac_v8_field(
-		it, function, DELTAC_V8(it, function_shared), DELTAC_V8(it, type_shared));
-	return deltac_node_state(it)->outermost != 0;
+	v8->outermost = DELTAC_V8_OBJECT_FIELD(it, DELTAC_V8(it, function_shared));
+	it->identity = deltac_hash_pair(it->thread_pointer, DELTAC_V8_OBJECT_FIELD(it, 0));
+	if (deltac_v8_fetch_object(it, v8->outermost, DELTAC_V8(it, shared_script)))
+		return 0;
+	deltac_v8_identify_by(it, v8->outermost);
+	deltac_v8_identify_by(it, DELTAC_V8_OBJECT_FIELD(it, DELTAC_V8(it, shared_name)));
+	deltac_v8_identify_by(
+		it, DELTAC_V8_READ(it, DELTAC_V8_OBJECT_FIELD(it, DELTAC_V8(it, shared_script)),
+				   DELTAC_V8_SCRIPT_ID_AT));
+	deltac_v8_identify_by(it, it->native_frame);
+	if (v8->code) {
+		deltac_v8_identify_by(it, v8->code ^ (__u64)v8->size << 40);
+		deltac_v8_identify_by(it,
+				      DELTAC_V8_READ(it, v8->code, DELTAC_V8(it, code_positions)));
+	} else {
+		deltac_v8_identify_by(it, DELTAC_V8_SLOT(it, DELTAC_V8_BYTECODE_OFFSET_AT));
+	}
+	if (!v8->code || v8->kind == DELTAC_V8(it, kind_baseline))
+		deltac_v8_identify_by(it,
+				      DELTAC_V8_READ(it, DELTAC_V8_SLOT(it, DELTAC_V8_BYTECODE_AT),
+						     DELTAC_V8(it, bytecode_positions)));
+	return 1;
 }
 
 /* Sets `position` for that frame. */
@@ -62,15 +105,13 @@ DELTAC_GLOBAL int deltac_v8_enter_frame(struct deltac_iter *it)
 			it, DELTAC_V8_READ(it, v8->code, DELTAC_V8(it, code_positions)),
 			(int)(deltac_frame_address(it->native_frame) -
 			      !(it->native_frame & DELTAC_FRAME_EXACT) - v8->start));
-	bytecode = deltac_v8_field(it, it->native_cfa + 1, DELTAC_V8_BYTECODE_AT,
-				   DELTAC_V8(it, type_bytecode));
-	if (!bytecode ||
-	    (!v8->code && deltac_word_at(it, it->native_cfa + DELTAC_V8_BYTECODE_OFFSET_AT) & 1) ||
+	bytecode = DELTAC_V8_SLOT(it, DELTAC_V8_BYTECODE_AT);
+	if (deltac_v8_type(it, bytecode) != DELTAC_V8(it, type_bytecode) ||
+	    (!v8->code && DELTAC_V8_SLOT(it, DELTAC_V8_BYTECODE_OFFSET_AT) & 1) ||
 	    it->native_cfa + DELTAC_V8_BYTECODE_OFFSET_AT < it->native_sp)
 		return 0;
 	if (!v8->code)
-		v8->offset = DELTAC_V8_SMI(deltac_word_at(
-				     it, it->native_cfa + DELTAC_V8_BYTECODE_OFFSET_AT)) -
+		v8->offset = DELTAC_V8_SMI(DELTAC_V8_SLOT(it, DELTAC_V8_BYTECODE_OFFSET_AT)) -
 			     (DELTAC_V8(it, bytecode_data) - 1LL);
 	else if (!deltac_v8_find_bytecode(it, bytecode,
 					  deltac_frame_address(it->native_frame) +
@@ -118,34 +159,6 @@ DELTAC_GLOBAL int deltac_v8_find_inlined(struct deltac_iter *it)
 	return 1;
 }
 
-/* Copies the name of `shared`, and leaves in `offset` where it begins in its script, or -1. Returns
- * 1 if it has none yet, with an inferred one in `key`. */
-DELTAC_INLINE int deltac_v8_add_name(struct deltac_iter *it)
-{
-	struct deltac_node_state *v8;
-	__u64 scope, slot;
-
-	v8 = deltac_node_state(it);
-	v8->offset = -1;
-	scope = DELTAC_V8_READ(it, v8->shared, DELTAC_V8(it, shared_name));
-	if (deltac_v8_type(it, scope) != DELTAC_V8(it, type_scope)) {
-		deltac_v8_add_string(it, DELTAC_FUNCTION, scope);
-		return 0;
-	}
-	/* After its variables come its name, that one's slot, the name that was inferred, and its
-	 * extent. */
-	slot = (__u32)DELTAC_V8_SMI(DELTAC_V8_READ(it, scope, 24));
-	slot = 8 * (1 + DELTAC_V8(it, scope_variables) + slot +
-		    (slot < DELTAC_V8_MAX_LISTED_NAMES ? slot : 1));
-	/* From V8 13 the extent is before the variables. */
-	DELTAC_V8_READ(it, scope, it->runtime.version >= 13 ? 32 : slot + 24);
-	v8->offset = (__u32)it->word ? -1 : DELTAC_V8_SMI(it->word);
-	if (deltac_v8_add_string(it, DELTAC_FUNCTION, DELTAC_V8_READ(it, scope, slot)))
-		return 0;
-	v8->key = DELTAC_V8_READ(it, scope, slot + 16);
-	return !deltac_v8_add_string(it, DELTAC_FUNCTION, v8->key);
-}
-
 /* Leaves the script of `shared` in `end`. Returns 0 for a builtin, which has none. */
 DELTAC_GLOBAL int deltac_v8_describe(struct deltac_iter *it, __u32 is_inlined)
 {
@@ -154,13 +167,19 @@ DELTAC_GLOBAL int deltac_v8_describe(struct deltac_iter *it, __u32 is_inlined)
 	if (!it)
 		return 0;
 	v8 = deltac_node_state(it);
+	/* Whether this function has a name of its own is not known then. */
+	if (deltac_recall_frame(it, is_inlined ? v8->shared : v8->function, v8->position)) {
+		it->identity = is_inlined ? it->identity : 0;
+		return 1;
+	}
 	if (deltac_v8_type(it, v8->shared) != DELTAC_V8(it, type_shared) ||
 	    !(v8->end = deltac_v8_field(it, v8->shared, DELTAC_V8(it, shared_script),
 					DELTAC_V8(it, type_script))))
 		return 0;
-	if (deltac_recall_frame(it, v8->shared, v8->position << 1 | is_inlined))
-		return 1;
 	it->name.detail = is_inlined ? DELTAC_IS_INLINED : 0;
+	v8->own_name = 0;
+	if (!is_inlined && deltac_v8_find_own_name(it))
+		it->identity = 0;
 	v8->is_anonymous = deltac_v8_add_name(it);
 	deltac_v8_add_string(it, DELTAC_SOURCE,
 			     DELTAC_V8_READ(it, v8->end, DELTAC_V8_SCRIPT_NAME_AT));
@@ -171,23 +190,36 @@ DELTAC_GLOBAL int deltac_v8_describe(struct deltac_iter *it, __u32 is_inlined)
 	return 1;
 }
 
+/* Decodes the frame's next function. Returns 1 if that is the one to be given, and is described. */
+DELTAC_INLINE int deltac_v8_decode(struct deltac_iter *it)
+{
+	struct deltac_node_state *v8 = deltac_node_state(it);
+	int is_shown;
+
+	if (!it->decoded) {
+		if ((__u32)(deltac_v8_type(it, v8->function) - DELTAC_V8(it, type_function)) >=
+		    DELTAC_V8_FUNCTION_TYPES)
+			return 0;
+		deltac_v8_enter_frame(it);
+	}
+	it->frame = deltac_v8_find_inlined(it);
+	is_shown = deltac_count_decoded(it) && deltac_v8_describe(it, it->frame);
+	v8->position = v8->wanted;
+	if (is_shown && !it->is_repeat && v8->is_anonymous)
+		deltac_v8_add_inferred_name(it, v8->key);
+	if (is_shown && !it->is_repeat && v8->offset >= 0)
+		deltac_v8_find_line(it, v8->end, v8->offset);
+	return is_shown;
+}
+
 DELTAC_INLINE int deltac_node_next(struct deltac_iter *it)
 {
 	struct deltac_node_state *v8 = deltac_node_state(it);
 	int is_shown = 0;
 
 	it->frame = 0;
-	if (v8->has_entered ||
-	    (v8->is_live && deltac_v8_find_function(it) && !deltac_v8_enter_frame(it))) {
-		it->frame = deltac_v8_find_inlined(it);
-		is_shown = deltac_v8_describe(it, it->frame);
-		v8->position = v8->wanted;
-	}
-	if (is_shown && !it->is_repeat && v8->is_anonymous)
-		deltac_v8_add_inferred_name(it, v8->key);
-	if (is_shown && !it->is_repeat && v8->offset >= 0)
-		deltac_v8_find_line(it, v8->end, v8->offset);
-	v8->has_entered = it->frame;
+	if (it->given || (v8->is_live && deltac_v8_find_function(it)))
+		is_shown = deltac_recall_function(it) || deltac_v8_decode(it);
 	v8->code = it->frame ? v8->code : 0;
 	return is_shown;
 }

@@ -112,9 +112,9 @@ static inline long deltac_perl_survey(__u32 pass, const struct deltac_iter_loop 
 	if (!pl->root_role && pl->at.role & DELTAC_PERL_HAS_ROOT)
 		deltac_perl_find_root(it);
 	/* die pops contexts, and so may call DESTROY, before it leaves their loops with longjmp. */
-	if (!it->fenced_groups && pl->at.role & DELTAC_PERL_GUARDS_CALL) {
-		it->fenced_groups = it->groups;
-		it->fence = pl->at.env;
+	if (!it->inner_groups && pl->at.role & DELTAC_PERL_GUARDS_CALL) {
+		it->inner_groups = it->groups;
+		it->boundary = pl->at.env;
 	}
 	return 0;
 }
@@ -132,9 +132,9 @@ DELTAC_GLOBAL int deltac_perl_count_groups(struct deltac_iter *it)
 	DELTAC_LOOP(DELTAC_PERL_MAX_CONTEXTS, deltac_perl_survey, &loop);
 	if (pl->at.index >= 0 || pl->at.next_stack)
 		it->groups = 0;
-	it->fence = it->fence && deltac_perl_find_env(it, it->fence) ? pl->node : 0;
-	it->relay_start = deltac_perl_layout(it)->docatch_start;
-	it->relay_end = deltac_perl_layout(it)->docatch_end;
+	it->boundary = it->boundary && deltac_perl_find_env(it, it->boundary) ? pl->node : 0;
+	it->nested_loop_start = deltac_perl_layout(it)->docatch_start;
+	it->nested_loop_end = deltac_perl_layout(it)->docatch_end;
 	deltac_perl_rewind(it);
 	pl->cop = deltac_perl_variable(it, DELTAC_PERL_curcop);
 	pl->op = deltac_perl_variable(it, DELTAC_PERL_op);

@@ -14,6 +14,7 @@
 
 #include <deltac/internal/runtimes/php/describe.h>
 #include <deltac/internal/runtimes/php/jit.h>
+#include <deltac/internal/runtimes/php/returning.h>
 #include <deltac/internal/runtimes/tls.h>
 
 #define DELTAC_PHP_MAX_COUNTED 4096
@@ -66,7 +67,8 @@ static inline long deltac_php_count_frame(__u32 index, const struct deltac_iter_
 		php->at = 0;
 		return 1;
 	}
-	it->groups += deltac_php_ends_group(it);
+	if (deltac_php_ends_group(it))
+		it->groups += 1 + deltac_php_count_returning(it, php->at);
 	php->at = php->frame.previous;
 	return 0;
 }
@@ -232,6 +234,7 @@ DELTAC_GLOBAL int deltac_php_leave_frame(struct deltac_iter *it)
 	} else if (php->groups_left > 1 && deltac_php_ends_group(it)) {
 		php->groups_left--;
 		deltac_number_group(it);
+		php->empty_groups = deltac_php_count_returning(it, it->frame);
 	}
 	if (php->frame.function)
 		php->may_be_in_call =
@@ -249,6 +252,12 @@ DELTAC_GLOBAL int deltac_php_next(struct deltac_iter *it)
 	if (!it)
 		return 0;
 	php = deltac_php_state(it);
+	if (php->empty_groups && php->groups_left > 1) {
+		php->empty_groups--;
+		php->groups_left--;
+		deltac_number_group(it);
+		return 0;
+	}
 	is_innermost = it->frame == php->innermost;
 	if (!deltac_php_read_frame(it, it->frame)) {
 		it->frame = 0;

@@ -16,6 +16,9 @@ struct DELTAC_OVERLAY deltac_php_frame {
 	__u64 previous;
 };
 
+/* On the VM's stack a frame takes this many zvals of 16 bytes, and then its variables. */
+#define DELTAC_PHP_FRAME_SLOTS 5
+
 #define DELTAC_PHP_HAS_OBJECT 0x8
 #define DELTAC_PHP_CALL_CODE 0x10000 /* a file's or eval's code, and not a function */
 #define DELTAC_PHP_CALL_TOP 0x20000  /* C has called it */
@@ -25,7 +28,8 @@ struct DELTAC_OVERLAY deltac_php_frame {
 struct DELTAC_OVERLAY deltac_php_function {
 	__u8 type, argument_flags[3];
 	__u32 flags;
-	__u64 name, scope;
+	__u64 name, scope, prototype;
+	__u32 parameter_count;
 };
 
 #define DELTAC_PHP_INTERNAL 1
@@ -61,6 +65,7 @@ struct DELTAC_OVERLAY deltac_php_string {
 struct deltac_php_offsets {
 	__u16 globals_frame, globals_throwing_op, globals_exception_op, globals_fiber;
 	__u16 function_op_count, function_ops, function_file;
+	__u16 function_variables, function_temporaries, internal_temporaries;
 	__u16 generator_frame, generator_parent, generator_child_count, generator_child;
 	__u16 generator_placeholder, generator_flags, generator_values_type;
 	__u16 fiber_stack, fiber_bottom;
@@ -92,11 +97,14 @@ struct DELTAC_OVERLAY deltac_php_layout {
 
 struct DELTAC_OVERLAY deltac_php_state {
 	struct deltac_php_frame frame; /* the one that was read last */
+	struct deltac_php_frame other; /* for returning.h, with `passed` */
+	__u64 passed;
 	struct deltac_php_op op;
 	struct deltac_php_string string;
 	__u64 globals;
 	__u64 innermost, live_opline; /* that frame's, from its register; or 0 */
 	__u64 groups_left;	      /* on this native stack */
+	__u64 empty_groups;	      /* that come before the next frame */
 	__u64 fiber_bottom;
 	__u64 delegator;       /* the generator that was last shown for a placeholder */
 	__u64 at;	       /* for the searches */

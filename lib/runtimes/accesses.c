@@ -1,5 +1,5 @@
 /* Propagates constants and offsets from sp through the registers. */
-#include "runtimes/ruby/accesses.h"
+#include "runtimes/accesses.h"
 
 static struct traced sum_of(const struct traced *regs, const struct effect *effect)
 {
@@ -25,10 +25,14 @@ static void apply(struct traced *regs, const struct effect *effect, access_vec *
 	if (effect->operation == OP_SET)
 		result = sum;
 	if (effect->operation == OP_STORE)
-		note(accesses, (struct access){ ACCESS_STORE, sum, regs[effect->reg] });
+		note(accesses, (struct access){ .kind = ACCESS_STORE,
+						.address = sum,
+						.stored = regs[effect->reg],
+						.size = effect->size });
 	if (effect->operation == OP_LOAD ||
 	    (effect->operation == OP_COMPARE && effect->reg == REG_UNKNOWN))
-		note(accesses, (struct access){ .kind = ACCESS_LOAD, .address = sum });
+		note(accesses,
+		     (struct access){ .kind = ACCESS_LOAD, .address = sum, .size = effect->size });
 	if (effect->operation == OP_LOAD && sum.origin != FROM_ZERO && sum.origin != FROM_STACK)
 		result = (struct traced){ .origin = FROM_FIELD, .field = sum.number };
 	if (effect->reg < REG_ZERO && effect_writes(effect, effect->reg))
@@ -43,7 +47,7 @@ access_vec accesses_of(const struct image *image, struct range code)
 	access_vec accesses = { 0 };
 
 	regs[DELTAC_ARCH(image->arch->number, sp)].origin = FROM_STACK;
-	while (disassembly_next(&disassembly)) {
+	for (size_t noted = 0; disassembly_next(&disassembly);) {
 		for (size_t i = 0; i < insn->effect_count; i++)
 			apply(regs, &insn->effects[i], &accesses);
 		for (unsigned int reg = 0; reg < REG_ZERO; reg++)
@@ -56,6 +60,11 @@ access_vec accesses_of(const struct image *image, struct range code)
 			note(&accesses,
 			     (struct access){ .kind = ACCESS_CALL,
 					      .address = { FROM_ZERO, (int64_t)insn->target } });
+		if (insn->flow == FLOW_CALL_INDIRECT)
+			note(&accesses, (struct access){ .kind = ACCESS_INDIRECT_CALL });
+		for (; noted < accesses.len; noted++)
+			accesses.at[noted].instruction =
+				(struct range){ disassembly.vaddr, disassembly.vaddr + insn->size };
 	}
 	return accesses;
 }

@@ -1,7 +1,7 @@
 /* The loads, stores and calls in a function's code, which show the offsets that it was built with.
  */
-#ifndef RUNTIMES_RUBY_ACCESSES_H
-#define RUNTIMES_RUBY_ACCESSES_H
+#ifndef RUNTIMES_ACCESSES_H
+#define RUNTIMES_ACCESSES_H
 
 #include "runtimes/functions.h"
 
@@ -22,9 +22,12 @@ struct access {
 	enum {
 		ACCESS_LOAD,
 		ACCESS_STORE,
-		ACCESS_CALL
-	} kind; /* a jump counts as a call */
+		ACCESS_CALL, /* or a jump out of the code */
+		ACCESS_INDIRECT_CALL,
+	} kind;
 	struct traced address, stored;
+	unsigned int size; /* of a load or store */
+	struct range instruction;
 };
 
 typedef VEC(struct access) access_vec;
