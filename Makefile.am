@@ -49,6 +49,7 @@ internal_HEADERS = \
 	include/deltac/internal/rule_cache.bpf.h \
 	include/deltac/internal/runtimes.h \
 	include/deltac/internal/scratch.bpf.h \
+	include/deltac/internal/span.bpf.h \
 	include/deltac/internal/stack_id.bpf.h \
 	include/deltac/internal/step.h \
 	include/deltac/internal/step_call.h \
@@ -100,6 +101,7 @@ bpf_objects = \
 	tools/wrap/wrap.bpf.o
 $(bpf_objects): %.bpf.o: $(top_srcdir)/%.bpf.c $(pkginclude_HEADERS) $(internal_HEADERS) \
 	$(arch_HEADERS) $(runtime_headers) lib/load/inode_id.h tools/profile/filter.bpf.h \
+	tools/profile/cgroup.bpf.h \
 	tools/profile/output.bpf.h tools/profile/records.h tools/profile/interpreted.bpf.h \
 	tools/watch/records.h tools/wrap/counters.h
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && $(BPF_COMPILE) -c $< -o $@

@@ -4,11 +4,14 @@
 #include <argp.h>
 #include <ctype.h>
 #include <grp.h>
+#include <pwd.h>
 #include <stdarg.h>
 
 #include "base/text.h"
 #include "kernel.h"
 #include "output.h"
+
+#define NO_GROUP 65534
 
 #define OPTION(name, key, argument, help)       \
 	{                                       \
@@ -29,6 +32,8 @@ static const struct argp_option every_option[] = {
 	OPTION("destroy", OPT_DESTROY, NULL, "remove the pins themselves"),
 	OPTION("dry-run", OPT_DRY_RUN, NULL, "only say what would go"),
 	OPTION("duration", OPT_DURATION, "SECONDS", "stop after this long"),
+	OPTION("every", OPT_EVERY, "SECONDS",
+	       "end the files of -o after this long, and begin the next; their names take strftime's conversions"),
 	OPTION("exclude", OPT_EXCLUDE, "TEXT",
 	       "leave out files with TEXT in their installed path; may be repeated"),
 	OPTION("export", OPT_EXPORT, NULL,
@@ -41,6 +46,8 @@ static const struct argp_option every_option[] = {
 	OPTION("group", OPT_GROUP, "GROUP", "the group of new pins"),
 	OPTION("jobs", OPT_JOBS, "N", "use N threads (default: one for each core)"),
 	OPTION("json", OPT_JSON, NULL, "print one JSON object"),
+	OPTION("label", OPT_LABEL, "KEY=VALUE",
+	       "give each sample this label in pprof; may be repeated"),
 	OPTION("layout", OPT_LAYOUT, "LAYOUT", "native (the default), otel-2024 or otel-2026"),
 	OPTION("long", OPT_LONG, NULL, "print the details that are otherwise left out"),
 	OPTION("max-files", OPT_MAX_FILES, "N",
@@ -85,6 +92,7 @@ static const struct argp_option every_option[] = {
 	       "check all CFI against the code, and not only what looks hand-written"),
 	OPTION("time-limit", OPT_TIME_LIMIT, "SECONDS",
 	       "put a file off for later after this long (default: 20)"),
+	OPTION("user", OPT_USER, "USER", "run COMMAND as USER, and give that user the files of -o"),
 	OPTION("vdso", OPT_VDSO, NULL, "also take the running kernel's vDSO"),
 };
 
@@ -163,6 +171,34 @@ static gid_t group_id(const char *text)
 	if (!*text || text[strspn(text, "0123456789")])
 		exit(usage_error("there is no group '%s'", text));
 	return strtoul(text, NULL, 10);
+}
+
+/* A number needs no entry in the list of users. */
+static struct account account_of(const char *text)
+{
+	const struct passwd *entry = getpwnam(text);
+	uid_t user;
+
+	if (entry)
+		return (struct account){ entry->pw_uid, entry->pw_gid };
+	if (text[strspn(text, "0123456789")])
+		exit(usage_error("there is no user '%s'", text));
+	user = strcmp(text, "0") == 0 ? 0 : number("--user", text, 10, UINT32_MAX - 1);
+	entry = getpwuid(user);
+	return (struct account){ user, entry ? entry->pw_gid : NO_GROUP };
+}
+
+static bool add_label(string_vec *labels, const char *text)
+{
+	const size_t size = strcspn(text, "=");
+	scoped_free char *key = strndup(text, size);
+
+	if (!size || !text[size] || !text[size + 1])
+		exit(usage_error("--label takes KEY=VALUE, not '%s'", text));
+	for (size_t i = 0; key && i < labels->len; i += 2)
+		if (strcmp(labels->at[i], key) == 0)
+			exit(usage_error("the label '%s' is given twice", key));
+	return key && strings_add(labels, key) && strings_add(labels, text + size + 1);
 }
 
 static bool set_pin_option(struct pins_options *pins, int key, const char *value)
@@ -248,6 +284,15 @@ static error_t take_option(int key, char *value, struct argp_state *state)
 		return strings_add(&options->excluded, value) ? 0 : ENOMEM;
 	case OPT_DURATION:
 		options->duration_ns = (uint64_t)(1e9 * decimal("--duration", value, 1e-3, 1e9));
+		break;
+	case OPT_EVERY:
+		options->every_ns = (uint64_t)(1e9 * decimal("--every", value, 0.1, 1e9));
+		break;
+	case OPT_LABEL:
+		return add_label(&options->labels, value) ? 0 : ENOMEM;
+	case OPT_USER:
+		options->account = account_of(value);
+		options->has_account = true;
 		break;
 	case OPT_TIME_LIMIT:
 		options->time_limit_ns =
@@ -349,6 +394,7 @@ void options_free(struct options *options)
 {
 	strings_free(&options->excluded);
 	strings_free(&options->outputs);
+	strings_free(&options->labels);
 	vec_free(&options->pids);
 	strings_free(&options->target.compile.debug.dirs);
 }

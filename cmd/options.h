@@ -8,6 +8,7 @@
 
 #include "pins/options.h"
 #include "store/target.h"
+#include "tracing/child.h"
 
 enum option_key {
 	OPT_END,
@@ -26,11 +27,13 @@ enum option_key {
 	OPT_DEBUG_DIR,
 	OPT_DESTROY,
 	OPT_DRY_RUN,
+	OPT_EVERY,
 	OPT_EXCLUDE,
 	OPT_EXPORT,
 	OPT_FRAMES,
 	OPT_GROUP,
 	OPT_JSON,
+	OPT_LABEL,
 	OPT_LAYOUT,
 	OPT_MAX_FILES,
 	OPT_MAX_MEMORY,
@@ -56,6 +59,7 @@ enum option_key {
 	OPT_STRICT,
 	OPT_THOROUGH,
 	OPT_TIME_LIMIT,
+	OPT_USER,
 	OPT_VDSO,
 };
 
@@ -74,11 +78,14 @@ struct options {
 
 	const char *store, *against, *cgroup, *pid_map, *package, *probe, *core, *root, *metrics;
 	string_vec excluded, outputs;
+	string_vec labels; /* a key, its value, and so on */
+	struct account account;
+	bool has_account;
 	pid_vec pids;
 	struct target_options target;
 	struct pins_options pins;
 	unsigned int frequency, max_steps;
-	uint64_t duration_ns, time_limit_ns, max_memory, max_store;
+	uint64_t duration_ns, every_ns, time_limit_ns, max_memory, max_store;
 	double min_coverage;
 	bool all, archives, destroy, dry_run, export, force, frames, json, no_inline, no_native,
 		off_cpu, long_form, quiet, run, strict, vdso;

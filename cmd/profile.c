@@ -7,9 +7,10 @@
 #include "profile/profiler.h"
 #include "profile/sample_sites.h"
 #include "profile_command.h"
+#include "profile_files.h"
 #include "profile_gaps.h"
 #include "profile_summary.h"
-#include "report/report.h"
+#include "profile_writer.h"
 #include "stack/snapshot.h"
 
 #define DEFAULT_FREQUENCY 999
@@ -21,7 +22,13 @@ static bool add_sleeper(struct profiler *p, const struct snapshot *snapshot,
 			const struct thread_stack *thread)
 {
 	scoped_free site_vec sites = { 0 };
+	char cgroups[2 * PATH_MAX],
+		*line = read_kernel_text(cgroups, sizeof(cgroups), "/proc/%d/task/%d/cgroup",
+					 snapshot->pid, thread->tid)
+				? strstr(cgroups, "0::/")
+				: NULL;
 	const struct sample sample = { .command = thread->name,
+				       .cgroup = line ? strsep(&line, "\n") + strlen("0::") : NULL,
 				       .pid = snapshot->pid,
 				       .tid = thread->tid,
 				       .end = thread->end };
@@ -33,14 +40,14 @@ static bool add_sleeper(struct profiler *p, const struct snapshot *snapshot,
 /* A thread that stays blocked throughout would never be seen by the scheduler's tracepoint. */
 static void add_sleepers(struct profiler *p)
 {
-	struct frame_names *names = &p->samples.tree.names.interpreted;
+	struct frame_names *names = &p->samples.sent.current;
 
 	vec_each (pid, &p->initial_pids) {
 		scoped(snapshot_free) struct snapshot snapshot = { .names = *names };
 		struct deltac_error ignored;
 
 		snapshot_process(&snapshot, &p->objects, *pid, &ignored);
-		/* The tree has lent its names, and takes them back. */
+		/* The samples have lent their names, and take them back. */
 		*names = snapshot.names;
 		snapshot.names = (struct frame_names){ 0 };
 		vec_each (thread, &snapshot.threads)
@@ -49,18 +56,19 @@ static void add_sleepers(struct profiler *p)
 	}
 }
 
-static void record(const struct options *options, struct profiler *p)
+static void record(const struct options *options, struct profiler *p, struct writer *writer)
 {
 	/* A command is left to finish, since ending its profile would end it too. */
 	bool needs_reader = !options->arg_count && !options->outputs.len;
 
-	while (!p->has_ended && !was_interrupted() && !command_was_signalled() &&
-	       !(needs_reader && reader_has_gone()) &&
+	while (!p->has_ended && !p->samples.lacked_memory && !was_interrupted() &&
+	       !command_was_signalled() && !(needs_reader && reader_has_gone()) &&
 	       (!options->duration_ns || profiler_elapsed_ns(p) < options->duration_ns)) {
 		profiler_poll(p);
+		writer_poll(writer, &p->periods, false);
 		if (!options->arg_count)
 			print_progress("%" PRIu64 " samples; Ctrl-C ends the profile",
-				       profiler_samples(p));
+				       samples_count(&p->samples));
 	}
 	end_progress();
 }
@@ -76,69 +84,42 @@ static void end_command(const struct profiler *p)
 		command_terminate(p->options.command);
 }
 
-/* The user who ran sudo, and who must be able to read the profile; else -1. */
-static uid_t invoking_user(void)
+static void print_failure(void *has_failed, const struct deltac_error *err)
 {
-	const char *text = getenv("SUDO_UID");
-	char *end;
-	unsigned long user = text ? strtoul(text, &end, 10) : 0;
-
-	return user && !*end ? user : (uid_t)-1;
-}
-
-/* A profile shows the paths and functions of programs that other users may not see. */
-static bool write_output(const char *path, const struct profile *profile, struct deltac_error *err)
-{
-	scoped_free char *bytes = NULL;
-	size_t size = 0;
-	FILE *out = open_memstream(&bytes, &size);
-	bool ok;
-
-	if (!out)
-		return fail_memory(err);
-	ok = report_format_for(path)->write(profile, out, err);
-	return (fclose(out) == 0 || fail_memory(err)) && ok &&
-	       file_write_private_output(path, invoking_user(), bytes, size, err);
-}
-
-/* Adds the files that it could write to `written`, which borrows their names. */
-static bool write_outputs(const struct options *options, const struct profile *profile,
-			  string_vec *written)
-{
-	bool ok = true;
-
-	vec_each (path, &options->outputs) {
-		struct deltac_error err;
-		char **first = options->outputs.at;
-
-		while (strcmp(*first, *path) != 0)
-			first++;
-		if (first == path)
-			ok &= (write_output(*path, profile, &err) &&
-			       (vec_push(written, *path) || fail_memory(&err))) ||
-			      print_error(NULL, &err);
-	}
-	return ok;
+	*(bool *)has_failed = !print_error(NULL, err);
 }
 
 static bool report(const struct options *options, struct profiler *p)
 {
-	scoped_free string_vec written = { 0 };
+	scoped(strings_free) string_vec written = { 0 };
+	struct period *period = *p->periods.finished.at;
 	struct deltac_error err;
-	bool ok;
+	bool has_failed = false;
 
-	warn_of_gaps(p);
-	if (options->no_native)
-		report_drop_native(&p->profile);
-	ok = write_outputs(options, &p->profile, &written);
-	if (!ok && !written.len)
+	files_write(options, &period->profile, &written, print_failure, &has_failed);
+	if (has_failed && !written.len)
 		return false;
-	if (!print_summary(options, p, &err))
+	if (!print_summary(options, p, period, &err))
 		return print_error(NULL, &err);
 	if (!options->json && !options->quiet)
 		vec_each (path, &written)
 			print_line_to(summary_stream(options), "wrote %s", *path);
-	return ok;
+	return !has_failed;
+}
+
+/* With --every it fails only if no period has been written whole. */
+static bool finish(const struct options *options, struct profiler *p, struct writer *writer)
+{
+	struct deltac_error err;
+	const bool ok = profiler_finish(p, &err) || print_error(NULL, &err);
+
+	if (ok)
+		warn_of_gaps(p);
+	if (!options->every_ns)
+		return ok && report(options, p);
+	writer_poll(writer, &p->periods, true);
+	print_periods_end(options, p, writer->lost);
+	return ok && writer->lost < writer->periods;
 }
 
 /* "process 1", or "processes 1, 2, 3"; a long list is cut. */
@@ -156,6 +137,7 @@ static bool profile(const struct options *options, struct store *store,
 		    const struct profiler_options *how)
 {
 	scoped(profiler_close) struct profiler profiler;
+	struct writer writer = { .options = options };
 	struct deltac_error err;
 	char subject[128];
 	bool ok;
@@ -174,18 +156,20 @@ static bool profile(const struct options *options, struct store *store,
 			print_warning, NULL,
 			"sampling at %u Hz, since the kernel would throttle %u Hz: kernel.perf_event_max_sample_rate is %" PRIu64,
 			profiler.frequency, how->frequency, profiler.max_frequency);
-	profiler.profile.title = options->all	 ? "all processes"
-				 : how->cgroup	 ? profiler.cgroup
-				 : how->pids.len ? subject
-						 : options->args[0];
+	profiler.periods.blank.labels = options->labels;
+	profiler.periods.blank.title = options->all    ? "all processes"
+				       : how->cgroup   ? profiler.cgroup
+				       : how->pids.len ? subject
+						       : options->args[0];
 	if (how->is_off_cpu)
 		add_sleepers(&profiler);
-	record(options, &profiler);
+	if (options->every_ns)
+		print_periods_begin(options);
+	record(options, &profiler, &writer);
 	profiler_stop(&profiler);
 	if (how->command)
 		end_command(&profiler);
-	ok = profiler_finish(&profiler, &err) ? report(options, &profiler)
-					      : print_error(NULL, &err);
+	ok = finish(options, &profiler, &writer);
 	if (how->command) {
 		child_reap(how->command, 0);
 		warn_of_status(how->command_name, how->command->status);
@@ -209,16 +193,6 @@ static int profile_command(const struct options *options, struct store *store,
 	return status ?: own_status;
 }
 
-/* A mistake in the name must not cost the profile. */
-static bool check_writable(const char *path)
-{
-	scoped_free char *folder = strndup(path, basename(path) - path);
-	struct deltac_error err;
-
-	return !folder || access(*folder ? folder : ".", W_OK) == 0 ||
-	       fail_errno(&err, "cannot write") || print_error(path, &err);
-}
-
 /* Folders can have colons, and so can C++ names; Go names can have slashes. */
 static const char *probe_separator(const char *probe)
 {
@@ -236,6 +210,8 @@ static enum exit_status run(const struct options *options)
 	scoped_free pid_vec pids = { 0 };
 	struct profiler_options how = {
 		.frequency = options->frequency ?: DEFAULT_FREQUENCY,
+		.every_ns = options->every_ns,
+		.duration_ns = options->duration_ns,
 		.cgroup = options->cgroup,
 		.is_off_cpu = options->off_cpu,
 		.inlines = !options->no_inline,
@@ -246,6 +222,7 @@ static enum exit_status run(const struct options *options)
 		.object = profile_object,
 		.object_size = profile_object_end - profile_object,
 	};
+	enum exit_status status;
 	bool ok = true;
 
 	if (!!options->arg_count + !!options->pids.len + !!options->cgroup + options->all != 1)
@@ -258,12 +235,9 @@ static enum exit_status run(const struct options *options)
 			"--off-cpu takes a stack at each wait, and so no frequency or probe");
 	if (options->probe && options->frequency)
 		return usage_error("--probe takes a stack at each call, and so no frequency");
-	vec_each (path, &options->outputs)
-		if (!report_format_for(*path))
-			return usage_error("the name after -o must end in .svg, .folded or .pb.gz");
-	vec_each (path, &options->outputs)
-		if (!check_writable(*path))
-			return EXIT_FAILED;
+	status = files_check(options);
+	if (status != EXIT_DONE)
+		return status;
 	vec_each (pid, &options->pids)
 		ok &= add_process(&pids, *pid);
 	if (!ok && !pids.len)
@@ -286,12 +260,12 @@ const struct command command_profile = {
 	.arguments = "-- COMMAND...\n--pid PID\n--cgroup NAME\n--all",
 	.summary = "Sample stacks, unwound in the kernel",
 	.details =
-		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz), which only you may read. Stacks have the frames of Python, Ruby, PHP, Perl, Java, JavaScript and .NET, and other JIT code is named from perf maps and jitdumps. Without --pin-dir the maps are private, in layout native." URLS_HELP
-		" Needs root, and runs COMMAND as root. As under time(1), standard output, Ctrl-C and the exit status are COMMAND's, and the summary goes to standard error. With --json, COMMAND's output goes there instead.",
+		"Profiles a command or running processes with their children, a cgroup, or everything, until they end, --duration passes or Ctrl-C is pressed. Prints the hottest functions, or with -o writes a flame graph (.svg), folded stacks (.folded) or pprof (.pb.gz), which only you may read. Stacks have the frames of Python, Ruby, PHP, Perl, Java, JavaScript and .NET, and other JIT code is named from perf maps and jitdumps. In pprof, samples have their cgroup, container, trace and span as labels. Without --pin-dir the maps are private, in layout native." URLS_HELP
+		" Needs root, and without --user runs COMMAND as root. As under time(1), standard output, Ctrl-C and the exit status are COMMAND's, and the summary goes to standard error. With --json, COMMAND's output goes there instead.",
 	.max_args = ANY_NUMBER,
 	.takes_command = true,
 	.options = { OPT_PID, OPT_CGROUP, OPT_ALL, OPT_OFF_CPU, OPT_NO_INLINE, OPT_NO_NATIVE,
-		     OPT_FREQUENCY, OPT_DURATION, OPT_PROBE, OPT_OUTPUT, TARGET_OPTIONS,
-		     PIN_OPTIONS, OPT_QUIET, OPT_JSON },
+		     OPT_FREQUENCY, OPT_DURATION, OPT_EVERY, OPT_LABEL, OPT_USER, OPT_PROBE,
+		     OPT_OUTPUT, TARGET_OPTIONS, PIN_OPTIONS, OPT_QUIET, OPT_JSON },
 	.run = run,
 };

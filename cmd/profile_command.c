@@ -37,7 +37,8 @@ struct child *command_fork(const struct options *options, struct deltac_error *e
 	struct sigaction action = { .sa_sigaction = forward, .sa_flags = SA_SIGINFO | SA_RESTART };
 
 	/* First, so that it inherits the dispositions that deltac was started with. */
-	if (!child_fork(&command, options->args, options->json ? CHILD_OUTPUT_TO_STDERR : 0, err))
+	if (!child_fork(&command, options->args, options->json ? CHILD_OUTPUT_TO_STDERR : 0,
+			options->has_account ? &options->account : NULL, err))
 		return NULL;
 	for (size_t i = 0; i < ARRAY_LEN(forwarded); i++) {
 		struct sigaction old;

@@ -54,7 +54,7 @@ static const char *why_no_samples(const struct profiler *p)
 		return "no thread blocked; without --off-cpu, the profile shows where they run";
 	if (p->options.cgroup && !p->initial_pids.len)
 		return "the cgroup had no processes";
-	if (p->profile.duration_ns < 20 * p->profile.period_ns)
+	if (p->duration_ns < 20 * p->periods.blank.period_ns)
 		return "it ended after too little CPU time; raise -F, or let it run longer";
 	return "its threads were idle or blocked, and used almost no CPU time; --off-cpu shows where they wait";
 }
@@ -72,7 +72,7 @@ void warn_of_gaps(const struct profiler *p)
 {
 	const struct detached *detached = &p->detached;
 
-	if (!profiler_samples(p) && !p->dropped && !p->survivors && !reader_has_gone())
+	if (!samples_count(&p->samples) && !p->dropped && !p->survivors && !reader_has_gone())
 		warn_about(print_warning, NULL, "no samples: %s", why_no_samples(p));
 	if (p->events.lost)
 		warn_about(print_warning, NULL,
@@ -97,7 +97,7 @@ void warn_of_gaps(const struct profiler *p)
 			"the kernel throttled sampling %" PRIu64
 			" time%s, so the counts are too low: lower -F, or raise kernel.perf_event_max_sample_rate",
 			p->events.throttles, plural(p->events.throttles));
-	if (p->missed >= MAX(MISSED_WORTH_A_WARNING, profiler_samples(p) / 4))
+	if (p->missed >= MAX(MISSED_WORTH_A_WARNING, samples_count(&p->samples) / 4))
 		warn_about(print_warning, NULL,
 			   "the timer could not keep up with %u Hz and missed %" PRIu64
 			   " samples, so the counts are too low: lower -F",

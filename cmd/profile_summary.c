@@ -14,21 +14,6 @@ struct rankings {
 	hot_vec all, interpreted, unnamed_files;
 };
 
-static uint64_t whole_samples(const struct profiler *p)
-{
-	return p->samples.ends[DELTAC_END_ROOT] + p->samples.ends[DELTAC_END_KERNEL];
-}
-
-/* What the functions' counts are parts of: samples, or microseconds off the CPU. */
-static uint64_t total_count(const struct profile *profile)
-{
-	uint64_t total = 0;
-
-	vec_each (stack, &profile->stacks)
-		total += stack->count;
-	return total;
-}
-
 static json_t *json_function(const struct hot_function *hot)
 {
 	json_t *item =
@@ -41,10 +26,10 @@ static json_t *json_function(const struct hot_function *hot)
 					   hot->line ? json_integer(hot->line) : json_null()));
 }
 
-static json_t *json_languages(const struct profiler *p, const hot_vec *interpreted)
+static json_t *json_languages(const struct period *period, const hot_vec *interpreted)
 {
-	const struct jit_coverage *coverage = &p->samples.tree.jit_coverage;
-	uint64_t unit = p->profile.is_off_cpu ? 1000 : 1;
+	const struct jit_coverage *coverage = &period->tree.jit_coverage;
+	uint64_t unit = period->profile.is_off_cpu ? 1000 : 1;
 	json_t *functions = json_array();
 
 	vec_each (hot, interpreted)
@@ -63,13 +48,10 @@ static json_t *json_unnamed_files(const hot_vec *files)
 	return items;
 }
 
-static void print_json(const struct profiler *p, const struct rankings *hottest)
+static json_t *json_counts(const struct profiler *p)
 {
 	json_t *ends = json_object(), *kernel_ends = json_object(), *counts;
 
-	report_begin("functions");
-	vec_each (hot, &hottest->all)
-		report_item(json_function(hot));
 	for (unsigned int end = 0; end < END_COUNT; end++) {
 		if (p->samples.ends[end])
 			json_object_set_new(ends, end_name(end),
@@ -79,16 +61,27 @@ static void print_json(const struct profiler *p, const struct rankings *hottest)
 					    json_integer((json_int_t)p->kernel_ends[end]));
 	}
 	counts = json_pack("{s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o}", "samples",
-			   profiler_samples(p), "whole", whole_samples(p), "dropped", p->dropped,
-			   "guessed", p->samples.with_guesses, "finished_in_user_space",
-			   p->samples.finished_here, "ring_bytes", p->ring_bytes, "duration_ns",
-			   p->profile.duration_ns, "ends", ends, "kernel_ends", kernel_ends);
-	if (p->profile.is_off_cpu)
+			   samples_count(&p->samples), "whole", samples_whole(&p->samples),
+			   "dropped", p->dropped, "guessed", p->samples.with_guesses,
+			   "finished_in_user_space", p->samples.finished_here, "ring_bytes",
+			   p->ring_bytes, "duration_ns", p->duration_ns, "ends", ends,
+			   "kernel_ends", kernel_ends);
+	if (p->options.is_off_cpu)
 		json_object_set_new(counts, "off_cpu_us",
-				    json_integer((json_int_t)total_count(&p->profile)));
+				    json_integer((json_int_t)p->periods.total));
+	return json_merged(counts, json_gaps(p));
+}
+
+static void print_json(const struct profiler *p, const struct period *period,
+		       const struct rankings *hottest)
+{
+	json_t *counts = json_counts(p);
+
+	report_begin("functions");
+	vec_each (hot, &hottest->all)
+		report_item(json_function(hot));
 	json_object_set_new(counts, "unnamed_files", json_unnamed_files(&hottest->unnamed_files));
-	report_end(json_merged(json_merged(counts, json_gaps(p)),
-			       json_languages(p, &hottest->interpreted)));
+	report_end(json_merged(counts, json_languages(period, &hottest->interpreted)));
 }
 
 static void print_table(FILE *out, const char *heading, const hot_vec *hottest, size_t rows,
@@ -167,25 +160,19 @@ static void print_names_advice(FILE *out, const struct objects *objects, const h
 				      file->file);
 }
 
-static void print_text(const struct options *options, const struct profiler *p,
-		       const struct rankings *hottest)
+static void print_counts(FILE *out, const struct profiler *p)
 {
-	uint64_t total = profiler_samples(p), weight = total_count(&p->profile);
-	FILE *out = summary_stream(options);
+	const uint64_t total = samples_count(&p->samples);
 
-	if (!options->outputs.len && total) {
-		print_table(out, "INTERPRETED FUNCTION, with the native code that it calls",
-			    &hottest->interpreted, TABLE_ROWS / 2, weight);
-		print_table(out, "FUNCTION", &hottest->all, TABLE_ROWS, weight);
-	}
 	fprintf(out,
 		"%" PRIu64 " sample%s in %.2f s: %" PRIu64 " whole (%s), %" PRIu64
 		" incomplete, %" PRIu64 " dropped\n",
-		total, plural(total), (double)p->profile.duration_ns / 1e9, whole_samples(p),
-		percent(whole_samples(p), total).text, total - whole_samples(p), p->dropped);
-	if (p->profile.is_off_cpu)
+		total, plural(total), (double)p->duration_ns / 1e9, samples_whole(&p->samples),
+		percent(samples_whole(&p->samples), total).text, total - samples_whole(&p->samples),
+		p->dropped);
+	if (p->options.is_off_cpu)
 		fprintf(out, "  each sample is a wait; threads were blocked for %.3f s in all\n",
-			(double)weight / 1e6);
+			(double)p->periods.total / 1e6);
 	for (unsigned int end = 0; end < END_COUNT; end++)
 		if (p->samples.ends[end] && !deltac_end_is_whole(end))
 			fprintf(out, "  %" PRIu64 " incomplete: %s\n", p->samples.ends[end],
@@ -193,7 +180,21 @@ static void print_text(const struct options *options, const struct profiler *p,
 	if (p->samples.with_guesses)
 		fprintf(out, "  %" PRIu64 " have a guessed frame, marked [fp]\n",
 			p->samples.with_guesses);
-	print_jit_advice(out, &p->samples.tree.jit_coverage);
+}
+
+static void print_text(const struct options *options, const struct profiler *p,
+		       const struct period *period, const struct rankings *hottest)
+{
+	const uint64_t weight = p->periods.total;
+	FILE *out = summary_stream(options);
+
+	if (!options->outputs.len && period->samples) {
+		print_table(out, "INTERPRETED FUNCTION, with the native code that it calls",
+			    &hottest->interpreted, TABLE_ROWS / 2, weight);
+		print_table(out, "FUNCTION", &hottest->all, TABLE_ROWS, weight);
+	}
+	print_counts(out, p);
+	print_jit_advice(out, &period->tree.jit_coverage);
 	print_names_advice(out, &p->objects, &hottest->unnamed_files, true, weight);
 	print_names_advice(out, &p->objects, &hottest->unnamed_files, false, weight);
 }
@@ -206,17 +207,59 @@ static void rankings_free(struct rankings *rankings)
 }
 
 bool print_summary(const struct options *options, const struct profiler *p,
-		   struct deltac_error *err)
+		   const struct period *period, struct deltac_error *err)
 {
 	scoped(rankings_free) struct rankings hottest = { 0 };
 
-	if (!report_hottest(&p->profile, false, &hottest.all, err) ||
-	    !report_hottest(&p->profile, true, &hottest.interpreted, err) ||
+	if (!report_hottest(&period->profile, false, &hottest.all, err) ||
+	    !report_hottest(&period->profile, true, &hottest.interpreted, err) ||
 	    !report_unnamed_files(&hottest.all, &hottest.unnamed_files, err))
 		return false;
 	if (options->json)
-		print_json(p, &hottest);
+		print_json(p, period, &hottest);
 	else if (!options->quiet)
-		print_text(options, p, &hottest);
+		print_text(options, p, period, &hottest);
 	return true;
+}
+
+void print_periods_begin(const struct options *options)
+{
+	if (options->json)
+		report_begin_answers("periods");
+}
+
+void print_period(const struct options *options, const struct period *period,
+		  const string_vec *written)
+{
+	FILE *out = summary_stream(options);
+
+	if (options->json) {
+		json_t *files = json_array();
+
+		vec_each (path, written)
+			json_array_append_new(files, json_name(*path));
+		report_item(json_pack("{s:f, s:I, s:I, s:I, s:o}", "start",
+				      (double)period->profile.start_ns / 1e9, "duration_ns",
+				      period->profile.duration_ns, "samples", period->samples,
+				      "whole", period->whole, "files", files));
+	} else if (!options->quiet) {
+		vec_each (path, written)
+			print_line_to(out, "wrote %s: %" PRIu64 " sample%s, %s whole", *path,
+				      period->samples, plural(period->samples),
+				      percent(period->whole, period->samples).text);
+	}
+	fflush(stdout);
+}
+
+void print_periods_end(const struct options *options, const struct profiler *p, uint64_t lost)
+{
+	if (options->json) {
+		report_end(json_merged(json_counts(p), json_pack("{s:I}", "lost_periods", lost)));
+	} else if (!options->quiet) {
+		print_counts(summary_stream(options), p);
+		if (lost)
+			fprintf(summary_stream(options),
+				"  %" PRIu64 " period%s could not be written\n", lost,
+				plural(lost));
+	}
 }

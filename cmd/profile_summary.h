@@ -5,9 +5,16 @@
 #include "commands.h"
 #include "profile/profiler.h"
 
-/* As text or as JSON; with --quiet, not at all. */
+/* These print text or JSON; with --quiet, nothing. The first is for a profile of one period. */
 bool print_summary(const struct options *options, const struct profiler *profiler,
-		   struct deltac_error *err);
+		   const struct period *period, struct deltac_error *err);
+
+/* With --every: before the first period, after each, and after the last. */
+void print_periods_begin(const struct options *options);
+void print_period(const struct options *options, const struct period *period,
+		  const string_vec *written);
+void print_periods_end(const struct options *options, const struct profiler *profiler,
+		       uint64_t lost);
 
 /* Where the text goes. A command has standard output to itself. */
 static inline FILE *summary_stream(const struct options *options)

@@ -180,7 +180,7 @@ static enum exit_status run(const struct options *options)
 		warn_unreached(name, "it is static, set-ID or not linked with glibc");
 	else if (!(shared = share(&err)))
 		warn_unreached(name, err.cause);
-	if (!child_fork(&tool, options->args, CHILD_DIES_WITH_US, &err))
+	if (!child_fork(&tool, options->args, CHILD_DIES_WITH_US, NULL, &err))
 		return status_of(print_error(name, &err));
 	block_signals(&blocked);
 	child_release(&tool);

@@ -17,11 +17,13 @@
 #define DELTAC_MISS_PIDS 8
 
 #define DELTAC_BTRFS_MAGIC 0x9123683e
+#define DELTAC_SPANS_MAGIC 0x7370616e
 
 /*
  * The key of deltac_inodes, with the kernel's own numbers, which stat(2) does not
- * always show. No file has device 0. With it, inode 0 stands for the vDSO, and
- * DELTAC_BTRFS_MAGIC for the entry that tells how to find a subvolume.
+ * always show. No file has device 0. With it, inode 0 stands for the vDSO;
+ * DELTAC_BTRFS_MAGIC for the entry that tells how to find a subvolume; and DELTAC_SPANS_MAGIC for
+ * one whose `file` changes whenever a tracing library has been entered.
  */
 struct deltac_inode_key {
 	__u64 inode;
@@ -77,7 +79,7 @@ struct deltac_inode {
 	};
 	/* The first 8 bytes of the file's build ID, and their ELF address; or zeros. */
 	__u64 build_id, build_id_address;
-	struct deltac_runtime runtime; /* zeros, unless the file holds one */
+	struct deltac_runtime runtime; /* zeros for most files */
 };
 
 struct deltac_pid {

@@ -32,10 +32,32 @@ enum deltac_language {
 
 #define DELTAC_LOOP_RANGES 4
 
+enum deltac_tls_model {
+	DELTAC_TLS_NONE,
+	DELTAC_TLS_LOCAL_EXEC,	 /* `offset` is from the thread pointer */
+	DELTAC_TLS_INITIAL_EXEC, /* the GOT holds an offset from the thread pointer */
+	DELTAC_TLS_DESCRIPTOR,	 /* it holds a resolver, and that function's argument */
+	DELTAC_TLS_DYNAMIC, /* it holds the module's index in the dynamic thread vector (DTV) */
+};
+
+/* The way to a thread-local variable. */
+struct deltac_tls {
+	__u64 got;    /* the ELF address of the entry */
+	__s32 offset; /* of the variable, from what that entry leads to */
+	__u32 model;
+};
+
+/* The ways in which a tracing library tells profilers of a thread's current span. */
+enum deltac_convention {
+	DELTAC_OTEL_CONTEXT,
+	DELTAC_ELASTIC_CORRELATION,
+	DELTAC_CONVENTIONS,
+};
+
 /* A descriptor: all that can be learnt from the file. Its addresses are the ELF file's. */
 struct deltac_runtime {
-	__u64 digest; /* of the rest; 0 for a file that holds no runtime */
-	__u16 number;
+	__u64 digest; /* of the rest; 0 for a file that has neither a runtime nor `spans` */
+	__u16 number; /* 0 without a runtime */
 	/* The loops are its builtins: code without CFI, which it has rules for, and frames in. */
 	__u16 has_builtins;
 	__u32 version; /* in a form of the runtime's own */
@@ -50,8 +72,15 @@ struct deltac_runtime {
 	struct {
 		__u64 start, end;
 	} root;
-	__u64 own[52]; /* a struct of the runtime's header */
+	struct deltac_tls spans[DELTAC_CONVENTIONS]; /* the pointers to a thread's span */
+	__u64 own[48];				     /* a struct of the runtime's header */
 };
+
+DELTAC_INLINE int deltac_has_spans(const struct deltac_runtime *runtime)
+{
+	return runtime->spans[DELTAC_OTEL_CONTEXT].model ||
+	       runtime->spans[DELTAC_ELASTIC_CORRELATION].model;
+}
 
 /* A name is made of these parts, of which a runtime uses those that it needs. */
 enum deltac_part {

@@ -31,6 +31,7 @@
 #endif
 
 #include <deltac/internal/fill.bpf.h>
+#include <deltac/internal/span.bpf.h>
 #include <deltac/trace.h>
 
 /*
@@ -157,6 +158,25 @@ deltac_trace_id(void *map, int flags)
 	if (s)
 		deltac_release_scratch(s);
 	return result;
+}
+
+/*
+ * Returns 1, having filled the span, if a tracing library says that the current thread is in one.
+ * Else it returns 0, and the span is zeros.
+ */
+DELTAC_INLINE int deltac_get_span(struct deltac_span *span)
+{
+	struct deltac_scratch *s = deltac_scratch_at(deltac_claim_scratch());
+	int is_found = 0;
+
+	__builtin_memset(span, 0, sizeof(*span));
+	if (s) {
+		is_found = deltac_find_span(s);
+		if (is_found)
+			*span = s->span;
+		deltac_release_scratch(s);
+	}
+	return is_found;
 }
 
 #endif

@@ -34,4 +34,12 @@ struct deltac_trace {
 	struct deltac_frame frames[DELTAC_MAX_FRAMES];
 };
 
+/* The span of a distributed trace that a thread is in. The bytes are in the order of their hex
+ * form. */
+struct deltac_span {
+	__u8 trace_id[16];
+	__u8 span_id[8];
+	__u8 transaction_id[8]; /* of its local root; zeros if the library does not tell it */
+} __attribute__((aligned(8)));
+
 #endif

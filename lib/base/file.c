@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -210,4 +211,19 @@ bool read_kernel_text(char *text, size_t size, const char *format, ...)
 	got = fd < 0 ? -1 : read(fd, text, size - 1);
 	text[MAX(got, 0)] = '\0';
 	return got > 0;
+}
+
+/* Each name comes with a NUL after it, and gets a slash before it. */
+char *path_join_upwards(const char *names, size_t size)
+{
+	char *path = malloc(size + 1);
+
+	for (size_t at = 0, length; path && at < size; at += length + 1) {
+		length = strnlen(names + at, size - at - 1);
+		path[size - at - length - 1] = '/';
+		memcpy(path + size - at - length, names + at, length);
+	}
+	if (path)
+		path[size] = '\0';
+	return path;
 }

@@ -116,5 +116,13 @@ bool file_write_output(const char *path, const void *data, size_t size, struct d
 /* The same, but a new file gets mode 0600 and, unless that is -1, this owner. */
 bool file_write_private_output(const char *path, uid_t owner, const void *data, size_t size,
 			       struct deltac_error *err);
+/* Puts a private file of that user's in the place of whatever has the name. The user may have put a
+ * link there. */
+bool file_write_for_user(const char *path, uid_t user, gid_t group, const void *data, size_t size,
+			 struct deltac_error *err);
+
+/* The absolute path whose names are these, innermost first, each with a NUL. The caller frees it.
+ */
+char *path_join_upwards(const char *names, size_t size);
 
 #endif

@@ -139,3 +139,12 @@ bool file_write_private_output(const char *path, uid_t owner, const void *data, 
 
 	return write_output(path, &fresh, data, size, err);
 }
+
+bool file_write_for_user(const char *path, uid_t user, gid_t group, const void *data, size_t size,
+			 struct deltac_error *err)
+{
+	const struct stat like = { .st_mode = 0600, .st_uid = user, .st_gid = group };
+
+	return write_by_renaming(path, &like, data, size) ||
+	       fail_errno(err, "cannot write %s", path);
+}

@@ -1,6 +1,8 @@
 /* Reads and writes deltac_inodes, and the paths that go with its entries. */
 #include "pins/inodes.h"
 
+#include "base/clock.h"
+
 #include <deltac/native.h>
 
 #include <stdio.h>
@@ -78,9 +80,14 @@ bool inodes_put(struct inode_maps maps, struct inode_record *record, struct delt
 			return false;
 	}
 	record->entry.check = deltac_inode_check(&record->key, &record->entry);
-	return (inodes_find(maps.entries, &record->key, &old) &&
-		old.check == record->entry.check) ||
-	       write_entry(maps.entries, &record->key, &record->entry, err);
+	if (inodes_find(maps.entries, &record->key, &old) && old.check == record->entry.check)
+		return true;
+	if (!write_entry(maps.entries, &record->key, &record->entry, err))
+		return false;
+	/* BPF programs then search each process for it. */
+	return !deltac_has_spans(&record->entry.runtime) ||
+	       write_entry(maps.entries, &(struct deltac_inode_key){ .inode = DELTAC_SPANS_MAGIC },
+			   &(struct deltac_inode){ .file = clock_ns(CLOCK_REALTIME) }, err);
 }
 
 void inodes_remove(struct inode_maps maps, const struct deltac_inode_key *key, uint64_t check)

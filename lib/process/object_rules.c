@@ -1,9 +1,20 @@
 /* Reads an object's blob, whole or lazily, for its rules and for the starts of its functions. */
+#include "base/clock.h"
 #include "deltas/starts.h"
 #include "process/object_file.h"
 
+static struct target_options options_for(const struct objects *objects, const struct object *object)
+{
+	struct target_options options = objects->target;
+
+	options.save &= clock_ns(CLOCK_REALTIME) - timespec_ns(object->status.st_ctim) >=
+			objects->min_saved_age_ns;
+	return options;
+}
+
 static bool read_rules(struct objects *objects, struct object *object, bool is_lazy)
 {
+	const struct target_options options = options_for(objects, object);
 	struct blob_view *view = &object->rules;
 
 	for (int tries = 0; tries < READ_TRIES && object_begin_reading(objects, object); tries++) {
@@ -11,10 +22,10 @@ static bool read_rules(struct objects *objects, struct object *object, bool is_l
 
 		object_back_up(objects, object);
 		view_free(view);
-		ok = is_lazy ? target_open_view(objects->store, &object->file, &objects->target,
-						false, view, &object->err)
-			     : target_open(objects->store, &object->file, &objects->target,
-					   &view->blob, &object->err);
+		ok = is_lazy ? target_open_view(objects->store, &object->file, &options, false,
+						view, &object->err)
+			     : target_open(objects->store, &object->file, &options, &view->blob,
+					   &object->err);
 		if (file_is_as_opened(&object->file))
 			return ok;
 		error_set(&object->err, DELTAC_MISMATCH, 0, "it changed while it was read");
@@ -76,7 +87,7 @@ bool object_rule_is_ready(const struct object *object, uint64_t vaddr)
 /* Names use inferred functions even where rules may not. Whatever fails, only names are poorer. */
 static void read_starts(struct objects *objects, struct object *object, bool is_lazy)
 {
-	struct target_options options = objects->target;
+	struct target_options options = options_for(objects, object);
 	struct blob_view *view = &object->starts;
 	struct deltac_error ignored;
 

@@ -12,9 +12,8 @@
 #include "process/object_file.h"
 #include "runtimes/runtime.h"
 
-/* In the place of a device number, for objects that are not a whole mapped file. */
-#define KEY_ADOPTED UINT64_MAX
-#define KEY_EMBEDDED (UINT64_MAX - 1)
+/* In the place of a device number, for an object that is a part of a mapped file. */
+#define KEY_EMBEDDED UINT64_MAX
 
 struct object_key {
 	struct mapped_file_key file;
@@ -61,6 +60,8 @@ void objects_free(struct objects *objects)
 		object_free(objects, *object);
 	vec_free(&objects->list);
 	intern_free(&objects->known);
+	vec_free(&objects->by_key);
+	vec_free(&objects->spare);
 	debuginfod_close(&objects->servers);
 }
 
@@ -82,30 +83,99 @@ static void take_file(struct object *object, struct file *file, const struct del
 	object->is_usable = image_open(&object->image, &object->file, &object->err);
 }
 
+static bool add_key(struct objects *objects, const struct object_key *key, struct object *object)
+{
+	return vec_reserve(&objects->by_key, 1) &&
+	       intern_add(&objects->known, key) != INTERN_NONE &&
+	       vec_push(&objects->by_key, object);
+}
+
+static struct object *find_key(const struct objects *objects, const struct object_key *key)
+{
+	const uint32_t index = intern_find(&objects->known, key);
+
+	return index == INTERN_NONE ? NULL : objects->by_key.at[index];
+}
+
+/* `key` is NULL for an object that is never looked up. */
 static struct object *add(struct objects *objects, const struct object_key *key, const char *path)
 {
-	struct object *object = calloc(1, sizeof(*object));
+	scoped_free struct object *fresh = objects->spare.len ? NULL : calloc(1, sizeof(*fresh));
+	struct object *object = objects->spare.len ? *vec_last(&objects->spare) : fresh;
+	scoped_free char *copy = strdup(path);
 
-	if (!object)
+	if (!object || !copy || !vec_reserve(&objects->list, 1) ||
+	    (key && !add_key(objects, key, object)))
 		return NULL;
-	object->file = FILE_CLOSED;
-	object->namespace_fd = -1;
-	object->path = strdup(path);
-	if (!object->path || !vec_reserve(&objects->list, 1) ||
-	    intern_add(&objects->known, key) == INTERN_NONE) {
-		object_free(objects, object);
-		return NULL;
+	if (fresh) {
+		object->number = objects->list.len;
+		objects->list.at[objects->list.len++] = object;
+	} else {
+		objects->spare.len--;
 	}
-	object->number = objects->list.len;
-	objects->list.at[objects->list.len++] = object;
+	free(object->path);
+	*object = (struct object){
+		.number = object->number, .path = copy, .file = FILE_CLOSED, .namespace_fd = -1
+	};
+	fresh = NULL;
+	copy = NULL;
 	return object;
+}
+
+/* An embedded image is found by the number of its outer file, whose path it also borrows. */
+static void keep_outer_files(const struct objects *objects, uint8_t *is_needed)
+{
+	for (uint32_t i = objects->known.count; i--;) {
+		const struct object_key *key = intern_at(&objects->known, i);
+		const struct object *object = objects->by_key.at[i];
+
+		if (key->file.device != KEY_EMBEDDED)
+			continue;
+		/* One that records a failed search lasts as long as its outer file. */
+		if (!object->was_opened && !object->is_released)
+			is_needed[object->number] = is_needed[key->file.inode];
+		is_needed[key->file.inode] |= is_needed[object->number];
+	}
+}
+
+bool objects_forget(struct objects *objects, uint8_t *is_needed)
+{
+	scoped(intern_free) struct intern known = { 0 };
+	scoped_free __typeof__(objects->by_key) by_key = { 0 };
+
+	vec_each (object, &objects->list)
+		is_needed[(*object)->number] |= !(*object)->is_released;
+	keep_outer_files(objects, is_needed);
+	known = objects->known;
+	by_key = objects->by_key;
+	objects->known = INTERN_OF(struct object_key);
+	objects->by_key = (__typeof__(by_key)){ 0 };
+	objects->spare.len = 0;
+	for (uint32_t i = 0; i < known.count; i++) {
+		struct object_key key = *(const struct object_key *)intern_at(&known, i);
+
+		if (!is_needed[by_key.at[i]->number])
+			continue;
+		if (key.file.device != KEY_EMBEDDED)
+			for (key.version = 0; find_key(objects, &key);)
+				key.version++;
+		if (!add_key(objects, &key, by_key.at[i]))
+			return false;
+	}
+	vec_each (object, &objects->list) {
+		if (is_needed[(*object)->number])
+			continue;
+		(*object)->is_released = true;
+		if (!vec_push(&objects->spare, *object))
+			return false;
+	}
+	return true;
 }
 
 struct object *objects_adopt(struct objects *objects, const char *path, struct file *file,
 			     const struct deltac_error *failure)
 {
-	struct object *object =
-		add(objects, &(struct object_key){ { KEY_ADOPTED, objects->list.len }, 0 }, path);
+	struct object *object = add(objects, NULL, path);
 
 	if (object)
 		take_file(object, file, failure);
@@ -157,13 +227,9 @@ static bool may_be_outdated(const struct object *object)
 static struct object *find(const struct objects *objects, struct object_key *key,
 			   const struct mapping *mapping, const struct stat *status)
 {
-	struct object *found = NULL;
-	uint32_t number;
+	struct object *found = NULL, *object;
 
-	for (key->version = 0; (number = intern_find(&objects->known, key)) != INTERN_NONE;
-	     key->version++) {
-		struct object *object = objects->list.at[number];
-
+	for (key->version = 0; (object = find_key(objects, key)); key->version++) {
 		if (status ? is_same_version(&object->status, status)
 			   : strncmp(object->path, mapping->path,
 				     length_undeleted(mapping->path)) == 0)
@@ -236,15 +302,13 @@ struct object *objects_get_embedded(struct objects *objects, struct object *oute
 	struct object *object;
 	struct object_key key;
 	char path[PATH_MAX];
-	uint32_t number;
 	bool is_found;
 
 	if (!outer || !outer->was_opened ||
 	    !mapping_may_be_embedded(mapping, outer->is_usable ? &outer->image : NULL))
 		return outer;
 	key = (struct object_key){ { KEY_EMBEDDED, outer->number }, mapping->file_off };
-	number = intern_find(&objects->known, &key);
-	object = number == INTERN_NONE ? NULL : objects->list.at[number];
+	object = find_key(objects, &key);
 	if (object && !object->is_released)
 		return object->base ? object : outer;
 	objects_make_room(objects, outer);

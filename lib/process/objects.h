@@ -78,7 +78,10 @@ struct objects {
 	struct debuginfod servers;
 	VEC(struct object *) closable; /* those that are open, and may be closed */
 	uint64_t uses;
-	struct intern known; /* a struct object_key for each item of the list */
+	uint64_t min_saved_age_ns; /* the store gets no blob of a younger file */
+	struct intern known;	   /* of struct object_key */
+	VEC(struct object *) by_key;
+	VEC(struct object *) spare; /* those of the list that were forgotten */
 	VEC(struct object *) list;
 };
 
@@ -110,6 +113,12 @@ void object_let_close(struct objects *objects, struct object *object);
 /* Closes the file, and frees its rules and symbols. Its number and path stay. */
 void object_release(struct objects *objects, struct object *object);
 
+/*
+ * Lets other files have the numbers of the released objects, but for those that have a byte that is
+ * not 0 in `is_needed`. False without memory.
+ */
+bool objects_forget(struct objects *objects, uint8_t *is_needed);
+
 /* Sees to it that object->file is open and has the object's bytes. False if it cannot. */
 bool object_open(struct objects *objects, struct object *object);
 /* Does `later` have the bytes of `earlier`, which has_identity? */
@@ -127,7 +136,7 @@ const struct arch *object_rule_at(struct objects *objects, struct object *object
 				  struct deltac_rule *rule);
 /* True if object_rule_at would not have to read or decode anything. */
 bool object_rule_is_ready(const struct object *object, uint64_t vaddr);
-/* NULL if it holds no runtime; or, after one warning, if that one's frames cannot be read. */
+/* Its descriptor, or NULL if that is empty. It warns once if a runtime's frames cannot be read. */
 const struct deltac_runtime *object_runtime(struct objects *objects, struct object *object);
 struct symbols *object_symbols(struct objects *objects, struct object *object);
 /*

@@ -154,7 +154,7 @@ static bool attach_runtime(struct walker *walker, const struct region *region)
 
 	/* A walk that may not read files will be repeated. */
 	if (!region || !region->object || (walker->wanted && !region->object->tried_runtime) ||
-	    !(runtime = object_runtime(walker->objects, region->object)) ||
+	    !(runtime = object_runtime(walker->objects, region->object)) || !runtime->number ||
 	    !(it = deltac_new_iter(all, &walker->walk, region->bias)))
 		return false;
 	it->runtime = *runtime;

@@ -93,27 +93,55 @@ struct source_frame frame_name_text(struct string_pool *texts, const struct delt
 		.line = line,
 		.is_inlined = name->detail & DELTAC_IS_INLINED,
 		.language = runtime ? runtime->mark : UNKNOWN_MARK,
+		.language_name = runtime ? runtime->language : NULL,
 	};
 }
 
-bool frame_names_add(struct frame_names *names, uint64_t key, const struct deltac_name *name,
-		     unsigned int line)
+/* Sets *place to where the key's frame must be put, or to NULL if it has one. False without memory.
+ */
+static bool add_key(struct frame_names *names, uint64_t key, struct source_frame **place)
 {
 	uint32_t number;
 
 	names->keys.item_size = sizeof(key);
 	number = vec_reserve(&names->frames, 1) ? intern_add(&names->keys, &key) : INTERN_NONE;
-	if (number == names->frames.len)
-		names->frames.at[names->frames.len++] = frame_name_text(&names->texts, name, line);
+	*place = number == names->frames.len ? &names->frames.at[names->frames.len++] : NULL;
 	return number != INTERN_NONE;
+}
+
+bool frame_names_add(struct frame_names *names, uint64_t key, const struct deltac_name *name,
+		     unsigned int line)
+{
+	struct source_frame *place;
+	const bool ok = add_key(names, key, &place);
+
+	if (place)
+		*place = frame_name_text(&names->texts, name, line);
+	return ok;
+}
+
+bool frame_names_put(struct frame_names *names, uint64_t key, struct source_frame frame)
+{
+	struct source_frame *place;
+	const bool ok = add_key(names, key, &place);
+
+	if (place) {
+		*place = frame;
+		place->function = string_pool_keep(&names->texts, frame.function);
+		place->source = string_pool_keep(&names->texts, frame.source);
+	}
+	return ok;
+}
+
+bool frame_names_have(const struct frame_names *names, uint64_t key)
+{
+	return names->frames.len && intern_find(&names->keys, &key) != INTERN_NONE;
 }
 
 struct source_frame frame_names_find(const struct frame_names *names, uint64_t key)
 {
-	uint32_t number = names->frames.len ? intern_find(&names->keys, &key) : INTERN_NONE;
-
-	return number != INTERN_NONE ? names->frames.at[number]
-				     : (struct source_frame){ .function = UNKNOWN,
-							      .source = UNKNOWN,
-							      .language = UNKNOWN_MARK };
+	return frame_names_have(names, key) ? names->frames.at[intern_find(&names->keys, &key)]
+					    : (struct source_frame){ .function = UNKNOWN,
+								     .source = UNKNOWN,
+								     .language = UNKNOWN_MARK };
 }

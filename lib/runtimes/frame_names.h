@@ -25,6 +25,9 @@ struct source_frame frame_name_text(struct string_pool *texts, const struct delt
 /* The key is the caller's to choose. False without memory. */
 bool frame_names_add(struct frame_names *names, uint64_t key, const struct deltac_name *name,
 		     unsigned int line);
+/* The same for one that is text already. It copies the function and the source. */
+bool frame_names_put(struct frame_names *names, uint64_t key, struct source_frame frame);
+bool frame_names_have(const struct frame_names *names, uint64_t key);
 /* Function and source are "[unknown]" for a key that was not added. */
 struct source_frame frame_names_find(const struct frame_names *names, uint64_t key);
 

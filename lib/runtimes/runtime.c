@@ -6,6 +6,7 @@
 
 #include "elf/dynamic.h"
 #include "elf/symtab.h"
+#include "runtimes/spans.h"
 
 #define SCAN_BYTES (256U << 10)
 
@@ -19,10 +20,9 @@ const struct runtime *runtime_by_number(unsigned int number)
 	return number < ARRAY_LEN(runtimes) ? runtimes[number] : NULL;
 }
 
-bool runtime_find(const struct image *image, struct deltac_runtime *runtime,
-		  struct deltac_error *err)
+static bool recognise(const struct image *image, struct deltac_runtime *runtime,
+		      struct deltac_error *err)
 {
-	*runtime = (struct deltac_runtime){ 0 };
 	for (unsigned int number = 0; number < DELTAC_RUNTIME_NUMBERS; number++) {
 		const struct runtime *known = runtime_by_number(number);
 		struct deltac_runtime found = { 0 };
@@ -35,10 +35,22 @@ bool runtime_find(const struct image *image, struct deltac_runtime *runtime,
 			continue;
 		*runtime = found;
 		runtime->number = number;
-		runtime->digest = XXH3_64bits(runtime, sizeof(*runtime)) | 1;
 		break;
 	}
 	return true;
+}
+
+bool runtime_find(const struct image *image, struct deltac_runtime *runtime,
+		  struct deltac_error *err)
+{
+	bool ok;
+
+	*runtime = (struct deltac_runtime){ 0 };
+	ok = recognise(image, runtime, err);
+	spans_find(image, runtime->spans);
+	if (runtime->number || deltac_has_spans(runtime))
+		runtime->digest = XXH3_64bits(runtime, sizeof(*runtime)) | 1;
+	return ok;
 }
 
 bool runtime_symbol(const struct image *image, const char *name, Elf64_Sym *symbol)

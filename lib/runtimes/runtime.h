@@ -43,7 +43,7 @@ DELTAC_EACH_RUNTIME(RUNTIME_DECLARE, 0)
 const struct runtime *runtime_by_number(unsigned int number);
 
 /*
- * Zeroes the descriptor for a file that holds no runtime. So it does for one whose frames
+ * Zeroes all but `spans` for a file that holds no runtime. So it does for one whose frames
  * cannot be read, but then it fails, and says why.
  */
 bool runtime_find(const struct image *image, struct deltac_runtime *runtime,

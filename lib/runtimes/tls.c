@@ -68,7 +68,7 @@ static bool find_got_entry(const struct image *image, uint64_t offset, struct de
 		best = rank;
 		tls->model = model;
 		tls->got = rela->r_offset;
-		tls->offset = (int64_t)(model == DELTAC_TLS_DYNAMIC ? offset : offset - target);
+		tls->offset = (int32_t)(model == DELTAC_TLS_DYNAMIC ? offset : offset - target);
 	}
 	return tls->model;
 }
@@ -77,12 +77,33 @@ bool tls_locate(const struct image *image, uint64_t offset, struct deltac_tls *t
 {
 	const Elf64_Phdr *segment = image_segment(image, PT_TLS);
 
-	*tls = (struct deltac_tls){ .is_musl = image_uses_musl(image) };
-	if (!segment || offset >= segment->p_memsz)
+	*tls = (struct deltac_tls){ 0 };
+	if (!segment || offset >= segment->p_memsz ||
+	    segment->p_memsz >= DELTAC_MAX_STATIC_TLS * 256)
 		return false;
 	if (!image_is_program(image))
 		return find_got_entry(image, offset, tls);
 	tls->model = DELTAC_TLS_LOCAL_EXEC;
-	tls->offset = static_offset(image, segment) + (int64_t)offset;
+	tls->offset = (int32_t)(static_offset(image, segment) + (int64_t)offset);
 	return true;
+}
+
+bool tls_locate_import(const struct image *image, const char *name, struct deltac_tls *tls)
+{
+	scoped_free rela_vec all = { 0 };
+	Elf64_Sym symbol;
+	char own[128];
+
+	dynamic_all_relocations(image, &all, &(struct deltac_error){ 0 });
+	vec_each (rela, &all) {
+		/* The linker makes every access of a program's initial-exec. */
+		if (model_of(image, rela) != DELTAC_TLS_INITIAL_EXEC || rela->r_addend ||
+		    !relocation_symbol(image, rela, &symbol) ||
+		    strcmp(dynamic_name(image, &symbol, own, sizeof(own)), name) != 0)
+			continue;
+		*tls = (struct deltac_tls){ .got = rela->r_offset,
+					    .model = DELTAC_TLS_INITIAL_EXEC };
+		return true;
+	}
+	return false;
 }

@@ -14,5 +14,7 @@ bool image_uses_musl(const struct image *image);
  * file has no such variable, or is a library with no relocation that leads to that segment.
  */
 bool tls_locate(const struct image *image, uint64_t offset, struct deltac_tls *tls);
+/* For a program that uses a library's variable. */
+bool tls_locate_import(const struct image *image, const char *name, struct deltac_tls *tls);
 
 #endif

@@ -8,12 +8,13 @@
 #define MAX_INLINE_DEPTH 512
 
 struct source_frame {
-	const char *function;	 /* demangled; NULL if it is not known */
-	const char *system_name; /* as the file has it; NULL with `function` */
-	const char *source;	 /* a path, or NULL */
-	unsigned int line;	 /* 0 if it is not known; in an outer frame, that of the call */
-	const char *language;	 /* of an interpreted function, as "py"; else NULL */
-	bool is_inlined;	 /* with a language: by its JIT, into the next */
+	const char *function;	   /* demangled; NULL if it is not known */
+	const char *system_name;   /* as the file has it; NULL with `function` */
+	const char *source;	   /* a path, or NULL */
+	unsigned int line;	   /* 0 if it is not known; in an outer frame, that of the call */
+	const char *language;	   /* of an interpreted function, as "py"; else NULL */
+	const char *language_name; /* with a language, as "Python"; static */
+	bool is_inlined;	   /* with a language: by its JIT, into the next */
 };
 
 /* Innermost first. All but the last were inlined into the next. */

@@ -1,7 +1,8 @@
 /*
  * The BPF half of consumer.c. With ONLY_PERF it has one program, for loaders that load them all.
  * With BY_ID a trace is taken through deltac_trace_id, and ends as "busy" unless deltac_get_stack
- * and deltac_get_stackid give the same frames.
+ * and deltac_get_stackid give the same frames. With SPAN the thread's span takes the place of its
+ * frames.
  */
 #ifdef WITH_VMLINUX_H
 #include "vmlinux.h"
@@ -102,6 +103,12 @@ static __always_inline void take_trace(void *context, struct deltac_trace *trace
 		difference |= (stack[i] ^ direct[i]) | (stack[i] ^ trace->frames[i].address) % 4096;
 	if (!stack || difference)
 		trace->end = DELTAC_END_BUSY;
+}
+#elif defined(SPAN)
+static __always_inline void take_trace(void *context, struct deltac_trace *trace)
+{
+	deltac_trace(trace, FLAGS);
+	trace->depth = 2 * deltac_get_span((struct deltac_span *)trace->frames);
 }
 #else
 #define take_trace(context, trace) deltac_trace(trace, FLAGS)

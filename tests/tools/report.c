@@ -2,8 +2,8 @@
  * Usage: report OUTPUT|hottest PERIOD_NS TITLE <FOLDED
  *
  * Makes a profile of folded text, and writes it in OUTPUT's format or prints its hottest
- * functions. A frame is NAME[@FILE[@BUILD_ID[@ADDRESS]]], and then _[k] or _[fp] if it is
- * such. %XX in a name stands for that byte. Lines are neither merged nor sorted.
+ * functions. A frame is NAME[@FILE[@BUILD_ID[@ADDRESS[@LANGUAGE]]]], and then _[k], _[i] or _[fp]
+ * if it is such. %XX in a name stands for that byte. Lines are neither merged nor sorted.
  */
 #include <err.h>
 #include <inttypes.h>
@@ -53,10 +53,16 @@ static uint32_t add_frame(char *text)
 	struct profile_frame frame = { .is_kernel = cut_suffix(text, "_[k]") };
 
 	frame.is_guess = cut_suffix(text, "_[fp]");
+	frame.kind = cut_suffix(text, "_[i]") ? FRAME_INLINED : FRAME_NATIVE;
 	frame.function = decode(strsep(&text, "@"));
 	frame.file = strsep(&text, "@") ?: frame.is_kernel ? "[kernel]" : "/bin/program";
 	frame.build_id = strsep(&text, "@") ?: "";
-	frame.address = text ? strtoull(text, NULL, 16) : 0x1000;
+	frame.address = text ? strtoull(strsep(&text, "@"), NULL, 16) : 0x1000;
+	if (text) {
+		frame.kind = FRAME_INTERPRETED;
+		frame.language = frame.language_name = text;
+		frame.source = frame.file;
+	}
 	need(vec_push(&profile.frames, frame));
 	return profile.frames.len - 1;
 }

@@ -70,7 +70,7 @@ bool tracer_start(struct tracer *tracer, struct objects *objects, char *const *c
 	if (!tracer->auditor.arch)
 		return fail(err, DELTAC_UNSUITABLE, "this host's machine is not handled");
 	if (!child_fork(&tracer->child, command, output_to_stderr ? CHILD_OUTPUT_TO_STDERR : 0,
-			err))
+			NULL, err))
 		return false;
 	raise_descriptor_limit();
 	objects->backup_bytes = OBJECTS_BACKUP_BYTES;

@@ -196,6 +196,7 @@ void jit_free(struct jit *jit)
 	jit_log_free(&jit->map.log);
 	jit_log_free(&jit->events.log);
 	jit_log_free(&jit->dump.log);
+	intern_free(&jit->unlisted);
 	free(jit->epilogues.entries);
 	free(jit->dump_path);
 	free(jit);
@@ -359,6 +360,28 @@ void jit_read(struct jit *jit)
 		read_events(jit);
 		jit->was_read = true;
 	}
+}
+
+void jit_want_name(struct jit *jit, uint64_t address)
+{
+	const uint32_t known = jit->unlisted.count;
+
+	jit->unlisted.item_size = sizeof(address);
+	if (jit->pipe.fd >= 0 && !jit_find(jit, address, UINT64_MAX).name)
+		jit->wants_list |= intern_add(&jit->unlisted, &address) == known;
+}
+
+void jit_renew_session(struct jit *jit)
+{
+	if (!jit->wants_list || jit->pipe.fd < 0)
+		return;
+	eventpipe_stop(&jit->pipe, jit->tmp_fd, jit->pid);
+	jit->events.is_final = true;
+	read_events(jit);
+	eventpipe_close(&jit->pipe);
+	jit->wants_list = jit->events.is_final = false;
+	jit->pipe.session = jit->events.offset = 0;
+	read_events(jit);
 }
 
 void jit_finish(struct jit *jit)

@@ -27,7 +27,9 @@ struct jit {
 	uint64_t started_ns; /* CLOCK_REALTIME */
 	char *dump_path;
 	struct jit_source map, dump, events;
-	struct eventpipe pipe; /* which feeds `events` */
+	struct eventpipe pipe;	/* which feeds `events` */
+	struct intern unlisted; /* addresses that have been passed to jit_want_name */
+	bool wants_list;
 	struct epilogue_cache epilogues;
 	bool was_read, is_finished;
 
@@ -63,6 +65,13 @@ void jit_open_dump(struct jit *jit, const struct mapping *mapping);
 /* Takes in what has been written since the last call, by its ancestors too. */
 void jit_read(struct jit *jit);
 void jit_read_dump(struct jit *jit);
+/*
+ * .NET names precompiled code, and what it compiled earlier, only at the end of a session. If the
+ * first has been given a new address without a name, the second ends the session and begins
+ * another.
+ */
+void jit_want_name(struct jit *jit, uint64_t address);
+void jit_renew_session(struct jit *jit);
 /* Reads for the last time, and closes the files. */
 void jit_finish(struct jit *jit);
 

@@ -54,6 +54,7 @@ static bool take_metadata(struct nettrace *parser, struct cursor c)
 static bool take_method(struct jit_source *source, struct cursor c, uint64_t time_ns,
 			iconv_t to_utf8, struct deltac_error *err)
 {
+	const struct jit_block *known;
 	struct jit_block block = { 0 };
 	char name[JIT_MAX_NAME_BYTES + 1], *end = name;
 	size_t room = JIT_MAX_NAME_BYTES - 1;
@@ -67,6 +68,12 @@ static bool take_method(struct jit_source *source, struct cursor c, uint64_t tim
 	take_string(&c, to_utf8, &end, &room);
 	*end++ = '.';
 	take_string(&c, to_utf8, &end, &room);
+	*end = '\0';
+	/* Each session's list has all methods again. */
+	known = jit_log_at(&source->log, block.start, UINT64_MAX);
+	if (known && known->start == block.start && known->size == block.size &&
+	    strcmp(jit_log_name(&source->log, known), name) == 0)
+		return true;
 	return c.failed || jit_log_add(&source->log, block, name, end - name, err);
 }
 

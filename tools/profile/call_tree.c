@@ -2,20 +2,24 @@
 #include "profile/call_tree.h"
 
 #include "profile/call_tree_jit.h"
+#include "profile/process_list.h"
 
 const char *end_name(unsigned int end)
 {
 	return end == END_STALE ? "remapped" : deltac_end_name(end);
 }
 
-void call_tree_init(struct call_tree *tree, struct objects *objects, const struct jits *jits,
-		    bool inlines)
+void call_tree_init(struct call_tree *tree, const struct site_names *names)
 {
 	*tree = (struct call_tree){
 		.sites = INTERN_OF(struct site),
 		.nodes = INTERN_OF(struct call_node),
 		.stacks = INTERN_OF(struct stack_key),
-		.names = { .objects = objects, .jits = jits, .inlines = inlines },
+		.names = { .objects = names->objects,
+			   .jits = names->jits,
+			   .programs = names->programs,
+			   .sent = names->sent,
+			   .inlines = names->inlines },
 	};
 }
 
@@ -51,7 +55,13 @@ uint32_t call_tree_add_key(struct call_tree *tree, const struct stack_key *key)
 
 uint32_t call_tree_add(struct call_tree *tree, const struct sample *sample)
 {
-	struct stack_key key = { .end = sample->end, .pid = sample->pid, .tid = sample->tid };
+	struct stack_key key = { .span = sample->span,
+				 .cgroup = sample->cgroup ? string_pool_keep(&tree->names.texts,
+									     sample->cgroup)
+							  : NULL,
+				 .end = sample->end,
+				 .pid = sample->pid,
+				 .tid = sample->tid };
 	bool ok = true;
 
 	memcpy(key.command, sample->command, strnlen(sample->command, sizeof(key.command) - 1));
@@ -67,6 +77,22 @@ uint32_t call_tree_add(struct call_tree *tree, const struct sample *sample)
 		ok = call_tree_descend(
 			tree, &key.leaf,
 			(struct site){ .vaddr = sample->kernel[i] - !!i, .object = IN_KERNEL });
+	return ok ? call_tree_add_key(tree, &key) : INTERN_NONE;
+}
+
+uint32_t call_tree_copy(struct call_tree *tree, const struct call_tree *from, uint32_t stack)
+{
+	struct stack_key key = *(const struct stack_key *)intern_at(&from->stacks, stack);
+	scoped_free site_vec sites = { 0 };
+	bool ok = true;
+
+	while (ok && key.leaf)
+		ok = vec_push(&sites, call_tree_site(from, &key.leaf));
+	for (size_t i = sites.len; ok && i--;)
+		ok = call_tree_descend(tree, &key.leaf, sites.at[i]) &&
+		     (sites.at[i].object != IN_INTERPRETER ||
+		      sent_names_keep(tree->names.sent, sites.at[i].vaddr));
+	key.cgroup = key.cgroup ? string_pool_keep(&tree->names.texts, key.cgroup) : NULL;
 	return ok ? call_tree_add_key(tree, &key) : INTERN_NONE;
 }
 
@@ -101,23 +127,29 @@ struct object_total *call_tree_by_object(const struct call_tree *tree)
 	return totals;
 }
 
-/* With is_chosen NULL, it names every site. */
-bool call_tree_name_early(struct call_tree *tree,
-			  bool (*is_chosen)(const void *context, uint32_t object),
-			  const void *context)
+static bool name_site(struct call_tree *tree, uint32_t number)
 {
-	for (uint32_t i = 0; i < tree->sites.count; i++) {
-		const struct site *site = intern_at(&tree->sites, i);
+	while (tree->runs.len <= number)
+		if (!vec_push(&tree->runs, (struct frame_run){ 0 }))
+			return false;
+	return tree->runs.at[number].count ||
+	       site_names_add(&tree->names, intern_at(&tree->sites, number),
+			      &tree->runs.at[number]);
+}
 
-		if (i == tree->runs.len && !vec_push(&tree->runs, (struct frame_run){ 0 }))
+bool call_tree_name_early(struct call_tree *tree, site_chooser *is_chosen, const void *context)
+{
+	for (uint32_t i = 0; i < tree->sites.count; i++)
+		if (is_chosen(context, intern_at(&tree->sites, i)) && !name_site(tree, i))
 			return false;
-		if (tree->runs.at[i].count ||
-		    (is_chosen && !(!site->jit && site->object < tree->names.objects->list.len &&
-				    is_chosen(context, site->object))))
-			continue;
-		if (!site_names_add(&tree->names, site, &tree->runs.at[i]))
+	return true;
+}
+
+bool call_tree_name_until(struct call_tree *tree, uint32_t *next, uint64_t until_ns)
+{
+	for (; *next < tree->sites.count && clock_ns(CLOCK_MONOTONIC) <= until_ns; ++*next)
+		if (!name_site(tree, *next))
 			return false;
-	}
 	return true;
 }
 
@@ -142,7 +174,13 @@ static bool add_stack(struct call_tree *tree, uint32_t number, struct profile *p
 		.count = profile->is_off_cpu ? (count + 500) / 1000 : count,
 		.pid = key->pid,
 		.tid = key->tid,
+		.cgroup = key->cgroup,
+		.span = &key->span,
 	};
+	char container[NAME_MAX + 1];
+
+	if (key->cgroup && cgroup_container(key->cgroup, container))
+		stack.container = string_pool_keep(&tree->names.texts, container);
 
 	for (uint32_t leaf = stack.count ? key->leaf : 0; leaf;) {
 		const struct call_node *node = intern_at(&tree->nodes, leaf - 1);
@@ -159,10 +197,9 @@ static bool add_stack(struct call_tree *tree, uint32_t number, struct profile *p
 	return !stack.count || vec_push(&profile->stacks, stack);
 }
 
-bool call_tree_finish(struct call_tree *tree, struct profile *profile, struct deltac_error *err)
+bool call_tree_finish(struct call_tree *tree, struct profile *profile)
 {
-	bool ok = call_tree_date_jit_code(tree) && call_tree_name_early(tree, NULL, NULL) &&
-		  call_tree_measure_jit_code(tree);
+	bool ok = call_tree_measure_jit_code(tree);
 	size_t at = 0;
 
 	vec_each (frame, &tree->names.frames)
@@ -173,5 +210,5 @@ bool call_tree_finish(struct call_tree *tree, struct profile *profile, struct de
 		stack->frames = stack->depth ? tree->frames.at + at : NULL;
 		at += stack->depth;
 	}
-	return ok || fail_memory(err);
+	return ok;
 }

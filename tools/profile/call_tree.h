@@ -20,6 +20,8 @@ struct sample {
 	size_t user_depth, kernel_depth;
 	bool kernel_is_cut; /* its outermost frames may be missing */
 	unsigned int end;
+	const char *cgroup; /* or NULL */
+	struct deltac_span span;
 };
 
 struct call_node {
@@ -27,10 +29,13 @@ struct call_node {
 };
 
 struct stack_key {
+	struct deltac_span span;
+	const char *cgroup; /* among the tree's texts, or NULL */
 	uint32_t leaf, end;
 	uint32_t jit; /* as in those of its sites that have one */
 	pid_t pid, tid;
 	char command[16];
+	uint32_t zero;
 };
 
 /* A part of a stack's count. */
@@ -63,14 +68,25 @@ struct call_tree {
 	u32_vec frames;
 };
 
-void call_tree_init(struct call_tree *tree, struct objects *objects, const struct jits *jits,
-		    bool inlines);
+/* It takes the first five fields of `names`. */
+void call_tree_init(struct call_tree *tree, const struct site_names *names);
 void call_tree_free(struct call_tree *tree);
 
 /* Returns the stack's number, or INTERN_NONE without memory. */
 uint32_t call_tree_add(struct call_tree *tree, const struct sample *sample);
+/* The same for another tree's stack. It keeps the sent names that this needs. */
+uint32_t call_tree_copy(struct call_tree *tree, const struct call_tree *from, uint32_t stack);
 /* For call_tree_jit.h. The first moves from a node, numbered as callers are, to a callee's. */
 bool call_tree_descend(struct call_tree *tree, uint32_t *node, struct site site);
+/* The site of such a node. It moves the node to its caller. */
+static inline struct site call_tree_site(const struct call_tree *tree, uint32_t *node)
+{
+	const struct call_node *at = intern_at(&tree->nodes, *node - 1);
+
+	*node = at->caller;
+	return *(const struct site *)intern_at(&tree->sites, at->site);
+}
+
 uint32_t call_tree_add_key(struct call_tree *tree, const struct stack_key *key);
 /* Raises the count of a stack that was taken at this time. False without memory. */
 bool call_tree_count(struct call_tree *tree, uint32_t stack, uint64_t time_ns, uint64_t count);
@@ -83,12 +99,15 @@ struct object_total {
 /* One for each object, in an array that the caller frees. NULL without memory. */
 struct object_total *call_tree_by_object(const struct call_tree *tree);
 
-/* Names the chosen objects' frames now, so that those can be released. False without memory. */
-bool call_tree_name_early(struct call_tree *tree,
-			  bool (*is_chosen)(const void *context, uint32_t object),
-			  const void *context);
+typedef bool site_chooser(const void *context, const struct site *site);
 
-/* Fills the profile's frames and stacks. They live as long as the tree and the objects. */
-bool call_tree_finish(struct call_tree *tree, struct profile *profile, struct deltac_error *err);
+/* Names some sites now, while what they need is still there. False without memory. */
+bool call_tree_name_early(struct call_tree *tree, site_chooser *is_chosen, const void *context);
+/* Names sites from *next on, until CLOCK_MONOTONIC has passed a time. False without memory. */
+bool call_tree_name_until(struct call_tree *tree, uint32_t *next, uint64_t until_ns);
+
+/* Once all sites have names, fills the profile's frames and stacks. They live as long as the tree.
+ */
+bool call_tree_finish(struct call_tree *tree, struct profile *profile);
 
 #endif

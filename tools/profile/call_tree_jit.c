@@ -5,14 +5,6 @@
  */
 #include "profile/call_tree_jit.h"
 
-static struct site site_of(const struct call_tree *tree, uint32_t *node)
-{
-	const struct call_node *at = intern_at(&tree->nodes, *node - 1);
-
-	*node = at->caller;
-	return *(const struct site *)intern_at(&tree->sites, at->site);
-}
-
 static bool was_reused(const struct jit *jit, uint64_t address)
 {
 	struct jit_code first = jit_find(jit, address, 0),
@@ -28,7 +20,7 @@ static bool find_reused(const struct call_tree *tree, byte_vec *reused)
 		return false;
 	for (uint32_t i = 1; i <= tree->nodes.count; i++) {
 		uint32_t caller = i;
-		struct site site = site_of(tree, &caller);
+		struct site site = call_tree_site(tree, &caller);
 
 		if (!vec_push(reused,
 			      reused->at[caller] ||
@@ -45,7 +37,7 @@ static bool move_count(struct call_tree *tree, const struct dated_count *dated, 
 	uint32_t stack;
 
 	for (sites->len = 0; key.leaf;)
-		if (!vec_push(sites, site_of(tree, &key.leaf)))
+		if (!vec_push(sites, call_tree_site(tree, &key.leaf)))
 			return false;
 	for (size_t i = sites->len; i--;) {
 		struct site site = sites->at[i];
@@ -96,7 +88,7 @@ static uint64_t *counter_of(struct call_tree *tree, const struct stack_key *key)
 	for (uint32_t leaf = key->jit ? key->leaf : 0; leaf;) {
 		const struct call_node *node = intern_at(&tree->nodes, leaf - 1);
 		const int kind = tree->names.frames.at[tree->runs.at[node->site].first].kind;
-		const struct site site = site_of(tree, &leaf);
+		const struct site site = call_tree_site(tree, &leaf);
 
 		/* They may follow the native frame at which the walk has ended. */
 		if (kind == FRAME_INTERPRETED)

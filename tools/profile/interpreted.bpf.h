@@ -53,20 +53,26 @@ static __always_inline void put_frame(struct record_buffer *box, __u64 index, __
 		box->body[index] = frame;
 }
 
+/* Where a key is noted once its record has been sent; or NULL if it has been, in this epoch. */
+static __always_inline __u64 *unsent_slot(__u64 key, __u64 epoch)
+{
+	const __u32 slot = key % SENT_SLOTS;
+	__u64 *sent = bpf_map_lookup_elem(&sent_names, &slot);
+
+	return sent && *sent != (key ^ epoch) ? sent : NULL;
+}
+
 /* Sends the name of the frame that an iterator shows, unless user space has it. */
 __attribute__((noinline)) int send_name(const struct deltac_iter *it, struct record_buffer *box)
 {
 	__u64 frame, words, *sent, *epoch;
-	__u32 slot;
 
 	if (!it || !box || it->is_repeat)
 		return 0;
 	frame = deltac_iter_site(it);
-	slot = frame % SENT_SLOTS;
-	sent = bpf_map_lookup_elem(&sent_names, &slot);
+	sent = unsent_slot(frame, it->epoch);
 	words = DELTAC_NAME_HEAD_WORDS + it->name.words;
-	if (!sent || *sent == (frame ^ it->epoch) ||
-	    !deltac_is_at_most(&words, sizeof(it->name) / 8))
+	if (!sent || !deltac_is_at_most(&words, sizeof(it->name) / 8))
 		return 0;
 	box->name.type = RECORD_NAME;
 	box->name.line = it->line;
@@ -76,7 +82,7 @@ __attribute__((noinline)) int send_name(const struct deltac_iter *it, struct rec
 				__builtin_offsetof(struct name_record, name) + 8 * words,
 				BPF_RB_NO_WAKEUP))
 		*sent = frame ^ it->epoch;
-	else if (slot = 0, (epoch = bpf_map_lookup_elem(&names_epoch, &slot)))
+	else if ((epoch = bpf_map_lookup_elem(&names_epoch, &(__u32){ 0 })))
 		++*epoch;
 	return 0;
 }

@@ -12,6 +12,7 @@ void jits_free(struct jits *jits)
 		jit_free(followed->jit);
 	vec_free(&jits->list);
 	vec_free(&jits->open);
+	vec_free(&jits->spare);
 	intern_free(&jits->pids);
 	vec_free(&jits->by_pid);
 }
@@ -37,8 +38,9 @@ static uint32_t add_jit(struct jits *jits, pid_t pid, pid_t parent_pid, uint64_t
 	if (!number || !vec_reserve(&jits->list, 1) || !vec_reserve(&jits->open, 1) ||
 	    !(jit = jit_new_child(pid, jits->warn, parent, forked_ns)))
 		return 0;
-	jits->list.at[jits->list.len++] = (struct followed_jit){ .jit = jit };
-	return *number = jits->open.at[jits->open.len++] = jits->list.len;
+	*number = jits->spare.len ? jits->spare.at[--jits->spare.len] : ++jits->list.len;
+	jits->list.at[*number - 1] = (struct followed_jit){ .jit = jit };
+	return jits->open.at[jits->open.len++] = *number;
 }
 
 uint32_t jits_get(struct jits *jits, pid_t pid, bool is_sampled)
@@ -106,4 +108,28 @@ void jits_finish(struct jits *jits)
 {
 	while (jits->open.len)
 		close_jit(jits, jits->open.len - 1);
+}
+
+bool jits_prune(struct jits *jits, uint8_t *is_needed)
+{
+	intern_free(&jits->pids);
+	jits->pids = INTERN_OF(pid_t);
+	jits->by_pid.len = jits->spare.len = 0;
+	vec_each (open, &jits->open) {
+		uint32_t *number = number_of(jits, jits_at(jits, *open)->pid);
+
+		if (!number)
+			return false;
+		*number = *open;
+		is_needed[*open] = true;
+	}
+	for (uint32_t number = 1; number <= jits->list.len; number++) {
+		if (is_needed[number])
+			continue;
+		jit_free(jits_at(jits, number));
+		jits->list.at[number - 1].jit = NULL;
+		if (!vec_push(&jits->spare, number))
+			return false;
+	}
+	return true;
 }

@@ -16,7 +16,8 @@ struct followed_jit {
 struct jits {
 	warning_sink *warn;
 	VEC(struct followed_jit) list;
-	u32_vec open; /* the numbers of those whose files are still read */
+	u32_vec open;  /* the numbers of those whose files are still read */
+	u32_vec spare; /* the numbers that may be used again */
 	struct intern pids;
 	u32_vec by_pid; /* the number for the process's current program, or 0 */
 	uint64_t read_ns;
@@ -39,5 +40,8 @@ static inline struct jit *jits_at(const struct jits *jits, uint32_t number)
 /* Reads on, if it is time to, and lets go of the files of processes that have ended. */
 void jits_follow(struct jits *jits, uint64_t now_ns);
 void jits_finish(struct jits *jits);
+/* Frees those that have ended, but for the numbers that have a byte that is not 0. False without
+ * memory. */
+bool jits_prune(struct jits *jits, uint8_t *is_needed);
 
 #endif

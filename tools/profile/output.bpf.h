@@ -20,8 +20,11 @@
 /* It belongs to the walk that holds the scratch slot with the same number. */
 struct record_buffer {
 	__u64 sent_hashes[PAGE_SLOTS];
-	struct page_record page;
-	struct name_record name;
+	union {
+		struct page_record page;
+		struct name_record name;
+		struct cgroup_record cgroup;
+	};
 	__u64 last_anchor;
 	struct handover handover;
 	struct sample_header header;

@@ -12,6 +12,7 @@
 
 #define PROCS_NAME "/cgroup.procs"
 #define MIN_ID_DIGITS 6
+#define ID_DIGITS 64
 
 struct kin {
 	uint64_t parent; /* first, since it is the search key */
@@ -144,4 +145,36 @@ bool cgroup_add_members(const char *folder, pid_vec *pids, struct deltac_error *
 		}
 	}
 	return ok || fail_memory(err);
+}
+
+/* ID or RUNTIME-ID.scope, with 64 hex digits; LXC and systemd-nspawn use names. */
+static bool names_container(const char *name, char *container)
+{
+	const char *id = strrchr(name, '-') ? strrchr(name, '-') + 1 : name;
+	char *suffix;
+
+	if (strrchr(id, ':'))
+		id = strrchr(id, ':') + 1;
+	if (strspn(id, "0123456789abcdef") == ID_DIGITS &&
+	    (!id[ID_DIGITS] || strcmp(id + ID_DIGITS, ".scope") == 0))
+		return !strstr(name, "conmon") && sscanf(id, "%64s", container) == 1;
+	if (sscanf(name, "lxc.payload.%255s", container) == 1)
+		return true;
+	if (sscanf(name, "systemd-nspawn@%255s", container) != 1 ||
+	    !(suffix = strrchr(container, '.')))
+		return false;
+	*suffix = '\0';
+	return true;
+}
+
+bool cgroup_container(const char *path, char container[NAME_MAX + 1])
+{
+	char copy[PATH_MAX], *slash;
+
+	if (!path_format(copy, "%s", path))
+		return false;
+	for (; (slash = strrchr(copy, '/')); *slash = '\0')
+		if (names_container(slash + 1, container))
+			return true;
+	return false;
 }

@@ -2,6 +2,8 @@
 #ifndef PROFILE_PROCESS_LIST_H
 #define PROFILE_PROCESS_LIST_H
 
+#include <limits.h>
+
 #include "base/file.h"
 
 /* Appends the descendants of those in the list, but for our own process. Each is listed once. */
@@ -14,5 +16,8 @@ bool add_descendants(pid_vec *pids, struct deltac_error *err);
 bool cgroup_find(const char *name, char *folder, struct deltac_error *err);
 /* Appends the processes in a cgroup and in those below it, but for our own. */
 bool cgroup_add_members(const char *folder, pid_vec *pids, struct deltac_error *err);
+/* Copies the ID or name of the container that a cgroup lies in, if it does, by the names that
+ * runtimes give. */
+bool cgroup_container(const char *path, char container[NAME_MAX + 1]);
 
 #endif

@@ -10,8 +10,10 @@
 #define DELTAC_NO_PINNING
 #define DELTAC_ANY_LAYOUT
 #define DELTAC_LANES SLOTS_PER_CPU
+#include <deltac/internal/span.bpf.h>
 #include <deltac/internal/walker.bpf.h>
 
+#include "profile/cgroup.bpf.h"
 #include "profile/filter.bpf.h"
 #include "profile/interpreted.bpf.h"
 #include "profile/output.bpf.h"
@@ -203,6 +205,9 @@ static __always_inline int take_stack(void *context, int with_kernel)
 		.slot = bpf_get_smp_processor_id() * SLOTS_PER_CPU + slot,
 	};
 	bpf_get_current_comm(header->command, sizeof(header->command));
+	note_cgroup(box);
+	if (deltac_find_span(s))
+		header->span = s->span;
 	box->last_anchor = 0;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
 	s->runtimes.epoch = current_epoch();

@@ -7,23 +7,16 @@
 #include <sys/resource.h>
 
 #include "base/syscalls.h"
-#include "elf/dynamic.h"
 #include "profile/process_list.h"
 
 #define POLL_MS 100
+#define NAMING_SLICE_NS (NS_PER_SECOND / 200)
+/* A profile that goes on would fill the store with the blobs of builds' products. */
+#define MIN_SAVED_AGE_NS (3600 * NS_PER_SECOND)
 
 uint64_t profiler_elapsed_ns(const struct profiler *p)
 {
 	return clock_ns(CLOCK_MONOTONIC) - p->started_ns;
-}
-
-uint64_t profiler_samples(const struct profiler *p)
-{
-	uint64_t total = 0;
-
-	for (size_t end = 0; end < END_COUNT; end++)
-		total += p->samples.ends[end];
-	return total;
 }
 
 static bool watch(const struct profiler *p, int fd)
@@ -50,7 +43,7 @@ static bool load_programs(struct profiler *p, struct event_source *source, struc
 			   source, err))
 		return false;
 	p->samples.clock_offset_ns = p->programs.clock_offset_ns;
-	p->samples.tree.names.programs = &p->programs;
+	p->periods.epoch_fd = programs_map_fd(&p->programs, "names_epoch");
 	p->samples.hints.map_fd = programs_map_fd(&p->programs, "hints");
 	ring_fd = programs_map_fd(&p->programs, "records");
 	if (!record_ring_open(&p->records, ring_fd, RECORD_RING_BYTES, MAX_RECORD_BYTES, err))
@@ -70,7 +63,7 @@ static void set_up_clock(struct profiler *p, struct event_source *source)
 	p->max_frequency = perf_setting("max_sample_rate", UINT64_MAX);
 	p->frequency = p->options.frequency > p->max_frequency ? MAX(p->max_frequency / 2, 1)
 							       : p->options.frequency;
-	source->period_ns = p->profile.period_ns = NS_PER_SECOND / p->frequency;
+	source->period_ns = p->periods.blank.period_ns = NS_PER_SECOND / p->frequency;
 }
 
 static bool set_up_probe(struct profiler *p, struct event_source *source, struct deltac_error *err)
@@ -110,7 +103,7 @@ static void note_program(struct profiler *p, pid_t pid)
 
 	snprintf(link, sizeof(link), "/proc/%d/exe", live_thread(pid));
 	if (readlink(link, p->program, sizeof(p->program) - 1) > 0)
-		p->profile.program = p->program;
+		p->periods.blank.program = p->program;
 }
 
 static bool follow_command(struct profiler *p, struct deltac_error *err)
@@ -291,13 +284,17 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 		.working_set = { .objects = &p->objects,
 				 .loader = &p->loader,
 				 .inodes = &p->programs.inodes },
-		.profile.is_off_cpu = options->is_off_cpu,
+		.periods = { .samples = &p->samples,
+			     .blank.is_off_cpu = options->is_off_cpu,
+			     .every_ns = options->every_ns },
 		.cgroup_fd = -1,
 		.poll_fd = epoll_create1(EPOLL_CLOEXEC),
 	};
 	objects_init(&p->objects, store, &options->target);
 	p->objects.backup_bytes = OBJECTS_BACKUP_BYTES;
-	samples_init(&p->samples, &p->tracker, &p->working_set, &p->probe, options->inlines);
+	p->objects.min_saved_age_ns = options->every_ns ? MIN_SAVED_AGE_NS : 0;
+	samples_init(&p->samples, &p->tracker, &p->working_set, &p->probe, &p->programs,
+		     options->inlines);
 	p->samples.is_off_cpu = options->is_off_cpu;
 	p->samples.max_kernel_frames =
 		MIN(perf_setting("max_stack", MAX_KERNEL_FRAMES), MAX_KERNEL_FRAMES);
@@ -324,8 +321,24 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 						     : events_follow(&p->events, -1, false, err)))
 		return false;
 	p->started_ns = clock_ns(CLOCK_MONOTONIC);
-	p->profile.start_ns = clock_ns(CLOCK_REALTIME);
+	periods_begin(&p->periods, p->started_ns);
 	return true;
+}
+
+/* Settles each period's samples in its own tree. */
+static void settle(struct profiler *p, uint64_t until_ns)
+{
+	const uint64_t last_ns = p->started_ns + MIN(p->duration_ns ?: UINT64_MAX / 2,
+						     p->options.duration_ns ?: UINT64_MAX / 2);
+	uint64_t end_ns;
+
+	while (p->periods.every_ns && !p->samples.lacked_memory &&
+	       (end_ns = p->periods.start_ns + p->periods.every_ns) <= until_ns &&
+	       end_ns < last_ns) {
+		samples_settle(&p->samples, end_ns - 1);
+		periods_end(&p->periods, end_ns);
+	}
+	samples_settle(&p->samples, until_ns);
 }
 
 /* Samples first: a change that one of them depends on was recorded before it. */
@@ -337,13 +350,16 @@ static void take_in(struct profiler *p)
 	if (p->is_behind && p->samples.queue.len)
 		now_ns = MIN(now_ns, vec_last(&p->samples.queue)->time_ns);
 	events_drain(&p->events, samples_take_change, &p->samples);
-	samples_settle(&p->samples, now_ns);
+	settle(p, now_ns);
 	hints_follow(&p->samples.hints);
 	working_set_follow(&p->working_set, &p->tracker);
 	tracker_prune(&p->tracker, now_ns);
 	jits_follow(&p->samples.jits, now_ns);
-	p->samples.lacked_memory |= !working_set_sweep(
-		&p->working_set, &p->tracker, &p->samples.tree, p->probe.unprobed.object, now_ns);
+	/* A period that has ended needs its files until it has its names. */
+	p->samples.lacked_memory |=
+		!p->periods.ended &&
+		!working_set_sweep(&p->working_set, &p->tracker, &p->samples.tree,
+				   p->probe.unprobed.object, now_ns);
 }
 
 static bool has_exited(int pid_fd)
@@ -369,10 +385,11 @@ void profiler_poll(struct profiler *p)
 	struct deltac_error ignored;
 
 	epoll_wait(p->poll_fd, ready, ARRAY_LEN(ready),
-		   p->is_behind || p->samples.queue.len ? 0 : POLL_MS);
+		   p->is_behind || p->samples.queue.len || p->periods.ended ? 0 : POLL_MS);
 	note_ends(p);
 	take_in(p);
 	follow_detached(p);
+	periods_name(&p->periods, clock_ns(CLOCK_MONOTONIC) + NAMING_SLICE_NS);
 	/* What fails is tried again. */
 	events_run_clocks(&p->events, &ignored);
 }
@@ -397,25 +414,6 @@ static bool add_counters(struct profiler *p, struct deltac_error *err)
 	return true;
 }
 
-static bool is_program(const struct object *object)
-{
-	return object->is_usable && image_is_program(&object->image);
-}
-
-/* The command may be only a wrapper, so the main program is the one in the most samples. */
-static void choose_program(struct profiler *p)
-{
-	scoped_free struct object_total *totals = call_tree_by_object(&p->samples.tree);
-	uint64_t most = 0;
-
-	for (size_t i = 0; totals && i < p->objects.list.len; i++) {
-		if (totals[i].count <= most || !is_program(p->objects.list.at[i]))
-			continue;
-		most = totals[i].count;
-		p->profile.program = p->objects.list.at[i]->path;
-	}
-}
-
 static void count_survivors(struct profiler *p)
 {
 	vec_each (process, &p->tracker.all) {
@@ -430,27 +428,25 @@ void profiler_stop(struct profiler *p)
 {
 	events_stop(&p->events);
 	programs_stop(&p->programs);
-	p->profile.duration_ns = profiler_elapsed_ns(p);
+	p->duration_ns = profiler_elapsed_ns(p);
 	do
 		take_in(p);
 	while (p->is_behind);
 	/* Names may need much memory of their own. */
 	record_ring_close(&p->records);
-	samples_settle(&p->samples, UINT64_MAX);
+	settle(p, UINT64_MAX);
 	if (p->options.command && p->has_ended)
 		count_survivors(p);
-	p->samples.lacked_memory |= !waits_end_all(
-		&p->samples.waits, p->started_ns + p->profile.duration_ns, &p->samples.tree);
+	p->samples.lacked_memory |=
+		!waits_end_all(&p->samples.waits, p->started_ns + p->duration_ns, &p->samples.tree);
 }
 
 bool profiler_finish(struct profiler *p, struct deltac_error *err)
 {
 	jits_finish(&p->samples.jits);
-	choose_program(p);
-	objects_make_room(&p->objects, NULL);
-	if (p->samples.lacked_memory)
-		return fail_memory(err);
-	return add_counters(p, err) && call_tree_finish(&p->samples.tree, &p->profile, err);
+	periods_end(&p->periods, p->started_ns + p->duration_ns);
+	periods_name(&p->periods, UINT64_MAX);
+	return p->samples.lacked_memory ? fail_memory(err) : add_counters(p, err);
 }
 
 void profiler_close(struct profiler *p)
@@ -459,8 +455,7 @@ void profiler_close(struct profiler *p)
 	record_ring_close(&p->records);
 	programs_close(&p->programs);
 	probe_remove(&p->probe);
-	vec_free(&p->profile.frames);
-	vec_free(&p->profile.stacks);
+	periods_free(&p->periods);
 	samples_free(&p->samples);
 	detached_free(&p->detached);
 	working_set_free(&p->working_set);

@@ -7,10 +7,10 @@
 #ifndef PROFILE_PROFILER_H
 #define PROFILE_PROFILER_H
 
+#include "profile/periods.h"
 #include "profile/probe.h"
 #include "profile/programs.h"
 #include "profile/record_ring.h"
-#include "profile/samples.h"
 #include "tracing/child.h"
 
 struct profiler_options {
@@ -20,6 +20,8 @@ struct profiler_options {
 	pid_vec pids;	    /* distinct thread group IDs; the caller's */
 	const char *cgroup; /* as cgroup_find takes it */
 	unsigned int frequency;
+	uint64_t every_ns;    /* the length of a period, or 0 for just one */
+	uint64_t duration_ns; /* if it is not 0, no period begins this late */
 	bool is_off_cpu, inlines;
 	const char *probe_file, *probe_symbol; /* if set, in place of sampling */
 	struct pins_options pins;	       /* without a folder, the maps are private */
@@ -40,6 +42,7 @@ struct profiler {
 	struct tracker tracker;
 	struct working_set working_set;
 	struct samples samples;
+	struct periods periods;
 	struct detached detached;
 	int poll_fd, cgroup_fd;
 	char cgroup[PATH_MAX], program[PATH_MAX];
@@ -49,13 +52,12 @@ struct profiler {
 
 	bool is_behind; /* the ring buffer was not emptied */
 	bool has_ended; /* the command or all the processes have ended */
-	uint64_t started_ns;
+	uint64_t started_ns, duration_ns;
 	size_t survivors; /* descendants of a command that ran on when it had ended */
 	pid_t first_survivor;
 	unsigned int frequency; /* in use, which the kernel may limit; 0 for a probe */
 	uint64_t max_frequency; /* kernel.perf_event_max_sample_rate */
 	/* Filled by profiler_finish. */
-	struct profile profile;
 	uint64_t dropped, ring_bytes, kernel_ends[DELTAC_END_COUNT];
 	uint64_t missed; /* about how many periods of CPU time passed without a timer interrupt */
 };
@@ -67,11 +69,10 @@ bool profiler_start(struct profiler *profiler, struct store *store,
 void profiler_poll(struct profiler *profiler);
 /* Takes the last samples. A runtime may still name its JIT code until profiler_finish. */
 void profiler_stop(struct profiler *profiler);
+/* Finishes the last period. */
 bool profiler_finish(struct profiler *profiler, struct deltac_error *err);
 void profiler_close(struct profiler *profiler);
 
 uint64_t profiler_elapsed_ns(const struct profiler *profiler);
-/* The number of samples that have been counted so far. */
-uint64_t profiler_samples(const struct profiler *profiler);
 
 #endif

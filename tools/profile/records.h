@@ -3,6 +3,7 @@
 #define PROFILE_RECORDS_H
 
 #include <deltac/internal/runtimes.h>
+#include <deltac/trace.h>
 
 #include "load/inode_id.h"
 
@@ -40,6 +41,7 @@ enum record_type {
 	RECORD_CHOICE,
 	RECORD_WAKE, /* a struct sample_header with only its IDs and time */
 	RECORD_NAME,
+	RECORD_CGROUP,
 };
 
 enum sample_flag {
@@ -58,7 +60,9 @@ struct sample_header {
 	__u16 slot; /* of scratch space, among those of all CPUs */
 	__u32 tid;
 	char command[16];
-	__u64 unread; /* as in struct deltac_iter */
+	__u64 unread;		 /* as in struct deltac_iter */
+	__u64 cgroup;		 /* the key of a struct cgroup_record, or 0 */
+	struct deltac_span span; /* or zeros */
 
 	/* Then the user frames, the kernel frames, and perhaps a struct handover. */
 };
@@ -90,6 +94,17 @@ struct name_record {
 	__u32 line;
 	__u64 frame;
 	struct deltac_name name; /* the record ends after the words that are in use */
+};
+
+#define CGROUP_PATH_BYTES 3584
+
+/* The same for a cgroup of version 2. Its key is no frame's. */
+struct cgroup_record {
+	__u8 type;
+	__u8 zeros[3];
+	__u32 size; /* the record ends after so many bytes of the names */
+	__u64 key;
+	char names[CGROUP_PATH_BYTES + 256]; /* from the innermost; each ends in a NUL */
 };
 
 /* What user space knows of a process. The key is its stack_top, which a fork keeps. */

@@ -114,7 +114,7 @@ static bool finish_walk(struct samples *samples, struct pending *pending, struct
 		.thread_pointer = handover->thread_pointer,
 		.recorded = { body + sites->len, body + header->depth, handover->biases },
 		.read_runtime = read_process,
-		.names = &samples->tree.names.interpreted,
+		.names = &samples->sent.current,
 		.find_jit_rule = find_jit_rule,
 	};
 	bool is_known;
@@ -177,6 +177,7 @@ bool sites_of_record(struct samples *samples, struct pending *pending, site_vec 
 	process = tracker_get(samples->tracker, (pid_t)header->pid);
 	if (!process)
 		return false;
+	tracker_meet(samples->tracker, process);
 	if (cut_at_overwritten(samples->tracker, process, sites)) {
 		*end = DELTAC_END_NOT_LOADED;
 		return true;

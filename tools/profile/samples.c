@@ -6,13 +6,17 @@
 #include "profile/sample_sites.h"
 
 void samples_init(struct samples *samples, struct tracker *tracker, struct working_set *working_set,
-		  struct probe *probe, bool inlines)
+		  struct probe *probe, const struct programs *programs, bool inlines)
 {
 	*samples =
 		(struct samples){ .tracker = tracker, .working_set = working_set, .probe = probe };
 	samples->jits.warn = tracker->objects->target.compile.warn;
 	samples->hints = (struct hints){ -1, tracker, &samples->jits };
-	call_tree_init(&samples->tree, tracker->objects, &samples->jits, inlines);
+	call_tree_init(&samples->tree, &(struct site_names){ .objects = tracker->objects,
+							     .jits = &samples->jits,
+							     .programs = programs,
+							     .sent = &samples->sent,
+							     .inlines = inlines });
 }
 
 static void pending_free(struct pending *pending)
@@ -30,7 +34,17 @@ void samples_free(struct samples *samples)
 	page_cache_free(&samples->pages);
 	waits_free(&samples->waits);
 	call_tree_free(&samples->tree);
+	sent_names_free(&samples->sent);
 	jits_free(&samples->jits);
+}
+
+uint64_t samples_count(const struct samples *samples)
+{
+	uint64_t total = 0;
+
+	for (size_t end = 0; end < END_COUNT; end++)
+		total += samples->ends[end];
+	return total;
 }
 
 static void enqueue(struct samples *samples, struct pending pending)
@@ -58,11 +72,8 @@ bool samples_take_record(void *context, const void *record, size_t size)
 		samples->lacked_memory |= !page_cache_add(&samples->pages, record);
 		return true;
 	}
-	if (header->type == RECORD_NAME) {
-		const struct name_record *named = record;
-
-		samples->lacked_memory |= !frame_names_add(&samples->tree.names.interpreted,
-							   named->frame, &named->name, named->line);
+	if (header->type == RECORD_NAME || header->type == RECORD_CGROUP) {
+		samples->lacked_memory |= !sent_names_take(&samples->sent, record);
 		return true;
 	}
 	pending.sample = malloc(size);
@@ -146,6 +157,8 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 		.kernel_is_cut =
 			header->kernel_depth && header->kernel_depth >= samples->max_kernel_frames,
 		.end = MIN(header->end, END_STALE),
+		.cgroup = sent_names_cgroup(&samples->sent, header->cgroup),
+		.span = header->span,
 	};
 	bool is_handed_over = header->flags & SAMPLE_IS_HANDED_OVER && header->depth;
 

@@ -30,7 +30,8 @@ struct samples {
 	bool is_off_cpu;
 	struct jits jits;
 	struct hints hints; /* the caller sets its map */
-	struct call_tree tree;
+	struct sent_names sent;
+	struct call_tree tree; /* of the current period */
 	struct waits waits;
 	VEC(struct pending) queue;
 	struct page_cache pages;
@@ -47,8 +48,16 @@ struct samples {
 };
 
 void samples_init(struct samples *samples, struct tracker *tracker, struct working_set *working_set,
-		  struct probe *probe, bool inlines);
+		  struct probe *probe, const struct programs *programs, bool inlines);
 void samples_free(struct samples *samples);
+
+/* How many have been counted so far, and how many of those are whole. */
+uint64_t samples_count(const struct samples *samples);
+
+static inline uint64_t samples_whole(const struct samples *samples)
+{
+	return samples->ends[DELTAC_END_ROOT] + samples->ends[DELTAC_END_KERNEL];
+}
 
 /* Callbacks for record_ring_consume and events_drain. */
 bool samples_take_record(void *context, const void *record, size_t size);

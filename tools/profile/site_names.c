@@ -6,7 +6,6 @@
 
 void site_names_free(struct site_names *names)
 {
-	frame_names_free(&names->interpreted);
 	vec_free(&names->frames);
 	string_pool_free(&names->texts);
 	vec_free(&names->naming.frames);
@@ -38,7 +37,7 @@ static bool find_build_id(struct site_names *names, struct object *object, const
 
 static bool add_in_file(struct site_names *names, struct object *object, struct profile_frame frame)
 {
-	frame.file = object->path;
+	frame.file = keep(names, object->path);
 	if (!find_build_id(names, object, &frame.build_id))
 		return false;
 	if (!object->is_usable ||
@@ -78,14 +77,15 @@ static bool add_in_kernel(struct site_names *names, struct profile_frame frame)
 
 static bool add_in_script(struct site_names *names, struct profile_frame frame)
 {
-	struct source_frame found = frame_names_find(&names->interpreted, frame.address);
+	struct source_frame found = sent_names_find(names->sent, frame.address);
 
 	frame.kind = FRAME_INTERPRETED;
 	frame.language = found.language;
+	frame.language_name = found.language_name;
 	frame.is_inlined = found.is_inlined;
 	frame.address = 0;
-	frame.function = found.function;
-	frame.file = frame.source = found.source;
+	frame.function = keep(names, found.function);
+	frame.file = frame.source = keep(names, found.source);
 	frame.line = found.line;
 	return vec_push(&names->frames, frame);
 }
@@ -97,6 +97,8 @@ static bool add_in_jit(struct site_names *names, const struct site *site, const 
 	frame.address = site->jit_address;
 	frame.function = keep(names, name);
 	frame.file = "[jit]";
+	frame.language_name =
+		jits_at(names->jits, site->jit)->events.log.blocks.len ? ".NET" : NULL;
 	return vec_push(&names->frames, frame);
 }
 

@@ -1,7 +1,7 @@
 /*
  * Turns the profiler's sites into named frames: one for a site in the kernel, and for one in
  * a file also those that were inlined there. It owns the frames and their strings, which
- * outlive the objects' symbols.
+ * outlive the objects.
  */
 #ifndef PROFILE_SITE_NAMES_H
 #define PROFILE_SITE_NAMES_H
@@ -9,12 +9,12 @@
 #include "process/objects.h"
 #include "profile/jits.h"
 #include "profile/programs.h"
+#include "profile/sent_names.h"
 #include "report/profile.h"
-#include "runtimes/frame_names.h"
 
 #define IN_NO_FILE UINT32_MAX
 #define IN_KERNEL (UINT32_MAX - 1)
-#define IN_INTERPRETER (UINT32_MAX - 2) /* the vaddr is a key of `interpreted` */
+#define IN_INTERPRETER (UINT32_MAX - 2) /* the vaddr is a key of `sent` */
 /* The address of the frame that stands for those missing from a kernel stack. */
 #define KERNEL_CUT_AT 0
 
@@ -35,14 +35,14 @@ struct frame_run {
 	uint32_t first, count; /* count is 0 until the site is named */
 };
 
-/* Set the first four fields, and zero the rest. */
+/* Set the first five fields, and zero the rest. */
 struct site_names {
 	struct objects *objects;
 	const struct jits *jits;
 	const struct programs *programs;
+	struct sent_names *sent;
 	bool inlines;
 
-	struct frame_names interpreted;
 	VEC(struct profile_frame) frames;
 	struct string_pool texts;
 	struct naming naming;

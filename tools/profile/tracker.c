@@ -57,6 +57,16 @@ bool tracker_read(struct tracker *tracker, struct tracked *process, struct delta
 	return process->is_known;
 }
 
+void tracker_meet(struct tracker *tracker, struct tracked *process)
+{
+	if (process->is_known || process->read_ns)
+		return;
+	process->read_ns = clock_ns(CLOCK_MONOTONIC);
+	process->is_known = space_read(&process->space, tracker->objects, (pid_t)process->pid,
+				       &(struct deltac_error){ 0 });
+	process->has_changed = process->needs_hint = true;
+}
+
 /* Is `object` the region's file at a later time? Truncation changes the size before the ctime. */
 static bool is_later_version(const struct region *region, const struct object *object)
 {
@@ -128,17 +138,12 @@ struct object *tracker_object_mapped(struct tracker *tracker, struct tracked *pr
 				     struct object *object)
 {
 	struct region *outdated = NULL;
-	struct deltac_error ignored;
 
 	if (!process->since_ns)
 		process->since_ns = process_mapped_since_ns((pid_t)process->pid);
 	if (timespec_ns(object->status.st_ctim) < process->since_ns || !object->is_usable ||
 	    !object->mapping.inode)
 		return object;
-	if (!process->is_known && !process->read_ns) {
-		tracker_read(tracker, process, &ignored);
-		process->read_ns = clock_ns(CLOCK_MONOTONIC);
-	}
 	vec_each (region, &process->space.regions) {
 		if (region->object == object)
 			return object;

@@ -40,6 +40,8 @@ bool tracked_has_jit(const struct tracked *process);
 
 /* Replaces the picture by what /proc shows now. */
 bool tracker_read(struct tracker *tracker, struct tracked *process, struct deltac_error *err);
+/* The same, once, for a process that is known only from a sample. It may have a tracing library. */
+void tracker_meet(struct tracker *tracker, struct tracked *process);
 /*
  * The same for a sample of this time, if the picture is unknown or doubtful, and /proc
  * has not been read since. It stays if the process has ended, or no longer has this stack_top.

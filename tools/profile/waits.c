@@ -44,3 +44,25 @@ bool waits_end_all(struct waits *waits, uint64_t time_ns, struct call_tree *tree
 			return false;
 	return true;
 }
+
+bool waits_carry_over(struct waits *waits, uint64_t time_ns, struct call_tree *ended,
+		      struct call_tree *next)
+{
+	scoped(waits_free) struct waits old = *waits;
+
+	*waits = (struct waits){ 0 };
+	for (uint32_t i = 0; i < old.by_thread.len; i++) {
+		struct wait *wait = &old.by_thread.at[i];
+		const uint64_t since_ns = MAX(wait->since_ns, time_ns);
+		uint32_t stack;
+
+		if (!wait->since_ns)
+			continue;
+		stack = call_tree_copy(next, ended, wait->stack);
+		if (stack == INTERN_NONE || !end_wait(wait, time_ns, ended) ||
+		    !waits_begin(waits, *(const pid_t *)intern_at(&old.threads, i), stack,
+				 since_ns))
+			return false;
+	}
+	return true;
+}

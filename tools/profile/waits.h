@@ -24,5 +24,8 @@ bool waits_begin(struct waits *waits, pid_t tid, uint32_t stack, uint64_t time_n
 /* These add the time waited to the stack's count. False without memory. */
 bool waits_end(struct waits *waits, pid_t tid, uint64_t time_ns, struct call_tree *tree);
 bool waits_end_all(struct waits *waits, uint64_t time_ns, struct call_tree *tree);
+/* Ends them all in one tree, and lets them go on in the next. False without memory. */
+bool waits_carry_over(struct waits *waits, uint64_t time_ns, struct call_tree *ended,
+		      struct call_tree *next);
 
 #endif

@@ -245,11 +245,22 @@ static void age(struct working_set *set, const struct tracker *tracker, const st
 {
 	vec_each (object, &set->objects->list)
 		set->all.at[(*object)->number].idle_sweeps +=
-			!(*object)->is_released && (*object)->mapping.inode && *object != kept;
+			!(*object)->is_released &&
+			((*object)->mapping.inode || (*object)->is_former) && *object != kept;
+	vec_each (object, &set->objects->list)
+		if ((*object)->former)
+			working_set_touch(set, (*object)->former->number);
 	vec_each (process, &tracker->all)
 		vec_each (region, &process->space.regions)
 			if (region->object)
 				working_set_touch(set, region->object->number);
+}
+
+static bool is_in_due_object(const void *context, const struct site *site)
+{
+	const struct working_set *set = context;
+
+	return !site->jit && site->object < set->objects->list.len && is_due(set, site->object);
 }
 
 bool working_set_sweep(struct working_set *set, const struct tracker *tracker,
@@ -272,7 +283,7 @@ bool working_set_sweep(struct working_set *set, const struct tracker *tracker,
 	}
 	if (!any_due)
 		return true;
-	if (!call_tree_name_early(tree, is_due, set))
+	if (!call_tree_name_early(tree, is_in_due_object, set))
 		return false;
 	for (uint32_t i = 0; i < objects->list.len; i++) {
 		if (!is_due(set, i))

@@ -25,7 +25,7 @@ static void labeller_free(struct labeller *labeller)
 }
 
 static bool add_use(struct labeller *labeller, const char *name, enum label_kind kind,
-		    const char *language, uint32_t *index)
+		    const struct profile_frame *frame, uint32_t *index)
 {
 	scoped_free char *printable = text_escape(*name ? name : "[unknown]");
 	struct use use = { .index = index };
@@ -34,7 +34,7 @@ static bool add_use(struct labeller *labeller, const char *name, enum label_kind
 
 	if (!out)
 		return false;
-	labeller->write(printable, kind, language, out);
+	labeller->write(printable, kind, frame, out);
 	if (fclose(out) == 0 && use.label && vec_push(&labeller->uses, use))
 		return true;
 	free(use.label);
@@ -88,7 +88,7 @@ static bool assign_labels(struct chains *chains, const struct profile *profile, 
 			snprintf(with_file, sizeof(with_file), "%s (%s)", frame->function,
 				 basename(frame->source));
 		if (!add_use(&labeller, has_file ? with_file : frame->function, kind_of(frame),
-			     language, &chains->frame_labels[i]))
+			     frame, &chains->frame_labels[i]))
 			return false;
 	}
 	vec_each (chain, &chains->list)

@@ -24,9 +24,10 @@ enum label_kind {
 
 /*
  * Writes a name's label in the output format. The name is printable UTF-8, and not empty.
- * Only LABEL_INTERPRETED has a language.
+ * A command and a reason have no frame.
  */
-typedef void label_writer(const char *name, enum label_kind kind, const char *language, FILE *out);
+typedef void label_writer(const char *name, enum label_kind kind, const struct profile_frame *frame,
+			  FILE *out);
 
 struct chain {
 	const struct profile_stack *stack;

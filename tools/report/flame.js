@@ -1,7 +1,7 @@
 /* Zoom and search for the drawing that svg.c makes. Names are only ever handled as text. */
 "use strict";
 
-const MARGIN = 10, TEXT_INSET = 3, CHARACTER_WIDTH = 6.7, MIN_CHARACTERS = 3;
+const MARGIN = 10, HEADER_HEIGHT = 74, TEXT_INSET = 3, CHARACTER_WIDTH = 6.7, MIN_CHARACTERS = 3;
 const CONTROLS_WIDTH = 500;
 
 const svg = document.documentElement;
@@ -125,21 +125,29 @@ addEventListener("keydown", event => {
 	}
 });
 
-/* The graph fills the window's width. A tall one opens at its root, with the header in view. */
-function followScroll() {
-	header.setAttribute("transform", `translate(0 ${scrollY / svg.getScreenCTM().d})`);
-}
+/*
+ * The graph fills the window. A tall one opens at its root, in a box that scrolls below the header:
+ * a headless browser's screenshot shows the top of the document, wherever that has been scrolled to.
+ */
+const { width: fullWidth, height: fullHeight } = svg.viewBox.baseVal;
+const frame = append(svg, svg.namespaceURI, "foreignObject");
+const scroller = appendHtml(frame, "div", { id: "scroller", tabIndex: -1 });
+const sheet = append(scroller, svg.namespaceURI, "svg");
 
 function fitWindow() {
-	const { width: fullWidth, height } = svg.viewBox.baseVal;
+	const height = innerHeight * fullWidth / innerWidth;
 
-	svg.setAttribute("height", height * svg.getBoundingClientRect().width / fullWidth);
-	followScroll();
+	svg.setAttribute("viewBox", `0 0 ${fullWidth} ${height}`);
+	frame.setAttribute("height", Math.max(height - HEADER_HEIGHT, 0));
 }
 
+sheet.setAttribute("viewBox", `0 ${HEADER_HEIGHT} ${fullWidth} ${fullHeight - HEADER_HEIGHT}`);
+sheet.append(graph);
+frame.setAttribute("y", HEADER_HEIGHT);
+frame.setAttribute("width", fullWidth);
 svg.setAttribute("width", "100%");
-svg.setAttribute("preserveAspectRatio", "xMinYMin");
-addEventListener("scroll", followScroll);
+svg.setAttribute("height", "100%");
 addEventListener("resize", fitWindow);
 fitWindow();
-scrollTo(0, svg.getBoundingClientRect().height);
+scroller.scrollTop = scroller.scrollHeight;
+scroller.focus({ preventScroll: true });

@@ -4,12 +4,14 @@
 #include "report/chains.h"
 #include "report/formats.h"
 
-static void write_label(const char *name, enum label_kind kind, const char *language, FILE *out)
+static void write_label(const char *name, enum label_kind kind, const struct profile_frame *frame,
+			FILE *out)
 {
 	static const char *const marks[] = {
 		[LABEL_GUESS] = "fp", [LABEL_KERNEL] = "k",	  [LABEL_INLINED] = "i",
 		[LABEL_JIT] = "j",    [LABEL_INTERPRETED] = NULL,
 	};
+	const char *mark = kind == LABEL_INTERPRETED ? frame->language : marks[kind];
 
 	for (; *name; name++) {
 		if (*name == ';')
@@ -17,8 +19,8 @@ static void write_label(const char *name, enum label_kind kind, const char *lang
 		else
 			putc(*name, out);
 	}
-	if (language || marks[kind])
-		fprintf(out, "_[%s]", language ?: marks[kind]);
+	if (mark)
+		fprintf(out, "_[%s]", mark);
 }
 
 bool folded_write(const struct profile *profile, FILE *out, struct deltac_error *err)

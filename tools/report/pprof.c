@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "base/text.h"
 #include "report/formats.h"
+#include "report/report.h"
 
 /* Field numbers, by message. */
 enum {
@@ -298,8 +299,56 @@ static void put_id_label(struct encoder *enc, const char *key, pid_t id)
 	end_inner(enc, SAMPLE_LABEL);
 }
 
-static void put_sample(struct encoder *enc, const struct profile_stack *stack,
-		       const uint32_t *location_ids, uint64_t period_ns)
+static void put_label(struct encoder *enc, const char *key, const char *text)
+{
+	if (!text)
+		return;
+	put_number(enc, &enc->inner, LABEL_KEY, string_index(enc, key));
+	put_number(enc, &enc->inner, LABEL_TEXT, string_index(enc, text));
+	end_inner(enc, SAMPLE_LABEL);
+}
+
+static void put_hex_label(struct encoder *enc, const char *key, const uint8_t *bytes, size_t size)
+{
+	static const struct deltac_span none;
+	char hex[2 * sizeof(none) + 1];
+
+	if (memcmp(bytes, &none, size) != 0)
+		put_label(enc, key, text_hex(hex, bytes, size));
+}
+
+bool report_has_label(const char *key)
+{
+	static const char *const keys[] = { "command",	 "pid",	     "tid",	"cgroup",
+					    "container", "trace_id", "span_id", "transaction_id" };
+
+	for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+		if (strcmp(key, keys[i]) == 0)
+			return true;
+	return false;
+}
+
+static void put_labels(struct encoder *enc, const struct profile_stack *stack,
+		       const string_vec *shared)
+{
+	const struct deltac_span *span = stack->span;
+
+	put_label(enc, "command", stack->command);
+	put_id_label(enc, "pid", stack->pid);
+	put_id_label(enc, "tid", stack->tid);
+	put_label(enc, "cgroup", stack->cgroup);
+	put_label(enc, "container", stack->container);
+	for (size_t i = 0; i + 1 < shared->len; i += 2)
+		put_label(enc, shared->at[i], shared->at[i + 1]);
+	if (!span)
+		return;
+	put_hex_label(enc, "trace_id", span->trace_id, sizeof(span->trace_id));
+	put_hex_label(enc, "span_id", span->span_id, sizeof(span->span_id));
+	put_hex_label(enc, "transaction_id", span->transaction_id, sizeof(span->transaction_id));
+}
+
+static void put_sample(struct encoder *enc, const struct profile *profile,
+		       const struct profile_stack *stack, const uint32_t *location_ids)
 {
 	for (size_t i = 0; i < stack->depth; i++)
 		if (location_ids[stack->frames[i]])
@@ -315,13 +364,9 @@ static void put_sample(struct encoder *enc, const struct profile_stack *stack,
 	}
 	end_inner(enc, SAMPLE_LOCATIONS);
 	put_number(enc, &enc->item, SAMPLE_VALUE, stack->count);
-	if (period_ns)
-		put_number(enc, &enc->item, SAMPLE_VALUE, stack->count * period_ns);
-	put_number(enc, &enc->inner, LABEL_KEY, string_index(enc, "command"));
-	put_number(enc, &enc->inner, LABEL_TEXT, string_index(enc, stack->command));
-	end_inner(enc, SAMPLE_LABEL);
-	put_id_label(enc, "pid", stack->pid);
-	put_id_label(enc, "tid", stack->tid);
+	if (profile->period_ns)
+		put_number(enc, &enc->item, SAMPLE_VALUE, stack->count * profile->period_ns);
+	put_labels(enc, stack, &profile->labels);
 	end_item(enc, PROFILE_SAMPLE);
 }
 
@@ -393,7 +438,7 @@ bool pprof_write(const struct profile *profile, FILE *out, struct deltac_error *
 	map_program_first(&enc, profile);
 	number_locations(&enc, profile, location_ids);
 	vec_each (stack, &profile->stacks)
-		put_sample(&enc, stack, location_ids, profile->period_ns);
+		put_sample(&enc, profile, stack, location_ids);
 	if (!enc.failed)
 		put_tables(&enc);
 	if (enc.failed)

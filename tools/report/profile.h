@@ -5,6 +5,7 @@
 #ifndef REPORT_PROFILE_H
 #define REPORT_PROFILE_H
 
+#include <deltac/trace.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -31,8 +32,9 @@ struct profile_frame {
 	enum frame_kind kind;
 	const char *system_name, *source; /* either may be NULL */
 	unsigned int line;
-	const char *language; /* with FRAME_INTERPRETED its mark, as "py"; else NULL */
-	bool is_inlined;      /* with FRAME_INTERPRETED: by a JIT, into the next */
+	const char *language;	   /* with FRAME_INTERPRETED its mark, as "py"; else NULL */
+	const char *language_name; /* as "Python" or ".NET", also with FRAME_JIT; or NULL */
+	bool is_inlined;	   /* with FRAME_INTERPRETED: by a JIT, into the next */
 };
 
 struct profile_stack {
@@ -41,7 +43,9 @@ struct profile_stack {
 	uint32_t *frames;	/* indices in the profile's frames, from the leaf to the root */
 	size_t depth;
 	uint64_t count;
-	pid_t pid, tid; /* or 0 */
+	pid_t pid, tid;			/* or 0 */
+	const char *cgroup, *container; /* either may be NULL */
+	const struct deltac_span *span; /* zeros or NULL if it has none */
 };
 
 /* Stacks are distinct by address, so several may have the same function names. */
@@ -49,6 +53,7 @@ struct profile {
 	VEC(struct profile_frame) frames;
 	VEC(struct profile_stack) stacks;
 	const char *title;
+	string_vec labels;   /* for all stacks: a key, its value, and so on */
 	const char *program; /* the main executable's path, or NULL */
 	uint64_t period_ns;  /* CPU time for each sample; 0 if samples are calls of a probe */
 	bool is_off_cpu;     /* the counts are microseconds for which threads were blocked */

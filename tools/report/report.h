@@ -16,6 +16,9 @@ struct report_format {
 /* The format of a path that ends in .svg, .folded or .pb.gz; else NULL. */
 const struct report_format *report_format_for(const char *path);
 
+/* Is it the key of a label that pprof's samples get from deltac? */
+bool report_has_label(const char *key);
+
 /* Leaves only interpreted and JIT frames. A stack that has none keeps its innermost function. */
 void report_drop_native(struct profile *);
 

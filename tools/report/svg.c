@@ -10,10 +10,10 @@
 #include "report/boxes.h"
 #include "report/formats.h"
 
-/* In pixels. flame.js has the same margin and text measures. */
+/* In pixels. flame.js has the same margin, header and text measures. */
 #define WIDTH 1200
 #define MARGIN 10
-#define HEADER_HEIGHT 62
+#define HEADER_HEIGHT 74
 #define ROW_HEIGHT 17
 #define TEXT_INSET 3
 #define CHARACTER_WIDTH 6.7
@@ -35,21 +35,43 @@ static const char script[] = {
 	0
 };
 
+/* After one for each enum label_kind come the languages. */
 static const struct {
 	char class;
 	const char *legend;
 } kinds[] = {
-	[LABEL_COMMAND] = { 'c', "command" }, [LABEL_INCOMPLETE] = { 'i', "incomplete stack" },
-	[LABEL_USER] = { 'u', "user" },	      [LABEL_GUESS] = { 'g', "guessed" },
-	[LABEL_KERNEL] = { 'k', "kernel" },   [LABEL_INLINED] = { 'n', "inlined" },
-	[LABEL_JIT] = { 'j', "JIT" },	      [LABEL_INTERPRETED] = { 'p', "interpreted" },
+	[LABEL_COMMAND] = { 'c', "command" },
+	[LABEL_INCOMPLETE] = { 'i', "incomplete stack" },
+	[LABEL_USER] = { 'u', "native" },
+	[LABEL_GUESS] = { 'g', "guessed" },
+	[LABEL_KERNEL] = { 'k', "kernel" },
+	[LABEL_INLINED] = { 'n', "inlined" },
+	[LABEL_JIT] = { 'j', "JIT" },
+	[LABEL_INTERPRETED] = { 'j', "interpreted" },
+	{ 'p', "Python" },
+	{ 'r', "Ruby" },
+	{ 'h', "PHP" },
+	{ 'l', "Perl" },
+	{ 'v', "Java" },
+	{ 's', "JavaScript" },
+	{ 'd', ".NET" },
 };
 
-/* A label is a digit for the kind, then the name. */
-static void write_label(const char *name, enum label_kind kind, const char *language, FILE *out)
+/* A label is a letter for the index in `kinds`, then the name. */
+static void write_label(const char *name, enum label_kind kind, const struct profile_frame *frame,
+			FILE *out)
 {
-	(void)language;
-	fprintf(out, "%d%s", kind, name);
+	size_t index = kind;
+
+	for (size_t i = 0; kind >= LABEL_JIT && frame->language_name && i < ARRAY_LEN(kinds); i++)
+		if (strcmp(kinds[i].legend, frame->language_name) == 0)
+			index = i;
+	fprintf(out, "%c%s", (int)('a' + index), name);
+}
+
+static size_t kind_of(const struct box *box)
+{
+	return box->label ? box->label[0] - 'a' : LABEL_COMMAND;
 }
 
 static void put_xml(const char *text, size_t size, FILE *out)
@@ -110,7 +132,7 @@ static const char *plural(uint64_t count)
 
 static void put_box(const struct box *box, const struct boxes *boxes, const char *unit, FILE *out)
 {
-	enum label_kind kind = box->label ? box->label[0] - '0' : LABEL_COMMAND;
+	const size_t kind = kind_of(box);
 	const char *name = box->label ? box->label + 1 : "all";
 	double scale = (double)(WIDTH - 2 * MARGIN) / boxes->total;
 	double x = MARGIN + box->start * scale, width = box->count * scale;
@@ -140,6 +162,7 @@ static void put_box(const struct box *box, const struct boxes *boxes, const char
 static void put_header(const char *title, const struct profile *profile, const struct boxes *boxes,
 		       const char *unit, FILE *out)
 {
+	bool is_used[ARRAY_LEN(kinds)] = { 0 };
 	size_t x = MARGIN;
 
 	fprintf(out, "<g id=\"header\"><rect class=\"paper\" width=\"100%%\" height=\"%d\"/>\n",
@@ -147,14 +170,18 @@ static void put_header(const char *title, const struct profile *profile, const s
 	fprintf(out, "<text id=\"heading\" x=\"%d\" y=\"24\">", MARGIN);
 	put_fitted(title, 72, out);
 	fputs("</text>\n", out);
+	vec_each (box, &boxes->list)
+		is_used[kind_of(box)] = true;
 	for (size_t i = 0; i < ARRAY_LEN(kinds); i++) {
+		if (!is_used[i])
+			continue;
 		fprintf(out,
-			"<g class=\"%c0\"><rect x=\"%zu\" y=\"38\" width=\"12\" height=\"12\"/>"
-			"<text x=\"%zu\" y=\"48\">%s</text></g>\n",
+			"<g class=\"%c0\"><rect x=\"%zu\" y=\"52\" width=\"12\" height=\"12\"/>"
+			"<text x=\"%zu\" y=\"62\">%s</text></g>\n",
 			kinds[i].class, x, x + 17, kinds[i].legend);
-		x += 32 + strlen(kinds[i].legend) * CHARACTER_WIDTH;
+		x += 28 + strlen(kinds[i].legend) * CHARACTER_WIDTH;
 	}
-	fprintf(out, "<text id=\"summary\" x=\"%d\" y=\"48\">%" PRIu64 " %s%s", WIDTH - MARGIN,
+	fprintf(out, "<text id=\"summary\" x=\"%d\" y=\"42\">%" PRIu64 " %s%s", MARGIN,
 		boxes->total, unit, plural(boxes->total));
 	if (profile->duration_ns)
 		put_decimal(" in ", profile->duration_ns / 1e9, " s", out);

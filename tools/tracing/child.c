@@ -5,13 +5,28 @@
  */
 #include "tracing/child.h"
 
+#include <grp.h>
+#include <pwd.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-static _Noreturn void wait_and_exec(char *const *argv, int socket)
+static bool become(const struct account *account)
+{
+	const struct passwd *entry = getpwuid(account->user);
+
+	return setenv("HOME", entry ? entry->pw_dir : "/", true) == 0 &&
+	       (entry ? setenv("USER", entry->pw_name, true) == 0 &&
+				setenv("LOGNAME", entry->pw_name, true) == 0 &&
+				initgroups(entry->pw_name, account->group) == 0
+		      : unsetenv("USER") == 0 && unsetenv("LOGNAME") == 0 &&
+				setgroups(0, NULL) == 0) &&
+	       setgid(account->group) == 0 && setuid(account->user) == 0;
+}
+
+static _Noreturn void wait_and_exec(char *const *argv, const struct account *account, int socket)
 {
 	int cause;
 
@@ -19,14 +34,16 @@ static _Noreturn void wait_and_exec(char *const *argv, int socket)
 	if (read(socket, &cause, 1) == 1) {
 		/* deltac ignores SIGXFSZ, and the command would inherit that. */
 		signal(SIGXFSZ, SIG_DFL);
-		execvp(argv[0], argv);
+		if (!account || become(account))
+			execvp(argv[0], argv);
 		cause = errno;
 		send(socket, &cause, sizeof(cause), MSG_NOSIGNAL);
 	}
 	_exit(127);
 }
 
-bool child_fork(struct child *child, char *const *argv, int flags, struct deltac_error *err)
+bool child_fork(struct child *child, char *const *argv, int flags, const struct account *account,
+		struct deltac_error *err)
 {
 	int ends[2];
 	pid_t pid;
@@ -43,7 +60,7 @@ bool child_fork(struct child *child, char *const *argv, int flags, struct deltac
 	if (pid == 0 && flags & CHILD_DIES_WITH_US)
 		prctl(PR_SET_PDEATHSIG, (long)SIGKILL, 0L, 0L, 0L);
 	if (pid == 0)
-		wait_and_exec(argv, ends[1]);
+		wait_and_exec(argv, account, ends[1]);
 	close(ends[1]);
 	*child = (struct child){ .pid = MAX(pid, 0), .socket = pid > 0 ? ends[0] : 0 };
 	return pid > 0;

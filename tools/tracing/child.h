@@ -22,7 +22,14 @@ enum child_flag {
 	CHILD_DIES_WITH_US = 2,
 };
 
-bool child_fork(struct child *child, char *const *argv, int flags, struct deltac_error *err);
+struct account {
+	uid_t user;
+	gid_t group;
+};
+
+/* With an account, the command runs as that user, with its groups, HOME, USER and LOGNAME. */
+bool child_fork(struct child *child, char *const *argv, int flags, const struct account *account,
+		struct deltac_error *err);
 /* Lets the child call exec. */
 void child_release(struct child *child);
 /* Waits until the released child has called exec. Fails with exec's errno if that failed. */

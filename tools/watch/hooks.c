@@ -19,21 +19,6 @@ static int pass_on(struct hooks *hooks, struct request *request)
 	return ++hooks->taken < MAX_DRAINED ? 0 : -EAGAIN;
 }
 
-/* Each name comes with a NUL after it, and gets a slash before it. */
-static char *join_names(const char *names, size_t size)
-{
-	char *path = malloc(size + 1);
-
-	for (size_t at = 0, length; path && at < size; at += length + 1) {
-		length = strnlen(names + at, size - at - 1);
-		path[size - at - length - 1] = '/';
-		memcpy(path + size - at - length, names + at, length);
-	}
-	if (path)
-		path[size] = '\0';
-	return path;
-}
-
 static int take_mmap_event(void *hooks, void *record, size_t size)
 {
 	const struct mmap_event *event = record;
@@ -44,7 +29,7 @@ static int take_mmap_event(void *hooks, void *record, size_t size)
 		.address = event->address,
 		.page_offset = event->page_offset,
 		.user = event->user,
-		.path = join_names(event->names, size - offsetof(struct mmap_event, names)),
+		.path = path_join_upwards(event->names, size - offsetof(struct mmap_event, names)),
 		.root_size = event->inside ? event->size - event->inside : 0,
 		.urgency = URGENCY_SEEN,
 	};

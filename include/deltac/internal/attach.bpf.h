@@ -20,6 +20,7 @@ enum deltac_search_word {
 	DELTAC_SEARCH_CURSOR = DELTAC_RUNTIME_NUMBERS, /* where an unfinished search goes on */
 	DELTAC_SEARCH_FIRST_NS,
 	DELTAC_SEARCH_DUE_NS,
+	DELTAC_SEARCH_WORDS,
 };
 
 DELTAC_INLINE __u64 deltac_search_key(const struct deltac_scratch *s, __u64 word)
@@ -99,7 +100,7 @@ DELTAC_GLOBAL int deltac_attach_runtime(struct deltac_scratch *s,
 		return 0;
 	it = deltac_new_iter(&s->runtimes, &s->walk, cached->mapping.bias);
 	if (!it || !deltac_copy_runtime(it, cached) ||
-	    !(languages >> (it->runtime.number & 31) & 1))
+	    !((languages & ~1U) >> (it->runtime.number & 31) & 1))
 		return 0;
 	it->process = s->process;
 	deltac_find_thread_pointer(it);
@@ -166,28 +167,39 @@ DELTAC_GLOBAL int deltac_next_place(struct deltac_scratch *s)
 	return 0;
 }
 
-/* frames.h asks for this. The walk is the first member of its scratch space. */
-DELTAC_INLINE int deltac_search_runtimes(struct deltac_walk *w)
+/* Looks at the VMA at s->finder.address. Returns 1, having set `found`, if its file has a
+ * descriptor. */
+DELTAC_INLINE int deltac_look_at_place(struct deltac_runtime_finder *finder)
 {
-	struct deltac_scratch *s = (struct deltac_scratch *)w;
-	struct deltac_runtime_finder *finder = &s->finder;
-
-	if (!deltac_next_place(s))
-		return 0;
 	finder->search.has_entry = 0;
 	deltac_read_mapping(&finder->search, &finder->found.mapping, finder->address);
 	/* This is the start of a gap between VMAs too. */
 	finder->start = finder->search.vma.start;
+	if (!finder->search.has_entry || !finder->search.entry.runtime.digest)
+		return 0;
 	/* A VMA's first and last bytes may be only padding around its segment. */
-	if (finder->search.has_entry && finder->search.entry.runtime.digest)
-		deltac_read_mapping(&finder->search, &finder->found.mapping,
-				    (finder->start + finder->search.vma.end) / 2);
 	if (!(finder->found.mapping.flags & DELTAC_MAPPING_HAS_RUNTIME))
-		return 1;
+		deltac_read_mapping(
+			&finder->search, &finder->found.mapping,
+			finder->start + finder->search.entry.segments[0].offset %
+						(1ULL << (finder->search.entry.page_shift & 31)));
+	if (!(finder->found.mapping.flags & DELTAC_MAPPING_HAS_RUNTIME))
+		return 0;
 	finder->found.key = finder->search.vma.key;
 	finder->found.check = finder->search.entry.check;
 	deltac_confirm_mapping(&finder->search, &finder->found.mapping);
-	deltac_attach_runtime(s, &finder->found, DELTAC_LANGUAGES);
+	return finder->found.mapping.flags & DELTAC_MAPPING_HAS_RUNTIME;
+}
+
+/* frames.h asks for this. The walk is the first member of its scratch space. */
+DELTAC_INLINE int deltac_search_runtimes(struct deltac_walk *w)
+{
+	struct deltac_scratch *s = (struct deltac_scratch *)w;
+
+	if (!deltac_next_place(s))
+		return 0;
+	if (deltac_look_at_place(&s->finder))
+		deltac_attach_runtime(s, &s->finder.found, DELTAC_LANGUAGES);
 	return 1;
 }
 

@@ -9,6 +9,7 @@
 
 #include <deltac/internal/groups.h>
 #include <deltac/internal/mapping.bpf.h>
+#include <deltac/trace.h>
 
 /* The number of slots on each CPU. */
 #ifndef DELTAC_LANES
@@ -63,6 +64,9 @@ struct deltac_scratch {
 	struct deltac_mapping_search search;
 	struct deltac_runtime_finder finder;
 	struct deltac_runtimes runtimes;
+	/* For span.bpf.h. */
+	struct deltac_span span;
+	__u64 tracers, span_began_ns;
 };
 
 struct {

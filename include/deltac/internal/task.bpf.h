@@ -34,7 +34,7 @@ struct mm_struct___deltac {
 	} mm_mt;
 	struct rw_semaphore___deltac mmap_lock;
 	int mm_lock_seq;
-	unsigned long start_code, end_code, start_stack;
+	unsigned long start_code, end_code, start_stack, exec_vm;
 	struct {
 		void *vdso;
 	} context;

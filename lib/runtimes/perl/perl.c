@@ -191,7 +191,6 @@ static bool find(const struct image *image, struct deltac_runtime *runtime,
 		return false;
 	runtime->version = known->minor;
 	layout->offsets = known->offsets;
-	layout->is_musl = image_uses_musl(image);
 	if (!find_variables(image, known, layout))
 		return fail(err, DELTAC_UNSUITABLE, "its variables are not those of Perl 5.%u",
 			    known->minor);

@@ -98,7 +98,6 @@ static bool find(const struct image *image, struct deltac_runtime *runtime,
 		return fail(err, DELTAC_UNSUITABLE, "its execute_ex has no CFI");
 	runtime->version = 80 + known->minor;
 	layout->at = known->at;
-	layout->is_musl = image_uses_musl(image);
 	if (find_symbol(image, "zend_flf_functions", &symbol))
 		layout->frameless = symbol.st_value;
 	pcre2_find_calls(image, code_of(image, "php_pcre2_jit_match"), &layout->pcre2);

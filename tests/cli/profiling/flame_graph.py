@@ -1,6 +1,8 @@
 """The SVG flame graph, as a file and in Chromium."""
 # Needs: chromium fonts-dejavu-core
 
+from itertools import combinations
+from math import dist
 from xml.etree import ElementTree
 
 from harness.browser import Browser
@@ -78,12 +80,24 @@ class InBrowser(ReportTest):
         self.assert_names_fit()
         legend = dict(self.browser.evaluate("""[...document.querySelectorAll('#header g')].map(
             g => [g.textContent, [g.classList[0][0], getComputedStyle(g).fill]])"""))
-        self.assertEqual(len({colour for _, colour in legend.values()}), 8)
-        for name, kind in (("app", "command"), ("main", "user"), ("sys_write", "kernel"),
+        self.assertEqual(len({colour for _, colour in legend.values()}), 5)
+        for name, kind in (("app", "command"), ("main", "native"), ("sys_write", "kernel"),
                            ("jitted", "guessed"),
                            ("[incomplete: no rule]", "incomplete stack")):
             self.assertEqual(self.browser.evaluate(f"{box(name)}.parentNode.classList[0][0]"),
                              legend[kind][0])
+
+    def test_each_language_has_its_colour(self):
+        languages = "Python", "Ruby", "PHP", "Perl", "Java", "JavaScript", ".NET"
+        self.show(STACKS + "".join(f"app;f{name}@a@@0@{name} 9\n" for name in languages) +
+                  "app;f;g_[i] 9\n")
+        legend = dict(self.browser.evaluate("""[...document.querySelectorAll('#header g')].map(
+            g => [g.textContent, getComputedStyle(g).fill.match(/\\d+/g).map(Number)])"""))
+        self.assertLessEqual({*languages, "inlined"}, set(legend))
+        for one, other in combinations(legend, 2):
+            self.assertGreater(dist(legend[one], legend[other]), 35, (one, other))
+        for name in languages:
+            self.assertIn(f"f{name} (a)\n9 samples, 5.23%, {name}", tooltips(self.dir / "a.svg"))
 
     def test_zoom_and_reset(self):
         self.show(STACKS)
@@ -118,7 +132,9 @@ class InBrowser(ReportTest):
         self.browser.click(box("hot"))
         self.assertEqual([name for name, _, _ in self.browser.evaluate(SHOWN)],
                          ["all", "app", "hot"])
-        self.assertGreater(self.browser.evaluate("scrollY"), 0)
+        self.assertGreater(self.browser.evaluate("document.getElementById('scroller').scrollTop"), 0)
+        # A screenshot shows the top of the document.
+        self.assertEqual(self.browser.evaluate("scrollY"), 0)
         self.browser.click("document.getElementById('search')")
         self.browser.type("hot")
         self.assertEqual(self.share(), "Matched: at least 50.00%")

@@ -8,37 +8,39 @@
 
 #include <deltac/internal/runtimes/memo.h>
 
-enum deltac_tls_model {
-	DELTAC_TLS_NONE,
-	DELTAC_TLS_LOCAL_EXEC,	 /* `offset` is from the thread pointer */
-	DELTAC_TLS_INITIAL_EXEC, /* the GOT holds an offset from the thread pointer */
-	DELTAC_TLS_DESCRIPTOR,	 /* it holds a resolver, and that function's argument */
-	DELTAC_TLS_DYNAMIC, /* it holds the module's index in the dynamic thread vector (DTV) */
-};
-
-/* tls_locate, in user space, fills it. */
-struct deltac_tls {
-	__u64 got;    /* the ELF address of the entry */
-	__s64 offset; /* of the variable, from what that entry leads to */
-	__u32 model;
-	__u32 is_musl;
-};
-
 /* No heap lies this low, and no static TLS is this large. */
 #define DELTAC_MAX_STATIC_TLS (4LL << 20)
 
-/* The address of a module's block in this thread, or 0 if it has not been allocated. */
-DELTAC_INLINE __u64 deltac_tls_block(struct deltac_iter *it, __u64 module, __u32 is_musl)
+/*
+ * Does the thread run on musl? A library need not name its C library. glibc's TCB begins with the
+ * DTV where it lies below static TLS, and else has a flag where musl's has a pointer.
+ */
+DELTAC_INLINE int deltac_is_musl(struct deltac_iter *it)
 {
-	const __u64 entry_bytes = is_musl ? 8 : 16;
-	const __u64 dtv = deltac_word_at(
-		it, it->thread_pointer + (is_musl ? DELTAC_ARCH(it->arch, musl_dtv_at)
-						  : DELTAC_ARCH(it->arch, glibc_dtv_at)));
+	return DELTAC_ARCH(it->arch, tcb_bytes)
+		       ? !deltac_word_at(it, it->thread_pointer)
+		       : (__u32)deltac_word_at(it, it->thread_pointer + 24) > 1;
+}
 
-	/* musl has the number of entries in entry 0, and glibc in the one before. */
-	if (module - 1 >= deltac_word_at(it, is_musl ? dtv : dtv - 16))
+/*
+ * Leaves in it->word the address of a module's block in this thread, and returns 0 if it has none.
+ * In glibc, a DTV that is older than `generation` may still have the block of a library that has
+ * gone.
+ */
+DELTAC_GLOBAL int deltac_find_tls_block(struct deltac_iter *it, __u64 module, __u64 generation)
+{
+	__u64 dtv;
+
+	if (!it)
 		return 0;
-	return deltac_word_at(it, dtv + module * entry_bytes) == ~0ULL ? 0 : it->word;
+	/* musl has the number of entries in entry 0, and glibc in the one before. */
+	if (deltac_is_musl(it)) {
+		dtv = deltac_word_at(it, it->thread_pointer + DELTAC_ARCH(it->arch, musl_dtv_at));
+		return module - 1 < deltac_word_at(it, dtv) && deltac_word_at(it, dtv + 8 * module);
+	}
+	dtv = deltac_word_at(it, it->thread_pointer + DELTAC_ARCH(it->arch, glibc_dtv_at));
+	return module - 1 < deltac_word_at(it, dtv - 16) && deltac_word_at(it, dtv) >= generation &&
+	       deltac_word_at(it, dtv + 16 * module) && it->word != ~0ULL;
 }
 
 /* Leaves the variable's address in it->word. Returns 0 if this thread does not have it yet. */
@@ -53,10 +55,13 @@ DELTAC_GLOBAL int deltac_find_tls(struct deltac_iter *it, const struct deltac_tl
 						 (tls->model == DELTAC_TLS_DESCRIPTOR ? 8 : 0))))
 		return 0;
 	if (tls->model == DELTAC_TLS_DYNAMIC) {
-		base = deltac_tls_block(it, entry, tls->is_musl);
+		base = deltac_find_tls_block(it, entry, 0) ? it->word : 0;
 	} else if (tls->model == DELTAC_TLS_DESCRIPTOR && (__s64)entry >= DELTAC_MAX_STATIC_TLS) {
-		/* For a module outside static TLS, it points to that one's index and an offset. */
-		base = deltac_tls_block(it, deltac_word_at(it, entry), tls->is_musl);
+		/* For a module outside static TLS, it points to that one's index, an offset and a
+		 * generation. */
+		base = deltac_word_at(it, entry);
+		base = deltac_find_tls_block(it, base, deltac_word_at(it, entry + 16)) ? it->word
+										       : 0;
 		base += base ? deltac_word_at(it, entry + 8) : 0;
 	} else {
 		base = it->thread_pointer + entry;
@@ -91,14 +96,14 @@ static inline long deltac_try_key_blocks(__u32 index, const struct deltac_iter_l
  * Leaves in it->word what pthread_getspecific would give, and returns 0 if that is NULL. It takes
  * two levels of calls.
  */
-DELTAC_GLOBAL int deltac_find_specific(struct deltac_iter *it, __u32 key, __u32 is_musl)
+DELTAC_GLOBAL int deltac_find_specific(struct deltac_iter *it, __u32 key)
 {
 	struct deltac_iter_loop loop = { it };
 	__u64 blocks;
 
 	if (!it || !it->thread_pointer || key >= DELTAC_MAX_KEYS)
 		return 0;
-	if (is_musl)
+	if (deltac_is_musl(it))
 		return deltac_word_at(it,
 				      it->thread_pointer + DELTAC_ARCH(it->arch, musl_keys_at)) &&
 		       deltac_word_at(it, it->word + 8ULL * key);

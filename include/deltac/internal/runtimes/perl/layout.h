@@ -92,7 +92,6 @@ struct deltac_perl_global {
 
 struct DELTAC_OVERLAY deltac_perl_layout {
 	struct deltac_perl_offsets offsets;
-	__u32 is_musl;
 	/* PL_curinterp if there can be several interpreters, and PL_thr_key with threads. */
 	struct deltac_perl_global first_interpreter, thread_key;
 	/* With several interpreters, each address is an offset in one. */

@@ -65,8 +65,7 @@ DELTAC_GLOBAL int deltac_perl_find_interpreter(struct deltac_iter *it)
 		return 1;
 	if (layout->thread_key.address) {
 		deltac_perl_load(it, &layout->thread_key, 0);
-		pl->interpreter =
-			deltac_find_specific(it, it->word, layout->is_musl) ? it->word : 0;
+		pl->interpreter = deltac_find_specific(it, it->word) ? it->word : 0;
 		if (!pl->interpreter ||
 		    deltac_word_at(it, deltac_perl_variable(it, DELTAC_PERL_top_env)))
 			return pl->interpreter != 0;

@@ -159,8 +159,7 @@ DELTAC_GLOBAL int deltac_php_begin(struct deltac_iter *it, const struct deltac_w
 	if (layout->key) {
 		php->globals = deltac_word_at(it, php->globals);
 		if (!php->globals ||
-		    !deltac_find_specific(it, deltac_word_at(it, it->bias + layout->key),
-					  layout->is_musl))
+		    !deltac_find_specific(it, deltac_word_at(it, it->bias + layout->key)))
 			return 0;
 		php->globals += it->word;
 	}

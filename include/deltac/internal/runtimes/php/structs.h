@@ -73,7 +73,7 @@ struct deltac_php_offsets {
 
 struct DELTAC_OVERLAY deltac_php_layout {
 	struct deltac_php_offsets at;
-	__u8 globals_is_in_got, is_musl;
+	__u8 globals_is_in_got;
 	/* The address of executor_globals; in a thread-safe build, of its offset in a thread's
 	 * block. */
 	__u64 globals;

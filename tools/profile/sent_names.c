@@ -1,0 +1,61 @@
+/* Keeps a cgroup's path as the source of a frame. */
+#include "profile/sent_names.h"
+
+#include <bpf/bpf.h>
+
+#include "base/file.h"
+
+void sent_names_free(struct sent_names *names)
+{
+	frame_names_free(&names->current);
+	frame_names_free(&names->previous);
+}
+
+bool sent_names_take(struct sent_names *names, const void *record)
+{
+	const struct cgroup_record *cgroup = record;
+	const struct name_record *named = record;
+	scoped_free char *path = NULL;
+
+	if (named->type == RECORD_NAME)
+		return frame_names_add(&names->current, named->frame, &named->name, named->line);
+	path = path_join_upwards(cgroup->names, cgroup->size);
+	return path && frame_names_put(&names->current, cgroup->key,
+				       (struct source_frame){ .function = "",
+							      .source = *path ? path : "/" });
+}
+
+static const struct frame_names *generation_of(const struct sent_names *names, uint64_t key)
+{
+	return frame_names_have(&names->current, key) ? &names->current : &names->previous;
+}
+
+struct source_frame sent_names_find(const struct sent_names *names, uint64_t key)
+{
+	return frame_names_find(generation_of(names, key), key);
+}
+
+const char *sent_names_cgroup(const struct sent_names *names, uint64_t key)
+{
+	return frame_names_have(generation_of(names, key), key) ? sent_names_find(names, key).source
+								: NULL;
+}
+
+void sent_names_age(struct sent_names *names, int epoch_fd)
+{
+	const uint32_t zero = 0;
+	uint64_t epoch;
+
+	if (bpf_map_lookup_elem(epoch_fd, &zero, &epoch) != 0 ||
+	    bpf_map_update_elem(epoch_fd, &zero, &(uint64_t){ epoch + (1U << 20) }, BPF_ANY) != 0)
+		return;
+	frame_names_free(&names->previous);
+	names->previous = names->current;
+	names->current = (struct frame_names){ 0 };
+}
+
+bool sent_names_keep(struct sent_names *names, uint64_t key)
+{
+	return !frame_names_have(&names->previous, key) ||
+	       frame_names_put(&names->current, key, frame_names_find(&names->previous, key));
+}
