@@ -260,19 +260,36 @@ static void note_mapping(struct objects *objects, struct object *object, pid_t p
 	object_let_close(objects, object);
 }
 
+/*
+ * A look through /proc is slow. It is not needed for a file that we hold open, whose numbers no
+ * other can have: that is, where stat shows them as the VMA has them, and no overlay repeats them.
+ */
+static bool is_surely_mapped(const struct object *object, const struct mapping *mapping)
+{
+	return object->was_opened && !object->is_on_overlay &&
+	       object->status.st_dev == mapping->device &&
+	       object->status.st_ino == mapping->inode && object->file.fd >= 0 &&
+	       !object->is_restored && is_same_version(&object->status, &object->file.stat) &&
+	       file_is_as_opened(&object->file);
+}
+
+/* A JIT's shared memory has another status after each write, and stays what it is. */
+static bool is_jit_memory(const struct object *object, const struct mapping *mapping)
+{
+	return mapping->is_shared && name_is_shared_memory(mapping->path) && object->was_opened &&
+	       !object->is_usable && object->err.code == DELTAC_WRONG_TYPE;
+}
+
 struct object *objects_get(struct objects *objects, pid_t pid, const struct mapping *mapping)
 {
 	struct object_key key = { mapping_file_key(mapping), 0 };
 	scoped(file_close) struct file file = FILE_CLOSED;
-	struct object *object = NULL;
+	struct object *object = find(objects, &key, mapping, NULL);
 	struct deltac_error err;
 	struct stat status;
 	bool is_open;
 
-	/* A JIT's shared memory has another status after each write, and stays what it is. */
-	if (mapping->is_shared && name_is_shared_memory(mapping->path) &&
-	    (object = find(objects, &key, mapping, NULL)) && object->was_opened &&
-	    !object->is_usable && object->err.code == DELTAC_WRONG_TYPE)
+	if (object && (is_surely_mapped(object, mapping) || is_jit_memory(object, mapping)))
 		return object;
 	object = NULL;
 	if (!mapping->inode || mapping_stat(pid, mapping, &status))

@@ -10,6 +10,8 @@
 #include "profile/process_list.h"
 
 #define POLL_MS 100
+/* In a profile that goes on, one pass takes in all the mappings of a new process. */
+#define GATHER_US 4000
 #define NAMING_SLICE_NS (NS_PER_SECOND / 200)
 /* A profile that goes on would fill the store with the blobs of builds' products. */
 #define MIN_SAVED_AGE_NS (3600 * NS_PER_SECOND)
@@ -283,7 +285,8 @@ bool profiler_start(struct profiler *p, struct store *store, const struct profil
 		.tracker = { .objects = &p->objects },
 		.working_set = { .objects = &p->objects,
 				 .loader = &p->loader,
-				 .inodes = &p->programs.inodes },
+				 .inodes = &p->programs.inodes,
+				 .lingers = options->every_ns },
 		.periods = { .samples = &p->samples,
 			     .blank.is_off_cpu = options->is_off_cpu,
 			     .every_ns = options->every_ns },
@@ -381,11 +384,13 @@ static void note_ends(struct profiler *p)
 
 void profiler_poll(struct profiler *p)
 {
+	const bool has_work = p->is_behind || p->samples.queue.len || p->periods.ended;
 	struct epoll_event ready[16];
 	struct deltac_error ignored;
 
-	epoll_wait(p->poll_fd, ready, ARRAY_LEN(ready),
-		   p->is_behind || p->samples.queue.len || p->periods.ended ? 0 : POLL_MS);
+	if (epoll_wait(p->poll_fd, ready, ARRAY_LEN(ready), has_work ? 0 : POLL_MS) > 0 &&
+	    !has_work && p->periods.every_ns)
+		usleep(GATHER_US);
 	note_ends(p);
 	take_in(p);
 	follow_detached(p);

@@ -59,6 +59,7 @@ static bool catch_up(struct samples *samples, struct tracked *process, uint64_t 
 	process->is_doubtful |= !working_set_confirm(
 		samples->working_set, space_find(&process->space, address), &handover->id);
 	tracker_learn(samples->tracker, process, time_ns, walk->stack_top);
+	working_set_share(samples->working_set, &process->space);
 	hints_update(&samples->hints, process, walk->stack_top);
 	return working_set_confirm(samples->working_set, space_find(&process->space, address),
 				   &handover->id);

@@ -6,7 +6,9 @@
 #define SWEEP_INTERVAL_NS NS_PER_SECOND
 /* The entry goes a sweep before the object, so that samples on their way can still be named. */
 #define SWEEPS_UNTIL_REMOVED 2
-#define SWEEPS_UNTIL_RELEASED 3
+#define LINGERING_SWEEPS 12
+/* An object keeps its container's mounts alive, so it does not serve later containers for good. */
+#define MAX_SHARING_NS (60 * NS_PER_SECOND)
 
 #define ADDRESS_LIMIT ((1ULL << FRAME_ADDRESS_BITS) - 1)
 
@@ -39,6 +41,7 @@ static struct member *identify(struct working_set *set, struct object *object)
 	if (!member || member->tried_probe)
 		return member;
 	member->tried_probe = true;
+	member->identified_ns = clock_ns(CLOCK_MONOTONIC);
 	member->has_id = !object->mapping.inode ||
 			 (object_open(set->objects, object) && !object->is_restored &&
 			  inode_entry_identify(&set->probe, &object->file,
@@ -74,6 +77,34 @@ bool working_set_confirm(struct working_set *set, const struct region *region,
 	if (object_is_anonymous(region->object))
 		return id.key.inode == region->object->mapping.inode;
 	return member->has_id && inode_id_is_unchanged(&member->id, &id);
+}
+
+static struct object *find_twin(struct working_set *set, struct object *object)
+{
+	const struct member *own = identify(set, object);
+
+	if (!own || !own->has_id)
+		return NULL;
+	vec_each (member, &set->all) {
+		struct object *other;
+
+		if (!member->is_entered || !inode_id_is_unchanged(&member->id, &own->id))
+			continue;
+		other = set->objects->list.at[member - set->all.at];
+		if (other->has_identity && !other->is_lost &&
+		    (!other->file.in_container ||
+		     own->identified_ns < member->identified_ns + MAX_SHARING_NS))
+			return other;
+	}
+	return NULL;
+}
+
+void working_set_share(struct working_set *set, struct space *space)
+{
+	vec_each (region, &space->regions)
+		if (region->object && region->object->is_on_overlay && region->object->is_usable &&
+		    !region->object->tried_rules)
+			region->object = find_twin(set, region->object) ?: region->object;
 }
 
 static bool load_table(struct working_set *set, struct object *object, struct deltac_inode *entry,
@@ -177,13 +208,16 @@ static void announce_runtime(struct working_set *set, struct object *object)
 	member->check = record.entry.check;
 }
 
-static void announce_runtimes(struct working_set *set, const struct tracker *tracker)
+static void announce_runtimes(struct working_set *set, struct tracker *tracker)
 {
-	vec_each (process, &tracker->all)
-		if (process->has_changed)
-			vec_each (region, &process->space.regions)
-				if (region->object)
-					announce_runtime(set, region->object);
+	vec_each (process, &tracker->all) {
+		if (!process->has_changed)
+			continue;
+		working_set_share(set, &process->space);
+		vec_each (region, &process->space.regions)
+			if (region->object)
+				announce_runtime(set, region->object);
+	}
 }
 
 void working_set_follow(struct working_set *set, struct tracker *tracker)
@@ -211,6 +245,7 @@ static void remove_entry(const struct working_set *set, struct object *object)
 
 	inodes_remove(maps_of(set), &member->id.key, member->check);
 	member->is_entered = object->tried_loading = false;
+	member->idle_sweeps = SWEEPS_UNTIL_REMOVED;
 }
 
 /* Pinned tables stay for others. A private one goes with the last copy of its file. */
@@ -233,11 +268,19 @@ static void unload_unused_tables(const struct working_set *set)
 	registry_unload(registry, &unused, &ignored);
 }
 
-static bool is_due(const void *context, uint32_t number)
+/* For an idle object: will the next build or container probably want it? */
+static bool lingers(const struct working_set *set, uint32_t number)
 {
-	const struct working_set *set = context;
+	struct stat status;
 
-	return set->all.at[number].idle_sweeps >= SWEEPS_UNTIL_RELEASED;
+	return set->lingers && set->all.at[number].idle_sweeps < LINGERING_SWEEPS &&
+	       fstat(set->objects->list.at[number]->file.fd, &status) == 0 && status.st_nlink;
+}
+
+static bool is_due(const struct working_set *set, uint32_t number)
+{
+	return !set->all.at[number].is_entered &&
+	       set->all.at[number].idle_sweeps > SWEEPS_UNTIL_REMOVED;
 }
 
 /* Counts another idle sweep for each open object that no tracked process maps. */
@@ -277,7 +320,8 @@ bool working_set_sweep(struct working_set *set, const struct tracker *tracker,
 		return false;
 	age(set, tracker, kept);
 	for (uint32_t i = 0; i < objects->list.len; i++) {
-		if (set->all.at[i].is_entered && set->all.at[i].idle_sweeps >= SWEEPS_UNTIL_REMOVED)
+		if (set->all.at[i].is_entered &&
+		    set->all.at[i].idle_sweeps >= SWEEPS_UNTIL_REMOVED && !lingers(set, i))
 			remove_entry(set, objects->list.at[i]);
 		any_due |= is_due(set, i);
 	}

@@ -14,6 +14,7 @@ struct member {
 	bool tried_probe, has_id, is_entered;
 	struct inode_id id;
 	uint64_t check; /* of its entry, whose key a later version of the file may take */
+	uint64_t identified_ns;
 	uint8_t idle_sweeps;
 };
 
@@ -25,6 +26,7 @@ struct working_set {
 	struct inode_probe probe;
 	VEC(struct member) all; /* by the object's number */
 	uint64_t swept_ns;
+	bool lingers; /* files that have not been deleted stay for longer */
 };
 
 void working_set_free(struct working_set *set);
@@ -32,6 +34,12 @@ void working_set_free(struct working_set *set);
 /* Is the region what the kernel saw at one of its addresses? */
 bool working_set_confirm(struct working_set *set, const struct region *region,
 			 const struct inode_id *seen);
+/*
+ * Each container has its own overlay, and so its own objects for the files of its image. This gives
+ * a space's regions the objects that the set has for the very same inodes, with their rules and
+ * symbols.
+ */
+void working_set_share(struct working_set *set, struct space *space);
 /* Adds the object, unless that was tried before. It warns if it cannot. */
 void working_set_admit(struct working_set *set, struct object *object);
 /* Admits what the sampled processes have mapped since the last call, and enters all runtimes. */
