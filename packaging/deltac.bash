@@ -35,6 +35,7 @@ _deltac() {
 			mapfile -t COMPREPLY < <(compgen -W "$line" -- "$word")
 			;;
 		GROUP) mapfile -t COMPREPLY < <(compgen -g -- "$word") ;;
+		USER) mapfile -t COMPREPLY < <(compgen -u -- "$word") ;;
 		PID) mapfile -t COMPREPLY < <(cd /proc && compgen -d -X '![0-9]*' -- "$word") ;;
 		esac
 		return 0

@@ -5,7 +5,7 @@
 %global rescan %{_libexecdir}/deltac/rescan
 
 Name:           deltac
-Version:        0.2.0
+Version:        0.3.0
 Release:        1%{?dist}
 Summary:        Ahead-of-time compiler of unwind tables for eBPF profilers
 License:        MIT

@@ -1,39 +1,9 @@
 # shellcheck shell=sh
 # deltac-watch.service on a system that has only installed the package, and has booted.
 
-unit=deltac-watch.service
-trap 'journalctl --no-pager -o cat -u $unit' EXIT
+# shellcheck source=tests/systemd/common.sh
+. /opt/common.sh
 
-property() {
-	systemctl show --value -p "$1" $unit
-}
-
-# await COMMAND...: for up to two minutes.
-await() {
-	for _ in $(seq 240); do
-		! "$@" || return 0
-		sleep 0.5
-	done
-	return 1
-}
-
-is_loaded() {
-	deltac list | grep -q "^[0-9a-f]\{16\} .* $1\$"
-}
-
-is_in_state() {
-	[ "$(property ActiveState) $(property NRestarts)" = "$1" ]
-}
-
-# as_nobody FOLDER: runs a new library in a folder that only its owner may enter.
-as_nobody() {
-	mkdir -m 700 "$1"
-	{ cat /opt/plugin.so && echo "$1"; } >"$1/plugin.so"
-	chown -R nobody "$1"
-	setpriv --reuid=nobody /opt/witnessed library "$1/plugin.so" call 1 >/dev/null
-}
-
-echo
 equal "it has started at boot" "$(property ActiveState) $(property Type)" "active notify"
 equal "so has deltac.service" "$(systemctl is-active deltac)" active
 equal "and both fill one set of pins" "$(echo /sys/fs/bpf/deltac/*)" /sys/fs/bpf/deltac/native
@@ -48,16 +18,7 @@ succeeds "inference is done" await grep -qx 'deltac_watch_waiting 0' /run/deltac
 matches "blobs are saved" "$(ls /var/cache/deltac/watched/uid-65534)" '\.deltac$'
 matches "no file has failed" "$(cat /run/deltac/watch.prom)" '^deltac_watch_failures_total 0$'
 
-mkfifo input
-/opt/consumer /opt/consumer.bpf.o /sys/fs/bpf/deltac/native witnessed \
-	uprobe:/opt/witnessed:probed <input >traces &
-exec 3>input
-await grep -qs drained traces
-/opt/witnessed library /tmp/private/plugin.so call 1 >libgcc
-exec 3>&-
-wait $!
-equal "a consumer gets a whole stack" "$(awk '$1 == "uprobe" { print $3, NF - 6 }' traces)" \
-	"root $(wc -w <libgcc)"
+check_trace /tmp/private/plugin.so
 
 { cat /opt/plugin.so && echo served; } >/opt/served.so
 deltac build --quiet --store /srv/blobs /opt/served.so
