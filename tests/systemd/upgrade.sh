@@ -19,7 +19,7 @@ old_watcher=$(property MainPID)
 
 succeeds "the upgrade" dpkg --install /deltac.deb
 succeeds "a new watcher runs" await is_in_state "active 0"
-fails "the old one has gone" kill -0 "$old_watcher"
+exits 1 "the old one has gone" kill -0 "$old_watcher"
 equal "it is this release's" "$(readlink "/proc/$(property MainPID)/exe")" /usr/bin/deltac
 equal "no unit has failed" "$(systemctl --failed --no-legend 'deltac*')" ""
 succeeds "what was running is loaded again" await is_loaded '.*/systemd/systemd'

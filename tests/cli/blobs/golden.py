@@ -3,8 +3,10 @@
 
 import json
 import re
+import shutil
 import subprocess
 from itertools import pairwise
+from pathlib import Path
 
 import xxhash
 import zstandard
@@ -13,7 +15,7 @@ from harness.command import DELTAC, ROOT, CommandTest
 from harness.inputs import ARM_LIBC, LIBC, TESTDATA
 from harness.kernel import KernelTest
 from witness import blob as reader
-from witness.file_id import file_id
+from witness.file_id import file_id, file_key
 
 GOLDEN = TESTDATA / "golden"
 NAMES = ["aarch64", "empty", "example", "hints", "repaired", "sections", "x86_64"]
@@ -126,6 +128,41 @@ class Golden(CommandTest):
         self.assert_refused(["validate", required], required, "upgrade deltac")
         self.assertRaisesRegex(reader.Refused, "unknown section", reader.read,
                                required.read_bytes())
+
+
+class ReleasedStore(KernelTest):
+    """Its lists name /opt/golden, which is here a mount of the test's own."""
+
+    def setUp(self):
+        super().setUp()
+        self.old = GOLDEN / "0.2.0"
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "none", "/opt"], check=True)
+        self.addCleanup(subprocess.run, ["umount", "/opt"])
+        shutil.copytree(self.old, "/opt/golden")
+        self.store = Path("/opt/golden/store")
+        self.env["DELTAC_STORE"] = str(self.store)
+        # git does not keep this mode, by which 0.2.0 marked a blob from an archive.
+        (self.store / "c68aaa31d6c58bd7.deltac").chmod(0o444)
+        self.blobs = sorted(self.store.glob("**/*.deltac"))
+
+    def test_its_blobs_open_whole_and_outlast_gc(self):
+        self.assertEqual(len(self.blobs), 4)
+        self.deltac("gc")
+        for blob in self.blobs:
+            self.assertEqual(self.deltac("dump", "--long", blob).stdout,
+                             (self.old / f"{blob.stem}.dump").read_text())
+
+    def test_its_blobs_fit_their_files(self):
+        for path in self.old.glob("*.so"):
+            blob, = (blob for blob in self.blobs if blob.stem == f"{file_key(path):016x}")
+            self.deltac("validate", "--against", path, blob)
+            self.load(blob)
+            self.deltac("validate", "--pin-dir", self.pin_dir, blob)
+
+    def test_its_paths_give_names(self):
+        start = re.search(r"0x\w+", (self.old / "70ca6af4deb2010f.dump").read_text())[0]
+        self.assertEqual(self.deltac("symbolize", "70ca6af4deb2010f", start).stdout,
+                         f"{start} outer\n")
 
 
 BODY = "cfa=rbp+16 ra=[cfa-8] fp=[cfa-16]"
