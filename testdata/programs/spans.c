@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #ifdef TRACER
 #ifdef PAD
@@ -90,6 +91,8 @@ static void await_line(void)
 	puts("ready");
 	fflush(stdout);
 	getchar();
+	/* On aarch64 the kernel learns the first thread's pointer when that is switched out. */
+	usleep(1000);
 }
 
 int main(int argc, char **argv)

@@ -74,8 +74,9 @@ static inline long deltac_try_tcb(__u32 index, const struct deltac_iter_loop *lo
 
 /*
  * On aarch64 a program sets its first thread pointer without the kernel, which learns it at the
- * next context switch. Until then it is found from the list of robust futexes, whose head glibc
- * keeps in struct pthread, just below the TCB.
+ * next context switch. Until then the kernel has 0 or that of the program before, and the true one
+ * is found from the list of robust futexes, whose head glibc keeps in struct pthread, just below
+ * the TCB.
  */
 DELTAC_GLOBAL int deltac_find_thread_pointer(struct deltac_iter *it)
 {
@@ -84,8 +85,9 @@ DELTAC_GLOBAL int deltac_find_thread_pointer(struct deltac_iter *it)
 	if (!it)
 		return 0;
 	deltac_read_thread_pointer(&it->thread_pointer);
-	if (DELTAC_HOST(tcb_bytes) && !it->thread_pointer &&
-	    !bpf_core_read(it->block, 8, &deltac_current_task()->robust_list) && it->block[0])
+	if (DELTAC_HOST(tcb_bytes) &&
+	    !bpf_core_read(it->block, 8, &deltac_current_task()->robust_list) && it->block[0] &&
+	    it->thread_pointer - it->block[0] >= 8 * DELTAC_PTHREAD_WORDS)
 		DELTAC_LOOP(DELTAC_PTHREAD_WORDS / 2, deltac_try_tcb, &loop);
 	return 0;
 }

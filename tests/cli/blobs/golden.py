@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 from itertools import pairwise
-from pathlib import Path
 
 import xxhash
 import zstandard
@@ -131,15 +130,13 @@ class Golden(CommandTest):
 
 
 class ReleasedStore(KernelTest):
-    """Its lists name /opt/golden, which is here a mount of the test's own."""
-
     def setUp(self):
         super().setUp()
         self.old = GOLDEN / "0.2.0"
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "mode=755", "none", "/opt"], check=True)
-        self.addCleanup(subprocess.run, ["umount", "/opt"])
-        shutil.copytree(self.old, "/opt/golden")
-        self.store = Path("/opt/golden/store")
+        copy = shutil.copytree(self.old, self.dir / "golden")
+        self.store = copy / "store"
+        paths = self.store / "paths"
+        paths.write_bytes(paths.read_bytes().replace(b"/opt/golden", bytes(copy)))
         self.env["DELTAC_STORE"] = str(self.store)
         # git does not keep this mode, by which 0.2.0 marked a blob from an archive.
         (self.store / "c68aaa31d6c58bd7.deltac").chmod(0o444)

@@ -11,15 +11,20 @@
 /* No heap lies this low, and no static TLS is this large. */
 #define DELTAC_MAX_STATIC_TLS (4LL << 20)
 
+/* Of musl 1.2's struct pthread, which begins with its own address. */
+#define DELTAC_MUSL_PTHREAD_BYTES 200
+
 /*
- * Does the thread run on musl? A library need not name its C library. glibc's TCB begins with the
- * DTV where it lies below static TLS, and else has a flag where musl's has a pointer.
+ * Does the thread run on musl? A library need not name its C library. Where struct pthread begins
+ * at the thread pointer, glibc's has a flag in the place of one of musl's pointers.
  */
 DELTAC_INLINE int deltac_is_musl(struct deltac_iter *it)
 {
-	return DELTAC_ARCH(it->arch, tcb_bytes)
-		       ? !deltac_word_at(it, it->thread_pointer)
-		       : (__u32)deltac_word_at(it, it->thread_pointer + 24) > 1;
+	if (!DELTAC_ARCH(it->arch, tcb_bytes))
+		return (__u32)deltac_word_at(it, it->thread_pointer + 24) > 1;
+	return deltac_word_at(it, it->thread_pointer - DELTAC_MUSL_PTHREAD_BYTES) +
+		       DELTAC_MUSL_PTHREAD_BYTES ==
+	       it->thread_pointer;
 }
 
 /*
