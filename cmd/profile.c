@@ -137,11 +137,13 @@ static bool profile(const struct options *options, struct store *store,
 		    const struct profiler_options *how)
 {
 	scoped(profiler_close) struct profiler profiler;
-	struct writer writer = { .options = options };
+	/* Its thread may outlast this function, if a disk hangs. */
+	static struct writer writer;
 	struct deltac_error err;
 	char subject[128];
 	bool ok;
 
+	writer.options = options;
 	name_processes(&how->pids, subject, sizeof(subject));
 	/* First, or a signal could leave the uprobe defined. */
 	if (!how->command)

@@ -31,6 +31,16 @@ static bool expand(const struct options *options, const char *name, uint64_t tim
 #pragma GCC diagnostic pop
 }
 
+/* Only for a name that has conversions in its folders. */
+static bool prepare_folder(const struct options *options, const char *name, const char *path,
+			   struct deltac_error *err)
+{
+	scoped_free char *folder = strndup(path, basename(path) - path);
+
+	return !options->every_ns || !memchr(name, '%', basename(name) - name) || !folder ||
+	       make_folders(folder, err);
+}
+
 static bool check_writable(const char *path, struct deltac_error *err)
 {
 	scoped_free char *folder = strndup(path, basename(path) - path);
@@ -70,7 +80,8 @@ enum exit_status files_check(const struct options *options)
 		if (!report_format_for(*name))
 			return usage_error("the name after -o must end in .svg, .folded or .pb.gz");
 	vec_each (name, &options->outputs) {
-		if (!expand(options, *name, now_ns, path, &err) || !check_writable(path, &err)) {
+		if (!expand(options, *name, now_ns, path, &err) ||
+		    !prepare_folder(options, *name, path, &err) || !check_writable(path, &err)) {
 			print_error(*name, &err);
 			return EXIT_FAILED;
 		}
@@ -112,9 +123,11 @@ void files_write(const struct options *options, struct profile *profile, string_
 		struct deltac_error err;
 		char path[PATH_MAX];
 
+		/* A name that was given twice is written once. */
 		while (strcmp(*first, *name) != 0)
 			first++;
 		if (first == name && !(expand(options, *name, profile->start_ns, path, &err) &&
+				       prepare_folder(options, *name, path, &err) &&
 				       write_file(options, *name, path, profile, &err) &&
 				       (strings_add(written, path) || fail_memory(&err))))
 			on_failure(context, &err);

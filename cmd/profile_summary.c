@@ -234,19 +234,30 @@ void print_period(const struct options *options, const struct period *period,
 	FILE *out = summary_stream(options);
 
 	if (options->json) {
-		json_t *files = json_array();
+		json_t *files = json_array(), *item;
 
 		vec_each (path, written)
 			json_array_append_new(files, json_name(*path));
-		report_item(json_pack("{s:f, s:I, s:I, s:I, s:o}", "start",
-				      (double)period->profile.start_ns / 1e9, "duration_ns",
-				      period->profile.duration_ns, "samples", period->samples,
-				      "whole", period->whole, "files", files));
+		item = json_pack("{s:f, s:I, s:I, s:I, s:o}", "start",
+				 (double)period->profile.start_ns / 1e9, "duration_ns",
+				 period->profile.duration_ns, "samples", period->samples, "whole",
+				 period->whole, "files", files);
+		if (period->profile.is_off_cpu)
+			json_object_set_new(item, "off_cpu_us",
+					    json_integer((json_int_t)period->total));
+		report_item(item);
 	} else if (!options->quiet) {
+		char content[80] = "no samples";
+
+		if (period->profile.is_off_cpu)
+			snprintf(content, sizeof(content), "%.3f s of waits",
+				 (double)period->total / 1e6);
+		else if (period->samples)
+			snprintf(content, sizeof(content), "%" PRIu64 " sample%s, %s whole",
+				 period->samples, plural(period->samples),
+				 percent(period->whole, period->samples).text);
 		vec_each (path, written)
-			print_line_to(out, "wrote %s: %" PRIu64 " sample%s, %s whole", *path,
-				      period->samples, plural(period->samples),
-				      percent(period->whole, period->samples).text);
+			print_line_to(out, "wrote %s: %s", *path, content);
 	}
 	fflush(stdout);
 }

@@ -9,6 +9,8 @@
 
 /* So many periods wait for a disk that hangs. */
 #define MAX_WAITING 256
+/* And at the end, deltac waits this long for each. */
+#define LAST_WAIT_SECONDS 20
 
 static void note_failure(void *writer, const struct deltac_error *err)
 {
@@ -29,8 +31,8 @@ static void conclude(struct writer *writer, struct period *period, const string_
 		     const struct deltac_error *err)
 {
 	if (err->code && !writer->is_failing)
-		warn_about(print_warning, NULL, "%s; periods are lost until that mends",
-			   err->cause);
+		warn_about(print_warning, NULL,
+			   "%s; periods are lost until files can be written again", err->cause);
 	writer->is_failing = err->code;
 	writer->lost += writer->is_failing;
 	writer->periods++;
@@ -64,17 +66,32 @@ static void start_period(struct writer *writer, struct period *period)
 	}
 }
 
+static bool has_finished(const struct writer *writer, bool waits)
+{
+	return pthread_timedjoin_np(
+		       writer->thread, NULL,
+		       &(struct timespec){ waits ? time(NULL) + LAST_WAIT_SECONDS : 0, 0 }) == 0;
+}
+
 void writer_poll(struct writer *writer, struct periods *periods, bool waits)
 {
 	struct deltac_error err;
 
 	do {
-		if (writer->period &&
-		    (waits ? pthread_join : pthread_tryjoin_np)(writer->thread, NULL) == 0)
+		if (writer->period && !has_finished(writer, waits))
+			break;
+		if (writer->period)
 			finish_period(writer);
-		if (!writer->period && periods->finished.len)
+		if (periods->finished.len)
 			start_period(writer, periods_take(periods));
 	} while (waits && (writer->period || periods->finished.len));
+	if (waits && writer->period) {
+		warn_about(print_warning, NULL,
+			   "a file was not written within %d s, so the last periods are lost",
+			   LAST_WAIT_SECONDS);
+		writer->periods += 1 + periods->finished.len;
+		writer->lost += 1 + periods->finished.len;
+	}
 	while (periods->finished.len > MAX_WAITING) {
 		error_set(&err, DELTAC_FULL, 0, "%d periods wait to be written", MAX_WAITING);
 		conclude(writer, periods_take(periods), &(string_vec){ 0 }, &err);

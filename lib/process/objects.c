@@ -156,6 +156,7 @@ bool objects_forget(struct objects *objects, uint8_t *is_needed)
 
 		if (!is_needed[by_key.at[i]->number])
 			continue;
+		/* `find` stops at the first version that is missing. */
 		if (key.file.device != KEY_EMBEDDED)
 			for (key.version = 0; find_key(objects, &key);)
 				key.version++;

@@ -114,8 +114,8 @@ void object_let_close(struct objects *objects, struct object *object);
 void object_release(struct objects *objects, struct object *object);
 
 /*
- * Lets other files have the numbers of the released objects, but for those that have a byte that is
- * not 0 in `is_needed`. False without memory.
+ * Lets other files have the numbers of the released objects, but for those that are marked in
+ * `is_needed`. That has a byte for each object, and gets more marks. False without memory.
  */
 bool objects_forget(struct objects *objects, uint8_t *is_needed);
 

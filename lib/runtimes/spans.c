@@ -6,7 +6,8 @@
 #include "runtimes/runtime.h"
 #include "runtimes/tls.h"
 
-/* Every program that is loaded comes here. */
+/* Larger tables of names are not searched, since that would slow the loading of every large
+ * program. */
 #define MAX_SEARCHED_BYTES (16U << 20)
 
 static const char *const symbols[] = {

@@ -10,11 +10,13 @@
 #define MAX_INSTRUCTION_BYTES 16
 #define MAX_STORES 16
 #define CACHE_ENTRIES 4096
-/* Other code may come to lie at an address, so this much of it is part of the key. */
+/* Other code may come to lie at an address. So this much is compared, at the pc and before the
+ * return. */
 #define KEY_BYTES 64
 
 struct epilogue_entry {
 	uint64_t key;
+	uint64_t exit, exit_key; /* 0 if it found no return */
 	struct deltac_rule rule;
 };
 
@@ -45,6 +47,8 @@ static bool is_sum(struct value value)
 
 static struct value load(const struct machine *m, struct value address)
 {
+	if (!is_sum(address))
+		return unknown;
 	for (size_t i = m->store_count; i--;)
 		if (m->stores[i].address.base == address.base &&
 		    m->stores[i].address.offset == address.offset)
@@ -126,8 +130,9 @@ static bool leaves(const struct insn *insn)
 		insn->effects[0].operation == OP_LOAD && insn->effects[0].index == REG_ZERO);
 }
 
-/* Takes no conditional branch, except the last that it has passed if it meets a dead end. */
-static void follow(struct tracee_memory *memory, uint64_t pc, struct deltac_rule *rule)
+/* Takes no conditional branch, except the last that it has passed if it meets a dead end. Returns
+ * the address of the return, or 0. */
+static uint64_t follow(struct tracee_memory *memory, uint64_t pc, struct deltac_rule *rule)
 {
 	const struct arch *arch = arch_of_host();
 	struct machine m = { .arch = arch,
@@ -145,7 +150,7 @@ static void follow(struct tracee_memory *memory, uint64_t pc, struct deltac_rule
 		decode_code(arch, code, sizeof(code), pc, &insn);
 		if (leaves(&insn)) {
 			take_rule(&m, rule);
-			return;
+			return pc;
 		}
 		execute(&m, &insn);
 		if (insn.flow == FLOW_BRANCH) {
@@ -159,24 +164,35 @@ static void follow(struct tracee_memory *memory, uint64_t pc, struct deltac_rule
 			branch = 0;
 		}
 	}
+	return 0;
+}
+
+/* 0 if the code cannot be read. */
+static uint64_t key_of(struct tracee_memory *memory, uint64_t address)
+{
+	uint8_t code[KEY_BYTES];
+
+	return tracee_memory_read(memory, address, code, sizeof(code))
+		       ? XXH3_64bits_withSeed(code, sizeof(code), address)
+		       : 0;
 }
 
 void epilogue_find_rule(struct epilogue_cache *cache, pid_t pid, uint64_t pc,
 			struct deltac_rule *rule)
 {
 	struct tracee_memory memory = { .tid = pid };
+	const uint64_t key = key_of(&memory, pc);
 	struct epilogue_entry *entry;
-	uint8_t code[KEY_BYTES];
-	uint64_t key;
 
 	cache->entries = cache->entries ?: calloc(CACHE_ENTRIES, sizeof(*cache->entries));
-	if (!cache->entries || !tracee_memory_read(&memory, pc, code, sizeof(code)))
+	if (!cache->entries || !key)
 		return;
-	key = XXH3_64bits_withSeed(code, sizeof(code), pc);
 	entry = &cache->entries[key % CACHE_ENTRIES];
-	if (entry->key != key) {
+	if (entry->key != key ||
+	    (entry->exit && entry->exit_key != key_of(&memory, entry->exit - KEY_BYTES))) {
 		*entry = (struct epilogue_entry){ .key = key };
-		follow(&memory, pc, &entry->rule);
+		entry->exit = follow(&memory, pc, &entry->rule);
+		entry->exit_key = entry->exit ? key_of(&memory, entry->exit - KEY_BYTES) : 0;
 	}
 	if (entry->rule.kind != DELTAC_NONE)
 		*rule = entry->rule;

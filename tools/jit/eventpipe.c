@@ -116,6 +116,11 @@ bool eventpipe_read(struct eventpipe *pipe, int tmp_fd, pid_t pid, struct jit_so
 	int wait_ms = 0;
 	ssize_t got;
 
+	/* A session that was stopped before the profile's end is followed by another. */
+	if (pipe->fd < 0 && pipe->stop_fd >= 0 && !source->is_final) {
+		eventpipe_close(pipe);
+		pipe->session = source->offset = 0;
+	}
 	if (pipe->fd < 0 && !pipe->session && !source->is_final && tmp_fd >= 0) {
 		begin(pipe, tmp_fd, pid);
 		wait_ms = ANSWER_MS;
@@ -139,14 +144,14 @@ bool eventpipe_read(struct eventpipe *pipe, int tmp_fd, pid_t pid, struct jit_so
 		/* A process that is ending waits until its list has been read. */
 		wait_ms = got >= READ_BYTES / 8 ? BURST_MS : 0;
 	}
-	return true;
+	return nettrace_commit(&pipe->parser, source, err);
 }
 
 void eventpipe_stop(struct eventpipe *pipe, int tmp_fd, pid_t pid)
 {
 	const struct with_session stop = { HEADER(stop, STOP_TRACING), pipe->session };
 
-	if (pipe->fd >= 0)
+	if (pipe->fd >= 0 && pipe->stop_fd < 0)
 		pipe->stop_fd = send_command(pipe->name, tmp_fd, pid, &stop, sizeof(stop));
 }
 
@@ -155,5 +160,5 @@ void eventpipe_close(struct eventpipe *pipe)
 	drop_fd(&pipe->fd);
 	drop_fd(&pipe->stop_fd);
 	vec_free(&pipe->unparsed);
-	vec_free(&pipe->parser.method_events);
+	nettrace_free(&pipe->parser);
 }

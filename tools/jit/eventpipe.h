@@ -20,7 +20,8 @@ struct eventpipe {
  */
 bool eventpipe_read(struct eventpipe *pipe, int tmp_fd, pid_t pid, struct jit_source *source,
 		    struct deltac_error *err);
-/* Asks the runtime to end it. Then eventpipe_read waits for the end. */
+/* Asks the runtime to end it. If the source is final, eventpipe_read then waits for the end; else
+ * it begins another. */
 void eventpipe_stop(struct eventpipe *pipe, int tmp_fd, pid_t pid);
 void eventpipe_close(struct eventpipe *pipe);
 

@@ -367,21 +367,9 @@ void jit_want_name(struct jit *jit, uint64_t address)
 	const uint32_t known = jit->unlisted.count;
 
 	jit->unlisted.item_size = sizeof(address);
-	if (jit->pipe.fd >= 0 && !jit_find(jit, address, UINT64_MAX).name)
-		jit->wants_list |= intern_add(&jit->unlisted, &address) == known;
-}
-
-void jit_renew_session(struct jit *jit)
-{
-	if (!jit->wants_list || jit->pipe.fd < 0)
-		return;
-	eventpipe_stop(&jit->pipe, jit->tmp_fd, jit->pid);
-	jit->events.is_final = true;
-	read_events(jit);
-	eventpipe_close(&jit->pipe);
-	jit->wants_list = jit->events.is_final = false;
-	jit->pipe.session = jit->events.offset = 0;
-	read_events(jit);
+	if (jit->pipe.fd >= 0 && !jit_find(jit, address, UINT64_MAX).name &&
+	    intern_add(&jit->unlisted, &address) == known)
+		eventpipe_stop(&jit->pipe, jit->tmp_fd, jit->pid);
 }
 
 void jit_finish(struct jit *jit)

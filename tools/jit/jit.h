@@ -29,7 +29,6 @@ struct jit {
 	struct jit_source map, dump, events;
 	struct eventpipe pipe;	/* which feeds `events` */
 	struct intern unlisted; /* addresses that have been passed to jit_want_name */
-	bool wants_list;
 	struct epilogue_cache epilogues;
 	bool was_read, is_finished;
 
@@ -66,12 +65,16 @@ void jit_open_dump(struct jit *jit, const struct mapping *mapping);
 void jit_read(struct jit *jit);
 void jit_read_dump(struct jit *jit);
 /*
- * .NET names precompiled code, and what it compiled earlier, only at the end of a session. If the
- * first has been given a new address without a name, the second ends the session and begins
- * another.
+ * .NET names precompiled code, and what it compiled earlier, only at the end of a session. For a
+ * new address without a name this ends the session. jit_read takes in the list, and begins another.
  */
 void jit_want_name(struct jit *jit, uint64_t address);
-void jit_renew_session(struct jit *jit);
+
+static inline bool jit_awaits_list(const struct jit *jit)
+{
+	return jit->pipe.fd >= 0 && jit->pipe.stop_fd >= 0;
+}
+
 /* Reads for the last time, and closes the files. */
 void jit_finish(struct jit *jit);
 

@@ -1,6 +1,7 @@
 /* Takes the events about methods from a stream in .NET's nettrace format, version 4. */
 #include <iconv.h>
 #include <string.h>
+#include <uchar.h>
 
 #include "jit/sources.h"
 
@@ -8,10 +9,10 @@
 #define TAG_BEGIN 5
 #define TAG_END 6
 #define TRACE_OBJECT_BYTES 48
-/* A method is loaded or unloaded; or, in the list at the end, has code. All have the same fields.
- */
-#define FIRST_METHOD_EVENT 143
-#define LAST_METHOD_EVENT 144
+/* A method has been compiled; or, in the list at the end, has code. Both have the same fields. */
+#define LOAD_EVENT 143
+#define LISTED_EVENT 144 /* from the runtime's usual provider, this is an unload */
+#define LIST_PROVIDER u"Microsoft-Windows-DotNETRuntimeRundown"
 
 /* Which fields of an event's header differ from the last one's. */
 enum header_flag {
@@ -43,24 +44,20 @@ static void take_string(struct cursor *c, iconv_t to_utf8, char **to, size_t *ro
 static bool take_metadata(struct nettrace *parser, struct cursor c)
 {
 	const uint32_t id = cursor_u32(&c);
-	uint32_t event;
+	const bool is_list = cursor_left(&c) >= sizeof(LIST_PROVIDER) &&
+			     memcmp(cursor_take(&c, 0), LIST_PROVIDER, sizeof(LIST_PROVIDER)) == 0;
 
 	take_string(&c, NULL, NULL, NULL);
-	event = cursor_u32(&c);
-	return event < FIRST_METHOD_EVENT || event > LAST_METHOD_EVENT ||
+	return cursor_u32(&c) != (is_list ? LISTED_EVENT : LOAD_EVENT) ||
 	       vec_push(&parser->method_events, id);
 }
 
-static bool take_method(struct jit_source *source, struct cursor c, uint64_t time_ns,
-			iconv_t to_utf8, struct deltac_error *err)
+static bool take_method(struct nettrace *parser, struct cursor c, uint64_t time_ns, iconv_t to_utf8)
 {
-	const struct jit_block *known;
-	struct jit_block block = { 0 };
+	struct jit_block block = { time_ns, time_ns, .name_at = parser->names.len };
 	char name[JIT_MAX_NAME_BYTES + 1], *end = name;
 	size_t room = JIT_MAX_NAME_BYTES - 1;
 
-	/* Threads' events come out of order, and a log's may not. */
-	block.time_ns = block.latest_ns = source->read_ns = MAX(time_ns, source->read_ns);
 	cursor_take(&c, 16);
 	block.start = cursor_u64(&c);
 	block.size = cursor_u32(&c);
@@ -68,13 +65,36 @@ static bool take_method(struct jit_source *source, struct cursor c, uint64_t tim
 	take_string(&c, to_utf8, &end, &room);
 	*end++ = '.';
 	take_string(&c, to_utf8, &end, &room);
-	*end = '\0';
-	/* Each session's list has all methods again. */
-	known = jit_log_at(&source->log, block.start, UINT64_MAX);
-	if (known && known->start == block.start && known->size == block.size &&
-	    strcmp(jit_log_name(&source->log, known), name) == 0)
-		return true;
-	return c.failed || jit_log_add(&source->log, block, name, end - name, err);
+	*end++ = '\0';
+	return c.failed || (bytes_append(&parser->names, name, end - name) &&
+			    vec_push(&parser->methods, block));
+}
+
+bool nettrace_commit(struct nettrace *parser, struct jit_source *source, struct deltac_error *err)
+{
+	bool ok = true;
+
+	vec_sort(&parser->methods, compare_u64);
+	vec_each (block, &parser->methods) {
+		const char *name = (const char *)parser->names.at + block->name_at;
+		const struct jit_block *known = jit_log_at(&source->log, block->start, UINT64_MAX);
+
+		source->read_ns = MAX(block->time_ns, source->read_ns);
+		/* Each session's list has all methods again. */
+		if (!known || known->start != block->start || known->size != block->size ||
+		    strcmp(jit_log_name(&source->log, known), name) != 0)
+			ok = ok && jit_log_add(&source->log, *block, name, strlen(name), err);
+	}
+	vec_free(&parser->methods);
+	vec_free(&parser->names);
+	return ok;
+}
+
+void nettrace_free(struct nettrace *parser)
+{
+	vec_free(&parser->method_events);
+	vec_free(&parser->methods);
+	vec_free(&parser->names);
 }
 
 static struct cursor next_event(struct cursor *c, struct event *event)
@@ -102,8 +122,8 @@ static bool is_method_event(const struct nettrace *parser, uint64_t metadata_id)
 	return false;
 }
 
-static bool take_events(struct nettrace *parser, struct jit_source *source, struct cursor c,
-			bool are_metadata, struct deltac_error *err)
+static bool take_events(struct nettrace *parser, struct cursor c, bool are_metadata,
+			struct deltac_error *err)
 {
 	iconv_t to_utf8 = iconv_open("UTF-8", "UTF-16LE");
 	struct event event = { 0 };
@@ -118,7 +138,8 @@ static bool take_events(struct nettrace *parser, struct jit_source *source, stru
 		if (are_metadata)
 			ok = take_metadata(parser, payload) || fail_memory(err);
 		else if (is_method_event(parser, event.metadata_id))
-			ok = take_method(source, payload, event.time_ns, to_utf8, err);
+			ok = take_method(parser, payload, event.time_ns, to_utf8) ||
+			     fail_memory(err);
 	}
 	iconv_close(to_utf8);
 	return ok && (!c.failed || fail(err, DELTAC_CORRUPT, "an event is cut short"));
@@ -159,7 +180,7 @@ bool nettrace_parse(struct nettrace *parser, struct jit_source *source, struct c
 		if (cursor_u8(&c) != TAG_END)
 			return c.failed || fail(err, DELTAC_CORRUPT, "a block has no end");
 		if ((is_named(name, "MetadataBlock") || is_named(name, "EventBlock")) &&
-		    !take_events(parser, source, body, is_named(name, "MetadataBlock"), err))
+		    !take_events(parser, body, is_named(name, "MetadataBlock"), err))
 			return false;
 		source->offset = end - cursor_left(&c);
 	}

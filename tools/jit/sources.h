@@ -47,11 +47,19 @@ jit_parser perf_map_parse, jitdump_parse;
 
 struct nettrace {
 	u32_vec method_events; /* their metadata IDs */
+	/* Those that are not in the log yet, since each thread's events come together. */
+	VEC(struct jit_block) methods;
+	byte_vec names;
 };
+
+void nettrace_free(struct nettrace *parser);
 
 /* The same for .NET's stream of events; see eventpipe.h. */
 bool nettrace_parse(struct nettrace *parser, struct jit_source *source, struct cursor bytes,
 		    struct deltac_error *err);
+
+/* Puts the methods that have been parsed into the log, in the order of their times. */
+bool nettrace_commit(struct nettrace *parser, struct jit_source *source, struct deltac_error *err);
 
 /* Sets the rule at an address of the block, unless that has no unwinding information. */
 void jitdump_find_rule(const struct jit_source *source, const struct jit_block *block,

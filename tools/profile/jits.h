@@ -40,8 +40,8 @@ static inline struct jit *jits_at(const struct jits *jits, uint32_t number)
 /* Reads on, if it is time to, and lets go of the files of processes that have ended. */
 void jits_follow(struct jits *jits, uint64_t now_ns);
 void jits_finish(struct jits *jits);
-/* Frees those that have ended, but for the numbers that have a byte that is not 0. False without
- * memory. */
+/* Frees those that have ended, but for those marked in `is_needed`. That has a byte for each number
+ * and for 0, and gets more marks. False without memory. */
 bool jits_prune(struct jits *jits, uint8_t *is_needed);
 
 #endif

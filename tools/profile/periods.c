@@ -6,6 +6,9 @@
 
 /* A smaller change is no step of the wall clock, and would only open gaps between the periods. */
 #define CLOCK_STEP_NS (NS_PER_SECOND / 100)
+/* From the end of a period. */
+#define EVENTS_DUE_NS (NS_PER_SECOND / 4)
+#define LISTS_DUE_NS (2 * NS_PER_SECOND)
 
 void period_free(struct period *period)
 {
@@ -30,7 +33,7 @@ void periods_begin(struct periods *periods, uint64_t time_ns)
 	const uint64_t offset_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC);
 
 	periods->start_ns = time_ns;
-	if (offset_ns - periods->wall_offset_ns + CLOCK_STEP_NS > 2 * CLOCK_STEP_NS)
+	if (llabs((int64_t)(offset_ns - periods->wall_offset_ns)) > (int64_t)CLOCK_STEP_NS)
 		periods->wall_offset_ns = offset_ns;
 }
 
@@ -49,14 +52,17 @@ void periods_end(struct periods *periods, uint64_t time_ns)
 	samples->lacked_memory |= !period;
 	if (!period)
 		return;
-	*period = (struct period){ periods->blank, samples_count(samples) - periods->past_samples,
-				   samples_whole(samples) - periods->past_whole, samples->tree };
+	*period = (struct period){ .profile = periods->blank,
+				   .samples = samples_count(samples) - periods->past_samples,
+				   .whole = samples_whole(samples) - periods->past_whole,
+				   .tree = samples->tree };
 	period->profile.start_ns = periods->start_ns + periods->wall_offset_ns;
 	period->profile.duration_ns = time_ns - periods->start_ns;
 	periods->past_samples += period->samples;
 	periods->past_whole += period->whole;
 	periods->ended = period;
-	periods->named_sites = periods->is_dated = 0;
+	periods->stage = AWAITING_EVENTS;
+	periods->named_sites = 0;
 	periods_begin(periods, time_ns);
 	call_tree_init(&samples->tree, &period->tree.names);
 	samples->lacked_memory |=
@@ -67,18 +73,31 @@ void periods_end(struct periods *periods, uint64_t time_ns)
 		sent_names_age(&samples->sent, periods->epoch_fd);
 }
 
-static void read_jit_names(struct jits *jits, const struct call_tree *tree)
+/* Returns true once the JITs have told what they will of the period that has ended. */
+static bool await_jits(struct periods *periods, bool may_wait)
 {
+	const uint64_t late_ns = clock_ns(CLOCK_MONOTONIC) - periods->start_ns;
+	const struct call_tree *tree = &periods->ended->tree;
+	const struct jits *jits = &periods->samples->jits;
+	bool is_waiting = false;
+
+	vec_each (number, &jits->open)
+		is_waiting |= periods->stage == AWAITING_EVENTS && late_ns < EVENTS_DUE_NS &&
+			      jits_at(jits, *number)->pipe.fd >= 0;
+	if (is_waiting && may_wait)
+		return false;
 	vec_each (number, &jits->open)
 		jit_read(jits_at(jits, *number));
-	for (uint32_t i = 0; i < tree->sites.count; i++) {
+	for (uint32_t i = 0; periods->stage == AWAITING_EVENTS && i < tree->sites.count; i++) {
 		const struct site *site = intern_at(&tree->sites, i);
 
 		if (site->jit)
 			jit_want_name(jits_at(jits, site->jit), site->jit_address);
 	}
+	periods->stage = AWAITING_LISTS;
 	vec_each (number, &jits->open)
-		jit_renew_session(jits_at(jits, *number));
+		is_waiting |= late_ns < LISTS_DUE_NS && jit_awaits_list(jits_at(jits, *number));
+	return !is_waiting || !may_wait;
 }
 
 /* The command may be only a wrapper, so the main program is the one in the most samples. */
@@ -127,11 +146,12 @@ void periods_name(struct periods *periods, uint64_t until_ns)
 
 	if (!period)
 		return;
-	if (!periods->is_dated) {
-		read_jit_names(&samples->jits, &period->tree);
+	if (periods->stage != NAMING) {
+		if (!await_jits(periods, until_ns != UINT64_MAX))
+			return;
 		objects_make_room(samples->tracker->objects, NULL);
 		ok = call_tree_date_jit_code(&period->tree);
-		periods->is_dated = true;
+		periods->stage = NAMING;
 	}
 	ok = ok && call_tree_name_until(&period->tree, &periods->named_sites, until_ns);
 	if (ok && periods->named_sites < period->tree.sites.count)
@@ -146,7 +166,8 @@ void periods_name(struct periods *periods, uint64_t until_ns)
 		return;
 	}
 	vec_each (stack, &period->profile.stacks)
-		periods->total += stack->count;
+		period->total += stack->count;
+	periods->total += period->total;
 }
 
 struct period *periods_take(struct periods *periods)

@@ -13,6 +13,7 @@
 struct period {
 	struct profile profile;
 	uint64_t samples, whole;
+	uint64_t total;	       /* of its stacks' counts */
 	struct call_tree tree; /* which holds the profile's texts */
 };
 
@@ -31,8 +32,12 @@ struct periods {
 	uint64_t past_samples, past_whole; /* of those before it */
 	uint64_t total;			   /* of the counts of the finished ones' stacks */
 	struct period *ended;		   /* and being named; or NULL */
+	enum {
+		AWAITING_EVENTS, /* .NET sends them late */
+		AWAITING_LISTS,	 /* see jit_want_name */
+		NAMING,
+	} stage; /* of that one */
 	uint32_t named_sites;
-	bool is_dated;
 	VEC(struct period *) finished; /* oldest first; the caller takes them */
 };
 
@@ -41,7 +46,8 @@ void periods_free(struct periods *periods);
 void periods_begin(struct periods *periods, uint64_t time_ns);
 /* Ends the current period, whose samples must have been settled, and begins the next. */
 void periods_end(struct periods *periods, uint64_t time_ns);
-/* Works on the period that has ended until a time, or until it is finished. */
+/* Works on the period that has ended until a time. With UINT64_MAX it waits for no JIT, and
+ * finishes. */
 void periods_name(struct periods *periods, uint64_t until_ns);
 /* The oldest finished period, which the caller frees; or NULL. */
 struct period *periods_take(struct periods *periods);

@@ -160,8 +160,10 @@ static bool names_container(const char *name, char *container)
 		return !strstr(name, "conmon") && sscanf(id, "%64s", container) == 1;
 	if (sscanf(name, "lxc.payload.%255s", container) == 1)
 		return true;
-	if (sscanf(name, "systemd-nspawn@%255s", container) != 1 ||
-	    !(suffix = strrchr(container, '.')))
+	/* libvirt's virtual machines have such scopes too. */
+	if ((sscanf(name, "systemd-nspawn@%255s", container) != 1 &&
+	     sscanf(name, "machine-%255s", container) != 1) ||
+	    strstr(name, "-qemu") || strstr(name, ".slice") || !(suffix = strrchr(container, '.')))
 		return false;
 	*suffix = '\0';
 	return true;

@@ -10,6 +10,7 @@
 #include "profile/process_list.h"
 
 #define POLL_MS 100
+#define JIT_POLL_MS 10
 /* In a profile that goes on, one pass takes in all the mappings of a new process. */
 #define GATHER_US 4000
 #define NAMING_SLICE_NS (NS_PER_SECOND / 200)
@@ -384,11 +385,15 @@ static void note_ends(struct profiler *p)
 
 void profiler_poll(struct profiler *p)
 {
-	const bool has_work = p->is_behind || p->samples.queue.len || p->periods.ended;
+	const bool has_work = p->is_behind || p->samples.queue.len ||
+			      (p->periods.ended && p->periods.stage == NAMING);
 	struct epoll_event ready[16];
 	struct deltac_error ignored;
 
-	if (epoll_wait(p->poll_fd, ready, ARRAY_LEN(ready), has_work ? 0 : POLL_MS) > 0 &&
+	if (epoll_wait(p->poll_fd, ready, ARRAY_LEN(ready),
+		       has_work		  ? 0
+		       : p->periods.ended ? JIT_POLL_MS
+					  : POLL_MS) > 0 &&
 	    !has_work && p->periods.every_ns)
 		usleep(GATHER_US);
 	note_ends(p);

@@ -1,9 +1,14 @@
-/* Keeps a cgroup's path as the source of a frame. */
+/* Each generation is a set of frames' names, in which a cgroup's path is kept as a frame's source.
+ */
 #include "profile/sent_names.h"
 
 #include <bpf/bpf.h>
 
 #include "base/file.h"
+
+/* The program raises the epoch too, by 1. A step that races with its own must still give a new
+ * value. */
+#define EPOCH_STEP (1U << 20)
 
 void sent_names_free(struct sent_names *names)
 {
@@ -47,7 +52,7 @@ void sent_names_age(struct sent_names *names, int epoch_fd)
 	uint64_t epoch;
 
 	if (bpf_map_lookup_elem(epoch_fd, &zero, &epoch) != 0 ||
-	    bpf_map_update_elem(epoch_fd, &zero, &(uint64_t){ epoch + (1U << 20) }, BPF_ANY) != 0)
+	    bpf_map_update_elem(epoch_fd, &zero, &(uint64_t){ epoch + EPOCH_STEP }, BPF_ANY) != 0)
 		return;
 	frame_names_free(&names->previous);
 	names->previous = names->current;

@@ -66,7 +66,9 @@ struct deltac_scratch {
 	struct deltac_runtimes runtimes;
 	/* For span.bpf.h. */
 	struct deltac_span span;
-	__u64 tracers, span_began_ns;
+	struct {
+		__u64 count, state, began_ns, has_span;
+	} tracers;
 };
 
 struct {

@@ -10,17 +10,19 @@
 
 #include <deltac/internal/attach.bpf.h>
 
-#define DELTAC_MAX_TRACERS 3 /* also a mask for their count */
+#define DELTAC_MAX_TRACERS 3
 #define DELTAC_TRACER_PASSES 512
 /* A JIT maps code all the time. Searches take at most one part in this many of the time. */
 #define DELTAC_TRACER_PAUSE_FACTOR 200
 
+/* What the memo has for a process. */
 enum deltac_tracer_word {
-	/* A hash of the state in which the last search began, with the count that the one before
-	 * has found. */
-	DELTAC_TRACER_STATE = DELTAC_SEARCH_WORDS,
-	DELTAC_TRACER_CURSOR, /* where an unfinished search goes on, with its count */
-	DELTAC_TRACER_DUE_NS,
+	DELTAC_TRACER_STATE = DELTAC_SEARCH_WORDS, /* a hash of what made the last search due */
+	DELTAC_TRACER_DUE_NS,			   /* no search begins sooner */
+	DELTAC_TRACER_CURSOR, /* the address at which an unfinished search goes on */
+	DELTAC_TRACER_FOUND,  /* how many that search has found */
+	DELTAC_TRACER_COUNT,  /* of the addresses, plus 1; until a search ends, some are the last
+				 one's */
 	DELTAC_TRACER_ADDRESSES,
 };
 
@@ -85,10 +87,10 @@ static long deltac_search_tracer(__u32 pass, const struct deltac_span_loop *loop
 	struct deltac_scratch *s = loop->scratch;
 
 	if (deltac_is_in_tracer(s))
-		deltac_remember_search(s, DELTAC_TRACER_ADDRESSES + s->tracers++,
+		deltac_remember_search(s, DELTAC_TRACER_ADDRESSES + s->tracers.count++,
 				       s->finder.found.mapping.start);
 	s->finder.address =
-		s->finder.start && s->tracers < DELTAC_MAX_TRACERS ? s->finder.start - 1 : 0;
+		s->finder.start && s->tracers.count < DELTAC_MAX_TRACERS ? s->finder.start - 1 : 0;
 	return !s->finder.address;
 }
 
@@ -99,17 +101,18 @@ static long deltac_ask_tracer(__u32 index, const struct deltac_span_loop *loop)
 	deltac_recall_search(s, DELTAC_TRACER_ADDRESSES + index);
 	s->finder.address = s->finder.word;
 	if (!deltac_is_in_tracer(s)) {
-		deltac_remember_search(s, DELTAC_TRACER_STATE, s->tracers);
+		deltac_remember_search(s, DELTAC_TRACER_STATE, 0);
 		return 0;
 	}
 	s->runtimes.iters->bias = s->finder.found.mapping.bias;
 	/* Elastic's tells more. */
-	return s->finder.passes = deltac_read_span(s, 1) || deltac_read_span(s, 0);
+	s->tracers.has_span = deltac_read_span(s, 1) || deltac_read_span(s, 0);
+	return s->tracers.has_span != 0;
 }
 
 /*
- * Returns -1 if no tracer is loaded, and 0 if the process's are known. Else it returns 1, having
- * set s->finder.address and s->tracers for a search.
+ * Returns -1 if no tracer is loaded, and 0 if the process needs no search now. Else it returns 1,
+ * having set the address and the count with which a search begins or goes on.
  */
 DELTAC_GLOBAL int deltac_plan_tracer_search(struct deltac_scratch *s)
 {
@@ -121,37 +124,36 @@ DELTAC_GLOBAL int deltac_plan_tracer_search(struct deltac_scratch *s)
 		return -1;
 	s->process = deltac_process_key();
 	s->finder.address = mm->start_stack;
-	s->finder.start = deltac_hash_pair(entry->file, mm->exec_vm) << 2;
-	s->span_began_ns = bpf_ktime_get_ns();
-	s->tracers = 0;
+	s->tracers.state = deltac_hash_pair(entry->file, mm->exec_vm);
+	s->tracers.began_ns = bpf_ktime_get_ns();
+	s->tracers.count = 0;
 	if (deltac_recall_search(s, DELTAC_TRACER_CURSOR)) {
-		s->finder.address = s->finder.word | DELTAC_MAX_TRACERS;
-		s->tracers = s->finder.word & DELTAC_MAX_TRACERS;
+		s->finder.address = s->finder.word;
+		deltac_recall_search(s, DELTAC_TRACER_FOUND);
+		s->tracers.count = s->finder.word;
 		return 1;
 	}
-	deltac_recall_search(s, DELTAC_TRACER_DUE_NS);
-	if (s->span_began_ns < s->finder.word)
+	if (deltac_recall_search(s, DELTAC_TRACER_COUNT) &&
+	    ((deltac_recall_search(s, DELTAC_TRACER_STATE) && s->finder.word == s->tracers.state) ||
+	     (deltac_recall_search(s, DELTAC_TRACER_DUE_NS) &&
+	      s->tracers.began_ns < s->finder.word)))
 		return 0;
-	deltac_recall_search(s, DELTAC_TRACER_STATE);
-	if ((s->finder.word ^ s->finder.start) <= DELTAC_MAX_TRACERS)
-		return 0;
-	deltac_remember_search(s, DELTAC_TRACER_STATE,
-			       s->finder.start | (s->finder.word & DELTAC_MAX_TRACERS));
+	deltac_remember_search(s, DELTAC_TRACER_STATE, s->tracers.state);
 	return 1;
 }
 
 /* Notes how far a search has come. */
 DELTAC_INLINE void deltac_pause_tracer_search(struct deltac_scratch *s)
 {
-	deltac_remember_search(s, DELTAC_TRACER_CURSOR,
-			       s->finder.address ? s->finder.address >> 2 << 2 | s->tracers : 0);
+	deltac_remember_search(s, DELTAC_TRACER_CURSOR, s->finder.address);
+	deltac_remember_search(s, DELTAC_TRACER_FOUND, s->finder.address ? s->tracers.count : 0);
 	deltac_remember_search(s, DELTAC_TRACER_DUE_NS,
-			       s->span_began_ns + DELTAC_TRACER_PAUSE_FACTOR *
-							  (bpf_ktime_get_ns() - s->span_began_ns));
-	deltac_recall_search(s, DELTAC_TRACER_STATE);
-	if (!s->finder.address || s->tracers > (s->finder.word & DELTAC_MAX_TRACERS))
-		deltac_remember_search(s, DELTAC_TRACER_STATE,
-				       s->finder.word >> 2 << 2 | s->tracers);
+			       s->tracers.began_ns +
+				       DELTAC_TRACER_PAUSE_FACTOR *
+					       (bpf_ktime_get_ns() - s->tracers.began_ns));
+	deltac_recall_search(s, DELTAC_TRACER_COUNT);
+	if (!s->finder.address || s->tracers.count >= s->finder.word)
+		deltac_remember_search(s, DELTAC_TRACER_COUNT, s->tracers.count + 1);
 }
 
 /* Returns 1 if it has filled s->span. It overwrites what a walk has left of its runtimes. */
@@ -166,14 +168,15 @@ DELTAC_INLINE int deltac_find_span(struct deltac_scratch *s)
 		bpf_loop(DELTAC_TRACER_PASSES, deltac_search_tracer, &loop, 0);
 		deltac_pause_tracer_search(s);
 	}
-	deltac_recall_search(s, DELTAC_TRACER_STATE);
-	if (!(s->tracers = s->finder.word & DELTAC_MAX_TRACERS))
+	deltac_recall_search(s, DELTAC_TRACER_COUNT);
+	if (s->finder.word <= 1)
 		return 0;
+	s->tracers.count = s->finder.word - 1;
+	s->tracers.has_span = 0;
 	s->runtimes.iters->arch = deltac_host_arch();
 	deltac_find_thread_pointer(s->runtimes.iters);
-	s->finder.passes = 0;
-	DELTAC_LOOP(s->tracers, deltac_ask_tracer, &loop);
-	return s->finder.passes != 0;
+	DELTAC_LOOP(s->tracers.count, deltac_ask_tracer, &loop);
+	return s->tracers.has_span != 0;
 }
 
 #endif

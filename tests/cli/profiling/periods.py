@@ -90,8 +90,10 @@ class Periods(ProfileTest):
                 self.dir / period["files"][1], self.env)), period["samples"])
 
     def test_duration_leaves_no_sliver(self):
-        done = self.deltac("profile", "--every", "1", "-d", "2", "-o", "%s.svg", "--", deep(), "spin")
-        self.assertEqual(len(re.findall(r"wrote \d+.svg: \d+ samples, .*% whole", done.stderr)), 2)
+        done = self.deltac("profile", "--every", "1", "-d", "2", "-o", "%Y/%s/a.svg",
+                           "--", deep(), "spin")
+        self.assertEqual(len(re.findall(r"wrote [\d/]+a.svg: \d+ samples", done.stderr)), 2)
+        self.assertEqual(len(list(self.dir.glob("*/*/a.svg"))), 2)
 
     def test_a_wait_is_split_at_the_seams_and_keeps_its_names(self):
         child = self.start("/usr/bin/python3", "-c",

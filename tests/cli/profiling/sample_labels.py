@@ -108,7 +108,8 @@ class Labels(ProfileTest):
         containers = {"web.service": None, f"docker-{ID}.scope": ID, f"pod/{ID}": ID,
                       f"libpod-{ID}.scope/container": ID, f"crio-conmon-{ID}.scope": None,
                       f"a.slice:cri-containerd:{ID}": ID, "lxc.payload.box/init.scope": "box",
-                      "systemd-nspawn@box.service/payload": "box", "größe/" + "x" * 255: None}
+                      "systemd-nspawn@box.service/payload": "box", "größe/" + "x" * 255: None,
+                      "machine.slice/machine-box.scope": "box", "machine-qemu1.scope": None}
         script = ('kill -STOP $PPID; for name; do mkdir -p $0/$name; '
                   '(printf 0 >$0/$name/cgroup.procs; echo); find $0 -depth -type d -delete; done; '
                   'kill -CONT $PPID')

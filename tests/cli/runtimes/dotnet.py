@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 from harness.command import ROOT, NotApplicable
@@ -22,7 +23,8 @@ def points(dotnet):
     framework = max(home.glob("shared/Microsoft.NETCore.App/*"))
     compiler = max(home.glob("sdk/*/Roslyn/bincore/csc.dll"))
     references = " ".join(f"-r:{framework}/System.{name}.dll" for name in (
-        "Private.CoreLib", "Runtime", "Console", "Linq", "Diagnostics.StackTrace", "Collections"))
+        "Private.CoreLib", "Runtime", "Console", "Linq", "Diagnostics.StackTrace", "Collections",
+        "Reflection.Emit.Lightweight"))
     options = json.dumps({"runtimeOptions": {
         "framework": {"name": "Microsoft.NETCore.App", "version": framework.name},
         "configProperties": {"System.Globalization.Invariant": True}}})
@@ -63,6 +65,17 @@ class Frames(RuntimeProfileTest):
         self.assertGreater(samples_in(stacks, "Points.Leaf"), 100)
         self.assert_stacks(stacks, "Points.Inner", rf"[^[]*;{chain}(;.*)?")
         self.assert_stacks(stacks, "Points.Leaf", rf".*;{chain};Shop.Größe.Points.Leaf.*")
+
+    def test_collected_methods_lend_no_names_also_in_periods(self):
+        child, _ = self.start_points("generate")
+        profiler = self.attach(child, "--every", "1", "-o", "%s.folded", stderr=subprocess.DEVNULL)
+        child.stdin.write(b"\n")
+        profiler.stdout.read()
+        text = "".join(path.read_text() for path in self.dir.glob("[0-9]*.folded"))
+        pairs = re.findall(r"Points.Main_.*Points.(Odd|Even)_\[j\];([^;]*);[^;]*Outer", text)
+        self.assertGreater(len(set(pairs)), 100)
+        for caller, callee in pairs:
+            self.assertRegex(callee, rf"dynamicClass.{caller}\d")
 
     def test_symbolize_names_the_addresses_of_a_live_process(self):
         child, pid = self.start_points("wait")
