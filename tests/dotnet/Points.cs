@@ -70,7 +70,7 @@ static class Points
         Console.ReadLine();
         if (arguments[0] == "busy")
             Environment.Exit((int)Outer(50000000) * 0);
-        for (int n = 0; arguments[0] == "generate" && n < 150; n++)
+        for (int n = 0; arguments[0] == "generate" && n < 600; n++)
         {
             Generate(n % 7 % 2 == 1, n);
             GC.Collect();

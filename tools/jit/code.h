@@ -21,6 +21,7 @@ struct jit_block {
 	uint32_t size;
 	uint32_t name_at;   /* in the log's text; or JIT_NO_NAME */
 	uint32_t unwinding; /* its index in the log's list, plus 1; or 0 */
+	bool is_listed;	    /* .NET has only said that it is there, and not since when */
 };
 
 /* A block's .eh_frame, which is compiled when it is first needed. */

@@ -64,8 +64,9 @@ static bool is_readable(int fd, int wait_ms)
 
 static void begin(struct eventpipe *pipe, int tmp_fd, pid_t pid)
 {
-	/* The format is nettrace. The keyword is that of the JIT, and the level "verbose". */
-	static const struct __attribute__((packed)) collect {
+	/* The format is nettrace. The keyword is the JIT's, and the level "critical" or "verbose".
+	 */
+	const struct __attribute__((packed)) collect {
 		struct header header;
 		uint32_t buffer_mib, format, providers;
 		uint64_t keywords;
@@ -77,7 +78,7 @@ static void begin(struct eventpipe *pipe, int tmp_fd, pid_t pid)
 		      1,
 		      1,
 		      0x10,
-		      5,
+		      pipe->only_lists ? 1 : 5,
 		      ARRAY_LEN(PROVIDER),
 		      PROVIDER,
 		      0 };
@@ -86,11 +87,11 @@ static void begin(struct eventpipe *pipe, int tmp_fd, pid_t pid)
 }
 
 /* The stream begins with the answer. */
-static bool parse(struct eventpipe *pipe, struct jit_source *source, struct deltac_error *err)
+static bool parse(struct eventpipe *pipe, struct deltac_error *err)
 {
 	byte_vec *bytes = &pipe->unparsed;
 	struct with_session answer;
-	uint64_t taken = 0, before = source->offset;
+	uint64_t taken = 0, before = pipe->parser.offset;
 
 	if (!pipe->session) {
 		if (bytes->len < sizeof(answer))
@@ -100,10 +101,9 @@ static bool parse(struct eventpipe *pipe, struct jit_source *source, struct delt
 			return fail(err, DELTAC_UNSUITABLE, "the runtime refuses a session");
 		taken = sizeof(answer);
 	}
-	if (!nettrace_parse(&pipe->parser, source,
-			    cursor_over(bytes->at + taken, bytes->len - taken), err))
+	if (!nettrace_parse(&pipe->parser, cursor_over(bytes->at + taken, bytes->len - taken), err))
 		return false;
-	taken += source->offset - before;
+	taken += pipe->parser.offset - before;
 	bytes->len -= taken;
 	memmove(bytes->at, bytes->at + taken, bytes->len);
 	return bytes->len <= MAX_UNPARSED_BYTES ||
@@ -116,14 +116,9 @@ bool eventpipe_read(struct eventpipe *pipe, int tmp_fd, pid_t pid, struct jit_so
 	int wait_ms = 0;
 	ssize_t got;
 
-	/* A session that was stopped before the profile's end is followed by another. */
-	if (pipe->fd < 0 && pipe->stop_fd >= 0 && !source->is_final) {
-		eventpipe_close(pipe);
-		pipe->session = source->offset = 0;
-	}
 	if (pipe->fd < 0 && !pipe->session && !source->is_final && tmp_fd >= 0) {
 		begin(pipe, tmp_fd, pid);
-		wait_ms = ANSWER_MS;
+		wait_ms = pipe->only_lists ? 0 : ANSWER_MS;
 	}
 	if (source->is_final && pipe->fd >= 0 && !pipe->session)
 		return fail(err, DELTAC_UNSUITABLE, "the runtime does not answer; is it stopped?");
@@ -136,14 +131,16 @@ bool eventpipe_read(struct eventpipe *pipe, int tmp_fd, pid_t pid, struct jit_so
 			break;
 		}
 		pipe->unparsed.len += got;
-		if (!parse(pipe, source, err))
+		if (!parse(pipe, err))
 			return false;
-		if (source->offset > JIT_MAX_FILE_BYTES)
+		if (pipe->parser.offset > JIT_MAX_FILE_BYTES)
 			return fail(err, DELTAC_TOO_LARGE, "it is past the limit of %llu GiB",
 				    JIT_MAX_FILE_BYTES >> 30);
 		/* A process that is ending waits until its list has been read. */
 		wait_ms = got >= READ_BYTES / 8 ? BURST_MS : 0;
 	}
+	if (pipe->only_lists && pipe->session)
+		eventpipe_stop(pipe, tmp_fd, pid);
 	return nettrace_commit(&pipe->parser, source, err);
 }
 

@@ -12,6 +12,7 @@ struct eventpipe {
 	int fd, stop_fd; /* the connections, or -1 */
 	char name[64];	 /* of the socket */
 	uint64_t session;
+	bool only_lists; /* it is ended as soon as it has begun */
 	byte_vec unparsed;
 	struct nettrace parser;
 };
@@ -20,8 +21,7 @@ struct eventpipe {
  */
 bool eventpipe_read(struct eventpipe *pipe, int tmp_fd, pid_t pid, struct jit_source *source,
 		    struct deltac_error *err);
-/* Asks the runtime to end it. If the source is final, eventpipe_read then waits for the end; else
- * it begins another. */
+/* Asks the runtime to end it. If the source is final, eventpipe_read then waits for the end. */
 void eventpipe_stop(struct eventpipe *pipe, int tmp_fd, pid_t pid);
 void eventpipe_close(struct eventpipe *pipe);
 

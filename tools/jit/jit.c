@@ -145,6 +145,7 @@ struct jit *jit_new_child(pid_t pid, warning_sink *warn, struct jit *parent, uin
 			     .dump.file = FILE_CLOSED,
 			     .events.file = FILE_CLOSED,
 			     .pipe = { .fd = -1, .stop_fd = -1 },
+			     .list = { .fd = -1, .stop_fd = -1 },
 			     .fork = { forked_ns, forked_ns, forked_ns != 0 } };
 	if (parent && parent->ancestors < MAX_ANCESTORS) {
 		jit->parent = parent;
@@ -182,6 +183,7 @@ static void close_files(struct jit *jit)
 	file_close(&jit->map.file);
 	file_close(&jit->dump.file);
 	eventpipe_close(&jit->pipe);
+	eventpipe_close(&jit->list);
 }
 
 void jit_free(struct jit *jit)
@@ -344,6 +346,15 @@ static void read_events(struct jit *jit)
 	eventpipe_close(&jit->pipe);
 }
 
+static void read_list(struct jit *jit)
+{
+	struct deltac_error ignored;
+
+	if (!eventpipe_read(&jit->list, jit->tmp_fd, jit->pid, &jit->events, &ignored) ||
+	    jit->list.fd < 0)
+		eventpipe_close(&jit->list);
+}
+
 bool jit_has_rules(const struct jit *jit)
 {
 	return jit->dump.file.fd >= 0 || jit->pipe.session;
@@ -358,6 +369,8 @@ void jit_read(struct jit *jit)
 		jit->map.tail_hash = hash_tail(&jit->map);
 		jit_read_dump(jit);
 		read_events(jit);
+		if (jit_awaits_list(jit))
+			read_list(jit);
 		jit->was_read = true;
 	}
 }
@@ -367,13 +380,17 @@ void jit_want_name(struct jit *jit, uint64_t address)
 	const uint32_t known = jit->unlisted.count;
 
 	jit->unlisted.item_size = sizeof(address);
-	if (jit->pipe.fd >= 0 && !jit_find(jit, address, UINT64_MAX).name &&
-	    intern_add(&jit->unlisted, &address) == known)
-		eventpipe_stop(&jit->pipe, jit->tmp_fd, jit->pid);
+	if (jit->pipe.fd < 0 || jit_find(jit, address, UINT64_MAX).name ||
+	    intern_add(&jit->unlisted, &address) != known || jit_awaits_list(jit))
+		return;
+	jit->list = (struct eventpipe){ .fd = -1, .stop_fd = -1, .only_lists = true };
+	memcpy(jit->list.name, jit->pipe.name, sizeof(jit->list.name));
+	read_list(jit);
 }
 
 void jit_finish(struct jit *jit)
 {
+	eventpipe_close(&jit->list);
 	read_events(jit);
 	eventpipe_stop(&jit->pipe, jit->tmp_fd, jit->pid);
 	jit->map.is_final = jit->events.is_final = true;

@@ -27,8 +27,8 @@ struct jit {
 	uint64_t started_ns; /* CLOCK_REALTIME */
 	char *dump_path;
 	struct jit_source map, dump, events;
-	struct eventpipe pipe;	/* which feeds `events` */
-	struct intern unlisted; /* addresses that have been passed to jit_want_name */
+	struct eventpipe pipe, list; /* which feed `events`; for the second see jit_want_name */
+	struct intern unlisted;	     /* addresses that have been passed to jit_want_name */
 	struct epilogue_cache epilogues;
 	bool was_read, is_finished;
 
@@ -66,13 +66,13 @@ void jit_read(struct jit *jit);
 void jit_read_dump(struct jit *jit);
 /*
  * .NET names precompiled code, and what it compiled earlier, only at the end of a session. For a
- * new address without a name this ends the session. jit_read takes in the list, and begins another.
+ * new address without a name this begins a second one, whose list jit_read takes in.
  */
 void jit_want_name(struct jit *jit, uint64_t address);
 
 static inline bool jit_awaits_list(const struct jit *jit)
 {
-	return jit->pipe.fd >= 0 && jit->pipe.stop_fd >= 0;
+	return jit->list.fd >= 0;
 }
 
 /* Reads for the last time, and closes the files. */

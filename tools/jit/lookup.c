@@ -200,7 +200,10 @@ struct jit_code jit_find(const struct jit *jit, uint64_t address, uint64_t time_
 	if (!entry.block && !entry.may_be_missing) {
 		struct entry later = find_own(jit, jit_log_after, address, time_ns);
 
-		entry = later.block ? later : entry;
+		/* But .NET's events are on time, so this was a method that has been collected. */
+		if (later.block && (later.source != &jit->events || later.block->is_listed ||
+				    later.block->latest_ns <= time_ns))
+			entry = later;
 	}
 	return (struct jit_code){ name_of(&entry, entry.block),
 				  entry.block ? entry.block->start : 0, entry.since_ns };

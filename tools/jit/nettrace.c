@@ -49,15 +49,16 @@ static bool take_metadata(struct nettrace *parser, struct cursor c)
 
 	take_string(&c, NULL, NULL, NULL);
 	return cursor_u32(&c) != (is_list ? LISTED_EVENT : LOAD_EVENT) ||
-	       vec_push(&parser->method_events, id);
+	       vec_push(is_list ? &parser->listed_events : &parser->load_events, id);
 }
 
-static bool take_method(struct nettrace *parser, struct cursor c, uint64_t time_ns, iconv_t to_utf8)
+static bool take_method(struct nettrace *parser, struct cursor c, struct jit_block block,
+			iconv_t to_utf8)
 {
-	struct jit_block block = { time_ns, time_ns, .name_at = parser->names.len };
 	char name[JIT_MAX_NAME_BYTES + 1], *end = name;
 	size_t room = JIT_MAX_NAME_BYTES - 1;
 
+	block.name_at = parser->names.len;
 	cursor_take(&c, 16);
 	block.start = cursor_u64(&c);
 	block.size = cursor_u32(&c);
@@ -77,13 +78,17 @@ bool nettrace_commit(struct nettrace *parser, struct jit_source *source, struct 
 	vec_sort(&parser->methods, compare_u64);
 	vec_each (block, &parser->methods) {
 		const char *name = (const char *)parser->names.at + block->name_at;
-		const struct jit_block *known = jit_log_at(&source->log, block->start, UINT64_MAX);
 
+		/*
+		 * A list has all methods again, and may overtake the events of the last ones. So it
+		 * only fills gaps, and does not move the log's time.
+		 */
+		if (block->is_listed && jit_log_at(&source->log, block->start, UINT64_MAX))
+			continue;
+		if (block->is_listed)
+			block->time_ns = 0;
 		source->read_ns = MAX(block->time_ns, source->read_ns);
-		/* Each session's list has all methods again. */
-		if (!known || known->start != block->start || known->size != block->size ||
-		    strcmp(jit_log_name(&source->log, known), name) != 0)
-			ok = ok && jit_log_add(&source->log, *block, name, strlen(name), err);
+		ok = ok && jit_log_add(&source->log, *block, name, strlen(name), err);
 	}
 	vec_free(&parser->methods);
 	vec_free(&parser->names);
@@ -92,7 +97,8 @@ bool nettrace_commit(struct nettrace *parser, struct jit_source *source, struct 
 
 void nettrace_free(struct nettrace *parser)
 {
-	vec_free(&parser->method_events);
+	vec_free(&parser->load_events);
+	vec_free(&parser->listed_events);
 	vec_free(&parser->methods);
 	vec_free(&parser->names);
 }
@@ -114,9 +120,9 @@ static struct cursor next_event(struct cursor *c, struct event *event)
 	return cursor_cut(c, event->size);
 }
 
-static bool is_method_event(const struct nettrace *parser, uint64_t metadata_id)
+static bool is_among(const u32_vec *ids, uint64_t metadata_id)
 {
-	vec_each (id, &parser->method_events)
+	vec_each (id, ids)
 		if (*id == metadata_id)
 			return true;
 	return false;
@@ -134,11 +140,15 @@ static bool take_events(struct nettrace *parser, struct cursor c, bool are_metad
 	cursor_take(&c, cursor_u16(&c) - 2ULL);
 	while (ok && cursor_left(&c) && !c.failed) {
 		const struct cursor payload = next_event(&c, &event);
+		const bool is_listed = is_among(&parser->listed_events, event.metadata_id);
 
 		if (are_metadata)
 			ok = take_metadata(parser, payload) || fail_memory(err);
-		else if (is_method_event(parser, event.metadata_id))
-			ok = take_method(parser, payload, event.time_ns, to_utf8) ||
+		else if (is_listed || is_among(&parser->load_events, event.metadata_id))
+			ok = take_method(parser, payload,
+					 (struct jit_block){ event.time_ns, event.time_ns,
+							     .is_listed = is_listed },
+					 to_utf8) ||
 			     fail_memory(err);
 	}
 	iconv_close(to_utf8);
@@ -151,18 +161,17 @@ static bool is_named(struct cursor name, const char *text)
 	       memcmp(cursor_take(&name, 0), text, strlen(text)) == 0;
 }
 
-bool nettrace_parse(struct nettrace *parser, struct jit_source *source, struct cursor c,
-		    struct deltac_error *err)
+bool nettrace_parse(struct nettrace *parser, struct cursor c, struct deltac_error *err)
 {
-	const uint64_t end = source->offset + cursor_left(&c);
+	const uint64_t end = parser->offset + cursor_left(&c);
 	const uint8_t *magic;
 
-	if (!source->offset) {
+	if (!parser->offset) {
 		if (!(magic = cursor_take(&c, sizeof(MAGIC) - 1)))
 			return true;
 		if (memcmp(magic, MAGIC, sizeof(MAGIC) - 1) != 0)
 			return fail(err, DELTAC_UNSUITABLE, "its format is not known");
-		source->offset = sizeof(MAGIC) - 1;
+		parser->offset = sizeof(MAGIC) - 1;
 	}
 	/* An object begins with another that names its type. All but the first are blocks. */
 	while (cursor_u8(&c) == TAG_BEGIN) {
@@ -182,7 +191,7 @@ bool nettrace_parse(struct nettrace *parser, struct jit_source *source, struct c
 		if ((is_named(name, "MetadataBlock") || is_named(name, "EventBlock")) &&
 		    !take_events(parser, body, is_named(name, "MetadataBlock"), err))
 			return false;
-		source->offset = end - cursor_left(&c);
+		parser->offset = end - cursor_left(&c);
 	}
 	return true;
 }

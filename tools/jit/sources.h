@@ -46,7 +46,8 @@ typedef bool jit_parser(struct jit_source *source, struct cursor bytes, uint64_t
 jit_parser perf_map_parse, jitdump_parse;
 
 struct nettrace {
-	u32_vec method_events; /* their metadata IDs */
+	uint64_t offset;		    /* of the first byte that has not been taken */
+	u32_vec load_events, listed_events; /* their metadata IDs */
 	/* Those that are not in the log yet, since each thread's events come together. */
 	VEC(struct jit_block) methods;
 	byte_vec names;
@@ -55,8 +56,7 @@ struct nettrace {
 void nettrace_free(struct nettrace *parser);
 
 /* The same for .NET's stream of events; see eventpipe.h. */
-bool nettrace_parse(struct nettrace *parser, struct jit_source *source, struct cursor bytes,
-		    struct deltac_error *err);
+bool nettrace_parse(struct nettrace *parser, struct cursor bytes, struct deltac_error *err);
 
 /* Puts the methods that have been parsed into the log, in the order of their times. */
 bool nettrace_commit(struct nettrace *parser, struct jit_source *source, struct deltac_error *err);

@@ -132,7 +132,8 @@ class InBrowser(ReportTest):
         self.browser.click(box("hot"))
         self.assertEqual([name for name, _, _ in self.browser.evaluate(SHOWN)],
                          ["all", "app", "hot"])
-        self.assertGreater(self.browser.evaluate("document.getElementById('scroller').scrollTop"), 0)
+        scrolled = self.browser.evaluate("document.getElementById('scroller').scrollTop")
+        self.assertGreater(scrolled, 0)
         # A screenshot shows the top of the document.
         self.assertEqual(self.browser.evaluate("scrollY"), 0)
         self.browser.click("document.getElementById('search')")

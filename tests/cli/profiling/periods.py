@@ -144,8 +144,10 @@ class Periods(ProfileTest):
     def test_files_that_have_gone_are_forgotten(self):
         """Their numbers go to other files, which must get their own names."""
         programs = [named(name, f"gcc -O2 -DNAME={name} -DBYTES=200 "
-                                f"{ROOT}/testdata/programs/one_function.c") for name in ("ab", "cd")]
-        shell = self.start("sh", "-c", "echo ready; while read -r line; do $line >/dev/null; echo; done")
+                                f"{ROOT}/testdata/programs/one_function.c")
+                    for name in ("ab", "cd")]
+        shell = self.start("sh", "-c",
+                           "echo ready; while read -r line; do $line >/dev/null; echo; done")
         profile = Running(self, "--every", 1, "--pid", shell.pid, "-o", "%s.folded")
 
         def descriptors():
@@ -177,9 +179,11 @@ class User(ProfileTest):
         victim = self.write("victim", b"kept")
         (self.dir / "link.svg").symlink_to(victim)
         self.write("old.folded", b"")
-        done = self.deltac("profile", "--user", "nobody", *CALLS, "-o", "link.svg", "-o", "old.folded",
-                           "--", "sh", "-c", "grep '^[UG]' /proc/self/status; echo $HOME $USER")
-        self.assertRegex(done.stdout, rf"Uid:(\t{nobody.pw_uid}){{4}}\nGid:(\t{nobody.pw_gid}){{4}}\n"
+        done = self.deltac("profile", "--user", "nobody", *CALLS, "-o", "link.svg",
+                           "-o", "old.folded", "--",
+                           "sh", "-c", "grep '^[UG]' /proc/self/status; echo $HOME $USER")
+        self.assertRegex(done.stdout, rf"Uid:(\t{nobody.pw_uid}){{4}}\n"
+                                      rf"Gid:(\t{nobody.pw_gid}){{4}}\n"
                                       rf"Groups:\t{nobody.pw_gid} \n{nobody.pw_dir} nobody\n\Z")
         self.assertIn(";getppid ", (self.dir / "old.folded").read_text())
         for name in "link.svg", "old.folded":
@@ -189,4 +193,5 @@ class User(ProfileTest):
         self.assertEqual(victim.read_bytes(), b"kept")
 
     def test_a_number_needs_no_name(self):
-        self.assertEqual(self.deltac("profile", "--user", "54321", "--", "id", "-u").stdout, "54321\n")
+        self.assertEqual(self.deltac("profile", "--user", "54321", "--", "id", "-u").stdout,
+                         "54321\n")

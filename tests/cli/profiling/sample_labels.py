@@ -21,7 +21,8 @@ MODELS = {"general dynamic": "-ftls-model=global-dynamic", "descriptor": "-mtls-
 
 
 def tracer(compiler, flags):
-    return named("tracer.so", f"{compiler} {FLAGS} -shared -fPIC -DTRACER {flags} {SOURCES}/spans.c")
+    return named("tracer.so",
+                 f"{compiler} {FLAGS} -shared -fPIC -DTRACER {flags} {SOURCES}/spans.c")
 
 
 def program(compiler, flags):
@@ -89,7 +90,8 @@ class SpansInBpf(WatchTest):
         subprocess.run(command, input=b"", check=True, capture_output=True)
         self.assertEqual([b"".join(struct.pack("<QQ", *frame) for frame in trace.raw).hex()
                           for trace in consumer.traces()],
-                         [ids and "".join(ids).ljust(64, "0") or "" for _, ids in expected_states()])
+                         [ids and "".join(ids).ljust(64, "0") or ""
+                          for _, ids in expected_states()])
         consumer.stop()
         watcher.stop()
 

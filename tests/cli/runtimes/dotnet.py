@@ -83,7 +83,8 @@ class Frames(RuntimeProfileTest):
         expected = child.stdout.readline().decode().strip().split(";")
         wait_for_state(pid, "S")
         thread = json.loads(self.deltac("stack", "--json", str(pid)).stdout)["threads"][0]
-        lines = "".join(f"0 {frame['address']}\n" for frame in reversed(thread["frames"]) if frame["jit"])
+        lines = "".join(f"0 {frame['address']}\n"
+                        for frame in reversed(thread["frames"]) if frame["jit"])
         done = self.deltac("symbolize", "--frames", "--pid", str(pid), "-", stdin=lines)
         self.assertEqual(re.findall(r" (.*) \[j\]", done.stdout)[:len(expected)], expected)
 
