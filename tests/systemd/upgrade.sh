@@ -21,7 +21,7 @@ succeeds "the upgrade" dpkg --install /deltac.deb
 succeeds "a new watcher runs" await is_in_state "active 0"
 exits 1 "the old one has gone" kill -0 "$old_watcher"
 equal "it is this release's" "$(readlink "/proc/$(property MainPID)/exe")" /usr/bin/deltac
-equal "no unit has failed" "$(systemctl --failed --no-legend 'deltac*')" ""
+equal "no unit has failed" "$(systemctl list-units --failed --no-legend 'deltac*' 2>&1)" ""
 succeeds "what was running is loaded again" await is_loaded '.*/systemd/systemd'
 succeeds "the old blobs open" deltac validate --quiet ./*.deltac
 equal "with the same rules" "$(deltac dump --long "$(deltac id /opt/plugin.so | cut -c -16).deltac")" "$(cat rules)"
