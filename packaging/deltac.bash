@@ -3,7 +3,7 @@
 
 _deltac() {
 	local program=${1/#\~/$HOME} word=$2 previous=$3 help line words=()
-	local option='^ +(-[^-], )?(--[a-z-]+)(=([A-Z:]+))? +(.*)'
+	local option='^ +(-[^-], )?(--[a-z-]+)(=([A-Z:=]+))? +(.*)'
 
 	COMPREPLY=()
 	# Bash splits --option=value in three.

@@ -86,6 +86,28 @@ static void *run(void *first)
 	return NULL;
 }
 
+static void *run_new(void *first)
+{
+#if defined(__x86_64__) && !defined(__GLIBC__)
+	/* musl links a thread to the others only after clone has returned. This holds that moment.
+	 */
+	void *volatile *self = (void *)pthread_self(), *previous, *next;
+
+	while (!(previous = self[2]) || !(next = self[3]))
+		usleep(100);
+	/* Its creator then still reads them. */
+	while (((void *volatile *)previous)[3] != self)
+		usleep(100);
+	self[2] = self[3] = NULL;
+	run(first);
+	self[2] = previous;
+	self[3] = next;
+	return NULL;
+#else
+	return run(first);
+#endif
+}
+
 static void await_line(void)
 {
 	puts("ready");
@@ -107,6 +129,6 @@ int main(int argc, char **argv)
 #endif
 	await_line();
 	run((void *)0xa0);
-	return pthread_create(&thread, NULL, run, (void *)0x10) || pthread_join(thread, NULL);
+	return pthread_create(&thread, NULL, run_new, (void *)0x10) || pthread_join(thread, NULL);
 }
 #endif

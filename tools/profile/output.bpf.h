@@ -27,8 +27,10 @@ struct record_buffer {
 	};
 	__u64 last_anchor;
 	struct handover handover;
+	struct sample_trailer trailer;
 	struct sample_header header;
-	__u64 body[PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES + sizeof(struct handover) / 8];
+	__u64 body[PROFILE_MAX_FRAMES + MAX_KERNEL_FRAMES +
+		   (sizeof(struct handover) + sizeof(struct sample_trailer)) / 8];
 };
 
 _Static_assert(sizeof(struct record_buffer) <= MAX_RECORD_BYTES, "records are made of its parts");

@@ -103,7 +103,7 @@ static long sample_pass(__u32 pass, const struct deltac_loop *loop)
 	/* Runtimes' frames cannot be read later, as native ones can from a copy of the stack. */
 	if (s->walk.end == DELTAC_END_NO_PROCESS &&
 	    deltac_has_left_native(&s->walk, &s->run, &s->runtimes))
-		box->header.flags = SAMPLE_IS_HANDED_OVER;
+		box->header.flags |= SAMPLE_IS_HANDED_OVER;
 	return deltac_pass(loop, put_native_frame, put_interpreted);
 }
 
@@ -138,7 +138,7 @@ static __always_inline void hand_over(struct deltac_scratch *s, struct record_bu
 	copy_stack(box, &s->walk);
 }
 
-/* Appends the kernel's frames and the handover to the user's frames. Returns the record's size. */
+/* Appends the rest of the record to the user's frames. Returns its size. */
 static __always_inline __u64 pack(void *context, struct record_buffer *box, int with_kernel)
 {
 	__u64 used = box->header.depth, probed = box->handover.probed_count, size = 0;
@@ -158,6 +158,11 @@ static __always_inline __u64 pack(void *context, struct record_buffer *box, int 
 		       probed * sizeof(struct deltac_probed_return);
 		bpf_probe_read_kernel(box->body + used, size, &box->handover);
 	}
+	if (box->header.flags & SAMPLE_HAS_TRAILER) {
+		bpf_probe_read_kernel((char *)(box->body + used) + size, sizeof(box->trailer),
+				      &box->trailer);
+		size += sizeof(box->trailer);
+	}
 	return sizeof(box->header) + 8 * used + size;
 }
 
@@ -166,7 +171,7 @@ static __always_inline void send(void *context, struct record_buffer *box, int w
 {
 	/* User space comes by often enough, unless it has a file or a page to load, or falls
 	 * behind. */
-	__u64 wake = box->header.flags & SAMPLE_IS_HANDED_OVER || box->header.unread ||
+	__u64 wake = box->header.flags & SAMPLE_IS_HANDED_OVER || box->trailer.unread ||
 				     bpf_ringbuf_query(&records, BPF_RB_AVAIL_DATA) > 1 << 20
 			     ? BPF_RB_FORCE_WAKEUP
 			     : BPF_RB_NO_WAKEUP;
@@ -206,14 +211,19 @@ static __always_inline int take_stack(void *context, int with_kernel)
 	};
 	bpf_get_current_comm(header->command, sizeof(header->command));
 	note_cgroup(box);
-	if (deltac_find_span(s))
-		header->span = s->span;
+	box->trailer = (struct sample_trailer){ 0 };
+	if (deltac_find_span(s)) {
+		box->trailer.span = s->span;
+		header->flags = SAMPLE_HAS_TRAILER;
+	}
 	box->last_anchor = 0;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
 	s->runtimes.epoch = current_epoch();
 	header->end = deltac_walk_frames(s, box, sample_pass);
 	for (__u64 i = 0; i < DELTAC_MAX_RUNTIMES && i < s->runtimes.count; i++)
-		header->unread = s->runtimes.iters[i].unread ?: header->unread;
+		box->trailer.unread = s->runtimes.iters[i].unread ?: box->trailer.unread;
+	if (box->trailer.unread)
+		header->flags |= SAMPLE_HAS_TRAILER;
 	header->depth = s->depth < PROFILE_MAX_FRAMES ? s->depth : PROFILE_MAX_FRAMES;
 	if (header->flags & SAMPLE_IS_HANDED_OVER)
 		hand_over(s, box);

@@ -71,7 +71,7 @@ bool programs_load(struct programs *programs, const void *object, size_t size,
 
 	programs->object = open_with_kernel_types(object, size, &types_fd);
 	if (!programs->object)
-		return fail_errno(err, "cannot open the BPF object");
+		return fail_program(err, "cannot open the BPF object");
 	bpf_object__for_each_program(program, programs->object)
 		bpf_program__set_autoload(program, false);
 	stacks = want(programs, source->is_off_cpu  ? "on_switch"

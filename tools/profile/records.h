@@ -47,6 +47,7 @@ enum record_type {
 enum sample_flag {
 	SAMPLE_IS_HANDED_OVER = 1, /* user space must finish its walk */
 	SAMPLE_COPY_IS_CUT = 2,	   /* the ring buffer had no room for all of its stack */
+	SAMPLE_HAS_TRAILER = 4,
 };
 
 struct sample_header {
@@ -60,11 +61,15 @@ struct sample_header {
 	__u16 slot; /* of scratch space, among those of all CPUs */
 	__u32 tid;
 	char command[16];
-	__u64 unread;		 /* as in struct deltac_iter */
-	__u64 cgroup;		 /* the key of a struct cgroup_record, or 0 */
-	struct deltac_span span; /* or zeros */
+	__u64 cgroup; /* the key of a struct cgroup_record, or 0 */
 
-	/* Then the user frames, the kernel frames, and perhaps a struct handover. */
+	/* Then the user frames, the kernel frames, and perhaps a struct handover and a trailer. */
+};
+
+/* It is sent only if it is not all zeros, as it mostly is. */
+struct sample_trailer {
+	__u64 unread; /* as in struct deltac_iter */
+	struct deltac_span span;
 };
 
 /* In a handover's key, with device 0: the VMA is anonymous memory. */

@@ -83,6 +83,9 @@ bool samples_take_record(void *context, const void *record, size_t size)
 	}
 	memcpy(pending.sample, record, size);
 	pending.time_ns = header->time_ns;
+	if (header->flags & SAMPLE_HAS_TRAILER)
+		memcpy(&pending.trailer, (const char *)record + size - sizeof(pending.trailer),
+		       sizeof(pending.trailer));
 	if (header->flags & SAMPLE_IS_HANDED_OVER)
 		pending.copy = page_cache_take(&samples->pages, header);
 	enqueue(samples, pending);
@@ -158,12 +161,12 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 			header->kernel_depth && header->kernel_depth >= samples->max_kernel_frames,
 		.end = MIN(header->end, END_STALE),
 		.cgroup = sent_names_cgroup(&samples->sent, header->cgroup),
-		.span = header->span,
+		.span = pending->trailer.span,
 	};
 	bool is_handed_over = header->flags & SAMPLE_IS_HANDED_OVER && header->depth;
 
-	if (header->unread)
-		fault_in(sample.tid, header->unread);
+	if (pending->trailer.unread)
+		fault_in(sample.tid, pending->trailer.unread);
 	if (!sites_of_record(samples, pending, &sites, &sample.end))
 		return false;
 	vec_each (site, &sites)

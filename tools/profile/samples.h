@@ -17,6 +17,7 @@ struct pending {
 	uint64_t arrival;
 	struct change change;	      /* if sample is NULL */
 	struct sample_header *sample; /* owned; or the header of a struct choice_record */
+	struct sample_trailer trailer;
 	stack_copy copy;
 };
 

@@ -168,9 +168,14 @@ class Private(RuntimeProfileTest):
         source = ("int Py_BytesMain(int, char **);"
                   "int main(int n, char **v) { return Py_BytesMain(n, v); }")
         self.env["PYTHONHOME"] = "/usr"
+        # Debian 13's archives lack some hash functions, which the scenes do not call.
+        undefined = subprocess.check_output(["nm", "-u", f"{library}.a"], text=True,
+                                            stderr=subprocess.DEVNULL)
+        stubs = " ".join(f"-Wl,--defsym={name}=main"
+                         for name in set(re.findall(r"\w+_Hacl_Hash_SHA2\w+", undefined)))
         for flags in f"-no-pie {library}.a", f"-pie {library}-pic.a":
             program = named("private", f"echo '{source}' | gcc -s -xc - -xnone {flags} "
-                                       "-lm -lz -l:libexpat.so.1")
+                                       f"-lm -lz -l:libexpat.so.1 {stubs}")
             self.assertNotIn("Py", subprocess.check_output(["readelf", "-s", program], text=True))
             self.check_points(program, SCENES, "callbacks")
 

@@ -39,6 +39,15 @@ def ruby_frames(stack):
     return re.findall(r"(?:^|;)([^;]+) \([^;]*\)_\[rb\](?=;|$)", stack)
 
 
+def loop_of(stacks):
+    """A pattern for rb_vm_exec. Where that has no symbol, it is the function that runs <main>."""
+    text = "\n".join(stacks)
+    if "rb_vm_exec" in text:
+        return "rb_vm_exec"
+    [name] = set(re.findall(r";(libruby[^;]*);(?:block \(2 levels\) in )?<main> ", text))
+    return re.escape(name)
+
+
 @for_each_build(RUBY)
 class Profiles(RuntimeProfileTest):
     def test_known_points(self):
@@ -47,8 +56,9 @@ class Profiles(RuntimeProfileTest):
             # Frames stand under the call of vm_exec that runs them, and so around C's callbacks.
             self.assert_stacks(
                 stacks, "through_qsort",
-                rf".*;Array#sort \(points.rb\)_\[rb\];{NATIVE}*qsort_r[^;]*;{NATIVE}*rb_vm_exec;"
-                rf"block in Scenes.through_qsort \(points.rb\)_\[rb\];Object#point .*getppid")
+                rf".*;Array#sort \(points.rb\)_\[rb\];{NATIVE}*qsort_r[^;]*;{NATIVE}*"
+                rf"{loop_of(stacks)};block in Scenes.through_qsort \(points.rb\)_\[rb\];"
+                r"Object#point .*getppid")
             self.assert_stacks(stacks, "in_a_fiber", rf"{NATIVE}+block in Scenes.in_a_fiber .*")
 
     def test_embedded_and_loaded_late(self):
@@ -71,6 +81,7 @@ class Profiles(RuntimeProfileTest):
             working = {stack: count for stack, count in stacks.items() if "Object#work" in stack}
             self.assertGreater(sum(working.values()), 0.7 * stacks.total())
             self.assertLess(samples_in(working, r"\[incomplete"), 0.01 * stacks.total())
+            loop = loop_of(stack for stack in working if "[incomplete" not in stack)
             for stack in working:
                 frames = ruby_frames(stack)
                 self.assertRegex(";".join(frames), r"\A(block \(2 levels\) in )?<main>;Object#work")
@@ -83,7 +94,7 @@ class Profiles(RuntimeProfileTest):
                 self.assertIn(frames, [chain[:len(frames)] for chain in chains], stack)
                 # In the midst of a longjmp, the leaf has taken the place of its target.
                 if "Object#b3" in frames and not re.search(r"\[incomplete|\[rb\]$", stack):
-                    self.assertRegex(stack, rf"Kernel#catch \(busy.rb\)_\[rb\];{NATIVE}+rb_vm_exec;"
+                    self.assertRegex(stack, rf"Kernel#catch \(busy.rb\)_\[rb\];{NATIVE}+{loop};"
                                             r"block in Object#b2 \(busy.rb\)_\[rb\];Object#b3 ")
 
     def test_a_forked_child_has_not_mapped_rubys_constants(self):

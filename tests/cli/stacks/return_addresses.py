@@ -18,7 +18,8 @@ MACHINES = {
 }
 EXPLAINED = {
     "x86_64": [
-        "call leaf", "addr32 call leaf", "bnd call leaf", "call *%rax", "call *%r11",
+        "call leaf", "addr32 call leaf", "call *%rax", "call *%r11",
+        ".byte 0xf2; call leaf",  # bnd
         "notrack call *%rdx", "call *(%rbx)", "call *(%rsp)", "call *8(%rbx)", "call *8(%r12)",
         "call *(%rax,%rcx,8)", "call *1000(%rbx)", "call *1000(%rsp)", "call *0x10(,%rax,8)",
         "call *leaf(%rip)", "call *%fs:0x10", "call leaf; nop",

@@ -213,7 +213,8 @@ class Mangled(NamesTest):
                                for name in expected))
         found = self.functions(elf, [addresses(elf)[name] for name in expected])
         for (name, wanted), shown in zip(expected.items(), found, strict=True):
-            self.assertTrue(shown == (wanted or name), f"{name[:80]}: {shown[:200]}")
+            choices = wanted if isinstance(wanted, tuple) else [wanted or name]
+            self.assertTrue(shown in choices, f"{name[:80]}: {shown[:200]}")
 
     def test_long(self):
         names = {}
@@ -228,8 +229,11 @@ class Mangled(NamesTest):
             "_ZN4shop6repeatITnDaLi3EEEvv": "shop::repeat<...>",
             "_Z6repeatITnDaLi3EEvv.cold": "repeat<...> [clone .cold]",
             "_ZNK4shop3BoxIiE5priceITkNS_5SmallEiEEvT_": "shop::Box<int>::price<...>",
-            "_ZN4shop4shipIiEEvT_Q5SmallIS1_E": "shop::ship<int>",
-            "_ZN4shop4packIiQgtstT_Li1EEEvS1_": "shop::pack<...>",
+            # libiberty knows requires clauses from GCC 14 on.
+            "_ZN4shop4shipIiEEvT_Q5SmallIS1_E":
+                ("shop::ship<int>", "void shop::ship<int>(int) requires Small<int>"),
+            "_ZN4shop4packIiQgtstT_Li1EEEvS1_":
+                ("shop::pack<...>", "void shop::pack<int>(int) requires ((sizeof (int))>(1))"),
             "_ZZN4shop6repeatITnDaLi3EEEvvENKUlvE_clEv": "shop::repeat<...>::...",
             "_ZN4shop4nextIiEEu14__remove_cvrefIT_EOS1_": "shop::next<int>",
             "_ZN4shop5Queue": None})

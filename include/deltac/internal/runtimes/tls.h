@@ -16,12 +16,14 @@
 
 /*
  * Does the thread run on musl? A library need not name its C library. Where struct pthread begins
- * at the thread pointer, glibc's has a flag in the place of one of musl's pointers.
+ * at the thread pointer, glibc's has its own address and a flag in the place of musl's links to
+ * other threads. Those are null while a thread is new, and lead to itself while it is alone.
  */
 DELTAC_INLINE int deltac_is_musl(struct deltac_iter *it)
 {
 	if (!DELTAC_ARCH(it->arch, tcb_bytes))
-		return (__u32)deltac_word_at(it, it->thread_pointer + 24) > 1;
+		return deltac_word_at(it, it->thread_pointer + 16) != it->thread_pointer ||
+		       (__u32)deltac_word_at(it, it->thread_pointer + 24) > 1;
 	return deltac_word_at(it, it->thread_pointer - DELTAC_MUSL_PTHREAD_BYTES) +
 		       DELTAC_MUSL_PTHREAD_BYTES ==
 	       it->thread_pointer;
