@@ -228,10 +228,10 @@ class RealTools(WrapTest):
         # Debian 13's bpftrace probes only the command itself.
         counted, _ = self.finish(self.start("bpftrace", "-e", f"{self.at_probed} {{ @ = count() }}",
                                             "-c", f"{self.program} child call 3"))
-        child = "child" * ("@: 3" in counted)
+        child = "child " * ("@: 3" in counted)
         printed, errors = self.wrap(
             "bpftrace", "-e", f"{self.at_probed} {{ @[ustack] = count(); }}", "-c",
-            f"{self.program} {child} signal library {plugin()} recurse 20 call 3")
+            f"{self.program} {child}signal library {plugin()} recurse 20 call 3")
         self.assertIn("deltac: 3 of 3 user stacks were whole\n", errors)
         libgcc = [int(address[-3:], 16) for address in re.findall(r":([0-9a-f]+) ", printed)]
         [frames] = re.findall(r"@\[([^]]*)\]: 3", printed)
