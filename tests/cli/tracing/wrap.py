@@ -234,9 +234,12 @@ class RealTools(WrapTest):
             f"{self.program} {child}signal library {plugin()} recurse 20 call 3")
         self.assertIn("deltac: 3 of 3 user stacks were whole\n", errors)
         libgcc = [int(address[-3:], 16) for address in re.findall(r":([0-9a-f]+) ", printed)]
-        [frames] = re.findall(r"@\[([^]]*)\]: 3", printed)
-        # The process has ended, so they are addresses and not names.
-        self.assertEqual([int(frame[-3:], 16) for frame in frames.split()][2:], libgcc)
+        # The compiler may have unrolled the loop of calls.
+        stacks = re.findall(r"@\[([^]]*)\]: (\d+)", printed)
+        self.assertEqual(sum(int(count) for _, count in stacks), 3)
+        for frames, _ in stacks:
+            # The process has ended, so they are addresses and not names.
+            self.assertEqual([int(frame[-3:], 16) for frame in frames.split()][2:], libgcc)
         self.assertGreater(len(libgcc), 30)
 
     def chain_of_libraries(self):
