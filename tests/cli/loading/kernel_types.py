@@ -35,6 +35,8 @@ class KernelTypes(KernelTest):
 
     def test_without_proc_libbpf_reads_the_whole(self):
         library = plugin()
-        self.load(library, wrapper=("unshare", "-m", "sh", "-c", 'mount -t tmpfs none /proc; "$@"',
-                                    "-"))
+        # LeakSanitizer needs /proc, and takes its options from there.
+        script = ("mount -t tmpfs none /proc; mkdir /proc/self;"
+                  r"printf 'ASAN_OPTIONS=detect_leaks=0\0' >/proc/self/environ; " '"$@"')
+        self.load(library, wrapper=("unshare", "-m", "sh", "-c", script, "-"))
         self.assertIn(library.stat().st_ino, [inode.number for inode in read_inodes(self.pin_dir)])
