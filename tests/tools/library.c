@@ -48,16 +48,20 @@ static __attribute__((noinline)) bool walk(void)
 	LIBBPF_OPTS(bpf_test_run_opts, run);
 	struct bpf_program *program = bpf_object__next_program(object, NULL);
 	void *truth[DELTAC_MAX_FRAMES];
-	int callers = backtrace(truth, DELTAC_MAX_FRAMES) - 1;
+	int callers = backtrace(truth, DELTAC_MAX_FRAMES);
+	void **first = truth;
 	bool is_same;
 
+	/* AddressSanitizer adds a frame of its own. */
+	for (; callers && *first != __builtin_return_address(0); first++)
+		callers--;
 	if ((bpf_program__fd(program) < 0 && bpf_object__load(object)) ||
 	    bpf_prog_test_run_opts(bpf_program__fd(program), &run) ||
 	    bpf_map_lookup_elem(bpf_object__find_map_fd_by_name(object, "stacks"), &(__u32){ 0 },
 				&stack))
 		return false;
-	is_same = stack.depth > (__u64)callers && !memcmp(stack.frames + stack.depth - callers,
-							  truth + 1, callers * sizeof(*truth));
+	is_same = callers && stack.depth > (__u64)callers &&
+		  !memcmp(stack.frames + stack.depth - callers, first, callers * sizeof(*truth));
 	return printf("%s%s\n", deltac_end_name(stack.walk.end), is_same ? ", as libgcc" : "");
 }
 
