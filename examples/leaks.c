@@ -26,15 +26,20 @@ static const char *const allocators[][2] = {
 	{ "aligned_alloc", "on_memalign" }, { "posix_memalign", "on_posix_memalign" },
 };
 
+#define ALLOCATORS (sizeof(allocators) / sizeof(*allocators))
+
 static struct bpf_object *object;
+static struct bpf_link *links[2 * ALLOCATORS + 2];
+static size_t link_count;
 static pid_t child;
 
 static void probe(const char *file, const char *function, const char *program, bool at_return)
 {
 	LIBBPF_OPTS(bpf_uprobe_opts, options, .func_name = function, .retprobe = at_return);
 
-	if (bpf_program__attach_uprobe_opts(bpf_object__find_program_by_name(object, program),
-					    child, file, 0, &options))
+	links[link_count] = bpf_program__attach_uprobe_opts(
+		bpf_object__find_program_by_name(object, program), child, file, 0, &options);
+	if (links[link_count++])
 		return;
 	kill(child, SIGKILL);
 	errx(1, "cannot probe %s", function);
@@ -128,7 +133,7 @@ int main(int argc, char **argv)
 		err(127, "%s", argv[2]);
 	waitpid(child, NULL, WUNTRACED);
 	signal(SIGINT, SIG_IGN); /* Ctrl-C ends only the command */
-	for (size_t i = 0; i < sizeof(allocators) / sizeof(*allocators); i++) {
+	for (size_t i = 0; i < ALLOCATORS; i++) {
 		probe(LIBC_SO, allocators[i][0], allocators[i][1], false);
 		probe(LIBC_SO, allocators[i][0], "on_return", true);
 	}
@@ -136,6 +141,9 @@ int main(int argc, char **argv)
 	probe(LD_SO, "_dl_debug_state", "on_new_files", false);
 	status = run_child(maps);
 	print_leaks(names);
+	while (link_count)
+		bpf_link__destroy(links[--link_count]);
+	bpf_object__close(object);
 	deltac_symbolizer_close(names);
 	deltac_maps_close(maps);
 	return status;
