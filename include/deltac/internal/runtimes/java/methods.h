@@ -82,7 +82,9 @@ DELTAC_GLOBAL int deltac_java_find_line(struct deltac_iter *it, __u64 address)
 
 DELTAC_GLOBAL int deltac_java_add_symbol(struct deltac_iter *it, __u32 part, __u64 symbol)
 {
-	return it && (__u16)DELTAC_JAVA_READ(it, symbol, symbol_length) &&
+	return it &&
+	       !deltac_note_unread(it, symbol,
+				   !(__u16)DELTAC_JAVA_READ(it, symbol, symbol_length)) &&
 	       deltac_add_text(it, part, symbol + DELTAC_JAVA_AT(it, symbol_text), (__u16)it->word,
 			       0);
 }

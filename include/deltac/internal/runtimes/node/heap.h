@@ -151,6 +151,9 @@ DELTAC_GLOBAL int deltac_v8_find_text(struct deltac_iter *it, __u64 string)
 			v8->text += DELTAC_V8_SMI(it->word);
 		string = DELTAC_V8_READ(it, string, DELTAC_V8_STRING_DATA_AT);
 	}
+	/* The kernel may be moving its page. A frame that lacks it must not be kept for later
+	 * walks. */
+	deltac_note_unread(it, string, type == DELTAC_V8_NO_TYPE && (string & 7) == 1);
 	return 0;
 }
 
