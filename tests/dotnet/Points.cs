@@ -63,9 +63,19 @@ static class Points
         _ = isOdd ? Odd(call) : Even(call);
     }
 
+    // It is compiled once, before it is ready.
+    [MethodImpl(MethodImplOptions.NoInlining | MethodImplOptions.AggressiveOptimization)]
+    static void Spin()
+    {
+        Console.WriteLine("ready");
+        while (true) { }
+    }
+
     static void Main(string[] arguments)
     {
         waits = arguments[0] == "wait";
+        if (arguments[0] == "spin")
+            Spin();
         Console.WriteLine("ready");
         Console.ReadLine();
         if (arguments[0] == "busy")

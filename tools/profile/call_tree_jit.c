@@ -103,7 +103,7 @@ static uint64_t *counter_of(struct call_tree *tree, const struct stack_key *key)
 static void choose_advice(struct jit_coverage *coverage, const struct jit *jit)
 {
 	bool has_names =
-		jit->events.offset || jit->map.offset || jit->dump.offset || jit->map.has_failed;
+		jit->pipe.session || jit->map.offset || jit->dump.offset || jit->map.has_failed;
 
 	if (coverage->unnamed >= coverage->incomplete) {
 		coverage->advice = has_names ? NULL : jit->advice.for_names;

@@ -7,10 +7,10 @@ import signal
 import subprocess
 from pathlib import Path
 
-from harness.command import ROOT, NotApplicable
+from harness.command import DELTAC, HANG_SECONDS, ROOT, NotApplicable
 from harness.programs import named, samples_in
 from harness.runtimes import RuntimeProfileTest, for_each_build
-from harness.targets import wait_for_state
+from harness.targets import wait_for_state, wait_until
 
 if "DELTAC_INTERPRETERS" not in os.environ:
     raise NotApplicable("scripts/test-runtimes runs it, with conda-forge's builds")
@@ -65,6 +65,21 @@ class Frames(RuntimeProfileTest):
         self.assertGreater(samples_in(stacks, "Points.Leaf"), 100)
         self.assert_stacks(stacks, "Points.Inner", rf"[^[]*;{chain}(;.*)?")
         self.assert_stacks(stacks, "Points.Leaf", rf".*;{chain};Shop.Größe.Points.Leaf.*")
+
+    def test_no_perf_map_is_advised_for_a_process_that_was_killed(self):
+        """Its method was compiled before the profile, so only the list at the end would name it."""
+        _, pid = self.start_points("spin")
+        with subprocess.Popen([DELTAC, "profile", "--pid", str(pid)], env=self.env,
+                              stdout=subprocess.PIPE, text=True) as profiler:
+            try:
+                self.await_sleep(profiler)
+                stat = Path(f"/proc/{pid}/stat")
+                ticks = int(stat.read_text().split()[13])
+                wait_until(lambda: int(stat.read_text().split()[13]) > ticks + 50)
+            finally:
+                os.kill(pid, signal.SIGKILL)
+            printed = profiler.communicate(timeout=HANG_SECONDS)[0]
+        self.assertIn("is in JIT code without names\n", printed)
 
     def test_collected_methods_lend_no_names_also_in_periods(self):
         child, _ = self.start_points("generate")
