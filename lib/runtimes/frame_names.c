@@ -133,15 +133,19 @@ bool frame_names_put(struct frame_names *names, uint64_t key, struct source_fram
 	return ok;
 }
 
-bool frame_names_have(const struct frame_names *names, uint64_t key)
+const struct source_frame *frame_names_get(const struct frame_names *names, uint64_t key)
 {
-	return names->frames.len && intern_find(&names->keys, &key) != INTERN_NONE;
+	const uint32_t number = names->frames.len ? intern_find(&names->keys, &key) : INTERN_NONE;
+
+	return number == INTERN_NONE ? NULL : &names->frames.at[number];
 }
 
 struct source_frame frame_names_find(const struct frame_names *names, uint64_t key)
 {
-	return frame_names_have(names, key) ? names->frames.at[intern_find(&names->keys, &key)]
-					    : (struct source_frame){ .function = UNKNOWN,
-								     .source = UNKNOWN,
-								     .language = UNKNOWN_MARK };
+	const struct source_frame *found = frame_names_get(names, key);
+
+	return found ? *found
+		     : (struct source_frame){ .function = UNKNOWN,
+					      .source = UNKNOWN,
+					      .language = UNKNOWN_MARK };
 }

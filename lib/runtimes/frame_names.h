@@ -27,7 +27,8 @@ bool frame_names_add(struct frame_names *names, uint64_t key, const struct delta
 		     unsigned int line);
 /* The same for one that is text already. It copies the function and the source. */
 bool frame_names_put(struct frame_names *names, uint64_t key, struct source_frame frame);
-bool frame_names_have(const struct frame_names *names, uint64_t key);
+/* NULL for a key that was not added. It is valid until the next is. */
+const struct source_frame *frame_names_get(const struct frame_names *names, uint64_t key);
 /* Function and source are "[unknown]" for a key that was not added. */
 struct source_frame frame_names_find(const struct frame_names *names, uint64_t key);
 

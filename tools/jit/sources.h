@@ -55,7 +55,7 @@ struct nettrace {
 
 void nettrace_free(struct nettrace *parser);
 
-/* The same for .NET's stream of events; see eventpipe.h. */
+/* Takes whole blocks of .NET's stream of events, from parser->offset on; see eventpipe.h. */
 bool nettrace_parse(struct nettrace *parser, struct cursor bytes, struct deltac_error *err);
 
 /* Puts the methods that have been parsed into the log, in the order of their times. */

@@ -73,31 +73,44 @@ void periods_end(struct periods *periods, uint64_t time_ns)
 		sent_names_age(&samples->sent, periods->epoch_fd);
 }
 
-/* Returns true once the JITs have told what they will of the period that has ended. */
-static bool await_jits(struct periods *periods, bool may_wait)
+static bool has_session(const struct jit *jit)
 {
-	const uint64_t late_ns = clock_ns(CLOCK_MONOTONIC) - periods->start_ns;
-	const struct call_tree *tree = &periods->ended->tree;
-	const struct jits *jits = &periods->samples->jits;
-	bool is_waiting = false;
+	return jit->pipe.fd >= 0;
+}
 
+static bool holds_for_any(const struct jits *jits, bool (*test)(const struct jit *jit))
+{
 	vec_each (number, &jits->open)
-		is_waiting |= periods->stage == AWAITING_EVENTS && late_ns < EVENTS_DUE_NS &&
-			      jits_at(jits, *number)->pipe.fd >= 0;
-	if (is_waiting && may_wait)
-		return false;
-	vec_each (number, &jits->open)
-		jit_read(jits_at(jits, *number));
-	for (uint32_t i = 0; periods->stage == AWAITING_EVENTS && i < tree->sites.count; i++) {
+		if (test(jits_at(jits, *number)))
+			return true;
+	return false;
+}
+
+static void want_jit_names(const struct jits *jits, const struct call_tree *tree)
+{
+	for (uint32_t i = 0; i < tree->sites.count; i++) {
 		const struct site *site = intern_at(&tree->sites, i);
 
 		if (site->jit)
 			jit_want_name(jits_at(jits, site->jit), site->jit_address);
 	}
-	periods->stage = AWAITING_LISTS;
+}
+
+/* Returns true once the JITs have told what they will of the period that has ended. */
+static bool await_jits(struct periods *periods, bool may_wait)
+{
+	const uint64_t late_ns = clock_ns(CLOCK_MONOTONIC) - periods->start_ns;
+	const struct jits *jits = &periods->samples->jits;
+
+	if (may_wait && periods->stage == AWAITING_EVENTS && late_ns < EVENTS_DUE_NS &&
+	    holds_for_any(jits, has_session))
+		return false;
 	vec_each (number, &jits->open)
-		is_waiting |= late_ns < LISTS_DUE_NS && jit_awaits_list(jits_at(jits, *number));
-	return !is_waiting || !may_wait;
+		jit_read(jits_at(jits, *number));
+	if (periods->stage == AWAITING_EVENTS)
+		want_jit_names(jits, &periods->ended->tree);
+	periods->stage = AWAITING_LISTS;
+	return !may_wait || late_ns >= LISTS_DUE_NS || !holds_for_any(jits, jit_awaits_list);
 }
 
 /* The command may be only a wrapper, so the main program is the one in the most samples. */

@@ -30,20 +30,19 @@ bool sent_names_take(struct sent_names *names, const void *record)
 							      .source = *path ? path : "/" });
 }
 
-static const struct frame_names *generation_of(const struct sent_names *names, uint64_t key)
-{
-	return frame_names_have(&names->current, key) ? &names->current : &names->previous;
-}
-
 struct source_frame sent_names_find(const struct sent_names *names, uint64_t key)
 {
-	return frame_names_find(generation_of(names, key), key);
+	const struct source_frame *found = frame_names_get(&names->current, key);
+
+	return found ? *found : frame_names_find(&names->previous, key);
 }
 
 const char *sent_names_cgroup(const struct sent_names *names, uint64_t key)
 {
-	return frame_names_have(generation_of(names, key), key) ? sent_names_find(names, key).source
-								: NULL;
+	const struct source_frame *found =
+		frame_names_get(&names->current, key) ?: frame_names_get(&names->previous, key);
+
+	return found ? found->source : NULL;
 }
 
 void sent_names_age(struct sent_names *names, int epoch_fd)
@@ -61,6 +60,7 @@ void sent_names_age(struct sent_names *names, int epoch_fd)
 
 bool sent_names_keep(struct sent_names *names, uint64_t key)
 {
-	return !frame_names_have(&names->previous, key) ||
-	       frame_names_put(&names->current, key, frame_names_find(&names->previous, key));
+	const struct source_frame *found = frame_names_get(&names->previous, key);
+
+	return !found || frame_names_put(&names->current, key, *found);
 }

@@ -48,13 +48,18 @@ bool tracked_has_jit(const struct tracked *process)
 	return false;
 }
 
+static bool read_space(struct tracker *tracker, struct tracked *process, struct deltac_error *err)
+{
+	process->is_known = space_read(&process->space, tracker->objects, (pid_t)process->pid, err);
+	process->has_changed = process->needs_hint = true;
+	return process->is_known;
+}
+
 bool tracker_read(struct tracker *tracker, struct tracked *process, struct deltac_error *err)
 {
 	tracked_forget(process);
-	process->is_known = space_read(&process->space, tracker->objects, (pid_t)process->pid, err);
 	process->is_followed = process->is_sampled = true;
-	process->has_changed = process->needs_hint = true;
-	return process->is_known;
+	return read_space(tracker, process, err);
 }
 
 void tracker_meet(struct tracker *tracker, struct tracked *process)
@@ -62,9 +67,7 @@ void tracker_meet(struct tracker *tracker, struct tracked *process)
 	if (process->is_known || process->read_ns)
 		return;
 	process->read_ns = clock_ns(CLOCK_MONOTONIC);
-	process->is_known = space_read(&process->space, tracker->objects, (pid_t)process->pid,
-				       &(struct deltac_error){ 0 });
-	process->has_changed = process->needs_hint = true;
+	read_space(tracker, process, &(struct deltac_error){ 0 });
 }
 
 /* Is `object` the region's file at a later time? Truncation changes the size before the ctime. */

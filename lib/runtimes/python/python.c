@@ -39,10 +39,15 @@ static bool find_symbol(const struct image *image, const char *name, Elf64_Sym *
 
 static bool points_to_text(const struct image *image, uint64_t vaddr, const char *text)
 {
-	scoped_free rela_vec relocations = runtime_relocations(image);
-	const uint64_t pointer = runtime_pointer_at(image, &relocations, vaddr);
+	scoped_free rela_vec relocations = { 0 };
+	uint64_t pointer = runtime_pointer_at(image, &relocations, vaddr);
 	char found[8];
 
+	/* Most linkers also write the pointer itself, which spares reading all relocations. */
+	if (!pointer) {
+		relocations = runtime_relocations(image);
+		pointer = runtime_pointer_at(image, &relocations, vaddr);
+	}
 	return strlen(text) < sizeof(found) &&
 	       image_peek(image, pointer, found, strlen(text) + 1) &&
 	       memcmp(found, text, strlen(text) + 1) == 0;

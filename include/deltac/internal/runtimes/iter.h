@@ -2,7 +2,7 @@
 /*
  * An iterator over one thread's frames in one runtime. BPF programs and user space compile the
  * same code. A runtime's "loop" is the native function that interprets its code, and one call of
- *that runs a "group" of frames. The header NAME/NAME.h of each runtime defines:
+ * that runs a "group" of frames. The header NAME/NAME.h of each runtime defines:
  *
  * int deltac_NAME_begin(struct deltac_iter *, const struct deltac_walk *)
  *	Sets `frame`, `anchor` and perhaps `groups` for the thread's innermost frame, if it has any.
@@ -11,9 +11,10 @@
  *	Moves `frame` and `anchor` on to the caller. Returns 1 after describing the frame that it
  *	has left, with deltac_recall_frame and text.h; or 0 if that one is not to be shown.
  * int deltac_NAME_rule(struct deltac_iter *, struct deltac_walk *)
- *	For a walk whose pc is in no file's code, or in a builtin. Returns 0 unless that address is
- *surely in the runtime's own. Else it sets w->rule, which was "none", and returns enum
- *deltac_claim. It may be asked twice about one frame, and in walks that never call the other two.
+ *	For a walk whose pc is in no file's code, or in a builtin. Returns 0 unless that address
+ *	is surely in the runtime's own. Else it sets w->rule, which was "none", and returns enum
+ *	deltac_claim. It may be asked twice about one frame, and in walks that never call the
+ *	other two.
  *
  * Each is DELTAC_GLOBAL, or inline and no more than calls of such functions. For Linux 6.1, no
  * function takes over 32 bytes of stack. Calls nest at most four deep from each, counting
