@@ -207,24 +207,26 @@ DELTAC_INLINE int deltac_step_native(struct deltac_walk *walk, int mode)
 }
 
 /*
- * Makes the iterator show the first of its recorded frames from `at` on. One runtime's frames are
- * consecutive. `is_own` says whether the last anchor before `at` was this iterator's.
+ * Moves the iterator to the first of its recorded frames and anchors from `at` on. `is_own` says
+ * whether the last anchor before `at` was this iterator's.
  */
 static const uint64_t *seek_recorded(const struct walker *walker, struct deltac_iter *it,
 				     const uint64_t *at, bool is_own)
 {
-	for (; at != walker->recorded.end; at++) {
+	const struct recorded_frames *recorded = &walker->recorded;
+
+	for (; at != recorded->end; at++) {
 		const size_t index = deltac_frame_address(*at) >> DELTAC_ANCHOR_BITS;
 
-		if ((*at & DELTAC_FRAME_ANCHOR) == DELTAC_FRAME_ANCHOR) {
-			is_own = index < DELTAC_MAX_RUNTIMES &&
-				 walker->recorded.biases[index] == it->bias;
+		if (deltac_is_anchor(*at)) {
+			is_own = index < recorded->runtime_count &&
+				 recorded->runtimes[index].bias == it->bias;
 			it->anchor = *at % (1ULL << DELTAC_ANCHOR_BITS);
-		} else if (is_own) {
-			break;
 		}
+		if (is_own && *at & DELTAC_FRAME_INTERPRETED)
+			break;
 	}
-	it->frame = at != walker->recorded.end;
+	it->frame = at != recorded->end;
 	return it->frame ? at : NULL;
 }
 
@@ -232,19 +234,17 @@ DELTAC_INLINE void deltac_begin_interpreted(struct deltac_walk *walk, struct del
 {
 	struct walker *walker = (struct walker *)walk;
 	struct interleaving *state = walker->interleaving;
-	const uint64_t **next = &state->recorded[it - state->runtimes.iters];
-	uint64_t last = 0;
+	const struct recorded_frames *recorded = &walker->recorded;
 
-	if (!walker->recorded.biases) {
+	if (!recorded->runtimes) {
 		(void)DELTAC_RUNTIME_CALL(begin, it, walk);
 		return;
 	}
-	for (*next = seek_recorded(walker, it, walker->recorded.start, false); *next;
-	     *next = seek_recorded(walker, it, *next + 1, true)) {
-		it->groups += deltac_has_numbered_group(it) && it->anchor != last;
-		last = it->anchor;
-	}
-	*next = seek_recorded(walker, it, walker->recorded.start, false);
+	for (size_t i = 0; i < recorded->runtime_count; i++)
+		if (recorded->runtimes[i].bias == it->bias)
+			it->grouping = recorded->runtimes[i].grouping;
+	state->recorded[it - state->runtimes.iters] =
+		seek_recorded(walker, it, recorded->start, false);
 }
 
 DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *walk, struct deltac_iter *it)
@@ -256,7 +256,7 @@ DELTAC_INLINE int deltac_step_interpreted(struct deltac_walk *walk, struct delta
 	if (*next) {
 		state->site = **next;
 		*next = seek_recorded(walker, it, *next + 1, true);
-		return 1;
+		return !deltac_is_anchor(state->site);
 	}
 	if (!deltac_iter_next(it))
 		return 0;

@@ -7,10 +7,14 @@
 #include "process/space.h"
 #include "runtimes/frame_names.h"
 
-/* Runtimes' frames that a BPF program has read, as deltac_iter_site and DELTAC_FRAME_ANCHOR. */
+struct deltac_recorded_runtime;
+
+/* Runtimes' frames that a BPF program has read; see DELTAC_FRAME_ANCHOR. Native ones are ignored.
+ */
 struct recorded_frames {
 	const uint64_t *start, *end;
-	const __u64 *biases; /* of the runtimes' files, by the index in an anchor */
+	const struct deltac_recorded_runtime *runtimes;
+	size_t runtime_count;
 };
 
 struct interleaving;

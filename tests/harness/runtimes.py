@@ -3,11 +3,13 @@
 With the argument `call`, that script calls getppid at each of its points. With `wait`, a thread
 stays at each, and the main thread reads its standard input. Either way it prints one line of JSON,
 `[[thread ID, [[function, source, line], ...]], ...]`, with each stack's innermost frame first.
+It ends after a line of input, since generated code can be read only while its process lives.
 """
 
 import json
 import os
 import re
+import signal
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -101,12 +103,29 @@ class RuntimeProfileTest(ProfileTest):
     def attach_at_points(self, child):
         return self.attach(child, "-o", "out.pb.gz", *AT_POINTS, stderr=subprocess.PIPE)
 
-    def check_points(self, *command):
+    def run_script(self, child, profiler, is_late=False):
+        """Lets it run until it prints a line, which is returned, and then ends the profile.
+
+        A profiler that `is_late` does nothing meanwhile, so it has no file that the script loads.
+        """
+        if is_late:
+            profiler.send_signal(signal.SIGSTOP)
+            wait_for_state(profiler.pid, "T")
+        child.stdin.write(b"\n")
+        printed = child.stdout.readline().decode()
+        profiler.send_signal(signal.SIGCONT)
+        profiler.send_signal(signal.SIGINT)
+        return printed
+
+    def check_points(self, *command, is_late=False):
         """Runs the script with `call`. Returns the folded stacks, and sets self.pid."""
         child = self.start_held(*command, "call")
         profiler = self.attach_at_points(child)
+        stacks = self.check_printed(profiler, self.run_script(child, profiler, is_late))
+        self.pid = child.pid
         child.stdin.write(b"\n")
-        return self.check_printed(profiler, child.stdout.read().decode())
+        child.wait(HANG_SECONDS)
+        return stacks
 
     def check_refusal(self, source, warning, stack=r"impostor;_start;[^(]*;main;getppid"):
         """A program that exports a runtime's symbols gets this one warning, and native stacks."""
@@ -122,7 +141,6 @@ class RuntimeProfileTest(ProfileTest):
         expected = backtraces(printed)
         assert_same(self.pprof_stacks(), Counter(
             (tid, tuple("%s %s:%d" % frame for frame in stack)) for tid, stack in expected))
-        self.pid = expected[0][0]
         return stacks
 
 
@@ -165,13 +183,13 @@ class RuntimeTraceTest(WatchTest):
         watcher = self.watch(infers=True)
         name = Path(command[0]).name
         command = [*self.inside, *command, "call"]
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, input="", check=True, capture_output=True)
         watcher.settle()
         plain, asking = (self.consume(f"uprobe:{LIBC}:getppid", name=name,
                                       bpf_object=consumer_object(f"-DFLAGS={flags}"))
                          for flags in (f"0 -DDELTAC_LANGUAGES=DELTAC_{language}" if language else 0,
                                        "DELTAC_INTERPRETED"))
-        expected = backtraces(subprocess.check_output(command, text=True))
+        expected = backtraces(subprocess.check_output(command, input="", text=True))
         traces, natives = asking.traces(), plain.traces()
         self.assertEqual(len(traces), len(expected))
         frames = [frame for trace in traces for frame in trace.frames if frame[1] & INTERPRETED]

@@ -91,7 +91,6 @@ public class Points {
         }
         Thread.sleep(waits ? 100 : 0);
         System.out.println(seen);
-        if (waits)
-            System.in.read();
+        System.in.read();
     }
 }

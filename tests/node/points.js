@@ -85,7 +85,7 @@ function run(chosen) {
 
 function finish() {
   fs.writeSync(1, JSON.stringify(seen) + '\n');
-  if (mode === 'wait') fs.readSync(0, Buffer.alloc(1));
+  fs.readSync(0, Buffer.alloc(1));
   process.kill(process.pid, mode === 'wait' ? 'SIGKILL' : 0);
 }
 

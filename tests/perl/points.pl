@@ -126,7 +126,7 @@ push @scenes, sub { run('use feature "class"; no warnings; class Shape { method 
 
 sub finish {
 	syswrite STDOUT, '[' . join(',', @seen) . "]\n";
-	sysread STDIN, my $byte, 1 if $waits;
+	sysread STDIN, my $byte, 1;
 	POSIX::_exit(0);
 }
 

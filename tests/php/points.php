@@ -204,3 +204,4 @@ callbacks();
 register_shutdown_function('Points\point');
 register_shutdown_function('array_map', 'Points\point', [1]);
 register_shutdown_function('Points\report');
+defined('STDIN') && register_shutdown_function('fgets', STDIN);

@@ -1,7 +1,8 @@
 """Passes known points in many kinds of frame, and prints Python's own traceback at each.
 
 points.py call: each point calls getppid, and the tracebacks are printed as JSON at the end.
-points.py wait: a thread stays at each point; prints them by thread ID, and waits for input.
+points.py wait: a thread stays at each point; prints them by thread ID.
+Either way it then waits for input.
 """
 
 import _thread
@@ -127,6 +128,5 @@ if WAITS:
     _thread.start_new_thread(time.sleep, (9999,))
     time.sleep(0.05)
 os.write(1, json.dumps(seen).encode() + b"\n")
-if WAITS:
-    os.read(0, 1)
+os.read(0, 1)
 os._exit(0)

@@ -125,6 +125,27 @@ def compiled():
         loop(calls)
 
 
+def after_the_main_thread():
+    import ctypes
+    libc = ctypes.CDLL(None)
+
+    def go_on():
+        while b") Z" not in os.pread(status, 999, 0):
+            time.sleep(0.001)
+        compare = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(point)
+        libc.qsort((ctypes.c_int * 2)(), 2, 4, compare)
+        finish()
+
+    status = os.open("/proc/self/stat", os.O_RDONLY)
+    threading.Thread(target=go_on).start()
+    libc.pthread_exit(None)
+
+
+def finish():
+    os.write(1, json.dumps(eval(os.pread(NOTES, 1 << 24, 0))).encode() + b"\n")
+    os.read(0, 1)
+    os._exit(0)
+
+
 globals()[sys.argv[1]]()
-os.write(1, json.dumps(eval(os.pread(NOTES, 1 << 24, 0))).encode() + b"\n")
-os._exit(0)
+finish()

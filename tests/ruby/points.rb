@@ -150,5 +150,5 @@ if WAITS
   SEEN << [thread.native_thread_id, [[LAST, "[unknown]", 0]]]
 end
 $stdout.syswrite("#{JSON.generate(SEEN)}\n")
-$stdin.sysread(1) if WAITS
+$stdin.sysread(1) rescue EOFError
 exit!(0)

@@ -87,22 +87,34 @@ __attribute__((noinline)) int send_name(const struct deltac_iter *it, struct rec
 	return 0;
 }
 
+/* In a walk that is handed over: begins the group of the runtime's last frame, if that is new. */
+__attribute__((noinline)) int put_anchor(struct deltac_scratch *s, struct record_buffer *box)
+{
+	__u64 index, anchor;
+
+	if (!s || !box || !s->runtimes.current_anchor)
+		return 0;
+	/* Frames that a native one holds are read from that one. */
+	index = deltac_iter_at(&s->runtimes, s->runtimes.current)->native_frame
+			? DELTAC_MAX_RUNTIMES
+			: s->runtimes.current;
+	anchor = DELTAC_FRAME_ANCHOR | index << DELTAC_ANCHOR_BITS |
+		 s->runtimes.current_anchor % (1ULL << DELTAC_ANCHOR_BITS);
+	if (box->last_anchor != anchor)
+		put_frame(box, s->depth++, anchor);
+	box->last_anchor = anchor;
+	return 0;
+}
+
 __attribute__((noinline)) int put_interpreted_frame(struct deltac_scratch *s,
 						    const struct deltac_iter *it,
 						    struct record_buffer *box)
 {
-	__u64 anchor;
-
 	if (!s || !it || !box)
 		return 0;
 	send_name(it, box);
-	/* User space will come to the native frame that runs it. */
-	anchor = DELTAC_FRAME_ANCHOR | s->runtimes.current << DELTAC_ANCHOR_BITS |
-		 s->runtimes.current_anchor % (1ULL << DELTAC_ANCHOR_BITS);
-	if (box->header.flags & SAMPLE_IS_HANDED_OVER && box->last_anchor != anchor) {
-		box->last_anchor = anchor;
-		put_frame(box, s->depth++, anchor);
-	}
+	if (box->header.flags & SAMPLE_IS_HANDED_OVER)
+		put_anchor(s, box);
 	put_frame(box, s->depth, deltac_iter_site(it));
 	return 0;
 }

@@ -92,8 +92,8 @@ static bool read_past_choices(struct probe *probe, struct objects *objects, pid_
 	struct deltac_error ignored;
 
 	if (space_read(&space, objects, pid, &ignored))
-		resolver_bindings(objects, probe->object, probe->resolver, probe->symbol,
-				  live_thread(pid), &space, &addresses, &ignored);
+		resolver_bindings(objects, probe->object, probe->resolver, probe->symbol, pid,
+				  &space, &addresses, &ignored);
 	vec_each (address, &addresses) {
 		const struct region *region = space_find(&space, *address);
 

@@ -95,15 +95,32 @@ static __always_inline void put_interpreted(struct deltac_scratch *s, struct del
 	put_interpreted_frame(s, it, box);
 }
 
+/* Groups are matched with loops from the root, so a count that is cut short must be repeated. */
+static __always_inline void begin_handover(struct deltac_scratch *s, struct record_buffer *box)
+{
+	box->header.flags |= SAMPLE_IS_HANDED_OVER;
+	box->handover.address = deltac_rule_address(&s->walk);
+	box->handover.id.key = s->search.vma.key;
+	box->handover.id.state = s->search.vma.state;
+	box->handover.kept = s->depth - !s->runtimes.frames_to_count;
+	bpf_probe_read_kernel(&box->handover.walk, sizeof(s->runtimes.saved_walk),
+			      s->runtimes.frames_to_count ? (void *)s->runtimes.saved_walk
+							  : &s->walk);
+	box->last_anchor = s->runtimes.current_anchor = 0;
+}
+
 static long sample_pass(__u32 pass, const struct deltac_loop *loop)
 {
 	struct deltac_scratch *s = loop->scratch;
 	struct record_buffer *box = loop->to;
 
 	/* Runtimes' frames cannot be read later, as native ones can from a copy of the stack. */
-	if (s->walk.end == DELTAC_END_NO_PROCESS &&
-	    deltac_has_left_native(&s->walk, &s->run, &s->runtimes))
-		box->header.flags |= SAMPLE_IS_HANDED_OVER;
+	if (box->header.flags & SAMPLE_IS_HANDED_OVER)
+		put_anchor(s, box);
+	else if (s->walk.end == DELTAC_END_NO_PROCESS &&
+		 (s->runtimes.frames_to_count ||
+		  deltac_has_left_native(&s->walk, &s->run, &s->runtimes)))
+		begin_handover(s, box);
 	return deltac_pass(loop, put_native_frame, put_interpreted);
 }
 
@@ -128,14 +145,15 @@ static __always_inline void hand_over(struct deltac_scratch *s, struct record_bu
 {
 	struct sampling sampling = { box, deltac_first_probed_return() };
 
-	bpf_probe_read_kernel(&box->handover.walk, sizeof(s->walk), &s->walk);
-	box->handover.id = (struct inode_id){ s->search.vma.key, s->search.vma.state };
-	for (int i = 0; i < DELTAC_MAX_RUNTIMES; i++)
-		box->handover.biases[i] = s->runtimes.iters[i].bias;
+	box->handover.runtime_count = s->runtimes.count;
+	for (int i = 0; i < DELTAC_MAX_RUNTIMES; i++) {
+		box->handover.runtimes[i].bias = s->runtimes.iters[i].bias;
+		box->handover.runtimes[i].grouping = s->runtimes.iters[i].grouping;
+	}
 	deltac_read_thread_pointer(&box->handover.thread_pointer);
 	box->handover.probed_count = 0;
 	bpf_loop(DELTAC_MAX_PROBED_RETURNS, take_probed_return, &sampling, 0);
-	copy_stack(box, &s->walk);
+	copy_stack(box, &box->handover.walk);
 }
 
 /* Appends the rest of the record to the user's frames. Returns its size. */
@@ -216,7 +234,6 @@ static __always_inline int take_stack(void *context, int with_kernel)
 		box->trailer.span = s->span;
 		header->flags = SAMPLE_HAS_TRAILER;
 	}
-	box->last_anchor = 0;
 	deltac_begin_walk(s, DELTAC_FOLLOW_FP | DELTAC_INTERPRETED, PROFILE_MAX_FRAMES);
 	s->runtimes.epoch = current_epoch();
 	header->end = deltac_walk_frames(s, box, sample_pass);

@@ -26,9 +26,8 @@
 /*
  * A frame is one word: a run-time address with the flags of deltac/stack.h; or with
  * FRAME_IN_OBJECT, those flags, an object's number and an address in that object; or with
- * DELTAC_FRAME_INTERPRETED, the key of a struct name_record. If the walk is handed over, the
- * interpreted frames that it has not come to follow its last native one, as struct walker takes
- * them.
+ * DELTAC_FRAME_INTERPRETED, the key of a struct name_record. In a walk that is handed over, the
+ * interpreted frames that user space must place have anchors; see DELTAC_FRAME_ANCHOR.
  */
 #define FRAME_IN_OBJECT DELTAC_FRAME_NOT_LOADED /* a bit that samples have no other use for */
 #define FRAME_ADDRESS_BITS 40
@@ -75,11 +74,17 @@ struct sample_trailer {
 /* In a handover's key, with device 0: the VMA is anonymous memory. */
 #define ANONYMOUS_INODE 1
 
-/* A walk that has come to code for which the kernel has no entry. */
+/*
+ * For a walk that has come to code for which the kernel has no entry. User space goes on from that
+ * frame; or, if a runtime's loops were being counted, from where the count began.
+ */
 struct handover {
-	struct deltac_walk walk;
-	struct inode_id id;		   /* of the file that is mapped at the walk's pc */
-	__u64 biases[DELTAC_MAX_RUNTIMES]; /* of the runtimes whose frames the sample has */
+	struct deltac_walk walk; /* at the frame from which it goes on */
+	__u64 kept;		 /* how many of the sample's frames come before that one */
+	__u64 address;		 /* in that code */
+	struct inode_id id;	 /* of the file that is mapped there */
+	__u64 runtime_count;
+	struct deltac_recorded_runtime runtimes[DELTAC_MAX_RUNTIMES];
 	__u64 thread_pointer;
 	__u64 probed_count; /* the record ends after that many */
 	struct deltac_probed_return probed[DELTAC_MAX_PROBED_RETURNS];

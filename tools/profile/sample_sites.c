@@ -26,11 +26,6 @@ static struct site unpack_frame(uint64_t frame)
 	return site;
 }
 
-static bool is_anchor(uint64_t frame)
-{
-	return (frame & DELTAC_FRAME_ANCHOR) == DELTAC_FRAME_ANCHOR;
-}
-
 bool sites_of_walk(site_vec *sites, const struct space *space, const u64_vec *frames)
 {
 	if (!vec_reserve(sites, frames->len))
@@ -54,7 +49,7 @@ static bool catch_up(struct samples *samples, struct tracked *process, uint64_t 
 		     const struct handover *handover)
 {
 	const struct deltac_walk *walk = &handover->walk;
-	uint64_t address = walk->pc - !walk->is_exact;
+	const uint64_t address = handover->address;
 
 	process->is_doubtful |= !working_set_confirm(
 		samples->working_set, space_find(&process->space, address), &handover->id);
@@ -93,7 +88,7 @@ static void find_jit_rule(void *context, uint64_t address, uint64_t pc, struct d
 		jit_find_rule(jit, address, pc, finishing->pending->time_ns, rule);
 }
 
-/* Goes on from the last of the sites, at which the kernel stopped. */
+/* Replaces the last of the sites by those of our own walk, if the process's mappings are known. */
 static bool finish_walk(struct samples *samples, struct pending *pending, struct tracked *process,
 			site_vec *sites, unsigned int *end)
 {
@@ -102,7 +97,7 @@ static bool finish_walk(struct samples *samples, struct pending *pending, struct
 	const struct handover *handover =
 		(const void *)(body + header->depth + header->kernel_depth);
 	struct finishing finishing = { pending, &process->space, &samples->jits,
-				       .memory.tid = (pid_t)header->tid };
+				       .memory.tid = (pid_t)header->pid };
 	scoped_free u64_vec frames = { 0 };
 	struct walker walker = {
 		.walk = handover->walk,
@@ -113,24 +108,23 @@ static bool finish_walk(struct samples *samples, struct pending *pending, struct
 		.probed = handover->probed,
 		.probed_count = handover->probed_count,
 		.thread_pointer = handover->thread_pointer,
-		.recorded = { body + sites->len, body + header->depth, handover->biases },
+		.recorded = { body + MIN(handover->kept, header->depth), body + header->depth,
+			      handover->runtimes, handover->runtime_count },
 		.read_runtime = read_process,
 		.names = &samples->sent.current,
 		.find_jit_rule = find_jit_rule,
 	};
-	bool is_known;
 
 	process->is_sampled = process->has_changed = true;
-	is_known = catch_up(samples, process, pending->time_ns, handover);
-	if (is_known) {
-		sites->len--;
-		walker.walk.end = DELTAC_END_NOT_YET;
-	}
-	walker_run(&walker, &frames, PROFILE_MAX_FRAMES - sites->len);
-	if (!is_known)
+	if (!catch_up(samples, process, pending->time_ns, handover)) {
 		*end = process->is_known ? END_STALE : DELTAC_END_NO_PROCESS;
+		return true;
+	}
+	sites->len = MIN(sites->len, handover->kept);
+	walker.walk.end = DELTAC_END_NOT_YET;
+	walker_run(&walker, &frames, PROFILE_MAX_FRAMES - sites->len);
 	/* The kernel says so if it had no room for all the interpreted frames. */
-	else if (*end != DELTAC_END_TOO_DEEP)
+	if (*end != DELTAC_END_TOO_DEEP)
 		*end = walker.walk.end;
 	return sites_of_walk(sites, &process->space, &frames);
 }
@@ -166,12 +160,8 @@ bool sites_of_record(struct samples *samples, struct pending *pending, site_vec 
 	const uint64_t *body = (const uint64_t *)(header + 1);
 	struct tracked *process;
 
-	/*
-	 * Only a walk that was handed over has anchors, and they
-	 * follow its last native one.
-	 */
-	for (size_t i = 0; i < header->depth && !is_anchor(body[i]); i++)
-		if (!vec_push(sites, unpack_frame(body[i])))
+	for (size_t i = 0; i < header->depth; i++)
+		if (!deltac_is_anchor(body[i]) && !vec_push(sites, unpack_frame(body[i])))
 			return false;
 	if (!sites->len)
 		return true;

@@ -1,9 +1,8 @@
 /* Queues samples and changes, and works them off once nothing earlier can arrive. */
 #include "profile/samples.h"
 
-#include <sys/uio.h>
-
 #include "profile/sample_sites.h"
+#include "tracing/tracee.h"
 
 void samples_init(struct samples *samples, struct tracker *tracker, struct working_set *working_set,
 		  struct probe *probe, const struct programs *programs, bool inlines)
@@ -137,13 +136,12 @@ static bool is_wanted_hit(struct samples *samples, const site_vec *sites)
 }
 
 /* Reading maps the page in the process, so that later walks can read it. A text may span two. */
-static void fault_in(pid_t tid, uint64_t address)
+static void fault_in(pid_t pid, uint64_t address)
 {
+	struct tracee_memory memory = { .tid = pid };
 	char text[DELTAC_MAX_SOURCE];
 
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is another process's address. */
-	process_vm_readv(tid, &(struct iovec){ text, sizeof(text) }, 1,
-			 &(struct iovec){ (void *)address, sizeof(text) }, 1, 0);
+	tracee_memory_read(&memory, address, text, sizeof(text));
 }
 
 static bool count_sample(struct samples *samples, struct pending *pending)
@@ -166,7 +164,7 @@ static bool count_sample(struct samples *samples, struct pending *pending)
 	bool is_handed_over = header->flags & SAMPLE_IS_HANDED_OVER && header->depth;
 
 	if (pending->trailer.unread)
-		fault_in(sample.tid, pending->trailer.unread);
+		fault_in(sample.pid, pending->trailer.unread);
 	if (!sites_of_record(samples, pending, &sites, &sample.end))
 		return false;
 	vec_each (site, &sites)

@@ -2,10 +2,12 @@
 #include "tracing/tracee.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <string.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
+#include "process/procfs.h"
 #include "tracing/abi.h"
 
 /* The size of x86-64's struct user_regs_struct. A 32-bit thread's register set is smaller. */
@@ -46,6 +48,11 @@ bool tracee_memory_read(void *context, uint64_t address, void *to, size_t size)
 		struct iovec theirs = { (void *)(uintptr_t)start, sizeof(memory->bytes) };
 		ssize_t got = process_vm_readv(memory->tid, &ours, 1, &theirs, 1, 0);
 
+		/* A main thread may exit before the others. */
+		if (got < 0 && errno == ESRCH) {
+			memory->tid = live_thread(memory->tid);
+			got = process_vm_readv(memory->tid, &ours, 1, &theirs, 1, 0);
+		}
 		memory->start = start;
 		memory->size = MAX(got, 0);
 	}

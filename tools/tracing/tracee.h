@@ -16,7 +16,7 @@ uint64_t tracee_thread_pointer(pid_t tid);
 
 /* Caches the block that was read last, since a stack walk reads neighbouring words. */
 struct tracee_memory {
-	pid_t tid;
+	pid_t tid; /* give the process's ID, unless the thread is sure to outlive the reads */
 	uint64_t start;
 	size_t size;
 	uint8_t bytes[1024];

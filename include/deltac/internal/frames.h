@@ -133,9 +133,7 @@ DELTAC_INLINE int deltac_advance(struct deltac_walk *w, struct deltac_run *run,
 {
 	if (all->begun < all->count) {
 		deltac_begin_interpreted(w, deltac_iter_at(all, all->begun));
-		all->has_frames |= deltac_iter_at(all, all->begun)->frame;
-		if (deltac_iter_at(all, all->begun++)->groups)
-			deltac_run_ahead(all, w, max_frames);
+		deltac_note_begun(all, w, max_frames);
 	} else if (all->matched < run->length) {
 		deltac_match_run(all, run);
 		if (all->frames_to_count)

@@ -87,13 +87,14 @@ DELTAC_GLOBAL int deltac_adjust_loops(struct deltac_runtimes *all, __u64 index, 
 
 	if (!it)
 		return 0;
-	is_nested = it->was_loop && deltac_address_in_file(it, frame) - it->nested_loop_start <
-					    it->nested_loop_end - it->nested_loop_start;
+	is_nested = it->was_loop &&
+		    deltac_address_in_file(it, frame) - it->grouping.nested_loop_start <
+			    it->grouping.nested_loop_end - it->grouping.nested_loop_start;
 	if (all->frames_to_count)
 		it->loops -= is_nested;
 	else
 		it->spare_loops += is_nested;
-	if (!deltac_is_in_held_frame(all, it->boundary))
+	if (!deltac_is_in_held_frame(all, it->grouping.boundary))
 		return 0;
 	if (!all->frames_to_count)
 		it->spare_loops += it->outer_spare_loops;
@@ -111,7 +112,7 @@ DELTAC_GLOBAL int deltac_match_frame(struct deltac_runtimes *all, __u64 index, _
 
 	if (!it)
 		return 0;
-	if (it->boundary | it->nested_loop_end)
+	if (it->grouping.boundary | it->grouping.nested_loop_end)
 		deltac_adjust_loops(all, index, frame);
 	claim = all->claimant == index ? all->claim : 0;
 	is_loop = claim & DELTAC_IS_LOOP || deltac_is_in_loop(it, frame);
@@ -139,7 +140,7 @@ DELTAC_GLOBAL int deltac_match_frame(struct deltac_runtimes *all, __u64 index, _
 DELTAC_GLOBAL int deltac_is_root(const struct deltac_iter *it, const struct deltac_run_frame *at)
 {
 	return it && at &&
-	       ((it->root_cfa && at->cfa == it->root_cfa) ||
+	       ((it->grouping.root_cfa && at->cfa == it->grouping.root_cfa) ||
 		deltac_address_in_file(it, at->frame) - it->runtime.root.start <
 			it->runtime.root.end - it->runtime.root.start);
 }
@@ -152,7 +153,7 @@ DELTAC_GLOBAL int deltac_end_at_root(struct deltac_runtimes *all, struct deltac_
 		return 0;
 	for (__u64 index = 0; index < DELTAC_MAX_RUNTIMES && index < all->count; index++) {
 		const struct deltac_iter *it = &all->iters[index];
-		const __u64 root_cfa = it->root_cfa;
+		const __u64 root_cfa = it->grouping.root_cfa;
 
 		if (!root_cfa && !it->runtime.root.end)
 			continue;
@@ -192,11 +193,19 @@ DELTAC_GLOBAL int deltac_match_run(struct deltac_runtimes *all, struct deltac_ru
 	return 0;
 }
 
-/* For a runtime that has just told how many groups it has. `most` bounds the frames. */
-DELTAC_GLOBAL int deltac_run_ahead(struct deltac_runtimes *all, const struct deltac_walk *w,
-				   __u64 most)
+/* For a runtime that has just begun. If it has counted its groups, runs ahead by `most` frames. */
+DELTAC_GLOBAL int deltac_note_begun(struct deltac_runtimes *all, const struct deltac_walk *w,
+				    __u64 most)
 {
-	if (!all || !w || w->end || all->frames_to_count)
+	struct deltac_iter *it;
+
+	if (!all || !w)
+		return 0;
+	it = deltac_iter_at(all, all->begun++);
+	all->has_frames |= it->frame;
+	it->groups = it->grouping.count;
+	it->inner_groups = it->grouping.inner_count;
+	if (!it->groups || w->end || all->frames_to_count)
 		return 0;
 	for (unsigned long i = 0; i < sizeof(all->saved_walk) / 8; i++)
 		all->saved_walk[i] = ((const deltac_any_word *)w)[i];
@@ -219,7 +228,7 @@ DELTAC_GLOBAL int deltac_count_run(struct deltac_runtimes *all, struct deltac_wa
 	}
 	for (int i = 0; i < DELTAC_MAX_RUNTIMES; i++) {
 		struct deltac_iter *it = &all->iters[i];
-		const int has_passed_boundary = it->boundary && !it->inner_groups;
+		const int has_passed_boundary = it->grouping.boundary && !it->inner_groups;
 
 		if (it->groups && w->end == DELTAC_END_ROOT && !has_passed_boundary)
 			deltac_balance_groups(it, it->groups);

@@ -126,9 +126,22 @@ DELTAC_INLINE __u64 deltac_iter_site(const struct deltac_iter *it)
 	return deltac_frame_address(deltac_mix(it->name.key, it->line)) | DELTAC_FRAME_INTERPRETED;
 }
 
-/* In a list of such keys, a word with these flags has the iterator and anchor of those that follow.
+/*
+ * For a walk that BPF records and user space repeats. In a list of frames, a word with these flags
+ * begins each group, also one with no frame to show. It has the group's anchor, and above that the
+ * index of a struct deltac_recorded_runtime, or DELTAC_MAX_RUNTIMES for frames to be read again.
  */
 #define DELTAC_FRAME_ANCHOR (DELTAC_FRAME_INTERPRETED | DELTAC_FRAME_EXACT)
 #define DELTAC_ANCHOR_BITS 56
+
+DELTAC_INLINE int deltac_is_anchor(__u64 frame)
+{
+	return (frame & DELTAC_FRAME_ANCHOR) == DELTAC_FRAME_ANCHOR;
+}
+
+struct deltac_recorded_runtime {
+	__u64 bias;
+	struct deltac_grouping grouping;
+};
 
 #endif

@@ -45,7 +45,12 @@ def outline(stack):
 @for_each_build(PERL)
 class Profiles(RuntimeProfileTest):
     def test_known_points(self):
-        stacks = self.check_points(self.interpreter, POINTS)
+        self.check_outlines(self.check_points(self.interpreter, POINTS))
+
+    def test_known_points_under_modules_that_are_not_loaded_yet(self):
+        self.check_outlines(self.check_points(self.interpreter, POINTS, is_late=True))
+
+    def check_outlines(self, stacks):
         outlines = {outline(stack) for stack in stacks}
         scene = "| (main) __ANON__ "
         for expected in (

@@ -69,6 +69,12 @@ class Profiles(RuntimeProfileTest):
             Path(f"/tmp/perf-{self.pid}.map").unlink()
             self.assert_stacks(stacks, r";sort_key \(", r".*;py::sort_key:[^;]*points.py_\[j\];.*")
 
+    def test_trampolines_are_read_after_their_thread_has_exited(self):
+        """ctypes is not loaded yet, so the walks through it are finished in user space."""
+        for script in (POINTS,), (SCENES, "after_the_main_thread"):
+            self.check_points(self.interpreter, "-IXperf", *script, is_late=True)
+            Path(f"/tmp/perf-{self.pid}.map").unlink(missing_ok=True)
+
     def test_libpython(self):
         self.env["PYTHONHOME"] = ask(self.interpreter, "sys.prefix")
         self.check_points(embedder(self.interpreter), POINTS)

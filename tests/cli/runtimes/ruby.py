@@ -61,6 +61,16 @@ class Profiles(RuntimeProfileTest):
                 r"Object#point .*getppid")
             self.assert_stacks(stacks, "in_a_fiber", rf"{NATIVE}+block in Scenes.in_a_fiber .*")
 
+    def test_a_fiber_under_an_extension_that_is_not_loaded_yet(self):
+        child = self.start_held(self.interpreter, "-rstringio", "-e", """
+            Fiber.new { StringIO.new("a").each_line { Process.ppid } }.resume; puts; $stdout.flush
+            $stdin.read""")
+        profiler = self.attach_at_points(child)
+        self.run_script(child, profiler, is_late=True)
+        summary, stacks = self.finish(profiler)
+        self.assertEqual((summary["whole"], summary["finished_in_user_space"]), (1, 1), stacks)
+        self.assertEqual([len(ruby_frames(stack)) for stack in stacks], [4])
+
     def test_embedded_and_loaded_late(self):
         source = ("void *dlopen(char *, int), *dlsym(void *, char *); void *ruby;"
                   "void *call(char *name, void *a, void *b) {"

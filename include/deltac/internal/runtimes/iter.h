@@ -5,8 +5,8 @@
  * that runs a "group" of frames. The header NAME/NAME.h of each runtime defines:
  *
  * int deltac_NAME_begin(struct deltac_iter *, const struct deltac_walk *)
- *	Sets `frame`, `anchor` and perhaps `groups` for the thread's innermost frame, if it has any.
- *	Any thread of the process may be asked, also one that the runtime has never seen. Returns 0.
+ *	Sets `frame`, `anchor` and perhaps `grouping` for the thread's innermost frame, if it has
+ *any. Any thread of the process may be asked, also one that the runtime has never seen. Returns 0.
  * int deltac_NAME_next(struct deltac_iter *)
  *	Moves `frame` and `anchor` on to the caller. Returns 1 after describing the frame that it
  *	has left, with deltac_recall_frame and text.h; or 0 if that one is not to be shown.
@@ -43,6 +43,29 @@ enum deltac_claim {
 	DELTAC_IS_HIDDEN = 8,
 };
 
+/* What a runtime knows of how its groups lie in the native stack. Any of it may be 0. */
+struct deltac_grouping {
+	/*
+	 * How many numbered groups this native stack has. With it, they are matched from the root,
+	 * which stays right while a call is half made.
+	 */
+	__u64 count;
+	/*
+	 * For a callback that runs while an exception is on its way, such as Perl's DESTROY.
+	 * Further out, groups have been popped whose loops are still on the native stack. So the
+	 * two sides are counted apart: `boundary` is an address in the native frame between them,
+	 * and so many groups lie on its inner side.
+	 */
+	__u64 boundary, inner_count;
+	/*
+	 * The ELF addresses of a function that goes on with its caller's group in a second loop, as
+	 * Perl's docatch does. The two loops count as one.
+	 */
+	__u64 nested_loop_start, nested_loop_end;
+	/* A native frame with this CFA is the root, as a coroutine's first is. */
+	__u64 root_cfa;
+};
+
 struct deltac_memo;
 
 struct deltac_iter {
@@ -66,30 +89,12 @@ struct deltac_iter {
 	 * deltac_number_group, and groups are matched with the native frames in runtime.loops.
 	 */
 	__u64 anchor;
-	/*
-	 * How many numbered groups this native stack has, or 0 if that is not known. With it, they
-	 * are matched from the root, which stays right while a call is half made.
-	 */
-	__u64 groups;
-	/*
-	 * For a callback that runs while an exception is on its way, such as Perl's DESTROY.
-	 * Further out, groups have been popped whose loops are still on the native stack. So the
-	 * two sides are counted apart: `boundary` is an address in the native frame between them,
-	 * or 0, and so many groups lie on its inner side.
-	 */
-	__u64 boundary, inner_groups;
-	/*
-	 * The ELF addresses of a function that goes on with its caller's group in a second loop, as
-	 * Perl's docatch does. The two loops count as one.
-	 */
-	__u64 nested_loop_start, nested_loop_end;
-	/* The sp of the outermost loop, once the walk has counted them for `groups`; or 0. */
+	struct deltac_grouping grouping;
+	/* The sp of the outermost loop, once the walk has counted them; or 0. */
 	__u64 loop_sp;
 	/* The last native frame with DELTAC_IS_FRAME, or in a builtin: its address with flags, and
 	 * its extent. */
 	__u64 native_frame, native_sp, native_cfa;
-	/* A native frame with this CFA is the root, as a coroutine's first is; or 0. */
-	__u64 root_cfa;
 
 	/*
 	 * An address at which a frame's description could not be read, or 0. BPF cannot take a page
@@ -105,13 +110,14 @@ struct deltac_iter {
 	__u64 identity, given, decoded;
 
 	/* For groups.h. */
-	__u64 loops;		 /* counted so far */
-	__u64 spare_groups;	 /* innermost ones, which have no loop */
-	__u64 spare_loops;	 /* the next so many loops get no group */
-	__u64 outer_spare_loops; /* the same, from the boundary on */
-	__u64 due_groups;	 /* that the native frame at hand has yet to be given */
-	__u32 was_loop;		 /* of the last native frame */
-	__u32 has_spare_groups;	 /* the first group has no loop; the runtime may read this */
+	__u64 groups, inner_groups; /* of the grouping's, those not yet balanced with loops */
+	__u64 loops;		    /* counted so far */
+	__u64 spare_groups;	    /* innermost ones, which have no loop */
+	__u64 spare_loops;	    /* the next so many loops get no group */
+	__u64 outer_spare_loops;    /* the same, from the boundary on */
+	__u64 due_groups;	    /* that the native frame at hand has yet to be given */
+	__u32 was_loop;		    /* of the last native frame */
+	__u32 has_spare_groups;	    /* the first group has no loop; the runtime may read this */
 
 	/* The frame that was last described. */
 	__u32 line;

@@ -107,13 +107,13 @@ static inline long deltac_perl_survey(__u32 pass, const struct deltac_iter_loop 
 		return 0;
 	if (!pl->at.role)
 		return 1;
-	it->groups += deltac_perl_enters_group(&pl->at);
+	it->grouping.count += deltac_perl_enters_group(&pl->at);
 	if (!pl->root_role && pl->at.role & DELTAC_PERL_HAS_ROOT)
 		deltac_perl_find_root(it);
 	/* die pops contexts, and so may call DESTROY, before it leaves their loops with longjmp. */
-	if (!it->inner_groups && pl->at.role & DELTAC_PERL_GUARDS_CALL) {
-		it->inner_groups = it->groups;
-		it->boundary = pl->at.env;
+	if (!it->grouping.inner_count && pl->at.role & DELTAC_PERL_GUARDS_CALL) {
+		it->grouping.inner_count = it->grouping.count;
+		it->grouping.boundary = pl->at.env;
 	}
 	return 0;
 }
@@ -130,10 +130,12 @@ DELTAC_GLOBAL int deltac_perl_count_groups(struct deltac_iter *it)
 	deltac_perl_rewind(it);
 	DELTAC_LOOP(DELTAC_PERL_MAX_CONTEXTS, deltac_perl_survey, &loop);
 	if (pl->at.index >= 0 || pl->at.next_stack)
-		it->groups = 0;
-	it->boundary = it->boundary && deltac_perl_find_env(it, it->boundary) ? pl->node : 0;
-	it->nested_loop_start = deltac_perl_layout(it)->docatch_start;
-	it->nested_loop_end = deltac_perl_layout(it)->docatch_end;
+		it->grouping.count = 0;
+	it->grouping.boundary =
+		it->grouping.boundary && deltac_perl_find_env(it, it->grouping.boundary) ? pl->node
+											 : 0;
+	it->grouping.nested_loop_start = deltac_perl_layout(it)->docatch_start;
+	it->grouping.nested_loop_end = deltac_perl_layout(it)->docatch_end;
 	deltac_perl_rewind(it);
 	pl->cop = deltac_perl_variable(it, DELTAC_PERL_curcop);
 	pl->op = deltac_perl_variable(it, DELTAC_PERL_op);

@@ -68,7 +68,7 @@ static inline long deltac_php_count_frame(__u32 index, const struct deltac_iter_
 		return 1;
 	}
 	if (deltac_php_ends_group(it))
-		it->groups += 1 + deltac_php_count_returning(it, php->at);
+		it->grouping.count += 1 + deltac_php_count_returning(it, php->at);
 	php->at = php->frame.previous;
 	return 0;
 }
@@ -83,10 +83,10 @@ DELTAC_GLOBAL int deltac_php_start_at(struct deltac_iter *it, __u64 frame)
 		return 0;
 	php = deltac_php_state(it);
 	it->frame = php->at = frame;
-	it->groups = php->fiber_bottom = 0;
+	it->grouping.count = php->fiber_bottom = 0;
 	DELTAC_LOOP(DELTAC_PHP_MAX_COUNTED, deltac_php_count_frame, &loop);
-	php->groups_left = php->at ? ~0ULL : it->groups;
-	it->groups = php->at ? 0 : it->groups;
+	php->groups_left = php->at ? ~0ULL : it->grouping.count;
+	it->grouping.count = php->at ? 0 : it->grouping.count;
 	/* C may call an internal function with no user code around it. */
 	it->anchor = php->groups_left ? 1 : it->first_sp;
 	return 0;
@@ -115,7 +115,7 @@ DELTAC_INLINE int deltac_php_check_fiber(struct deltac_iter *it)
 	if (it->first_sp - it->block[0] >= it->block[1])
 		return has_its_frames;
 	if (!has_its_frames) {
-		it->groups = php->groups_left = 0;
+		it->grouping.count = php->groups_left = 0;
 		it->anchor = DELTAC_PHP_OTHER_STACK;
 	}
 	return 0;

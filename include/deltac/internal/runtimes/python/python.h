@@ -125,7 +125,7 @@ static inline long deltac_python_count_frame(__u32 index, const struct deltac_it
 	struct deltac_iter *it = loop->it;
 	struct deltac_python_state *py = deltac_python_state(it);
 
-	it->groups = index + 1;
+	it->grouping.count = index + 1;
 	py->at = deltac_word_at(it, py->at + deltac_python_layout(it)->frame_previous);
 	return !py->at;
 }
@@ -147,7 +147,7 @@ DELTAC_GLOBAL int deltac_python_count_groups(struct deltac_iter *it)
 	py->at = py->stacks->frame;
 	DELTAC_LOOP(DELTAC_PYTHON_MAX_GROUP, deltac_python_count_frame, &loop);
 	if (py->at)
-		it->groups = 0;
+		it->grouping.count = 0;
 	return 0;
 }
 

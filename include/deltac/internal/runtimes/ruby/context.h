@@ -85,7 +85,7 @@ DELTAC_INLINE void deltac_ruby_find_stack(struct deltac_iter *it)
 	     !((state->native_top - state->native_bytes) % 4096)) ||
 	    (DELTAC_ARCH(it->arch, link) == DELTAC_NO_REGISTER &&
 	     !deltac_word_at(it, (state->native_top & ~15ULL) - 8)))
-		it->root_cfa = state->native_top & ~15ULL;
+		it->grouping.root_cfa = state->native_top & ~15ULL;
 }
 
 /*

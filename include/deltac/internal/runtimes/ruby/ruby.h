@@ -84,7 +84,7 @@ static inline long deltac_ruby_count_frame(__u32 index, const struct deltac_iter
 	deltac_ruby_read_frame(it, state->cursor);
 	if (state->read.is_entry) {
 		state->outermost_entry = state->cursor;
-		it->groups++;
+		it->grouping.count++;
 	}
 	state->cursor += DELTAC_RUBY_AT(it, frame_bytes);
 	return 0;
@@ -134,8 +134,8 @@ DELTAC_GLOBAL int deltac_ruby_begin(struct deltac_iter *it, const struct deltac_
 	deltac_number_group(it);
 	DELTAC_LOOP(deltac_ruby_depth(it), deltac_ruby_count_frame, &loop);
 	if (state->cursor != state->end)
-		it->groups = state->outermost_entry = 0;
-	else if (!it->groups)
+		it->grouping.count = state->outermost_entry = 0;
+	else if (!it->grouping.count)
 		deltac_ruby_anchor_at_root(it);
 	return 0;
 }
