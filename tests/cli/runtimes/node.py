@@ -60,10 +60,12 @@ class Profiles(NodeProfileTest):
             function inner() {{ process.ppid; }}
             const code = new WebAssembly.Module(Buffer.from('{WASM}', 'hex'));
             const instance = new WebAssembly.Instance(code, {{ a: {{ b: inner }} }});
-            (function outer() {{ instance.exports.f(); }})()
+            (function outer() {{ instance.exports.f(); }})();
+            fs.writeSync(1, 'done\\n');
+            fs.readSync(0, Buffer.alloc(1));
             """)
         profiler = self.attach_at_points(child)
-        child.stdin.write(b"\n")
+        self.run_script(child, profiler)
         self.assert_stacks(self.finish(profiler)[1], "",
                            r"[^;]+;_start;.*;outer .*;inner .*getppid")
 

@@ -5,8 +5,8 @@
  * that runs a "group" of frames. The header NAME/NAME.h of each runtime defines:
  *
  * int deltac_NAME_begin(struct deltac_iter *, const struct deltac_walk *)
- *	Sets `frame`, `anchor` and perhaps `grouping` for the thread's innermost frame, if it has
- *any. Any thread of the process may be asked, also one that the runtime has never seen. Returns 0.
+ *	Sets `frame`, `anchor` and perhaps `grouping` for the thread's innermost frame, if any.
+ *	Any thread of the process may be asked, also one that the runtime has never seen. Returns 0.
  * int deltac_NAME_next(struct deltac_iter *)
  *	Moves `frame` and `anchor` on to the caller. Returns 1 after describing the frame that it
  *	has left, with deltac_recall_frame and text.h; or 0 if that one is not to be shown.
