@@ -23,7 +23,7 @@
 #define DELTAC_VM_MAYSHARE 0x80
 #define DELTAC_MAPLE_NODE_BYTES 256
 #define DELTAC_MAPLE_MAX_HEIGHT 12
-#define DELTAC_VMA_TRIES 3
+#define DELTAC_VMA_TRIES 4 /* one for each way to take the pivots that dead nodes have lost */
 
 /* The kernel's enum maple_type, which bits 3 to 6 of a pointer to a node hold. */
 enum deltac_maple_type {
@@ -109,7 +109,8 @@ struct deltac_vma {
 		__u64 start, end, file, origin;
 	} first;
 
-	__u64 entry; /* the slot's contents: a node, or in a leaf a VMA */
+	__u64 attempt; /* of deltac_find_vma, from 0 */
+	__u64 entry;   /* the slot's contents: a node, or in a leaf a VMA */
 	/* A part of the kernel object that was read last. One read is fast, and rarely torn. */
 	__u64 copy[DELTAC_MAPLE_NODE_BYTES / 8];
 };
@@ -176,6 +177,10 @@ DELTAC_INLINE __u64 deltac_node_word(const struct deltac_vma *vma, __u64 at)
 /*
  * Leaves in vma->entry the leaf's slot for an address, and returns 1. After its parent, a node
  * has its pivots and then its slots. Pivot N is the last address of slot N.
+ *
+ * A dead node is its own parent. Linux 6.1 leaves it in the tree until its successors are built,
+ * and meanwhile overwrites pivot 0 with a link. The attempts take that pivot as 0 and as the
+ * highest address in turn. A slot that follows such a 0 seems to start at 1.
  */
 DELTAC_GLOBAL int deltac_search_maple_tree(struct deltac_vma *vma, __u64 address)
 {
@@ -198,8 +203,11 @@ DELTAC_GLOBAL int deltac_search_maple_tree(struct deltac_vma *vma, __u64 address
 		pivot_bytes = type == DELTAC_MAPLE_ARANGE
 				      ? DELTAC_PIVOT_BYTES(struct maple_arange_64___deltac)
 				      : DELTAC_PIVOT_BYTES(struct maple_range_64___deltac);
+		if (vma->copy[0] == (vma->entry & -(__u64)DELTAC_MAPLE_NODE_BYTES))
+			vma->copy[1] = -(vma->attempt >> (type != DELTAC_MAPLE_LEAF) & 1);
 		for (at = 8; at <= pivot_bytes && deltac_node_word(vma, at) < address; at += 8)
 			vma->start = deltac_node_word(vma, at) + 1;
+		vma->end = deltac_node_word(vma, at) + 1;
 		vma->entry = deltac_node_word(vma, at + pivot_bytes);
 		if (type == DELTAC_MAPLE_LEAF)
 			return vma->entry != 0;
@@ -214,6 +222,9 @@ DELTAC_GLOBAL int deltac_read_vma(struct deltac_vma *vma, __u64 address)
 
 	if (!vma || bpf_probe_read_kernel(vma->copy, DELTAC_VMA_BYTES, area))
 		return 0;
+	/* If the slot's start is lost, its end must agree. */
+	if (vma->start == 1 && vma->end == DELTAC_VMA_FIELD(vma, area, vm_end))
+		vma->start = DELTAC_VMA_FIELD(vma, area, vm_start);
 	vma->end = DELTAC_VMA_FIELD(vma, area, vm_end);
 	vma->flags = DELTAC_VMA_FIELD(vma, area, vm_flags);
 	vma->file = DELTAC_VMA_FIELD(vma, area, vm_file);
@@ -226,9 +237,11 @@ DELTAC_GLOBAL int deltac_read_vma(struct deltac_vma *vma, __u64 address)
 /* Returns 1 if it found the current process's VMA that holds the address. */
 DELTAC_INLINE int deltac_find_vma(struct deltac_vma *vma, __u64 address)
 {
-	for (int i = 0; i < DELTAC_VMA_TRIES; i++)
+	for (int i = 0; i < DELTAC_VMA_TRIES; i++) {
+		vma->attempt = i;
 		if (deltac_search_maple_tree(vma, address) && deltac_read_vma(vma, address))
 			return 1;
+	}
 	return 0;
 }
 
