@@ -84,7 +84,7 @@ def tables(tree: Path, folder: Path, clang: str, against: Path | None) -> str:
         "clang, one C++ file": [compiler, "-O2", "-S", "-o", "/dev/null", "-w", "-xc++",
                                 "-include", "regex", ROOT / "testdata/programs/words.cc"],
         "clang, lib/infer": ["env", "-C", folder, compiler, "-O2", "-S", "-w", "-D_GNU_SOURCE",
-                             "-include", tree / "config.h", f"-I{ROOT}/include", f"-I{ROOT}/lib",
+                             f"-I{tree}", f"-I{ROOT}/include", f"-I{ROOT}/lib",
                              *sorted(ROOT.glob("lib/infer/*.c"))],
         "python3": [python, "-c", MIXED_PYTHON]}
     title = "ns a walk (frames)"
