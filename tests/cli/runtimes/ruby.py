@@ -71,6 +71,20 @@ class Profiles(RuntimeProfileTest):
         self.assertEqual((summary["whole"], summary["finished_in_user_space"]), (1, 1), stacks)
         self.assertEqual([len(ruby_frames(stack)) for stack in stacks], [4])
 
+    def test_yjit_under_an_extension_that_is_not_loaded_yet(self):
+        """The process has left YJIT's code by the time that the walk is finished."""
+        for command in modes(self.interpreter)[1:]:
+            child = self.start_held(*command, "-rstringio", "-e", """
+                def inner = StringIO.new("a").each_line { Process.ppid }
+                def outer = [1].map { inner }
+                3.times { outer }; puts; $stdout.flush; $stdin.read""")
+            profiler = self.attach_at_points(child)
+            self.run_script(child, profiler, is_late=True)
+            summary, stacks = self.finish(profiler)
+            self.assertEqual((summary["whole"], summary["guessed"],
+                              summary["finished_in_user_space"]), (3, 0, 3), stacks)
+            self.assert_stacks(stacks, "", r"[^;]+;_start;.*#outer .*#inner .*getppid")
+
     def test_embedded_and_loaded_late(self):
         source = ("void *dlopen(char *, int), *dlsym(void *, char *); void *ruby;"
                   "void *call(char *name, void *a, void *b) {"
@@ -117,7 +131,7 @@ class Profiles(RuntimeProfileTest):
     def test_code_that_yjit_is_writing_to(self):
         """Its pages are then not executable."""
         for command in modes(self.interpreter)[1:]:
-            # A walk that meets a file first is finished without Ruby's memory.
+            # A walk that meets Ruby's file first is finished without Ruby's frames.
             child = self.start(*command, "--disable-gems", "-e",
                                f"$stdout.syswrite(%(ready\\n)); $stdin.sysread(1); load '{BUSY}'",
                                "0.001")

@@ -43,7 +43,7 @@ enum deltac_claim {
 	DELTAC_IS_HIDDEN = 8,
 };
 
-/* What a runtime knows of how its groups lie in the native stack. Any of it may be 0. */
+/* What a runtime knows of how its frames lie in the native stack. Any of it may be 0. */
 struct deltac_grouping {
 	/*
 	 * How many numbered groups this native stack has. With it, they are matched from the root,
@@ -64,6 +64,8 @@ struct deltac_grouping {
 	__u64 nested_loop_start, nested_loop_end;
 	/* A native frame with this CFA is the root, as a coroutine's first is. */
 	__u64 root_cfa;
+	/* Where its generated code lies, if only the thread's frames at this moment tell that. */
+	__u64 jit_address;
 };
 
 struct deltac_memo;

@@ -113,6 +113,7 @@ struct deltac_ruby_state {
 	__u64 shapes;
 	__u32 class_path_id;
 	__u32 follows_rescue;
+	__u32 has_yjit_frame;
 	__u32 has_sought_yjit; /* in this walk, which may meet many frames of another JIT */
 } DELTAC_OVERLAY;
 

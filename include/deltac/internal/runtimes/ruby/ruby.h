@@ -82,6 +82,7 @@ static inline long deltac_ruby_count_frame(__u32 index, const struct deltac_iter
 
 	(void)index;
 	deltac_ruby_read_frame(it, state->cursor);
+	state->has_yjit_frame |= !!DELTAC_RUBY_FIELD(it, frame_jit_return);
 	if (state->read.is_entry) {
 		state->outermost_entry = state->cursor;
 		it->grouping.count++;
@@ -133,6 +134,9 @@ DELTAC_GLOBAL int deltac_ruby_begin(struct deltac_iter *it, const struct deltac_
 	it->frame = state->cursor = state->innermost;
 	deltac_number_group(it);
 	DELTAC_LOOP(deltac_ruby_depth(it), deltac_ruby_count_frame, &loop);
+	/* User space may finish this walk when these frames have gone. */
+	if (state->has_yjit_frame)
+		deltac_ruby_find_yjit(it);
 	if (state->cursor != state->end)
 		it->grouping.count = state->outermost_entry = 0;
 	else if (!it->grouping.count)

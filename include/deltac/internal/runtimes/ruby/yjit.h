@@ -25,23 +25,28 @@ static inline long deltac_ruby_try_jit_return(__u32 index, const struct deltac_i
 
 /*
  * No symbol leads to YJIT's region, but the outermost control frame that has run there returns to
- * the exit stub.
+ * the exit stub. This makes that the grouping's jit_address.
  */
-DELTAC_GLOBAL int deltac_ruby_is_yjit(struct deltac_iter *it, __u64 pc)
+DELTAC_GLOBAL int deltac_ruby_find_yjit(struct deltac_iter *it)
 {
 	struct deltac_iter_loop loop = { it };
-	__u64 before;
 
-	if (!it)
+	if (!it || deltac_ruby_state(it)->has_sought_yjit)
 		return 0;
-	if (!deltac_recall(it, DELTAC_YJIT_PAGE_BYTES) && !deltac_ruby_state(it)->has_sought_yjit) {
-		deltac_ruby_state(it)->has_sought_yjit = 1;
+	deltac_ruby_state(it)->has_sought_yjit = 1;
+	if (!deltac_recall(it, DELTAC_YJIT_PAGE_BYTES))
 		DELTAC_LOOP(deltac_ruby_depth(it), deltac_ruby_try_jit_return, &loop);
-		deltac_remember(it, DELTAC_YJIT_PAGE_BYTES, it->word);
-	}
-	before =
+	it->grouping.jit_address = it->word;
+	return 0;
+}
+
+DELTAC_INLINE int deltac_ruby_is_yjit(const struct deltac_iter *it, __u64 pc)
+{
+	const __u64 exit_stub = it->grouping.jit_address;
+	const __u64 before =
 		DELTAC_RUBY_SINCE(it, 3, 2) ? DELTAC_YJIT_PAGE_BYTES : DELTAC_YJIT_BYTES_AFTER_EXIT;
-	return it->word && pc - (it->word - before) < before + DELTAC_YJIT_BYTES_AFTER_EXIT;
+
+	return exit_stub && pc - (exit_stub - before) < before + DELTAC_YJIT_BYTES_AFTER_EXIT;
 }
 
 DELTAC_INLINE int deltac_ruby_is_own_code(const struct deltac_iter *it, __u64 address)
@@ -143,9 +148,12 @@ DELTAC_GLOBAL int deltac_ruby_skip_unfilled(struct deltac_iter *it, const struct
 
 DELTAC_INLINE int deltac_ruby_rule(struct deltac_iter *it, struct deltac_walk *w)
 {
-	if (!deltac_ruby_find_context(it) || !deltac_ruby_is_yjit(it, w->pc) ||
-	    !DELTAC_ARCH_CALL(it->arch, yjit_rule, it, w))
+	if (!it->grouping.jit_address && deltac_ruby_find_context(it))
+		deltac_ruby_find_yjit(it);
+	if (!deltac_ruby_is_yjit(it, w->pc) || !DELTAC_ARCH_CALL(it->arch, yjit_rule, it, w))
 		return 0;
+	/* Only now, since a control frame that is being pushed may hold a stale address. */
+	deltac_remember(it, DELTAC_YJIT_PAGE_BYTES, it->grouping.jit_address);
 	w->rule.kind = DELTAC_FRAME;
 	w->rule.source = DELTAC_FROM_INFERENCE;
 	return DELTAC_HAS_RULE | DELTAC_IS_HIDDEN;
