@@ -9,10 +9,9 @@
 
 struct deltac_recorded_runtime;
 
-/* Runtimes' frames that a BPF program has read; see DELTAC_FRAME_ANCHOR. Native ones are ignored.
- */
+/* The frames that a BPF program has read, of which native ones are ignored. */
 struct recorded_frames {
-	const uint64_t *start, *end;
+	const uint64_t *start, *end; /* in groups; see DELTAC_FRAME_ANCHOR */
 	const struct deltac_recorded_runtime *runtimes;
 	size_t runtime_count;
 };

@@ -83,7 +83,8 @@ class Profiles(RuntimeProfileTest):
             summary, stacks = self.finish(profiler)
             self.assertEqual((summary["whole"], summary["guessed"],
                               summary["finished_in_user_space"]), (3, 0, 3), stacks)
-            self.assert_stacks(stacks, "", r"[^;]+;_start;.*#outer .*#inner .*getppid")
+            self.assert_stacks(stacks, "",
+                               r"[^;]+;_start;.*;Object#outer .*;Object#inner .*getppid")
 
     def test_embedded_and_loaded_late(self):
         source = ("void *dlopen(char *, int), *dlsym(void *, char *); void *ruby;"
